@@ -1,0 +1,60 @@
+"""What a search returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from gpubn._names import Edge, Name
+    from gpubn._table.variable import Variable
+
+StopReason = Literal["converged", "time_limit", "interrupted"]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result:
+    """A learned graph, with its score and how the search went.
+
+    Attributes:
+        graph: Every column is a node.
+        score: The graph's score in nats; higher is better.
+        order: The columns, parents first.
+        backend: The back end that counted.
+        seconds: Wall time, preparation of the table included.
+        iterations: Steps of the search: moves, swaps, levels or rounds.
+        history: `(seconds, score)` at each gain.
+        notes: What preparation did, and anything unusual about the search.
+        stop_reason: `"converged"`, `"time_limit"` or `"interrupted"`.
+        upper_bound: No graph within the constraints and `max_parents` scores higher, or `None`.
+        optimal: True only when that bound is proved to be reached.
+    """
+
+    graph: nx.DiGraph[Name]
+    score: float
+    order: list[Name]
+    backend: str
+    seconds: float
+    iterations: int
+    history: list[tuple[float, float]]
+    notes: list[str]
+    stop_reason: StopReason
+    upper_bound: float | None = None
+    optimal: bool = False
+    _variables: tuple[Variable, ...] = ()
+    # Edges whose direction a constraint or an intervention fixes.
+    _fixed: frozenset[Edge] = field(default_factory=frozenset)
+
+    def __repr__(self) -> str:
+        ending = "proved optimal" if self.optimal else self.stop_reason
+        return (
+            f"<Result: {len(self.graph)} variables, {self.graph.number_of_edges()} edges, "
+            f"score {self.score:.3f}, {ending} after {self.seconds:.3g} s on {self.backend}>"
+        )
+
+    def _repr_svg_(self) -> str | None:
+        from gpubn._plotting import notebook_svg
+
+        return notebook_svg(self)
