@@ -1,0 +1,76 @@
+"""A file's bytes and text, and errors that say where in it the fault lies."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gpubn._errors import GpubnError
+from gpubn._files import PathLike, replacing
+from gpubn._memory import require_memory
+
+_BLOCK = 1 << 24
+# Text, tokens and Python floats together, for each byte of a file.
+_PARSING_COST = 20
+
+
+class FormatError(GpubnError):
+    """A fault in a file's content; `reading` adds the file's name."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[bytes]:
+    """Yield the content of `path`, unzipped, and name the file in any error raised meanwhile."""
+    try:
+        yield _read_bytes(Path(path).expanduser())
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise GpubnError(f"Cannot read {path}: {reason}.") from error
+    except RecursionError:
+        raise GpubnError(f"{path}: the content is nested too deeply to be a network.") from None
+    except GpubnError as error:
+        line = getattr(error, "line", None)
+        raise GpubnError(f"{path}{f', line {line}' if line else ''}: {error}") from None
+
+
+def _read_bytes(path: Path) -> bytes:
+    blocks = []
+    with gzip.open(path) if _is_zipped(path) else path.open("rb") as file:
+        while block := file.read(_BLOCK):
+            blocks.append(block)
+            if len(blocks) > 1:
+                n_bytes = len(blocks) * _BLOCK * _PARSING_COST
+                require_memory(n_bytes, "Parsing this file", "Use a machine with more memory.")
+    content = b"".join(blocks)
+    if not content.strip():
+        raise FormatError("the file is empty.")
+    return content
+
+
+def decode(content: bytes) -> str:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise FormatError("the text is not UTF-8. Save the file as UTF-8.", line) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_text(text: str, path: PathLike) -> None:
+    content = text.encode()
+    with replacing(path) as draft:
+        draft.write_bytes(gzip.compress(content, 6, mtime=0) if _is_zipped(draft) else content)
+
+
+def suffix_of(path: PathLike) -> str:
+    """The suffix that names the format: `.bif` for `Asia.BIF.gz`."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def _is_zipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
