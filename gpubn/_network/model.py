@@ -1,7 +1,11 @@
 """The plain data of a fitted network, which inference and the file formats work on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from graphlib import TopologicalSorter
+
+import numpy as np
 
 from gpubn._arrays import Floats
 from gpubn._names import NameIndex
@@ -21,3 +25,38 @@ class Model:
     @cached_property
     def index(self) -> NameIndex:
         return NameIndex((variable.name for variable in self.variables), "variable")
+
+    @cached_property
+    def arities(self) -> tuple[int, ...]:
+        return tuple(variable.arity for variable in self.variables)
+
+    @cached_property
+    def families(self) -> tuple[tuple[int, ...], ...]:
+        """The positions that each table's axes stand for."""
+        return tuple((*parents, child) for child, parents in enumerate(self.parents))
+
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """Positions, parents first."""
+        return tuple(TopologicalSorter(dict(enumerate(self.parents))).static_order())
+
+    @cached_property
+    def log_tables(self) -> tuple[Floats, ...]:
+        with np.errstate(divide="ignore"):
+            return tuple(np.log(table) for table in self.tables)
+
+    @cached_property
+    def has_zeros(self) -> tuple[bool, ...]:
+        """Which tables can make an observation impossible."""
+        return tuple(not table.all() for table in self.tables)
+
+    def ancestry(self, positions: Iterable[int]) -> list[int]:
+        """These variables and their ancestors, parents first. No other affects their joint."""
+        reached = set(positions)
+        waiting = list(reached)
+        while waiting:
+            for parent in self.parents[waiting.pop()]:
+                if parent not in reached:
+                    reached.add(parent)
+                    waiting.append(parent)
+        return [position for position in self.order if position in reached]

@@ -1,0 +1,112 @@
+"""Turning tables that come from outside, from a file or typed in, into a sound model."""
+
+from collections.abc import Sequence
+
+import networkx as nx
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpubn._arrays import Floats
+from gpubn._errors import GpubnError
+from gpubn._graphs import as_dag
+from gpubn._names import Name
+from gpubn._network.model import Model
+from gpubn._table.encoded import MAX_STATES
+from gpubn._table.variable import Variable
+
+# Three thirds written as 0.33 pass; a row that is short by more than rounding explains does not.
+_ROUNDING = 0.0101
+# A row this close to 1 is left alone, so that saving and loading changes no digit.
+_FLOAT_NOISE = 1e-12
+
+
+def checked_model(
+    variables: Sequence[Variable],
+    parents: Sequence[Sequence[int]],
+    tables: Sequence[ArrayLike],
+    support: Sequence[ArrayLike] | None = None,
+) -> Model:
+    """Refuse what is not a network, and renormalise rows that rounding left a little off 1."""
+    if not variables:
+        raise GpubnError("A network needs at least one variable.")
+    _check_distinct([variable.name for variable in variables], "The network lists variable")
+    for variable, members in zip(variables, parents, strict=True):
+        if not 0 < variable.arity <= MAX_STATES:
+            raise GpubnError(
+                f"Variable {variable.name!r} has {variable.arity} states. "
+                f"Give it from 1 to {MAX_STATES}."
+            )
+        _check_distinct(variable.states, f"Variable {variable.name!r} lists state")
+        names = [variables[member].name for member in members]
+        _check_distinct(names, f"Variable {variable.name!r} lists parent")
+    families = [
+        [variables[member] for member in (*members, child)] for child, members in enumerate(parents)
+    ]
+    as_dag(nx.DiGraph([(a.name, family[-1].name) for family in families for a in family[:-1]]))
+    return Model(
+        tuple(variables),
+        tuple(tuple(members) for members in parents),
+        tuple(_checked_table(*pair) for pair in zip(families, tables, strict=True)),
+        None
+        if support is None
+        else tuple(_checked_support(*pair) for pair in zip(families, support, strict=True)),
+    )
+
+
+def _check_distinct(names: Sequence[Name], subject: str) -> None:
+    seen = set()
+    for name in names:
+        if str(name) in seen:
+            raise GpubnError(f"{subject} {name!r} twice. Remove or rename one.")
+        seen.add(str(name))
+
+
+def _numbers(given: ArrayLike, axes: Sequence[Variable], what: str) -> Floats:
+    shape = tuple(variable.arity for variable in axes)
+    try:
+        numbers = np.array(given, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise GpubnError(f"{what} must be an array of numbers with the shape {shape}.") from None
+    if numbers.shape != shape:
+        raise GpubnError(f"{what} must have the shape {shape}, not {numbers.shape}.")
+    return numbers
+
+
+def _checked_table(family: Sequence[Variable], given: ArrayLike) -> Floats:
+    what = f"The table of {family[-1].name!r}"
+    table = _numbers(given, family, what)
+    rows = table.reshape(-1, family[-1].arity)
+    wrong = ~((rows >= 0) & (rows <= 1 + _ROUNDING))
+    if wrong.any():
+        row, state = np.argwhere(wrong)[0]
+        raise GpubnError(
+            f"{what} holds {rows[row, state]:g} in {_describe_row(family, row)}. "
+            "A probability lies between 0 and 1."
+        )
+    sums = rows.sum(axis=1)
+    miss = np.abs(sums - 1)
+    if (miss > _ROUNDING).any():
+        row = np.argmax(miss > _ROUNDING)
+        raise GpubnError(
+            f"{what} sums to {sums[row]:g} in {_describe_row(family, row)}. "
+            "Mend that row so that it sums to 1."
+        )
+    rows /= np.where(miss > _FLOAT_NOISE, sums, 1.0)[:, None]
+    return table
+
+
+def _checked_support(family: Sequence[Variable], given: ArrayLike) -> Floats:
+    what = f"The row counts of {family[-1].name!r}"
+    support = _numbers(given, family[:-1], what)
+    if not (np.isfinite(support) & (support >= 0)).all():
+        raise GpubnError(f"{what} must be finite, and 0 or more.")
+    return support
+
+
+def _describe_row(family: Sequence[Variable], row: np.intp) -> str:
+    parents = family[:-1]
+    if not parents:
+        return "its only row"
+    codes = np.unravel_index(row, [parent.arity for parent in parents])
+    settings = (f"{a.name}={a.states[code]}" for a, code in zip(parents, codes, strict=True))
+    return f"row {row + 1} ({', '.join(settings)})"
