@@ -1,0 +1,85 @@
+"""Pictures of graphs and tables. Matplotlib is imported only when something is drawn."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpubn._errors import check_choice, import_extra
+from gpubn._files import PathLike, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from gpubn._names import Name
+
+PICTURE_SUFFIXES = (".svg", ".png", ".pdf")
+
+
+def require_matplotlib() -> None:
+    """Refuse to go on without Matplotlib; call it before long work that ends in a picture."""
+    import_extra("matplotlib", "plot", "Drawing a picture")
+
+
+def plot(
+    thing: object,
+    *,
+    kind: str | None = None,
+    around: Name | None = None,
+    radius: int = 1,
+    max_variables: int = 80,
+    threshold: float | None = None,
+    title: str | None = None,
+) -> Figure:
+    """Draw a graph, or a table that gpubn computed, as a Matplotlib figure.
+
+    The figure is not registered with pyplot. It shows itself in a notebook, and `savefig`
+    writes it to a file.
+
+    Args:
+        thing: A `Result`, `Network`, NetworkX graph, list of edges, `Comparison` or `Bootstrap`;
+            or what `Network.query`, `mutual_information`, `score_gains`, `entropy`,
+            `entropy_change` or `rarity` returned. A list of posteriors, or a dict of `Result`s
+            by label, shares one picture.
+        kind: The picture, where `thing` does not settle it: `"history"` draws a `Result`'s score
+            against time, and a function's name, such as `"entropy"`, draws a table that has
+            lost its `attrs`.
+        around: Draw only this variable's neighbourhood.
+        radius: The neighbourhood's size: 1 is the Markov blanket, 2 adds its members' blankets.
+        max_variables: A picture of more variables shows a part, and says so.
+        threshold: The least strength of a `Bootstrap`'s edges. By default, its own estimate.
+        title: Text above the picture.
+
+    Raises:
+        GpubnError: Matplotlib is missing, `thing` has no picture, or an option does not fit it.
+
+    Example:
+        >>> import gpubn
+        >>> figure = gpubn.plot([("rain", "wet"), ("sprinkler", "wet")], title="Lawn")
+        >>> figure.get_suptitle()
+        'Lawn'
+    """
+    require_matplotlib()
+    from gpubn._plotting.choice import draw
+    from gpubn._plotting.neighbourhood import View
+
+    return draw(thing, kind, View(around, radius, max_variables), threshold, title)
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    """Write a picture in the format that the suffix names. In SVG, text stays text."""
+    from gpubn._plotting.canvas import render
+
+    suffix = check_choice("picture format", Path(path).suffix.lower(), PICTURE_SUFFIXES)
+    with replacing(path) as draft:
+        draft.write_bytes(render(figure, suffix[1:]))
+
+
+def notebook_svg(thing: object) -> str | None:
+    """The picture that a notebook shows. Without Matplotlib, None makes it show text."""
+    if find_spec("matplotlib") is None:
+        return None
+    from gpubn._plotting.canvas import svg_text
+
+    return svg_text(plot(thing))

@@ -1,0 +1,142 @@
+"""Which picture a thing gets."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import networkx as nx
+import pandas as pd
+
+from gpubn._errors import GpubnError, check_choice
+from gpubn._graphs import Comparison, as_dag, cpdag
+from gpubn._names import listing
+from gpubn._network import Network
+from gpubn._plotting import bars, canvas, graphs, matrices
+from gpubn._plotting.canvas import COLOURS, Picture, house_style, label
+from gpubn._plotting.diagram import Diagram, draw_diagram
+from gpubn._plotting.history import history_chart
+from gpubn._plotting.neighbourhood import View
+from gpubn._plotting.rarity import rarity_map
+from gpubn._resampling import Bootstrap
+from gpubn._result import Result
+
+_TABLE_KINDS = ("mutual_information", "score_gains", "entropy", "entropy_change", "rarity")
+_KINDS = ("graph", "history", "posterior", *_TABLE_KINDS)
+
+
+def draw(
+    thing: object, kind: str | None, view: View, threshold: float | None, title: str | None
+) -> Picture:
+    kind = _kind_of(thing) if kind is None else check_choice("kind", kind, _KINDS)
+    if threshold is not None and not isinstance(thing, Bootstrap):
+        raise GpubnError("threshold applies only to the result of gpubn.bootstrap. Leave it out.")
+    if view.around is not None and kind != "graph":
+        raise GpubnError(f"around applies only to graphs, not to {kind!r}. Leave it out.")
+    title = None if title is None else label(title, 120)
+    with house_style():
+        if kind == "graph":
+            return draw_diagram(_diagram(thing, threshold), view, title)
+        if kind == "history":
+            figure = history_chart(_several(thing, Result, kind))
+        elif kind == "posterior":
+            figure = bars.posterior_bars(_posteriors(thing, view.max_variables))
+        else:
+            figure = _table_chart(thing, kind, view.max_variables)
+        if title:
+            canvas.add_title(figure, title)
+        return figure
+
+
+def _kind_of(thing: object) -> str:
+    if isinstance(thing, pd.DataFrame):
+        if thing.attrs.get("gpubn") not in _TABLE_KINDS:
+            raise GpubnError(
+                "plot cannot tell what this DataFrame holds. For a table of data, plot "
+                f"gpubn.learn(data); otherwise give kind=, one of {listing(_TABLE_KINDS)}."
+            )
+        return str(thing.attrs["gpubn"])
+    first = next(iter(_by_label(thing).values()), None)
+    if isinstance(first, pd.Series):
+        return "posterior"
+    return "history" if isinstance(first, Result) and first is not thing else "graph"
+
+
+def _by_label(thing: object) -> Mapping[object, Any]:
+    if isinstance(thing, dict):
+        return thing
+    return dict(enumerate(thing, 1)) if isinstance(thing, list | tuple) else {"score": thing}
+
+
+def _several(thing: object, wanted: type, kind: str) -> Mapping[object, Any]:
+    """One, a list or a dict of the wanted type, by label."""
+    things = _by_label(thing)
+    if not things or not all(isinstance(each, wanted) for each in things.values()):
+        raise GpubnError(f"A {kind} picture needs a {wanted.__name__}, or a list or dict of them.")
+    return things
+
+
+def _posteriors(thing: object, most: int) -> list[pd.Series[float]]:
+    posteriors = list(_several(thing, pd.Series, "posterior").values())
+    if len(posteriors) > most:
+        raise GpubnError(f"{len(posteriors):,} posteriors are too many. Raise max_variables.")
+    for posterior in posteriors:
+        is_numeric = pd.api.types.is_numeric_dtype(posterior)
+        if posterior.empty or not is_numeric or not posterior.between(0, 1 + 1e-9).all():
+            raise GpubnError(
+                "plot draws a Series of probabilities, as Network.query returns. "
+                "For any other Series, use its own plot method."
+            )
+    return posteriors
+
+
+def _diagram(thing: object, threshold: float | None) -> Diagram:
+    if isinstance(thing, Result):
+        return graphs.directed_diagram(cpdag(thing))
+    if isinstance(thing, Network):
+        return graphs.network_diagram(thing)
+    if isinstance(thing, Comparison):
+        return graphs.comparison_diagram(thing)
+    if isinstance(thing, Bootstrap):
+        return graphs.bootstrap_diagram(thing, threshold)
+    if isinstance(thing, nx.DiGraph):
+        return graphs.directed_diagram(nx.DiGraph(thing))
+    if isinstance(thing, nx.Graph):
+        return graphs.undirected_diagram(nx.Graph(thing))
+    if isinstance(thing, list | tuple | set | frozenset | nx.reportviews.OutEdgeView):
+        return graphs.directed_diagram(as_dag(list(thing)))
+    raise GpubnError(
+        f"plot has no picture for a {type(thing).__name__}. Give a Result, Network, graph, "
+        "Comparison or Bootstrap, or a table that gpubn computed; gpubn.load reads a network file."
+    )
+
+
+def _table_chart(table: object, kind: str, most: int) -> Picture:
+    if not isinstance(table, pd.DataFrame) or table.empty:
+        raise GpubnError(f"This picture needs the DataFrame that gpubn.{kind} returns, not empty.")
+    if kind == "rarity":
+        if lacking := [name for name in ("rarity", "x", "y") if name not in table]:
+            raise GpubnError(f"The rarity picture needs the columns {listing(lacking)} too.")
+        table = table[["rarity", "x", "y"]]
+    if texts := list(table.select_dtypes(exclude="number")):
+        raise GpubnError(f"The {kind} picture needs numbers, but {listing(texts)} hold others.")
+    if kind == "rarity":
+        return rarity_map(table)
+    if kind == "mutual_information":
+        return matrices.information_grid(table, most)
+    if kind == "score_gains":
+        return matrices.gains_grid(table, most)
+
+    n_variables = len(table)
+    if n_variables > most:
+        table = table.iloc[(-table.abs().max(axis=1).to_numpy()).argsort(kind="stable")[:most]]
+    if kind == "entropy":
+        few = table.shape[1] <= len(COLOURS) + 1
+        figure = bars.entropy_bars(table) if few else matrices.grid(table, "entropy (nats)", most)
+    elif table.shape[1] <= len(COLOURS):
+        figure = bars.change_bars(table)
+    else:
+        figure = matrices.grid(table, "change in entropy (nats)", most, diverging=True)
+    if n_variables > most:
+        figure.axes[0].set_title(f"The {most:,} largest of {n_variables:,} variables", loc="left")
+    return figure

@@ -1,0 +1,106 @@
+"""What each kind of graph looks like: its lines, and the key that explains them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import networkx as nx
+
+from gpubn._errors import GpubnError
+from gpubn._graphs import as_dag, cpdag
+from gpubn._plotting.canvas import BLUE, GREY, PURPLE, VERMILION
+from gpubn._plotting.diagram import Diagram, Link, Stroke
+
+if TYPE_CHECKING:
+    from gpubn._graphs import Comparison
+    from gpubn._names import Name
+    from gpubn._network import Network
+    from gpubn._resampling import Bootstrap
+
+_DASHES = (4.0, 2.5)
+_ARROW = Stroke()
+_LINE = Stroke(head=None)
+_UNDECIDED = Stroke(dashes=_DASHES, head=None)
+_REVERSIBLE = Stroke(dashes=_DASHES, head="hollow")
+_UNDECIDED_MEANING = "direction not decided by the data"
+
+# A bootstrap edge gets an arrow only if this share of the resamples agree on its direction.
+_CLEAR_DIRECTION = 0.6
+
+
+def directed_diagram(graph: nx.DiGraph[Name]) -> Diagram:
+    """Arrows as given. An edge held both ways, as in an equivalence class, is undecided."""
+    position = {name: index for index, name in enumerate(graph)}
+    arrows = [edge for edge in graph.edges() if edge[0] == edge[1] or edge[::-1] not in graph.edges]
+    as_dag(nx.DiGraph(arrows))
+    undecided = [
+        Link(tail, head, _UNDECIDED)
+        for tail, head in graph.edges()
+        if graph.has_edge(head, tail) and position[tail] < position[head]
+    ]
+    links = [Link(tail, head, _ARROW) for tail, head in arrows] + undecided
+    return Diagram(list(graph), links, {_UNDECIDED_MEANING: _UNDECIDED} if undecided else {})
+
+
+def undirected_diagram(graph: nx.Graph[Name]) -> Diagram:
+    for name in nx.nodes_with_selfloops(graph):
+        raise GpubnError(f"The graph joins {name!r} to itself. Remove that edge.")
+    return Diagram(list(graph), [Link(one, other, _LINE) for one, other in graph.edges()], {})
+
+
+def network_diagram(network: Network) -> Diagram:
+    """Every edge keeps its arrow, since the tables depend on it."""
+    equivalents = cpdag(network)
+    links = [
+        Link(parent, child, _REVERSIBLE if equivalents.has_edge(child, parent) else _ARROW)
+        for parent, child in network.graph.edges
+    ]
+    has_reversible = any(link.stroke is _REVERSIBLE for link in links)
+    key = {"reversed in an equivalent network": _REVERSIBLE} if has_reversible else {}
+    return Diagram(list(network.graph), links, key)
+
+
+def comparison_diagram(comparison: Comparison) -> Diagram:
+    graph, truth = comparison._graph, comparison._truth
+    faults = {
+        "reversed": (comparison.reversed, Stroke(PURPLE, 2.2, head="hollow")),
+        "extra": (comparison.extra, Stroke(VERMILION, 2.2)),
+        "missing": (comparison.missing, Stroke(BLUE, 1.6, _DASHES)),
+    }
+    faulty = {frozenset(edge) for edges, _ in faults.values() for edge in edges}
+    found = [edge for edge in truth.edges if frozenset(edge) not in faulty]
+    kinds = {"found": (found, Stroke(GREY)), **faults}
+    return Diagram(
+        list({**graph.nodes, **truth.nodes}),
+        [Link(tail, head, stroke) for edges, stroke in kinds.values() for tail, head in edges],
+        {f"{kind} ({len(edges):,})": stroke for kind, (edges, stroke) in kinds.items()},
+        f"Structural Hamming distance {comparison.shd:,}, "
+        f"precision {comparison.precision:.2f}, recall {comparison.recall:.2f}.",
+    )
+
+
+def bootstrap_diagram(bootstrap: Bootstrap, threshold: float | None) -> Diagram:
+    """The consensus graph, each edge as wide as it is strong."""
+    consensus = bootstrap.consensus(threshold)
+    links = []
+    for parent, child, strength, direction in bootstrap.edges[
+        ["parent", "child", "strength", "direction"]
+    ].itertuples(index=False):
+        if consensus.has_edge(parent, child) or consensus.has_edge(child, parent):
+            stroke = _ARROW if direction >= _CLEAR_DIRECTION else _UNDECIDED
+            links.append(Link(parent, child, _as_strong(stroke, strength)))
+    key = {f"{share:.0%}": _as_strong(_ARROW, share) for share in (1.0, 0.75, 0.5)}
+    if any(link.stroke.head is None for link in links):
+        key[_UNDECIDED_MEANING] = _as_strong(_UNDECIDED, 0.75)
+    least = bootstrap.threshold if threshold is None else threshold
+    caption = (
+        f"Width: the share of {bootstrap.n_resamples:,} resamples that hold the edge. "
+        f"Threshold {least:.0%}."
+    )
+    return Diagram(list(consensus), links, key, caption)
+
+
+def _as_strong(stroke: Stroke, strength: float) -> Stroke:
+    # Consensus edges are mostly strong, so the square spreads out that end of the scale.
+    return replace(stroke, width=0.4 + 2.6 * strength**2)
