@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -11,28 +12,41 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 
+from gpubn._compiling import listeners
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @cache
-def _folder_digest(folder: Path) -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(sources).hexdigest()
+def _sources_digest(module: str) -> str:
+    """A digest of a module and of each of the package's modules that it draws on."""
+    modules = [module]
+    for name in modules:
+        homes = {str(getattr(value, "__module__", "")) for value in vars(sys.modules[name]).values()}
+        modules += sorted(home for home in homes - set(modules) if home.startswith("gpubn."))
+    sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in modules)
+    return hashlib.sha256(b"".join(sources)).hexdigest()
 
 
-class _FolderCache(FunctionCache):  # type: ignore[misc]
-    """Numba's own key misses an edit to a helper in a neighbouring file."""
+class _SourcesCache(FunctionCache):  # type: ignore[misc]
+    """Numba's own key misses an edit to a helper in another file."""
 
     def _index_key(self, signature: object, codegen: object) -> object:
-        folder = Path(inspect.getfile(self._py_func)).parent
-        return super()._index_key(signature, codegen), _folder_digest(folder)
+        return super()._index_key(signature, codegen), _sources_digest(self._py_func.__module__)
+
+    def load_overload(self, signature: object, context: object) -> object:
+        compiled = super().load_overload(signature, context)
+        if compiled is None:
+            for listener in listeners:
+                listener()
+        return compiled
 
 
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls. It releases the GIL and is cached on disk."""
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
-        compiled._cache = _FolderCache(function)
+        compiled._cache = _SourcesCache(function)
     return cast(Function, compiled)
 
 

@@ -1,0 +1,1 @@
+"""From a table to a graph, and from a graph to a fitted network."""

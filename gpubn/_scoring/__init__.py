@@ -1,0 +1,1 @@
+"""Scores of families, on top of a back end."""
