@@ -1,5 +1,6 @@
 """The Bayesian Interchange Format, as JavaBayes, bnlearn, pgmpy and aGrUM write it."""
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -12,9 +13,18 @@ from lark import Token, Transformer
 from gpubn._arrays import Floats
 from gpubn._formats.draft import Family, Node, assemble, numbers, shape_of
 from gpubn._formats.grammar import Grammar
+from gpubn._formats.listed import listed
 from gpubn._formats.source import FormatError, decode
+from gpubn._formats.spelling import Spelling
 from gpubn._names import listing
 from gpubn._network.model import Model
+
+_NOT_KEYWORD = r"(?!(?:network|variable|probability|property|type|discrete|table|default)$)"
+SPELLING = Spelling(
+    name=_NOT_KEYWORD + r"[A-Za-z_][A-Za-z0-9_.-]*",
+    state=_NOT_KEYWORD + r"(?:[A-Za-z_][A-Za-z0-9_.-]*|-?[0-9]+|[0-9]+[A-DF-Za-df-z_][A-Za-z0-9_]*)",
+    comment="// {}",
+)
 
 # A row's labels and a run of numbers are one token each, which keeps large files quick.
 _RULES = r"""
@@ -95,6 +105,25 @@ def read(content: bytes) -> Model:
     names = {node.name for node in nodes}
     families = [_family(*block, names) for block in blocks if isinstance(block, list)]
     return assemble(nodes, families)
+
+
+def write(model: Model) -> str:
+    variables = listed(model)
+    states = {variable.name: variable.states for variable in variables}
+    lines = ["network unknown {", "}"]
+    for name, labels in states.items():
+        declaration = f"    type discrete [ {len(labels)} ] {{ {', '.join(labels)} }};"
+        lines += [f"variable {name} {{", declaration, "}"]
+    for variable in variables:
+        rows = variable.rows(", ")
+        if variable.parents:
+            heads = itertools.product(*(states[parent] for parent in variable.parents))
+            lines.append(f"probability ( {variable.name} | {', '.join(variable.parents)} ) {{")
+            lines += (f"    ({', '.join(h)}) {row};" for h, row in zip(heads, rows, strict=True))
+        else:
+            lines += [f"probability ( {variable.name} ) {{", f"    table {rows[0]};"]
+        lines.append("}")
+    return "\n".join(lines) + "\n"
 
 
 def _family(members: list[Token], entries: list[_Entry], names: set[str]) -> Family:

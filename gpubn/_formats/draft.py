@@ -41,6 +41,14 @@ def shape_of(nodes: Sequence[Node]) -> tuple[int, ...]:
     return tuple(len(node.states) for node in nodes)
 
 
+def unsupported(name: str, kind: str, line: int | None) -> FormatError:
+    return FormatError(
+        f"{name!r} is a node of kind {kind!r}, and gpubn reads only discrete chance nodes. "
+        "Remove it, or turn it into one with a plain table.",
+        line,
+    )
+
+
 def numbers(text: str, count: int, what: str, line: int | None) -> list[float]:
     """The `count` numbers that `text` holds between blanks or commas."""
     words = text.replace(",", " ").split()

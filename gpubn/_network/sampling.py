@@ -27,6 +27,12 @@ def cell_numbers(
     return cells
 
 
+def log_cells(model: Model, child: int, codes: Codes) -> Floats:
+    """ln P(child's cell | its parents' cells) in each row; none of these may be a gap."""
+    table = model.log_tables[child]
+    return table.take(cell_numbers(codes, model.families[child], table.shape))
+
+
 class Drawer:
     """Draws one variable given its parents, by inverting the cumulative distribution.
 

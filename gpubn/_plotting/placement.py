@@ -19,6 +19,7 @@ _NODE_SPACING = 14.0
 _WAYPOINT_SPACING = 9.0
 _PORT_SPACING = 9.0
 _CORNER = 7.0
+_GREATEST_LEAN = _CORNER + _WAYPOINT_SPACING - 2
 _LEAST_GAP, _GREATEST_GAP = 30.0, 130.0
 
 
@@ -38,7 +39,7 @@ class Drawing:
 
 
 def place(layers: Layers, sizes: Floats) -> Drawing:
-    """Draw the layers downwards. A node grows if its edges need more room than its size."""
+    """Draw the layers downwards. A node grows to fill its band, and to make room for its edges."""
     n_nodes = layers.n_nodes
     below: dict[int, list[int]] = defaultdict(list)
     above: dict[int, list[int]] = defaultdict(list)
@@ -55,13 +56,13 @@ def place(layers: Layers, sizes: Floats) -> Drawing:
         boxes[node, 0] = max(boxes[node, 0], ports * _PORT_SPACING + 2 * _CORNER)
 
     across = _across(layers, boxes[:, 0], above, below)
-    along, half_bands = np.zeros(len(boxes)), np.zeros(len(boxes))
+    along = np.zeros(len(boxes))
     reached = 0.0
     for row in layers.rows:
-        half_bands[row] = half_band = boxes[row, 1].max() / 2
-        along[row] = reached + half_band
+        boxes[row, 1] = band = boxes[row, 1].max()
+        along[row] = reached + band / 2
         shifts = [abs(across[item] - across[lower]) for item in row for lower in below[item]]
-        reached += 2 * half_band + (_gap(shifts) if shifts else 0)
+        reached += band + (_gap(shifts) if shifts else 0)
 
     def port(item: int, towards: int, side: dict[int, list[int]]) -> float:
         """Where an edge meets a node: near its other end, in order with the node's other edges."""
@@ -77,15 +78,18 @@ def place(layers: Layers, sizes: Floats) -> Drawing:
 
     routes = []
     for chain in layers.chains:
-        points = [(port(chain[0], chain[1], below), along[chain[0]] + boxes[chain[0], 1] / 2)]
-        for upper, lower in pairwise(chain):
-            start = (points[-1][0], along[upper] + half_bands[upper])
-            end = (port(lower, upper, above), along[lower] - half_bands[lower])
-            free_start = upper < n_nodes and start[1] - points[-1][1] < 1
-            free_end = lower < n_nodes and half_bands[lower] - boxes[lower, 1] / 2 < 1
-            points += _line(points[-1], start) + _bend(start, end, free_start, free_end)
-        points += _line(points[-1], (points[-1][0], along[chain[-1]] - boxes[chain[-1], 1] / 2))
-        routes.append(np.array(points))
+        bends = [
+            _bend(
+                (port(upper, lower, below), along[upper] + boxes[upper, 1] / 2),
+                (port(lower, upper, above), along[lower] - boxes[lower, 1] / 2),
+                leaning=(upper < n_nodes, lower < n_nodes),
+            )
+            for upper, lower in pairwise(chain)
+        ]
+        points = [bends[0]]
+        for before, after in pairwise(bends):
+            points += [np.linspace(before[-1], after[0], 4)[1:-1], after]
+        routes.append(np.concatenate(points))
 
     extent = np.array([(across + boxes[:, 0] / 2).max(), reached])
     return Drawing(np.column_stack([across, along])[:n_nodes], boxes[:n_nodes], routes, extent)
@@ -93,7 +97,7 @@ def place(layers: Layers, sizes: Floats) -> Drawing:
 
 def _gap(shifts: list[float]) -> float:
     """Room between two layers: more where edges run far sideways, so that they stay apart."""
-    return float(np.clip(22 + 0.1 * max(shifts) + 0.6 * len(shifts), _LEAST_GAP, _GREATEST_GAP))
+    return float(np.clip(22 + 0.12 * max(shifts) + 0.6 * len(shifts), _LEAST_GAP, _GREATEST_GAP))
 
 
 def _across(
@@ -138,21 +142,16 @@ def _across(
     return across - float((across - widths / 2).min())
 
 
-Point = tuple[float, float]
+def _bend(
+    start: tuple[float, float], end: tuple[float, float], leaning: tuple[bool, bool]
+) -> Floats:
+    """A curve across a gap. It meets a straight stretch smoothly, and leans where it meets a node.
 
-
-def _line(start: Point, end: Point) -> list[Point]:
-    return [start, end, end] if end[1] - start[1] > 1e-6 else []
-
-
-def _bend(start: Point, end: Point, free_start: bool, free_end: bool) -> list[Point]:
-    """A curve across a gap. It meets a straight stretch smoothly, and leans at a node's edge."""
+    All curves of a gap fall at the same pace and lean by less than the room beside their ends,
+    so two of them cross only if their ends are in opposite orders.
+    """
     shift, drop = end[0] - start[0], end[1] - start[1]
-    lean = float(np.clip(shift * 0.3, -drop * 0.45, drop * 0.45))
-    first = (
-        (start[0] + lean, start[1] + drop * 0.35)
-        if free_start
-        else (start[0], start[1] + drop * 0.55)
-    )
-    second = (end[0] - lean, end[1] - drop * 0.45) if free_end else (end[0], end[1] - drop * 0.55)
-    return [first, second, end]
+    lean = float(np.clip(shift * 0.3, -_GREATEST_LEAN, _GREATEST_LEAN))
+    first = (start[0] + lean * leaning[0], start[1] + drop * 0.45)
+    second = (end[0] - lean * leaning[1], end[1] - drop * 0.45)
+    return np.array([start, first, second, end])

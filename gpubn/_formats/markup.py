@@ -1,0 +1,82 @@
+"""XML whose elements know their line, and whose entities are never expanded."""
+
+from typing import Any
+from xml.etree import ElementTree
+from xml.parsers import expat
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import DefusedXMLParser
+
+from gpubn._formats.source import FormatError
+
+# What XML 1.0 can hold and gives back unchanged: no control character, no blank at either end.
+PLAIN_TEXT = r"(?!\s)[^\x00-\x1f\ud800-\udfff\ufffe\uffff]+(?<!\s)"
+
+
+class Element(ElementTree.Element):
+    """Tags and attribute names are in lower case, without their namespace."""
+
+    line: int
+
+    @property
+    def content(self) -> str:
+        return (self.text or "").strip()
+
+    def every(self, *tags: str) -> list["Element"]:
+        """The children that have one of these tags; with none, all of them."""
+        return [c for c in self if isinstance(c, Element) and (not tags or c.tag in tags)]
+
+    def only(self, tag: str) -> "Element":
+        found = self.every(tag)
+        if len(found) != 1:
+            raise FormatError(f"<{self.tag}> needs one <{tag}>, but has {len(found)}.", self.line)
+        return found[0]
+
+    def attribute(self, name: str) -> str:
+        if name not in self.attrib:
+            raise FormatError(f"<{self.tag}> has no attribute {name!r}.", self.line)
+        return self.attrib[name]
+
+
+def parse(content: bytes, root: str) -> Element:
+    def element(tag: str, attributes: dict[str, str]) -> Element:
+        made = Element(_plain(tag), {_plain(name): text for name, text in attributes.items()})
+        made.line = parser.parser.CurrentLineNumber
+        return made
+
+    parser: Any = DefusedXMLParser(target=ElementTree.TreeBuilder(element_factory=element))
+    try:
+        parser.feed(content)
+        found: Element = parser.close()
+    except ElementTree.ParseError as error:
+        reason = expat.ErrorString(error.code)
+        raise FormatError(f"the XML is broken: {reason}.", error.position[0]) from None
+    except DefusedXmlException:
+        raise FormatError(
+            "the XML declares an entity, and gpubn never expands those. Write its text in place.",
+            parser.parser.CurrentLineNumber,
+        ) from None
+    except (LookupError, ValueError):
+        raise FormatError("the XML's encoding is not supported. Save it as UTF-8.", 1) from None
+    if found.tag != root:
+        raise FormatError(
+            f"the XML starts with <{found.tag}>, not <{root}>. Check the file's suffix.", found.line
+        )
+    return found
+
+
+def add(
+    parent: ElementTree.Element, tag: str, text: str | None = None, **attributes: str
+) -> ElementTree.Element:
+    child = ElementTree.SubElement(parent, tag, attributes)
+    child.text = text
+    return child
+
+
+def document(root: ElementTree.Element) -> str:
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _plain(name: str) -> str:
+    return name.rpartition("}")[2].lower()
