@@ -26,7 +26,7 @@ class GraphHolder(Protocol):
 Graph: TypeAlias = "nx.DiGraph[Any] | Iterable[Edge] | GraphHolder"
 
 
-def as_dag(graph: Graph) -> nx.DiGraph[Name]:
+def as_dag(graph: Graph, what: str = "The graph") -> nx.DiGraph[Name]:
     """A new, acyclic DiGraph. Text and the integer that it spells become one node."""
     nodes, edges = _nodes_and_edges(graph.graph if isinstance(graph, GraphHolder) else graph)
     spelling: dict[str, Name] = {}
@@ -38,13 +38,17 @@ def as_dag(graph: Graph) -> nx.DiGraph[Name]:
     if not nx.is_directed_acyclic_graph(dag):
         cycle = [edge[0] for edge in nx.find_cycle(dag)]
         shown = " → ".join(repr(name) for name in (*cycle, cycle[0]))
-        raise GpubnError(f"The graph has a cycle: {shown}. Remove or reverse one of these edges.")
+        raise GpubnError(f"{what} has a cycle: {shown}. Remove or reverse one of these edges.")
     return dag
 
 
 def variables_of(graph: Graph) -> tuple[Variable, ...]:
     """The states and cut points that a `Result` or a `Network` brings along."""
     return graph._variables if isinstance(graph, GraphHolder) else ()
+
+
+def as_edges(items: Iterable[object]) -> list[Edge]:
+    return [_edge(item) for item in items]
 
 
 def _nodes_and_edges(graph: object) -> tuple[list[Name], list[Edge]]:
@@ -57,7 +61,7 @@ def _nodes_and_edges(graph: object) -> tuple[list[Name], list[Edge]]:
             "A graph is a networkx.DiGraph, a list of (parent, child) edges, a Result or a "
             f"Network, not {type(graph).__name__}. To read a network's file, call gpubn.load."
         )
-    edges = [_edge(item) for item in graph]
+    edges = as_edges(graph)
     return [name for edge in edges for name in edge], edges
 
 

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
+import networkx as nx
 import numpy as np
 
 from gpubn._arrays import Floats, Integers, Positions
 from gpubn._backends.protocol import Backend
 from gpubn._backends.terms import MOST_COMBINATIONS, Term
 from gpubn._memory import require_memory
+from gpubn._names import Name, NameIndex
 from gpubn._scoring.counter import Counter
 from gpubn.scores import Score
 
@@ -24,6 +26,14 @@ def padded(sets: Sequence[Sequence[int]]) -> Positions:
     width = max(map(len, sets), default=0)
     rows = [(*members, *(-1,) * (width - len(members))) for members in sets]
     return np.array(rows, dtype=np.int32).reshape(len(sets), width)
+
+
+def by_position(graph: "nx.DiGraph[Name]", index: NameIndex, where: str) -> list[Parents]:
+    dag: list[Parents] = [()] * len(index.names)
+    for child in graph:
+        parents = sorted(index.position(parent, where) for parent in graph.pred[child])
+        dag[index.position(child, where)] = tuple(parents)
+    return dag
 
 
 class Scorer:

@@ -1,0 +1,13 @@
+"""The search methods, as frozen option objects for `gpubn.learn`.
+
+A string such as `"tabu"` stands for the object with its defaults.
+"""
+
+from gpubn.search._anneal import Anneal
+from gpubn.search._climb import HillClimb, Tabu
+from gpubn.search._k2 import K2
+from gpubn.search._method import Method
+from gpubn.search._order import OrderSearch
+from gpubn.search._tree import ChowLiu
+
+__all__ = ["K2", "Anneal", "ChowLiu", "HillClimb", "Method", "OrderSearch", "Tabu"]
