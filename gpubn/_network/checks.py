@@ -1,6 +1,7 @@
 """Turning tables that come from outside, from a file or typed in, into a sound model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._graphs import as_dag
-from gpubn._names import Name
+from gpubn._names import Name, NameIndex
 from gpubn._network.model import Model
 from gpubn._table.encoded import MAX_STATES
 from gpubn._table.variable import Variable
@@ -18,6 +19,37 @@ from gpubn._table.variable import Variable
 _ROUNDING = 0.0101
 # A row this close to 1 is left alone, so that saving and loading changes no digit.
 _FLOAT_NOISE = 1e-12
+
+
+def typed_model(
+    states: Mapping[Any, Sequence[Name]],
+    tables: Mapping[Any, ArrayLike],
+    parents: Mapping[Any, Sequence[Name]],
+) -> Model:
+    """The model that the arguments of `Network` describe."""
+    for option, given in (("states", states), ("tables", tables), ("parents", parents)):
+        if not isinstance(given, Mapping):
+            raise GpubnError(f"Give {option} as a dict with the variables as its keys.")
+    for name, listed in (*states.items(), *parents.items()):
+        if isinstance(listed, str) or not isinstance(listed, Sequence | np.ndarray):
+            raise GpubnError(f"Give the states and parents of {name!r} as lists, not {listed!r}.")
+    index = NameIndex(states, "variable")
+    arrays = {index.position(name, "tables"): table for name, table in tables.items()}
+    members = {
+        index.position(name, "parents"): [index.position(parent, "parents") for parent in listed]
+        for name, listed in parents.items()
+    }
+    if lacking := [name for at, name in enumerate(states) if at not in arrays]:
+        raise GpubnError(f"Variable {lacking[0]!r} has no table. Add one to tables.")
+    return checked_model(
+        [Variable(_plain(name), tuple(map(_plain, listed))) for name, listed in states.items()],
+        [members.get(at, ()) for at in range(len(states))],
+        [arrays[at] for at in range(len(states))],
+    )
+
+
+def _plain(label: Name) -> Name:
+    return label.item() if isinstance(label, np.generic) else label
 
 
 def checked_model(

@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from networkx.algorithms.approximation.treewidth import min_fill_in_heuristic
 
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._names import listing
 from gpubn._network.model import Model
+from gpubn._network.triangulation import least_fill, neighbours, order_towards
 
 # A variable's position to the code of its observed state.
 Evidence: TypeAlias = Mapping[int, int]
-Neighbours: TypeAlias = dict[int, set[int]]
 
 _BYTES_A_CELL = 32.0  # A bucket, its exponentials, and the messages that go in and out.
 _FEW_CELLS = 256
@@ -29,6 +28,10 @@ class TooLargeError(GpubnError):
 class Factor(NamedTuple):
     scope: tuple[int, ...]
     logs: Floats
+
+    def sorted_by(self, rank: Callable[[int], int]) -> "Factor":
+        axes = sorted(range(len(self.scope)), key=[rank(at) for at in self.scope].__getitem__)
+        return Factor(tuple(self.scope[axis] for axis in axes), self.logs.transpose(axes))
 
 
 class Bucket(NamedTuple):
@@ -51,6 +54,16 @@ def log_sum(logs: Floats) -> Floats:
 
 def log_max(logs: Floats) -> Floats:
     return np.asarray(logs.max(axis=0))
+
+
+def log_product(model: Model, factors: Iterable[Factor], scope: Sequence[int]) -> Floats:
+    """One axis for each of `scope`, whose order every factor's own axes must follow."""
+    # Small factors first, so that few additions run over the whole bucket.
+    terms = (
+        logs.reshape([model.arities[at] if at in members else 1 for at in scope])
+        for members, logs in sorted(factors, key=lambda factor: factor.logs.size)
+    )
+    return sum(terms, start=next(terms, np.zeros(())))
 
 
 def impossible(model: Model, evidence: Evidence) -> GpubnError:
@@ -109,49 +122,32 @@ class Elimination:
             waiting[min(first, len(order))].append(factor)
 
         # With all axes in the order of elimination, a product needs no transposing.
-        for scope, logs in self.factors:
-            axes = sorted(range(len(scope)), key=[rank[at] for at in scope].__getitem__)
-            file(Factor(tuple(scope[axis] for axis in axes), logs.transpose(axes)))
+        for factor in self.factors:
+            file(factor.sorted_by(rank.__getitem__))
         for step, variable in enumerate(order):
             members = {at for factor in waiting[step] for at in factor.scope}
             scope = tuple(sorted(members, key=rank.__getitem__))
-            logs = self._product(waiting[step], scope)
+            logs = log_product(self.model, waiting[step], scope)
             waiting[step] = []
             file(Factor(scope[1:], reduce(logs)))
             if keep_buckets:
                 yield Bucket(variable, scope[1:], logs)
-        logs = self._product(waiting[-1], self.kept)
+        logs = log_product(self.model, waiting[-1], self.kept)
         if logs.max() == -math.inf:
             raise impossible(self.model, self.evidence)
         yield Bucket(-1, tuple(self.kept), logs)
 
-    def _product(self, factors: list[Factor], scope: Sequence[int]) -> Floats:
-        arities = self.model.arities
-        # Small factors first, so that few additions run over the whole bucket.
-        factors.sort(key=lambda factor: factor.logs.size)
-        terms = (
-            logs.reshape([arities[at] if at in members else 1 for at in scope])
-            for members, logs in factors
-        )
-        return sum(terms, start=next(terms, np.zeros(())))
-
     def _order(self, keep_buckets: bool) -> list[int]:
         scopes = [*(factor.scope for factor in self.factors), self.kept]
         bags = {}
-        for variable, others in _triangulate(neighbours(scopes)):
+        for variable, others in least_fill(neighbours(scopes)):
             bags[variable] = others
             # Checked as it goes: on a dense graph, finishing the order alone takes minutes.
             self._require(variable, self._cells(variable, others))
         if keep_buckets and bags:
             cells = {at: self._cells(at, others) for at, others in bags.items()}
             self._require(max(cells, key=cells.__getitem__), sum(cells.values()))
-        # The bags form a tree. Turning round the path from the kept variables to its root makes
-        # them the root, and enlarges no bag.
-        path = dict.fromkeys(self.kept)
-        for variable, others in bags.items():
-            if variable in path:
-                path.update(dict.fromkeys(sorted(others)))
-        return [at for at in bags if at not in path] + list(path)[len(self.kept) :][::-1]
+        return order_towards(bags, self.kept)
 
     def _cells(self, variable: int, others: Iterable[int]) -> int:
         arities = self.model.arities
@@ -163,33 +159,3 @@ class Elimination:
             require_memory(_BYTES_A_CELL * min(n_cells, 10**200), work, self.advice)
         except GpubnError as error:
             raise TooLargeError(str(error)) from None
-
-
-def neighbours(scopes: Iterable[Sequence[int]]) -> Neighbours:
-    """The graph that joins two variables if a scope holds both."""
-    graph: Neighbours = {}
-    for scope in scopes:
-        for at in scope:
-            graph.setdefault(at, set()).update(scope)
-    for at, near in graph.items():
-        near.discard(at)
-    return graph
-
-
-def _triangulate(graph: Neighbours) -> Iterator[tuple[int, set[int]]]:
-    """Empty `graph`; yield each variable with its neighbours at the time."""
-    # Leaves need no search, which keeps long chains linear.
-    leaves = [at for at, near in graph.items() if len(near) <= 1]
-    while graph:
-        variable = leaves.pop() if leaves else min_fill_in_heuristic(graph)
-        if variable is None:  # What is left is one clique.
-            variable = next(iter(graph))
-        elif variable not in graph:
-            continue
-        others = graph.pop(variable)
-        yield variable, others
-        for at in others:
-            graph[at] |= others
-            graph[at] -= {at, variable}
-            if len(graph[at]) <= 1:
-                leaves.append(at)

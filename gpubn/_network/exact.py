@@ -12,11 +12,11 @@ from gpubn._network.elimination import (
     Factor,
     log_max,
     log_sum,
-    neighbours,
     observed_factors,
 )
 from gpubn._network.model import Model
 from gpubn._network.sampling import Drawer
+from gpubn._network.triangulation import neighbours
 
 
 def log_posterior(model: Model, targets: Sequence[int], evidence: Evidence) -> Floats:

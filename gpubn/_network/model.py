@@ -1,6 +1,6 @@
 """The plain data of a fitted network, which inference and the file formats work on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -60,3 +60,12 @@ class Model:
                     reached.add(parent)
                     waiting.append(parent)
         return [position for position in self.order if position in reached]
+
+    def intervened(self, settings: Mapping[int, int]) -> "Model":
+        """Each variable in `settings` loses its parents, and takes that code for certain."""
+        parents, tables, support = list(self.parents), list(self.tables), list(self.support or ())
+        for at, code in settings.items():
+            parents[at], tables[at] = (), np.eye(self.arities[at])[code]
+            if support:
+                support[at] = np.zeros(())
+        return Model(self.variables, tuple(parents), tuple(tables), tuple(support) or None)

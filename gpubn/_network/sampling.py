@@ -1,5 +1,6 @@
 """Forward sampling of whole blocks of rows, in NumPy alone."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +21,7 @@ def cell_numbers(
 
     The type is the narrowest that holds every cell of `shape`, since narrow sums are quickest.
     """
-    cells = np.zeros(codes.shape[1], dtype=np.min_scalar_type(np.prod(shape, dtype=np.int64)))
+    cells = np.zeros(codes.shape[1], dtype=np.min_scalar_type(math.prod(shape)))
     for member, arity in zip(members, shape, strict=False):
         cells *= arity
         cells += codes[member]
@@ -69,6 +70,12 @@ class Drawer:
         # 45 more bits fill a float64 exactly, so no point is rounded up into the next slot.
         points = (slot + rng.integers(1 << 45, size=len(slot)) / (1 << 45)) / _SLOTS
         drawn[unsettled] = self._search(combinations, points)
+
+    def draw_gaps(self, codes: Codes, rng: np.random.Generator) -> None:
+        """Fill only the gaps in the child's line."""
+        gaps = np.flatnonzero(codes[self.child] == GAP)
+        combinations = cell_numbers(codes, self._parents, self._shape)[gaps].astype(np.intp)
+        codes[self.child, gaps] = self._search(combinations, rng.random(len(gaps)))
 
     def _search(self, combinations: NDArray[np.intp], points: Floats) -> NDArray[np.intp]:
         """For each point, the first state whose upper bound lies above it."""

@@ -1,0 +1,224 @@
+"""Compiled bucket elimination, row by row, over only the cells that each row lacks.
+
+A row's observed cells cut the network into small pieces, so this is quick even where the whole
+network is too dense to eliminate. Variables are numbered in the order of elimination. Of n
+variables, factor v is v's table cut down to the row, and factor n + v is the message that
+eliminating v leaves. A factor waits in the bucket of the first variable in its scope.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubn._arrays import Codes, Flags, Floats, Integers
+from gpubn._jit import helper, kernel
+from gpubn._table.encoded import GAP
+
+WIDEST = 64
+# What `sweep` does with each row after eliminating, and what the row's `numbers` mean.
+SUM = 0  # Nothing.
+PREDICT = 1  # Write the last variable's posterior there.
+COUNT = 2  # Add the row's expected counts to `sums`; the one number is its weight.
+DRAW = 3  # Fill its gaps from their posterior; the numbers are uniform, one a variable.
+_CELLS_A_CALL = 1 << 21  # Then Python gets a turn, to hear Ctrl-C.
+
+
+class Layout(NamedTuple):
+    arities: Integers
+    children_first: Integers
+    # Family v is members[starts[v] : starts[v + 1]], ascending, with its table at offsets[v].
+    starts: Integers
+    members: Integers
+    strides: Integers
+    offsets: Integers
+
+
+class Scratch(NamedTuple):
+    # The tables' logarithms and then the messages; and the expected count of each such cell.
+    logs: Floats
+    sums: Floats
+    # For each factor. `cell` is where `state` falls in it, and `following` links a bucket.
+    base: Integers
+    width: Integers
+    scope: Integers
+    stride: Integers
+    cell: Integers
+    following: Integers
+    # For each variable.
+    bucket: Integers
+    state: Integers
+    needed: Flags
+    # The posterior of the variable in hand, given `state`.
+    chances: Floats
+
+
+@kernel
+def sweep(
+    net: Layout,
+    s: Scratch,
+    task: int,
+    rows: Codes,
+    intervened: Integers,
+    numbers: Floats,
+    totals: Floats,
+) -> tuple[int, int, float]:
+    """Do `task` for some of the rows, and write ln P(row) to `totals`.
+
+    Returns how many rows were done and, if the next one lacks room, the variable at which it
+    ran out and the cells that `logs` and `sums` need so far.
+    """
+    n, work = len(net.arities), 0
+    for i in range(len(rows)):
+        if work > _CELLS_A_CALL:
+            return i, -1, 0.0
+        row, weight = rows[i], numbers[i, 0] if task == COUNT else 0.0
+        total = _observe(net, s, row, intervened[i], task == PREDICT)
+        free = net.offsets[n]
+        for v in range(n):
+            if s.bucket[v] >= 0:
+                size = _start_message(net, s, v, free)
+                if free + size > len(s.logs):
+                    return i, v, free + size
+                for cell in range(free, free + int(size)):
+                    s.logs[cell], s.sums[cell] = _sum_out(net, s, v), 0.0
+                    _advance(net, s, n + v)
+                free += int(size)
+                total += _file(s, n + v)
+        totals[i] = total
+        work += n + free - net.offsets[n]
+        if task == PREDICT:
+            for k in range(net.arities[n - 1]):
+                numbers[i, k] = s.chances[k]
+        elif task == COUNT:
+            _count(net, s, intervened[i], weight)
+        elif task == DRAW:
+            _draw(net, s, row, numbers[i])
+    return len(rows), -1, 0.0
+
+
+@helper
+def _observe(net: Layout, s: Scratch, row: Codes, intervened: int, needs_last: bool) -> float:
+    """Cut each table down to the row. A gap with nothing observed below it sums to 1: skip it."""
+    for v in range(len(row)):
+        s.bucket[v], s.state[v], s.needed[v] = -1, 0, row[v] != GAP
+    s.needed[len(row) - 1] |= needs_last
+    total = 0.0
+    for v in net.children_first:
+        if s.needed[v] and v != intervened:
+            base, width = net.offsets[v], 0
+            for at in range(net.starts[v], net.starts[v + 1]):
+                member = net.members[at]
+                if row[member] == GAP:
+                    s.needed[member] = True
+                    s.scope[v, width], s.stride[v, width] = member, net.strides[at]
+                    width += 1
+                else:
+                    base += row[member] * net.strides[at]
+            s.base[v], s.width[v] = base, width
+            total += _file(s, v)
+    return total
+
+
+@helper
+def _file(s: Scratch, factor: int) -> float:
+    """Put a factor in its bucket or, if it is a plain number, return that."""
+    if s.width[factor] == 0:
+        return float(s.logs[s.base[factor]])
+    first = s.scope[factor, 0]
+    s.following[factor], s.bucket[first] = s.bucket[first], factor
+    return 0.0
+
+
+@helper
+def _start_message(net: Layout, s: Scratch, v: int, base: int) -> float:
+    """Give v's message the other variables of its bucket, ascending. Returns its cells."""
+    n = len(net.arities)
+    width, size, last = 0, 1.0, v
+    while width < WIDEST:
+        least, factor = n, s.bucket[v]
+        while factor >= 0:
+            for axis in range(s.width[factor]):
+                if last < s.scope[factor, axis] < least:
+                    least = s.scope[factor, axis]
+            factor = s.following[factor]
+        if least == n:
+            break
+        s.scope[n + v, width], s.stride[n + v, width] = least, size
+        width, size, last = width + 1, size * net.arities[least], least
+    s.base[n + v], s.width[n + v] = base, width
+    return size
+
+
+@helper
+def _advance(net: Layout, s: Scratch, message: int) -> None:
+    """Move `state` to the message's next cell; after the last, it is all zeros again."""
+    for axis in range(s.width[message]):
+        member = s.scope[message, axis]
+        s.state[member] += 1
+        if s.state[member] < net.arities[member]:
+            return
+        s.state[member] = 0
+
+
+@helper
+def _sum_out(net: Layout, s: Scratch, v: int) -> float:
+    """ln Σ over v of its bucket's product at `state`. Sets `chances` and each factor's `cell`."""
+    arity, factor = net.arities[v], s.bucket[v]
+    for k in range(arity):
+        s.chances[k] = 0.0
+    while factor >= 0:
+        cell = s.base[factor]
+        for axis in range(1, s.width[factor]):
+            cell += s.state[s.scope[factor, axis]] * s.stride[factor, axis]
+        s.cell[factor] = cell
+        for k in range(arity):
+            s.chances[k] += s.logs[cell + k * s.stride[factor, 0]]
+        factor = s.following[factor]
+    top, total = -1e300, 0.0
+    for k in range(arity):
+        if s.chances[k] > top:
+            top = s.chances[k]
+    for k in range(arity):
+        s.chances[k] = math.exp(s.chances[k] - top)
+        total += s.chances[k]
+    if total == 0.0:
+        return -np.inf
+    for k in range(arity):
+        s.chances[k] /= total
+    return top + math.log(total)
+
+
+@helper
+def _count(net: Layout, s: Scratch, intervened: int, weight: float) -> None:
+    """Hand the row's weight back down: each cell of a message shares it out within its bucket."""
+    n = len(net.arities)
+    for v in range(n - 1, -1, -1):
+        if s.needed[v] and v != intervened and s.width[v] == 0:
+            s.sums[s.base[v]] += weight
+        if s.bucket[v] >= 0:
+            size = 1
+            for axis in range(s.width[n + v]):
+                size *= net.arities[s.scope[n + v, axis]]
+            for cell in range(s.base[n + v], s.base[n + v] + size):
+                share = s.sums[cell] if s.width[n + v] else weight
+                _sum_out(net, s, v)
+                factor = s.bucket[v]
+                while factor >= 0:
+                    for k in range(net.arities[v]):
+                        s.sums[s.cell[factor] + k * s.stride[factor, 0]] += share * s.chances[k]
+                    factor = s.following[factor]
+                _advance(net, s, n + v)
+
+
+@helper
+def _draw(net: Layout, s: Scratch, row: Codes, points: Floats) -> None:
+    """Draw the last eliminated first. Gaps that `_observe` skipped stay gaps."""
+    for v in range(len(row) - 1, -1, -1):
+        if s.bucket[v] >= 0:
+            _sum_out(net, s, v)
+            point = points[v]
+            for k in range(net.arities[v]):
+                if point >= 0 and s.chances[k] > 0:
+                    row[v] = s.state[v] = k
+                    point -= s.chances[k]

@@ -1,0 +1,155 @@
+"""Exact inference for many rows with gaps: lays a model out for `buckets` and feeds it rows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from gpubn._arrays import Codes, Floats, Integers, Positions
+from gpubn._memory import require_memory
+from gpubn._network import buckets
+from gpubn._network.model import Model
+from gpubn._network.sampling import drawers
+from gpubn._network.triangulation import least_degree, neighbours, order_towards
+from gpubn._table.encoded import GAP, MAX_STATES
+
+_BLOCK_CELLS = 1 << 19
+_FIRST_MESSAGE_CELLS = 1 << 12
+
+
+class GappedRows:
+    """Rows, in the shape (variables, rows), to be asked about under any tables for one graph.
+
+    Where `intervened` names a variable, that row leaves out the variable's own table.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        codes: Codes,
+        intervened: Positions | None = None,
+        target: int | None = None,
+    ) -> None:
+        self._model, self._codes = model, codes
+        self._order = _order(model, codes, target)
+        self._rank = np.argsort(self._order)
+        self._layout = _layout(model, self._order, self._rank.tolist())
+        self._intervened = np.full(codes.shape[1], -1)
+        if intervened is not None:
+            self._intervened = np.append(self._rank, -1)[intervened]
+        self._scratch = _scratch(len(self._order), self._layout.offsets[-1] + _FIRST_MESSAGE_CELLS)
+        self.use(model)
+        # ln P(row), as the last question found it.
+        self.totals = np.empty(codes.shape[1])
+
+    def use(self, model: Model) -> None:
+        """Answer from these tables from now on."""
+        self._model = model
+        tables = [model.log_tables[at].ravel() for at in self._order]
+        np.concatenate(tables, out=self._scratch.logs[: self._layout.offsets[-1]])
+
+    def log_probabilities(self) -> Floats:
+        for block, rows in self._blocks():
+            self._sweep(buckets.SUM, block, rows, np.empty((len(rows), 1)))
+        return self.totals
+
+    def posteriors(self) -> Floats:
+        """The target's posterior in each row."""
+        chances = np.empty((len(self.totals), self._layout.arities[-1]))
+        for block, rows in self._blocks():
+            self._sweep(buckets.PREDICT, block, rows, chances[block])
+        return chances if chances.shape[1] > 1 else np.ones_like(chances)
+
+    def expected_counts(self, weights: Floats) -> list[Floats]:
+        """Each family's counts, without the rows that observe nothing at or below its child."""
+        self._scratch.sums[:] = 0
+        for block, rows in self._blocks():
+            self._sweep(buckets.COUNT, block, rows, weights[block].reshape(-1, 1))
+        offsets = self._layout.offsets
+        return [
+            self._scratch.sums[offsets[v] : offsets[v + 1]].reshape(table.shape).copy()
+            for v, table in zip(self._rank, self._model.tables, strict=True)
+        ]
+
+    def completed(self, rng: np.random.Generator) -> Codes:
+        """The rows with their gaps drawn from the posterior."""
+        codes = np.empty_like(self._codes)
+        for block, rows in self._blocks():
+            self._sweep(buckets.DRAW, block, rows, rng.random(rows.shape))
+            codes[self._order, block] = rows.T
+        for step in drawers(self._model, self._model.order, 0):
+            step.draw_gaps(codes, rng)
+        return codes
+
+    def _blocks(self) -> Iterator[tuple[slice, Codes]]:
+        step = max(1, _BLOCK_CELLS // len(self._order))
+        for start in range(0, len(self.totals), step):
+            block = slice(start, start + step)
+            lines = self._codes[self._order, block]
+            lines[self._layout.arities == 1] = 0  # A constant is never a gap.
+            yield block, np.ascontiguousarray(lines.T)
+
+    def _sweep(self, task: int, block: slice, rows: Codes, numbers: Floats) -> None:
+        arrays = [rows, self._intervened[block], numbers, self.totals[block]]
+        while len(arrays[0]):
+            n_done, crowded, n_cells = buckets.sweep(self._layout, self._scratch, task, *arrays)
+            arrays = [array[n_done:] for array in arrays]
+            if crowded >= 0:
+                self._grow(2 * n_cells, self._order[crowded])
+
+    def _grow(self, n_cells: float, crowded: int) -> None:
+        work = f"Summing out the gaps around {self._model.variables[crowded].name!r}"
+        advice = "Give more of the columns, drop the emptiest rows, or learn with fewer parents."
+        require_memory(16 * n_cells, work, advice)
+        old, self._scratch = self._scratch, _scratch(len(self._order), int(n_cells))
+        n_kept = self._layout.offsets[-1]
+        self._scratch.logs[:n_kept] = old.logs[:n_kept]
+        self._scratch.sums[:n_kept] = old.sums[:n_kept]
+
+
+def _order(model: Model, codes: Codes, target: int | None) -> list[int]:
+    """One order of elimination for every row, with the target last."""
+    kept = [] if target is None else [target]
+    gapped = set(np.flatnonzero(codes.max(axis=1, initial=0) == GAP).tolist())
+    observed = np.flatnonzero(codes.min(axis=1, initial=GAP) != GAP).tolist()
+    families = (model.families[child] for child in model.ancestry([*observed, *kept]))
+    bags = dict(least_degree(neighbours([at for at in f if at in gapped] for f in families)))
+    rest = [at for at in range(len(codes)) if at not in bags and at != target]
+    return [*rest, *order_towards(bags, kept), *kept]
+
+
+def _layout(model: Model, order: Sequence[int], rank: Sequence[int]) -> buckets.Layout:
+    axes = []
+    for child in order:
+        shape = model.tables[child].shape
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        axes += sorted(zip((rank[at] for at in model.families[child]), strides, strict=True))
+    fields = (
+        [model.arities[at] for at in order],
+        [rank[at] for at in reversed(model.order)],
+        [0, *accumulate(len(model.families[at]) for at in order)],
+        *zip(*axes, strict=True),
+        [0, *accumulate(model.tables[at].size for at in order)],
+    )
+    return buckets.Layout(*(np.array(field, dtype=np.int64) for field in fields))
+
+
+def _scratch(n: int, n_cells: int) -> buckets.Scratch:
+    def integers(*shape: int) -> Integers:
+        return np.zeros(shape, dtype=np.int64)
+
+    return buckets.Scratch(
+        logs=np.zeros(n_cells),
+        sums=np.zeros(n_cells),
+        base=integers(2 * n),
+        width=integers(2 * n),
+        scope=integers(2 * n, buckets.WIDEST),
+        stride=integers(2 * n, buckets.WIDEST),
+        cell=integers(2 * n),
+        following=integers(2 * n),
+        bucket=integers(n),
+        state=integers(n),
+        needed=np.zeros(n, dtype=np.bool_),
+        chances=np.zeros(MAX_STATES),
+    )
