@@ -1,12 +1,98 @@
 """Reading and writing networks and graphs; a file's suffix picks the format."""
 
+from __future__ import annotations
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from gpubn._errors import GpubnError, warn
 from gpubn._files import PathLike
-from gpubn._formats import bif
-from gpubn._formats.source import reading
-from gpubn._network import Network
+from gpubn._formats.source import reading, suffix_of, write_text
+from gpubn._graphs import Graph, as_dag, cpdag
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from gpubn._names import Name
+    from gpubn._network import Network
+    from gpubn._network.model import Model
+
+# Each suffix's module, which is imported only when a file needs it.
+NETWORK_FORMATS = {
+    ".bif": "bif",
+    ".net": "net",
+    ".xmlbif": "xmlbif",
+    ".bifxml": "xmlbif",
+    ".xml": "xmlbif",
+    ".xdsl": "xdsl",
+    ".json": "native",
+}
+GRAPH_FORMATS = {".dot": "dot", ".gv": "dot", ".graphml": "graphml", ".csv": "edges"}
 
 
 def load(path: PathLike) -> Network:
-    """Read a network from a BIF file, gzipped or not."""
+    """Read a network. The suffix, which may be followed by `.gz`, names the format.
+
+    These are BIF (`.bif`), Hugin NET (`.net`), XMLBIF (`.xmlbif`, `.bifxml`, `.xml`), GeNIe XDSL
+    (`.xdsl`) and gpubn's own `.json`. Loading runs no code and expands no XML entity.
+
+    Raises:
+        GpubnError: The file is unreadable, broken, or not a discrete Bayesian network. The
+            message gives the line.
+
+    >>> from gpubn._examples import FOLDER
+    >>> load(FOLDER / "asia.bif")
+    <Network: 8 variables, 8 edges>
+    """
+    from gpubn._formats.spelling import restored
+    from gpubn._network import Network
+
+    language = _format_of(path, NETWORK_FORMATS, "read a network from")
     with reading(path) as content:
-        return Network._from_model(bif.read(content))
+        model = language.read(content)
+        return Network._from_model(restored(model, content) if language.SPELLING else model)
+
+
+def save(model: Model, path: PathLike) -> None:
+    from gpubn._formats.spelling import changes, comments, respelled
+
+    language = _format_of(path, NETWORK_FORMATS, "write a network to")
+    if (spelling := language.SPELLING) is None:
+        write_text(language.write(model), path)
+        return
+    written = respelled(model, spelling)
+    changed = changes(model, written)
+    write_text(language.write(written) + comments(changed, spelling), path)
+    if changed:
+        warn(
+            f"{path}: other programs will see {len(changed):,} of the names and states respelled, "
+            f"such as {changed[0][-1]!r} as {changed[0][-2]!r}. gpubn restores them on loading; "
+            ".json holds them as they are."
+        )
+
+
+def read_graph(path: PathLike) -> nx.DiGraph[Name] | Network:
+    """The graph in a graph file, or the network in a network file."""
+    language = _format_of(path, GRAPH_FORMATS | NETWORK_FORMATS, "read a graph from")
+    if suffix_of(path) in NETWORK_FORMATS:
+        return load(path)
+    with reading(path) as content:
+        return as_dag(language.read(content))
+
+
+def write_graph(graph: Graph, path: PathLike) -> None:
+    """Write the graph alone, marking the edges whose direction the data cannot decide."""
+    language = _format_of(path, GRAPH_FORMATS, "write a graph to")
+    dag, essential = as_dag(graph), cpdag(graph)
+    undecided = {(parent, child) for parent, child in dag.edges if essential.has_edge(child, parent)}
+    write_text(language.write(dag, undecided), path)
+
+
+def _format_of(path: PathLike, formats: dict[str, str], action: str) -> ModuleType:
+    if (suffix := suffix_of(path)) not in formats:
+        raise GpubnError(
+            f"Cannot {action} {path}: the suffix picks the format, and must be one of "
+            f"{', '.join(formats)}, with or without .gz."
+        )
+    return import_module(f"gpubn._formats.{formats[suffix]}")

@@ -11,7 +11,7 @@ _MOST_SHOWN = 30
 
 
 class Grammar:
-    def __init__(self, rules: str, builder: Transformer[Any, Any], wording: dict[str, str]) -> None:
+    def __init__(self, rules: str, builder: Transformer[Any, Any] | None, wording: dict[str, str]) -> None:
         """`wording` describes, for errors, the terminals that are not literal text."""
         self._rules = rules
         self._builder = builder

@@ -62,7 +62,7 @@ def decode(content: bytes) -> str:
 
 
 def write_text(text: str, path: PathLike) -> None:
-    content = text.encode()
+    content = text.encode(errors="backslashreplace")
     with replacing(path) as draft:
         draft.write_bytes(gzip.compress(content, 6, mtime=0) if _is_zipped(draft) else content)
 
