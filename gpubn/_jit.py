@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 
 from gpubn._compiling import listeners
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Marks an index as not negative. Numba then skips its wrap-around, and the loop can vectorise.
+at = cast(Callable[[Any], int], np.uint64)
 
 
 @cache

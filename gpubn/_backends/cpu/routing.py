@@ -1,0 +1,62 @@
+"""The compiled entry points: each task goes the cheaper way, and plain count tables."""
+
+from gpubn._arrays import Codes, Integers, Positions
+from gpubn._backends.cpu.by_popcount import count_by_popcount
+from gpubn._backends.cpu.by_sorting import count_by_sorting
+from gpubn._backends.cpu.layout import FEWEST_MASKS, MOST_MASKS, Packed, Weighing, Workspace
+from gpubn._backends.cpu.values import Tasks
+from gpubn._backends.cpu.vectors import HAS_VECTOR_POPCOUNT, LANES
+from gpubn._backends.terms import Term
+from gpubn._jit import at, kernel
+
+# Rough cycles a row. Making a mask; meeting it with one bit column; sorting; adding one vector of
+# a bit row; one histogram.
+_MASK = 0.04 if LANES == 8 else 0.08
+_MEETING = 0.0016 if HAS_VECTOR_POPCOUNT else 0.009
+_SORT, _ROW_VECTOR, _HISTOGRAM = 4.0, 2.0, 2.0
+
+
+@kernel
+def answer(
+    packed: Packed,
+    weighing: Weighing,
+    room: Workspace,
+    term: Term,
+    tasks: Tasks,
+    first_task: int,
+    last_task: int,
+) -> None:
+    n, n_planes = len(packed.arities), max(len(weighing.planes), 1)
+    n_waiting = n_masks = 0
+    for task in range(first_task, last_task):
+        n_cells = 1
+        for place in range(tasks.members.shape[1]):
+            if (member := tasks.members[task, place]) >= 0:
+                n_cells = min(n_cells * packed.arities[member], MOST_MASKS + 1)
+        width = packed.offsets[n] - packed.offsets[tasks.firsts[task]]
+        if len(weighing.heavy):
+            sorting = _SORT + _HISTOGRAM * (n - tasks.firsts[task])
+        else:
+            sorting = _SORT + _ROW_VECTOR * ((width + 64 * LANES - 1) // (64 * LANES))
+        masking = (n_cells - 1) * n_planes * (_MASK + _MEETING * width)
+        if packed.columns.size and n_cells * n_planes <= MOST_MASKS and masking < sorting:
+            room.waiting[n_waiting, 0], room.waiting[n_waiting, 1] = task, n_cells
+            n_waiting += 1
+            n_masks += n_cells * n_planes
+        else:
+            count_by_sorting(packed, weighing, room, term, tasks, task)
+        if n_masks >= FEWEST_MASKS or (n_waiting and task == last_task - 1):
+            count_by_popcount(packed, weighing, room, term, tasks, n_waiting)
+            n_waiting = n_masks = 0
+
+
+@kernel
+def add_counts(
+    codes: Codes, arities: Positions, columns: Positions, weights: Integers, counts: Integers
+) -> None:
+    """`weights` is empty for a weight of 1 in each row."""
+    for row in range(codes.shape[1]):
+        cell = 0
+        for place in range(len(columns)):
+            cell = cell * arities[at(columns[place])] + codes[at(columns[place]), row]
+        counts[at(cell)] += weights[row] if len(weights) else 1
