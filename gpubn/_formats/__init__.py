@@ -85,7 +85,9 @@ def write_graph(graph: Graph, path: PathLike) -> None:
     """Write the graph alone, marking the edges whose direction the data cannot decide."""
     language = _format_of(path, GRAPH_FORMATS, "write a graph to")
     dag, essential = as_dag(graph), cpdag(graph)
-    undecided = {(parent, child) for parent, child in dag.edges if essential.has_edge(child, parent)}
+    undecided = {
+        (parent, child) for parent, child in dag.edges if essential.has_edge(child, parent)
+    }
     write_text(language.write(dag, undecided), path)
 
 

@@ -22,7 +22,8 @@ from gpubn._network.model import Model
 _NOT_KEYWORD = r"(?!(?:network|variable|probability|property|type|discrete|table|default)$)"
 SPELLING = Spelling(
     name=_NOT_KEYWORD + r"[A-Za-z_][A-Za-z0-9_.-]*",
-    state=_NOT_KEYWORD + r"(?:[A-Za-z_][A-Za-z0-9_.-]*|-?[0-9]+|[0-9]+[A-DF-Za-df-z_][A-Za-z0-9_]*)",
+    state=_NOT_KEYWORD
+    + r"(?:[A-Za-z_][A-Za-z0-9_.-]*|-?[0-9]+|[0-9]+[A-DF-Za-df-z_][A-Za-z0-9_]*)",
     comment="// {}",
 )
 

@@ -12,7 +12,7 @@ from gpubn._errors import GpubnError
 from gpubn._formats.source import FormatError
 from gpubn._memory import require_memory
 from gpubn._names import NameIndex
-from gpubn._network.checks import checked_model
+from gpubn._network.checks import FamilyError, checked_model
 from gpubn._network.model import Model
 from gpubn._table.variable import Variable
 
@@ -84,7 +84,10 @@ def assemble(nodes: Sequence[Node], families: Sequence[Family]) -> Model:
         parents.append(positions)
         tables.append(_table(family, [nodes[member] for member in (*positions, position)]))
     variables = [Variable(node.name, node.states) for node in nodes]
-    return checked_model(variables, parents, tables)
+    try:
+        return checked_model(variables, parents, tables)
+    except FamilyError as error:
+        raise FormatError(str(error), members[error.child][0].line) from None
 
 
 def _check_nodes(nodes: Sequence[Node]) -> None:

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import csv
 import io
-import re
 from collections.abc import Collection, Iterator
 
 import networkx as nx
 
 from gpubn._formats.source import FormatError, decode
 from gpubn._names import Edge, Name
+from gpubn._table.formulas import unescape
 
 # Ours, then bnlearn's, then that of NetworkX and Gephi.
 _HEADERS = (("parent", "child"), ("from", "to"), ("source", "target"))
-# The apostrophe that keeps a spreadsheet from taking a name for a formula.
-_GUARD = re.compile(r"^'(?=[-=+@])")
 
 
 def read(content: bytes) -> nx.DiGraph[Name]:
@@ -42,7 +40,7 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            yield reader.line_num, [_GUARD.sub("", cell.strip()) for cell in cells]
+            yield reader.line_num, [unescape(cell.strip()) for cell in cells]
     except csv.Error as error:
         raise FormatError(f"the CSV is broken: {error}.", reader.line_num) from None
 

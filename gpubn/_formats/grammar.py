@@ -11,7 +11,9 @@ _MOST_SHOWN = 30
 
 
 class Grammar:
-    def __init__(self, rules: str, builder: Transformer[Any, Any] | None, wording: dict[str, str]) -> None:
+    def __init__(
+        self, rules: str, builder: Transformer[Any, Any] | None, wording: dict[str, str]
+    ) -> None:
         """`wording` describes, for errors, the terminals that are not literal text."""
         self._rules = rules
         self._builder = builder
@@ -37,4 +39,6 @@ class Grammar:
     def _describe(self, terminal: str) -> str:
         if terminal == "$END":
             return "the end of the file"
-        return self._wording.get(terminal) or repr(self._parser.get_terminal(terminal).pattern.value)
+        return self._wording.get(terminal) or repr(
+            self._parser.get_terminal(terminal).pattern.value
+        )

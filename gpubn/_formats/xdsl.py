@@ -24,6 +24,8 @@ _BOX_WIDTH, _BOX_HEIGHT = 100, 50
 
 def read(content: bytes) -> Model:
     root = markup.parse(content, "smile")
+    # aGrUM lists a table with the first parent varying fastest, where GeNIe has the last.
+    by_agrum = any(genie.get("app", "").startswith("aGrUM") for genie in root.iter("genie"))
     nodes, families = [], []
     for element in root.only("nodes").every():
         name = element.attribute("id")
@@ -33,6 +35,7 @@ def read(content: bytes) -> Model:
             raise unsupported(name, "dynamic", element.line)
         states = tuple(state.attribute("id") for state in element.every("state"))
         parents = tuple(word for p in element.every("parents") for word in p.content.split())
+        parents = parents[::-1] if by_agrum else parents
         nodes.append(Node(name, states, element.line))
         families.append(Family(name, parents, element.line, partial(_TABLES[element.tag], element)))
     return assemble(nodes, families)

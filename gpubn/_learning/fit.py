@@ -10,7 +10,7 @@ from gpubn._learning.parameters import counted_model, em_steps, tally
 from gpubn._network import Network
 from gpubn._network.model import Model
 from gpubn._scoring.counter import Counter
-from gpubn._scoring.scorer import Dag
+from gpubn._scoring.scorer import Dag, by_position
 from gpubn._table import Data, encode
 from gpubn.scores import K2, BDeu, LogLikelihood, Score
 
@@ -43,12 +43,10 @@ def fit(
     dag, dirichlet, backend = as_dag(graph), _as_prior(prior), choose_backend(backend)
     variables = variables_of(graph)
     encoded = encode(data, variables=variables, columns=list(dag) if variables else None)
-    positions = {name: encoded.index.position(name, "the graph") for name in dag}
-    places = {position: place for place, position in enumerate(encoded.shown)}
-    parents: list[tuple[int, ...]] = [()] * len(places)
-    for name, child in positions.items():
-        members = (positions[parent] for parent in dag.pred[name])
-        parents[child] = tuple(sorted(members, key=places.__getitem__))
+    parents = [
+        tuple(sorted(members, key=encoded.shown.index))
+        for members in by_position(dag, encoded.index, "the graph")
+    ]
     estimate = _by_em if encoded.has_gaps else counted_model
     model = estimate(Counter(encoded, backend), parents, dirichlet)
     return Network._from_model(_reordered(model, encoded.shown))

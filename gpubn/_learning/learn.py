@@ -1,7 +1,6 @@
 """`learn`: check the options, prepare the table, search."""
 
 import sys
-from dataclasses import replace
 from time import perf_counter
 
 from gpubn._backends import choose_backend
@@ -75,7 +74,7 @@ def learn(
     if encoded.has_gaps:
         from gpubn._learning.em import structural_em
 
-        return replace(structural_em(plan, counter, listener), seconds=perf_counter() - began)
+        return structural_em(plan, counter, listener, began)
     return run_plan(plan, counter, listener, began)
 
 

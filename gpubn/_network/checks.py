@@ -1,15 +1,15 @@
 """Turning tables that come from outside, from a file or typed in, into a sound model."""
 
 from collections.abc import Mapping, Sequence
+from graphlib import CycleError
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
-from gpubn._graphs import as_dag
+from gpubn._graphs.dag import cycle_message
 from gpubn._names import Name, NameIndex
 from gpubn._network.model import Model
 from gpubn._table.encoded import MAX_STATES
@@ -19,6 +19,14 @@ from gpubn._table.variable import Variable
 _ROUNDING = 0.0101
 # A row this close to 1 is left alone, so that saving and loading changes no digit.
 _FLOAT_NOISE = 1e-12
+
+
+class FamilyError(GpubnError):
+    """A fault in one variable's states, parents or table, which a reader can trace to a line."""
+
+    def __init__(self, message: str, child: int = 0) -> None:
+        super().__init__(message)
+        self.child = child
 
 
 def typed_model(
@@ -62,27 +70,34 @@ def checked_model(
     if not variables:
         raise GpubnError("A network needs at least one variable.")
     _check_distinct([variable.name for variable in variables], "The network lists variable")
-    for variable, members in zip(variables, parents, strict=True):
-        if not 0 < variable.arity <= MAX_STATES:
-            raise GpubnError(
-                f"Variable {variable.name!r} has {variable.arity} states. "
-                f"Give it from 1 to {MAX_STATES}."
-            )
-        _check_distinct(variable.states, f"Variable {variable.name!r} lists state")
-        names = [variables[member].name for member in members]
-        _check_distinct(names, f"Variable {variable.name!r} lists parent")
-    families = [
-        [variables[member] for member in (*members, child)] for child, members in enumerate(parents)
-    ]
-    as_dag(nx.DiGraph([(a.name, family[-1].name) for family in families for a in family[:-1]]))
-    return Model(
-        tuple(variables),
-        tuple(tuple(members) for members in parents),
-        tuple(_checked_table(*pair) for pair in zip(families, tables, strict=True)),
-        None
-        if support is None
-        else tuple(_checked_support(*pair) for pair in zip(families, support, strict=True)),
+    checked, counts = [], []
+    for child, members in enumerate(parents):
+        family = [variables[member] for member in (*members, child)]
+        try:
+            _check_family(family)
+            checked.append(_checked_table(family, tables[child]))
+            counts += [_checked_support(family, support[child])] if support else []
+        except GpubnError as error:
+            raise FamilyError(str(error), child) from None
+    model = Model(
+        tuple(variables), tuple(map(tuple, parents)), tuple(checked), tuple(counts) or None
     )
+    try:
+        _ = model.order
+    except CycleError as error:
+        cycle = error.args[1]
+        raise FamilyError(cycle_message([variables[at].name for at in cycle]), max(cycle)) from None
+    return model
+
+
+def _check_family(family: Sequence[Variable]) -> None:
+    *parents, child = family
+    if not 0 < child.arity <= MAX_STATES:
+        raise GpubnError(
+            f"Variable {child.name!r} has {child.arity} states. Give it from 1 to {MAX_STATES}."
+        )
+    _check_distinct(child.states, f"Variable {child.name!r} lists state")
+    _check_distinct([parent.name for parent in parents], f"Variable {child.name!r} lists parent")
 
 
 def _check_distinct(names: Sequence[Name], subject: str) -> None:

@@ -10,7 +10,7 @@ from gpubn._arrays import Codes, Floats, Integers, Positions
 from gpubn._memory import require_memory
 from gpubn._network import buckets
 from gpubn._network.model import Model
-from gpubn._network.sampling import drawers
+from gpubn._network.sampling import fill_gaps
 from gpubn._network.triangulation import least_degree, neighbours, order_towards
 from gpubn._table.encoded import GAP, MAX_STATES
 
@@ -78,9 +78,7 @@ class GappedRows:
         for block, rows in self._blocks():
             self._sweep(buckets.DRAW, block, rows, rng.random(rows.shape))
             codes[self._order, block] = rows.T
-        for step in drawers(self._model, self._model.order, 0):
-            step.draw_gaps(codes, rng)
-        return codes
+        return fill_gaps(self._model, codes, rng)
 
     def _blocks(self) -> Iterator[tuple[slice, Codes]]:
         step = max(1, _BLOCK_CELLS // len(self._order))

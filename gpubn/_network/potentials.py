@@ -25,7 +25,9 @@ def clique_potentials(model: Model) -> dict[tuple[int, ...], Floats]:
         children = [at for at in clique if at in unplaced and set(model.parents[at]) <= set(clique)]
         unplaced.difference_update(children)
         scope = [at for at in clique if model.arities[at] > 1]
-        factors = [factor.sorted_by(scope.index) for factor in observed_factors(model, children, {})]
+        factors = [
+            factor.sorted_by(scope.index) for factor in observed_factors(model, children, {})
+        ]
         logs = log_product(model, factors, scope) + np.zeros([model.arities[at] for at in scope])
         potentials[clique] = np.exp(logs).ravel()
     return potentials

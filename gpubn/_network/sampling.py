@@ -104,3 +104,10 @@ def forward_codes(model: Model, n: int, rng: np.random.Generator) -> Codes:
     codes = np.empty((len(model.variables), n), dtype=np.uint8)
     fill(codes, drawers(model, model.order, n), rng)
     return codes
+
+
+def fill_gaps(model: Model, codes: Codes, rng: np.random.Generator) -> Codes:
+    """Draw each gap given its parents, in place. That is its posterior if nothing below is seen."""
+    for step in drawers(model, model.order, 0):
+        step.draw_gaps(codes, rng)
+    return codes

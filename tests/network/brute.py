@@ -1,0 +1,79 @@
+"""Small random networks, and their answers from the whole joint table."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+
+import gpubn
+
+
+def two_step(states=("n", "y"), first=(0.7, 0.3)):
+    tables = {"A": first, "B": [[0.9, 0.1], [0.2, 0.8]]}
+    return gpubn.Network({"A": states, "B": states}, tables, {"B": ["A"]})
+
+
+def random_network(seed, n=7, zeros=0.15):
+    """Its variables are not listed parents first; some are constant, and some cells are zero."""
+    rng = np.random.default_rng(seed)
+    names = [f"v{at}" for at in rng.permutation(n)]
+    states = {name: [f"s{k}" for k in range(rng.choice([1, 2, 2, 3, 3, 4]))] for name in names}
+    parents, tables = {}, {}
+    for at, name in enumerate(names):
+        parents[name] = [names[p] for p in rng.permutation(at)[: rng.integers(4)]]
+        cells = rng.random([len(states[member]) for member in (*parents[name], name)]) + 0.05
+        cells[(rng.random(cells.shape) < zeros) & (cells < cells.max(axis=-1, keepdims=True))] = 0
+        tables[name] = cells / cells.sum(axis=-1, keepdims=True)
+    return gpubn.Network(dict(sorted(states.items())), tables, parents)
+
+
+def joint(network):
+    """Every possible row, and its probability."""
+    rows = pd.DataFrame(itertools.product(*network.states.values()), columns=list(network.states))
+    chances = np.ones(len(rows))
+    for name in network.states:
+        table = network.cpt(name)
+        parents = [parent for parent in table.index.names if parent is not None]
+        cells = table.stack().to_dict()
+        keys = zip(
+            *([rows[parent] for parent in parents] or [[0] * len(rows)]), rows[name], strict=True
+        )
+        chances *= [cells[key] for key in keys]
+    return rows, chances
+
+
+def given(rows, chances, evidence):
+    """The joint, with zero for each row that disagrees with the evidence. Gaps agree with all."""
+    for name, state in evidence.items():
+        if not pd.isna(state):
+            chances = chances * (rows[name] == state).to_numpy()
+    return chances
+
+
+def posterior(rows, chances, targets, evidence):
+    weights = pd.Series(given(rows, chances, evidence))
+    return weights.groupby([rows[name] for name in targets]).sum() / weights.sum()
+
+
+def with_gaps(frame, share, seed=0):
+    return frame.mask(np.random.default_rng(seed).random(frame.shape) < share)
+
+
+def grid(side, arity):
+    """A network of small tables that is too dense to eliminate."""
+    cells = list(itertools.product(range(side), repeat=2))
+    parents = {
+        f"{x}_{y}": [f"{a}_{b}" for a, b in ((x - 1, y), (x, y - 1)) if min(a, b) >= 0]
+        for x, y in cells
+    }
+    tables = {name: np.full([arity] * (len(p) + 1), 1 / arity) for name, p in parents.items()}
+    return gpubn.Network({name: list(range(arity)) for name in parents}, tables, parents)
+
+
+def star(n_leaves):
+    """A cause with many effects, whose joint probability underflows a float."""
+    leaves = [f"x{at}" for at in range(n_leaves)]
+    tables = {"cause": [0.25, 0.75]} | {leaf: [[0.99, 0.01], [0.99, 0.01]] for leaf in leaves}
+    tables["x0"] = [[0.4, 0.6], [0.8, 0.2]]
+    states = {name: [0, 1] for name in tables}
+    return gpubn.Network(states, tables, {leaf: ["cause"] for leaf in leaves})
