@@ -1,15 +1,16 @@
-"""Raw cells as every source hands them over: a column's distinct values, and a code for each row."""
+"""Raw cells as every source hands them over: a column's values, and a code for each row."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubn._arrays import Codes, Floats
+from gpubn._arrays import Codes, Flags, Floats
 from gpubn._errors import GpubnError
 from gpubn._names import Name
 
@@ -21,7 +22,11 @@ Picks: TypeAlias = NDArray[np.signedinteger[Any]]
 # Any values, or numbers in rising order.
 Values: TypeAlias = list[Any] | NDArray[Any]
 
+# What a column without a name is called, as in pandas; its position follows.
+UNNAMED = "Unnamed: "
+
 _BLOCK = 1 << 18
+_EVERY_BYTE = bytes(range(256))
 
 
 class Origin(Enum):
@@ -34,9 +39,27 @@ class Origin(Enum):
 @dataclass(frozen=True)
 class Column:
     name: Name
-    values: Values
+    # A function stands for very many texts that all differ: an identifier need not be listed.
+    distinct: Values | Callable[[], list[str]]
     picks: Picks
     origin: Origin
+    # The decimal mark that the rest of the file uses, which settles what 1,234 means.
+    decimal: str | None = None
+
+    @cached_property
+    def values(self) -> Values:
+        return self.distinct() if callable(self.distinct) else self.distinct
+
+    def only(self, rows: Flags) -> "Column":
+        return replace(self, picks=self.picks[rows])
+
+    def used(self) -> Flags:
+        """Which values occur."""
+        if self.picks.dtype != np.int8 or len(self.values) > 32:
+            return self.tally()[:-1] > 0
+        # A search stops at the first hit, where counting would visit every row.
+        picks = self.picks.tobytes()
+        return np.array([place in picks for place in range(len(self.values))], dtype=np.bool_)
 
     def tally(self, weights: Floats | None = None) -> Floats:
         """How often each value occurs; the last entry counts the empty cells."""
@@ -51,10 +74,16 @@ class Column:
         return counts
 
     def translate(self, codes: Codes) -> Codes:
-        """Each row's entry of `codes`, which has one for each value and a last one for gaps."""
+        """Each row's entry of `codes`, which has one for each value and a last one for gaps.
+
+        The result may share memory with the user's data.
+        """
         if self.picks.dtype != np.int8:
             return codes[self.picks]
-        table = codes[:-1][:128].tobytes().ljust(256, codes[-1:].tobytes())
+        known, gap = codes[:-1][:128].tobytes(), codes[-1:].tobytes()
+        if _EVERY_BYTE.startswith(known) and _EVERY_BYTE.endswith(gap):
+            return self.picks.view(np.uint8)
+        table = known.ljust(256, gap)
         return np.frombuffer(self.picks.tobytes().translate(table), np.uint8)
 
 
@@ -68,14 +97,25 @@ class Sheet:
     index: "pd.Index[Any] | None" = None
     notes: tuple[str, ...] = ()
 
+    def row_name(self, row: int) -> str:
+        if self.index is None:
+            return f"data row {row + 1:,}"
+        return f"row {self.index[row : row + 1].tolist()[0]!r}"
 
-def check_distinct(names: Sequence[Name], source: str) -> None:
+
+def check_distinct(names: Sequence[Name], source: str, advice: str = "Rename them.") -> None:
     texts = [str(name) for name in names]
     if len(set(texts)) < len(texts):
         text, times = Counter(texts).most_common(1)[0]
         raise GpubnError(
-            f"Duplicate column name: {source} has {times} columns named {text!r}. Rename them."
+            f"Duplicate column name: {source} has {times} columns named {text!r}. {advice}"
         )
+
+
+def nested_values(name: Name) -> GpubnError:
+    return GpubnError(
+        f"Column {name!r} holds lists or other nested values. Leave it out with drop=."
+    )
 
 
 def pick_type(n_values: int) -> np.dtype[np.signedinteger[Any]]:
@@ -92,7 +132,10 @@ def from_numbers(name: Name, numbers: NDArray[Any], origin: Origin) -> Column:
             if low:  # Both casts wrap round in the same way, so the difference is right.
                 picks -= low.astype(picks.dtype)
             return Column(name, np.arange(span).astype(numbers.dtype) + low, picks, origin)
-    values, places = np.unique(numbers, return_inverse=True)
+    values = np.unique(numbers)
+    # Searching needs no temporary arrays, but misses the cache once the values are many.
+    few = len(values) <= 1 << 15
+    places = values.searchsorted(numbers) if few else np.unique(numbers, return_inverse=True)[1]
     picks = places.astype(pick_type(len(values)))
     if len(values) and values[-1] != values[-1]:
         values = values[:-1]

@@ -8,7 +8,15 @@ from numpy.typing import NDArray
 
 from gpubn._errors import GpubnError
 from gpubn._names import Name
-from gpubn._table.column import Column, Origin, Sheet, check_distinct, from_numbers, pick_type
+from gpubn._table.column import (
+    Column,
+    Origin,
+    Sheet,
+    check_distinct,
+    from_numbers,
+    nested_values,
+    pick_type,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,18 +34,22 @@ def from_series(name: Name, series: "pd.Series[Any]") -> Column:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
         return from_numbers(name, series.to_numpy(), Origin.FRAME)
     is_number = series.dtype.kind in "iuf"
+    if isinstance(cells, pd.arrays.ArrowExtensionArray):
+        from gpubn._table.arrow import from_chunks
+
+        return from_chunks(name, cells.__arrow_array__())  # type: ignore[attr-defined]
     try:
         picks, values = pd.factorize(cells, sort=is_number)
-    except (TypeError, NotImplementedError) as error:
-        raise GpubnError(
-            f"Column {name!r} holds lists or other nested values. Leave it out with drop=."
-        ) from error
+    except TypeError as error:
+        raise nested_values(name) from error
     distinct = np.array(values.tolist()) if is_number else values.tolist()
     return Column(name, distinct, picks.astype(pick_type(len(distinct))), Origin.FRAME)
 
 
 def from_frame(frame: "pd.DataFrame") -> Sheet:
     names = [_plain_name(name) for name in frame.columns.tolist()]
+    if frame.columns.nlevels > 1:
+        raise GpubnError("The frame's column names have several levels. Join them into one.")
     check_distinct(names, "the frame")
     series = [cells for _, cells in frame.items()]
     return Sheet(names, len(frame), lambda at: from_series(names[at], series[at]), frame.index)

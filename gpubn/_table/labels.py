@@ -110,7 +110,7 @@ def _ordered(
 ) -> tuple[list[Name], Floats | None, dict[str, int]]:
     """Labels in order, their numbers, and the position of each text among them."""
     written = [text for text, cell in present.items() if isinstance(cell, str | bool)]
-    found = read_numbers(column.name, written, decimal)
+    found = read_numbers(column.name, written, decimal, column.decimal)
     if found is None:
         return _ordered_texts(present)
     number_of = {text: found.get(text, cell) for text, cell in present.items()}

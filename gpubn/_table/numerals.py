@@ -42,6 +42,17 @@ def spelled(text: str, decimal: str = ".") -> Number | None:
     return int(digits) if digits.lstrip("+-").isdigit() else tidy(float(digits))
 
 
+def decimal_mark(texts: Collection[str]) -> str | None:
+    """The mark that some of the texts must be using, if none must be using the other."""
+    marks = {
+        mark
+        for mark, other in (".,", ",.")
+        for text in texts
+        if mark in text and spelled(text, mark) is not None and spelled(text, other) is None
+    }
+    return marks.pop() if len(marks) == 1 else None
+
+
 def _all_spelled(texts: Collection[str], decimal: str) -> dict[str, Number] | None:
     numbers = {}
     for text in texts:
@@ -52,19 +63,21 @@ def _all_spelled(texts: Collection[str], decimal: str) -> dict[str, Number] | No
 
 
 def read_numbers(
-    name: Name, texts: Collection[str], decimal: str | None
+    name: Name, texts: Collection[str], decimal: str | None, likely: str | None = None
 ) -> dict[str, Number] | None:
     """The number for each of a column's texts, or None unless all are numbers.
 
-    Without `decimal`, the mark is the one under which every text is a number.
+    Without `decimal`, the mark is the one under which every text is a number, or else `likely`.
     """
     if decimal is not None:
         return _all_spelled(texts, decimal)
     with_point = _all_spelled(texts, ".")
-    if with_point is not None and not any("," in text for text in texts):
+    if with_point is not None and likely != "," and not any("," in text for text in texts):
         return with_point
     with_comma = _all_spelled(texts, ",")
     if with_point is not None and with_comma is not None:
+        if likely is not None:
+            return with_comma if likely == "," else with_point
         text = min(text for text in texts if "," in text)
         raise GpubnError(
             f"In column {name!r}, {text!r} can be {with_point[text]} or {with_comma[text]}. "

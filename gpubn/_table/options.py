@@ -69,7 +69,10 @@ class Options:
         self.missing = check_choice("missing", given.get("missing", "state"), MISSING_POLICIES)
         self.seed = check_whole("seed", given.get("seed", 0))
         self.group, self.intervention = given.get("group"), given.get("intervention")
-        self.weights = given.get("weights")
+        weights: Any = given.get("weights")
+        named = isinstance(weights, str | Integral)
+        self.weight_column: Name | None = weights if named else None
+        self.weight_values = None if named else weights
         kind = given.get("weight_kind", "auto")
         self.weight_kind = check_choice("weight_kind", kind, WEIGHT_KINDS)
 
@@ -102,6 +105,17 @@ class Options:
         if both := [name for name in self.states if self.bins.own.get(name) is not None]:
             raise GpubnError(f"Column {both[0]!r} is in both states and bins. Choose one.")
 
+    @property
+    def limits_gaps(self) -> bool:
+        """Whether the gaps decide which rows or columns stay."""
+        limits = (self.max_missing_per_row, self.max_missing_share)
+        return self.missing == "drop" or limits != (None, None)
+
+    def names_column(self, name: Name) -> bool:
+        """Whether an option shows that the user wants this column, even if it identifies rows."""
+        text = str(name)
+        return self.columns is not None or text in self.states or text in self.bins.own
+
     def notation(self, name: Name) -> Notation:
         return Notation(self.na_values.of(name), self.keep_default_na, self.decimal)
 
@@ -117,7 +131,7 @@ class Options:
             "reference": self.reference,
             "group": [] if self.group is None else [self.group],
             "intervention": [] if self.intervention is None else [self.intervention],
-            "weights": [self.weights] if isinstance(self.weights, str | Integral) else [],
+            "weights": [] if self.weight_column is None else [self.weight_column],
         }
         for option, names in named.items():
             for name in names:

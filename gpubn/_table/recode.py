@@ -1,13 +1,14 @@
 """Encoding raw values with the states, cuts and gap codes that a variable already has."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpubn._arrays import Codes
 from gpubn._errors import GpubnError, check_choice
-from gpubn._names import Name, listing
-from gpubn._table.column import Column
+from gpubn._names import Name, NameIndex, listing
+from gpubn._table.column import Column, Origin
 from gpubn._table.encoded import GAP
 from gpubn._table.frames import from_series
 from gpubn._table.labels import USUAL_GAPS, Notation, plain
@@ -32,8 +33,19 @@ def recode(variable: Variable, values: "pd.Series[Any]", *, unknown: str = "erro
     return column.translate(with_gap_state(variable, codes)).copy()
 
 
+def row_codes(variables: Sequence[Variable], row: Mapping[Any, Name], option: str) -> Codes:
+    """The states of one row that the user typed, with GAP for each variable that it leaves out."""
+    index = NameIndex(variable.name for variable in variables)
+    codes = np.full(len(variables), GAP, np.uint8)
+    for name, value in row.items():
+        variable = variables[at := index.position(name, option)]
+        column = Column(name, [value], np.zeros(1, np.int8), Origin.FRAME)
+        codes[at] = state_codes(variable, column, f"Correct it in {option}.")[0]
+    return codes
+
+
 def with_gap_state(variable: Variable, codes: Codes) -> Codes:
-    if variable.states[-1] != MISSING:
+    if MISSING not in variable.states[-1:]:
         return codes
     return np.minimum(codes, np.uint8(variable.arity - 1))
 
@@ -52,10 +64,10 @@ def state_codes(
         codes = np.searchsorted(cuts, column.values)
         codes[np.isin(column.values, notation.gap_numbers)] = GAP
     else:
-        codes = np.array(_match(variable, [plain(value) for value in column.values], notation))
+        codes = np.array(_match(variable, column, notation), dtype=np.int64)
     unknown = codes == _UNKNOWN
     if advice is not None and unknown.any():
-        used = np.flatnonzero(unknown & (column.tally()[:-1] > 0))
+        used = np.flatnonzero(unknown & column.used())
         if len(used):
             label = min((plain(column.values[place]) for place in used), key=str)
             known = (
@@ -82,7 +94,8 @@ def _loose_key(label: Name) -> object:
     return plain(text) if number is None else number
 
 
-def _match(variable: Variable, cells: list[Name], notation: Notation) -> list[int]:
+def _match(variable: Variable, column: Column, notation: Notation) -> list[int]:
+    cells = [plain(value) for value in column.values]
     exact = {str(state): code for code, state in enumerate(variable.states)}
     exact |= {str(label): exact[OTHER] for label in variable.pooled}
     exact[MISSING] = GAP
@@ -93,7 +106,7 @@ def _match(variable: Variable, cells: list[Name], notation: Notation) -> list[in
     }
     if rest := {str(cell) for cell in cells} - found.keys():
         written = rest.intersection(cell for cell in cells if isinstance(cell, str))
-        numbers = read_numbers(variable.name, written, notation.decimal) or {}
+        numbers = read_numbers(variable.name, written, notation.decimal, column.decimal) or {}
         loose: dict[object, int] = {}
         for text, code in exact.items():
             key = _loose_key(text)

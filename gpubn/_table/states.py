@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from gpubn._arrays import Codes, Floats, Integers
+from gpubn._arrays import Codes, Flags, Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._names import Name, listing
 from gpubn._table.bins import bin_names, quantile_cuts, width_cuts
-from gpubn._table.column import Column, Origin
+from gpubn._table.column import UNNAMED, Column, Origin
 from gpubn._table.encoded import GAP, MAX_STATES
 from gpubn._table.labels import Labels, find_labels
 from gpubn._table.numerals import spelled, tidy
@@ -38,19 +39,33 @@ class Choice:
 
 
 class Census:
-    """A column's labels and how often each occurs, counted only if a decision needs it."""
+    """A column's labels and how often each occurs, worked out only if a decision needs it."""
 
-    def __init__(self, column: Column, options: Options, weights: Floats | None) -> None:
+    def __init__(self, column: Column, options: Options, weights: Floats | None = None) -> None:
         self.column = column
-        self.labels: Labels = find_labels(column, options.notation(column.name))
+        self._notation = options.notation(column.name)
         self._weights = weights
-        size = len(self.labels.values)
-        if column.origin is Origin.DECLARED and size < MAX_STATES:
-            self.seen: Integers = np.arange(size)
-            return
-        self.rows = self._by_label(column.tally())
-        declared = column.origin is Origin.DECLARED
-        self.seen = np.arange(size) if declared else np.flatnonzero(self.rows)
+
+    @cached_property
+    def labels(self) -> Labels:
+        return find_labels(self.column, self._notation)
+
+    @cached_property
+    def seen(self) -> Integers:
+        """Positions of the labels that occur or are declared."""
+        if self.column.origin is Origin.DECLARED:
+            return np.arange(len(self.labels.values))
+        occurs = np.zeros(len(self.labels.values) + 1, np.bool_)
+        occurs[self.labels.places[:-1][self.column.used()]] = True
+        return occurs[:-1].nonzero()[0]
+
+    @cached_property
+    def rows(self) -> Floats:
+        """How many rows hold each label."""
+        return self._by_label(self.column.tally())
+
+    def gaps(self) -> Flags:
+        return self.column.translate((self.labels.places < 0).view(np.uint8)).view(np.bool_)
 
     def _by_label(self, raw: Floats) -> Floats:
         size = len(self.labels.values)
@@ -76,19 +91,28 @@ class Census:
 
 def identifies_rows(census: Census) -> str | None:
     """Why the column says nothing but which row this is, if that is so."""
+    identifier = "every value differs, so it is an identifier"
+    if callable(census.column.distinct):
+        return identifier
     size, origin = len(census.seen), census.column.origin
+    if str(census.column.name).partition(".")[0] == f"{UNNAMED}0" and (
+        census.labels.numbers is not None or size == len(census.column.picks)
+    ):
+        return "it is an index without a name"
     if size <= (MAX_STATES if origin is Origin.DECLARED else FEW_VALUES) or origin is Origin.ARRAY:
         return None
     if census.rows.max() > 1 or 2 * census.rows.sum() <= len(census.column.picks):
         return None
     if (numbers := census.numbers()) is None:
-        return "every value differs, so it is an identifier"
+        return identifier
     return "it only numbers the rows" if _are_consecutive(numbers) else None
 
 
 def choose_states(census: Census, options: Options) -> Choice:
     """The states of a column, without one for its gaps."""
     name = census.column.name
+    if str(name) in options.states:
+        return _given_states(census.column, options)
     bins = options.bins.of(name)
     if bins is not None and _needs_bins(census, options):
         return _binned(census, options, bins)
@@ -104,7 +128,7 @@ def choose_states(census: Census, options: Options) -> Choice:
     return choice
 
 
-def given_states(column: Column, options: Options) -> Choice:
+def _given_states(column: Column, options: Options) -> Choice:
     name = column.name
     variable = Variable(name, options.states[str(name)], na_values=options.na_values.of(name))
     advice = "Add it to states or to na_values."

@@ -14,6 +14,7 @@ from gpubn._table.encoded import GAP, Encoded
 from gpubn._table.labels import Notation, find_labels
 from gpubn._table.options import Options, Preparation
 from gpubn._table.prepare import Prepared, prepare
+from gpubn._table.recode import state_codes, with_gap_state
 from gpubn._table.sources import open_data, open_file
 from gpubn._table.variable import Variable
 
@@ -25,7 +26,36 @@ Data: TypeAlias = Any
 
 
 class Table:
-    """A table prepared for counting: every column has at most 255 states, one byte a cell."""
+    """A table prepared for counting: every column has at most 255 states, one byte a cell.
+
+    `frame` is a pandas or Polars frame, an Arrow table, a 2-D integer array or a path. It is
+    never changed. Every step is listed in `notes`; those that nobody asked for also raise one
+    `GpubnWarning`.
+
+    Args:
+        columns, drop: The columns to keep, or to leave out. Identifiers go by default.
+        na_values: Further codes for a gap, for all columns or as a dict by column.
+        keep_default_na: Whether `NA`, `N/A`, `NaN` and `?` are gaps.
+        decimal: `"."` or `","`, where the numbers themselves do not show it.
+        missing: `"state"`, `"drop"`, `"error"`, `"marginal"`, `"nearest"` or `"em"`.
+        max_missing_share, max_missing_per_row: Columns, then rows, with more gaps go.
+        group, reference, seed: The groups within which gaps are filled, the ideal row for
+            `"nearest"`, and the seed of `"marginal"`.
+        bins, bin_method: A count, cut points or None, and `"quantile"` or `"width"`; each for all
+            numeric columns or as a dict by column.
+        states: A dict that gives columns their labels, in order.
+        weights, weight_kind: A column or a number for each row; `"frequency"` or `"survey"`.
+        intervention: A column that names or numbers the variable that was set in each row.
+
+    Raises:
+        GpubnError: For an empty table, an unknown column or option, or a value that an option
+            rules out.
+
+    >>> import pandas as pd
+    >>> table = Table(pd.DataFrame({"a": ["u", "v", None]}), missing="state")
+    >>> table.states
+    {'a': ['u', 'v', '(missing)']}
+    """
 
     def __init__(self, frame: Data, **preparation: Unpack[Preparation]) -> None:
         options = Options(preparation)
@@ -57,9 +87,9 @@ class Table:
         return self._encoded.n_rows
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> list[str]:
         """A sentence for each step that preparation took."""
-        return self._encoded.notes
+        return list(self._encoded.notes)
 
     def to_frame(self) -> "pd.DataFrame":
         """The prepared table as categoricals. Each row keeps its index in the raw table."""
@@ -115,11 +145,26 @@ def read_table(
     sep: str | None = None,
     header: bool = True,
     encoding: str = "utf-8",
+    sheet: str | None = None,
     **preparation: Unpack[Preparation],
 ) -> Table:
-    """Read a file and prepare it as `Table` does."""
-    Options(preparation)
-    return Table(open_file(path, sep, header, encoding), **preparation)
+    """Read CSV or TSV (gzipped or not), Parquet, Excel or ARFF, and prepare it as `Table` does.
+
+    The separator is found unless `sep` gives it. With `header=False` the columns are named
+    0, 1, …. `sheet` names a workbook's sheet; the default is the largest.
+
+    Raises:
+        GpubnError: For a file that is missing, empty, ragged, ambiguous or in another encoding.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "pets.csv")
+    ...     _ = path.write_text("pet;legs\\ncat;4\\nhen;2,0\\n")
+    ...     read_table(path).states
+    {'pet': ['cat', 'hen'], 'legs': [2, 4]}
+    """
+    Options(preparation)  # A misspelt option is refused before a large file is read.
+    return Table(open_file(path, sep, header, encoding, sheet), **preparation)
 
 
 def encode(
@@ -136,7 +181,7 @@ def encode(
 
 
 def as_frame(data: Data) -> "pd.DataFrame":
-    """The raw rows of `data`. A file's numbers are numbers; nothing is binned, filled or dropped."""
+    """The raw rows of `data`. A file's numbers are numbers; nothing is binned or left out."""
     import pandas as pd
 
     if isinstance(data, pd.DataFrame):
@@ -177,8 +222,6 @@ def _adapted(
     encoded: Encoded, variables: Iterable[Variable], columns: Iterable[Name] | None
 ) -> Encoded:
     """A Table's own encoding, cut down to `columns` and with states ordered as in `variables`."""
-    from gpubn._table.recode import state_codes, with_gap_state
-
     every = range(len(encoded.variables))
     kept = every if columns is None else sorted({encoded.index.position(name) for name in columns})
     given = {str(variable.name): variable for variable in variables}

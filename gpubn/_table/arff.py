@@ -1,0 +1,119 @@
+"""Weka's ARFF files, dense or sparse."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from gpubn._errors import GpubnError
+from gpubn._table.collector import Collector, pieces_of
+from gpubn._table.column import Column, Origin, Sheet, check_distinct, pick_type
+from gpubn._table.layout import Layout
+from gpubn._table.text import Text
+
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*" """.rstrip()
+_UNCOMMENTED = re.compile(rf"(?:{_QUOTED}|[^%])*")
+_CELL = re.compile(rf"(?:^|[,\t])\s*((?:[0-9]+ +)?(?:{_QUOTED})(?=\s*(?:[,\t]|$))|[^,\t]*)")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_OPEN_TYPES = ("numeric", "real", "integer", "string", "date")
+_CELLS_AT_ONCE = 1 << 20
+
+
+def is_arff(text: Text) -> bool:
+    first = text.peek(1)[-1:]
+    return text.source.lower().removesuffix(".gz").endswith(".arff") or any(
+        line.lower().startswith("@relation") for line in first
+    )
+
+
+def read_arff(text: Text) -> Sheet:
+    """A nominal attribute's values are its states, in their order, seen or not."""
+    lines = _statements(text)
+    names, declared = _header(lines, text)
+    layout = Layout(names, decimal=".")
+    collector = Collector(text.source, layout)
+    rows = (_row(line, names, declared, text) for line in lines)
+    while block := list(islice(rows, 1 + _CELLS_AT_ONCE // len(names))):
+        collector.add(pieces_of(block))
+    sheet = collector.sheet()
+
+    def load(at: int) -> Column:
+        column, states = sheet.load(at), declared[at]
+        if states is None:
+            return column
+        places = np.array(
+            [states.get(value, -1) for value in column.values], pick_type(len(states))
+        )
+        return Column(column.name, list(states), places[column.picks], Origin.DECLARED)
+
+    return replace(sheet, load=load)
+
+
+def _statements(text: Text) -> Iterator[str]:
+    for line in text:
+        if "%" in line and (match := _UNCOMMENTED.match(line)):
+            line = match[0]
+        if line := line.strip():
+            yield line
+
+
+def _fault(text: Text, what: str) -> GpubnError:
+    return GpubnError(f"Line {text.line:,} of {text.source} {what}.")
+
+
+def _unquoted(cell: str) -> str:
+    cell = cell.strip()
+    if len(cell) < 2 or cell[0] not in "'\"" or cell[-1] != cell[0]:
+        return cell
+    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), cell[1:-1])
+
+
+def _header(lines: Iterator[str], text: Text) -> tuple[list[str], list[dict[str, int] | None]]:
+    names: list[str] = []
+    declared: list[dict[str, int] | None] = []
+    for line in lines:
+        if line.lower() == "@data" and names:
+            check_distinct(names, text.source)
+            return names, declared
+        if line.lower().startswith("@relation"):
+            continue
+        if not (match := _ATTRIBUTE.fullmatch(line)):
+            raise _fault(text, "should read '@attribute NAME TYPE', or '@data' after the last one")
+        name, kind = _unquoted(match[1]), match[2]
+        if kind.startswith("{") and kind.endswith("}"):
+            states = dict.fromkeys(map(_unquoted, _CELL.findall(kind[1:-1].strip())))
+            declared.append({state: place for place, state in enumerate(states)})
+        elif kind.lower().startswith(_OPEN_TYPES):
+            declared.append(None)
+        else:
+            types = ", ".join(_OPEN_TYPES)
+            raise _fault(text, f"gives {name!r} the type {kind!r}. Use {types} or {{a, b, …}}")
+        names.append(name)
+    raise GpubnError(f"{text.source} is empty or cut short: an ARFF file needs a line '@data'.")
+
+
+def _row(
+    line: str, names: list[str], declared: list[dict[str, int] | None], text: Text
+) -> list[str]:
+    if line.startswith("{") and line.endswith("}"):
+        # What a sparse row leaves out is 0, or the first state.
+        row = ["0" if states is None else next(iter(states)) for states in declared]
+        for entry in filter(None, _CELL.findall(line[1:-1].strip())):
+            at, _, cell = entry.partition(" ")
+            if not at.isdecimal() or int(at) >= len(row):
+                raise _fault(text, f"has {entry!r} where an attribute's number and value belong")
+            row[int(at)] = _unquoted(cell)
+    else:
+        row = [_unquoted(cell) for cell in _CELL.findall(line)]
+    if len(row) != len(names):
+        weighted = ". Put a row's weight in an attribute" if row[-1].startswith("{") else ""
+        raise _fault(
+            text, f"has {len(row)} values, but there are {len(names)} attributes{weighted}"
+        )
+    for name, cell, states in zip(names, row, declared, strict=True):
+        if states is not None and cell not in states and cell != "?":
+            raise _fault(text, f"gives {name!r} the value {cell!r}. Add it to that @attribute")
+    return row

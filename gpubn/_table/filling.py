@@ -1,0 +1,96 @@
+"""Filling gaps from the other rows of a group, whatever the order of rows and columns."""
+
+import numpy as np
+
+from gpubn._arrays import Codes, Floats, Integers
+from gpubn._errors import GpubnError
+from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.options import Options
+from gpubn._table.recode import row_codes
+from gpubn._table.states import Step
+
+_PAIRS_AT_ONCE = 1 << 19
+MOST_COMPARISONS = 10**12
+
+
+def fill_gaps(encoded: Encoded, groups: Codes | None, options: Options) -> list[Step]:
+    """Fill `encoded.codes` in place, by the policy `marginal` or `nearest`."""
+    groups = np.zeros(encoded.n_rows, np.uint8) if groups is None else groups
+    if options.missing == "nearest":
+        reference = row_codes(encoded.variables, options.reference, "reference")
+        for group in np.unique(groups):
+            _copy_nearest(encoded, np.flatnonzero(groups == group), reference)
+    open_rows = np.flatnonzero(encoded.codes.max(axis=0) == GAP)
+    if not len(open_rows):
+        return []
+    _draw(encoded, _by_content(encoded, groups, open_rows), groups, options.seed)
+    text = f"Gaps were drawn as under 'marginal' in {len(open_rows):,} rows with no complete row"
+    return [Step(f"{text} to copy from.")] if options.missing == "nearest" else []
+
+
+def _by_content(encoded: Encoded, groups: Codes, rows: Integers) -> Integers:
+    """`rows` in an order that depends only on what they hold."""
+    extras = [key[rows] for key in (groups, encoded.weights, encoded.intervened) if key is not None]
+    return rows[np.lexsort([*extras, *(column[rows] for column in encoded.codes)])]
+
+
+def _draw(encoded: Encoded, rows: Integers, groups: Codes, seed: int) -> None:
+    random = np.random.default_rng(seed)
+    for variable, codes in zip(encoded.variables, encoded.codes, strict=True):
+        gaps = rows[codes[rows] == GAP]
+        if not len(gaps):
+            continue
+        cells = groups.astype(np.int32) * 256 + codes
+        counts = np.bincount(cells, encoded.weights, 256 * (int(groups.max()) + 1))
+        counts = counts.reshape(-1, 256)[:, : variable.arity]
+        if not counts.any():
+            raise GpubnError(
+                f"Column {variable.name!r} has no value to fill its gaps from. "
+                "Leave it out with drop= or max_missing_share=."
+            )
+        for group in np.unique(groups[gaps]):
+            own = counts[group] if counts[group].any() else counts.sum(axis=0)
+            chosen = gaps[groups[gaps] == group]
+            codes[chosen] = random.choice(variable.arity, len(chosen), p=own / own.sum())
+
+
+def _distinct(codes: Codes) -> tuple[Codes, Integers]:
+    """The distinct rows of a (variables, rows) array, sorted, and which of them each row is."""
+    rows = np.ascontiguousarray(codes.T).view(f"V{len(codes)}").ravel()
+    found, which = np.unique(rows, return_inverse=True)
+    return np.ascontiguousarray(found.view(np.uint8).reshape(-1, len(codes)).T), which
+
+
+def _copy_nearest(encoded: Encoded, rows: Integers, reference: Codes) -> None:
+    is_open = encoded.codes[:, rows].max(axis=0) == GAP
+    complete, open_rows = rows[~is_open], rows[is_open]
+    if not len(complete) or not len(open_rows):
+        return
+    donors, which = _distinct(encoded.codes[:, complete])
+    weights: Floats | None = None if encoded.weights is None else encoded.weights[complete]
+    # Of equally near rows the commonest wins. Rounding hides the order in which floats were added.
+    donors = donors.take(np.argsort(-np.bincount(which, weights).round(6), kind="stable"), axis=1)
+    takers, which = _distinct(encoded.codes[:, open_rows])
+    if takers.shape[1] * donors.size > MOST_COMPARISONS:
+        raise GpubnError(
+            f"missing='nearest' would compare {takers.shape[1]:,} rows with {donors.shape[1]:,} "
+            "others each. Split them with group=, or choose missing='marginal' or 'em'."
+        )
+    step = max(1, _PAIRS_AT_ONCE // donors.shape[1])
+    for start in range(0, takers.shape[1], step):
+        block = takers[:, start : start + step]
+        np.copyto(block, donors[:, _nearest(block, donors, reference)], where=block == GAP)
+    encoded.codes[:, open_rows] = takers[:, which]
+
+
+def _nearest(takers: Codes, donors: Codes, reference: Codes) -> Integers:
+    """For each taker, the first of the nearest donors over the cells that the taker has."""
+    matches = np.zeros((takers.shape[1], donors.shape[1]), np.min_scalar_type(len(takers)))
+    for own, theirs in zip(takers, donors, strict=True):
+        matches += (own[:, None] == theirs).view(np.uint8)
+    if (reference == GAP).all():
+        return np.asarray(matches.argmax(axis=1))
+    compared = (takers != GAP) & (reference != GAP)[:, None]
+    own = (compared & (takers != reference[:, None])).sum(axis=0)
+    theirs = compared.T.astype(np.float32) @ (donors != reference[:, None]).astype(np.float32)
+    return np.asarray((np.abs(theirs - own[:, None]) * (len(takers) + 1) - matches).argmin(axis=1))
