@@ -38,7 +38,8 @@ def count_by_popcount(
                 cells[row] = 0
             step = 1
             for index in range(tasks.members.shape[1]):
-                if (member := tasks.members[task, index]) >= 0:
+                member = tasks.members[task, index]
+                if member >= 0:
                     factor, source = np.uint8(step), codes[member]
                     for row in range(size):
                         cells[row] += factor * source[at(64 * start + row)]

@@ -1,6 +1,7 @@
 """Counting families of many cells: sort the rows by cell, then add up each cell's bit rows."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpubn._backends.cpu.layout import (
     CELL_ROWS,
@@ -15,6 +16,26 @@ from gpubn._backends.cpu.vectors import LANES, MOST_ROWS, add_rows
 from gpubn._backends.terms import Term
 from gpubn._jit import at, helper
 
+Rows = NDArray[np.uint32]
+
+
+@helper
+def _sort_by_key(
+    keys: NDArray[np.uint16], n_keys: int, entries: Rows, size: int, tally: Rows, target: Rows
+) -> None:
+    """A stable counting sort, which leaves the end of each key's run in `tally`."""
+    for key in range(n_keys):
+        tally[key] = 0
+    for place in range(size):
+        tally[keys[entries[place]]] += 1
+    end = 0
+    for key in range(n_keys):
+        tally[key], end = end, end + int(tally[key])
+    for place in range(size):
+        entry = entries[place]
+        target[tally[keys[entry]]] = entry
+        tally[keys[entry]] += 1
+
 
 @helper
 def _sort_rows(
@@ -28,40 +49,27 @@ def _sort_rows(
     codes, keys, tally, spans = packed.codes, room.keys, room.tally, room.spans
     members, entries = tasks.members[task], weighing.entries
     n_entries, most_keys = len(entries), min(MOST_KEYS, 4 * len(entries) + 256)
-    taken = passes = n_keys = 0
-    while taken < len(members):
-        for row in range(len(keys)):
-            keys[row] = 0
-        n_keys = 1
-        while taken < len(members):
-            if (member := members[taken]) >= 0:
-                if n_keys * packed.arities[member] > most_keys:
-                    break
-                factor, source = np.uint16(n_keys), codes[member]
-                for row in range(len(keys)):
-                    keys[row] += factor * source[row]
-                n_keys *= packed.arities[member]
-            taken += 1
-        for key in range(n_keys):
-            tally[key] = 0
-        for place in range(n_entries):
-            tally[keys[entries[place]]] += 1
-        end = 0
-        for key in range(n_keys):
-            tally[key], end = end, end + tally[key]
-        target = room.sorted[passes & 1]
-        for place in range(n_entries):
-            entry = entries[place]
-            key = keys[entry]
-            target[tally[key]] = entry
-            tally[key] += 1
-        entries, passes = target, passes + 1
+    passes, n_keys, step = 0, 0, 1
+    for index in range(len(members) + 1):
+        member = members[index] if index < len(members) else -1
+        arity = packed.arities[member] if member >= 0 else 1
+        if index == len(members) or step * arity > most_keys:
+            target = room.sorted[passes & 1]
+            _sort_by_key(keys, step, entries, n_entries, tally, target)
+            entries, passes, n_keys, step = target, passes + 1, step, 1
+        if index < len(members) and (member >= 0 or step == 1):
+            factor, source = np.uint16(step if member >= 0 else 0), codes[max(member, 0)]
+            kept = np.uint16(0xFFFF if step > 1 else 0)
+            for row in range(len(keys)):
+                keys[row] = (keys[row] & kept) + factor * source[row]
+            step *= arity
 
-    n_cells = end = group = 0
+    n_cells, end, group = 0, 0, 0
     if passes == 1:
         for key in range(n_keys):
             if tally[key] > end:
-                spans[n_cells, 0] = end = tally[key]
+                end = int(tally[key])
+                spans[n_cells, 0] = end
                 spans[n_cells, 1] = key // packed.arities[members[0]] if members[0] >= 0 else key
                 n_cells += 1
     else:
@@ -91,7 +99,7 @@ def count_by_sorting(
     entries = room.sorted[which]
 
     # The largest cell is what the others leave, so it comes last, after the rest of its group.
-    largest = most = begin = 0
+    largest, most, begin = 0, 0, 0
     for cell in range(n_cells):
         if spans[cell, 0] - begin > most:
             largest, most = cell, spans[cell, 0] - begin

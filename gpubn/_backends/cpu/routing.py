@@ -31,7 +31,8 @@ def answer(
     for task in range(first_task, last_task):
         n_cells = 1
         for place in range(tasks.members.shape[1]):
-            if (member := tasks.members[task, place]) >= 0:
+            member = tasks.members[task, place]
+            if member >= 0:
                 n_cells = min(n_cells * packed.arities[member], MOST_MASKS + 1)
         width = packed.offsets[n] - packed.offsets[tasks.firsts[task]]
         if len(weighing.heavy):

@@ -62,9 +62,8 @@ def _computed(memo: Integers, count: int, prior: float, unit: float, scale: floa
 
 @helper
 def _value(memo: Integers, count: int, prior: float, unit: float, scale: float) -> int:
-    if count < len(memo) and (value := memo[at(count)]) != _UNSET:
-        return value  # type: ignore[no-any-return]
-    return _computed(memo, count, prior, unit, scale)
+    value: int = memo[at(count)] if count < len(memo) else _UNSET
+    return value if value != _UNSET else _computed(memo, count, prior, unit, scale)
 
 
 @helper
@@ -77,7 +76,8 @@ def add_values(
     n, first, child = len(arities), tasks.firsts[task], tasks.members[task, 0]
     q, r = 1.0, arities[child] if child >= 0 else 1
     for place in range(1, tasks.members.shape[1]):
-        if (member := tasks.members[task, place]) >= 0:
+        member = tasks.members[task, place]
+        if member >= 0:
             q = min(q * arities[member], MOST_COMBINATIONS)
 
     n_cells, n_groups, group = 0, 0, -1
@@ -123,7 +123,8 @@ def hand_over(sums: Integers, tasks: Tasks, task: int) -> None:
     """Move a finished task's sums to its answer, and leave them at zero."""
     n, first = len(sums) - 1, tasks.firsts[task]
     for place in range(tasks.members.shape[1]):
-        if (member := tasks.members[task, place]) >= first:
+        member = tasks.members[task, place]
+        if member >= first:
             sums[member] = sums[n]
     for y in range(first, n):
         tasks.extended[task, y], sums[y] = sums[y], 0
