@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from importlib import import_module
 
-from gpubn._errors import check_choice
+from gpubn._backends import backend_status
+from gpubn._errors import GpubnError, check_choice
 from gpubn._scoring.scorer import Dag
 from gpubn.search._run import Run
 
@@ -35,3 +36,8 @@ def as_method(method: str | Method) -> Method:
     module, name = METHODS[check_choice("method", method, METHODS)]
     default: Method = getattr(import_module(f"gpubn.search.{module}"), name)()
     return default
+
+
+def require_numba(method: str) -> None:
+    if not (status := backend_status("cpu")).usable:
+        raise GpubnError(f"The method {method!r} cannot run: {status.reason} Or use 'tabu'.")

@@ -1,13 +1,38 @@
 """Scored parent sets: what ordering search, annealing and exact search choose among."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gpubn._arrays import Flags, Integers, Positions
 from gpubn._scoring.scorer import Parents
+
+
+class Families(NamedTuple):
+    children: Positions
+    parents: Positions
+    scores: Integers
+
+    def only(self, rows: Flags | Integers) -> "Families":
+        return Families(self.children[rows], self.parents[rows], self.scores[rows])
+
+
+def stacked(parts: Sequence[Families]) -> Families:
+    children = np.concatenate([part.children for part in parts], dtype=np.int32)
+    width = max(part.parents.shape[1] for part in parts)
+    parents, start = np.full((len(children), width), -1, dtype=np.int32), 0
+    for part in parts:
+        parents[start : start + len(part.parents), : part.parents.shape[1]] = part.parents
+        start += len(part.parents)
+    return Families(children, parents, np.concatenate([part.scores for part in parts]))
+
+
+def ascending(parents: Positions) -> Positions:
+    """Each row sorted, with its padding last."""
+    return np.sort(parents.astype(np.int32).view(np.uint32), axis=1).view(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +52,16 @@ class Pool:
     def of(
         cls, n: int, children: Positions, parents: Positions, scores: Integers, scale: float
     ) -> Self:
-        """From distinct families in any order."""
+        """From distinct families. Those that tie in score and size keep their order."""
         sizes = (parents >= 0).sum(axis=1)
         parents = parents[:, : sizes.max(initial=0)]
-        order = np.lexsort((*parents.T[::-1], sizes, -scores, children))
+        order = np.lexsort((sizes, -scores, children))
         starts = np.searchsorted(children[order], np.arange(n + 1))
-        return cls(starts, parents[order], scores[order], scale)
+        return cls(starts, np.ascontiguousarray(parents[order]), scores[order], scale)
+
+    @classmethod
+    def joined(cls, n: int, parts: Sequence[Families], scale: float) -> Self:
+        return cls.of(n, *stacked(parts), scale)
 
     @property
     def n(self) -> int:
@@ -41,6 +70,14 @@ class Pool:
     @cached_property
     def children(self) -> Positions:
         return np.repeat(np.arange(self.n, dtype=np.int32), np.diff(self.starts))
+
+    @property
+    def families(self) -> Families:
+        return Families(self.children, self.parents, self.scores)
+
+    def only(self, kept: Flags) -> "Pool":
+        starts = np.append(0, np.cumsum(kept))[self.starts]
+        return Pool(starts, self.parents[kept], self.scores[kept], self.scale)
 
     def best_within(self, child: int, before: Flags) -> int:
         """The row of `child`'s best set among the variables flagged; there must be one."""

@@ -51,11 +51,13 @@ class Run:
         progress: Callable[[Progress], object] | None = None,
         start: Dag | None = None,
         began: float | None = None,
+        threads: int = 1,
     ) -> None:
         self._scores = scores
         self.pool = None if isinstance(scores, Scorer) else scores
         self.scale = scores.scale
         self.tolerance = scores.tolerance if isinstance(scores, Scorer) else 256
+        self.threads = scores.counter.threads if isinstance(scores, Scorer) else threads
         self.rules = rules
         self.n = rules.n
         self.seed = seed

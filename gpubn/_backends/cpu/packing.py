@@ -11,7 +11,7 @@ from gpubn._backends.cpu.layout import (
     rounded_up,
     tile_stride,
 )
-from gpubn._backends.cpu.threads import in_chunks
+from gpubn._threads import in_chunks
 from gpubn._backends.cpu.vectors import BLOCK, LANES, equal_bits, popcount
 from gpubn._jit import at, kernel
 from gpubn._memory import require_memory

@@ -11,14 +11,21 @@ _MOST_SECONDS_A_CHUNK = 0.05
 
 
 def in_chunks(
-    work: Callable[[int, int], None], size: int, seconds_each: float, threads: int
+    work: Callable[[int, int], None],
+    size: int,
+    seconds_each: float,
+    threads: int,
+    *,
+    singly: bool = False,
 ) -> None:
-    """Call `work(first, last)` on ranges that cover `range(size)`."""
+    """Call `work(first, last)` on ranges that cover `range(size)`; `singly` for uneven items."""
     seconds = size * seconds_each
     threads = max(min(threads, size, int(seconds / _LEAST_SECONDS_A_THREAD)), 1)
     # Several chunks a thread even out their costs; a short batch is best counted whole.
     wanted = 1 if threads == 1 else threads * min(max(size // (8 * threads), 1), 16)
     n_chunks = min(max(wanted, int(seconds / _MOST_SECONDS_A_CHUNK)), size)
+    if singly and threads > 1:
+        n_chunks = size
     if n_chunks == 1:
         work(0, size)
         return
