@@ -92,16 +92,12 @@ class _Rounds(Method):
             seed=self.plan.seed,
             time_limit=run.seconds_left / 2,
             progress=lambda _: run.report(_stage(run)),
-            start=run.best[0] if run.best and WARM else None,
         )
         dag, stop_reason = search(self.plan.method, inner)
         run.start = dag  # What a stop in the first round returns.
         if stop_reason == "interrupted":
             raise KeyboardInterrupt
         return dag, stop_reason == "time_limit"
-
-
-WARM = False
 
 
 def _stage(run: Run) -> str:

@@ -1,11 +1,11 @@
 """`learn`: check the options, prepare the table, search."""
 
-import sys
 from time import perf_counter
 
 from gpubn._backends import choose_backend
-from gpubn._errors import GpubnError
-from gpubn._learning.plan import Listener, make_plan, run_plan
+from gpubn._errors import check_whole
+from gpubn._learning.candidates import as_candidates, search_stored
+from gpubn._learning.plan import Listener, Plan, as_listener, checked_time_limit, make_plan, run_plan
 from gpubn._result import Result
 from gpubn._scoring.counter import Counter, usable_threads
 from gpubn._scoring.definitions import as_score
@@ -13,7 +13,7 @@ from gpubn._table import Data, encode
 from gpubn.scores import Score
 from gpubn.search._constraints import Constraints
 from gpubn.search._method import Method, as_method
-from gpubn.search._run import Progress
+from gpubn.search._rules import Rules
 
 
 def learn(
@@ -36,6 +36,7 @@ def learn(
 
     Args:
         data: A path, a pandas or Polars frame, an Arrow table, an integer array or a `Table`.
+            `Candidates`, or a `.jkl` file of them, bring their own scores.
         method: `"auto"`, `"anneal"`, `"exact"`, `"hc"`, `"tabu"`, `"k2"`, `"order"`,
             `"levelwise"`, `"tree"`, or an object from `gpubn.search`.
         score: `"bic"`, `"mdl"`, `"aic"`, `"k2"`, `"bdeu"`, `"loglik"`, or an object from
@@ -60,6 +61,10 @@ def learn(
     # Before a large file is read.
     method, score, listener = as_method(method), as_score(score), as_listener(progress)
     backend, threads = choose_backend(backend), usable_threads(threads)
+    if (stored := as_candidates(data)) is not None:
+        rules = Rules(stored._index, constraints, max_parents)
+        plan = Plan(method, score, rules, check_whole("seed", seed), checked_time_limit(time_limit))
+        return search_stored(plan, stored, threads, listener, began)
     encoded = encode(data)
     plan = make_plan(
         encoded,
@@ -76,17 +81,3 @@ def learn(
 
         return structural_em(plan, counter, listener, began)
     return run_plan(plan, counter, listener, began)
-
-
-def as_listener(progress: Listener | bool | None) -> Listener | None:
-    if progress is None or isinstance(progress, bool):
-        return _print_progress if progress else None
-    if not callable(progress):
-        raise GpubnError(f"progress must be a function, True or None, not {progress!r}.")
-    return progress
-
-
-def _print_progress(progress: Progress) -> None:
-    best = "" if progress.score is None else f", best score {progress.score:.3f}"
-    line = f"{progress.seconds:.1f} s: {progress.stage}{best}"
-    print(f"\r{line:<70}", end="\n" if progress.stage == "done" else "", file=sys.stderr)

@@ -1,6 +1,7 @@
 """A search with its options checked, and running it to a `Result`."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
@@ -38,8 +39,6 @@ class Plan:
     rules: Rules
     seed: int = 0
     time_limit: float | None = None
-    # A graph for local searches to go on from.
-    start: Dag | None = None
 
 
 def make_plan(
@@ -63,6 +62,20 @@ def checked_time_limit(time_limit: float | None) -> float | None:
     return 0.0 if time_limit == 0 else check_positive("time_limit", time_limit)
 
 
+def as_listener(progress: Listener | bool | None) -> Listener | None:
+    if progress is None or isinstance(progress, bool):
+        return _print_progress if progress else None
+    if not callable(progress):
+        raise GpubnError(f"progress must be a function, True or None, not {progress!r}.")
+    return progress
+
+
+def _print_progress(progress: Progress) -> None:
+    best = "" if progress.score is None else f", best score {progress.score:.3f}"
+    line = f"{progress.seconds:.1f} s: {progress.stage}{best}"
+    print(f"\r{line:<70}", end="\n" if progress.stage == "done" else "", file=sys.stderr)
+
+
 def run_plan(
     plan: Plan, counter: Counter, progress: Listener | None = None, began: float | None = None
 ) -> Result:
@@ -74,7 +87,6 @@ def run_plan(
         seed=plan.seed,
         time_limit=plan.time_limit,
         progress=progress,
-        start=plan.start,
         began=perf_counter() if began is None else began,
     )
     dag, stop_reason = search(plan.method, run)
@@ -92,7 +104,7 @@ def search(method: Method, run: Run) -> tuple[Dag, StopReason]:
         stop_reason = "interrupted"
     run.order = None
     run.notes.append(_ENDINGS[stop_reason])
-    return run.best[0] if run.best else run.start or run.rules.required, stop_reason
+    return run.best[0] if run.best else run.start, stop_reason
 
 
 def conclude(

@@ -5,9 +5,11 @@ A string such as `"tabu"` stands for the object with its defaults.
 
 from gpubn.search._anneal import Anneal
 from gpubn.search._climb import HillClimb, Tabu
+from gpubn.search._exact import Exact
 from gpubn.search._k2 import K2
+from gpubn.search._levelwise import Levelwise
 from gpubn.search._method import Method
 from gpubn.search._order import OrderSearch
 from gpubn.search._tree import ChowLiu
 
-__all__ = ["K2", "Anneal", "ChowLiu", "HillClimb", "Method", "OrderSearch", "Tabu"]
+__all__ = ["K2", "Anneal", "ChowLiu", "Exact", "HillClimb", "Levelwise", "Method", "OrderSearch", "Tabu"]

@@ -1,26 +1,29 @@
 """Rounds of annealing, each spliced into the best graph."""
 
-import math, os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from gpubn._arrays import Integers
 from gpubn._errors import GpubnError
-from gpubn._scoring.scorer import Dag, padded
+from gpubn._scoring.scorer import Dag
 from gpubn._threads import in_chunks
 from gpubn.search._climb import climb
-from gpubn.search._gibbs import Chain, Lists, chain_from, lists_of, sweep
+from gpubn.search._gibbs import Chain, chain_from, lists_of, sweep
 from gpubn.search._growth import GrowingPool
 from gpubn.search._pool import Pool
 from gpubn.search._run import Run
-from gpubn.search._splice import Solution, even_keys, solution_of, splice, with_keys
+from gpubn.search._splice import Solution, even_keys, solution_of, splice
 from gpubn.search._triples import cost_of_triples, joint_parents
 
-E=lambda k,d: float(os.environ.get(k,d))
-_CHAINS = int(E("CH",4))
-_SWEEPS = E("SW",60)
-_COLDEST, _HOTTEST, _COOLING = E("TL",1/300), E("TH",1/4), E("CO",100)
+_CHAINS, _SWEEPS = 4, 30
+# A chain starts between these shares of what a variable typically gains from its parents.
+_COLDEST, _HOTTEST = 1 / 300, 1 / 6
+_COOLING = 50
+_MOST_ROUNDS = 150
+# A gain below this share of all that the graph has gained does not prolong the search.
+_SLIGHT_GAIN = 1e-5
+_MOST_COST_OF_TRIPLES, _ROUND_OF_TRIPLES = 1e10, 3
 _MOVES_AT_ONCE = 1 << 15
 
 
@@ -43,10 +46,15 @@ class Annealing:
     def score(self) -> int:
         return int(self.best.scores.sum())
 
+    @property
+    def gains(self) -> Integers:
+        """What each variable has over its worst set, which as a rule is the empty one."""
+        return np.maximum(self.best.scores - self._pool.scores[self._pool.starts[1:] - 1], 0)
+
     def round(self, n_sweeps: int, n_chains: int = _CHAINS) -> tuple[list[Solution], Integers]:
         """Anneal from the best order at a spread of temperatures; give the ends and the visits."""
         run, pool, lists = self._run, self._pool, self._lists
-        gains = (self.best.scores - pool.scores[pool.starts[1:] - 1]) / pool.scale
+        gains = self.gains / pool.scale
         typical = max(float(gains.sum()) / max(np.count_nonzero(gains), 1), 1e-3)
         heats = (np.arange(n_chains)[::-1] + run.random.random(n_chains)) / n_chains
         starts = typical * _COLDEST * (_HOTTEST / _COLDEST) ** heats
@@ -81,45 +89,38 @@ class Annealing:
             self._run.offer(self.best.dag, self.score)
 
 
-class _Patience:
-    """Counts rounds, never seconds, so that a seed fixes the result."""
-
-    def __init__(self, run: Run, effort: float) -> None:
-        self._effort, self._tolerance = effort, run.tolerance
-        self.rounds = self._last_gain = 0
-        self._score = -math.inf
-
-    def goes_on(self, score: int) -> bool:
-        if score > self._score + self._tolerance:
-            self._score, self._last_gain = score, self.rounds
-        self.rounds += 1
-        idle = self.rounds - self._last_gain
-        return idle <= E("PA",10) * self._effort and self.rounds <= E("MX",80) * self._effort
+def _rounds(annealing: Annealing, n: int, effort: float) -> Iterator[int]:
+    """Round numbers, until enough in a row gain nothing. A clock would not let a seed fix it."""
+    # A round over many variables is many small searches at once, and so says more.
+    patience = effort * min(max(1500 / n, 6), 16)
+    number = last_gain = 0
+    score = annealing.score
+    while number <= max(min(last_gain + patience, effort * _MOST_ROUNDS) - 1, _ROUND_OF_TRIPLES):
+        yield (number := number + 1)
+        if annealing.score > score + _SLIGHT_GAIN * annealing.gains.sum():
+            score, last_gain = annealing.score, number
 
 
 def anneal_pool(run: Run, pool: Pool, effort: float = 1.0) -> Dag:
     """Choose among fixed sets."""
     annealing = Annealing(run, pool, feasible_order(run, pool))
-    patience = _Patience(run, 2 * effort)
-    while patience.goes_on(annealing.score):
-        annealing.round(int(_SWEEPS))
+    for _ in _rounds(annealing, run.n, 2 * effort):
+        annealing.round(2 * _SWEEPS)
     return annealing.best.dag
 
 
 def anneal_table(run: Run, effort: float = 1.0) -> Dag:
     growing = GrowingPool(run)
-    annealing = Annealing(run, growing.pool, run.rules.repaired(run.random.permutation(run.n).tolist()))
-    if run.rules.most_parents > 1 and cost_of_triples(run) <= E("TR",4e9) * effort:
-        growing.add([joint_parents(run)])
+    order = run.rules.repaired(run.random.permutation(run.n).tolist())
+    annealing = Annealing(run, growing.pool, order)
+    affordable = cost_of_triples(run) <= effort * _MOST_COST_OF_TRIPLES
+    for number in _rounds(annealing, run.n, effort):
+        ends, visits = annealing.round(min(10 * number, _SWEEPS))
+        # Late enough that a time limit finds a good graph, since this step can be long.
+        if number == _ROUND_OF_TRIPLES and affordable and run.rules.most_parents > 1:
+            growing.add([joint_parents(run)])
+        growing.grow([annealing.best, *ends], visits, max(run.n * 3 // 2, 120))
         annealing.use(growing.pool)
-    patience = _Patience(run, effort)
-    while patience.goes_on(annealing.score):
-        t0=run.seconds
-        ends, visits = annealing.round(int(min(_SWEEPS, 10*patience.rounds)))
-        t1=run.seconds
-        k=growing.grow([annealing.best, *ends[-int(E("EN",4)):]], visits, int(run.n*E("PO",1)))
-        annealing.use(growing.pool)
-        if os.environ.get("V"): print(patience.rounds, round(annealing.score/run.scale,1), [round((int(e.scores.sum())-annealing.score)/run.scale) for e in ends], len(growing.pool.scores), k, f"{t1-t0:.3f} {run.seconds-t1:.3f} {run.seconds:.2f}")
     return climb(run, annealing.best.dag)
 
 

@@ -99,7 +99,7 @@ def _starting_graph(run: Run, start: Graph | Method | str | None) -> Dag:
         run.order = None
         return dag
     if start is None:
-        return run.start or run.rules.required
+        return run.rules.required
     given = by_position(as_dag(start), run.rules.index, "the start graph")
     dag = [tuple(sorted({*a, *b})) for a, b in zip(given, run.rules.required, strict=True)]
     what = "The start graph" + (", with the required edges," if dag != given else "")

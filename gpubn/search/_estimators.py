@@ -11,6 +11,7 @@ from gpubn._scoring.counter import Counter
 from gpubn._scoring.scorer import Scorer
 from gpubn.scores import K2, LogLikelihood, Score
 from gpubn.search._branching import heaviest_branching
+from gpubn.search._method import require_numba
 from gpubn.search._run import Run
 
 ESTIMATORS = ("auto", "oe1", "oe2", "oe3", "oe1r", "oe2r", "oe3r", "random")
@@ -35,9 +36,10 @@ def starting_order(run: Run, order: str | Sequence[Name]) -> list[int]:
 def estimate(run: Run, method: str, score: Score) -> tuple[list[int], Floats]:
     """The order, and each variable's weight. `score` is OE1's."""
     if method == "auto":
+        require_numba("auto")
         from gpubn.search._annealed_order import annealed_order
 
-        order = annealed_order(run)
+        order = annealed_order(run, estimate(run, "oe1", score)[0])
     elif method == "random":
         order = run.random.permutation(run.n).tolist()
     if method in ("auto", "random"):

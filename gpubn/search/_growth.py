@@ -11,17 +11,15 @@ from gpubn.search._pool import Families, Pool, ascending, stacked
 from gpubn.search._run import Run
 from gpubn.search._splice import Solution
 
-import os
-_MOST_SINGLES = int(os.environ.get("MS", 48))
-_MOST_EXTENSIONS = int(os.environ.get("ME", 10))
+_MOST_SINGLES, _MOST_EXTENSIONS = 48, 12
 _SCORES_AT_ONCE = 1 << 19
 
 
 class GrowingPool:
     """It knows families by a 64-bit hash; a collision would only cost it one candidate."""
 
-    def __init__(self, run: Run) -> None:
-        self._run, n = run, run.n
+    def __init__(self, run: Run, breadth: float = 1.0) -> None:
+        self._run, self._breadth, n = run, breadth, run.n
         words = np.random.default_rng(0).bit_generator.random_raw(2 * n)
         self._child_words, self._parent_words = words[:n], np.append(words[n:], np.uint64(0))
         self._extended: set[int] = set()
@@ -29,8 +27,8 @@ class GrowingPool:
         for child, parents in enumerate(run.rules.required):
             self._required[child, list(parents)] = True
         children, parents = np.arange(n, dtype=np.int32), padded(run.rules.required)
-        self.smallest = Families(children, parents, run.scorer.families(children, parents))
-        self.pool = Pool.joined(n, [self.smallest], run.scale)
+        smallest = Families(children, parents, run.scorer.families(children, parents))
+        self.pool = Pool.joined(n, [smallest], run.scale)
         self._extend(children, parents, None, _MOST_SINGLES)
 
     def grow(self, used: Sequence[Solution], visits: Integers | None, n_popular: int) -> int:
@@ -92,7 +90,7 @@ class GrowingPool:
                 scores = run.scorer.singles[heads]
             else:
                 scores = run.scorer.additions(heads, sets)
-            picks = np.full((len(rows), most + 2), -1, dtype=np.int32)
+            picks = np.full((len(rows), int(most * self._breadth) + 2), -1, dtype=np.int32)
             _pick(heads, scores, run.rules.allowed, keys, which[rows], run.tolerance, picks)
             stems, places = np.nonzero(picks >= 0)
             added = picks[stems, places]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
@@ -49,7 +50,6 @@ class Run:
         seed: int = 0,
         time_limit: float | None = None,
         progress: Callable[[Progress], object] | None = None,
-        start: Dag | None = None,
         began: float | None = None,
         threads: int = 1,
     ) -> None:
@@ -61,8 +61,8 @@ class Run:
         self.rules = rules
         self.n = rules.n
         self.seed = seed
-        # A graph for local searches to go on from.
-        self.start = start
+        # What a search returns if it is stopped before it has offered a graph.
+        self.start: Dag = rules.required
         self._began = perf_counter() if began is None else began
         self._time_limit = np.inf if time_limit is None else time_limit
         self._progress = progress
@@ -101,6 +101,16 @@ class Run:
     @property
     def seconds_left(self) -> float:
         return self._time_limit - self.seconds
+
+    @property
+    def has_time_limit(self) -> bool:
+        return self._time_limit < np.inf
+
+    def nested(self) -> Run:
+        """A search within this one: the same clock, but graphs and counts of its own."""
+        inner = copy(self)
+        inner.best, inner.history, inner.notes = None, [], []
+        return inner
 
     def offer(self, dag: Dag, score: int) -> None:
         """Keep `dag` if it is the best so far. It must obey the rules."""

@@ -34,11 +34,6 @@ def even_keys(order: Integers | list[int]) -> Floats:
     return (np.argsort(order) + 0.5) / len(order)
 
 
-def with_keys(parents: Positions, scores: Integers, preferred: Floats) -> Solution:
-    """Keys close to the `preferred` ones that suit these parents."""
-    return Solution(parents, scores, even_keys(np.argsort(_components(parents, preferred))))
-
-
 def splice(best: Solution, other: Solution) -> Solution:
     """In each strongly connected component of the union, the better graph; `other` if they tie.
 

@@ -1,0 +1,179 @@
+"""Scored parent sets as users hold them: to save, to load, and to search."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from gpubn._errors import GpubnError
+from gpubn._files import PathLike
+from gpubn._formats import jkl
+from gpubn._formats.source import reading, suffix_of, write_text
+from gpubn._learning.plan import Listener, Plan, as_listener, conclude, search
+from gpubn._names import Name, NameIndex
+from gpubn._result import Result
+from gpubn._scoring.counter import Counter
+from gpubn._scoring.definitions import as_score
+from gpubn._scoring.measures import without_gaps
+from gpubn._scoring.scorer import Scorer, padded
+from gpubn._table import Data, encode
+from gpubn.scores import Score
+from gpubn.search._constraints import Constraints
+from gpubn.search._enumeration import enumerate_sets
+from gpubn.search._pool import Pool
+from gpubn.search._rules import Rules
+from gpubn.search._run import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Candidates:
+    """Each variable's parent sets with their scores. `learn` takes it in place of a table.
+
+    `gpubn.candidates` and `Candidates.load` return one. A graph learned from it is `optimal`,
+    and its `upper_bound` holds, among these sets only.
+    """
+
+    _index: NameIndex
+    _sets: jkl.Sets
+
+    @classmethod
+    def _of(cls, names: Sequence[Name], sets: jkl.Sets) -> Self:
+        stored = cls()
+        stored._index = NameIndex(names, "variable")
+        stored._sets = [sorted(own, key=lambda entry: (-entry[0], len(entry[1]))) for own in sets]
+        return stored
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a `.jkl` file, gzipped or not, with variables by number or by name.
+
+        Raises:
+            GpubnError: The file is unreadable or broken. The message gives the line.
+        """
+        with reading(path) as content:
+            return cls._of(*jkl.read(content))
+
+    def save(self, path: PathLike, *, numbered: bool = False) -> None:
+        """Write a `.jkl` file. `numbered` puts 0, 1, … for the names, as some solvers need."""
+        write_text(self._text(numbered), check_jkl_path(path))
+
+    @property
+    def columns(self) -> list[Name]:
+        """The variables' names."""
+        return list(self._index.names)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each set, with its `child`, `parents` and `score`; a child's best is first."""
+        import pandas as pd
+
+        names = self._index.names
+        rows = [
+            (names[child], tuple(names[x] for x in parents), score)
+            for child, own in enumerate(self._sets)
+            for score, parents in own
+        ]
+        return pd.DataFrame(rows, columns=["child", "parents", "score"])
+
+    def __len__(self) -> int:
+        return sum(map(len, self._sets))
+
+    def __repr__(self) -> str:
+        return f"<Candidates: {len(self):,} parent sets for {len(self._sets):,} variables>"
+
+    def _text(self, numbered: bool) -> str:
+        return jkl.write(self._index.names, self._sets, numbered)
+
+    def _pool(self, rules: Rules) -> Pool:
+        """The sets that obey the rules."""
+        rows = [
+            (child, parents, score)
+            for child, own in enumerate(self._sets)
+            for score, parents in own
+            if len(parents) <= rules.most_parents
+            and all(x in parents for x in rules.required[child])
+            and all(rules.allowed[child, x] for x in parents)
+        ]
+        children = np.array([child for child, _, _ in rows], dtype=np.int32)
+        scores = np.array([score for _, _, score in rows])
+        scale = 2.0 ** (59 - math.frexp(rules.n * np.abs(scores).max(initial=1))[1])
+        parents = padded([parents for _, parents, _ in rows])
+        return Pool.of(rules.n, children, parents, np.rint(scores * scale).astype(np.int64), scale)
+
+
+def candidates(
+    data: Data,
+    *,
+    score: str | Score = "bic",
+    max_parents: int | None = 3,
+    constraints: Constraints | None = None,
+    backend: str = "auto",
+    threads: int | None = None,
+    progress: Listener | bool | None = None,
+) -> Candidates:
+    """Score every parent set that can be in a best graph; the rest are safely pruned.
+
+    The arguments are those of `learn`.
+
+    Raises:
+        GpubnError: There would be too many sets.
+
+    >>> import gpubn
+    >>> sets = candidates(gpubn.example().sample(5000), max_parents=2)
+    >>> gpubn.learn(sets, "exact").optimal
+    True
+    """
+    score, listener, encoded = as_score(score), as_listener(progress), without_gaps(encode(data))
+    rules = Rules(encoded.index, constraints, max_parents)
+    run = Run(Scorer(Counter(encoded, backend, threads), score), rules, progress=listener)
+    pool = enumerate_sets(run, rules.most_parents)
+    scores = run.scorer.precise(pool.children, pool.parents).tolist()
+    run.report("done")
+    place = np.argsort(encoded.shown).tolist()
+    sets: jkl.Sets = [[] for _ in place]
+    for row, parents in enumerate(pool.sets(np.arange(len(scores)))):
+        members = tuple(sorted(place[x] for x in parents))
+        sets[place[pool.children[row]]].append((scores[row], members))
+    return Candidates._of(encoded.columns, sets)
+
+
+def check_jkl_path(path: PathLike) -> PathLike:
+    if suffix_of(path) != ".jkl":
+        raise GpubnError(f"Cannot write parent sets to {path}. End its name in .jkl or .jkl.gz.")
+    return path
+
+
+def as_candidates(data: object) -> Candidates | None:
+    if isinstance(data, str | os.PathLike) and suffix_of(data) == ".jkl":
+        return Candidates.load(data)
+    return data if isinstance(data, Candidates) else None
+
+
+def search_stored(
+    plan: Plan, stored: Candidates, threads: int, progress: Listener | None, began: float
+) -> Result:
+    from gpubn.search._annealing import Annealing, feasible_order
+
+    pool = stored._pool(plan.rules)
+    run = Run(
+        pool,
+        plan.rules,
+        seed=plan.seed,
+        time_limit=plan.time_limit,
+        progress=progress,
+        began=began,
+        threads=threads,
+    )
+    # With no time at all, the answer must still be made of listed sets.
+    run.start = Annealing(run.nested(), pool, feasible_order(run, pool)).best.dag
+    dag, stop_reason = search(plan.method, run)
+    score = math.fsum(
+        next(score for score, parents in own if parents == chosen)
+        for own, chosen in zip(stored._sets, dag, strict=True)
+    )
+    return conclude(run, dag, score, stop_reason)
