@@ -13,7 +13,7 @@ from gpubn._errors import GpubnError, check_choice
 
 # Best first.
 _CLASSES = {
-    "cuda": ("gpubn._backends.cuda", "CudaBackend"),
+    "cuda": ("gpubn._backends.cuda.backend", "CudaBackend"),
     "cpu": ("gpubn._backends.cpu", "CpuBackend"),
     "numpy": ("gpubn._backends.reference", "NumpyBackend"),
 }
