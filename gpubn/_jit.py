@@ -26,7 +26,9 @@ def _sources_digest(module: str) -> str:
     """A digest of a module and of each of the package's modules that it draws on."""
     modules = [module]
     for name in modules:
-        homes = {str(getattr(value, "__module__", "")) for value in vars(sys.modules[name]).values()}
+        homes = {
+            str(getattr(value, "__module__", "")) for value in vars(sys.modules[name]).values()
+        }
         modules += sorted(home for home in homes - set(modules) if home.startswith("gpubn."))
     sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in modules)
     return hashlib.sha256(b"".join(sources)).hexdigest()

@@ -5,7 +5,14 @@ from time import perf_counter
 from gpubn._backends import choose_backend
 from gpubn._errors import check_whole
 from gpubn._learning.candidates import as_candidates, search_stored
-from gpubn._learning.plan import Listener, Plan, as_listener, checked_time_limit, make_plan, run_plan
+from gpubn._learning.plan import (
+    Listener,
+    Plan,
+    as_listener,
+    checked_time_limit,
+    make_plan,
+    run_plan,
+)
 from gpubn._result import Result
 from gpubn._scoring.counter import Counter, usable_threads
 from gpubn._scoring.definitions import as_score
@@ -75,8 +82,13 @@ def learn(
         seed=seed,
         time_limit=time_limit,
     )
-    counter = Counter(encoded, backend, threads)
-    if encoded.has_gaps:
+    return run_on(plan, Counter(encoded, backend, threads), listener, began)
+
+
+def run_on(
+    plan: Plan, counter: Counter, listener: Listener | None = None, began: float | None = None
+) -> Result:
+    if counter.encoded.has_gaps:
         from gpubn._learning.em import structural_em
 
         return structural_em(plan, counter, listener, began)

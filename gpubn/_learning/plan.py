@@ -71,9 +71,7 @@ def as_listener(progress: Listener | bool | None) -> Listener | None:
 
 
 def _print_progress(progress: Progress) -> None:
-    best = "" if progress.score is None else f", best score {progress.score:.3f}"
-    line = f"{progress.seconds:.1f} s: {progress.stage}{best}"
-    print(f"\r{line:<70}", end="\n" if progress.stage == "done" else "", file=sys.stderr)
+    print(f"\r{progress!s:<70}", end="\n" if progress.stage == "done" else "", file=sys.stderr)
 
 
 def run_plan(

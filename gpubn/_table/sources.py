@@ -59,6 +59,8 @@ def open_file(
 
 
 def open_data(data: Any) -> Sheet:
+    if isinstance(data, Sheet):
+        return data
     if isinstance(data, str | os.PathLike):
         return open_file(data)
     if isinstance(data, np.ndarray):

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import numpy as np
 
 from gpubn._arrays import Codes
 from gpubn._files import PathLike
 from gpubn._names import Name
-from gpubn._table.column import Column, Origin, Sheet
+from gpubn._table.column import Column, Origin
 from gpubn._table.encoded import GAP, Encoded
 from gpubn._table.labels import Notation, find_labels
 from gpubn._table.options import Options, Preparation
-from gpubn._table.prepare import Prepared, prepare
+from gpubn._table.prepare import prepare
 from gpubn._table.recode import state_codes, with_gap_state
 from gpubn._table.sources import open_data, open_file
 from gpubn._table.variable import Variable
@@ -59,16 +59,9 @@ class Table:
 
     def __init__(self, frame: Data, **preparation: Unpack[Preparation]) -> None:
         options = Options(preparation)
-        sheet = frame if isinstance(frame, Sheet) else _sheet_of(frame)
+        sheet = open_data(frame.to_frame() if isinstance(frame, Table) else frame)
         self._prepared = prepare(sheet, options)
         self._raw_index = sheet.index
-
-    @classmethod
-    def _from_encoded(cls, encoded: Encoded) -> Self:
-        table = cls.__new__(cls)
-        table._prepared = Prepared(encoded, steps={name: [] for name in encoded.columns})
-        table._raw_index = None
-        return table
 
     @property
     def columns(self) -> list[Name]:
@@ -180,6 +173,10 @@ def encode(
     return prepare(open_data(data), options, variables).encoded
 
 
+def as_table(data: Data) -> Table:
+    return data if isinstance(data, Table) else Table(data)
+
+
 def as_frame(data: Data) -> "pd.DataFrame":
     """The raw rows of `data`. A file's numbers are numbers; nothing is binned or left out."""
     import pandas as pd
@@ -212,10 +209,6 @@ def _column_of(encoded: Encoded, position: int) -> Column:
     picks = codes.astype(np.int16)
     picks[codes == GAP] = -1
     return Column(variable.name, list(variable.states), picks, Origin.DECLARED)
-
-
-def _sheet_of(data: Data) -> Sheet:
-    return open_data(data.to_frame() if isinstance(data, Table) else data)
 
 
 def _adapted(

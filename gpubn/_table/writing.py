@@ -11,17 +11,17 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
-_SUFFIXES = (*_SEPARATORS, *(f"{suffix}.gz" for suffix in _SEPARATORS), ".parquet", ".xlsx")
+SUFFIXES = (*_SEPARATORS, *(f"{suffix}.gz" for suffix in _SEPARATORS), ".parquet", ".xlsx")
 _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384
 
 
 def check_table_path(path: PathLike) -> str:
     """The suffix of a path that `write_frame` can write; call it before long work."""
     check_writable(path)
-    for suffix in _SUFFIXES:
+    for suffix in SUFFIXES:
         if Path(path).name.lower().endswith(suffix):
             return suffix
-    raise GpubnError(f"Cannot write a table to {path}. End its name in {', '.join(_SUFFIXES)}.")
+    raise GpubnError(f"Cannot write a table to {path}. End its name in {', '.join(SUFFIXES)}.")
 
 
 def frame_to_csv(frame: "pd.DataFrame", *, index: bool = False) -> str:

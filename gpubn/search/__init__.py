@@ -12,4 +12,14 @@ from gpubn.search._method import Method
 from gpubn.search._order import OrderSearch
 from gpubn.search._tree import ChowLiu
 
-__all__ = ["K2", "Anneal", "ChowLiu", "Exact", "HillClimb", "Levelwise", "Method", "OrderSearch", "Tabu"]
+__all__ = [
+    "K2",
+    "Anneal",
+    "ChowLiu",
+    "Exact",
+    "HillClimb",
+    "Levelwise",
+    "Method",
+    "OrderSearch",
+    "Tabu",
+]

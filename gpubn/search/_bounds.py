@@ -52,7 +52,9 @@ class Bounds:
         alone = scorer.dag(rules.required)
         per_combination = scorer.parameter_costs * (scorer.arities - 1.0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            widest = np.where(per_combination > 0, (self.ceilings - alone) / per_combination, np.inf)
+            widest = np.where(
+                per_combination > 0, (self.ceilings - alone) / per_combination, np.inf
+            )
         widest /= scorer.combinations(self.required)
         sizes = np.zeros(most + 1)
         for child in np.flatnonzero(scorer.arities > 1).tolist():

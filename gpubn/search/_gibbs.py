@@ -54,7 +54,9 @@ def lists_of(pool: Pool) -> Lists:
     parents[:, :-1] = pool.parents
     groups = np.searchsorted(members[firsts], np.arange(pool.n + 1))
     spans = np.append(firsts, len(uses))
-    return Lists(pool.starts, parents, pool.scores / pool.scale, groups, owners[firsts], spans, uses)
+    return Lists(
+        pool.starts, parents, pool.scores / pool.scale, groups, owners[firsts], spans, uses
+    )
 
 
 def chain_from(lists: Lists, keys: Floats) -> Chain:

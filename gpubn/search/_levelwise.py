@@ -110,7 +110,9 @@ class _BestExtended:
             return False
         run.tick(f"scoring level {self.size + 1}")
         children, parents = children.astype(np.int32), self._parents[children]
-        scores = np.where(self._free[children], scorer.additions(children, parents), scorer.floor - 1)
+        scores = np.where(
+            self._free[children], scorer.additions(children, parents), scorer.floor - 1
+        )
         rows, added = np.nonzero(scores > self.best[children, None] + run.tolerance)
         larger = ascending(np.column_stack([parents[rows], added]))
         self._kept.append(Families(children[rows], larger, scores[rows, added]))

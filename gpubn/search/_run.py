@@ -34,6 +34,10 @@ class Progress(NamedTuple):
     seconds: float
     score: float | None
 
+    def __str__(self) -> str:
+        best = "" if self.score is None else f", best score {self.score:.3f}"
+        return f"{self.seconds:.1f} s: {self.stage}{best}"
+
 
 class OutOfTime(Exception):
     """Unwinds a search whose time is up."""

@@ -11,7 +11,7 @@ from gpubn._jit import at, kernel
 from gpubn.search._pool import Pool
 from gpubn.search._run import Run
 
-_BLOCK_BITS = 12
+_BLOCK_BITS = 10
 _SUBSETS_AT_ONCE = 1 << 19
 # Below any sum of scores, and two of them still add without overflow.
 _IMPOSSIBLE = -(1 << 61)
@@ -22,7 +22,7 @@ def best_rows(run: Run, pool: Pool) -> list[int]:
     n, bits = pool.n, min(pool.n, _BLOCK_BITS)
     masks = np.append(1 << np.arange(n), 0)[pool.parents].sum(axis=1)
     best = np.empty((1 << n - bits, 1 << bits), dtype=np.int64)
-    within = np.empty((1 << bits, n), dtype=np.int64)
+    within = np.empty(n << bits, dtype=np.int64)
     step = max(_SUBSETS_AT_ONCE >> bits, 1)
     for first in range(0, len(best), step):
         run.tick("dynamic programming")
@@ -50,29 +50,34 @@ def _fill(
     first_block: int,
     last_block: int,
 ) -> None:
-    size, n = within.shape
+    """`within[low * n + x]` is x's best score among the block's variables and those of `low`."""
+    n, size = len(starts) - 1, best.shape[1]
     bits = min(n, _BLOCK_BITS)
     for block in range(first_block, last_block):
-        for low in range(size):
-            for x in range(n):
-                within[low, x] = _IMPOSSIBLE
+        for place in range(len(within)):
+            within[place] = _IMPOSSIBLE
         for x in range(n):
-            for row in range(starts[x], starts[x + 1]):
+            for row in range(at(starts[x]), at(starts[x + 1])):
                 if not masks[row] >> bits & ~block:
-                    low = masks[row] & size - 1
-                    within[low, x] = max(within[low, x], scores[row])
+                    place = at((masks[row] & size - 1) * n + x)
+                    within[place] = max(within[place], scores[row])
         for bit in range(bits):
-            for low in range(size):
-                if low >> bit & 1:
-                    larger, smaller = within[low], within[low ^ 1 << bit]
-                    for x in range(n):
-                        larger[x] = max(larger[x], smaller[x])
+            half = n << bit
+            for start in range(0, len(within), 2 * half):
+                for place in range(at(start), at(start + half)):
+                    within[place + at(half)] = max(within[place + at(half)], within[place])
+
+        totals = best[block]
         for low in range(size):
-            total = _IMPOSSIBLE if block or low else 0
+            totals[low] = _IMPOSSIBLE if block or low else 0
+        for x in range(bits, n):
+            if block >> x - bits & 1:
+                without = best[block ^ 1 << x - bits]
+                for low in range(size):
+                    totals[low] = max(totals[low], without[low] + within[at(low * n + x)])
+        for low in range(size):
+            total = totals[low]
             for x in range(bits):
-                if low >> x & 1:
-                    total = max(total, best[block, at(low ^ 1 << x)] + within[low, x])
-            for x in range(bits, n):
-                if block >> x - bits & 1:
-                    total = max(total, best[at(block ^ 1 << x - bits), low] + within[low, x])
-            best[block, low] = total
+                gained = totals[at(low ^ 1 << x)] + within[at(low * n + x)]
+                total = max(total, gained if low >> x & 1 else _IMPOSSIBLE)
+            totals[low] = total

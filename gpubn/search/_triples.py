@@ -41,7 +41,10 @@ def joint_parents(run: Run) -> Families:
 
     children, places = np.nonzero(synergies > scorer.tolerance)
     children = children.astype(np.int32)
-    sets = [{*run.rules.required[x], *pair} for x, pair in zip(children, pairs[children, places].tolist(), strict=True)]
+    sets = [
+        {*run.rules.required[x], *pair}
+        for x, pair in zip(children, pairs[children, places].tolist(), strict=True)
+    ]
     fits = [len(members) <= run.rules.most_parents for members in sets]
     parents = ascending(padded([list(members) for members in sets]))[fits]
     return Families(children[fits], parents, run.scorer.families(children[fits], parents))

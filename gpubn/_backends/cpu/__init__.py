@@ -10,9 +10,9 @@ from gpubn._arrays import Codes, Integers, Positions
 from gpubn._backends.cpu.layout import Workspace, workspace
 from gpubn._backends.cpu.packing import pack, weigh
 from gpubn._backends.cpu.routing import add_counts, answer
-from gpubn._threads import in_chunks
 from gpubn._backends.cpu.values import Tasks
 from gpubn._backends.terms import Term
+from gpubn._threads import in_chunks
 
 
 class CpuBackend:

@@ -77,7 +77,8 @@ def _sort_rows(
             here, following = entries[place], entries[min(place + 1, n_entries - 1)]
             index = len(members) - 1
             while index >= 0 and (
-                members[index] < 0 or codes[members[index], here] == codes[members[index], following]
+                members[index] < 0
+                or codes[members[index], here] == codes[members[index], following]
             ):
                 index -= 1
             if index >= 0 or place == n_entries - 1:

@@ -11,10 +11,10 @@ from gpubn._backends.cpu.layout import (
     rounded_up,
     tile_stride,
 )
-from gpubn._threads import in_chunks
 from gpubn._backends.cpu.vectors import BLOCK, LANES, equal_bits, popcount
 from gpubn._jit import at, kernel
 from gpubn._memory import require_memory
+from gpubn._threads import in_chunks
 
 # A table whose bits would pass both of these is left as bytes.
 _MOST_PACKED_BYTES, _MOST_PACKED_BYTES_A_CELL = 1 << 28, 2

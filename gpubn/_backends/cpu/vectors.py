@@ -130,7 +130,9 @@ def add_rows(
 
     spilled = builder.ptrtoint(cgutils.alloca_once(builder, _VECTOR, size=8), _I64)
     for level, plane in enumerate(planes):
-        builder.store(builder.load(plane), _pointer(builder, spilled, _I64(level), 8 * LANES, _VECTOR))
+        builder.store(
+            builder.load(plane), _pointer(builder, spilled, _I64(level), 8 * LANES, _VECTOR)
+        )
     counters = ir.VectorType(_I64, 64)
     with cgutils.for_range(builder, words) as loop:
         sums = _BYTES(None)

@@ -91,7 +91,9 @@ class Weighing:
         self.heaviest = 0 if weights is None else max(int(weights.max()), 1)
         self.n_planes = max(self.heaviest.bit_length(), 1)
         # Interventions make one weighing for each child, so only a light one stays on the device.
-        light = table.is_resident and (weights is None or 9 * table.n_rows * table.n < table.scratch)
+        light = table.is_resident and (
+            weights is None or 9 * table.n_rows * table.n < table.scratch
+        )
         self._kept = list(self._blocks()) if light else []
 
     def __iter__(self) -> Iterator[Block]:
@@ -107,7 +109,9 @@ class Weighing:
             weights, n_words = cupy.asarray(self._weights[rows]), columns.shape[1]
             n_planes = self.n_planes if self.n_planes <= MOST_PLANES else 0
             planes = cupy.empty((n_planes, n_words), dtype=np.uint32)
-            launch("pack_planes", (n_planes, blocks(n_words)), weights, len(weights), n_words, planes)
+            launch(
+                "pack_planes", (n_planes, blocks(n_words)), weights, len(weights), n_words, planes
+            )
             yield Block(rows, codes, columns, weights, planes)
 
 

@@ -1,0 +1,6 @@
+"""`python -m gpubn`."""
+
+from gpubn._cli import main
+
+if __name__ == "__main__":
+    main()

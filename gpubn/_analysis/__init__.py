@@ -1,0 +1,1 @@
+"""What a table says before any graph: entropies, and how rare each row is."""

@@ -1,0 +1,77 @@
+"""The entropy of each column, pooled and by group (Soltani, section 3)."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from gpubn._arrays import Floats
+from gpubn._errors import GpubnError
+from gpubn._names import Name
+from gpubn._scoring.counter import Counter
+from gpubn._table import Data, Table, as_table
+from gpubn._table.encoded import Encoded
+
+
+def entropy(data: Data, *, by: Name | None = None, backend: str = "auto") -> pd.DataFrame:
+    """Each column's entropy in nats: `pooled` over all rows, and within each state of `by`.
+
+    A group with no rows is left out. Gaps that the table keeps open do not count.
+
+    >>> rows = pd.DataFrame({"grade": [1, 1, 2, 2], "slant": ["left", "right", "left", "left"]})
+    >>> entropy(rows, by="grade").round(3).loc["slant"].to_dict()
+    {'pooled': 0.562, 1: 0.693, 2: 0.0}
+    """
+    encoded, group = _with_group(as_table(data), by)
+    counter = Counter(encoded, backend)
+    shown = [at for at in encoded.shown if at != group]
+    columns = [[float(_entropies(counter.table([at]))) for at in shown]]
+    labels: list[Name] = ["pooled"]
+    if group is not None:
+        seen = np.flatnonzero(counter.table([group]))
+        within = np.array([_entropies(counter.table([group, at])[seen]) for at in shown])
+        columns += within.reshape(len(shown), len(seen)).T.tolist()
+        labels += [encoded.variables[group].states[state] for state in seen]
+    names = pd.Index([encoded.names[at] for at in shown], name="column", tupleize_cols=False)
+    frame = pd.DataFrame(np.transpose(columns), names, labels)
+    frame.attrs["gpubn"] = "entropy"
+    return frame
+
+
+def entropy_change(data: Data, *, by: Name, backend: str = "auto") -> pd.DataFrame:
+    """For each pair of groups, the later one's entropy less the earlier one's.
+
+    Raises:
+        GpubnError: There are fewer than two groups.
+
+    >>> rows = pd.DataFrame({"grade": [1, 1, 2, 2], "slant": ["left", "right", "left", "left"]})
+    >>> entropy_change(rows, by="grade").round(3).loc["slant"].to_dict()
+    {'1 → 2': -0.693}
+    """
+    groups = entropy(data, by=by, backend=backend).iloc[:, 1:]
+    if groups.shape[1] < 2:
+        raise GpubnError(f"A change needs two groups, but by={by!r} gives {groups.shape[1]}.")
+    pairs = combinations(groups.items(), 2)
+    frame = pd.DataFrame({f"{a} → {b}": later - earlier for (a, earlier), (b, later) in pairs})
+    frame.attrs["gpubn"] = "entropy_change"
+    return frame
+
+
+def _with_group(table: Table, by: Name | None) -> tuple[Encoded, int | None]:
+    """The table's `group` column can be asked for even if it is no variable."""
+    encoded = replace(table._encoded, intervened=None)
+    if by is None:
+        return encoded, None
+    if by not in encoded.index and table._group and str(table._group[0].name) == str(by):
+        variables = (*encoded.variables, table._group[0])
+        codes = np.vstack([encoded.codes, table._group[1]])
+        encoded = replace(encoded, variables=variables, codes=codes)
+    return encoded, encoded.index.position(by, "by")
+
+
+def _entropies(counts: Floats) -> Floats:
+    """Along the last axis; NaN where there are no rows."""
+    with np.errstate(invalid="ignore"):
+        shares = counts / counts.sum(axis=-1, keepdims=True)
+    return np.asarray(np.abs((shares * np.log(np.where(shares > 0, shares, 1))).sum(axis=-1)))

@@ -1,0 +1,63 @@
+"""Registering commands. Typer has no shared groups of options, so a dataclass stands for one."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from typing import Annotated, Any
+
+import typer
+
+from gpubn import __version__
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Backend = Annotated[str, typer.Option(help="auto, cuda, cpu or numpy.")]
+Seed = Annotated[int, typer.Option(help="Fixes every random choice.")]
+Outputs = Annotated[
+    list[str] | None, typer.Option("--output", "-o", help="A file; its suffix picks the format.")
+]
+GraphFile = Annotated[str, typer.Argument(help="A network, or a .dot, .graphml or .csv graph.")]
+NetworkFile = Annotated[str, typer.Argument(help="A network file, or 'asia' for the example.")]
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """A parameter that is a dataclass becomes its fields; groups may share a field."""
+    groups, parameters = {}, dict[str, inspect.Parameter]()
+    own = inspect.signature(function).parameters
+    for name, parameter in own.items():
+        if is_dataclass(group := parameter.annotation) and isinstance(group, type):
+            groups[name] = group, inspect.signature(group).parameters
+        parameters |= groups[name][1] if name in groups else {name: parameter}
+
+    def run(**given: Any) -> None:
+        for name, (group, fields) in groups.items():
+            given[name] = group(**{field: given[field] for field in fields})
+        function(**{name: given[name] for name in own})
+
+    flat = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters.values()]
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in flat}
+    app.command(function.__name__, help=function.__doc__)(run)
+    return function
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"gpubn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _gpubn(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Learn discrete Bayesian networks from tables, on CUDA or the CPU."""

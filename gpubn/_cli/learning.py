@@ -1,0 +1,198 @@
+"""Commands that go from a table to a graph, and that judge graphs."""
+
+from typing import Annotated
+
+from typer import Option
+
+import gpubn
+from gpubn._cli.app import GraphFile, Json, Outputs, command
+from gpubn._cli.output import check_outputs, draw, note, say, say_json, show_frame
+from gpubn._cli.searching import Limits, Scoring, Search
+from gpubn._cli.sources import Source, open_graph
+from gpubn._errors import GpubnError
+from gpubn._files import check_writable
+
+
+@command
+def learn(source: Source, search: Search, output: Outputs = None, as_json: Json = False) -> None:
+    """Learn a graph from a table, or from a .jkl file of scored parent sets.
+
+    A network file (.bif, .net, .xmlbif, .xdsl, .json) gets fitted tables; .dot, .graphml and .csv
+    get the graph; .svg, .png and .pdf get a picture. Ctrl-C gives the best graph so far.
+    """
+    from gpubn._formats import write_graph
+    from gpubn._formats.source import suffix_of
+
+    stored = suffix_of(source.data) == ".jkl"
+    kinds = ("graph", "picture") if stored else ("network", "graph", "picture")
+    outputs, options = check_outputs(output, [source.data], *kinds), search.options()
+    table = None if stored else source.table()
+    result = gpubn.learn(table or source.data, **options)
+    for text in result.notes[len(table.notes) if table else 0 :]:
+        note(text)
+    # First, so that a file that cannot be written does not cost the graph.
+    say_json(_as_object(result)) if as_json else say(*_as_lines(result))
+    for path, kind in outputs.items():
+        if kind == "network":
+            gpubn.fit(result, table, backend=source.backend).save(path)
+        else:
+            (draw if kind == "picture" else write_graph)(result, path)
+
+
+def _as_object(result: "gpubn.Result") -> dict[str, object]:
+    essential, edges = gpubn.cpdag(result), list(result.graph.edges)
+    fields = "score backend seconds iterations order stop_reason upper_bound optimal notes"
+    return {
+        "nodes": list(result.graph),
+        "edges": edges,
+        **{field: getattr(result, field) for field in fields.split()},
+        "undecided": [(a, b) for a, b in edges if essential.has_edge(b, a)],
+    }
+
+
+def _as_lines(result: "gpubn.Result") -> list[str]:
+    graph, essential = result.graph, gpubn.cpdag(result)
+    lines = [f"{a} -> {b}{' *' * essential.has_edge(b, a)}" for a, b in graph.edges]
+    if essential.number_of_edges() > graph.number_of_edges():
+        lines.append("* The data cannot decide this direction.")
+    if alone := [str(name) for name, degree in graph.degree if not degree]:
+        lines.append(f"No edges: {', '.join(alone)}")
+    lines.append(
+        f"Score {result.score:.6f}{', proved optimal' * result.optimal}: {len(graph):,} variables, "
+        f"{graph.number_of_edges():,} edges, {result.seconds:.3g} s on {result.backend}"
+    )
+    if result.upper_bound is not None and not result.optimal:
+        gap = result.upper_bound - result.score
+        share = gap / (abs(result.score) or 1)
+        lines.append(f"Upper bound {result.upper_bound:.6f}: the gap is {gap:.3f} ({share:.3%})")
+    return lines
+
+
+@command
+def candidates(
+    source: Source,
+    limits: Limits,
+    output: Annotated[str | None, Option("--output", "-o", help="A .jkl file.")] = None,
+    numbered: Annotated[bool, Option("--numbered", help="Write 0, 1, … for names.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Write the parent sets that can be in a best graph; --max-parents is 3 by default."""
+    from gpubn._learning.candidates import check_jkl_path
+
+    if output:
+        check_writable(check_jkl_path(output))
+    options = {name: value for name, value in limits.options().items() if value is not None}
+    stored = gpubn.candidates(source.table(), **options)
+    if output:
+        stored.save(output, numbered=numbered)
+        note(f"Wrote {len(stored):,} parent sets.")
+    if as_json:
+        show_frame(stored.to_frame(), {}, as_json)
+    elif not output:
+        say(stored._text(numbered).rstrip())
+
+
+@command
+def order(
+    source: Source,
+    scoring: Scoring,
+    method: Annotated[str, Option(help="oe1, oe2, oe3, oe1r, oe2r, oe3r, auto or random.")] = "oe1",
+    as_json: Json = False,
+) -> None:
+    """Estimate an order of the columns, parents first. The score is k2 by default."""
+    options = {"score": scoring.chosen("k2"), "backend": source.backend, "seed": source.seed}
+    ordering = gpubn.estimate_order(source.table(), method, **options)  # type: ignore[arg-type]
+    weights = dict(ordering.weights.items())
+    if as_json:
+        say_json({"order": ordering.order, "weights": {str(x): weights[x] for x in ordering.order}})
+    else:
+        say(*(f"{name}\t{weights[name]:.6g}" for name in ordering.order))
+
+
+@command
+def mi(
+    source: Source,
+    scoring: Scoring,
+    gains: Annotated[bool, Option("--gains", help="Each row's gain as the only parent.")] = False,
+    output: Outputs = None,
+    as_json: Json = False,
+) -> None:
+    """The mutual information of every pair of columns, as text, a table or a picture."""
+    outputs = check_outputs(output, [source.data], "table", "picture")
+    if gains:
+        frame = gpubn.score_gains(source.table(), scoring.chosen(), backend=source.backend)
+    elif scoring != Scoring():
+        raise GpubnError("Mutual information has no score. Add --gains, or leave it out.")
+    else:
+        frame = gpubn.mutual_information(source.table(), backend=source.backend)
+    show_frame(frame, outputs, as_json)
+
+
+@command
+def score(
+    graph: GraphFile,
+    source: Source,
+    scoring: Scoring,
+    by_node: Annotated[bool, Option("--by-node", help="Each variable's share too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Score a graph on a table."""
+    given, chosen = open_graph(graph), scoring.chosen()
+    shares = gpubn.score(given, source.for_graph(), chosen, by_node=True, backend=source.backend)
+    listed = {str(name): share for name, share in shares.items()} if by_node else {}
+    if as_json:
+        say_json({"score": shares.sum()} | ({"by_node": listed} if by_node else {}))
+    else:
+        say(*(f"{name}\t{share:.6f}" for name, share in listed.items()), f"{shares.sum():.6f}")
+
+
+@command
+def compare(
+    graph: GraphFile, truth: GraphFile, output: Outputs = None, as_json: Json = False
+) -> None:
+    """Hold a graph against the true one; -o draws the differences."""
+    outputs = check_outputs(output, [], "picture")
+    found = gpubn.compare(open_graph(graph), open_graph(truth))
+    faults = {kind: getattr(found, kind) for kind in ("missing", "extra", "reversed")}
+    if as_json:
+        say_json({"shd": found.shd, "precision": found.precision, "recall": found.recall} | faults)
+    else:
+        lines = [f"{kind}: {a} -> {b}" for kind, edges in faults.items() for a, b in edges]
+        say(*lines, f"SHD {found.shd}, precision {found.precision:.3f}, recall {found.recall:.3f}")
+    for path in outputs:
+        draw(found, path)
+
+
+@command
+def info(
+    check: Annotated[bool, Option("--check", help="Hold the back end against numpy.")] = False,
+    backend: Annotated[str, Option(help="auto, cuda, cpu or numpy.")] = "auto",
+    as_json: Json = False,
+) -> None:
+    """Say which back end is used, and why."""
+    import os
+
+    from gpubn._backends import choose_backend, describe_backends
+    from gpubn._backends.selftest import differences
+    from gpubn._scoring.counter import usable_threads
+
+    chosen, statuses = choose_backend(backend), describe_backends()
+    why = "the best that can run here"
+    if backend != "auto" or os.environ.get("GPUBN_BACKEND", "") not in ("", "auto"):
+        why = "as --backend asks" if backend != "auto" else "as GPUBN_BACKEND asks"
+    wrong = differences(chosen) if check else None
+    if as_json:
+        facts = {"version": gpubn.__version__, "backend": chosen, "reason": why}
+        listed = {each.name: {"usable": each.usable, "reason": each.reason} for each in statuses}
+        say_json(
+            facts | {"threads": usable_threads(None), "backends": listed, "differences": wrong}
+        )
+    else:
+        say(f"gpubn {gpubn.__version__}, {usable_threads(None)} threads")
+        say(f"Back end: {chosen}, {why}")
+        say(*(f"  {x.name}: {'' if x.usable else 'not '}usable. {x.reason}" for x in statuses))
+        if wrong is not None:
+            verdict = f"differs from numpy in {', '.join(wrong)}" if wrong else "agrees with numpy"
+            say(f"Check: {chosen} {verdict}.")
+    if wrong:
+        raise SystemExit(1)

@@ -1,0 +1,121 @@
+"""Results for standard output, notes and progress for standard error, and files by suffix."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import gpubn
+from gpubn._errors import GpubnError
+from gpubn._files import check_writable
+from gpubn._plotting import PICTURE_SUFFIXES, require_matplotlib, save_figure
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A name must not be able to drive the terminal.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CLEAR_LINE = "\r\x1b[K"
+_QUIET_SECONDS, _SECONDS_BETWEEN_LINES = 1.0, 5.0
+
+
+def say(*lines: str) -> None:
+    print(_printable("\n".join(lines)))
+
+
+def note(text: str) -> None:
+    print(_CLEAR_LINE * sys.stderr.isatty() + _printable(text), file=sys.stderr)
+
+
+def say_json(value: dict[str, Any]) -> None:
+    print(
+        json.dumps(value, default=lambda item: item.item() if hasattr(item, "item") else str(item))
+    )
+
+
+def show_progress() -> Callable[[gpubn.Progress], None]:
+    """One changing line on a terminal; in a log, a line every few seconds."""
+    due = _QUIET_SECONDS
+
+    def show(progress: gpubn.Progress) -> None:
+        nonlocal due
+        if sys.stderr.isatty():
+            hidden = progress.stage == "done" or progress.seconds < _QUIET_SECONDS
+            print(_CLEAR_LINE + ("" if hidden else str(progress)), end="", file=sys.stderr)
+        elif progress.seconds >= due and progress.stage != "done":
+            due = progress.seconds + _SECONDS_BETWEEN_LINES
+            note(str(progress))
+
+    return show
+
+
+def kind_of(path: str, *kinds: str) -> str:
+    """Which of these kinds of file the suffix names. Call it before the work that it is for."""
+    from gpubn._formats import GRAPH_FORMATS, NETWORK_FORMATS
+    from gpubn._formats.source import suffix_of
+    from gpubn._table.writing import SUFFIXES
+
+    known: dict[str, Iterable[str]] = {
+        "network": NETWORK_FORMATS,
+        "graph": GRAPH_FORMATS,
+        "picture": PICTURE_SUFFIXES,
+        "table": SUFFIXES,
+    }
+    check_writable(path)
+    for kind in kinds:
+        if kind == "picture" and Path(path).suffix.lower() in PICTURE_SUFFIXES:
+            require_matplotlib()
+            return kind
+        if kind != "picture" and suffix_of(path) in known[kind]:
+            return kind
+    suffixes = dict.fromkeys(x for kind in kinds for x in known[kind] if not x.endswith(".gz"))
+    raise GpubnError(f"Cannot write {path}. End its name in one of {', '.join(suffixes)}.")
+
+
+def check_outputs(
+    paths: Iterable[str] | None, inputs: Iterable[str], *kinds: str
+) -> dict[str, str]:
+    """Each output with its kind. None may take the place of an input."""
+    outputs = {path: kind_of(path, *kinds) for path in paths or ()}
+    for path in outputs:
+        if any(Path(path).expanduser().resolve() == Path(x).expanduser().resolve() for x in inputs):
+            raise GpubnError(f"Writing {path} would replace the input. Choose another name.")
+    return outputs
+
+
+def draw(thing: object, path: str, **options: Any) -> None:
+    save_figure(gpubn.plot(thing, **options), path)
+
+
+def show_frame(
+    frame: pd.DataFrame, outputs: dict[str, str], as_json: bool, *, index: bool = True
+) -> None:
+    """To the files if there are any, as JSON if asked, and otherwise as aligned text."""
+    from gpubn._table.writing import write_frame
+
+    for path, kind in outputs.items():
+        draw(frame, path) if kind == "picture" else write_frame(frame, path, index=index)
+    if as_json:
+        cells = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+        say_json({"columns": list(frame.columns), "index": list(frame.index), "data": cells})
+    elif not outputs:
+        say(frame.to_string(index=index, float_format="{:.6g}".format))
+
+
+def show_rows(frame: pd.DataFrame, outputs: dict[str, str], as_json: bool) -> None:
+    """Rows of data are printed as CSV, to be piped on."""
+    from gpubn._table.writing import frame_to_csv
+
+    if outputs or as_json:
+        show_frame(frame, outputs, as_json, index=False)
+    else:
+        text = frame_to_csv(frame)
+        print(_printable(text) if sys.stdout.isatty() else text, end="")
+
+
+def _printable(text: str) -> str:
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)

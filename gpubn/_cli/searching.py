@@ -1,0 +1,129 @@
+"""The options that set up a search: score, constraints and method."""
+
+import tomllib
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any
+
+from typer import Option
+
+import gpubn
+from gpubn._cli import words
+from gpubn._cli.app import Backend, Seed
+from gpubn._cli.output import show_progress
+from gpubn._cli.sources import open_graph
+from gpubn._errors import GpubnError
+
+Texts = list[str] | None
+_LISTS = ("required", "forbidden", "allowed", "tiers")
+
+
+@dataclass
+class Scoring:
+    score: Annotated[str | None, Option(help="bic (default), mdl, aic, k2, bdeu or loglik.")] = None
+    ess: Annotated[float | None, Option(help="BDeu's equivalent sample size.")] = None
+
+    def chosen(self, default: str = "bic") -> "gpubn.scores.Score":
+        from gpubn._scoring.definitions import as_score
+
+        score = as_score(self.score or (default if self.ess is None else "bdeu"))
+        if self.ess is not None and not isinstance(score, gpubn.scores.BDeu):
+            raise GpubnError("--ess belongs to --score bdeu. Leave it out.")
+        return score if self.ess is None else gpubn.scores.BDeu(self.ess)
+
+
+@dataclass
+class Limits(Scoring):
+    max_parents: Annotated[int | None, Option(help="The most parents of a variable.")] = None
+    required: Annotated[Texts, Option("--required", "--require", help="'a->b' or a:b.")] = None
+    forbidden: Annotated[Texts, Option("--forbidden", "--forbid", help="An edge.")] = None
+    allowed: Annotated[Texts, Option("--allowed", "--allow", help="Only these edges.")] = None
+    tiers: Annotated[Texts, Option("--tiers", "--tier", help="a,b; once a tier, in order.")] = None
+    constraints: Annotated[str | None, Option(help="A TOML file with those keys.")] = None
+    threads: Annotated[int | None, Option(help="All cores by default.")] = None
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False
+    backend: Backend = "auto"
+
+    def options(self) -> dict[str, Any]:
+        """The keywords that `learn` and `candidates` share."""
+        given = _read_constraints(self.constraints) if self.constraints else {}
+        for key in _LISTS[:3]:
+            if texts := getattr(self, key):
+                given[key] = [*given.get(key, ()), *words.edges(texts, f"--{key}")]
+        if self.tiers and "tiers" in given:
+            raise GpubnError(f"Both --tier and {self.constraints} give tiers. Keep one.")
+        if self.tiers:
+            given["tiers"] = [words.items([tier]) for tier in self.tiers]
+        in_file = given.pop("max_parents", None)
+        return {
+            "score": self.chosen(),
+            "max_parents": in_file if self.max_parents is None else self.max_parents,
+            "constraints": gpubn.Constraints(**given),
+            "backend": self.backend,
+            "threads": self.threads,
+            "progress": None if self.quiet else show_progress(),
+        }
+
+
+@dataclass
+class Search(Limits):
+    method: Annotated[
+        str, Option(help="auto, anneal, exact, hc, tabu, k2, order, levelwise or tree.")
+    ] = "auto"
+    time_limit: Annotated[float | None, Option(help="Seconds for a search.")] = None
+    order: Annotated[str | None, Option(help="k2, order: an estimator, or a,b,c.")] = None
+    parents: Annotated[str | None, Option(help="order: exhaustive or greedy.")] = None
+    start: Annotated[str | None, Option(help="hc, tabu: a method or a graph's file.")] = None
+    length: Annotated[int | None, Option(help="tabu: the length of its list.")] = None
+    root: Annotated[str | None, Option(help="tree: the column with no parent.")] = None
+    effort: Annotated[float | None, Option(help="anneal: 1 by default.")] = None
+    min_gain: Annotated[str | None, Option(help="levelwise: a share, or 'none'.")] = None
+    fidelity: Annotated[bool | None, Option(help="levelwise: extend only the best.")] = None
+    patience: Annotated[str | None, Option(help="levelwise: levels, or 'none'.")] = None
+    accuracy: Annotated[float | None, Option(help="levelwise: a share of the bound.")] = None
+    pick: Annotated[str | None, Option(help="levelwise: auto, exact or anneal.")] = None
+    seed: Seed = 0
+
+    def options(self) -> dict[str, Any]:
+        own = {"method": self._method(), "seed": self.seed, "time_limit": self.time_limit}
+        return super().options() | own
+
+    def _method(self) -> "gpubn.search.Method":
+        from gpubn.search._method import METHODS, as_method
+
+        name = "anneal" if self.method == "auto" and self.effort is not None else self.method
+        method, changes = as_method(name), dict[str, Any]()
+        knobs = "order parents start length root effort min_gain fidelity patience accuracy pick"
+        for knob in knobs.split():
+            if (value := getattr(self, knob)) is None:
+                continue
+            flag = f"--{knob.replace('_', '-')}"
+            field = "start" if (name, knob) == ("order", "order") else knob
+            if field not in {each.name for each in fields(method)}:
+                raise GpubnError(f"{flag} does not apply to --method {self.method}. See --help.")
+            if knob in ("min_gain", "patience"):
+                value = words.number(value, flag)
+            elif knob == "order" or (name, knob) == ("order", "start"):
+                value = words.items([value]) if "," in value else value
+            elif knob == "start" and value not in METHODS:
+                value = open_graph(value)
+            changes[field] = value
+        return replace(method, **changes)
+
+
+def _read_constraints(path: str) -> dict[str, Any]:
+    from gpubn._formats.source import decode, reading
+
+    with reading(path) as content:
+        try:
+            given = tomllib.loads(decode(content))
+        except tomllib.TOMLDecodeError as error:
+            raise GpubnError(f"the TOML is broken: {error}.") from None
+        for key, value in given.items():
+            if key not in (*_LISTS, "max_parents"):
+                raise GpubnError(f"unknown key {key!r}. Use {', '.join(_LISTS)} or max_parents.")
+            if key in _LISTS and not isinstance(value, list):
+                raise GpubnError(f"{key} must be a list.")
+            if key in _LISTS[:3]:
+                pairs = (words.edges([x], key) if isinstance(x, str) else [x] for x in value)
+                given[key] = [edge for some in pairs for edge in some]
+    return given

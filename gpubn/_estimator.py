@@ -1,0 +1,147 @@
+"""A scikit-learn estimator."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from gpubn._arrays import Floats
+from gpubn._errors import GpubnError, import_extra
+from gpubn._learning.fit import fit
+from gpubn._learning.learn import learn
+from gpubn._table import Table
+from gpubn.scores import K2, BDeu, Score
+from gpubn.search._constraints import Constraints
+from gpubn.search._method import Method
+
+import_extra("sklearn", "sklearn", "NetworkClassifier")
+
+from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import (  # noqa: E402
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+
+class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Learn a network over the features and the class, and predict by its posterior.
+
+    Features may be text, categories or numbers, with gaps. A label that fitting never saw counts
+    as a gap. In constraints the class has the name of `y`, or `"target"`.
+
+    Args:
+        structure_score: `learn`'s `score`; scikit-learn keeps that name for a method.
+        prior: As for `fit`.
+        preparation: The keywords of `Table`, such as `{"bins": 6}`. The rest are those of `learn`.
+
+    Attributes:
+        result_: The search's `Result`.
+        network_: The fitted `Network`. The class's states are positions in `classes_`.
+
+    >>> import gpubn
+    >>> rows = gpubn.example().sample(2000)
+    >>> features, labels = rows.drop(columns="either"), rows["either"]
+    >>> NetworkClassifier().fit(features, labels).score(features, labels)
+    1.0
+    """
+
+    def __init__(
+        self,
+        method: str | Method = "auto",
+        *,
+        structure_score: str | Score = "bic",
+        max_parents: int | None = None,
+        constraints: Constraints | None = None,
+        prior: str | BDeu | K2 | None = "bdeu",
+        preparation: Mapping[str, Any] | None = None,
+        backend: str = "auto",
+        seed: int = 0,
+        time_limit: float | None = None,
+    ) -> None:
+        self.method = method
+        self.structure_score = structure_score
+        self.max_parents = max_parents
+        self.constraints = constraints
+        self.prior = prior
+        self.preparation = preparation
+        self.backend = backend
+        self.seed = seed
+        self.time_limit = time_limit
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the graph and its tables."""
+        frame, name = self._frame(X, reset=True), getattr(y, "name", None)
+        labels = column_or_1d(y, warn=True)
+        check_consistent_length(frame, labels)
+        if pd.isna(labels).any():
+            raise GpubnError("y holds a gap or NaN. Leave out the rows that have no class.")
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        self._target = "target" if name is None or name == "" else str(name)
+        while self._target in map(str, frame.columns):
+            self._target += "_"
+        options: dict[str, Any] = {"bins": 4, "missing": "state", **(self.preparation or {})}
+        options["states"] = {**options.get("states", {}), self._target: range(len(self.classes_))}
+        if options.get("columns") is not None:
+            options["columns"] = [*options["columns"], self._target]
+        if sample_weight is not None:
+            options["weights"] = np.asarray(sample_weight)
+        table = Table(frame.assign(**{self._target: codes}), **options)
+        self.result_ = learn(
+            table,
+            self.method,
+            score=self.structure_score,
+            max_parents=self.max_parents,
+            constraints=self.constraints,
+            backend=self.backend,
+            seed=self.seed,
+            time_limit=self.time_limit,
+        )
+        self.network_ = fit(self.result_, table, prior=self.prior, backend=self.backend)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each row's posterior, with a column for each of `classes_`."""
+        rows = self._known(X)
+        return self.network_.predict_proba(rows, self._target, unknown="missing").to_numpy(
+            copy=True
+        )
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's likeliest class."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def score_samples(self, X: Any) -> Floats:
+        """ln P(row), with the class summed out."""
+        rows = self._known(X)
+        return self.network_.log_probability(rows, unknown="missing").to_numpy(copy=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def _known(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self)
+        frame = self._frame(X, reset=False)
+        used = [name for name in frame.columns if name in self.network_._model.index]
+        return frame[used].assign(**{self._target: None})
+
+    def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        frame = X
+        if not isinstance(X, pd.DataFrame):
+            # OneHotEncoder gives a sparse matrix, which at a byte a cell is no larger dense.
+            cells = X.toarray() if hasattr(X, "toarray") else X
+            frame = pd.DataFrame(check_array(cells, dtype=None, ensure_all_finite=False))
+        validate_data(
+            self, X if hasattr(X, "columns") else frame, reset=reset, skip_check_array=True
+        )
+        names = getattr(self, "feature_names_in_", range(frame.shape[1]))
+        return pd.DataFrame(frame.set_axis(list(names), axis=1).infer_objects())

@@ -1,0 +1,84 @@
+"""Edges counted over resamples, and the graph that they agree on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from numbers import Real
+
+import networkx as nx
+import pandas as pd
+
+from gpubn._errors import GpubnError
+from gpubn._names import Edge, Name, canonical_key
+from gpubn._resampling.resampler import Outcome
+from gpubn.search._rules import Rules
+
+
+class Bootstrap:
+    """What `bootstrap` returns.
+
+    Attributes:
+        edges: A row for each pair that some resample joins, strongest first. `strength` is the
+            share of resamples that join it. `direction` is the share of those that point from
+            `parent` to `child`; one in which the data cannot decide counts half.
+        threshold: The strength that best parts true edges from noise (Scutari and Nagarajan 2013).
+        n_resamples: How many resamples were counted.
+    """
+
+    def __init__(self, columns: Sequence[Name], outcomes: Sequence[Outcome], rules: Rules) -> None:
+        self._columns, self.n_resamples = columns, len(outcomes)
+        names = rules.index.names
+        self._required = {(names[x], names[y]) for y, own in enumerate(rules.required) for x in own}
+        halves: Counter[Edge] = Counter()
+        for outcome in outcomes:
+            halves.update(outcome.edges * 2)
+            halves.subtract(outcome.undecided)
+            halves.update((child, parent) for parent, child in outcome.undecided)
+        # Even votes follow one resample's order, so that they make no collider of their own.
+        place = {name: at for at, name in enumerate(outcomes[0].order)}
+        rows = [
+            (a, b, (votes + halves[b, a]) / (2 * len(outcomes)), votes / (votes + halves[b, a]))
+            for (a, b), votes in halves.items()
+            if (votes, place[b]) > (halves[b, a], place[a])
+        ]
+        rows.sort(key=lambda row: (-row[2], -row[3], canonical_key(row[0]), canonical_key(row[1])))
+        self._rows = rows
+        self.edges = pd.DataFrame(rows, columns=["parent", "child", "strength", "direction"])
+        # The constant nearest to the strengths' distribution function F, in the L1 norm, is F(1/2).
+        # Its quantile is the strongest edge that is noise; half a resample more leaves that out.
+        noise = max((strength for _, _, strength, _ in rows if strength <= 0.5), default=0.0)
+        self.threshold = noise + 0.5 / len(outcomes)
+
+    def consensus(self, threshold: float | None = None) -> nx.DiGraph[Name]:
+        """The edges with at least this strength, each holding `strength` and `direction`.
+
+        They join strongest first. One that would close a cycle is reversed if any resample
+        supports that, and is left out if none does.
+        """
+        least = self.threshold if threshold is None else threshold
+        if not isinstance(least, Real) or not 0 <= least <= 1:
+            raise GpubnError(f"threshold must be a share from 0 to 1, not {threshold!r}.")
+        graph: nx.DiGraph[Name] = nx.DiGraph()
+        graph.add_nodes_from(self._columns)
+        rows = sorted(self._rows, key=lambda row: row[:2] not in self._required)
+        for parent, child, strength, direction in rows:
+            if strength < least:
+                continue
+            if not nx.has_path(graph, child, parent):
+                graph.add_edge(parent, child, strength=strength, direction=direction)
+            elif direction < 1:
+                graph.add_edge(child, parent, strength=strength, direction=1 - direction)
+        return graph
+
+    def __repr__(self) -> str:
+        kept = sum(strength >= self.threshold for _, _, strength, _ in self._rows)
+        return (
+            f"<Bootstrap: {self.n_resamples:,} resamples, {kept:,} of {len(self._rows):,} edges "
+            f"reach the threshold {self.threshold:.3g}>"
+        )
+
+    def _repr_svg_(self) -> str | None:
+        from gpubn._plotting import notebook_svg
+
+        return notebook_svg(self)
