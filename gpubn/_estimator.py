@@ -121,7 +121,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def score_samples(self, X: Any) -> Floats:
         """ln P(row), with the class summed out."""
         rows = self._known(X)
-        return self.network_.log_probability(rows, unknown="missing").to_numpy(copy=True)
+        return np.array(self.network_.log_probability(rows, unknown="missing"), dtype=np.float64)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -19,6 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Marks an index as not negative. Numba then skips its wrap-around, and the loop can vectorise.
 at = cast(Callable[[Any], int], np.uint64)
+signed = cast(Callable[[Any], int], np.int64)
 
 
 @cache
@@ -62,4 +63,10 @@ def helper(function: Function) -> Function:
     Leaving out the Python wrapper and reference counting makes it quick to compile and to call.
     """
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    compiled = numba.njit(error_model="numpy", **options)(function)
+    # Numba would compile it again for each constant that a caller passes or starts a variable at.
+    for_types = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: for_types(
+        tuple(map(numba.types.unliteral, kinds)), named
+    )
+    return cast(Function, compiled)

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 # Less work than this does not pay for starting a thread.
-_LEAST_SECONDS_A_THREAD = 2e-4
+_LEAST_SECONDS_A_THREAD = 1e-3
+# More work than this is cut finer, so that no thread waits long for another.
+_EVEN_SECONDS = 4e-3
 # Python hears Ctrl-C only between chunks.
 _MOST_SECONDS_A_CHUNK = 0.05
 
@@ -22,7 +24,11 @@ def in_chunks(
     seconds = size * seconds_each
     threads = max(min(threads, size, int(seconds / _LEAST_SECONDS_A_THREAD)), 1)
     # Several chunks a thread even out their costs; a short batch is best counted whole.
-    wanted = 1 if threads == 1 else threads * min(max(size // (8 * threads), 1), 16)
+    wanted = (
+        1
+        if threads == 1
+        else threads * min(max(size // (8 * threads), int(seconds / _EVEN_SECONDS), 1), 16)
+    )
     n_chunks = min(max(wanted, int(seconds / _MOST_SECONDS_A_CHUNK)), size)
     if singly and threads > 1:
         n_chunks = size

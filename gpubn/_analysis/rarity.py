@@ -49,7 +49,7 @@ def rarity(
             `"reference"` counts the cells that differ from an ideal row. `"centre"` is the
             distance from the mean one-hot row. `"frequency"` sums −ln of each cell's share of
             its column. `"projection"` is the mean distance to the ten nearest rows in the plane.
-        reference: The ideal row, for some or all columns. By default, each column's commonest state.
+        reference: The ideal row, for some or all columns. By default, the commonest states.
         graph: The network's graph. By default it is learned.
         backend: As for `learn`.
         seed: For the search and the tail probabilities.

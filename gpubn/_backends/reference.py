@@ -74,10 +74,10 @@ class NumpyBackend:
         return cells, q
 
     def _split(self, cells: Integers, variable: int) -> Integers:
-        cells = cells * self._arities[variable] + self._codes[variable]
+        cells = np.add(cells * self._arities[variable], self._codes[variable], dtype=np.int64)
         if cells.max() > 4 * len(cells):
-            return np.unique(cells, return_inverse=True)[1]
-        return cells
+            cells = np.unique(cells, return_inverse=True)[1]
+        return np.asarray(cells)
 
     def _family(self, term: Term, child: int, cells: Integers, q: float, s: int) -> int:
         r = self._arities[child]

@@ -37,5 +37,5 @@ def differences(name: str) -> list[str]:
         f"{call} on {case}"
         for case, backends in cases.items()
         for call, ask in _QUESTIONS.items()
-        if not np.array_equal(*map(ask, backends))
+        if not np.array_equal(ask(backends[0]), ask(backends[1]))
     ]

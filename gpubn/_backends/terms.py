@@ -2,7 +2,7 @@
 
 Whole numbers sum exactly in any order, so equivalent graphs tie exactly and every back end makes
 the same choices. That needs the same bits from each back end too, and their libraries' logarithms
-differ. So these use only `frexp` and IEEE's + − × ÷, in a fixed order and never fused. Each function
+differ. So these use only `frexp` and IEEE's + − × ÷, in a fixed order and never fused. Each
 takes arrays under NumPy and scalars under Numba; the CUDA kernels repeat them step for step.
 """
 

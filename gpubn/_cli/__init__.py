@@ -1,5 +1,7 @@
 """The `gpubn` command. Each command imports what it needs when it runs, to start quickly."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -14,7 +16,14 @@ from gpubn._errors import GpubnError, GpubnWarning
 _COMPILING = "Compiling for this CPU. That takes some seconds, and happens only once."
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main() -> None:
+    # Imports make many objects that never die; sweeping them, also at exit, slows a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    run(sys.argv[1:])
+
+
+def run(arguments: Sequence[str]) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -104,7 +104,7 @@ def read(content: bytes) -> Model:
     blocks = _GRAMMAR.parse(decode(content))
     nodes = [block for block in blocks if isinstance(block, Node)]
     names = {node.name for node in nodes}
-    families = [_family(*block, names) for block in blocks if isinstance(block, list)]
+    families = [_family(block[0], block[1], names) for block in blocks if isinstance(block, list)]
     return assemble(nodes, families)
 
 

@@ -157,4 +157,5 @@ def _table(attributes: dict[str, _Attribute], line: int | None, nodes: Sequence[
     largest = table.max(axis=-1, keepdims=True)
     counted = (largest >= 1) & np.isfinite(largest) & (table.min(axis=-1, keepdims=True) >= 0)
     scaled = table / np.where(counted, largest, 1)
-    return np.divide(scaled, scaled.sum(axis=-1, keepdims=True), out=scaled, where=counted)
+    np.divide(scaled, scaled.sum(axis=-1, keepdims=True), out=scaled, where=counted)
+    return np.asarray(scaled)

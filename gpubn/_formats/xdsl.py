@@ -60,7 +60,9 @@ def write(model: Model) -> str:
 def _layers(model: Model) -> list[list[Listed]]:
     """A node must follow its parents in the file."""
     variables = listed(model)
-    graph = nx.DiGraph(dict(enumerate(model.parents))).reverse()
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_nodes_from(range(len(model.parents)))
+    graph.add_edges_from((x, y) for y, parents in enumerate(model.parents) for x in parents)
     return [[variables[at] for at in sorted(layer)] for layer in nx.topological_generations(graph)]
 
 
@@ -102,7 +104,7 @@ def _noisy_max(element: Element, nodes: Sequence[Node]) -> Floats:
     tail = leak[0]
     for block, strengths in zip(blocks, _strengths(element, sizes, what), strict=True):
         tail = tail[..., np.newaxis, :] * block[np.argsort(strengths)]
-    return -np.diff(tail, append=0.0) + 0.0
+    return np.asarray(-np.diff(tail, append=0.0) + 0.0)
 
 
 def _strengths(element: Element, sizes: list[int], what: str) -> list[Floats]:

@@ -55,7 +55,8 @@ def tally(encoded: Encoded) -> Tally:
         keys = np.vstack([keys, encoded.intervened[rows, None].view(np.uint8).T])
     firsts, kinds = distinct_rows(keys)
     intervened = None if encoded.intervened is None else encoded.intervened[rows[firsts]]
-    return Tally(encoded.codes[:, rows[firsts]], intervened, np.bincount(kinds, weights[rows]))
+    totals = np.bincount(kinds, weights[rows]).astype(np.float64)
+    return Tally(encoded.codes[:, rows[firsts]], intervened, totals)
 
 
 def em_steps(rows: Tally, model: Model, prior: Score) -> Iterator[Step]:

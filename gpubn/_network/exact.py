@@ -62,7 +62,7 @@ def best_explanation(model: Model, evidence: Evidence) -> list[int]:
     advice = "Give more evidence, or take the likeliest row of a sample with this evidence."
     codes = [evidence.get(at, 0) for at in range(len(model.variables))]
     for variable, others, logs in Elimination(model, evidence, factors, advice).buckets(log_max):
-        codes[variable] = int(logs[:, *(codes[at] for at in others)].argmax())
+        codes[variable] = int(logs.T[tuple(codes[at] for at in reversed(others))].argmax())
     return codes
 
 

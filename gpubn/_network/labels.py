@@ -25,7 +25,7 @@ def state_index(variables: Sequence[Variable]) -> pd.Index:
         return levels[0] if levels else pd.RangeIndex(1)
     shape = [variable.arity for variable in variables]
     codes = np.indices(shape, dtype=np.int16).reshape(len(shape), -1)
-    return pd.MultiIndex(levels, list(codes), names=[level.name for level in levels])
+    return pd.MultiIndex(levels, list(codes), names=[level.name for level in levels])  # type: ignore[arg-type]
 
 
 def categorical(variable: Variable, codes: Codes) -> pd.Categorical:

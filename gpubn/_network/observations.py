@@ -75,7 +75,7 @@ def row_codes(
     codes = np.full((len(model.variables), len(frame)), GAP, dtype=np.uint8)
     for at, column in zip(positions, np.flatnonzero(known), strict=True):
         if at != target:
-            codes[at] = recode(model.variables[at], frame.iloc[:, column], unknown=unknown)
+            codes[at] = recode(model.variables[at], frame.iloc[:, int(column)], unknown=unknown)
     return codes, frame.index
 
 

@@ -14,7 +14,7 @@ from gpubn._network.triangulation import neighbours
 
 def clique_potentials(model: Model) -> dict[tuple[int, ...], Floats]:
     """Each maximal clique, flattened. A table goes to the first clique that holds its family."""
-    moral = nx.Graph(neighbours(model.families))
+    moral = nx.from_dict_of_lists({x: list(near) for x, near in neighbours(model.families).items()})
     cliques = sorted(tuple(sorted(clique)) for clique in nx.find_cliques(moral))
     sizes = {clique: math.prod(model.arities[at] for at in clique) for clique in cliques}
     crowded = model.variables[max(sizes, key=sizes.__getitem__)[0]].name

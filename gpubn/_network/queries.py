@@ -63,6 +63,7 @@ def answer(
 
 
 def _targets(model: Model, variables: Name | Iterable[Name]) -> list[int]:
+    names: list[Any]
     if isinstance(variables, Iterable) and not isinstance(variables, str):
         names = [variables] if variables in model.index else list(variables)
     else:

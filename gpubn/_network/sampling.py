@@ -85,7 +85,7 @@ class Drawer:
             half = span // 2
             found += half * (self._bounds[found + (half - 1)] <= points)
             span -= half
-        return found - start
+        return np.asarray(found - start)
 
 
 def drawers(model: Model, positions: Sequence[int], n_rows: int) -> list[Drawer]:

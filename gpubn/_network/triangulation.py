@@ -1,7 +1,7 @@
 """The order in which to eliminate variables, by NetworkX's heuristics."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 from networkx.algorithms.approximation.treewidth import MinDegreeHeuristic, min_fill_in_heuristic
 
@@ -32,7 +32,7 @@ def least_fill(graph: Neighbours) -> Bags:
             if near is None or any(len(near & graph[at]) < len(near) - 1 for at in near):
                 continue
         else:
-            variable = min_fill_in_heuristic(graph)
+            variable = cast(int, min_fill_in_heuristic(graph))
         others = _remove(graph, variable)
         unchecked.extend(others)
         yield variable, others
@@ -40,7 +40,7 @@ def least_fill(graph: Neighbours) -> Bags:
 
 def least_degree(graph: Neighbours) -> Bags:
     """Empty `graph`, fewest neighbours first. Its bags are larger, but it is quick on any graph."""
-    heuristic = MinDegreeHeuristic(graph)
+    heuristic: MinDegreeHeuristic[int] = MinDegreeHeuristic(cast(Any, graph))
     while (variable := heuristic.best_node(graph)) is not None:
         yield variable, _remove(graph, variable)
     while graph:  # What is left is one clique.

@@ -75,7 +75,9 @@ def entropy_bars(entropies: pd.DataFrame) -> Picture:
     figure, axes = _chart(entropies, _ROW_HEIGHT, "entropy (nats)")
     rows = np.arange(len(entropies))
     pooled, *groups = entropies.to_numpy(float).T
-    marks = [axes.barh(rows, pooled, height=0.72, color="#cbd2d9" if groups else canvas.BLUE)]
+    marks: list[object] = [
+        axes.barh(rows, pooled, height=0.72, color="#cbd2d9" if groups else canvas.BLUE)
+    ]
     # Groups sit slightly apart, so that equal values do not hide each other.
     offsets = (np.arange(len(groups)) - (len(groups) - 1) / 2) * 0.1
     for values, offset, marker, colour in zip(

@@ -120,7 +120,7 @@ def _page(
     )
     left = (extent[0] - width) / 2
     top = -_MARGIN - (canvas.TITLE_HEIGHT if title else 0)
-    figure = Picture(layout="none")
+    figure = Picture(layout="none")  # type: ignore[arg-type]
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
 

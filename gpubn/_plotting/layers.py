@@ -69,7 +69,7 @@ def _depths(n_nodes: int, edges: Sequence[tuple[int, int]]) -> list[int]:
         (np.tile([1.0, -1.0], len(edges)), (np.arange(len(edges)).repeat(2), np.ravel(edges))),
         shape=(len(edges), n_nodes),
     )
-    solution = linprog(-rises.sum(axis=0), A_ub=rises, b_ub=np.full(len(edges), -1.0))
+    solution = linprog(-rises.sum(axis=0), A_ub=rises, b_ub=np.full(len(edges), -1.0))  # type: ignore[call-overload]
     depths = np.rint(np.asarray(solution.x)).astype(int)
     return list(map(int, depths - depths.min()))
 
@@ -131,7 +131,7 @@ def _sift(
 
 def _pair_crossings(join: Floats) -> Floats:
     """Entry (u, v): how often u's edges cross v's if u comes first. The columns are in order."""
-    return join @ (join.cumsum(axis=1) - join).T
+    return np.asarray(join @ (join.cumsum(axis=1) - join).T)
 
 
 def _crossings(orders: list[Integers], joins: list[Floats]) -> int:

@@ -131,7 +131,7 @@ def _across(
         room[pair] = (widths[left] + widths[right]) / 2 + spacing
 
     weights = [weight for _, _, weight in terms]
-    solution = linprog(
+    solution = linprog(  # type: ignore[call-overload]
         np.concatenate([np.zeros(len(widths)), weights, weights]),
         A_ub=overlaps,
         b_ub=-room,

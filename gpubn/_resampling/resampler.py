@@ -62,7 +62,7 @@ class Resampler:
         if own is not None and (own == np.rint(own)).all():
             drawn = random.multinomial(int(own.sum()), own / own.sum()).astype(np.float64)
         else:
-            drawn = np.bincount(random.integers(n_rows, size=n_rows), None, n_rows) * 1.0
+            drawn = np.bincount(random.integers(n_rows, size=n_rows), None, n_rows).astype(float)
             if own is not None:
                 drawn *= own * (own.sum() / (drawn * own).sum())
         weights = np.empty(n_rows)

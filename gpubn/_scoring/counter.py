@@ -73,7 +73,7 @@ class Counter:
         if child is None or child not in self.set_variables:
             return self.backend
         if child not in self._masked:
-            kept = (self.encoded.intervened != child).astype(np.int64)
+            kept = np.asarray(self.encoded.intervened != child, dtype=np.int64)
             weights = kept if self._whole is None else kept * self._whole
             self._masked[child] = self._packed.reweighted(weights)
         return self._masked[child]

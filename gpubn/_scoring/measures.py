@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import combinations_with_replacement
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
@@ -93,8 +94,8 @@ def counts(data: Data, columns: Name | Iterable[Name], *, backend: str = "auto")
     >>> counts(np.array([[0, 0], [0, 1], [1, 1], [1, 1]]), [0, 1]).tolist()
     [[1, 1], [0, 2]]
     """
-    several = isinstance(columns, Iterable) and not isinstance(columns, str)
-    names: list[Name] = list(columns) if several else [columns]  # type: ignore[arg-type]
+    given: Any = columns
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if len(set(map(str, names))) < len(names):
         raise GpubnError(f"A column is named twice among {listing(names)}.")
     encoded = encode(data, columns=names or None)
@@ -161,7 +162,7 @@ def _pair_by_pair(encoded: Encoded, score: Score, backend: str, *, per_row: bool
     warn(_GAPS_NOTE)
     n = len(encoded.variables)
     values = np.zeros((n, n))
-    for x, y in zip(*np.triu_indices(n), strict=True):
+    for x, y in combinations_with_replacement(range(n), 2):
         pair = sorted({x, y})
         if (encoded.codes[pair] != GAP).all(axis=0).any():
             counter = Counter(_complete(encoded, pair), backend)

@@ -20,6 +20,9 @@ from gpubn.scores import Score
 Parents: TypeAlias = tuple[int, ...]
 Dag: TypeAlias = Sequence[Parents]
 
+# So many parents of 255 states stay below MOST_COMBINATIONS.
+_NEVER_OVERFLOWING = 100
+
 
 def padded(sets: Sequence[Sequence[int]]) -> Positions:
     """A batch of sets as back ends take it."""
@@ -115,11 +118,15 @@ class Scorer:
         per_combination = self._costs[children] * (self.arities[children] - 1)
         with np.errstate(over="ignore"):
             q = self._padded_arities[parents].prod(axis=1)
-            return values - per_combination * np.where(per_combination > 0, q, 0)
+            return np.asarray(values - per_combination * np.where(per_combination > 0, q, 0))
 
     def combinations(self, parents: Positions) -> Floats:
-        with np.errstate(over="ignore"):
-            return np.minimum(self._padded_arities[parents].prod(axis=1), MOST_COMBINATIONS)
+        q = np.ones(len(parents))
+        for column in self._padded_arities.take(parents.T):
+            q *= column
+            if parents.shape[1] > _NEVER_OVERFLOWING:
+                np.minimum(q, MOST_COMBINATIONS, out=q)
+        return q
 
     def penalised(self, values: Integers, children: Positions, q: Floats) -> Integers:
         """Take the penalty of q parent combinations from a back end's `values`, in place."""

@@ -37,7 +37,7 @@ def from_series(name: Name, series: "pd.Series[Any]") -> Column:
     if isinstance(cells, pd.arrays.ArrowExtensionArray):
         from gpubn._table.arrow import from_chunks
 
-        return from_chunks(name, cells.__arrow_array__())  # type: ignore[attr-defined]
+        return from_chunks(name, cells.__arrow_array__())
     try:
         picks, values = pd.factorize(cells, sort=is_number)
     except TypeError as error:

@@ -88,8 +88,12 @@ class Options:
         if self.decimal not in (None, ".", ","):
             raise GpubnError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         self.keep_default_na = bool(given.get("keep_default_na", True))
-        self.na_values = _per_column(given.get("na_values"), (), _gap_codes)
-        self.bins = _per_column(given.get("bins", DEFAULT_BINS), DEFAULT_BINS, _bins)
+        self.na_values: PerColumn[tuple[str, ...]] = _per_column(
+            given.get("na_values"), (), _gap_codes
+        )
+        self.bins: PerColumn[Bins] = _per_column(
+            given.get("bins", DEFAULT_BINS), DEFAULT_BINS, _bins
+        )
         self.bin_method = _per_column(
             given.get("bin_method", "quantile"),
             "quantile",

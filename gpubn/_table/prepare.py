@@ -237,7 +237,7 @@ def _gaps_as_state(variable: Variable, codes: Codes) -> tuple[Variable, Codes]:
     if MISSING not in variable.states:
         if variable.arity == MAX_STATES:
             raise GpubnError(
-                f"Column {variable.name!r} has {MAX_STATES} states, which leaves none for its gaps. "
+                f"Column {variable.name!r} has {MAX_STATES} states, and none for its gaps. "
                 "Give it fewer states."
             )
         variable = replace(variable, states=(*variable.states, MISSING))

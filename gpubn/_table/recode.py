@@ -100,7 +100,7 @@ def _match(variable: Variable, column: Column, notation: Notation) -> list[int]:
     exact |= {str(label): exact[OTHER] for label in variable.pooled}
     exact[MISSING] = GAP
     found = {
-        text: exact[text] if text in exact else GAP
+        text: exact.get(text, GAP)
         for text in map(str, cells)
         if text in exact or text in USUAL_GAPS or notation.is_own_gap(text)
     }

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def _column_weights(column: Column, options: Options) -> Floats:
 
 
 def _listed_weights(sheet: Sheet, options: Options) -> Floats:
-    given = options.weight_values
+    given: Any = options.weight_values
     advice = f"weights must be a column's name, or {sheet.n_rows:,} numbers: one for each row."
     try:
         if hasattr(given, "reindex") and sheet.index is not None:

@@ -91,7 +91,7 @@ class Table:
         cells = {}
         for position in self._encoded.shown:
             column = _column_of(self._encoded, position)
-            states = pd.Index(column.values)
+            states: pd.Index[Any] = pd.Index(column.values)
             cells[column.name] = pd.Categorical.from_codes(column.picks, states)
         return pd.DataFrame(cells, index=self._row_index)
 

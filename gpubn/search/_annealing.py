@@ -49,13 +49,14 @@ class Annealing:
     @property
     def gains(self) -> Integers:
         """What each variable has over its worst set, which as a rule is the empty one."""
-        return np.maximum(self.best.scores - self._pool.scores[self._pool.starts[1:] - 1], 0)
+        worst = self._pool.scores[self._pool.starts[1:] - 1]
+        return np.asarray(np.maximum(self.best.scores - worst, 0))
 
     def round(self, n_sweeps: int, n_chains: int = _CHAINS) -> tuple[list[Solution], Integers]:
         """Anneal from the best order at a spread of temperatures; give the ends and the visits."""
         run, pool, lists = self._run, self._pool, self._lists
         gains = self.gains / pool.scale
-        typical = max(float(gains.sum()) / max(np.count_nonzero(gains), 1), 1e-3)
+        typical = max(float(gains.sum()) / max(int(np.count_nonzero(gains)), 1), 1e-3)
         heats = (np.arange(n_chains)[::-1] + run.random.random(n_chains)) / n_chains
         starts = typical * _COLDEST * (_HOTTEST / _COLDEST) ** heats
         temperatures = starts[:, None] * np.geomspace(1, 1 / _COOLING, n_sweeps)
@@ -126,7 +127,7 @@ def anneal_table(run: Run, effort: float = 1.0) -> Dag:
 
 def feasible_order(run: Run, pool: Pool) -> list[int]:
     """An order in which every variable has a set, or an error if the sets force a cycle."""
-    placed, order = np.append(np.zeros(pool.n, dtype=np.bool_), True), []
+    placed, order = np.append(np.zeros(pool.n, dtype=np.bool_), True), list[int]()
     while len(order) < pool.n:
         ready = np.unique(pool.children[placed[pool.parents].all(axis=1) & ~placed[pool.children]])
         if not len(ready):

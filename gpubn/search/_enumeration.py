@@ -98,7 +98,7 @@ class Levels:
             self._level = _Level(*map(np.concatenate, zip(*parts, strict=True)))
         return bool(parts)
 
-    def _candidates(self, growing: Flags) -> Iterator[tuple[Positions, Positions, Positions]]:
+    def _candidates(self, growing: Flags) -> Iterator[tuple[Positions, ...]]:
         """Batches of (children, parents, subsets) in which every subset is still in play."""
         level, n = self._level, self._run.n
         if self.size == 1:

@@ -24,8 +24,8 @@ class GrowingPool:
         self._child_words, self._parent_words = words[:n], np.append(words[n:], np.uint64(0))
         self._extended: set[int] = set()
         self._required = np.zeros((n, n + 1), dtype=np.bool_)
-        for child, parents in enumerate(run.rules.required):
-            self._required[child, list(parents)] = True
+        for child, required in enumerate(run.rules.required):
+            self._required[child, list(required)] = True
         children, parents = np.arange(n, dtype=np.int32), padded(run.rules.required)
         smallest = Families(children, parents, run.scorer.families(children, parents))
         self.pool = Pool.joined(n, [smallest], run.scale)

@@ -105,11 +105,12 @@ class _BestExtended:
         run, scorer = self._run, self._run.scorer
         has_room = (self._parents >= 0).sum(axis=1) < run.rules.most_parents
         hopeful = self.bounds.with_more_parents(self.size + 1) > self.best + run.tolerance
-        children = np.flatnonzero(growing & has_room & hopeful & self._free.any(axis=1))
+        going_on = growing & has_room & hopeful & self._free.any(axis=1)
+        children = np.flatnonzero(going_on).astype(np.int32)
         if not len(children):
             return False
         run.tick(f"scoring level {self.size + 1}")
-        children, parents = children.astype(np.int32), self._parents[children]
+        parents = self._parents[children]
         scores = np.where(
             self._free[children], scorer.additions(children, parents), scorer.floor - 1
         )

@@ -13,7 +13,7 @@ from gpubn.search._run import Run
 
 # Two of these still add without overflow.
 _NEVER = -(1 << 61)
-_MOST_GUESSES = 7
+_MOST_GUESSES = 15
 
 
 class Move(NamedTuple):
@@ -36,6 +36,7 @@ class Moves:
         self._favourites = [0] * run.n
         # For each child, the parents that it may not gain or lose for now.
         self._frozen: list[list[int]] = [[] for _ in dag]
+        self._guessed: list[Family] = []
         self._rescore(range(run.n))
 
     def best(self) -> Move | None:
@@ -81,8 +82,9 @@ class Moves:
         if any(additions.known(family) is None for family in growing):
             growing += self._guesses()
         rows = dict(zip(growing, additions.rows(growing), strict=True))
-        smaller = [(x, without_parent(parents, y)) for x, parents in families for y in parents]
-        scores = dict(zip(families + smaller, additions.scores(families + smaller), strict=True))
+        self._guessed += growing[len(families) :]
+        wanted = families + _smaller(families)
+        scores = dict(zip(wanted, additions.scores(wanted, self._smaller_guesses), strict=True))
         stale = set(affected)
         for child, parents in families:
             self.scores[child] = own = scores[child, parents]
@@ -105,7 +107,7 @@ class Moves:
     def _guesses(self) -> list[Family]:
         """Families that the next moves will probably make, to fill the batch."""
         guesses, taken = [], set()
-        for child in np.argsort(-self._bounds, kind="stable")[: 2 * _MOST_GUESSES].tolist():
+        for child in self._leaders():
             parent, parents = self._favourites[child], self.graph.parents[child]
             mirrored = child in taken or (self._favourites[parent] == child and parent in taken)
             taken.add(child)
@@ -113,6 +115,15 @@ class Moves:
             if fits and not mirrored and self._bounds[child] > self._run.tolerance:
                 guesses.append((child, with_parent(parents, parent)))
         return guesses[:_MOST_GUESSES]
+
+    def _leaders(self) -> list[int]:
+        n_leaders = min(2 * _MOST_GUESSES, self._run.n)
+        leaders = np.argpartition(self._bounds, -n_leaders)[-n_leaders:]
+        return list(leaders[np.argsort(-self._bounds[leaders])].tolist())
+
+    def _smaller_guesses(self) -> list[Family]:
+        guessed, self._guessed = self._guessed, []
+        return _smaller(guessed)
 
     def _gains(self, child: int) -> Integers:
         gains: Integers = self._toggles[child].copy()
@@ -125,3 +136,7 @@ class Moves:
     def _lead_with(self, child: int, gains: Integers) -> None:
         self._favourites[child] = parent = int(gains.argmax())
         self._bounds[child] = gains[parent]
+
+
+def _smaller(families: Iterable[Family]) -> list[Family]:
+    return [(x, own[:at] + own[at + 1 :]) for x, own in families for at in range(len(own))]

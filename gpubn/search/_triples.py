@@ -22,7 +22,7 @@ def cost_of_triples(run: Run) -> float:
 def joint_parents(run: Run) -> Families:
     """For each child, the pairs that gain most beyond what their members gain alone, by BIC."""
     scorer, n = Scorer(run.scorer.counter, BIC()), run.n
-    backend, variables = scorer.counter.backend, np.arange(n, dtype=np.int32)
+    backend = scorer.counter.backend
     sums = backend.pairs(scorer.term)
     gains = np.maximum(scorer.singles - scorer.singles.diagonal()[:, None], 0)
     costs = scorer.parameter_costs * (scorer.arities - 1.0)
@@ -40,14 +40,14 @@ def joint_parents(run: Run) -> Families:
         _keep_best(batch, triples, *matrices, bases, costs, scorer.arities, synergies, pairs)
 
     children, places = np.nonzero(synergies > scorer.tolerance)
-    children = children.astype(np.int32)
     sets = [
         {*run.rules.required[x], *pair}
         for x, pair in zip(children, pairs[children, places].tolist(), strict=True)
     ]
     fits = [len(members) <= run.rules.most_parents for members in sets]
     parents = ascending(padded([list(members) for members in sets]))[fits]
-    return Families(children[fits], parents, run.scorer.families(children[fits], parents))
+    heads = children[fits].astype(np.int32)
+    return Families(heads, parents, run.scorer.families(heads, parents))
 
 
 @kernel

@@ -29,7 +29,7 @@ class CpuBackend:
 
     def reweighted(self, weights: Integers) -> Self:
         other = copy(self)
-        other._weights = np.require(weights, np.int64, "CW")
+        other._weights = np.require(weights, np.int64, ["C", "W"])
         other._weighing = weigh(self._packed, other._weights)
         return other
 
@@ -78,7 +78,7 @@ class CpuBackend:
 
         width = 0 if firsts is None else len(self._weighing.totals)
         by_bits = self._packed.rows.size and not len(self._weighing.heavy)
-        a_row = 0.3 + (width / 500 if by_bits else min(width, n) / 2)
+        a_row = 0.3 + (min(width / 50, 2 + width / 400) if by_bits else min(width, n) / 2)
         in_chunks(work, size, 1e-9 * (n_rows * a_row + 8 * width * sets.shape[1]), self._threads)
         return tasks
 

@@ -7,6 +7,7 @@ from gpubn._backends.cpu.layout import (
     CELL_ROWS,
     FEWEST_MASKS,
     MOST_KEYS,
+    STRANDS,
     Packed,
     Weighing,
     Workspace,
@@ -14,7 +15,7 @@ from gpubn._backends.cpu.layout import (
 from gpubn._backends.cpu.values import Tasks, add_values, hand_over
 from gpubn._backends.cpu.vectors import LANES, MOST_ROWS, add_rows
 from gpubn._backends.terms import Term
-from gpubn._jit import at, helper
+from gpubn._jit import at, helper, signed
 
 Rows = NDArray[np.uint32]
 
@@ -23,18 +24,34 @@ Rows = NDArray[np.uint32]
 def _sort_by_key(
     keys: NDArray[np.uint16], n_keys: int, entries: Rows, size: int, tally: Rows, target: Rows
 ) -> None:
-    """A stable counting sort, which leaves the end of each key's run in `tally`."""
-    for key in range(n_keys):
-        tally[key] = 0
-    for place in range(size):
-        tally[keys[entries[place]]] += 1
+    """A stable counting sort, which leaves the end of each key's run in `tally`.
+
+    Most rows share a few keys, and each would wait for the one before to store its tally. So the
+    entries are cut into STRANDS parts with tallies of their own, which advance together.
+    """
+    part = size // STRANDS
+    for slot in range(STRANDS * n_keys):
+        tally[slot] = 0
+    for place in range(part):
+        for strand in range(STRANDS):
+            tally[at(STRANDS * keys[entries[at(strand * part + place)]] + strand)] += 1
+    for place in range(STRANDS * part, size):
+        tally[STRANDS * keys[entries[place]] + STRANDS - 1] += 1
     end = 0
+    for slot in range(STRANDS * n_keys):
+        tally[slot], end = end, end + signed(tally[slot])
+    for place in range(part):
+        for strand in range(STRANDS):
+            entry = entries[at(strand * part + place)]
+            own = at(STRANDS * keys[entry] + strand)
+            free = tally[own]
+            tally[own], target[free] = free + 1, entry
+    for place in range(STRANDS * part, size):
+        last = STRANDS * keys[entries[place]] + STRANDS - 1
+        target[tally[last]] = entries[place]
+        tally[last] += 1
     for key in range(n_keys):
-        tally[key], end = end, end + int(tally[key])
-    for place in range(size):
-        entry = entries[place]
-        target[tally[keys[entry]]] = entry
-        tally[keys[entry]] += 1
+        tally[key] = tally[STRANDS * key + STRANDS - 1]
 
 
 @helper
@@ -48,7 +65,7 @@ def _sort_rows(
     """
     codes, keys, tally, spans = packed.codes, room.keys, room.tally, room.spans
     members, entries = tasks.members[task], weighing.entries
-    n_entries, most_keys = len(entries), min(MOST_KEYS, 4 * len(entries) + 256)
+    n_entries, most_keys = len(entries), min(MOST_KEYS, len(entries) + 256)
     passes, n_keys, step = 0, 0, 1
     for index in range(len(members) + 1):
         member = members[index] if index < len(members) else -1
@@ -68,7 +85,7 @@ def _sort_rows(
     if passes == 1:
         for key in range(n_keys):
             if tally[key] > end:
-                end = int(tally[key])
+                end = signed(tally[key])
                 spans[n_cells, 0] = end
                 spans[n_cells, 1] = key // packed.arities[members[0]] if members[0] >= 0 else key
                 n_cells += 1
@@ -119,7 +136,7 @@ def count_by_sorting(
         if filled >= FEWEST_MASKS and spans[cell, 1] != room.groups[filled - 1]:
             add_values(packed, room, term, tasks, task, 0, filled)
             filled = 0
-        begin, end = np.int64(spans[cell - 1, 0] if cell else 0), np.int64(spans[cell, 0])
+        begin, end = signed(spans[cell - 1, 0] if cell else 0), signed(spans[cell, 0])
         counted, total = counts[filled], end - begin
         for column in range(at(left), at(right)):
             counted[column] = rest[column] if cell == largest else 0

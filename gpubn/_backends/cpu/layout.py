@@ -18,7 +18,7 @@ FEWEST_MASKS, MOST_MASKS = 32, 256
 # Rows of counts for cells. As many again follow for their parent combinations, and one spare.
 CELL_ROWS = FEWEST_MASKS + MOST_MASKS
 # Keys that one pass of the counting sort can tell apart.
-MOST_KEYS = 1 << 16
+MOST_KEYS, STRANDS = 1 << 16, 8
 MEMO_PRIORS, MEMO_COUNTS = 128, 1 << 15
 
 
@@ -107,6 +107,6 @@ def workspace(packed: Packed, n_entries: int) -> Workspace:
         block=empty(np.int64, BLOCK),
         keys=empty(np.uint16, n_rows),
         sorted=empty(np.uint32, 2, n_entries + ROW_GROUP),
-        tally=empty(np.uint32, MOST_KEYS),
+        tally=empty(np.uint32, STRANDS * MOST_KEYS),
         spans=empty(np.uint32, n_entries + 1, 2),
     )

@@ -12,7 +12,7 @@ from gpubn._backends.cpu.layout import (
     tile_stride,
 )
 from gpubn._backends.cpu.vectors import BLOCK, LANES, equal_bits, popcount
-from gpubn._jit import at, kernel
+from gpubn._jit import at, kernel, signed
 from gpubn._memory import require_memory
 from gpubn._threads import in_chunks
 
@@ -99,7 +99,7 @@ def _pack_tiles(
         for across in range((width + 63) // 64):
             for line in range(64):
                 # The column past the last holds zeros.
-                column = min(64 * across + line, width)
+                column = min(64 * across + line, signed(width))
                 for word in range(words):
                     square[line, word] = columns[tile, column, word]
             half, mask = 32, 0xFFFFFFFF

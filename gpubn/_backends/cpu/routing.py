@@ -9,11 +9,13 @@ from gpubn._backends.cpu.vectors import HAS_VECTOR_POPCOUNT, LANES
 from gpubn._backends.terms import Term
 from gpubn._jit import at, kernel
 
-# Rough cycles a row. Making a mask; meeting it with one bit column; sorting; adding one vector of
-# a bit row; one histogram.
-_MASK = 0.04 if LANES == 8 else 0.08
-_MEETING = 0.0016 if HAS_VECTOR_POPCOUNT else 0.009
-_SORT, _ROW_VECTOR, _HISTOGRAM = 4.0, 2.0, 2.0
+# Rough nanoseconds a row. Making a mask; meeting it with one bit column; sorting; adding one vector
+# of a bit row; one histogram.
+_MASK = 0.02 if LANES == 8 else 0.04
+_MEETING = 0.0014 if HAS_VECTOR_POPCOUNT else 0.005
+_SORT, _ROW_VECTOR, _HISTOGRAM = 2.5, 1.5, 1.0
+# Past so many words, bit rows come from beyond the core's own cache, and cost more.
+_CACHED_WORDS, _UNCACHED = 1 << 19, 3.0
 
 
 @kernel
@@ -27,6 +29,7 @@ def answer(
     last_task: int,
 ) -> None:
     n, n_planes = len(packed.arities), max(len(weighing.planes), 1)
+    a_vector = _ROW_VECTOR * (1.0 if packed.rows.size <= _CACHED_WORDS else _UNCACHED)
     n_waiting = n_masks = 0
     for task in range(first_task, last_task):
         n_cells = 1
@@ -38,7 +41,7 @@ def answer(
         if len(weighing.heavy):
             sorting = _SORT + _HISTOGRAM * (n - tasks.firsts[task])
         else:
-            sorting = _SORT + _ROW_VECTOR * ((width + 64 * LANES - 1) // (64 * LANES))
+            sorting = _SORT + a_vector * ((width + 64 * LANES - 1) // (64 * LANES))
         masking = (n_cells - 1) * n_planes * (_MASK + _MEETING * width)
         if packed.columns.size and n_cells * n_planes <= MOST_MASKS and masking < sorting:
             room.waiting[n_waiting, 0], room.waiting[n_waiting, 1] = task, n_cells

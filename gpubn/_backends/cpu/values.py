@@ -11,7 +11,7 @@ from gpubn._arrays import Floats, Integers, Positions
 from gpubn._backends import terms
 from gpubn._backends.cpu.layout import CELL_ROWS, MEMO_PRIORS, Packed, Workspace
 from gpubn._backends.terms import MOST_COMBINATIONS, Term, cell_prior, cell_value, combination_prior
-from gpubn._jit import at, helper
+from gpubn._jit import at, helper, signed
 
 # No value is this, so it marks a place in the memo that is not filled yet.
 _UNSET = -(1 << 62)
@@ -20,7 +20,7 @@ for _function in (terms.log, terms.log_gamma, cell_value, cell_prior, combinatio
     register_jitable(error_model="numpy", _nrt=False)(_function)
 
 
-@overload(terms.split)  # type: ignore[untyped-decorator]
+@overload(terms.split)
 def _split(x):  # type: ignore[no-untyped-def]  # Numba compares the two signatures.
     split: Callable[[float], Any] = lambda x: math.frexp(x)  # noqa: E731
     return split
@@ -54,10 +54,10 @@ def _slot(memo: Integers, priors: Floats, prior: float) -> int:
 
 @helper
 def _computed(memo: Integers, count: int, prior: float, unit: float, scale: float) -> int:
-    value = np.int64(np.rint(cell_value(count * unit, prior) * scale))
+    value = signed(np.rint(cell_value(count * unit, prior) * scale))
     if count < len(memo):
         memo[count] = value
-    return value  # type: ignore[return-value]
+    return value
 
 
 @helper
@@ -87,7 +87,7 @@ def add_values(
             n_cells += 1
             if child >= 0:
                 # Nothing is carried over into a new combination.
-                carried = -np.int64(room.groups[row] == group)
+                carried = -signed(room.groups[row] == group)
                 n_groups += 1 + carried
                 group, target = room.groups[row], CELL_ROWS + n_groups - 1
                 live[target] = target

@@ -10,7 +10,13 @@ import numpy as np
 # A fused multiply-add would round differently from the other back ends.
 OPTIONS = ("--std=c++17", "--fmad=false")
 
-_TYPES = {"u8": np.uint8, "u32": np.uint32, "int": np.int32, "i64": np.int64, "double": np.float64}
+_TYPES: dict[str, type[np.generic]] = {
+    "u8": np.uint8,
+    "u32": np.uint32,
+    "int": np.int32,
+    "i64": np.int64,
+    "double": np.float64,
+}
 _KERNEL = re.compile(r'extern "C" __global__ void (?:__launch_bounds__\(\w+\) )?(\w+)\(([^)]*)\)')
 
 

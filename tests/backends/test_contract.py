@@ -1,0 +1,107 @@
+import multiprocessing
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy.special import gammaln
+
+import gpubn
+from gpubn._backends import backend_status, choose_backend, terms
+from gpubn._backends.cpu import packing
+from tests.backends.contract import assert_agrees
+
+
+@pytest.fixture
+def tested(backend):
+    if backend == "numpy":
+        pytest.skip("It is the reference.")
+    return backend
+
+
+@pytest.mark.parametrize("n_rows", [1, 31, 32, 63, 64, 65, 240, 255, 256, 257, 513, 1024, 1025])
+def test_row_counts_around_word_and_counter_boundaries(tested, n_rows):
+    assert_agrees(tested, [2, 1, 3, 5, 2, 9], n_rows, seed=n_rows)
+
+
+@pytest.mark.parametrize("weights", [None, "light", "medium", "heavy"])
+@pytest.mark.parametrize("n_rows", [700, 16385, 66000])
+def test_weights_and_several_tiles(tested, weights, n_rows):
+    assert_agrees(tested, [3, 2, 1, 4, 17], n_rows, weights, seed=n_rows)
+
+
+@pytest.mark.parametrize("weights", [None, "heavy"])
+def test_255_states(tested, weights):
+    assert_agrees(tested, [255, 2, 254, 3], 600, weights, seed=2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_more_bit_columns_than_one_vector_holds(tested, seed):
+    assert_agrees(tested, [9] * 70, 300, seed=seed)
+
+
+def test_constant_columns_alone(tested):
+    assert_agrees(tested, [1, 1, 1, 1], 100)
+
+
+def test_a_cpu_table_too_large_to_pack_is_counted_from_its_bytes(monkeypatch):
+    monkeypatch.setattr(packing, "_MOST_PACKED_BYTES", 0)
+    monkeypatch.setattr(packing, "_MOST_PACKED_BYTES_A_CELL", 0)
+    assert_agrees("cpu", [3, 2, 40, 4], 500, "light")
+
+
+def test_the_portable_logarithms_match_scipy():
+    x = np.geomspace(1e-12, 1e15, 500)
+    assert terms.log(x) == pytest.approx(np.log(x), rel=1e-14, abs=1e-15)
+    assert terms.cell_value(x, 0.25) == pytest.approx(
+        gammaln(x + 0.25) - gammaln(0.25), abs=1e-12, rel=1e-13
+    )
+
+
+def test_the_environment_says_what_auto_means(monkeypatch):
+    monkeypatch.setenv("GPUBN_BACKEND", "numpy")
+    assert (choose_backend("auto"), choose_backend("cpu")) == ("numpy", "cpu")
+    monkeypatch.setenv("GPUBN_BACKEND", "gpu")
+    with pytest.raises(gpubn.GpubnError, match="GPUBN_BACKEND 'gpu'"):
+        choose_backend("auto")
+
+
+def test_cuda_without_a_device_never_falls_back(asia):
+    if backend_status("cuda").usable:
+        pytest.skip("There is a device.")
+    with pytest.raises(gpubn.GpubnError, match=r"cuda back end cannot run.*Or use 'cpu'"):
+        gpubn.learn(asia, backend="cuda")
+
+
+def test_the_basic_methods_run_without_numba():
+    script = """
+import sys
+sys.modules["numba"] = sys.modules["cupy"] = None
+import gpubn
+rows = gpubn.example().sample(500)
+print({gpubn.learn(rows, m).backend for m in ("auto", "k2", "order", "hc", "tabu", "tree")})
+try:
+    gpubn.learn(rows, "anneal")
+except gpubn.GpubnError as error:
+    print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.startswith("{'numpy'}\nThe method 'anneal' cannot run: Numba"), done.stderr
+
+
+def _climbed(seed):
+    return gpubn.learn(gpubn.example().sample(200_000, seed=seed), "hc", backend="cpu").score
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_counting_works_from_threads_and_after_a_fork():
+    expected = [_climbed(seed) for seed in range(3)]
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(_climbed, range(3))) == expected
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(int(_climbed(0) != expected[0])), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -1,0 +1,170 @@
+import json
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import gpubn
+from gpubn._cli import run
+from gpubn._formats import read_graph
+from tests import naive
+
+
+@pytest.fixture
+def call(capsys, tmp_path, monkeypatch, asia):
+    """Runs a command line beside asia.csv, and gives its output; the errors if it must fail."""
+    monkeypatch.chdir(tmp_path)
+    asia.to_csv("asia.csv", index=False)
+
+    def call(line, status=0):
+        with pytest.raises(SystemExit) as ended:
+            run(shlex.split(line))
+        out, call.notes = capsys.readouterr()
+        assert ended.value.code == status, call.notes
+        return call.notes if status else json.loads(out) if "--json" in line else out
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("", {}),
+        ("--method k2 --order oe2r --score k2", {"method": gpubn.search.K2("oe2r"), "score": "k2"}),
+        (
+            "--method order --order oe3 --parents greedy",
+            {"method": gpubn.search.OrderSearch("oe3", "greedy")},
+        ),
+        ("--method tabu --start tree --length 3", {"method": gpubn.search.Tabu("tree", 3)}),
+        (
+            "--method levelwise --min-gain none --no-fidelity",
+            {"method": gpubn.search.Levelwise(None, False)},
+        ),
+        (
+            "--score bdeu --ess 20 --max-parents 1",
+            {"score": gpubn.scores.BDeu(20), "max_parents": 1},
+        ),
+    ],
+)
+def test_learn_mirrors_the_library(call, flags, options):
+    found, expected = call(f"learn asia.csv {flags} --json"), gpubn.learn("asia.csv", **options)
+    assert found["edges"] == [list(edge) for edge in expected.graph.edges]
+    assert (found["nodes"], found["score"]) == (list(expected.graph), expected.score)
+    assert found["backend"] == expected.backend
+
+
+def test_constraints_as_flags_and_as_a_file(call):
+    Path("known.toml").write_text(
+        'required = [["xray", "asia"]]\nforbidden = ["lung -> either"]\ntiers = [["dysp"], ["bronc", "tub"]]'
+    )
+    flags = "--require xray:asia --forbid 'lung->either' --tier dysp --tier bronc,tub"
+    edges = call(f"learn asia.csv {flags} --json")["edges"]
+    assert edges == call("learn asia.csv --constraints known.toml --json")["edges"]
+    assert ["xray", "asia"] in edges
+    assert not {("lung", "either"), ("bronc", "dysp")} & set(map(tuple, edges))
+
+
+def test_every_output_holds_the_same_graph(call):
+    suffixes = ["bif", "net", "xmlbif", "xdsl", "json", "dot", "graphml", "csv"]
+    found = call(f"learn asia.csv --json -o g.svg {' '.join(f'-o g.{x}' for x in suffixes)}")
+    for suffix in suffixes:
+        assert call(f"score g.{suffix} asia.csv --json")["score"] == pytest.approx(found["score"])
+        assert call(f"compare g.{suffix} g.json --json")["shd"] == 0
+    assert "either" in Path("g.svg").read_text()
+
+
+def test_an_unfinished_proof_prints_its_gap(call):
+    naive.random_frame(0, 40, 500).to_csv("wide.csv", index=False)
+    assert "the gap is" in call("learn wide.csv --method exact --max-parents 3 --time-limit 0")
+    assert "time limit" in call.notes
+    call("candidates asia.csv -o asia.jkl")
+    assert call("learn asia.jkl --json")["score"] == pytest.approx(
+        call("learn asia.csv --json")["score"]
+    )
+
+
+def test_models_are_fitted_asked_and_converted(call, asia):
+    call("convert asia asia.dot")
+    call("fit asia.dot asia.csv --prior none -o fitted.json")
+    answer = call("query fitted.json lung -e smoke=yes --json")
+    expected = asia.lung[asia.smoke == "yes"].value_counts(normalize=True)[answer["states"]]
+    assert answer["probabilities"] == pytest.approx(expected.tolist())
+    assert call("query asia smoke --do lung=yes --json")["probabilities"] == [0.5, 0.5]
+    assert call("query asia lung --method rejection --json")["samples"] == 10_874
+    assert call("query asia --most-probable -e dysp=yes,smoke=yes --json")["bronc"] == "yes"
+    call("predict asia asia.csv --target either -o guess.csv")
+    assert pd.read_csv("guess.csv").either.tolist() == asia.either.tolist()
+    assert call("sample asia -n 2 -e tub=yes").count(",yes,") >= 2
+    call("plot asia --view markov --around lung -o lung.svg")
+    assert "xray" not in Path("lung.svg").read_text()
+
+
+def test_the_measures_mirror_the_library(call):
+    assert call("order asia.csv --json")["order"] == gpubn.estimate_order("asia.csv").order
+    assert (
+        call("mi asia.csv --json")["data"] == gpubn.mutual_information("asia.csv").values.tolist()
+    )
+    assert call("entropy asia.csv --by smoke --change --json")["columns"] == ["no → yes"]
+    assert call("rarity asia.csv --json")["index"][0] == gpubn.rarity("asia.csv")["rank"].idxmin()
+    call("rarity asia.csv --method reference --reference tub=no -o rare.xlsx -o rare.png")
+    assert pd.read_excel("rare.xlsx").rarity.max() == 1
+    found = call("bootstrap asia.csv -n 5 --method hc -o edges.csv -o sure.dot --json")
+    assert pd.read_csv("edges.csv").to_dict("records") == found["edges"]
+    assert set(read_graph("sure.dot").edges) == set(map(tuple, found["consensus"]))
+    assert call("info --check --backend cpu --json")["differences"] == []
+
+
+def test_prepare_shows_and_writes_what_was_done(call):
+    Path("raw.csv").write_text("age;n;town\n17;2;\x1b[2J\n99;1;b\n70,5;4;b\n")
+    shown = call("prepare raw.csv --bins age=18,65 --na-values 99 --weights n -o clean.csv")
+    assert "age: was cut into 3 given bins at 18, 65" in shown
+    assert "\x1b" not in shown
+    clean = pd.read_csv("clean.csv")
+    assert (clean.age.tolist(), clean.n.tolist()) == (["<=18", "(missing)", ">65"], [2, 1, 4])
+    call("learn raw.csv --na-values 99 --json")
+    assert call.notes.count("1 gap") == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("learn absent.csv", "No such file"),
+        ("learn asia.csv --methods hc", "No such option"),
+        ("learn asia.csv --order oe1", "--order does not apply"),
+        ("learn asia.csv --score bic --ess 2", "--ess belongs"),
+        ("learn asia.csv --require lung", "'parent->child'"),
+        ("learn asia.csv --constraints asia.csv", "TOML is broken"),
+        ("learn asia.csv --drop lungs", "Did you mean 'lung'"),
+        ("learn asia.csv -o graph.docx", "End its name in"),
+        ("learn asia.csv -o absent/g.bif", "does not exist"),
+        ("learn asia.csv -o asia.csv", "would replace the input"),
+        ("query asia lung -e smoke", "NAME=VALUE"),
+        ("query asia lung -e tub=yes -e either=no", "probability zero"),
+        ("report asia.csv -o report.txt", ".html"),
+    ],
+)
+def test_a_users_error_is_one_message_and_status_2(call, line, message):
+    assert message in call(line, status=2)
+    assert "Traceback" not in call.notes
+
+
+def test_ctrl_c_prints_the_best_graph_so_far(tmp_path):
+    naive.random_frame(0, 80, 1000).to_csv(tmp_path / "wide.csv", index=False)
+    command = [sys.executable, "-m", "gpubn", "learn", tmp_path / "wide.csv", "--effort", "1e6"]
+    with subprocess.Popen(
+        [*command, "--json"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        next(line for line in process.stderr if "annealing, best score" in line)
+        process.send_signal(signal.SIGINT)
+        out, notes = process.communicate()
+    assert (json.loads(out)["stop_reason"], process.returncode) == ("interrupted", 0)
+    assert json.loads(out)["edges"]
+    assert "best graph so far" in notes
