@@ -130,6 +130,8 @@ def _states(attributes: dict[str, _Attribute]) -> tuple[str, ...]:
     )
     if any(labels):
         return labels
+    if not labels:  # aGrUM writes them without quotes.
+        return tuple(_bare(attributes["states"]).split())
     # Hugin leaves the labels of numbered and interval nodes empty.
     values = _bare(attributes["state_values"]).split() if "state_values" in attributes else []
     if len(values) == len(labels) + 1:

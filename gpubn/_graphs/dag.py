@@ -37,13 +37,13 @@ def as_dag(graph: Graph, what: str = "The graph") -> nx.DiGraph[Name]:
     dag.add_edges_from((spelling[str(parent)], spelling[str(child)]) for parent, child in edges)
     if not nx.is_directed_acyclic_graph(dag):
         cycle = [edge[0] for edge in nx.find_cycle(dag)]
-        raise GpubnError(cycle_message([*cycle, cycle[0]]))
+        raise GpubnError(cycle_message([*cycle, cycle[0]], what))
     return dag
 
 
-def cycle_message(cycle: Iterable[Name]) -> str:
+def cycle_message(cycle: Iterable[Name], what: str = "The graph") -> str:
     shown = " → ".join(map(repr, cycle))
-    return f"The graph has a cycle: {shown}. Remove or reverse one of these edges."
+    return f"{what} has a cycle: {shown}. Remove or reverse one of these edges."
 
 
 def variables_of(graph: Graph) -> tuple[Variable, ...]:

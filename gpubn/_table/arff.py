@@ -10,7 +10,7 @@ import numpy as np
 from gpubn._errors import GpubnError
 from gpubn._table.collector import Collector, pieces_of
 from gpubn._table.column import Column, Origin, Sheet, check_distinct, pick_type
-from gpubn._table.layout import Layout
+from gpubn._table.layout import SAMPLE_ROWS, Layout
 from gpubn._table.text import Text
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*" """.rstrip()
@@ -23,10 +23,9 @@ _CELLS_AT_ONCE = 1 << 20
 
 
 def is_arff(text: Text) -> bool:
-    first = text.peek(1)[-1:]
-    return text.source.lower().removesuffix(".gz").endswith(".arff") or any(
-        line.lower().startswith("@relation") for line in first
-    )
+    first = next((line for line in text.peek(SAMPLE_ROWS) if line.strip()[:1] not in "%"), "")
+    named = text.source.lower().removesuffix(".gz").endswith(".arff")
+    return named or first.lower().startswith("@relation")
 
 
 def read_arff(text: Text) -> Sheet:

@@ -44,7 +44,7 @@ class OrderSearch(Method):
     def _search(self, run: Run) -> Dag:
         order = starting_order(run, self.start)
         if self.parents == "greedy":
-            return _swap_neighbours(run, order, partial(greedy_parents, run))
+            return swap_neighbours(run, order, partial(greedy_parents, run))
         from gpubn.search._enumeration import enumerate_sets
 
         most = run.rules.most_parents
@@ -53,17 +53,17 @@ class OrderSearch(Method):
         # Something to return if time runs out while the sets are being scored.
         dag, scores = greedy_parents(run, range(run.n), predecessors(order), most_parents=most)
         run.offer(dag, sum(scores))
-        return _swap_neighbours(run, order, partial(_best_sets, enumerate_sets(run, most)))
+        return swap_neighbours(run, order, partial(best_sets, enumerate_sets(run, most)))
 
 
-def _best_sets(
+def best_sets(
     pool: Pool, children: Sequence[int], before: Flags
 ) -> tuple[list[Parents], list[int]]:
     rows = [pool.best_within(child, flags) for child, flags in zip(children, before, strict=True)]
     return pool.sets(rows), pool.scores[rows].tolist()
 
 
-def _swap_neighbours(run: Run, order: list[int], choose: Chooser) -> Dag:
+def swap_neighbours(run: Run, order: list[int], choose: Chooser) -> Dag:
     before = predecessors(order)
     dag, scores = choose(range(run.n), before)
     # For each place: what swapping it with the next gains, and the two families after that.

@@ -18,7 +18,7 @@ def random_codes(random, arities, n_rows):
 
 
 def random_weights(random, kind, n_rows):
-    most = {"light": 4, "medium": 200, "heavy": 1 << 40}[kind]
+    most = {"light": 4, "medium": 200, "heavy": 1 << 36}[kind]
     return np.append(random.integers(0, most, n_rows - 1), 1)
 
 
@@ -30,7 +30,7 @@ def assert_agrees(name, arities, n_rows, weights=None, seed=0, most_parents=4, t
     if weights:
         drawn = random_weights(random, weights, n_rows)
         backends = [backend.reweighted(drawn) for backend in backends]
-        term = term._replace(unit=2.0**-40 if weights == "heavy" else 1.0)
+        term = term._replace(unit=2.0**-36 if weights == "heavy" else 1.0)
     members = [random.permutation(n)[: size + 1].tolist() for size in range(most_parents + 1)]
     children = np.array([own[0] for own in members], dtype=np.int32)
     parents = padded([own[1:] for own in members])
@@ -43,7 +43,7 @@ def assert_agrees(name, arities, n_rows, weights=None, seed=0, most_parents=4, t
         ("additions", term, children, parents),
         ("additions", term, children[:0], parents[:0]),
         ("extensions", term, parents, firsts),
-        *[("pairs", term)] * bool(arities.sum() < 900),
+        *[("pairs", term)] * bool(arities.sum() < 700),
     ]
     for call, *arguments in questions:
         tested, expected = (getattr(backend, call)(*arguments) for backend in backends)

@@ -59,7 +59,8 @@ def test_learn_mirrors_the_library(call, flags, options):
 
 def test_constraints_as_flags_and_as_a_file(call):
     Path("known.toml").write_text(
-        'required = [["xray", "asia"]]\nforbidden = ["lung -> either"]\ntiers = [["dysp"], ["bronc", "tub"]]'
+        'required = [["xray", "asia"]]\nforbidden = ["lung -> either"]\n'
+        'tiers = [["dysp"], ["bronc", "tub"]]'
     )
     flags = "--require xray:asia --forbid 'lung->either' --tier dysp --tier bronc,tub"
     edges = call(f"learn asia.csv {flags} --json")["edges"]

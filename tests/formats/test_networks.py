@@ -80,11 +80,22 @@ def test_a_mutated_file_gives_a_valid_network_or_a_clear_error(tmp_path_factory,
 @pytest.mark.parametrize("suffix", ["bif", "net", "bifxml", "xdsl"])
 def test_pyagrum_reads_what_we_write_and_agrees(tmp_path, suffix):
     gum = pytest.importorskip("pyagrum")
-    network = naive.random_network(5, 8, most_states=4, most_parents=3)
+    # pyAgrum takes an XDSL table's parents in the reverse of GeNIe's order, in anyone's file.
+    network = naive.random_network(5, 8, most_states=4, most_parents=1 if suffix == "xdsl" else 3)
     network.save(path := tmp_path / f"n.{suffix}")
     for name in sorted(network.states)[1:]:
         theirs = gum.getPosterior(gum.loadBN(str(path)), target=name, evs={"v0": 1}).toarray()
         assert theirs == pytest.approx(network.query(name, {"v0": 1}).to_numpy(), abs=1e-6)
+
+
+@pytest.mark.parametrize("suffix", ["bif", "net", "bifxml", "xdsl"])
+def test_we_read_what_pyagrum_writes(tmp_path, suffix):
+    gum = pytest.importorskip("pyagrum")
+    network = naive.random_network(5, 8, most_states=4, most_parents=3)
+    network.save(tmp_path / "ours.bif")
+    gum.saveBN(gum.loadBN(str(tmp_path / "ours.bif")), str(path := tmp_path / f"theirs.{suffix}"))
+    found, expected = (each.query(["v3", "v6"]).tolist() for each in (gpubn.load(path), network))
+    assert found == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("suffix", ["bif", "net", "xmlbif", "xdsl"])
@@ -134,6 +145,19 @@ def test_each_way_of_listing_a_bif_table(tmp_path, table):
 def test_a_broken_file_is_explained(tmp_path, text, message):
     with pytest.raises(GpubnError, match=message):
         loaded(tmp_path, "bif", text)
+
+
+def test_a_noisy_max_node_is_expanded(tmp_path):
+    states = '<state id="y"/><state id="n"/>'
+    causes = "".join(
+        f'<cpt id="{x}">{states}<probabilities>.5 .5</probabilities></cpt>' for x in "ab"
+    )
+    links = "<strengths>0 1 0 1</strengths><parameters>.8 .2 0 1 .5 .5 0 1 .1 .9</parameters>"
+    effect = f'<noisymax id="c">{states}<parents>a b</parents>{links}</noisymax>'
+    network = loaded(tmp_path, "xdsl", f"<smile><nodes>{causes}{effect}</nodes></smile>")
+    assert network.cpt("c")["n"].tolist() == pytest.approx(
+        [0.2 * 0.5 * 0.9, 0.2 * 0.9, 0.5 * 0.9, 0.9]
+    )
 
 
 @pytest.mark.parametrize("suffix", ["xmlbif", "xdsl"])

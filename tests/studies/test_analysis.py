@@ -63,7 +63,7 @@ def test_rarity_of_open_gaps_constants_and_one_row(asia, method):
 
 
 def test_structural_em_comes_closer_to_the_truth_than_any_other_policy():
-    network = naive.random_network(3, 12)
+    network = naive.random_network(3, 18)
     frame = network.sample(3000)
     frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
     distances = {

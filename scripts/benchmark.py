@@ -1,0 +1,52 @@
+"""Time gpubn and its peers in one run. docs/benchmarks.md describes the method."""
+
+import argparse
+import json
+import warnings
+from pathlib import Path
+
+from benchmarks import counting, gpu, models, processes, searches, studies
+from benchmarks.setup import Setup, machine, show
+
+import gpubn
+from gpubn._backends import choose_backend
+
+ON_CPU = [
+    *(searches.speed, searches.quality, searches.optima, searches.dense, searches.orders),
+    *(counting.information, counting.kernels, counting.scaling),
+    *(models.models, studies.bootstrap, studies.gaps, studies.rarity),
+    *(processes.startup, processes.memory),
+]
+ON_CUDA = [gpu.gpu, gpu.product]
+
+
+def main():
+    parts = {part.__name__: part for part in ON_CPU + ON_CUDA}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(parts)}")
+    parser.add_argument("--data", type=Path, help="a folder with networks/ and tables/")
+    parser.add_argument("--backend", default="cpu", choices=["cpu", "cuda", "numpy"])
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
+    parser.add_argument("--peer-limit", type=float, default=120, help="seconds for one peer")
+    parser.add_argument("--json", type=Path, help="write the records here too")
+    given = parser.parse_args()
+    if unknown := set(given.parts) - set(parts):
+        parser.error(f"unknown part {unknown.pop()!r}; choose from {', '.join(parts)}")
+    try:
+        setup = Setup(given.data, given.quick, choose_backend(given.backend), given.peer_limit)
+    except gpubn.GpubnError as error:
+        parser.error(str(error))
+
+    warnings.simplefilter("ignore")
+    show(records := {"backend": setup.backend} | machine())
+    for part in [parts[x] for x in given.parts] or (ON_CUDA if setup.backend == "cuda" else ON_CPU):
+        print(f"\n# {part.__name__}")
+        for record in part(setup):
+            show(record)
+            records.setdefault(part.__name__, []).append(record)
+        if given.json:
+            given.json.write_text(json.dumps(records, indent=1, default=lambda x: x.item()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""Time and score of the searches, beside the peers and beside known optima."""
+
+from functools import partial
+
+import gpubn
+from benchmarks import peers
+from gpubn.search import K2, Anneal
+
+# The table, the score, the parent limit and the proved optimum.
+OPTIMA = [
+    ("exact/wine", "bic", None, -1258.445909),
+    ("exact/adult", "bic", None, -211601.706097),
+    ("exact/letter", "bic", None, -174997.450231),
+    ("exact/zoo", "bic", None, -612.261239),
+    ("exact/voting", "bic", None, -4642.631030),
+    ("exact/hepatitis", "bic", None, -1322.584220),
+    ("twenty/nltcs", "bic", None, -20033.595540),
+    ("bnlearn/learning.test", "bdeu", None, -24028.094778),
+    ("bnlearn/insurance", "bic", 3, -264708.859751),
+    ("bnlearn/alarm", "bic", 3, -218632.315680),
+    ("bnlearn/hailfinder", "bic", 3, -990162.805040),
+]
+SMALL = ["studfarm", "boblo", "boerlage92", "alarm_hugin", "asia", "sachs", "child", "insurance"]
+LARGE = ["alarm", "hailfinder", "hepar2", "andes", "pigs", "link", "munin"]
+
+
+def speed(setup):
+    """Every graph is rescored by `gpubn.score`, and given as its distance from the true one's."""
+    cases = [("alarm", None), ("alarm", 1_000_000), ("andes", None), ("pigs", None)]
+    for name, n_rows in setup.some(cases):
+        network, frame = setup.sample(name, n_rows)
+        truth, case = (
+            gpubn.score(network, frame),
+            {"network": setup.label(name), "rows": len(frame)},
+        )
+        names = list(filter(peers.installed, peers.PEERS))
+        times = []
+        for peer in names if n_rows is None else [x for x in names if x.endswith("hc")]:
+            if (found := peers.search(peer, frame, setup.peer_limit)) is None:
+                yield case | {"search": peer, "stopped after": setup.peer_limit}
+                continue
+            times.append(found[0])
+            gain = gpubn.score(found[1], frame) - truth
+            yield case | {"search": peer, "seconds": found[0], "score - true": gain}
+        for method in ("hc", "auto"):
+            seconds, result = setup.timed(partial(setup.learn, frame, method))
+            record = {"search": method, "seconds": seconds, "score - true": result.score - truth}
+            yield case | record | {"speed-up": min(times) / seconds if times else None}
+
+
+def quality(setup):
+    for name in setup.some([*LARGE, 100, 300, 1000]):
+        gains, seconds = [], []
+        for seed in setup.some(range(3)):
+            network, frame = setup.sample(name, seed=seed)
+            result = setup.learn(frame, seed=seed)
+            gains.append(result.score - gpubn.score(network, frame))
+            seconds.append(result.seconds)
+        yield {"network": setup.label(name), "score - true": gains, "seconds": seconds}
+
+
+def optima(setup):
+    for name, score, most, optimum in OPTIMA if setup.data else ():
+        learn = partial(setup.learn, setup.table(name), score=score, max_parents=most)
+        defaults, exact = [learn(seed=seed) for seed in range(5)], learn("exact", time_limit=300)
+        yield {
+            "table": name,
+            "found by seeds of 5": sum(abs(each.score - optimum) < 1e-4 for each in defaults),
+            "seconds": max(each.seconds for each in defaults),
+            "proved": exact.optimal and abs(exact.score - optimum) < 1e-4,
+            "gap": exact.upper_bound - exact.score,
+            "exact seconds": exact.seconds,
+        }
+
+
+def dense(setup):
+    for name in setup.some(["plants", "baudio", "accidents", "dna", "kosarek"]):
+        table = setup.table(f"twenty/{name}")
+        for effort in (1, 3):
+            results = [setup.learn(table, Anneal(effort), seed=seed) for seed in range(3)]
+            yield {
+                "table": name if setup.data else setup.label("alarm"),
+                "effort": effort,
+                "scores": [each.score for each in results],
+                "seconds": max(each.seconds for each in results),
+            }
+
+
+def orders(setup):
+    _, frame = setup.sample("alarm_hugin")
+    seconds, _ = setup.timed(partial(setup.learn, frame, "order", max_parents=4))
+    peer = peers.installed("pybnesian") and peers.search("pybnesian hc", frame, setup.peer_limit)
+    yield {"ordering search, k = 4": seconds, "times pybnesian hc": peer and seconds / peer[0]}
+    for name in setup.some([*SMALL, "pathfinder", *LARGE]):
+        _, frame = setup.sample(name)
+        estimate = partial(gpubn.estimate_order, frame, "auto", backend=setup.backend)
+        seconds, ordering = setup.timed(estimate, 0.3)
+        ours, *theirs = (
+            setup.learn(frame, K2(x), score="k2").score for x in (ordering, "oe1", "oe3")
+        )
+        yield {
+            "network": setup.label(name),
+            "K2 from auto - best of oe1, oe3": ours - max(theirs),
+            "seconds": seconds,
+            "times our hc": seconds
+            / setup.timed(partial(setup.learn, frame, "hc", score="k2"), 0.3)[0],
+        }
