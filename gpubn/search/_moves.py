@@ -13,7 +13,7 @@ from gpubn.search._run import Run
 
 # Two of these still add without overflow.
 _NEVER = -(1 << 61)
-_MOST_GUESSES = 15
+_MOST_GUESSES = 8
 
 
 class Move(NamedTuple):

@@ -1,4 +1,4 @@
-"""The counting kernels: beside a matrix product, beside the machine's limits, and as tables grow."""
+"""The counting kernels beside a matrix product and the machine's limits, and as tables grow."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial

@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+import joblib
 import numpy as np
 from scipy.stats import mannwhitneyu
 
@@ -16,11 +17,13 @@ def bootstrap(setup):
     table, n = setup.table("bnlearn/alarm"), setup.scaled(200)
     frame = table.to_frame()
     peer = peers.installed("pybnesian") and peers.search("pybnesian hc", frame, setup.peer_limit)
-    for n_jobs in (None, 2):
-        options = {"method": "hc", "n_jobs": n_jobs, "backend": setup.backend}
-        seconds, _ = setup.timed(lambda options=options: gpubn.bootstrap(frame, n, **options))
+    for workers, n_jobs in setup.some([("threading", 1), ("threading", 2), ("loky", 2)]):
+        with joblib.parallel_config(workers, n_jobs=n_jobs):
+            seconds, _ = setup.timed(
+                lambda: gpubn.bootstrap(frame, n, method="hc", backend=setup.backend), 8
+            )
         runs = peer and seconds / peer[0]
-        yield {"resamples": n, "n_jobs": n_jobs, "seconds": seconds, "pybnesian runs": runs}
+        yield {"resamples": n, workers: n_jobs, "seconds": seconds, "pybnesian runs": runs}
 
 
 def gaps(setup):
