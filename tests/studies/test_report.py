@@ -33,9 +33,8 @@ def test_the_page_holds_every_part_loads_nothing_and_keeps_text_as_text(asia, tm
     frame = asia.astype(object).replace("yes", STATE).rename(columns={"lung": NAME})
     path = tmp_path / "report.html"
     result = gpubn.report(frame, path, title=NAME, by="smoke", n_resamples=5)
-    flags = (
-        "--headless --no-sandbox --disable-gpu --disable-background-networking --no-proxy-server"
-    )
+    flags = "--headless --disable-gpu --disable-background-networking --disable-component-update"
+    flags += " --no-first-run --no-proxy-server" + " --no-sandbox" * (os.geteuid() == 0)
     offline = "--host-resolver-rules=MAP * ~NOTFOUND"
     command = [browser, *flags.split(), offline, f"--user-data-dir={tmp_path}", "--dump-dom"]
     built = subprocess.run([*command, path.as_uri()], capture_output=True, check=True, timeout=120)

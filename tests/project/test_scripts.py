@@ -1,0 +1,49 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from tests.cuda.standin import emulated
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+
+
+def quick(script, *arguments):
+    command = [sys.executable, SCRIPTS / script, "--quick", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_benchmark_runs_every_part(tmp_path):
+    shown = quick("benchmark.py", "--json", tmp_path / "records.json")
+    records = json.loads((tmp_path / "records.json").read_text())
+    assert {"speed", "kernels", "models", "startup"} <= set(records)
+    scores = {record["search"]: record["score - true"] for record in records["speed"]}
+    assert scores["auto"] >= max(scores.values()) - 1e-6
+    assert "# memory" in shown
+
+
+def test_the_cuda_benchmark_runs_on_the_emulator(emulator, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    from benchmarks.gpu import gpu
+    from benchmarks.setup import Setup
+
+    with emulated(emulator("plain")):
+        records = list(gpu(Setup(quick=True, backend="cuda")))
+    assert [record["same answer"] for record in records[1:]] == [True] * 3
+
+
+def test_pacekajus(tmp_path):
+    assert "correlation" in quick("reproduce_pacekajus.py", "--csv", tmp_path / "runs.csv")
+    means = pd.read_csv(tmp_path / "runs.csv").groupby(["search", "order"])["score"].mean()
+    assert means["K2", "random"] < means["K2", "true"] <= means["other", "default"]
+    assert (means["ordering"] >= means["K2"] - 1e-6).all()
+
+
+def test_soltani(tmp_path):
+    lines = quick("reproduce_soltani.py", "-o", tmp_path / "plot.png").splitlines()
+    assert any("setting neither |" in line and "optimum 0 |" in line for line in lines)
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
