@@ -14,7 +14,7 @@ from gpubn.search._growth import GrowingPool
 from gpubn.search._pool import Pool
 from gpubn.search._run import Run
 from gpubn.search._splice import Solution, even_keys, solution_of, splice
-from gpubn.search._triples import cost_of_triples, joint_parents
+from gpubn.search._triples import joint_parents
 
 _CHAINS, _SWEEPS = 4, 30
 # A chain starts between these shares of what a variable typically gains from its parents.
@@ -23,7 +23,8 @@ _COOLING = 50
 _MOST_ROUNDS = 150
 # A gain below this share of all that the graph has gained does not prolong the search.
 _SLIGHT_GAIN = 1e-5
-_MOST_COST_OF_TRIPLES, _ROUND_OF_TRIPLES = 1e10, 3
+_ROUND_OF_TRIPLES = 3
+_SMALL_TABLE = 100_000
 _MOVES_AT_ONCE = 1 << 15
 
 
@@ -31,6 +32,8 @@ class Annealing:
     def __init__(self, run: Run, pool: Pool, order: Sequence[int]) -> None:
         """Each variable must have a set among those before it in `order`."""
         self._run = run
+        # The share of the last round's chains that ended on the best score.
+        self.returned = 0.0
         self.use(pool)
         self.best = self.ordered(order)
         self._offer()
@@ -69,6 +72,8 @@ class Annealing:
         ends = [solution_of(pool, chain.rows, chain.keys) for chain in chains]
         for end in ends:
             self.take(end)
+        scores = np.array([end.scores.sum() for end in ends])
+        self.returned = float(np.mean(scores >= self.score - run.tolerance))
         run.iterations += 1
         return ends, np.sum([chain.visits for chain in chains], axis=0)
 
@@ -93,13 +98,14 @@ class Annealing:
 def _rounds(annealing: Annealing, n: int, effort: float) -> Iterator[int]:
     """Round numbers, until enough in a row gain nothing. A clock would not let a seed fix it."""
     # A round over many variables is many small searches at once, and so says more.
-    patience = effort * min(max(1500 / n, 6), 16)
-    number = last_gain = 0
-    score = annealing.score
-    while number <= max(min(last_gain + patience, effort * _MOST_ROUNDS) - 1, _ROUND_OF_TRIPLES):
+    patience = effort * min(max(2000 / n, 6), 14)
+    number, idle, score = 0, 0.0, annealing.score
+    while number <= _ROUND_OF_TRIPLES or (idle < patience and number < effort * _MOST_ROUNDS):
         yield (number := number + 1)
+        # Chains that come back to the best graph are more evidence that nothing is left to find.
+        idle += 1 + annealing.returned
         if annealing.score > score + _SLIGHT_GAIN * annealing.gains.sum():
-            score, last_gain = annealing.score, number
+            score, idle = annealing.score, 0
 
 
 def anneal_pool(run: Run, pool: Pool, effort: float = 1.0) -> Dag:
@@ -114,13 +120,15 @@ def anneal_table(run: Run, effort: float = 1.0) -> Dag:
     growing = GrowingPool(run)
     order = run.rules.repaired(run.random.permutation(run.n).tolist())
     annealing = Annealing(run, growing.pool, order)
-    affordable = cost_of_triples(run) <= effort * _MOST_COST_OF_TRIPLES
-    for number in _rounds(annealing, run.n, effort):
+    # On a small table, more rounds and more sets cost next to nothing.
+    cheapness = _SMALL_TABLE / run.scorer.counter.encoded.codes.size
+    n_popular = max(run.n, int(min(400 * cheapness, 120)))
+    for number in _rounds(annealing, run.n, effort * min(max(cheapness, 1), 3)):
         ends, visits = annealing.round(min(10 * number, _SWEEPS))
+        growing.grow([annealing.best, *ends], visits, n_popular)
         # Late enough that a time limit finds a good graph, since this step can be long.
-        if number == _ROUND_OF_TRIPLES and affordable and run.rules.most_parents > 1:
-            growing.add([joint_parents(run)])
-        growing.grow([annealing.best, *ends], visits, max(run.n * 3 // 2, 120))
+        if number == _ROUND_OF_TRIPLES:
+            growing.add(joint_parents(run, effort))
         annealing.use(growing.pool)
     return climb(run, annealing.best.dag)
 

@@ -1,6 +1,7 @@
 """A pool that grows around the sets that annealing uses."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class GrowingPool:
         self._run, self._breadth, n = run, breadth, run.n
         words = np.random.default_rng(0).bit_generator.random_raw(2 * n)
         self._child_words, self._parent_words = words[:n], np.append(words[n:], np.uint64(0))
-        self._extended: set[int] = set()
+        self._extended, self._sizes = words[:0], cycle((1, 2, 2, 3))
         self._required = np.zeros((n, n + 1), dtype=np.bool_)
         for child, required in enumerate(run.rules.required):
             self._required[child, list(required)] = True
@@ -31,24 +32,37 @@ class GrowingPool:
         self.pool = Pool.joined(n, [smallest], run.scale)
         self._extend(children, parents, None, _MOST_SINGLES)
 
-    def grow(self, used: Sequence[Solution], visits: Integers | None, n_popular: int) -> int:
-        """Extend the sets in use, their subsets and the most visited; say how many were new."""
+    def grow(self, used: Sequence[Solution], visits: Integers | None, n_popular: int) -> None:
+        """Extend the sets in use and their subsets; given `visits`, some idle sets too."""
         children, parents, _ = stacked([solution.families for solution in used])
-        keys = np.repeat(np.arange(len(used)), self._run.n)
+        orders = np.repeat(np.arange(len(used)), self._run.n)
         rows, places = np.nonzero((parents >= 0) & ~self._required[children[:, None], parents])
         smaller = parents[rows]
         smaller[np.arange(len(rows)), places] = -1
-        parts = [(children, parents), (children[rows], ascending(smaller))]
-        keys = np.concatenate([keys, keys[rows]])
+        parts = [
+            Families(children, parents, orders),
+            Families(children[rows], ascending(smaller), orders[rows]),
+        ]
         if visits is not None:
-            seen = np.flatnonzero(visits)
-            seen = seen[self._fresh(self.pool.children[seen], self.pool.parents[seen])]
-            seen = seen[np.argsort(-visits[seen], kind="stable")[:n_popular]]
-            parts.append((self.pool.children[seen], self.pool.parents[seen]))
-            keys = np.concatenate([keys, np.zeros_like(seen)])
-        children, parents, _ = stacked([Families(*part, keys[:0]) for part in parts])
-        orders = np.array([solution.keys for solution in used])
-        return self._extend(children, parents, (orders, keys), _MOST_EXTENSIONS)
+            waiting = self._fresh(self.pool.children, self.pool.parents)
+            seen = waiting[visits[waiting] > 0]
+            popular = seen[np.argsort(-visits[seen], kind="stable")[:n_popular]]
+            rows = np.concatenate([popular, self._promising(waiting, used[0].keys)])
+            parts.append(self.pool.families.only(rows)._replace(scores=np.zeros_like(rows)))
+        # In place of a score, each family carries which solution's order it goes with.
+        children, parents, orders = stacked(parts)
+        keys = np.array([solution.keys for solution in used])
+        self._extend(children, parents, (keys, orders), _MOST_EXTENSIONS)
+
+    def _promising(self, rows: Integers, keys: Floats) -> Integers:
+        """Each child's best set of one small size that fits the order.
+
+        Annealing never visits a set that a larger one beats, though it may lead to a better still.
+        """
+        children, parents = self.pool.children[rows], self.pool.parents[rows]
+        fits = np.append(keys, 0)[parents].max(axis=1, initial=0) < keys[children]
+        chosen = np.flatnonzero(fits & ((parents >= 0).sum(axis=1) == next(self._sizes)))
+        return np.asarray(rows[chosen[np.unique(children[chosen], return_index=True)[1]]])
 
     def add(self, parts: Sequence[Families]) -> None:
         old = self.pool
@@ -68,7 +82,7 @@ class GrowingPool:
     def _fresh(self, children: Positions, parents: Positions) -> Integers:
         """Rows of the distinct families that have room for a parent and were never extended."""
         hashes, rows = np.unique(self._hashes(children, parents), return_index=True)
-        rows = np.sort(rows[[word not in self._extended for word in hashes.tolist()]])
+        rows = np.sort(rows[~np.isin(hashes, self._extended, assume_unique=True)])
         return np.asarray(rows[(parents[rows] >= 0).sum(axis=1) < self._run.rules.most_parents])
 
     def _extend(
@@ -77,9 +91,9 @@ class GrowingPool:
         parents: Positions,
         orders: tuple[Floats, Integers] | None,
         most: int,
-    ) -> int:
+    ) -> None:
         run, fresh = self._run, self._fresh(children, parents)
-        self._extended.update(self._hashes(children[fresh], parents[fresh]).tolist())
+        self._extended = np.append(self._extended, self._hashes(children[fresh], parents[fresh]))
         keys, which = orders or (np.zeros((1, run.n)), np.zeros(len(children), dtype=np.int64))
         parts, step = [], max(_SCORES_AT_ONCE // run.n, 1)
         for start in range(0, len(fresh), step):
@@ -99,7 +113,6 @@ class GrowingPool:
             parts.append(Families(heads, sets, scores[np.arange(len(rows)), heads]))
         if parts:
             self.add(parts)
-        return len(fresh)
 
 
 @kernel

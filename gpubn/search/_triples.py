@@ -1,27 +1,42 @@
 """Finding parents that help only in pairs, such as XOR, by counting every three variables once."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._jit import kernel
+from gpubn._scoring.counter import Counter
 from gpubn._scoring.scorer import Scorer, padded
-from gpubn.scores import BIC
+from gpubn._table.encoded import Encoded
+from gpubn.scores import AIC, BIC
 from gpubn.search._pool import Families, ascending
 from gpubn.search._run import Run
 
 _MOST_A_CHILD = 12
 _SUMS_AT_ONCE = 1 << 19
+# Rough nanoseconds of one core: for each cell of a triple's table, and for each row in it.
+_A_CELL, _A_ROW = 2.8, 0.001
+_MOST_FOR_CELLS, _MOST_FOR_ROWS, _FEWEST_ROWS = 2e10, 1.5e9, 1536
 
 
-def cost_of_triples(run: Run) -> float:
-    """Roughly in nanoseconds of one core. It depends on the table alone, as the search must."""
-    states = float(run.scorer.arities.sum())
-    return states**3 / 6 * (2 + run.scorer.counter.encoded.n_rows / 4000)
+def joint_parents(run: Run, effort: float) -> list[Families]:
+    """For each child, the pairs that gain most beyond what their members gain alone.
 
-
-def joint_parents(run: Run) -> Families:
-    """For each child, the pairs that gain most beyond what their members gain alone, by BIC."""
-    scorer, n = Scorer(run.scorer.counter, BIC()), run.n
+    A large table is screened on a sample of its rows, and a very wide one not at all. That
+    depends on the table alone, never on the back end, so that all find the same graph.
+    """
+    counter, n = run.scorer.counter, run.n
+    n_cells = float(run.scorer.arities.sum()) ** 3 / 6
+    if run.rules.most_parents < 2 or n_cells * _A_CELL > effort * _MOST_FOR_CELLS:
+        return []
+    n_rows = int(max(effort * _MOST_FOR_ROWS / (n_cells * _A_ROW), _FEWEST_ROWS))
+    if n_rows < counter.encoded.n_rows:
+        # The lighter penalty lets through what only the whole table can pay for.
+        sample = _sample(counter.encoded, n_rows)
+        scorer = Scorer(Counter(sample, counter.backend_name, counter.threads), AIC())
+    else:
+        scorer = Scorer(counter, BIC())
     backend = scorer.counter.backend
     sums = backend.pairs(scorer.term)
     gains = np.maximum(scorer.singles - scorer.singles.diagonal()[:, None], 0)
@@ -47,7 +62,19 @@ def joint_parents(run: Run) -> Families:
     fits = [len(members) <= run.rules.most_parents for members in sets]
     parents = ascending(padded([list(members) for members in sets]))[fits]
     heads = children[fits].astype(np.int32)
-    return Families(heads, parents, run.scorer.families(heads, parents))
+    return [Families(heads, parents, run.scorer.families(heads, parents))]
+
+
+def _sample(encoded: Encoded, n_rows: int) -> Encoded:
+    """Rows at even steps of weight, in the order of a hash of what they hold."""
+    hashes, random = np.zeros(encoded.n_rows, dtype=np.uint64), np.random.default_rng(0)
+    for column in encoded.codes:
+        hashes += random.bit_generator.random_raw(256).take(column)
+    weights = np.ones(encoded.n_rows) if encoded.weights is None else encoded.weights
+    rows = np.lexsort((weights, hashes))
+    ends = np.cumsum(weights[rows])
+    rows = rows[np.searchsorted(ends, (np.arange(n_rows) + 0.5) / n_rows * ends[-1])]
+    return replace(encoded, codes=encoded.codes.take(rows, axis=1), weights=None, intervened=None)
 
 
 @kernel
