@@ -42,9 +42,12 @@ class Candidates:
     _index: NameIndex
     _sets: jkl.Sets
 
+    def __init__(self, *_: object) -> None:
+        raise GpubnError("Get candidates from gpubn.candidates(data) or Candidates.load(path).")
+
     @classmethod
     def _of(cls, names: Sequence[Name], sets: jkl.Sets) -> Self:
-        stored = cls()
+        stored = cls.__new__(cls)
         stored._index = NameIndex(names, "variable")
         stored._sets = [sorted(own, key=lambda entry: (-entry[0], len(entry[1]))) for own in sets]
         return stored

@@ -1,6 +1,5 @@
 """Deciding one column's states: as seen, as declared, binned or pooled."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,9 +7,10 @@ import numpy as np
 
 from gpubn._arrays import Codes, Flags, Floats, Integers
 from gpubn._errors import GpubnError
-from gpubn._names import Name, listing
+from gpubn._names import listing
 from gpubn._table.bins import bin_names, quantile_cuts, width_cuts
 from gpubn._table.column import UNNAMED, Column, Origin
+from gpubn._table.doubts import doubts
 from gpubn._table.encoded import GAP, MAX_STATES
 from gpubn._table.labels import Labels, find_labels
 from gpubn._table.numerals import spelled, tidy
@@ -124,7 +124,8 @@ def choose_states(census: Census, options: Options) -> Choice:
         variable = Variable(name, tuple(states), na_values=options.na_values.of(name))
         choice = Choice(variable, census.codes(np.arange(len(states))))
     if census.labels.numbers is None and census.column.origin is not Origin.DECLARED:
-        choice.steps += _doubts([*choice.variable.states, *choice.variable.pooled])
+        labels = census.labels.listed(census.seen.tolist())
+        choice.steps += map(Step, doubts(labels, lambda: census.rows[census.seen]))
     return choice
 
 
@@ -205,24 +206,3 @@ def _pooled(census: Census, options: Options, room: int) -> Choice:
     )
     text = f"has {len(labels):,} labels, so the {len(rare):,} rarest were pooled as {OTHER!r}"
     return Choice(variable, census.codes(state_of), [Step(text)])
-
-
-def _doubts(labels: list[Name]) -> list[Step]:
-    """What looks like a slip in a text column, but may be meant."""
-    steps = []
-    spellings = defaultdict(list)
-    for label in labels:
-        spellings[str(label).casefold()].append(label)
-    if len(spellings) < len(labels):
-        alike = listing(label for same in spellings.values() if len(same) > 1 for label in same)
-        steps.append(Step(f"has labels that differ only in letter case, kept apart: {alike}"))
-    if len(labels) > FEW_VALUES:
-        words = [label for label in labels if label != OTHER and not _looks_numeric(str(label))]
-        if 0 < len(words) <= len(labels) // 5:
-            advice = "to bin it, put them in na_values"
-            steps.append(Step(f"was read as text because of {listing(words)}; {advice}"))
-    return steps
-
-
-def _looks_numeric(text: str) -> bool:
-    return text.isdecimal() or spelled(text) is not None or spelled(text, ",") is not None

@@ -16,6 +16,7 @@ from gpubn.search._pool import Families, Pool, ascending
 from gpubn.search._run import Run
 
 _MOST_PICKED_EXACTLY = 20
+_STANDBY_SWEEPS = 15
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,15 @@ class Levelwise(Method):
             levels.check_size()
         self._climb_levels(run, levels)
         if not exactly:
-            return anneal_pool(run, levels.pool())
+            annealed = anneal_pool(run, levels.pool())
+            return run.best[0] if run.best else annealed
         return (prove if complete else best_choice)(run, levels.pool())
 
     def _climb_levels(self, run: Run, levels: "Levels | _BestExtended") -> None:
+        from gpubn.search._annealing import Annealing
+
         alone, before = levels.best.copy(), levels.best.copy()
         growing, idle = np.ones(run.n, dtype=np.bool_), np.zeros(run.n, dtype=np.int64)
-        # Something acyclic to return if time runs out between the levels.
-        order = run.rules.repaired(range(run.n))
         while levels.advance(growing):
             run.iterations += 1
             gains = levels.best - alone
@@ -83,9 +85,10 @@ class Levelwise(Method):
             if self.accuracy < 1:
                 possible = levels.bounds.with_more_parents(levels.size + 1) - alone
                 growing &= gains < self.accuracy * possible
-            pool, place = levels.pool(), np.argsort(order)
-            rows = [pool.best_within(x, place < place[x]) for x in range(run.n)]
-            run.offer(pool.sets(rows), int(pool.scores[rows].sum()))
+            # Something to return if the search is stopped in the next level.
+            standby = Annealing(run.nested(), levels.pool(), run.rules.repaired(range(run.n)))
+            standby.round(_STANDBY_SWEEPS, 1)
+            run.offer(standby.best.dag, standby.score)
 
 
 class _BestExtended:

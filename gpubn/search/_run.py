@@ -114,6 +114,7 @@ class Run:
         """A search within this one: the same clock, but graphs and counts of its own."""
         inner = copy(self)
         inner.best, inner.history, inner.notes = None, [], []
+        inner._progress = self._progress and (lambda progress: self.report(progress.stage))
         return inner
 
     def offer(self, dag: Dag, score: int) -> None:

@@ -23,7 +23,11 @@ print(result.backend)
 """
     environment = os.environ | {"GPUBN_BACKEND": "numpy"}
     done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path / "site", env=environment, capture_output=True, text=True
+        [sys.executable, "-c", script],
+        cwd=tmp_path / "site",
+        env=environment,
+        capture_output=True,
+        text=True,
     )
     assert done.stdout == "numpy\n", done.stderr
 
@@ -31,9 +35,19 @@ print(result.backend)
 def test_learning_from_a_file_imports_no_library_that_it_does_not_need(tmp_path):
     (path := tmp_path / "rows.csv").write_text("a,b\n0,0\n1,1\n")
     command = [sys.executable, "-X", "importtime", "-m", "gpubn", "learn", path, "--backend", "cpu"]
-    imported = set(re.findall(r"\| +(\w+)\n", subprocess.run(command, capture_output=True, text=True).stderr))
+    imported = set(
+        re.findall(r"\| +(\w+)\n", subprocess.run(command, capture_output=True, text=True).stderr)
+    )
     assert "numba" in imported
-    assert not imported & {"pandas", "pyarrow", "matplotlib", "lark", "sklearn", "pyscipopt", "cupy"}
+    assert not imported & {
+        "pandas",
+        "pyarrow",
+        "matplotlib",
+        "lark",
+        "sklearn",
+        "pyscipopt",
+        "cupy",
+    }
 
 
 def test_the_conda_environment_lists_every_dependency():

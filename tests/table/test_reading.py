@@ -99,6 +99,21 @@ def test_a_broken_file_is_explained(read, content, message):
         read(content)
 
 
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("Total,90", "one row that says 'Total'"),
+        (",mg", "because of 'mg'"),
+        ("a,#DIV/0!", "'#DIV/0!'"),
+    ],
+)
+def test_a_row_that_may_not_be_data_is_pointed_out(read, row, cause):
+    clean = "town,dose\n" + "a,1\nb,2\n" * 30
+    assert read(clean).notes == read(clean + "a,3+\nb,3+").notes == []
+    with pytest.warns(gpubn.GpubnWarning, match=cause):
+        read(clean + row)
+
+
 def test_a_named_encoding_no_header_and_a_missing_file(read, tmp_path):
     assert cells(read(CLEAN.encode("cp1252"), encoding="cp1252")) == cells(read(CLEAN))
     assert read("x, ?\ny, None\n", header=False).states == {0: ["x", "y"], 1: ["None", "(missing)"]}
