@@ -50,7 +50,7 @@ def _popcounts(words, out, times):
 def _row_additions(rows, numbers, out, times):
     for _ in range(times):
         add_rows(
-            rows.ctypes.data, rows.shape[1], numbers.ctypes.data, MOST_ROWS, 0, out.ctypes.data
+            rows.ctypes.data, rows.shape[1], numbers.ctypes.data, MOST_ROWS, 0, 0, out.ctypes.data
         )
 
 

@@ -8,9 +8,9 @@ import pytest
 from scipy.special import gammaln
 
 import gpubn
-from gpubn._backends import backend_status, choose_backend, terms
-from gpubn._backends.cpu import packing
-from tests.backends.contract import assert_agrees
+from gpubn._backends import backend_status, build_backend, choose_backend, terms
+from gpubn._backends.cpu import packing, repeats
+from tests.backends.contract import assert_agrees, random_codes
 
 
 @pytest.fixture
@@ -27,8 +27,22 @@ def test_row_counts_around_word_and_counter_boundaries(tested, n_rows):
 
 @pytest.mark.parametrize("weights", [None, "light", "medium", "heavy"])
 @pytest.mark.parametrize("n_rows", [700, 16385, 66000])
-def test_weights_and_several_tiles(tested, weights, n_rows):
+def test_weights_and_several_tiles(tested, weights, n_rows, monkeypatch):
+    monkeypatch.setattr(repeats, "_FEWEST_ROWS", np.inf)
     assert_agrees(tested, [3, 2, 1, 4, 17], n_rows, weights, seed=n_rows)
+
+
+@pytest.mark.parametrize("weights", [None, "light", "medium", "heavy"])
+@pytest.mark.parametrize(
+    ("arities", "n_rows"),
+    [([1, 1, 1, 1], 5000), ([3, 2, 1, 4, 17], 20000), ([9, 7, 5, 8, 6, 4], 66000)],
+)
+def test_rows_that_repeat_are_counted_once_with_a_weight(weights, arities, n_rows):
+    codes, all_arities = random_codes(np.random.default_rng(n_rows), arities, n_rows)
+    if max(arities) > 1:
+        held = build_backend("cpu", codes, all_arities, 1)._packed.codes
+        assert held.shape == np.unique(codes, axis=1).shape
+    assert_agrees("cpu", arities, n_rows, weights, seed=n_rows)
 
 
 @pytest.mark.parametrize("weights", [None, "heavy"])

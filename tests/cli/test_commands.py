@@ -112,7 +112,7 @@ def test_the_measures_mirror_the_library(call):
     assert call("entropy asia.csv --by smoke --change --json")["columns"] == ["no → yes"]
     assert call("rarity asia.csv --json")["index"][0] == gpubn.rarity("asia.csv")["rank"].idxmin()
     call("rarity asia.csv --method reference --reference tub=no -o rare.xlsx -o rare.png")
-    assert pd.read_excel("rare.xlsx").rarity.max() == 1
+    assert pd.read_excel("rare.xlsx", engine="calamine").rarity.max() == 1
     found = call("bootstrap asia.csv -n 5 --method hc -o edges.csv -o sure.dot --json")
     assert pd.read_csv("edges.csv").to_dict("records") == found["edges"]
     assert set(read_graph("sure.dot").edges) == set(map(tuple, found["consensus"]))

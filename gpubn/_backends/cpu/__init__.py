@@ -8,30 +8,36 @@ import numpy as np
 
 from gpubn._arrays import Codes, Integers, Positions
 from gpubn._backends.cpu.layout import Workspace, workspace
-from gpubn._backends.cpu.packing import pack, weigh
+from gpubn._backends.cpu.packing import pack
+from gpubn._backends.cpu.repeats import find_repeats
 from gpubn._backends.cpu.routing import add_counts, answer
 from gpubn._backends.cpu.values import Tasks
+from gpubn._backends.cpu.weights import weigh
 from gpubn._backends.terms import Term
 from gpubn._threads import in_chunks
 
 
 class CpuBackend:
     def __init__(self, codes: Codes, arities: Positions, threads: int) -> None:
-        # One layout and one flag, or Numba would compile again for each.
-        codes = np.ascontiguousarray(codes).view()
-        codes.flags.writeable = False
-        self._packed = pack(codes, arities.astype(np.int32), threads)
-        self._threads = threads
-        self._weights = np.zeros(0, dtype=np.int64)
-        self._weighing = weigh(self._packed, None)
+        self._packed, self._threads = pack(codes, arities, threads), threads
+        self._repeats = find_repeats(self._packed)
+        if self._repeats is not None:
+            del self._packed  # Never hold both.
+            self._packed = pack(codes.take(self._repeats.examples, axis=1), arities, threads)
+        self._weigh(None)
         # Idle workspaces, with the scale and unit of their memo. Reweighted copies share them.
         self._idle: list[tuple[tuple[float, float], Workspace]] = []
 
     def reweighted(self, weights: Integers) -> Self:
         other = copy(self)
-        other._weights = np.require(weights, np.int64, ["C", "W"])
-        other._weighing = weigh(self._packed, other._weights)
+        other._weigh(np.require(weights, np.int64, ["C", "W"]))
         return other
+
+    def _weigh(self, weights: Integers | None) -> None:
+        if self._repeats is not None:
+            weights = self._repeats.pooled(weights)
+        self._weights = np.zeros(0, dtype=np.int64) if weights is None else weights
+        self._weighing = weigh(self._packed, weights)
 
     def counts(self, columns: Sequence[int]) -> Integers:
         codes, arities = self._packed.codes, self._packed.arities
@@ -60,7 +66,7 @@ class CpuBackend:
         self, term: Term, children: Positions | int, sets: Positions, firsts: Positions | int | None
     ) -> Tasks:
         """With no `firsts`, no variable is added."""
-        (n, n_rows), size = self._packed.codes.shape, len(sets)
+        n, n_rows, size = len(self._packed.codes), len(self._weighing.entries), len(sets)
         tasks = Tasks(
             members=np.empty((size, sets.shape[1] + 1), dtype=np.int32),
             firsts=np.empty(size, dtype=np.int32),
@@ -83,13 +89,12 @@ class CpuBackend:
         return tasks
 
     def _room(self, term: Term) -> Workspace:
-        n_entries = len(self._weighing.entries)
         try:
             memo_key, room = self._idle.pop()
         except IndexError:
-            return workspace(self._packed, n_entries)
-        if len(room.spans) <= n_entries:
-            return workspace(self._packed, n_entries)
+            return workspace(self._packed, self._weighing)
+        if len(room.spans) <= len(self._weighing.entries):
+            return workspace(self._packed, self._weighing)
         if memo_key != (term.scale, term.unit):
             room.priors[:] = -1
         return room

@@ -15,7 +15,8 @@ def count_by_popcount(
 ) -> None:
     """Answer the tasks in `room.waiting`, which share one pass over the table."""
     codes, arities, columns = packed.codes, packed.arities, packed.columns
-    counts, totals, masks, cells = room.counts, room.totals, room.masks, room.cells
+    counts, totals, cells = room.counts, room.totals, room.cells
+    plain, masks, stride = room.masks[0], room.masks[1], room.masks.shape[2]
     planes, owners, waiting = weighing.planes, room.owners, room.waiting
     n, n_rows = codes.shape
     right = packed.offsets[n]
@@ -30,8 +31,7 @@ def count_by_popcount(
 
     for tile in range((n_rows - 1) // (64 * TILE) + 1):
         start = tile * TILE
-        size, words = min(n_rows - 64 * start, 64 * TILE), min(planes.shape[1] - start, TILE)
-        n_masks, base = 0, 0
+        size, base = min(n_rows - 64 * start, 64 * TILE), 0
         for place in range(n_waiting):
             task, own_cells = waiting[place, 0], waiting[place, 1]
             for row in range(size):
@@ -46,29 +46,32 @@ def count_by_popcount(
                     step *= arities[member]
             # Cell 0 is what the others leave.
             for cell in range(1, own_cells):
-                for bit in range(len(planes)):
-                    mask, plane, ones = masks[n_masks], planes[bit], 0
-                    for word in range(words):
-                        mask[word] = equal_bits(cells.ctypes.data + 64 * word, cell)
-                    for word in range(words):
-                        mask[word] &= plane[at(start + word)]
-                        ones += popcount(mask[word])
-                    totals[base + cell] += ones << bit
-                    owners[n_masks, 0], owners[n_masks, 1] = base + cell, bit
-                    n_masks += ones > 0
+                for word in range((size + 63) // 64):
+                    plain[at(base + cell), word] = equal_bits(cells.ctypes.data + 64 * word, cell)
+            for word in range(stride):
+                plain[at(base), word] = 0
             base += own_cells
 
-        stride = masks.shape[1]
-        for column in range(left, right, BLOCK):
-            address = columns.ctypes.data + 8 * stride * (tile * columns.shape[1] + column)
-            for first in range(0, n_masks, BLOCK):
-                these = masks.ctypes.data + 8 * stride * first
-                count_block(these, address, stride, words, room.block.ctypes.data)
-                for index in range(min(n_masks - first, BLOCK)):
-                    owner = at(first + index)
-                    row, bit, fields = at(owners[owner, 0]), owners[owner, 1], room.block[index]
-                    for field in range(BLOCK):
-                        counts[row, at(column + field)] += (fields >> 16 * field & 0xFFFF) << bit
+        for bit in range(len(planes)):
+            words, plane, n_masks = min(weighing.extents[bit] - start, TILE), planes[bit], 0
+            for cell in range(n_cells):
+                mask, ones = masks[n_masks], 0
+                for word in range(words):
+                    mask[word] = plain[cell, word] & plane[at(start + word)]
+                    ones += popcount(mask[word])
+                totals[cell] += ones << bit
+                owners[n_masks] = cell
+                n_masks += ones > 0
+            for column in range(left, right, BLOCK):
+                address = columns.ctypes.data + 8 * stride * (tile * columns.shape[1] + column)
+                for first in range(0, n_masks, BLOCK):
+                    these = masks.ctypes.data + 8 * stride * first
+                    count_block(these, address, stride, words, room.block.ctypes.data)
+                    for index in range(min(n_masks - first, BLOCK)):
+                        row, fields = at(owners[at(first + index)]), room.block[index]
+                        for field in range(BLOCK):
+                            ones = fields >> 16 * field & 0xFFFF
+                            counts[row, at(column + field)] += ones << bit
 
     base = 0
     for place in range(n_waiting):

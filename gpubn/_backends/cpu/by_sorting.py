@@ -3,8 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gpubn._arrays import Integers
 from gpubn._backends.cpu.layout import (
     CELL_ROWS,
+    DIGIT_BITS,
     FEWEST_MASKS,
     MOST_KEYS,
     STRANDS,
@@ -22,7 +24,13 @@ Rows = NDArray[np.uint32]
 
 @helper
 def _sort_by_key(
-    keys: NDArray[np.uint16], n_keys: int, entries: Rows, size: int, tally: Rows, target: Rows
+    keys: NDArray[np.uint16],
+    n_keys: int,
+    entries: Rows,
+    size: int,
+    row_mask: int,
+    tally: Rows,
+    target: Rows,
 ) -> None:
     """A stable counting sort, which leaves the end of each key's run in `tally`.
 
@@ -34,20 +42,21 @@ def _sort_by_key(
         tally[slot] = 0
     for place in range(part):
         for strand in range(STRANDS):
-            tally[at(STRANDS * keys[entries[at(strand * part + place)]] + strand)] += 1
+            row = at(entries[at(strand * part + place)] & row_mask)
+            tally[at(STRANDS * keys[row] + strand)] += 1
     for place in range(STRANDS * part, size):
-        tally[STRANDS * keys[entries[place]] + STRANDS - 1] += 1
+        tally[STRANDS * keys[entries[place] & row_mask] + STRANDS - 1] += 1
     end = 0
     for slot in range(STRANDS * n_keys):
         tally[slot], end = end, end + signed(tally[slot])
     for place in range(part):
         for strand in range(STRANDS):
             entry = entries[at(strand * part + place)]
-            own = at(STRANDS * keys[entry] + strand)
+            own = at(STRANDS * keys[at(entry & row_mask)] + strand)
             free = tally[own]
             tally[own], target[free] = free + 1, entry
     for place in range(STRANDS * part, size):
-        last = STRANDS * keys[entries[place]] + STRANDS - 1
+        last = STRANDS * keys[entries[place] & row_mask] + STRANDS - 1
         target[tally[last]] = entries[place]
         tally[last] += 1
     for key in range(n_keys):
@@ -66,13 +75,13 @@ def _sort_rows(
     codes, keys, tally, spans = packed.codes, room.keys, room.tally, room.spans
     members, entries = tasks.members[task], weighing.entries
     n_entries, most_keys = len(entries), min(MOST_KEYS, len(entries) + 256)
-    passes, n_keys, step = 0, 0, 1
+    passes, n_keys, step, row_mask = 0, 0, 1, (1 << weighing.row_bits) - 1
     for index in range(len(members) + 1):
         member = members[index] if index < len(members) else -1
         arity = packed.arities[member] if member >= 0 else 1
         if index == len(members) or step * arity > most_keys:
             target = room.sorted[passes & 1]
-            _sort_by_key(keys, step, entries, n_entries, tally, target)
+            _sort_by_key(keys, step, entries, n_entries, row_mask, tally, target)
             entries, passes, n_keys, step = target, passes + 1, step, 1
         if index < len(members) and (member >= 0 or step == 1):
             factor, source = np.uint16(step if member >= 0 else 0), codes[max(member, 0)]
@@ -91,7 +100,8 @@ def _sort_rows(
                 n_cells += 1
     else:
         for place in range(n_entries):
-            here, following = entries[place], entries[min(place + 1, n_entries - 1)]
+            here = entries[place] & row_mask
+            following = entries[min(place + 1, n_entries - 1)] & row_mask
             index = len(members) - 1
             while index >= 0 and (
                 members[index] < 0
@@ -103,6 +113,41 @@ def _sort_rows(
                 n_cells += 1
                 group += index > 0
     return passes - 1 & 1, n_cells
+
+
+@helper
+def _add_entries(
+    packed: Packed,
+    weighing: Weighing,
+    entries: Rows,
+    begin: int,
+    end: int,
+    left: int,
+    out: Integers,
+) -> int:
+    """Add up one cell's bit rows, from column `left` on, and give the cell's weight."""
+    rows, row_bits, total = packed.rows, weighing.row_bits, 0
+    n_chunks = len(rows) if left < packed.offsets[-1] else 0
+    while begin < end:
+        place, stop = signed(entries[begin]) >> row_bits, end
+        if entries[end - 1] >> row_bits != place:
+            below = begin
+            while stop - below > 1:
+                middle = (below + stop) // 2
+                below, stop = (
+                    (middle, stop) if entries[middle] >> row_bits == place else (below, middle)
+                )
+        for index in range(at(begin), at(stop if place else begin)):
+            entries[index] ^= place << row_bits
+        for chunk in range(left // (64 * LANES), n_chunks):
+            address, target = rows[chunk].ctypes.data, out.ctypes.data + 512 * LANES * chunk
+            for first in range(begin, stop, MOST_ROWS):
+                numbers, size = entries.ctypes.data + 4 * first, min(stop - first, MOST_ROWS)
+                blank, shift = packed.codes.shape[1], place * DIGIT_BITS
+                add_rows(address, rows.shape[2], numbers, size, blank, shift, target)
+        total += stop - begin << place * DIGIT_BITS
+        begin = stop
+    return total
 
 
 @helper
@@ -137,7 +182,7 @@ def count_by_sorting(
             add_values(packed, room, term, tasks, task, 0, filled)
             filled = 0
         begin, end = signed(spans[cell - 1, 0] if cell else 0), signed(spans[cell, 0])
-        counted, total = counts[filled], end - begin
+        counted = counts[filled]
         for column in range(at(left), at(right)):
             counted[column] = rest[column] if cell == largest else 0
         if cell == largest:
@@ -153,12 +198,8 @@ def count_by_sorting(
                     weight = heavy[entry] if len(heavy) else 1
                     # State 0 has no column: it adds nothing, to the one before.
                     counted[base + source[entry]] += weight if source[entry] else 0
-        elif left < right:
-            for chunk in range(left // (64 * LANES), len(rows)):
-                address, out = rows[chunk].ctypes.data, counted.ctypes.data + 512 * LANES * chunk
-                for place in range(begin, end, MOST_ROWS):
-                    numbers, size = entries.ctypes.data + 4 * place, min(end - place, MOST_ROWS)
-                    add_rows(address, rows.shape[2], numbers, size, codes.shape[1], out)
+        else:
+            total = _add_entries(packed, weighing, entries, begin, end, left, counted)
         for column in range(at(left), at(right)):
             rest[column] -= counted[column]
         rest_total -= total

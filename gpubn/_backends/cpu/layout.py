@@ -19,6 +19,7 @@ FEWEST_MASKS, MOST_MASKS = 32, 256
 CELL_ROWS = FEWEST_MASKS + MOST_MASKS
 # Keys that one pass of the counting sort can tell apart.
 MOST_KEYS, STRANDS = 1 << 16, 8
+DIGIT_BITS = 2
 MEMO_PRIORS, MEMO_COUNTS = 128, 1 << 15
 
 
@@ -34,10 +35,13 @@ class Packed(NamedTuple):
 
 
 class Weighing(NamedTuple):
-    # [bit of the weight, word].
+    # [bit of the weight, word], and for each bit the word from which all are zero.
     planes: Integers
-    # Row numbers. With small weights a row is repeated; otherwise `heavy` holds each row's weight.
+    extents: Integers
+    # Ascending. The low `row_bits` are a row, which may repeat. The rest are a digit's place p, and
+    # the entry weighs 2^(p · DIGIT_BITS). Long weights are in `heavy` instead, one for each row.
     entries: NDArray[np.uint32]
+    row_bits: int
     heavy: Integers
     # The weight in each bit column, and last that of the whole table.
     totals: Integers
@@ -54,7 +58,7 @@ class Workspace(NamedTuple):
     # [slot, count], filled as needed, and each slot's prior.
     memo: Integers
     priors: Floats
-    # For popcount: a tile's cell numbers; its masks; each mask's cell and plane; waiting tasks.
+    # For popcount: a tile's cell numbers; its masks, plain and weighed; their cells; waiting tasks.
     cells: Codes
     masks: Integers
     owners: Integers
@@ -84,9 +88,9 @@ def tile_stride(n_rows: int) -> int:
     return min(rounded_up(n_rows, 512) // 64, TILE) + 8
 
 
-def workspace(packed: Packed, n_entries: int) -> Workspace:
+def workspace(packed: Packed, weighing: Weighing) -> Workspace:
     """Pages that a search never touches cost nothing."""
-    n, n_rows = packed.codes.shape
+    (n, n_rows), n_entries = packed.codes.shape, len(weighing.entries)
 
     def empty(dtype: type[np.generic], *shape: int) -> Any:
         return np.empty(shape, dtype=dtype)
@@ -98,11 +102,11 @@ def workspace(packed: Packed, n_entries: int) -> Workspace:
         groups=empty(np.int64, CELL_ROWS),
         live=empty(np.int64, 2 * CELL_ROWS),
         sums=np.zeros(n + 1, dtype=np.int64),
-        memo=empty(np.int64, MEMO_PRIORS, min(MEMO_COUNTS, max(n_rows, n_entries) + 1)),
+        memo=empty(np.int64, MEMO_PRIORS, min(MEMO_COUNTS, int(weighing.totals[-1]) + 1)),
         priors=np.full(MEMO_PRIORS, -1.0),
         cells=empty(np.uint8, 64 * TILE),
-        masks=aligned_zeros(CELL_ROWS + BLOCK, tile_stride(n_rows)),
-        owners=empty(np.int64, CELL_ROWS, 2),
+        masks=aligned_zeros(2, CELL_ROWS + BLOCK, tile_stride(n_rows)),
+        owners=empty(np.int64, CELL_ROWS),
         waiting=empty(np.int64, CELL_ROWS, 2),
         block=empty(np.int64, BLOCK),
         keys=empty(np.uint16, n_rows),

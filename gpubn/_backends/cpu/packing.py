@@ -1,27 +1,22 @@
-"""From one byte a cell to bit columns and bit rows, and from weights to bit planes."""
+"""From one byte a cell to bit columns and bit rows."""
 
 import numpy as np
 
 from gpubn._arrays import Codes, Integers, Positions
-from gpubn._backends.cpu.layout import (
-    TILE,
-    Packed,
-    Weighing,
-    aligned_zeros,
-    rounded_up,
-    tile_stride,
-)
-from gpubn._backends.cpu.vectors import BLOCK, LANES, equal_bits, popcount
+from gpubn._backends.cpu.layout import TILE, Packed, aligned_zeros, rounded_up, tile_stride
+from gpubn._backends.cpu.vectors import BLOCK, LANES, equal_bits
 from gpubn._jit import at, kernel, signed
 from gpubn._memory import require_memory
 from gpubn._threads import in_chunks
 
 # A table whose bits would pass both of these is left as bytes.
 _MOST_PACKED_BYTES, _MOST_PACKED_BYTES_A_CELL = 1 << 28, 2
-_MOST_REPEATS = 4
 
 
 def pack(codes: Codes, arities: Positions, threads: int) -> Packed:
+    # One layout and one flag, or Numba would compile again for each.
+    codes, arities = np.ascontiguousarray(codes).view(), arities.astype(np.int32)
+    codes.flags.writeable = False
     n, n_rows = codes.shape
     offsets = np.cumsum([0, *(arities - 1).tolist(), 0], dtype=np.int64)
     width = int(offsets[n])
@@ -42,30 +37,6 @@ def pack(codes: Codes, arities: Positions, threads: int) -> Packed:
 
     in_chunks(pack_tiles, tiles, 1e-10 * min(n_rows, 64 * TILE) * (n + width), threads)
     return Packed(codes, arities, offsets, columns, rows)
-
-
-def weigh(packed: Packed, weights: Integers | None) -> Weighing:
-    n, n_rows = packed.codes.shape
-    entries, heavy = np.arange(n_rows, dtype=np.uint32), np.zeros(0, dtype=np.int64)
-    total, most = (n_rows, 1) if weights is None else (int(weights.sum()), int(weights.max()))
-    planes = aligned_zeros(most.bit_length(), rounded_up(n_rows, 512) // 64)
-    for bit, plane in enumerate(planes):
-        flags = np.ones(n_rows, dtype=bool) if weights is None else weights & 1 << bit != 0
-        plane.view(np.uint8)[: -(-n_rows // 8)] = np.packbits(flags, bitorder="little")
-    if weights is not None and total <= min(_MOST_REPEATS * n_rows, 1 << 31):
-        entries = np.repeat(entries, weights)
-    elif weights is not None:
-        entries, heavy = entries[weights > 0], np.array(weights, dtype=np.int64)
-
-    totals = np.zeros(packed.offsets[n] + 1, dtype=np.int64)
-    totals[-1] = total
-    if packed.columns.size:
-        _add_column_totals(packed.columns, planes, totals)
-    else:
-        for y, arity in enumerate(packed.arities.tolist()):
-            counts = np.bincount(packed.codes[y], weights, arity)
-            totals[packed.offsets[y] : packed.offsets[y + 1]] = counts[1:]
-    return Weighing(planes, entries, heavy, totals)
 
 
 @kernel
@@ -117,15 +88,3 @@ def _pack_tiles(
             for word in range(words):
                 for line in range(64):
                     rows[chunk, at(start + 64 * word + line), lane] = square[line, word]
-
-
-@kernel
-def _add_column_totals(columns: Integers, planes: Integers, totals: Integers) -> None:
-    for tile in range(len(columns)):
-        start = tile * TILE
-        for bit in range(len(planes)):
-            for column in range(len(totals) - 1):
-                ones = 0
-                for word in range(min(planes.shape[1] - start, TILE)):
-                    ones += popcount(columns[tile, column, word] & planes[bit, at(start + word)])
-                totals[column] += ones << bit

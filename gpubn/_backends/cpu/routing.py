@@ -14,6 +14,8 @@ from gpubn._jit import at, kernel
 _MASK = 0.02 if LANES == 8 else 0.04
 _MEETING = 0.0014 if HAS_VECTOR_POPCOUNT else 0.005
 _SORT, _ROW_VECTOR, _HISTOGRAM = 2.5, 1.5, 1.0
+# Handing over one plane's counts costs as much as meeting so many rows.
+_A_PLANE = 300
 # Past so many words, bit rows come from beyond the core's own cache, and cost more.
 _CACHED_WORDS, _UNCACHED = 1 << 19, 3.0
 
@@ -28,7 +30,11 @@ def answer(
     first_task: int,
     last_task: int,
 ) -> None:
-    n, n_planes = len(packed.arities), max(len(weighing.planes), 1)
+    n, n_rows = packed.codes.shape
+    # What weights make of each row: bits to meet, and entries to sort.
+    n_bits, n_entries = 0.0, len(weighing.entries) / n_rows
+    for bit in range(len(weighing.extents)):
+        n_bits += (64 * weighing.extents[bit] + _A_PLANE) / n_rows
     a_vector = _ROW_VECTOR * (1.0 if packed.rows.size <= _CACHED_WORDS else _UNCACHED)
     n_waiting = n_masks = 0
     for task in range(first_task, last_task):
@@ -42,11 +48,11 @@ def answer(
             sorting = _SORT + _HISTOGRAM * (n - tasks.firsts[task])
         else:
             sorting = _SORT + a_vector * ((width + 64 * LANES - 1) // (64 * LANES))
-        masking = (n_cells - 1) * n_planes * (_MASK + _MEETING * width)
-        if packed.columns.size and n_cells * n_planes <= MOST_MASKS and masking < sorting:
+        masking = (n_cells - 1) * (_MASK + n_bits * (_MASK / 4 + _MEETING * width))
+        if packed.columns.size and n_cells <= MOST_MASKS and masking < sorting * n_entries:
             room.waiting[n_waiting, 0], room.waiting[n_waiting, 1] = task, n_cells
             n_waiting += 1
-            n_masks += n_cells * n_planes
+            n_masks += n_cells
         else:
             count_by_sorting(packed, weighing, room, term, tasks, task)
         if n_masks >= FEWEST_MASKS or (n_waiting and task == last_task - 1):

@@ -37,7 +37,7 @@ def _instruction(result: Any, n_arguments: int) -> Callable[[Any], Callable[...,
             1: lambda context, a: (signature, generate),
             2: lambda context, a, b: (signature, generate),
             5: lambda context, a, b, c, d, e: (signature, generate),
-            6: lambda context, a, b, c, d, e, f: (signature, generate),
+            7: lambda context, a, b, c, d, e, f, g: (signature, generate),
         }
         return intrinsic(typers[n_arguments])
 
@@ -48,6 +48,11 @@ def _pointer(builder: Any, address: Any, offset: Any, size: int, kind: Any) -> A
     """To a `kind` that lies `offset` steps of `size` bytes on."""
     start = builder.inttoptr(address, _I8.as_pointer())
     return builder.bitcast(builder.gep(start, [builder.mul(offset, _I64(size))]), kind.as_pointer())
+
+
+def _spread(builder: Any, value: Any, kind: Any) -> Any:
+    one = builder.insert_element(kind(None), value, _I32(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(_I32, kind.count)(None))
 
 
 def _call(builder: Any, name: str, result: Any, argument: Any) -> Any:
@@ -64,8 +69,7 @@ def popcount(builder: Any, word: Any) -> Any:
 def equal_bits(builder: Any, address: Any, value: Any) -> Any:
     """A bit for each of 64 bytes: whether it equals `value`."""
     found = builder.load(_pointer(builder, address, _I64(0), 1, _BYTES), align=1)
-    one = builder.insert_element(_BYTES(None), builder.trunc(value, _I8), _I32(0))
-    wanted = builder.shuffle_vector(one, one, ir.VectorType(_I32, 64)(None))
+    wanted = _spread(builder, builder.trunc(value, _I8), _BYTES)
     return builder.bitcast(builder.icmp_unsigned("==", found, wanted), _I64)
 
 
@@ -96,14 +100,14 @@ def count_block(builder: Any, masks: Any, columns: Any, stride: Any, words: Any,
         builder.store(word, _pointer(builder, out, _I64(row), 8, _I64))
 
 
-@_instruction(types.void, 6)
+@_instruction(types.void, 7)
 def add_rows(
-    builder: Any, rows: Any, words: Any, numbers: Any, count: Any, blank: Any, out: Any
+    builder: Any, rows: Any, words: Any, numbers: Any, count: Any, blank: Any, shift: Any, out: Any
 ) -> None:
     """Add up `count` bit rows of `words` words each, into one 64-bit counter a bit at `out`.
 
-    Row `blank` holds zeros. The sum is kept in eight bit planes, by Harley and Seal's carry-save
-    adders, which cost two instructions a row.
+    Each weighs 2^shift, and row `blank` holds zeros. The sum is kept in eight bit planes, by Harley
+    and Seal's carry-save adders, which cost two instructions a row.
     """
     planes = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(8)]
 
@@ -142,5 +146,5 @@ def add_rows(
             bits = builder.bitcast(word, ir.VectorType(ir.IntType(1), 64))
             sums = builder.select(bits, builder.add(sums, _BYTES([1 << level] * 64)), sums)
         target = _pointer(builder, out, loop.index, 512, counters)
-        total = builder.add(builder.load(target, align=8), builder.zext(sums, counters))
-        builder.store(total, target, align=8)
+        weighed = builder.shl(builder.zext(sums, counters), _spread(builder, shift, counters))
+        builder.store(builder.add(builder.load(target, align=8), weighed), target, align=8)
