@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 from gpubn._compiling import listeners
 
@@ -70,3 +71,9 @@ def helper(function: Function) -> Function:
         tuple(map(numba.types.unliteral, kinds)), named
     )
     return cast(Function, compiled)
+
+
+def also_compiled(*functions: Callable[..., Any]) -> None:
+    """Let compiled code call plain functions, as it calls a `helper`. Python's stay as they are."""
+    for function in functions:
+        register_jitable(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)

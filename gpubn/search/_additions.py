@@ -1,6 +1,6 @@
 """Remembering the rows that `Scorer.additions` has answered."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -35,7 +35,7 @@ class Additions:
         self._rows: dict[Family, Integers] = {}
         self._scores: dict[Family, int] = {}
 
-    def known(self, family: Family) -> Integers | None:
+    def _known(self, family: Family) -> Integers | None:
         return self._rows.get(family) if family[1] else self._scorer.singles[family[0]]
 
     def rows(self, families: Sequence[Family]) -> list[Integers]:
@@ -46,23 +46,19 @@ class Additions:
         singles = self._scorer.singles
         return [self._rows[family] if family[1] else singles[family[0]] for family in families]
 
-    def scores(
-        self, families: Sequence[Family], soon: Callable[[], Iterable[Family]] = tuple
-    ) -> list[int]:
-        """Each family's own score. If any must be counted, those wanted `soon` join the batch."""
-        if new := self._unknown(families):
-            new = list(dict.fromkeys(new + self._unknown(soon())))
+    def scores(self, families: Sequence[Family]) -> list[int]:
+        """Each family's own score."""
+        if new := [
+            x for x in dict.fromkeys(families) if x not in self._scores and not self._recall(x)
+        ]:
             self._scores.update(zip(new, self._scorer.families(*batch(new)).tolist(), strict=True))
         return [self._scores[family] for family in families]
 
-    def _unknown(self, families: Iterable[Family]) -> list[Family]:
-        return [each for each in families if each not in self._scores and not self._recall(each)]
-
     def _recall(self, family: Family) -> bool:
         child, parents = family
-        row, column = self.known(family), child
+        row, column = self._known(family), child
         for at, parent in enumerate(parents if row is None else ()):
-            row, column = self.known((child, parents[:at] + parents[at + 1 :])), parent
+            row, column = self._known((child, parents[:at] + parents[at + 1 :])), parent
             if row is not None:
                 break
         if row is not None:

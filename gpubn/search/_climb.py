@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import deque
 from dataclasses import dataclass
 
+from gpubn._backends import backend_status
 from gpubn._errors import check_whole
 from gpubn._graphs.dag import Graph, as_dag
 from gpubn._scoring.scorer import Dag, by_position
+from gpubn.search._ascent import NEVER
 from gpubn.search._method import Method, as_method
 from gpubn.search._moves import Moves
 from gpubn.search._run import Run
@@ -51,9 +52,11 @@ class Tabu(Method):
         return climb(run, _starting_graph(run, self.start), self.length)
 
 
-def climb(run: Run, start: Dag, tabu_length: int = 0) -> Dag:
+def climb(run: Run, start: Dag, tabu_length: int = 0, *, brief: bool = False) -> Dag:
+    """A `brief` climb is not worth compiling."""
     run.tick("climbing")
-    moves = Moves(run, start)
+    plain = brief or run.scorer.counter.backend_name == "numpy" or not backend_status("cpu").usable
+    moves = Moves(run, start, compiled=not plain)
     while True:
         best = _ascend(run, moves)
         if not _escape(run, moves, tabu_length):
@@ -61,30 +64,26 @@ def climb(run: Run, start: Dag, tabu_length: int = 0) -> Dag:
 
 
 def _ascend(run: Run, moves: Moves) -> Dag:
-    score = sum(moves.scores)
-    run.offer(moves.graph.parents, score)
-    while (move := moves.best()) and move.gain > run.tolerance:
+    while True:
+        run.offer(dag := moves.dag, moves.score)
         run.tick("climbing")
-        moves.apply(move)
-        run.iterations += 1
-        run.offer(moves.graph.parents, score := score + move.gain)
-    return tuple(moves.graph.parents)
+        if not (n_moves := moves.make(run.tolerance, run.n)):
+            return dag
+        run.iterations += n_moves
 
 
 def _escape(run: Run, moves: Moves, length: int) -> bool:
     """Walk away from an optimum; true if that reaches a better graph."""
-    recent: deque[tuple[int, int]] = deque()
-    gained = 0
-    while len(recent) < length and gained <= run.tolerance and (move := moves.best()):
+    frozen: list[tuple[int, int]] = []
+    enough = moves.score + run.tolerance
+    while len(frozen) < length and moves.score <= enough and moves.make(NEVER // 2, 1):
         run.tick("leaving an optimum")
-        recent.append((move.parent, move.child))
-        moves.freeze(*recent[-1])
-        moves.apply(move)
+        frozen.append(moves.last_pair)
+        moves.freeze_or_thaw(*frozen[-1])
         run.iterations += 1
-        gained += move.gain
-    for pair in recent:
-        moves.thaw(*pair)
-    return gained > run.tolerance
+    for pair in frozen:
+        moves.freeze_or_thaw(*pair)
+    return moves.score > enough
 
 
 def _checked_start(start: Graph | Method | str | None) -> Graph | Method | None:

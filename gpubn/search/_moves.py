@@ -1,142 +1,124 @@
-"""The best addition, deletion or reversal of an edge, kept up to date as moves are applied."""
-
-from collections.abc import Iterable
-from typing import NamedTuple
+"""A graph under hill climbing, and the counting of the families that its moves need."""
 
 import numpy as np
 
 from gpubn._arrays import Integers
 from gpubn._scoring.scorer import Dag
+from gpubn.search import _ascent
 from gpubn.search._additions import Family, with_parent, without_parent
-from gpubn.search._reach import ReachGraph
+from gpubn.search._ascent import COUNTED, FROZEN, NAMED, NEVER, Board, toggle
 from gpubn.search._run import Run
 
-# Two of these still add without overflow.
-_NEVER = -(1 << 61)
-_MOST_GUESSES = 8
-
-
-class Move(NamedTuple):
-    """Delete parent → child if it is there. If not, add it, in place of child → parent."""
-
-    gain: int
-    parent: int
-    child: int
+# A batch holds a family for so many variables, within these limits.
+_VARIABLES_A_FAMILY, _FEWEST_WANTED, _MOST_WANTED = 4, 2, 64
+# A batch reads no more cells than this, or the clock would be read too seldom.
+_MOST_CELLS_A_BATCH = 1e10
+_SPARE_GAINS = 1 << 22
 
 
 class Moves:
-    def __init__(self, run: Run, dag: Dag) -> None:
-        self._run, self._rules = run, run.rules
-        self.graph = ReachGraph(dag)
-        self.scores = [0] * run.n
-        # [child, parent]: what the child's score gains if that parent joins or leaves.
-        self._toggles = np.empty((run.n, run.n), dtype=np.int64)
-        # No move of a child gains more. Cycles are checked only for the child that leads.
-        self._bounds = np.full(run.n, _NEVER)
-        self._favourites = [0] * run.n
-        # For each child, the parents that it may not gain or lose for now.
-        self._frozen: list[list[int]] = [[] for _ in dag]
-        self._guessed: list[Family] = []
-        self._rescore(range(run.n))
+    def __init__(self, run: Run, dag: Dag, compiled: bool) -> None:
+        self._run, n = run, run.n
+        self._ascend, self._most_wanted = _ascent.ascend, 1
+        if compiled:
+            from gpubn.search._ascent_compiled import ascend
 
-    def best(self) -> Move | None:
-        """Ties go to the lowest child, then the lowest parent."""
-        while True:
-            child = int(self._bounds.argmax())
-            gain, parent = int(self._bounds[child]), self._favourites[child]
-            if gain < _NEVER // 2:
-                return None
-            if not self.graph.blocks(parent, child):
-                return Move(gain, parent, child)
-            gains = self._gains(child)
-            gains[self.graph.blocked(child)] = _NEVER
-            self._lead_with(child, gains)
+            affordable = int(_MOST_CELLS_A_BATCH / run.scorer.counter.encoded.codes.size)
+            wanted = min(n // _VARIABLES_A_FAMILY, _MOST_WANTED, affordable)
+            self._ascend, self._most_wanted = ascend, max(wanted, _FEWEST_WANTED)
 
-    def apply(self, move: Move) -> None:
-        _, parent, child = move
-        changed, freed = [child], []
-        if parent in self.graph.parents[child]:
-            freed = self.graph.remove(parent, child)
-        else:
-            if child in self.graph.parents[parent]:
-                changed, freed = [child, parent], self.graph.remove(child, parent)
-            self.graph.add(parent, child)
-        self._bounds[[parent, child]] = _NEVER
-        self._rescore(changed, [parent, *freed])
+        def words(*shape: int) -> Integers:
+            return np.zeros(shape, dtype=np.int64)
 
-    def freeze(self, x: int, y: int) -> None:
-        """Bar every move between x and y, until `thaw`."""
-        self._frozen[x].append(y)
-        self._frozen[y].append(x)
-
-    def thaw(self, x: int, y: int) -> None:
-        self._frozen[x].remove(y)
-        self._frozen[y].remove(x)
-        for child in (x, y):
-            self._lead_with(child, self._gains(child))
-
-    def _rescore(self, children: Iterable[int], affected: Iterable[int] = ()) -> None:
-        additions, rules = self._run.additions, self._rules
-        families = [(child, self.graph.parents[child]) for child in children]
-        growing = [family for family in families if len(family[1]) < rules.most_parents]
-        if any(additions.known(family) is None for family in growing):
-            growing += self._guesses()
-        rows = dict(zip(growing, additions.rows(growing), strict=True))
-        self._guessed += growing[len(families) :]
-        wanted = families + _smaller(families)
-        scores = dict(zip(wanted, additions.scores(wanted, self._smaller_guesses), strict=True))
-        stale = set(affected)
-        for child, parents in families:
-            self.scores[child] = own = scores[child, parents]
-            toggles = self._toggles[child]
-            if (child, parents) in rows:
-                np.subtract(rows[child, parents], own, out=toggles)
-                if rules.constrained:
-                    toggles[~rules.allowed[child]] = _NEVER
-                toggles[child] = _NEVER
-            else:
-                toggles[:] = _NEVER
+        most_families = 2 * (n + self._most_wanted) + min(8 * n, _SPARE_GAINS // n)
+        self._board = board = Board(
+            gains=np.empty((most_families, n), dtype=np.int64),
+            lineage=words(most_families, 4),
+            marks=words(4),
+            families=words(n),
+            bounds=words(n),
+            lists=np.empty((3, n, n), dtype=np.int64),
+            lengths=words(3, n),
+            row=words(n),
+            real_bounds=words(n),
+            reached=words(2 * n),
+            seen=words(n),
+            flips=words(8 * self._most_wanted),
+        )
+        for child, parents in enumerate(dag):
             for parent in parents:
-                gain = scores[child, without_parent(parents, parent)] - own
-                toggles[parent] = _NEVER if parent in rules.required[child] else gain
-            # A reversal counts as a move of the old parent.
-            stale.update(parents, (child,))
-        for child in stale:
-            self._lead_with(child, self._gains(child))
+                toggle(board, _ascent.PARENTS, child, parent)
+                toggle(board, _ascent.CHILDREN, parent, child)
+        self.score = self._begin_with(dag)
+        # Any gain is a bound, and a child's is renewed when it leads.
+        board.bounds[:] = -NEVER
 
-    def _guesses(self) -> list[Family]:
-        """Families that the next moves will probably make, to fill the batch."""
-        guesses, taken = [], set()
-        for child in self._leaders():
-            parent, parents = self._favourites[child], self.graph.parents[child]
-            mirrored = child in taken or (self._favourites[parent] == child and parent in taken)
-            taken.add(child)
-            fits = parent not in parents and len(parents) + 1 < self._rules.most_parents
-            if fits and not mirrored and self._bounds[child] > self._run.tolerance:
-                guesses.append((child, with_parent(parents, parent)))
-        return guesses[:_MOST_GUESSES]
+    @property
+    def dag(self) -> Dag:
+        return tuple([self._families[family][1] for family in self._board.families.tolist()])
 
-    def _leaders(self) -> list[int]:
-        n_leaders = min(2 * _MOST_GUESSES, self._run.n)
-        leaders = np.argpartition(self._bounds, -n_leaders)[-n_leaders:]
-        return list(leaders[np.argsort(-self._bounds[leaders])].tolist())
+    @property
+    def last_pair(self) -> tuple[int, int]:
+        marks = self._board.marks
+        return int(marks[_ascent.LAST_PARENT]), int(marks[_ascent.LAST_CHILD])
 
-    def _smaller_guesses(self) -> list[Family]:
-        guessed, self._guessed = self._guessed, []
-        return _smaller(guessed)
+    def make(self, least_gain: int, most_moves: int) -> int:
+        """Make the best moves that gain more than `least_gain`: some, unless there are none."""
+        board = self._board
+        while True:
+            if board.marks[NAMED] > board.marks[COUNTED]:
+                self._count_wanted()
+            if board.marks[NAMED] + self._most_wanted >= len(board.gains):
+                self._begin_with(self.dag)
+            n_moves, gained = self._ascend(board, least_gain, most_moves, self._most_wanted)
+            if n_moves or board.marks[NAMED] == board.marks[COUNTED]:
+                self.score += int(gained)
+                return n_moves
 
-    def _gains(self, child: int) -> Integers:
-        gains: Integers = self._toggles[child].copy()
-        for other in self.graph.children[child]:
-            gains[other] += self._toggles[other, child]
-        for other in self._frozen[child]:
-            gains[other] = _NEVER
-        return gains
+    def freeze_or_thaw(self, x: int, y: int) -> None:
+        """Bar every move between x and y, or allow them again."""
+        toggle(self._board, FROZEN, x, y)
+        toggle(self._board, FROZEN, y, x)
+        self._board.bounds[[x, y]] = -NEVER
 
-    def _lead_with(self, child: int, gains: Integers) -> None:
-        self._favourites[child] = parent = int(gains.argmax())
-        self._bounds[child] = gains[parent]
+    def _begin_with(self, dag: Dag) -> int:
+        """Forget every family but the graph's. Returns its score."""
+        self._families: list[Family] = list(enumerate(dag))
+        self._board.lineage[:] = -1
+        self._board.families[:] = np.arange(len(dag))
+        return self._count_from(0)
 
+    def _count_wanted(self) -> None:
+        board, families = self._board, self._families
+        first = len(families)
+        for origin, flipped, _, _ in board.lineage[first : board.marks[NAMED]].tolist():
+            child, parents = families[origin]
+            change = without_parent if flipped in parents else with_parent
+            families.append((child, change(parents, flipped)))
+        self._count_from(first)
 
-def _smaller(families: Iterable[Family]) -> list[Family]:
-    return [(x, own[:at] + own[at + 1 :]) for x, own in families for at in range(len(own))]
+    def _count_from(self, first: int) -> int:
+        additions, rules = self._run.additions, self._run.rules
+        families = self._families[first:]
+        gains = self._board.gains[first : len(self._families)]
+        growing = [at for at, (_, own) in enumerate(families) if len(own) < rules.most_parents]
+        rows = additions.rows([families[at] for at in growing])
+        smaller = [(x, own[:at] + own[at + 1 :]) for x, own in families for at in range(len(own))]
+        scores = np.array(additions.scores(families + smaller), dtype=np.int64)
+        own_scores, children = scores[: len(families)], [child for child, _ in families]
+
+        if len(growing) < len(families):
+            gains[:] = NEVER
+        for at, row in zip(growing, rows, strict=True):
+            np.subtract(row, own_scores[at], out=gains[at])
+        if rules.constrained:
+            gains[~rules.allowed[children]] = NEVER
+        gains[np.arange(len(families)), children] = NEVER
+        if smaller:
+            places = [(at, x) for at, (_, own) in enumerate(families) for x in own]
+            fixed = [x in rules.required[children[at]] for at, x in places]
+            owners, parents = np.array(places).T
+            losses = scores[len(families) :] - own_scores[owners]
+            gains[owners, parents] = np.where(fixed, NEVER, losses)
+        self._board.marks[COUNTED] = self._board.marks[NAMED] = len(self._families)
+        return int(own_scores.sum())

@@ -1,5 +1,6 @@
 """The papers' searches and estimators, against plain versions of their definitions."""
 
+from functools import cache
 from itertools import combinations, permutations
 
 import networkx as nx
@@ -8,7 +9,7 @@ import pytest
 from sklearn.metrics import mutual_info_score
 
 import gpubn
-from gpubn.search import K2, ChowLiu, HillClimb, Levelwise, OrderSearch
+from gpubn.search import K2, ChowLiu, HillClimb, Levelwise, OrderSearch, Tabu, _moves
 from tests import naive
 
 seeds = pytest.mark.parametrize("seed", range(5))
@@ -102,6 +103,51 @@ def test_climbing_ends_where_no_move_helps(seed, method):
             moved.add_edge(x, y)
         if nx.is_directed_acyclic_graph(moved):
             assert naive.graph_score(frame, moved, "bic") <= result.score + 1e-7
+
+
+def greedy_climb(frame, most_parents):
+    """Every move is tried at every step. Ties go to the first child, then the first parent."""
+    own = cache(lambda child, parents: naive.family_score(frame, child, sorted(parents), "bic"))
+    graph, n_moves = nx.empty_graph(frame, nx.DiGraph), 0
+    while True:
+        best, most = None, 1e-7
+        for child, parent in permutations(sorted(frame), 2):
+            moved = graph.copy()
+            moved.remove_edges_from([(parent, child), (child, parent)])
+            if not graph.has_edge(parent, child):
+                moved.add_edge(parent, child)
+            gain = sum(
+                own(x, frozenset(moved.pred[x])) - own(x, frozenset(graph.pred[x]))
+                for x in (parent, child)
+            )
+            fits = moved.in_degree(child) <= most_parents
+            if gain > most and fits and nx.is_directed_acyclic_graph(moved):
+                best, most = moved, gain + 1e-7
+        if best is None:
+            return set(graph.edges), n_moves
+        graph, n_moves = best, n_moves + 1
+
+
+@seeds
+@pytest.mark.parametrize("most", [2, 9])
+def test_looking_ahead_leaves_the_moves_exactly_greedy(seed, most, monkeypatch):
+    frame = naive.random_frame(seed, 12, 1500, most_parents=4)
+    expected = greedy_climb(frame, most)
+    monkeypatch.setattr(_moves, "_SPARE_GAINS", 0)
+    for backend, wanted in [("numpy", 1), ("cpu", 2), ("cpu", 5), ("cpu", 40)]:
+        monkeypatch.setattr(_moves, "_FEWEST_WANTED", wanted)
+        result = gpubn.learn(frame, "hc", max_parents=most, backend=backend)
+        assert (set(result.graph.edges), result.iterations) == expected
+
+
+@seeds
+def test_tabu_is_the_same_when_it_must_forget_families(seed, monkeypatch):
+    frame = naive.random_frame(seed, 15, 1000, most_parents=3)
+    expected = gpubn.learn(frame, Tabu(length=30), backend="numpy")
+    monkeypatch.setattr(_moves, "_SPARE_GAINS", 0)
+    found = gpubn.learn(frame, Tabu(length=30), backend="cpu")
+    assert expected.iterations > len(frame.columns)
+    assert (found.graph.edges, found.iterations) == (expected.graph.edges, expected.iterations)
 
 
 def test_tabu_gets_past_optima_that_stop_hill_climbing():

@@ -5,19 +5,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload, register_jitable
+from numba.extending import overload
 
 from gpubn._arrays import Floats, Integers, Positions
 from gpubn._backends import terms
 from gpubn._backends.cpu.layout import CELL_ROWS, MEMO_PRIORS, Packed, Workspace
 from gpubn._backends.terms import MOST_COMBINATIONS, Term, cell_prior, cell_value, combination_prior
-from gpubn._jit import at, helper, signed
+from gpubn._jit import also_compiled, at, helper, signed
 
 # No value is this, so it marks a place in the memo that is not filled yet.
 _UNSET = -(1 << 62)
 
-for _function in (terms.log, terms.log_gamma, cell_value, cell_prior, combination_prior):
-    register_jitable(error_model="numpy", _nrt=False)(_function)
+also_compiled(terms.log, terms.log_gamma, cell_value, cell_prior, combination_prior)
 
 
 @overload(terms.split)
