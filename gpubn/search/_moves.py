@@ -10,7 +10,7 @@ from gpubn.search._ascent import COUNTED, FROZEN, NAMED, NEVER, Board, toggle
 from gpubn.search._run import Run
 
 # A batch holds a family for so many variables, within these limits.
-_VARIABLES_A_FAMILY, _FEWEST_WANTED, _MOST_WANTED = 4, 2, 64
+_VARIABLES_A_FAMILY, _FEWEST_WANTED, _MOST_WANTED = 3, 2, 96
 # A batch reads no more cells than this, or the clock would be read too seldom.
 _MOST_CELLS_A_BATCH = 1e10
 _SPARE_GAINS = 1 << 22

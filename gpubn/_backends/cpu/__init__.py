@@ -85,7 +85,8 @@ class CpuBackend:
         width = 0 if firsts is None else len(self._weighing.totals)
         by_bits = self._packed.rows.size and not len(self._weighing.heavy)
         a_row = 0.3 + (min(width / 50, 2 + width / 400) if by_bits else min(width, n) / 2)
-        in_chunks(work, size, 1e-9 * (n_rows * a_row + 8 * width * sets.shape[1]), self._threads)
+        n_cells = min(2 << sets.shape[1], 256)
+        in_chunks(work, size, 1e-9 * (n_rows * a_row + 8 * width * n_cells), self._threads)
         return tasks
 
     def _room(self, term: Term) -> Workspace:
