@@ -1,10 +1,23 @@
 """Other libraries' searches. Each gets the loaded frame, and its own process with a time limit."""
 
 import multiprocessing
+import shutil
+import subprocess
+import tempfile
 import time
 import warnings
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
+
+# It prints the seconds, and then the edges by column number.
+_BNLEARN = """
+given <- commandArgs(TRUE)
+table <- read.csv(given[1], header = FALSE, colClasses = "factor")
+search <- getExportedValue("bnlearn", given[2])
+seconds <- system.time(graph <- search(table, score = "bic"))[["elapsed"]]
+cat(seconds, match(t(bnlearn::arcs(graph)), names(table)) - 1)
+"""
 
 
 def _pybnesian(frame, tabu):
@@ -33,21 +46,27 @@ def _pgmpy(frame):
     return lambda: list(HillClimbSearch(frame).estimate(**options).edges())
 
 
-PEERS = {
+_IN_PYTHON = {
     "pybnesian hc": partial(_pybnesian, tabu=False),
     "pybnesian tabu": partial(_pybnesian, tabu=True),
     "pyagrum hc": partial(_pyagrum, tabu=False),
     "pyagrum tabu": partial(_pyagrum, tabu=True),
     "pgmpy tabu": _pgmpy,
 }
+PEERS = [*_IN_PYTHON, "bnlearn hc", "bnlearn tabu"]
 
 
 def installed(name):
+    if name.startswith("bnlearn"):
+        probe = ["Rscript", "-e", "library(bnlearn)"]
+        return shutil.which("Rscript") and not subprocess.run(probe, capture_output=True).returncode
     return find_spec(name.split()[0]) is not None
 
 
 def search(name, frame, limit):
     """The least seconds and the edges, or None if the peer took longer than `limit`."""
+    if name not in _IN_PYTHON:
+        return _search_in_r(name.split()[1], frame, limit)
     with multiprocessing.get_context("spawn").Pool(1) as process:
         try:
             return process.apply_async(_search, (name, frame)).get(limit)
@@ -59,8 +78,22 @@ def _search(name, frame):
     warnings.simplefilter("ignore")
     times = []
     while sum(times) < 2 and len(times) < 5:
-        work = PEERS[name](frame)
+        work = _IN_PYTHON[name](frame)
         start = time.perf_counter()
         edges = work()
         times.append(time.perf_counter() - start)
     return min(times), edges
+
+
+def _search_in_r(method, frame, limit):
+    with tempfile.TemporaryDirectory() as folder:
+        path, script = Path(folder, "table.csv"), Path(folder, "search.R")
+        frame.apply(lambda column: column.cat.codes).to_csv(path, header=False, index=False)
+        script.write_text(_BNLEARN)
+        try:
+            printed = subprocess.check_output(["Rscript", script, path, method], timeout=limit)
+        except subprocess.TimeoutExpired:
+            return None
+    seconds, *numbers = printed.split()
+    ends = [frame.columns[int(number)] for number in numbers]
+    return float(seconds), list(zip(ends[::2], ends[1::2], strict=True))
