@@ -14,14 +14,6 @@ from gpubn._table.encoded import GAP
 _SPARSE_SHARE = 0.3
 
 
-def family_log_probabilities(model: Model, codes: Codes) -> Floats:
-    """ln P(cell | its parents' cells) for rows without gaps, with the shape (variables, rows)."""
-    terms = np.empty(codes.shape)
-    for child in range(len(codes)):
-        terms[child] = log_cells(model, child, codes)
-    return terms
-
-
 def log_probabilities(model: Model, codes: Codes) -> Floats:
     """ln P(row), with its gaps summed out."""
     if codes.max(initial=0) != GAP:
