@@ -97,16 +97,21 @@ def scaling(setup):
         )
     yield {"work": "the bare popcount loop", "two threads": 2 * setup.timed(loop)[0] / both[0]}
 
-    def seconds(name, n_rows, method, **options):
+    def timer(name, n_rows, method, **options):
         table = gpubn.Table(setup.sample(name, n_rows)[1])
-        return setup.timed(partial(setup.learn, table, method, **options))[0]
+        return setup.timer(partial(setup.learn, table, method, **options), 1)
 
     for name, n_rows, method in setup.some(
-        [("pigs", 500_000, "tree"), ("pigs", 200_000, "hc"), ("alarm", 10**6, "auto")]
+        [
+            ("pigs", 500_000, "tree"),
+            ("pigs", 200_000, "hc"),
+            ("andes", 200_000, "auto"),
+            ("alarm", 10**6, "auto"),
+        ]
     ):
-        one, two = (seconds(name, n_rows, method, threads=threads) for threads in (1, 2))
+        one, two = setup.in_turns(*(timer(name, n_rows, method, threads=n) for n in (1, 2)))
         yield {"work": f"{method}, {setup.label(name)}, {n_rows:,} rows", "two threads": one / two}
     for method in ("hc", "auto"):
-        base = seconds(100, 20_000, method)
-        more_rows, more_columns = seconds(100, 200_000, method), seconds(1000, 20_000, method)
+        shapes = (100, 20_000), (100, 200_000), (1000, 20_000)
+        base, more_rows, more_columns = setup.in_turns(*(timer(*x, method) for x in shapes))
         yield {"work": method, "10 × rows": more_rows / base, "10 × columns": more_columns / base}

@@ -1,5 +1,6 @@
 """Other libraries' searches. Each gets the loaded frame, and its own process with a time limit."""
 
+import math
 import multiprocessing
 import shutil
 import subprocess
@@ -72,6 +73,11 @@ def search(name, frame, limit):
             return process.apply_async(_search, (name, frame)).get(limit)
         except multiprocessing.TimeoutError:
             return None
+
+
+def timer(name, frame, limit):
+    """A peer that is missing or too slow has no time."""
+    return lambda: ((installed(name) and search(name, frame, limit)) or [math.inf])[0]
 
 
 def _search(name, frame):

@@ -33,16 +33,17 @@ def _seconds(*arguments, **environment):
 def startup(setup):
     with tempfile.TemporaryDirectory() as folder:
         setup.sample("child", 5000)[1].to_csv(path := Path(folder, "small.csv"), index=False)
-        learn, repeats = ("-m", "gpubn", "learn", path), setup.some(range(5))
-        cache = {} if setup.quick else {"NUMBA_CACHE_DIR": folder}
-        first = _seconds(*learn, **cache)
-        later = min(_seconds(*learn, **cache) for _ in repeats)
-    record = {"first run": first, "later runs": later}
-    if peers.installed("pgmpy"):
-        record["import pgmpy.estimators"] = min(
-            _seconds("-c", "import pgmpy.estimators") for _ in repeats
-        )
-    yield record
+        learn, cache = ("-m", "gpubn", "learn", path), {}
+
+        def first():
+            if not setup.quick:
+                cache["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
+            return _seconds(*learn, **cache)
+
+        timers = {"first run": first, "later runs": lambda: _seconds(*learn, **cache)}
+        if peers.installed("pgmpy"):
+            timers["import pgmpy.estimators"] = lambda: _seconds("-c", "import pgmpy.estimators")
+        yield dict(zip(timers, setup.in_turns(*timers.values()), strict=True))
 
 
 def memory(setup):

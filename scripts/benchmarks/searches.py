@@ -29,23 +29,28 @@ def speed(setup):
     cases = [("alarm", None), ("alarm", 1_000_000), ("andes", None), ("pigs", None)]
     for name, n_rows in setup.some(cases):
         network, frame = setup.sample(name, n_rows)
-        truth, case = (
-            gpubn.score(network, frame),
-            {"network": setup.label(name), "rows": len(frame)},
-        )
-        names = list(filter(peers.installed, peers.PEERS))
-        times = []
-        for peer in names if n_rows is None else [x for x in names if x.endswith("hc")]:
-            if (found := peers.search(peer, frame, setup.peer_limit)) is None:
-                yield case | {"search": peer, "stopped after": setup.peer_limit}
+        names = [x for x in peers.PEERS if peers.installed(x) and (not n_rows or x.endswith("hc"))]
+        found = {peer: peers.search(peer, frame, setup.peer_limit) for peer in names}
+        times = {peer: own[0] for peer, own in found.items() if own}
+        graphs = {peer: own[1] for peer, own in found.items() if own}
+        timers = {x: setup.timer(partial(setup.learn, frame, x)) for x in ("hc", "auto")}
+        graphs |= {method: setup.learn(frame, method) for method in timers}
+        if fastest := min(times, key=times.get, default=None):
+            timers[fastest] = peers.timer(fastest, frame, setup.peer_limit)
+        for search, seconds in zip(timers, setup.in_turns(*timers.values()), strict=True):
+            times[search] = min(seconds, times.get(search, seconds))
+
+        case = {"network": setup.label(name), "rows": len(frame)}
+        for search in [*names, "hc", "auto"]:
+            if search not in times:
+                yield case | {"search": search, "stopped after": setup.peer_limit}
                 continue
-            times.append(found[0])
-            gain = gpubn.score(found[1], frame) - truth
-            yield case | {"search": peer, "seconds": found[0], "score - true": gain}
-        for method in ("hc", "auto"):
-            seconds, result = setup.timed(partial(setup.learn, frame, method))
-            record = {"search": method, "seconds": seconds, "score - true": result.score - truth}
-            yield case | record | {"speed-up": min(times) / seconds if times else None}
+            yield case | {
+                "search": search,
+                "seconds": times[search],
+                "score - true": gpubn.score(graphs[search], frame) - gpubn.score(network, frame),
+                "speed-up": fastest and times[fastest] / times[search],
+            }
 
 
 def quality(setup):
@@ -88,20 +93,22 @@ def dense(setup):
 
 def orders(setup):
     _, frame = setup.sample("alarm_hugin")
-    seconds, _ = setup.timed(partial(setup.learn, frame, "order", max_parents=4))
-    peer = peers.installed("pybnesian") and peers.search("pybnesian hc", frame, setup.peer_limit)
-    yield {"ordering search, k = 4": seconds, "times pybnesian hc": peer and seconds / peer[0]}
+    seconds, peer = setup.in_turns(
+        setup.timer(partial(setup.learn, frame, "order", max_parents=4)),
+        peers.timer("pybnesian hc", frame, setup.peer_limit),
+    )
+    yield {"ordering search, k = 4": seconds, "times pybnesian hc": seconds / peer or None}
     for name in setup.some([*SMALL, "pathfinder", *LARGE]):
         _, frame = setup.sample(name)
         estimate = partial(gpubn.estimate_order, frame, "auto", backend=setup.backend)
-        seconds, ordering = setup.timed(estimate, 0.3)
+        climb = partial(setup.learn, frame, "hc", score="k2")
+        seconds, climbing = setup.in_turns(setup.timer(estimate, 0.2), setup.timer(climb, 0.2))
         ours, *theirs = (
-            setup.learn(frame, K2(x), score="k2").score for x in (ordering, "oe1", "oe3")
+            setup.learn(frame, K2(x), score="k2").score for x in (estimate(), "oe1", "oe3")
         )
         yield {
             "network": setup.label(name),
             "K2 from auto - best of oe1, oe3": ours - max(theirs),
             "seconds": seconds,
-            "times our hc": seconds
-            / setup.timed(partial(setup.learn, frame, "hc", score="k2"), 0.3)[0],
+            "times our hc": seconds / climbing,
         }

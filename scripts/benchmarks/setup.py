@@ -76,6 +76,14 @@ class Setup:
             times.append(time.perf_counter() - start)
         return min(times), answer
 
+    def in_turns(self, *timers):
+        """The least seconds that each gives. A shared machine's speed drifts, so they alternate."""
+        turns = [[timer() for timer in timers] for _ in self.some(range(3))]
+        return [min(times) for times in zip(*turns, strict=True)]
+
+    def timer(self, work, seconds=2.0):
+        return lambda: self.timed(work, seconds)[0]
+
 
 def random_network(n, seed=0):
     """Two to four states, up to three parents, and tables drawn from Dirichlet(1/2)."""

@@ -35,7 +35,7 @@ def test_weights_and_several_tiles(tested, weights, n_rows, monkeypatch):
 @pytest.mark.parametrize("weights", [None, "light", "medium", "heavy"])
 @pytest.mark.parametrize(
     ("arities", "n_rows"),
-    [([1, 1, 1, 1], 5000), ([3, 2, 1, 4, 17], 20000), ([9, 7, 5, 8, 6, 4], 66000)],
+    [([1, 1, 1, 1], 17000), ([3, 2, 1, 4, 17], 20000), ([9, 7, 5, 8, 6, 4], 66000)],
 )
 def test_rows_that_repeat_are_counted_once_with_a_weight(weights, arities, n_rows):
     codes, all_arities = random_codes(np.random.default_rng(n_rows), arities, n_rows)

@@ -12,7 +12,7 @@ from gpubn._jit import at, kernel, signed
 Rows = NDArray[np.uint32]
 
 # Weights cost something, so a table is left alone if it is short or if its rows mostly differ.
-_FEWEST_ROWS, _MOST_DISTINCT = 4096, 0.6
+_FEWEST_ROWS, _MOST_DISTINCT = 16_000, 0.6
 # The search is given up if the first part of the table shows next to no repeats.
 _FIRST_PART, _FEWEST_EARLY_REPEATS = 16, 0.02
 _STIRRING = 0x1E3779B97F4A7C15
