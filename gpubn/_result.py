@@ -22,7 +22,7 @@ class Result:
         graph: Every column is a node.
         score: The graph's score in nats; higher is better.
         order: The columns, parents first.
-        backend: The back end that counted.
+        backend: The back end that counted. Stored parent sets are searched on `"cpu"`.
         seconds: Wall time, preparation of the table included.
         iterations: Steps of the search: moves, swaps, levels or rounds.
         history: `(seconds, score)` at each gain.

@@ -135,7 +135,7 @@ def conclude(
         graph=graph,
         score=score,
         order=[names[x] for x in order],
-        backend=counter.backend_name if counter else "none",
+        backend=counter.backend_name if counter else "cpu",
         seconds=run.seconds,
         iterations=run.iterations,
         history=run.history,

@@ -24,7 +24,6 @@ _MOST_ROUNDS = 150
 # A gain below this share of all that the graph has gained does not prolong the search.
 _SLIGHT_GAIN = 1e-5
 _ROUND_OF_TRIPLES = 3
-_MOST_FOR_BRIEF_CLIMB = 32
 _SMALL_TABLE = 100_000
 _MOVES_AT_ONCE = 1 << 15
 
@@ -131,7 +130,7 @@ def anneal_table(run: Run, effort: float = 1.0) -> Dag:
         if number == _ROUND_OF_TRIPLES:
             growing.add(joint_parents(run, effort))
         annealing.use(growing.pool)
-    return climb(run, annealing.best.dag, brief=run.n <= _MOST_FOR_BRIEF_CLIMB)
+    return climb(run, annealing.best.dag, aside=True)
 
 
 def feasible_order(run: Run, pool: Pool) -> list[int]:

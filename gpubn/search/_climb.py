@@ -13,6 +13,8 @@ from gpubn.search._method import Method, as_method
 from gpubn.search._moves import Moves
 from gpubn.search._run import Run
 
+_MOST_UNCOMPILED = 64
+
 
 @dataclass(frozen=True)
 class HillClimb(Method):
@@ -52,9 +54,10 @@ class Tabu(Method):
         return climb(run, _starting_graph(run, self.start), self.length)
 
 
-def climb(run: Run, start: Dag, tabu_length: int = 0, *, brief: bool = False) -> Dag:
-    """A `brief` climb is not worth compiling."""
+def climb(run: Run, start: Dag, tabu_length: int = 0, *, aside: bool = False) -> Dag:
+    """A climb that is only an `aside` of another method is compiled only if it is large."""
     run.tick("climbing")
+    brief = aside and run.n <= _MOST_UNCOMPILED
     plain = brief or run.scorer.counter.backend_name == "numpy" or not backend_status("cpu").usable
     moves = Moves(run, start, compiled=not plain)
     while True:

@@ -8,7 +8,7 @@ from gpubn._errors import GpubnError, import_extra
 from gpubn._memory import available_memory
 from gpubn._scoring.scorer import Dag
 from gpubn.search._anneal import Anneal
-from gpubn.search._climb import HillClimb
+from gpubn.search._climb import climb
 from gpubn.search._enumeration import Levels
 from gpubn.search._method import Method, require_numba
 from gpubn.search._pool import Pool
@@ -36,8 +36,10 @@ class Exact(Method):
         if not run.has_time_limit:
             levels.check_size()
         run.upper_bound = int(levels.bounds.with_more_parents(0).sum()) / run.scale
-        quick = levels.expected_families() <= _QUICK
-        (HillClimb() if quick else Anneal())._search(run)
+        if levels.expected_families() <= _QUICK:
+            climb(run, run.rules.required, aside=True)
+        else:
+            Anneal()._search(run)
         try:
             while levels.advance(np.ones(run.n, dtype=np.bool_)):
                 unscored = levels.bounds.with_more_parents(levels.size + 1)
