@@ -25,7 +25,7 @@ class Result:
         backend: The back end that counted. Stored parent sets are searched on `"cpu"`.
         seconds: Wall time, preparation of the table included.
         iterations: Steps of the search: moves, swaps, levels or rounds.
-        history: `(seconds, score)` at each gain.
+        history: `(seconds, score)` at each gain. The moves of one batch are one gain.
         notes: What preparation did, and anything unusual about the search.
         stop_reason: `"converged"`, `"time_limit"` or `"interrupted"`.
         upper_bound: No graph within the constraints and `max_parents` scores higher, or `None`.

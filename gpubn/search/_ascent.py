@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Integers
+from gpubn._arrays import Integers, Positions
 
 # Two of these still add without overflow.
 NEVER = -(1 << 61)
@@ -32,7 +32,7 @@ class Board(NamedTuple):
     families: Integers
     bounds: Integers
     # [list, place, variable] and [list, variable].
-    lists: Integers
+    lists: Positions
     lengths: Integers
     # Room: a child's gains; the real bounds; a walk's variables and flags; children to set back.
     row: Integers
@@ -138,15 +138,18 @@ def ascend(board: Board, least_gain: int, most_moves: int, most_wanted: int) -> 
         for place in range(board.lengths[CHILDREN, child]):
             if board.lists[CHILDREN, place, child] == parent:
                 old_family = _family_after(board, parent, child)
-        if marks[NAMED] == marks[COUNTED]:
+        in_thought = marks[NAMED] > marks[COUNTED]
+        if not in_thought:
             n_moves, gained = n_moves + 1, gained + gain
             marks[LAST_PARENT], marks[LAST_CHILD] = parent, child
         elif not n_flips:
             np.positive(bounds, board.real_bounds)
         for x, y, new in ((child, parent, old_family), (parent, child, family)):
             if new >= 0:
-                flips[n_flips], n_flips = y, n_flips + (1 if marks[NAMED] > marks[COUNTED] else 0)
                 _flip(board, x, y, new)
+                if in_thought:
+                    flips[n_flips] = y
+                    n_flips += 1
     for place in range(n_flips):
         child = flips[n_flips - 1 - place]
         family = board.families[child]

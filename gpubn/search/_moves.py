@@ -18,7 +18,8 @@ _SPARE_GAINS = 1 << 22
 
 class Moves:
     def __init__(self, run: Run, dag: Dag, compiled: bool) -> None:
-        self._run, n = run, run.n
+        # Scoring the pairs checks for room enough for the board too, so it must come first.
+        self._run, n = run, len(run.scorer.singles)
         self._ascend, self._most_wanted = _ascent.ascend, 1
         if compiled:
             from gpubn.search._ascent_compiled import ascend
@@ -30,14 +31,14 @@ class Moves:
         def words(*shape: int) -> Integers:
             return np.zeros(shape, dtype=np.int64)
 
-        most_families = 2 * (n + self._most_wanted) + min(8 * n, _SPARE_GAINS // n)
+        most_families = n + 2 * self._most_wanted + max(n // 4, min(8 * n, _SPARE_GAINS // n))
         self._board = board = Board(
             gains=np.empty((most_families, n), dtype=np.int64),
             lineage=words(most_families, 4),
             marks=words(4),
             families=words(n),
             bounds=words(n),
-            lists=np.empty((3, n, n), dtype=np.int64),
+            lists=np.empty((3, n, n), dtype=np.int32),
             lengths=words(3, n),
             row=words(n),
             real_bounds=words(n),
@@ -103,7 +104,7 @@ class Moves:
         gains = self._board.gains[first : len(self._families)]
         growing = [at for at, (_, own) in enumerate(families) if len(own) < rules.most_parents]
         rows = additions.rows([families[at] for at in growing])
-        smaller = [(x, own[:at] + own[at + 1 :]) for x, own in families for at in range(len(own))]
+        smaller = [(child, without_parent(own, x)) for child, own in families for x in own]
         scores = np.array(additions.scores(families + smaller), dtype=np.int64)
         own_scores, children = scores[: len(families)], [child for child, _ in families]
 

@@ -40,6 +40,7 @@ def speed(setup):
         for search, seconds in zip(timers, setup.in_turns(*timers.values()), strict=True):
             times[search] = min(seconds, times.get(search, seconds))
 
+        truth = gpubn.score(network, frame)
         case = {"network": setup.label(name), "rows": len(frame)}
         for search in [*names, "hc", "auto"]:
             if search not in times:
@@ -48,7 +49,7 @@ def speed(setup):
             yield case | {
                 "search": search,
                 "seconds": times[search],
-                "score - true": gpubn.score(graphs[search], frame) - gpubn.score(network, frame),
+                "score - true": gpubn.score(graphs[search], frame) - truth,
                 "speed-up": fastest and times[fastest] / times[search],
             }
 

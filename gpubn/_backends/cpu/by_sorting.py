@@ -11,6 +11,7 @@ from gpubn._backends.cpu.layout import (
     MOST_KEYS,
     STRANDS,
     Packed,
+    Rows,
     Weighing,
     Workspace,
 )
@@ -18,8 +19,6 @@ from gpubn._backends.cpu.values import Tasks, add_values, hand_over
 from gpubn._backends.cpu.vectors import LANES, MOST_ROWS, add_rows
 from gpubn._backends.terms import Term
 from gpubn._jit import at, helper, signed
-
-Rows = NDArray[np.uint32]
 
 
 @helper

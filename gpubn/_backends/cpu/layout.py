@@ -22,6 +22,9 @@ MOST_KEYS, STRANDS = 1 << 16, 8
 DIGIT_BITS = 2
 MEMO_PRIORS, MEMO_COUNTS = 128, 1 << 15
 
+# Numbers of rows.
+Rows = NDArray[np.uint32]
+
 
 class Packed(NamedTuple):
     codes: Codes
@@ -40,7 +43,7 @@ class Weighing(NamedTuple):
     extents: Integers
     # Ascending. The low `row_bits` are a row, which may repeat. The rest are a digit's place p, and
     # the entry weighs 2^(p · DIGIT_BITS). Long weights are in `heavy` instead, one for each row.
-    entries: NDArray[np.uint32]
+    entries: Rows
     row_bits: int
     heavy: Integers
     # The weight in each bit column, and last that of the whole table.

@@ -3,13 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpubn._arrays import Integers
-from gpubn._backends.cpu.layout import Packed
+from gpubn._backends.cpu.layout import Packed, Rows
 from gpubn._jit import at, kernel, signed
-
-Rows = NDArray[np.uint32]
 
 # Weights cost something, so a table is left alone if it is short or if its rows mostly differ.
 _FEWEST_ROWS, _MOST_DISTINCT = 16_000, 0.6

@@ -1,13 +1,13 @@
 """From a weight for each row to what the two ways of counting read."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpubn._arrays import Integers
 from gpubn._backends.cpu.layout import (
     DIGIT_BITS,
     TILE,
     Packed,
+    Rows,
     Weighing,
     aligned_zeros,
     rounded_up,
@@ -51,10 +51,10 @@ def weigh(packed: Packed, weights: Integers | None) -> Weighing:
     return Weighing(planes, extents, entries, row_bits, heavy, totals)
 
 
-def _by_digits(weights: Integers, row_bits: int) -> NDArray[np.uint32] | None:
+def _by_digits(weights: Integers, row_bits: int) -> Rows | None:
     """Each row as often as each digit of its weight says, or None if that is too many entries."""
     rows, rest = np.arange(len(weights), dtype=np.uint32), weights
-    parts: list[NDArray[np.uint32]] = []
+    parts: list[Rows] = []
     room = min(_MOST_ENTRIES * len(weights), 1 << 31)
     while len(rows):
         digits, rest = rest & _TALLEST_DIGIT, rest >> DIGIT_BITS
