@@ -14,6 +14,8 @@ from gpubn._table.writing import write_frame
 
 CLEAN = "town,dose,kids\nZürich,1.5,12\nNew York,2,0\nZürich,1.5,\nOslo,0.25,12\nOslo,2,3\n"
 LINES = CLEAN.splitlines()
+# No timestamp: the bytes name a test, and parallel workers must agree on the names.
+ZIPPED = gzip.compress(CLEAN.encode(), mtime=0)
 ARFF = """% A comment
 @RELATION r
 @attribute town {'New York', Oslo, Zürich}
@@ -43,7 +45,7 @@ SAVED = {
     "12.0": CLEAN.replace("12", "12.0", 1),
     "quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in LINES),
     "utf-16": CLEAN.encode("utf-16"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": ZIPPED,
     "arff": ARFF,
 }
 
@@ -90,7 +92,7 @@ def test_workbooks_and_parquet(read, tmp_path, suffix):
         ("a,b,a\n1,2,3\n", "2 columns named 'a'"),
         ('a,b\n1,"2\n3,4\n', "quote in line 2"),
         (CLEAN.encode("cp1252"), "Line 2 .* not utf-8.*cp1252"),
-        (gzip.compress(CLEAN.encode())[:-20], "cut short"),
+        (ZIPPED[:-20], "cut short"),
         ("a;b|c\n1;2|3\n4;5|6\n", "either ';' or '|'"),
     ],
 )
