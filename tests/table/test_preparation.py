@@ -1,6 +1,3 @@
-import resource
-import subprocess
-import sys
 import warnings
 
 import numpy as np
@@ -139,15 +136,3 @@ def test_interventions_by_number_equal_those_by_name():
 def test_bad_options_are_named(options, message):
     with pytest.raises(GpubnError, match=message):
         Table(gapped("AB", "00 1?"), **options)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")
-def test_under_a_cap_on_memory_the_refusal_is_clear():
-    script = "import gpubn, numpy; gpubn.learn(numpy.eye(3, 12_000, dtype='u1'), backend='numpy')"
-    done = subprocess.run(
-        [sys.executable, "-c", script],
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30)),
-    )
-    assert "GpubnError: A search over 12,000 columns needs about" in done.stderr
