@@ -57,8 +57,8 @@ class Additions:
     def _recall(self, family: Family) -> bool:
         child, parents = family
         row, column = self._known(family), child
-        for at, parent in enumerate(parents if row is None else ()):
-            row, column = self._known((child, parents[:at] + parents[at + 1 :])), parent
+        for parent in parents if row is None else ():
+            row, column = self._known((child, without_parent(parents, parent))), parent
             if row is not None:
                 break
         if row is not None:
