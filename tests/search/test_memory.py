@@ -14,7 +14,7 @@ import resource, sys, gpubn, numpy, psutil
 
 n, limit, room = int(sys.argv[1]), getattr(resource, sys.argv[2]), int(sys.argv[3])
 cells = numpy.random.default_rng(0).integers(0, 2, (200, n // 2), dtype="u1").repeat(2, axis=1)
-options = {"method": "hc", "max_parents": 1, "backend": "cpu", "threads": 1}
+options = {"method": "hc", "max_parents": 1, "backend": sys.argv[4], "threads": 1}
 gpubn.learn(cells[:, :100], **options)
 table, held = gpubn.Table(cells), psutil.Process().memory_info()
 taken = held.vms if limit == resource.RLIMIT_AS else held.data
@@ -25,8 +25,8 @@ print(sum(graph.has_edge(*pair) for pair in zip(list(graph)[::2], list(graph)[1:
 every_cap = pytest.mark.parametrize("limit", ["RLIMIT_AS", "RLIMIT_DATA"])
 
 
-def climb(limit, bytes_a_pair):
-    arguments = [str(N_COLUMNS), limit, str(bytes_a_pair * N_COLUMNS**2)]
+def climb(limit, bytes_a_pair, backend="cpu"):
+    arguments = [str(N_COLUMNS), limit, str(bytes_a_pair * N_COLUMNS**2), backend]
     done = subprocess.run(
         [sys.executable, "-c", SCRIPT, *arguments], capture_output=True, text=True
     )
@@ -34,8 +34,9 @@ def climb(limit, bytes_a_pair):
 
 
 @every_cap
-def test_a_search_that_does_not_fit_is_refused(limit):
-    assert "GpubnError: A search over 3,000 columns needs about" in climb(limit, 20)
+@pytest.mark.parametrize("backend", ["numpy", "cpu"])
+def test_a_search_that_does_not_fit_is_refused(limit, backend):
+    assert "GpubnError: A search over 3,000 columns needs about" in climb(limit, 20, backend)
 
 
 @every_cap
