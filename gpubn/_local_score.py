@@ -17,7 +17,7 @@ from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import Dag, Families, ascending, padded
 from gpubn._independence import TestChoice, Tester
 from gpubn._memory import require_memory
-from gpubn._pulse import pulse
+from gpubn._progress import report_progress
 from gpubn._selection import BestAdditions, Wanted, select_additions
 from gpubn.scores import LogLikelihood, Score
 
@@ -109,7 +109,7 @@ class LocalScore(ABC):
         """[b, y] is the score of family b with y too; its own where y is a member already."""
         rows = np.empty((len(children), self.n), dtype=np.int64)
         for row, child, members in zip(rows, children, parents, strict=True):
-            pulse()
+            report_progress()
             added = np.arange(self.n)
             added[[child, *members[members >= 0]]] = -1
             larger = ascending(np.column_stack([np.tile(members, (self.n, 1)), added]))

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpubn._arrays import Floats
 from gpubn._errors import check_whole
-from gpubn._pulse import pulse
+from gpubn._progress import report_progress
 
 Item = TypeVar("Item")
 
@@ -35,13 +35,13 @@ def for_each(
     threads = min(threads, len(items), int(seconds / _MIN_SECONDS_A_THREAD))
     if threads <= 1:
         for item in items:
-            pulse()
+            report_progress()
             work(item)
         return
     pool = ThreadPoolExecutor(threads)
     try:
         for _ in pool.map(work, items):
-            pulse()
+            report_progress()
     finally:
         pool.shutdown(cancel_futures=True)
 

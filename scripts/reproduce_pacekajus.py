@@ -31,9 +31,9 @@ ESTIMATORS = ("oe1", "oe1r", "oe2", "oe2r", "oe3", "oe3r", "auto")
 def trial(truth, frame, most, n_random, seed):
     """A record for each search and order. Ordering searches share one scoring; each pays it."""
     table, random = gpubn.Table(frame), np.random.default_rng(seed)
-    encoded, monitor = encode(table), Monitor()
-    plan = make_plan(encoded.index, "order", score="k2", max_parents=most)
-    problem = plan.problem(PackedTable(encoded, "cpu"))
+    dataset, monitor = encode(table), Monitor()
+    plan = make_plan(dataset.index, "order", score="k2", max_parents=most)
+    problem = plan.problem(PackedTable(dataset, "cpu"))
     cache, scoring = enumerate_sets(problem, monitor, most), monitor.seconds
 
     orders = [("true", list(nx.topological_sort(truth)), 0)]

@@ -11,7 +11,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that take long")
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("It runs with --slow.")
     if item.get_closest_marker("gpu") and not (status := backend_status("cuda")).usable:
         # A device that gives wrong answers must fail the tests, not skip them.
         assert not status.is_faulty, status.reason

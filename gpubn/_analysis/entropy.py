@@ -13,7 +13,7 @@ from gpubn._names import Name
 from gpubn._regression.design import VARIANCE_FLOOR
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, Table, as_table
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.dataset import MISSING_CODE, Dataset
 
 
 def entropy(
@@ -34,17 +34,17 @@ def entropy(
     >>> entropy(rows, by="grade").round(3).loc["slant"].to_dict()
     {'pooled': 0.562, 1: 0.693, 2: 0.0}
     """
-    encoded, group = _with_group(as_table(data, preparation), by)
-    packed = PackedTable(encoded, backend, threads)
-    shown = [at for at in encoded.shown if at != group]
+    dataset, group = _with_group(as_table(data, preparation), by)
+    packed = PackedTable(dataset, backend, threads)
+    shown = [at for at in dataset.shown if at != group]
     columns = [[float(_of_column(packed, at, None)) for at in shown]]
     labels: list[Name] = ["pooled"]
     if group is not None:
         seen = np.flatnonzero(packed.counts([group]))
         within = np.array([_of_column(packed, at, group)[seen] for at in shown])
         columns += within.reshape(len(shown), len(seen)).T.tolist()
-        labels += [encoded.variables[group].states[state] for state in seen]
-    names = pd.Index([encoded.names[at] for at in shown], name="column", tupleize_cols=False)
+        labels += [dataset.variables[group].states[state] for state in seen]
+    names = pd.Index([dataset.names[at] for at in shown], name="column", tupleize_cols=False)
     frame = pd.DataFrame(np.transpose(columns), names, labels)
     frame.attrs["gpubn"] = "entropy"
     return frame
@@ -71,35 +71,38 @@ def entropy_change(
     return frame
 
 
-def _with_group(table: Table, by: Name | None) -> tuple[Encoded, int | None]:
+def _with_group(table: Table, by: Name | None) -> tuple[Dataset, int | None]:
     """The table's `group` column can be asked for even if it is no variable."""
-    encoded = replace(table._encoded, intervened=None)
+    dataset = replace(table._dataset, intervened=None)
     if by is None:
-        return encoded, None
-    if by not in encoded.index and table._group and str(table._group[0].name) == str(by):
-        variables = (*encoded.variables, table._group[0])
-        codes = np.vstack([encoded.codes, table._group[1]])
-        encoded = replace(encoded, variables=variables, codes=codes)
-    return encoded, encoded.index.position(by, "by")
+        return dataset, None
+    if by not in dataset.index and table._group and str(table._group[0].name) == str(by):
+        variables = (*dataset.variables, table._group[0])
+        codes = np.vstack([dataset.codes, table._group[1]])
+        dataset = replace(dataset, variables=variables, codes=codes)
+    return dataset, dataset.index.position(by, "by")
 
 
 def _of_column(packed: PackedTable, at: int, group: int | None) -> Floats:
     """Over all rows, or within each state of `group`."""
-    encoded = packed.encoded
-    if not encoded.variables[at].continuous:
+    dataset = packed.dataset
+    if not dataset.variables[at].continuous:
         return _entropies(packed.counts([at] if group is None else [group, at]))
-    numbers = encoded.numbers_of(at)
-    weights = ~np.isnan(numbers) * (1.0 if encoded.weights is None else encoded.weights)
+    numbers = dataset.numbers_of(at)
+    weights = ~np.isnan(numbers) * (1.0 if dataset.weights is None else dataset.weights)
     numbers = np.nan_to_num(numbers)
 
     def variances(groups: Codes) -> Floats:
-        totals = np.bincount(groups, weights, GAP + 1)
+        totals = np.bincount(groups, weights, MISSING_CODE + 1)
         with np.errstate(invalid="ignore"):
-            means = np.nan_to_num(np.bincount(groups, weights * numbers, GAP + 1) / totals)
-            return np.bincount(groups, weights * (numbers - means[groups]) ** 2, GAP + 1) / totals
+            means = np.nan_to_num(np.bincount(groups, weights * numbers, MISSING_CODE + 1) / totals)
+            return (
+                np.bincount(groups, weights * (numbers - means[groups]) ** 2, MISSING_CODE + 1)
+                / totals
+            )
 
-    pooled = variances(np.zeros(encoded.n_rows, dtype=np.uint8))[0]
-    own = pooled if group is None else variances(encoded.codes[group])
+    pooled = variances(np.zeros(dataset.n_rows, dtype=np.uint8))[0]
+    own = pooled if group is None else variances(dataset.codes[group])
     floor = VARIANCE_FLOOR * (pooled or 1.0)
     return np.asarray(np.log(2 * np.pi * np.e * np.maximum(own, floor)) / 2)
 

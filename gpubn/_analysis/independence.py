@@ -85,9 +85,9 @@ def independence_test(
     (20.0, 1, '7.7e-06')
     """
     choice, names = TestChoice(test, adjust_dof), _checked_names(x, y, given)
-    encoded = encode(data, preparation, columns=names)
-    first, second, *others = (encoded.index.position(name) for name in names)
-    tester = TableTester(PackedTable(encoded, backend, threads, 2), choice)
+    dataset = encode(data, preparation, columns=names)
+    first, second, *others = (dataset.index.position(name) for name in names)
+    tester = TableTester(PackedTable(dataset, backend, threads, 2), choice)
     questions = _questions([(first, second, tuple(sorted(others)))])
     found = tester.statistics(questions)
     if not found.n_rows[0]:
@@ -137,19 +137,19 @@ def edge_tests(
     import pandas as pd
 
     named, choice, score = as_dag(graph), TestChoice(test, adjust_dof), as_score(score)
-    encoded = encode(data, preparation, variables=variables_of(graph), recipe=recipe_of(graph))
-    dag = by_position(named, encoded.index, "the graph")
-    edges = [tuple(map(encoded.index.position, x)) for x in named_as_in(named, encoded.index).edges]
+    dataset = encode(data, preparation, variables=variables_of(graph), recipe=recipe_of(graph))
+    dag = by_position(named, dataset.index, "the graph")
+    edges = [tuple(map(dataset.index.position, x)) for x in named_as_in(named, dataset.index).edges]
     asked = [(child, parent, without_parent(dag[child], parent)) for parent, child in edges]
-    table = PackedTable(encoded, backend, threads, 4 * len(edges))
+    table = PackedTable(dataset, backend, threads, 4 * len(edges))
     tester = TableTester(table, choice, a_parent=True)
     found = np.zeros((len(Statistics._fields), len(edges)))
     sizes = np.array([len(others) for *_, others in asked])
     for size in np.unique(sizes).tolist():
         places = np.flatnonzero(sizes == size)
         found[:, places] = tester.statistics(_questions([asked[at] for at in places]))
-    shown = [(encoded.names[parent], encoded.names[child]) for parent, child in edges]
-    is_regressed = test not in _BY_COUNTS and (test != "auto" or bool(encoded.continuous))
+    shown = [(dataset.names[parent], dataset.names[child]) for parent, child in edges]
+    is_regressed = test not in _BY_COUNTS and (test != "auto" or bool(dataset.continuous))
     _warn_of_doubts(tester, statistics := Statistics(*found), shown, adjust_dof or is_regressed)
     p_values, changes = np.exp(statistics.log_p_values), _score_changes(table, score, asked)
     if is_regressed:
@@ -180,7 +180,7 @@ def _score_changes(
     table: PackedTable, score: Score, asked: list[tuple[int, int, Parents]]
 ) -> np.ndarray:
     """With missing values, both scores of an edge rest on the rows that its family has complete."""
-    if not table.encoded.has_gaps:
+    if not table.dataset.has_missing:
         children = np.array([child for child, *_ in asked], dtype=np.int32)
         own = local_score(table, score)
         with_edge = padded([sorted((*others, parent)) for _, parent, others in asked])

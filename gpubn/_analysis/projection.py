@@ -8,20 +8,20 @@ from scipy.spatial import KDTree
 
 from gpubn._arrays import Floats
 from gpubn._learning.parameters import tally
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.dataset import MISSING_CODE, Dataset
 
 _MAX_CELLS = 1 << 21
 _DIRECTIONS, _STEPS = 8, 30
 _NEIGHBOURS = 10
 
 
-def project(encoded: Encoded, shares: Sequence[Floats]) -> Floats:
+def project(dataset: Dataset, shares: Sequence[Floats]) -> Floats:
     """[row, axis]. `shares` is each column's distribution; a gap lies at the column's mean."""
-    offsets = np.append(0, np.cumsum(encoded.arities))
-    axes = _principal_axes(encoded, offsets[:-1], np.concatenate(shares))
-    points = np.zeros((encoded.n_rows, 2))
-    for codes, own, start in zip(encoded.codes, shares, offsets, strict=False):
-        by_code = np.zeros((GAP + 1, 2))
+    offsets = np.append(0, np.cumsum(dataset.arities))
+    axes = _principal_axes(dataset, offsets[:-1], np.concatenate(shares))
+    points = np.zeros((dataset.n_rows, 2))
+    for codes, own, start in zip(dataset.codes, shares, offsets, strict=False):
+        by_code = np.zeros((MISSING_CODE + 1, 2))
         by_code[: len(own)] = axes[start : start + len(own)] - own @ axes[start : start + len(own)]
         points += by_code.take(codes, axis=0)
     return points
@@ -39,18 +39,18 @@ def isolation(points: Floats, weights: Floats | None) -> Floats:
     return np.asarray(((distances * taken).sum(axis=1) / np.maximum(reached[:, -1] - 1, 1))[which])
 
 
-def _principal_axes(encoded: Encoded, offsets: np.ndarray, mean: Floats) -> Floats:
+def _principal_axes(dataset: Dataset, offsets: np.ndarray, mean: Floats) -> Floats:
     """By subspace iteration, on distinct rows: all of them, or in a large table a fair sample."""
-    codes, _, weights = tally(encoded)
+    codes, _, weights = tally(dataset)
     if codes.size > _MAX_CELLS:
         marks = (np.arange(size := _MAX_CELLS // len(codes)) + 0.5) / size * weights.sum()
         rows, times = np.unique(np.searchsorted(np.cumsum(weights), marks), return_counts=True)
         codes, weights = codes[:, rows], times.astype(np.float64)
-    columns, rows = np.nonzero(codes != GAP)
+    columns, rows = np.nonzero(codes != MISSING_CODE)
     places = offsets[columns] + codes[columns, rows]
     one_hot = csr_array((np.ones(len(rows)), (rows, places)), (len(weights), len(mean)))
     observed = csr_array((np.ones(len(rows)), (rows, columns)), codes.T.shape)
-    owners = np.repeat(np.arange(len(codes)), encoded.arities)
+    owners = np.repeat(np.arange(len(codes)), dataset.arities)
     means = csr_array((mean, (owners, np.arange(len(mean)))))
 
     def covariance_times(vectors: Floats) -> Floats:

@@ -25,7 +25,7 @@ from gpubn._result import recipe_of
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, later_table
 from gpubn._table.coarse import with_bins
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.recode import row_codes
 
 METHODS = ("network", "reference", "centre", "frequency", "projection")
@@ -80,11 +80,11 @@ def rarity(
     random = np.random.default_rng(check_whole("seed", seed))
     record = ((), None) if graph is None else (variables_of(graph), recipe_of(graph))
     table = later_table(data, preparation, seed, *record)
-    encoded = with_bins(table._encoded)
-    packed = PackedTable(replace(encoded, intervened=None), backend, threads)
-    counts = [packed.counts([at]) for at in range(len(encoded.variables))]
+    dataset = with_bins(table._dataset)
+    packed = PackedTable(replace(dataset, intervened=None), backend, threads)
+    counts = [packed.counts([at]) for at in range(len(dataset.variables))]
     shares = [own / (own.sum() or 1) for own in counts]
-    points, extras = project(encoded, shares), dict[str, Any]()
+    points, extras = project(dataset, shares), dict[str, Any]()
 
     if method == "network":
         options: Any = {"backend": backend, "threads": threads}
@@ -94,19 +94,19 @@ def rarity(
         form = recipe.local if (recipe := recipe_of(graph)) else "auto"
         model = fit(as_dag(graph), table, local=form, **options)._model
         judge = _by_mixed_network if model.is_mixed else _by_network
-        values, extras["tail_probability"], extras["blame"] = judge(model, table._encoded, random)
+        values, extras["tail_probability"], extras["blame"] = judge(model, table._dataset, random)
     elif method == "reference":
         ideal = np.array([own.argmax() for own in shares])
         if reference is not None:
-            ideal = row_codes(encoded.variables, reference, "reference")
-        differs = (np.arange(GAP) != ideal[:, None]) & (ideal[:, None] != GAP)
-        values = _summed(encoded.codes, differs.astype(np.float64))
+            ideal = row_codes(dataset.variables, reference, "reference")
+        differs = (np.arange(MISSING_CODE) != ideal[:, None]) & (ideal[:, None] != MISSING_CODE)
+        values = _summed(dataset.codes, differs.astype(np.float64))
     elif method == "centre":
-        values = np.sqrt(np.abs(_summed(encoded.codes, (1 - 2 * p + p @ p for p in shares))))
+        values = np.sqrt(np.abs(_summed(dataset.codes, (1 - 2 * p + p @ p for p in shares))))
     elif method == "frequency":
-        values = _summed(encoded.codes, (-np.log(np.where(p > 0, p, 1)) for p in shares))
+        values = _summed(dataset.codes, (-np.log(np.where(p > 0, p, 1)) for p in shares))
     else:
-        values = isolation(points, encoded.weights)
+        values = isolation(points, dataset.weights)
 
     frame = pd.DataFrame({"rarity": values + 0.0}, index=table._row_index)
     frame["rank"] = frame["rarity"].round(9).rank(method="min", ascending=False).to_numpy(np.int64)
@@ -119,15 +119,15 @@ def _summed(codes: Codes, costs: Iterable[Floats]) -> Floats:
     """Each row's total of its states' costs. An open gap costs nothing."""
     totals = np.zeros(codes.shape[1])
     for column, cost in zip(codes, costs, strict=True):
-        totals += np.pad(cost, (0, GAP + 1 - len(cost))).take(column)
+        totals += np.pad(cost, (0, MISSING_CODE + 1 - len(cost))).take(column)
     return totals
 
 
-def _by_network(model: Model, encoded: Encoded, random: np.random.Generator) -> Verdict:
+def _by_network(model: Model, dataset: Dataset, random: np.random.Generator) -> Verdict:
     drawn = rows.log_probabilities(model, forward_codes(model, _TAIL_SAMPLES, random))
-    firsts, kinds = rows.distinct_rows(encoded.codes[encoded.shown])
-    whole = codes = encoded.codes.take(firsts, axis=1)[encoded.shown]
-    if codes.max() == GAP:
+    firsts, kinds = rows.distinct_rows(dataset.codes[dataset.shown])
+    whole = codes = dataset.codes.take(firsts, axis=1)[dataset.shown]
+    if codes.max() == MISSING_CODE:
         from gpubn._network.gaps import GappedRows
 
         # The drawn rows are whole, so these must be too.
@@ -138,12 +138,12 @@ def _by_network(model: Model, encoded: Encoded, random: np.random.Generator) -> 
     return -logs[kinds], tails[kinds], [blame[kind] for kind in kinds.tolist()]
 
 
-def _by_mixed_network(model: Model, encoded: Encoded, random: np.random.Generator) -> Verdict:
+def _by_mixed_network(model: Model, dataset: Dataset, random: np.random.Generator) -> Verdict:
     drawn = mixed_rarity.drawn_log_densities(model, _TAIL_SAMPLES, random)
-    values = encoded.values()[encoded.shown]
+    values = dataset.values()[dataset.shown]
     whole = mixed_rarity.whole_rows(model, values, random)
     tails = _tails(drawn, mixed_rarity.whole_log_densities(model, whole))
-    blame = _blame(model, mixed_rarity.cell_chances(model, whole, values), encoded.n_rows)
+    blame = _blame(model, mixed_rarity.cell_chances(model, whole, values), dataset.n_rows)
     return -mixed_rows.log_probabilities(model, values), tails, blame
 
 
@@ -156,9 +156,9 @@ def _cell_chances(model: Model, codes: Codes) -> Iterator[Floats]:
     for at in range(len(codes)):
         own = codes[at].copy()
         chances = rows.posteriors(model, codes, at)[
-            np.arange(len(own)), np.where(own == GAP, 0, own)
+            np.arange(len(own)), np.where(own == MISSING_CODE, 0, own)
         ]
-        codes[at], chances[own == GAP] = own, 1
+        codes[at], chances[own == MISSING_CODE] = own, 1
         yield chances
 
 

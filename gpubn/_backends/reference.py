@@ -15,7 +15,7 @@ from gpubn._backends.terms import (
     combination_prior,
     fixed_values,
 )
-from gpubn._pulse import pulse
+from gpubn._progress import report_progress
 
 
 class NumpyBackend(Backend):
@@ -86,6 +86,6 @@ class NumpyBackend(Backend):
         return joint - self._sum(term, cells, combination_prior(term, q, s, r))
 
     def _sum(self, term: Term, cells: Integers, prior: float) -> int:
-        pulse()
+        report_progress()
         counts = np.bincount(cells, self._weights)
         return int(fixed_values(term, counts[counts > 0], prior).sum())

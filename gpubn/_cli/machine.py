@@ -56,9 +56,9 @@ def _choice(backend: str, data: str | None, threads: int) -> tuple[str, str]:
     n, n_rows, default = _TYPICAL_COLUMNS, _TYPICAL_ROWS, as_method("auto")
     work = Work(n, n_rows, default._n_families(n, None), threads)
     if data is not None:
-        encoded = gpubn.read_table(data)._encoded
-        n, n_rows = encoded.codes.shape
-        work = work_on(encoded, default._n_families(n, None), threads)
+        dataset = gpubn.read_table(data)._dataset
+        n, n_rows = dataset.codes.shape
+        work = work_on(dataset, default._n_families(n, None), threads)
     distinct = f" ({work.n_rows:,} distinct)" if work.n_rows < n_rows else ""
     why = f"which should finish first on {n_rows:,} rows{distinct} and {n:,} columns"
     return choose_backend("auto", work), why

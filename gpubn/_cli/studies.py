@@ -36,7 +36,7 @@ def prepare(source: Source, output: Outputs = None, as_json: Json = False) -> No
         table = source.table()
     for path in outputs:
         write_frame(_with_roles(table), path)
-    if outputs and table._encoded.has_gaps:
+    if outputs and table._dataset.has_missing:
         note("The missing values are written as empty cells. To fill them, use gpubn impute.")
     if as_json:
         states = {str(name): labels for name, labels in table.states.items()}
@@ -58,13 +58,13 @@ def prepare(source: Source, output: Outputs = None, as_json: Json = False) -> No
 
 def _with_roles(table: "gpubn.Table") -> "pd.DataFrame":
     """The variables, and the columns without which they would be read differently."""
-    frame, encoded = table.to_frame(), table._encoded
-    if encoded.weights is not None:
+    frame, dataset = table.to_frame(), table._dataset
+    if dataset.weights is not None:
         # Weights that an ARFF file held have no column of their own.
-        frame[encoded.recipe.weights or "(weight)"] = encoded.weights
-    if encoded.intervened is not None:
-        names = (*encoded.names, None)
-        frame[encoded.recipe.intervention] = [names[at] for at in encoded.intervened]
+        frame[dataset.recipe.weights or "(weight)"] = dataset.weights
+    if dataset.intervened is not None:
+        names = (*dataset.names, None)
+        frame[dataset.recipe.intervention] = [names[at] for at in dataset.intervened]
     return frame
 
 

@@ -12,7 +12,7 @@ from gpubn._effects.study import Cells
 from gpubn._errors import GpubnError
 from gpubn._names import Name, listing
 from gpubn._network.observations import state_code
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Doses:
 
 def as_contrast(treatment: Cells, values: Iterable[Name] | None) -> Groups | Doses:
     variable, states = treatment.variable, treatment.states
-    seen = np.setdiff1d(treatment.codes, GAP).tolist()
+    seen = np.setdiff1d(treatment.codes, MISSING_CODE).tolist()
     if values is None:
         if len(seen) == 2 and not treatment.is_measurement:
             return Groups((states[seen[0]], states[seen[1]]), (seen[0], seen[1]))
@@ -64,7 +64,9 @@ def as_contrast(treatment: Cells, values: Iterable[Name] | None) -> Groups | Dos
 
 def lacking(cells: Cells, *, as_number: bool) -> Flags:
     return (
-        np.isnan(cells.numbers) if as_number and cells.numbers is not None else cells.codes == GAP
+        np.isnan(cells.numbers)
+        if as_number and cells.numbers is not None
+        else cells.codes == MISSING_CODE
     )
 
 

@@ -13,9 +13,9 @@ from gpubn._errors import GpubnError, held_warnings
 from gpubn._names import Name, NameIndex
 from gpubn._table.census import FEW_VALUES
 from gpubn._table.column import Column
+from gpubn._table.dataset import MISSING_CODE
 from gpubn._table.dates import DAY, seconds_of
 from gpubn._table.door import as_table
-from gpubn._table.encoded import GAP
 from gpubn._table.later import later_options, open_later, under_options
 from gpubn._table.options import Options
 from gpubn._table.prepare import Prepared, prepare
@@ -23,7 +23,7 @@ from gpubn._table.recipe import Recipe
 from gpubn._table.recode import for_variable, read_cells, state_codes
 from gpubn._table.sources import with_reading
 from gpubn._table.table import Data, Table
-from gpubn._table.variable import MISSING, Variable
+from gpubn._table.variable import MISSING_STATE, Variable
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,14 @@ class Cells:
     """One column of the study."""
 
     variable: Variable
-    # Each row's state, or GAP where the value is missing.
+    # Each row's state, or MISSING_CODE where the value is missing.
     codes: Codes
     # Each row's number, or NaN where it has none. None for a column of labels.
     numbers: Floats | None
 
     @property
     def states(self) -> list[Name]:
-        return [state for state in self.variable.states if state != MISSING]
+        return [state for state in self.variable.states if state != MISSING_STATE]
 
     @property
     def has_labels(self) -> bool:
@@ -108,19 +108,19 @@ class Source:
 
     def study(self, names: Sequence[Name], treatment: Name) -> Study:
         prepared, notes = (self._table._prepared, []) if self._table else self._prepared(names)
-        encoded = prepared.encoded
+        dataset = prepared.dataset
         columns = {name: self._cells(prepared, name) for name in names}
-        counts, weights = np.ones(encoded.n_rows), np.ones(encoded.n_rows)
-        if encoded.weights is not None and encoded.recipe.weight_kind == "survey":
-            weights = encoded.weights
-        elif encoded.weights is not None:
-            counts = encoded.weights
-        if encoded.recipe.missing in ("marginal", "nearest"):
+        counts, weights = np.ones(dataset.n_rows), np.ones(dataset.n_rows)
+        if dataset.weights is not None and dataset.recipe.weight_kind == "survey":
+            weights = dataset.weights
+        elif dataset.weights is not None:
+            counts = dataset.weights
+        if dataset.recipe.missing in ("marginal", "nearest"):
             notes.append("Missing values were filled in, which tends to shrink an effect.")
         study = Study(columns, counts, weights, tuple(notes))
-        if encoded.intervened is None:
+        if dataset.intervened is None:
             return study
-        others = ~np.isin(encoded.intervened, [-1, encoded.index.position(treatment)])
+        others = ~np.isin(dataset.intervened, [-1, dataset.index.position(treatment)])
         return study.without(others, "had another variable set from outside")
 
     def _prepared(self, names: Sequence[Name]) -> tuple[Prepared, list[str]]:
@@ -134,21 +134,23 @@ class Source:
         with held_warnings():
             known = under_options(self._known, options)
             prepared = prepare(self._sheet, options, known, self._recipe)
-        return prepared, [*notes, *prepared.encoded.doubts]
+        return prepared, [*notes, *prepared.dataset.doubts]
 
     def _cells(self, prepared: Prepared, name: Name) -> Cells:
-        at = prepared.encoded.index.position(name)
-        variable, codes = prepared.encoded.variables[at], prepared.encoded.codes[at]
+        at = prepared.dataset.index.position(name)
+        variable, codes = prepared.dataset.variables[at], prepared.dataset.codes[at]
         if variable.continuous:
-            return Cells(variable, codes, prepared.encoded.numbers_of(at) / _unit(variable))
-        if MISSING in variable.states:
-            codes = np.where(codes == variable.states.index(MISSING), np.uint8(GAP), codes)
+            return Cells(variable, codes, prepared.dataset.numbers_of(at) / _unit(variable))
+        if MISSING_STATE in variable.states:
+            codes = np.where(
+                codes == variable.states.index(MISSING_STATE), np.uint8(MISSING_CODE), codes
+            )
         if variable.cuts is not None:
             return Cells(variable, codes, _row_numbers(variable, self._raw(prepared, name)))
         cells = Cells(variable, codes, None)
         if not all(isinstance(x, Real) and not isinstance(x, bool) for x in cells.states):
             return cells
-        return replace(cells, numbers=_padded(cells.states, GAP + 1)[codes])
+        return replace(cells, numbers=_padded(cells.states, MISSING_CODE + 1)[codes])
 
     def _raw(self, prepared: Prepared, name: Name) -> Column:
         if column := (prepared.binned or {}).get(str(name)):

@@ -15,7 +15,7 @@ from gpubn._formats.draft import Family, Node, assemble, flat_table, numbers, sh
 from gpubn._formats.source import decode
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError, Grammar
-from gpubn._table.encoded import MAX_STATES
+from gpubn._table.dataset import MAX_STATES
 
 SPELLING = None  # It is only read.
 

@@ -85,7 +85,7 @@ def impute(
             "graph, and gpubn.load reads one from a file."
         )
     if network is None:
-        source, encoded = to_learn_from(data, preparation, unknown)
+        source, dataset = to_learn_from(data, preparation, unknown)
     else:
         source = for_network(data, network._model, preparation, unknown)
     n_bytes = 16 * (draws or 1) * source.frame.size
@@ -95,10 +95,10 @@ def impute(
     if not source.gaps:
         return [filler.with_guesses({}) for _ in range(draws)] if draws else filler.with_guesses({})
     if network is None:
-        chain = Chain(encoded, backend, threads, rng)
+        chain = Chain(dataset, backend, threads, rng)
         if draws is not None:
             return [filler.with_draws(chain.drawn(source.values)) for _ in range(draws)]
-        if encoded.weights is not None:  # Such a row may stand for many, and be its own neighbour.
+        if dataset.weights is not None:  # Such a row may stand for many, and be its own neighbour.
             return filler.with_guesses(chain.posteriors(source.values))
         return filler.with_guesses(blended_guesses(chain, source.values, rng))
     model = posterior.without_missing_states(network._model)

@@ -17,7 +17,7 @@ from gpubn._table.notation import Notation, plain
 from gpubn._table.numerals import tidy
 from gpubn._table.quantities import quantity_label
 from gpubn._table.spread import decimals_of, drawn_numbers, mean_of_bins, rounded_like
-from gpubn._table.variable import MISSING, NUMERAL_KINDS, OTHER, TIME_KINDS, Variable
+from gpubn._table.variable import MISSING_STATE, NUMERAL_KINDS, OTHER, TIME_KINDS, Variable
 
 
 class Filler:
@@ -176,7 +176,7 @@ _FITTING = {"f": "fiu", "i": "iu", "u": "iu", "b": "b", "M": "M", "m": "m", "U":
 def _plainly_typed(cells: pd.Series[Any]) -> pd.Series[Any]:
     """For a table that came with no pandas types."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        return cells.cat.remove_categories([x for x in cells.cat.categories if x == MISSING])
+        return cells.cat.remove_categories([x for x in cells.cat.categories if x == MISSING_STATE])
     if pd.api.types.infer_dtype(cells) != "integer":
         return cells.infer_objects()
     if not cells.hasnans:

@@ -19,7 +19,7 @@ from gpubn._network.mixed.relevance import relevance
 from gpubn._network.mixed.rows import completed, copies
 from gpubn._network.model import Model
 from gpubn._scoring.packed import PackedTable
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn.scores import BDeu
 from gpubn.search._climb import climb
 from gpubn.search._monitor import Monitor
@@ -42,19 +42,19 @@ class Chain:
     """It learns from these `rows`, which `filled` holds as last completed, on its `scales`."""
 
     def __init__(
-        self, encoded: Encoded, backend: str, threads: int, rng: np.random.Generator
+        self, dataset: Dataset, backend: str, threads: int, rng: np.random.Generator
     ) -> None:
-        self.encoded, self._backend, self._threads, self._rng = encoded, backend, threads, rng
-        rows, everything = np.sort(rng.permutation(encoded.n_rows)[:_MAX_ROWS]), encoded.values()
-        self.scales = Scales.suiting(encoded.variables, everything)
+        self.dataset, self._backend, self._threads, self._rng = dataset, backend, threads, rng
+        rows, everything = np.sort(rng.permutation(dataset.n_rows)[:_MAX_ROWS]), dataset.values()
+        self.scales = Scales.suiting(dataset.variables, everything)
         everything = self.scales.inward(everything)
         self.rows, self._values, self.filled = rows, everything[:, rows], everything[:, rows]
-        self._weights = np.ones(len(rows)) if encoded.weights is None else encoded.weights[rows]
+        self._weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
         self._dag: Dag = [()] * len(everything)
         is_missing = np.isnan(self._values)
         for at, line in enumerate(everything):
             seen = line[~np.isnan(line)]
-            start = rng.choice(seen if len(seen) else encoded.arities[at], is_missing[at].sum())
+            start = rng.choice(seen if len(seen) else dataset.arities[at], is_missing[at].sum())
             self.filled[at, is_missing[at]] = start
         # A step keeps about as much of the last one as the emptiest column lacks.
         share = np.clip(is_missing.mean(axis=1).max(), _LEFT_OF_THE_START, 0.99)
@@ -65,7 +65,7 @@ class Chain:
         """For each variable, [row, state] or a column of means, in the rows that lack it."""
         gapped = self.scales.inward(values[:, np.isnan(values).any(axis=0)])
         is_missing = np.isnan(gapped)
-        places, widths = np.cumsum(is_missing, axis=1) - 1, np.maximum(self.encoded.arities, 1)
+        places, widths = np.cumsum(is_missing, axis=1) - 1, np.maximum(self.dataset.arities, 1)
         found = {at: np.zeros((n, widths[at])) for at, n in enumerate(is_missing.sum(axis=1)) if n}
         for _ in range(_N_NETWORKS):
             model = self._advance(1)
@@ -92,7 +92,7 @@ class Chain:
 
     def _resampled(self) -> Floats:
         """Weights by Rubin's Bayesian bootstrap."""
-        if self.encoded.recipe.weight_kind == "frequency":
+        if self.dataset.recipe.weight_kind == "frequency":
             drawn = self._rng.gamma(self._weights)
         else:
             drawn = self._rng.exponential(self._weights)
@@ -102,7 +102,7 @@ class Chain:
         """Search for a graph, and then fit it and fill the rows so many times."""
         # A score would take the bootstrap's weights for rows, and find edges in their noise.
         table = self._packed(self._weights)
-        problem = make_plan(table.encoded, score=indicator_score(table.encoded)).problem(table)
+        problem = make_plan(table.dataset, score=indicator_score(table.dataset)).problem(table)
         self._dag = climb(problem, Monitor(None), self._dag)
         is_regression = np.array([len(parents) > 0 for parents in self._dag])
         for _ in range(n_steps):
@@ -118,5 +118,5 @@ class Chain:
         return filled
 
     def _packed(self, weights: Floats) -> PackedTable:
-        encoded = replace(self.encoded.with_values(self.filled), weights=weights)
-        return PackedTable(encoded, self._backend, self._threads)
+        dataset = replace(self.dataset.with_values(self.filled), weights=weights)
+        return PackedTable(dataset, self._backend, self._threads)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpubn._memory import require_memory
 from gpubn._names import Name
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn.scores import Custom
 
 # Beyond so many variables the penalty grows, which keeps the number of chance parents level.
@@ -24,22 +24,22 @@ _NOISE_OF_A_NUMBER = 1e-9
 _MAX_COEFFICIENTS = 300
 
 
-def indicator_score(encoded: Encoded) -> Custom:
-    """`encoded` has no missing values."""
-    size = encoded.n_rows if encoded.weights is None else float(encoded.weights.sum())
-    widths = [x.arity - 1 if x.arity else 1 for x in encoded.variables]
+def indicator_score(dataset: Dataset) -> Custom:
+    """`dataset` has no missing values."""
+    size = dataset.n_rows if dataset.weights is None else float(dataset.weights.sum())
+    widths = [x.arity - 1 if x.arity else 1 for x in dataset.variables]
     spans = pairwise(accumulate(widths, initial=0))
-    columns = {name: range(*span) for name, span in zip(encoded.names, spans, strict=True)}
-    n_bytes = 24 * sum(widths) * (encoded.n_rows + sum(widths))
+    columns = {name: range(*span) for name, span in zip(dataset.names, spans, strict=True)}
+    n_bytes = 24 * sum(widths) * (dataset.n_rows + sum(widths))
     require_memory(n_bytes, "Learning from so many labels", "Leave some columns out with drop=.")
     lines = np.vstack(
         [
             line == np.arange(1, arity)[:, None] if arity else line / (line.std() or 1)
-            for line, arity in zip(encoded.values(), encoded.arities, strict=True)
+            for line, arity in zip(dataset.values(), dataset.arities, strict=True)
         ]
     )
-    noise = np.where(encoded.arities > 0, _NOISE_ROWS / size, _NOISE_OF_A_NUMBER).repeat(widths)
-    covariance = np.cov(lines, aweights=encoded.weights, bias=True) + np.diag(noise)
+    noise = np.where(dataset.arities > 0, _NOISE_ROWS / size, _NOISE_OF_A_NUMBER).repeat(widths)
+    covariance = np.cov(lines, aweights=dataset.weights, bias=True) + np.diag(noise)
     cost = 1 + max(math.log(len(widths) / _MANY_VARIABLES), 0)
 
     @cache

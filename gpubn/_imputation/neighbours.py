@@ -9,7 +9,7 @@ import numpy as np
 
 from gpubn._arrays import Floats, Integers
 from gpubn._imputation.chain import Chain
-from gpubn._pulse import pulse
+from gpubn._progress import report_progress
 
 # The weight of each neighbour, nearest first.
 _BY_RANK = 1 / np.arange(2, 42)
@@ -64,7 +64,7 @@ class _Neighbours:
     """They come from the rows that the chain learns from, and are compared as it completed them."""
 
     def __init__(self, chain: Chain, values: Floats) -> None:
-        self._chain, self._values, self._arities = chain, values, chain.encoded.arities
+        self._chain, self._values, self._arities = chain, values, chain.dataset.arities
 
     def nearest(self, values: Floats, own_rows: Integers) -> Integers:
         """[row, rank], by the values that each row has. No row is its own neighbour."""
@@ -75,7 +75,7 @@ class _Neighbours:
         seekers = ((chain.scales.inward(values) - centres) / scales).astype(np.float32)
         found = np.empty((len(own_rows), count), np.intp)
         for start in range(0, len(own_rows), _ROWS_AT_ONCE):
-            pulse()
+            report_progress()
             part = slice(start, start + _ROWS_AT_ONCE)
             distances = np.where(own_rows[part, None] == chain.rows, np.float32(np.inf), 0)
             for at, line in enumerate(seekers[:, part]):

@@ -11,8 +11,8 @@ from gpubn._network.mixed import rows as mixed_rows
 from gpubn._network.model import Model
 from gpubn._network.probability_table import ProbabilityTable
 from gpubn._network.regressions import Logistic
-from gpubn._table.encoded import GAP
-from gpubn._table.variable import MISSING
+from gpubn._table.dataset import MISSING_CODE
+from gpubn._table.variable import MISSING_STATE
 
 # Log-odds at which a state's chance rounds to 0.
 _NEVER = -1e6
@@ -47,7 +47,7 @@ def without_missing_states(model: Model) -> Model:
     """Each family given that its child is not in the state `(missing)`, which is no answer."""
     pairs = zip(model.variables, model.conditionals, strict=True)
     conditionals = (
-        _without_last_state(own) if x.arity > 1 and x.states[-1] == MISSING else own
+        _without_last_state(own) if x.arity > 1 and x.states[-1] == MISSING_STATE else own
         for x, own in pairs
     )
     return replace(model, conditionals=tuple(conditionals))
@@ -70,4 +70,4 @@ def _has_only_tables(model: Model) -> bool:
 
 
 def _codes(values: Floats) -> Codes:
-    return np.nan_to_num(values, nan=GAP).astype(np.uint8, order="C")
+    return np.nan_to_num(values, nan=MISSING_CODE).astype(np.uint8, order="C")

@@ -17,8 +17,8 @@ from gpubn._network.model import Model
 from gpubn._table import Data, Table
 from gpubn._table.cells import cell_values, columns_of, open_cells
 from gpubn._table.census import FEW_VALUES
-from gpubn._table.column import Column, Origin, Sheet
-from gpubn._table.encoded import Encoded
+from gpubn._table.column import Column, Origin, RawTable
+from gpubn._table.dataset import Dataset
 from gpubn._table.keys import raw_sheet
 from gpubn._table.labels import find_labels
 from gpubn._table.later import under_options
@@ -30,7 +30,7 @@ from gpubn._table.recode import read_cells
 from gpubn._table.reuse import options_again
 from gpubn._table.rows import FOR_CELLS, check_keywords
 from gpubn._table.sources import open_data, with_reading
-from gpubn._table.variable import MISSING, NUMERAL_KINDS, Variable
+from gpubn._table.variable import MISSING_STATE, NUMERAL_KINDS, Variable
 
 _FOR_LEARNING = (*FOR_CELLS, "as_text", "continuous", "states", "weights", "weight_kind")
 _FEW_IN_ANY_TABLE = 5
@@ -38,11 +38,11 @@ _FEW_IN_ANY_TABLE = 5
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    sheet: Sheet
+    sheet: RawTable
     # The sheet's columns, as they are to be returned.
     frame: pd.DataFrame
     is_own_frame: bool
-    # None of them has the state MISSING.
+    # None of them has the state MISSING_STATE.
     variables: tuple[Variable, ...]
     # The position in the frame of each variable that has a column.
     places: Mapping[int, int]
@@ -59,7 +59,7 @@ class Source:
 def for_network(data: Data, model: Model, preparation: Mapping[str, Any], unknown: str) -> Source:
     sheet, options = open_cells(data, model.variables, model.recipe, preparation)
     variables = tuple(
-        replace(x, states=x.states[:-1]) if x.states[-1:] == (MISSING,) else x
+        replace(x, states=x.states[:-1]) if x.states[-1:] == (MISSING_STATE,) else x
         for x in under_options(model.variables, options)
     )
     return _source(data, sheet, variables, options, unknown)
@@ -67,31 +67,31 @@ def for_network(data: Data, model: Model, preparation: Mapping[str, Any], unknow
 
 def to_learn_from(
     data: Data, preparation: Mapping[str, Any], unknown: str
-) -> tuple[Source, Encoded]:
+) -> tuple[Source, Dataset]:
     """Also the rows to learn from, in which every measurement is continuous."""
     data, given = with_reading(data, preparation)
     check_keywords(given, _FOR_LEARNING, "impute")
     is_table = isinstance(data, Table)
     sheet = raw_sheet(data, {}) if is_table else open_data(data)
     given |= {"missing": "em"}
-    options = options_again(data._encoded, given) if is_table else Options(given)
+    options = options_again(data._dataset, given) if is_table else Options(given)
     options.finds_continuous = True
     with held_warnings():
-        encoded = prepare(sheet, options).encoded
-        if counts := set(_counts(encoded, sheet, options)):
+        dataset = prepare(sheet, options).dataset
+        if counts := set(_counts(dataset, sheet, options)):
             options.continuous |= counts
-            encoded = prepare(sheet, options).encoded
-    if encoded.doubts:
-        warn("\n".join(encoded.doubts))
-    encoded = replace(encoded, recipe=replace(encoded.recipe, local="additive"))
-    return _source(data, sheet, encoded.variables, options, unknown), encoded
+            dataset = prepare(sheet, options).dataset
+    if dataset.doubts:
+        warn("\n".join(dataset.doubts))
+    dataset = replace(dataset, recipe=replace(dataset.recipe, local="additive"))
+    return _source(data, sheet, dataset.variables, options, unknown), dataset
 
 
-def _counts(encoded: Encoded, sheet: Sheet, options: Options) -> Iterator[str]:
+def _counts(dataset: Dataset, sheet: RawTable, options: Options) -> Iterator[str]:
     """Whole numbers that pass for codes, such as ages, but are too many to be learned as states."""
     index = NameIndex(sheet.names)
-    for variable in encoded.variables:
-        is_many = variable.arity > min(FEW_VALUES, max(encoded.n_rows / 2, _FEW_IN_ANY_TABLE))
+    for variable in dataset.variables:
+        is_many = variable.arity > min(FEW_VALUES, max(dataset.n_rows / 2, _FEW_IN_ANY_TABLE))
         if is_many and all(type(state) is int for state in variable.states):
             is_declared = sheet.load(index.position(variable.name)).origin is Origin.DECLARED
             if not is_declared and str(variable.name) not in options.states:
@@ -99,7 +99,7 @@ def _counts(encoded: Encoded, sheet: Sheet, options: Options) -> Iterator[str]:
 
 
 def _source(
-    data: Data, sheet: Sheet, variables: Sequence[Variable], options: Options, unknown: str
+    data: Data, sheet: RawTable, variables: Sequence[Variable], options: Options, unknown: str
 ) -> Source:
     places = columns_of(sheet, [x.name for x in variables], options)
     # Such a variable was missing in every row that the network has seen.
@@ -122,7 +122,7 @@ def _source(
     return Source(sheet, frame, is_own, tuple(variables), places, values)
 
 
-def _is_to_be_filled(sheet: Sheet, at: int, options: Options) -> bool:
+def _is_to_be_filled(sheet: RawTable, at: int, options: Options) -> bool:
     if not options.wants(name := sheet.names[at]):
         return False
     labels = find_labels(column := sheet.load(at), options.notation(name))

@@ -113,26 +113,26 @@ def candidates(
     True
     """
     score, listener = as_score(score), as_listener(progress)
-    encoded = without_gaps(encode(data, preparation))
+    dataset = without_gaps(encode(data, preparation))
     plan = make_plan(
-        encoded,
+        dataset,
         score=score,
         max_parents=max_parents,
         constraints=constraints,
         edge_priors=edge_priors,
     )
-    table = PackedTable(encoded, backend, threads, n_subsets(plan.rules.n, max_parents))
+    table = PackedTable(dataset, backend, threads, n_subsets(plan.rules.n, max_parents))
     problem, monitor = plan.problem(table), Monitor(listener=listener)
     cache = enumerate_sets(problem, monitor, plan.rules.parent_limit)
     scores = problem.score.precise(cache.children, cache.parents).tolist()
     monitor.report("done")
-    place = np.argsort(encoded.shown).tolist()
+    place = np.argsort(dataset.shown).tolist()
     sets: jkl.Sets = [[] for _ in place]
     for row, parents in enumerate(cache.sets(np.arange(len(scores)))):
         members = tuple(sorted(place[x] for x in parents))
         if np.isfinite(scores[row]):  # A custom score may rule a family out.
             sets[place[cache.children[row]]].append((scores[row], members))
-    return Candidates._of(encoded.columns, sets)
+    return Candidates._of(dataset.columns, sets)
 
 
 def check_jkl_path(path: PathLike) -> PathLike:

@@ -28,7 +28,7 @@ from gpubn._network.sampling import fill_gaps
 from gpubn._result import Result
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.regressed.likelihood import LIKELIHOOD_SCORES, LikelihoodScore
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 from gpubn.scores import BDeu, Custom, LogLikelihood
 from gpubn.search._driver import run_search
 from gpubn.search._monitor import Monitor, OutOfTime
@@ -57,7 +57,7 @@ def structural_em(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:
     """Run `plan` on a table with gaps."""
     if isinstance(plan.score, Custom):
         raise GpubnError("A custom score never sees the rows, so EM cannot fill them for it.")
-    gaps = (_RegressedGaps if table.encoded.is_regressed else _CountedGaps)(plan, table)
+    gaps = (_RegressedGaps if table.dataset.is_regressed else _CountedGaps)(plan, table)
     problem = plan.problem(gaps.filled)
     outcome = run_search(partial(_search, plan, gaps), problem, monitor)
     if monitor.history:
@@ -74,7 +74,7 @@ class _CountedGaps:
     """The rows as the latest network completes them, where every family is a table."""
 
     def __init__(self, plan: Plan, table: PackedTable) -> None:
-        self._plan, self._table, self._rows = plan, table, tally(table.encoded)
+        self._plan, self._table, self._rows = plan, table, tally(table.dataset)
         self._copies = _copies(self._rows)
         self.filled = table
 
@@ -122,7 +122,7 @@ class _RegressedGaps:
 
     def refit(self, dag: Dag, score: LocalScore, monitor: Monitor) -> float:
         is_additive = additive_families(self.filled, dag, self._judge)
-        likelihood = LikelihoodScore(self.filled, LogLikelihood(), self.filled.encoded.recipe.local)
+        likelihood = LikelihoodScore(self.filled, LogLikelihood(), self.filled.dataset.recipe.local)
         conditional, additive = likelihood.by_form(score.variables, padded(dag))
         penalty = math.fsum(np.where(is_additive, additive, conditional)) - score.total(dag)
         steps = self._gaps.steps(self.filled, dag, is_additive, BDeu(1e-3))
@@ -178,7 +178,7 @@ def _stage(monitor: Monitor) -> str:
 
 def _copies(rows: Tally) -> Tally:
     """Rows repeated in proportion to their weight, so that no one draw counts for many rows."""
-    gapped = (rows.codes == GAP).any(axis=0)
+    gapped = (rows.codes == MISSING_CODE).any(axis=0)
     room = max(_MAX_CELLS // len(rows.codes), len(gapped))
     rate = 2.0 ** math.floor(math.log2(min(_MAX_COPIES, room / max(rows.weights[gapped].sum(), 1))))
     times = np.where(gapped, np.ceil(rate * rows.weights), 1).astype(np.int64)
@@ -187,21 +187,21 @@ def _copies(rows: Tally) -> Tally:
 
 
 def _packed(table: PackedTable, copies: Tally, codes: Codes) -> PackedTable:
-    encoded = replace(
-        table.encoded,
+    dataset = replace(
+        table.dataset,
         codes=codes,
         weights=copies.weights,
         intervened=copies.intervened,
-        has_gaps=False,
+        has_missing=False,
     )
-    return PackedTable(encoded, table.backend_name, table.threads)
+    return PackedTable(dataset, table.backend_name, table.threads)
 
 
 def _filled_at_random(table: PackedTable, seed: int) -> PackedTable:
     """Each missing value drawn from its column's distribution."""
     edgeless = counted_model(table, [()] * len(table.arities), BDeu())
-    codes = fill_gaps(edgeless, table.encoded.codes.copy(), np.random.default_rng(seed))
-    filled = replace(table.encoded, codes=codes, has_gaps=False)
+    codes = fill_gaps(edgeless, table.dataset.codes.copy(), np.random.default_rng(seed))
+    filled = replace(table.dataset, codes=codes, has_missing=False)
     return PackedTable(filled, table.backend_name, table.threads)
 
 

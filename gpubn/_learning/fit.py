@@ -73,7 +73,7 @@ def fit(
     """
     dag, dirichlet, backend = as_dag(graph), as_prior(prior), check_backend(backend)
     variables = variables_of(graph)
-    encoded = encode(
+    dataset = encode(
         data,
         preparation,
         seed=check_whole("seed", seed),
@@ -82,24 +82,24 @@ def fit(
         columns=list(dag) if variables else None,
         local=local,
     )
-    dag = named_as_in(dag, encoded.index)
+    dag = named_as_in(dag, dataset.index)
     parents = [
-        tuple(sorted(members, key=encoded.shown.index))
-        for members in by_position(dag, encoded.index, "the graph")
+        tuple(sorted(members, key=dataset.shown.index))
+        for members in by_position(dag, dataset.index, "the graph")
     ]
-    model = fitted_model(PackedTable(encoded, backend, threads), parents, dirichlet, seed)
-    review_tables(model, encoded)
+    model = fitted_model(PackedTable(dataset, backend, threads), parents, dirichlet, seed)
+    review_tables(model, dataset)
     review_empty_parents(model)
-    model = replace(reordered(model, encoded.shown), recipe=encoded.recipe)
+    model = replace(reordered(model, dataset.shown), recipe=dataset.recipe)
     if pdag := learned_pdag(graph, dag):
         model = replace(model, pdag=pdag.relabelled(model.index.position))
     return Network._from_model(model)
 
 
 def fitted_model(packed: PackedTable, dag: Dag, prior: Score, seed: int) -> Model:
-    if packed.encoded.is_regressed:
+    if packed.dataset.is_regressed:
         return _regressed(packed, dag, prior, seed)
-    if packed.encoded.has_gaps:
+    if packed.dataset.has_missing:
         return _by_em(packed, dag, prior, seed)
     return counted_model(packed, dag, prior)
 
@@ -121,7 +121,7 @@ def _by_em(packed: PackedTable, dag: Dag, prior: Score, seed: int) -> Model:
     from gpubn._learning.hidden import best_start  # Only EM needs the compiled code.
 
     # EM never leaves a zero, so it starts from tables without any.
-    rows, counted = tally(packed.encoded), counted_model(packed, dag, K2())
+    rows, counted = tally(packed.dataset), counted_model(packed, dag, K2())
     start = best_start(rows, counted, prior, np.random.default_rng(seed))
     for step in islice(em_steps(rows, start, prior), _MAX_EM_STEPS):
         if step.change <= EM_TOLERANCE:
@@ -131,7 +131,7 @@ def _by_em(packed: PackedTable, dag: Dag, prior: Score, seed: int) -> Model:
 
 
 def _regressed(packed: PackedTable, dag: Dag, prior: Score, seed: int) -> Model:
-    if packed.encoded.has_gaps:
+    if packed.dataset.has_missing:
         packed = _filled_by_em(packed, dag, prior, seed)
     estimator = Estimator(packed, prior)
     model = estimator.model(dag, additive_families(packed, dag))
@@ -146,7 +146,7 @@ def _filled_by_em(packed: PackedTable, dag: Dag, prior: Score, seed: int) -> Pac
     # A random filling blurs the families, so their forms are chosen again after a few steps.
     for n_steps in (_FIRST_EM_STEPS, _MAX_EM_STEPS):
         is_additive = additive_families(filled, dag)
-        is_logistic = is_additive & (packed.encoded.arities > 1)
+        is_logistic = is_additive & (packed.dataset.arities > 1)
         least = _GAIN_WITH_LOGISTIC if is_logistic.any() else _GAIN_A_ROW * packed.total
         steps = gaps.steps(filled, dag, is_additive, smooth)
         for before, step in pairwise(islice(steps, n_steps)):

@@ -19,7 +19,7 @@ from gpubn._network.gaps import GappedRows
 from gpubn._network.model import Model
 from gpubn._network.probability_table import ProbabilityTable
 from gpubn._network.sampling import fill_gaps
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 from gpubn.scores import BDeu, Score
 from gpubn.search._rules import Rules
 
@@ -31,12 +31,12 @@ _MARGIN = 0.01
 
 def hidden_variables(codes: Codes, dag: Dag) -> set[int]:
     """The parents that no row shows together with any of their children."""
-    has_gaps = codes.max(axis=1, initial=0) == GAP
+    has_missing = codes.max(axis=1, initial=0) == MISSING_CODE
     parents, seen = set(), set()
     for child, own in enumerate(dag):
-        for parent in (x for x in own if has_gaps[x] and x not in seen):
+        for parent in (x for x in own if has_missing[x] and x not in seen):
             parents.add(parent)
-            if (np.maximum(codes[parent], codes[child]) != GAP).any():
+            if (np.maximum(codes[parent], codes[child]) != MISSING_CODE).any():
                 seen.add(parent)
     return parents - seen
 
@@ -81,7 +81,7 @@ def first_filling(
     A hidden variable that was drawn by itself would be noise, and get no edge. So it starts as a
     parent of the children that it must have or, if there are none, of all that it may have.
     """
-    is_empty = rows.codes.min(axis=1) == GAP
+    is_empty = rows.codes.min(axis=1) == MISSING_CODE
     parents: list[list[int]] = [[] for _ in is_empty]
     for hidden in np.flatnonzero(is_empty).tolist():
         required = rules.is_required[:, hidden]
@@ -109,6 +109,8 @@ def _perturbed(
             # In the variables' own order, so that the order of the columns does not matter.
             noise = random.gamma(2, size=[model.arities[at] for at in sorted(family)])
             noise = noise.transpose(np.argsort(np.argsort(family)))
-            counts = np.bincount(rows.codes[child], rows.weights, GAP)[: model.arities[child]]
+            counts = np.bincount(rows.codes[child], rows.weights, MISSING_CODE)[
+                : model.arities[child]
+            ]
             tables[child] = ProbabilityTable.fit((counts + 1) * noise, 0)
     return replace(model, conditionals=tuple(tables))

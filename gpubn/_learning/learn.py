@@ -105,10 +105,10 @@ def learn(
 
 
 def run_on(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:
-    if table.encoded.has_gaps and plan.method._works_by_tests:
+    if table.dataset.has_missing and plan.method._works_by_tests:
         score = with_priors(CompleteRowsScore(table, plan.score), plan.odds)
         return solve(plan.method, Problem(score, plan.rules, plan.seed), monitor, table)
-    if table.encoded.has_gaps:
+    if table.dataset.has_missing:
         from gpubn._learning.em import structural_em
 
         return structural_em(plan, table, monitor)

@@ -33,16 +33,16 @@ class Step(NamedTuple):
 
 class MixedGaps:
     def __init__(self, table: PackedTable) -> None:
-        self._table, encoded = table, table.encoded
-        weights = np.ones(encoded.n_rows) if encoded.weights is None else encoded.weights
-        rows = encoded.rows_by_content()
+        self._table, dataset = table, table.dataset
+        weights = np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
+        rows = dataset.rows_by_content()
         rows = rows[weights[rows] > 0]
-        self._values, self._weights = encoded.values()[:, rows], weights[rows]
-        for at in encoded.continuous:
+        self._values, self._weights = dataset.values()[:, rows], weights[rows]
+        for at in dataset.continuous:
             # A constant stays one. EM would shrink its variance without end.
             if len(seen := np.unique(self._values[at][~np.isnan(self._values[at])])) == 1:
                 self._values[at] = seen[0]
-        self._intervened = None if encoded.intervened is None else encoded.intervened[rows]
+        self._intervened = None if dataset.intervened is None else dataset.intervened[rows]
 
     def first_filling(self, random: np.random.Generator) -> PackedTable:
         """Each missing value is drawn from its column's observed ones, if it has any."""
@@ -70,12 +70,12 @@ class MixedGaps:
         return Step(filled, math.fsum(copies.log_totals * self._weights[copies.sources]))
 
     def _packed(self, values: Floats, rows: Integers, shares: Floats) -> PackedTable:
-        encoded = replace(
-            self._table.encoded.with_values(values),
+        dataset = replace(
+            self._table.dataset.with_values(values),
             weights=self._weights[rows] * shares,
             intervened=None if self._intervened is None else self._intervened[rows],
         )
-        return PackedTable(encoded, self._table.backend_name, self._table.threads)
+        return PackedTable(dataset, self._table.backend_name, self._table.threads)
 
 
 def _groups(values: Floats, n_groups: int, random: np.random.Generator) -> Floats:

@@ -67,14 +67,14 @@ def estimate_order(
     import pandas as pd
 
     method, score = check_choice("method", method, ESTIMATORS), as_score(score)
-    encoded = without_gaps(encode(data, preparation, seed=seed))
-    if encoded.is_regressed and score == K2():
+    dataset = without_gaps(encode(data, preparation, seed=seed))
+    if dataset.is_regressed and score == K2():
         score = BIC()
-    rules = Rules(encoded.index, None, None)
-    table = PackedTable(encoded, backend, threads, rules.n**2 * (10 if method == "auto" else 0.5))
+    rules = Rules(dataset.index, None, None)
+    table = PackedTable(dataset, backend, threads, rules.n**2 * (10 if method == "auto" else 0.5))
     problem = Problem(local_score(table, score), rules, check_whole("seed", seed), table.threads)
     order, weights = estimate(problem, Monitor(), method, score)
     if method.startswith("oe2"):
         weights = weights / table.total
-    shown = pd.Series(weights[encoded.shown], index=list(encoded.columns), name="weight")
-    return Ordering([encoded.names[x] for x in order], shown)
+    shown = pd.Series(weights[dataset.shown], index=list(dataset.columns), name="weight")
+    return Ordering([dataset.names[x] for x in order], shown)

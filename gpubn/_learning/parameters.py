@@ -13,7 +13,7 @@ from gpubn._network.model import Model
 from gpubn._network.probability_table import ProbabilityTable
 from gpubn._network.rows import distinct_rows
 from gpubn._scoring.packed import PackedTable
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn.scores import Score
 
 # EM has settled when a step's `change` is no more than this.
@@ -40,9 +40,9 @@ class Step(NamedTuple):
 
 def counted_model(packed: PackedTable, dag: Dag, prior: Score) -> Model:
     """Each table from the rows that are complete in its family."""
-    variables = packed.encoded.variables
+    variables = packed.dataset.variables
     with np.errstate(over="ignore"):
-        arities = packed.encoded.arities.astype(np.float64)
+        arities = packed.dataset.arities.astype(np.float64)
         sizes = [arities[[*parents, child]].prod() for child, parents in enumerate(dag)]
     work = f"The table of {variables[int(np.argmax(sizes))].name!r}"
     require_memory(32 * sum(sizes), work, "Give it fewer parents, as max_parents does in learn.")
@@ -56,17 +56,17 @@ def counted_table(
     return _table(packed.counts([*parents, child], child), prior)
 
 
-def tally(encoded: Encoded) -> Tally:
-    weights = np.ones(encoded.n_rows) if encoded.weights is None else encoded.weights
+def tally(dataset: Dataset) -> Tally:
+    weights = np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
     # Ascending, so that sums do not depend on the order of the rows.
     rows = np.argsort(weights)[np.count_nonzero(weights == 0) :]
-    keys = encoded.codes[:, rows]
-    if encoded.intervened is not None:
-        keys = np.vstack([keys, encoded.intervened[rows, None].view(np.uint8).T])
+    keys = dataset.codes[:, rows]
+    if dataset.intervened is not None:
+        keys = np.vstack([keys, dataset.intervened[rows, None].view(np.uint8).T])
     firsts, kinds = distinct_rows(keys)
-    intervened = None if encoded.intervened is None else encoded.intervened[rows[firsts]]
+    intervened = None if dataset.intervened is None else dataset.intervened[rows[firsts]]
     totals = np.bincount(kinds, weights[rows]).astype(np.float64)
-    return Tally(encoded.codes[:, rows[firsts]], intervened, totals)
+    return Tally(dataset.codes[:, rows[firsts]], intervened, totals)
 
 
 def em_steps(rows: Tally, model: Model, prior: Score) -> Iterator[Step]:

@@ -15,7 +15,7 @@ from gpubn._result import Result
 from gpubn._scoring.definitions import as_score, check_score, local_score
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import EdgeOdds, edge_odds
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn.scores import Score
 from gpubn.search._constraints import Constraints
 from gpubn.search._driver import run_search
@@ -48,7 +48,7 @@ class Plan:
 
 
 def make_plan(
-    source: Encoded | NameIndex,
+    source: Dataset | NameIndex,
     method: str | Method = "auto",
     *,
     score: str | Score = "bic",
@@ -59,10 +59,10 @@ def make_plan(
     time_limit: float | None = None,
 ) -> Plan:
     """`source` is the table to be searched, or only the names if the scores are stored."""
-    index = source.index if isinstance(source, Encoded) else source
+    index = source.index if isinstance(source, Dataset) else source
     rules, score = Rules(index, constraints, max_parents), as_score(score)
     review_tiers(constraints)
-    if isinstance(source, Encoded):
+    if isinstance(source, Dataset):
         check_score(score, source)
         if source.recipe.local == "conditional" and source.continuous:
             for child, parents in enumerate(rules.required):
@@ -112,9 +112,9 @@ def conclude(
             "The best graph that was found has no finite score. Require fewer edges, or rule out "
             "fewer families."
         )
-    encoded = table.encoded if table else None
+    dataset = table.dataset if table else None
     names, dag = rules.index.names, outcome.dag
-    shown = encoded.shown if encoded else range(rules.n)
+    shown = dataset.shown if dataset else range(rules.n)
     place = {x: at for at, x in enumerate(shown)}
     edges = sorted(((x, y) for y in shown for x in dag[y]), key=lambda edge: place[edge[0]])
     graph: nx.DiGraph[Name] = nx.DiGraph()
@@ -132,11 +132,11 @@ def conclude(
         seconds=monitor.seconds,
         iterations=monitor.iterations,
         history=monitor.history,
-        notes=[*(encoded.notes if encoded else ()), *outcome.notes],
+        notes=[*(dataset.notes if dataset else ()), *outcome.notes],
         stop_reason=outcome.stop_reason,
         upper_bound=None if bound is None else max(bound, score),
         optimal=outcome.optimal,
-        _variables=encoded.variables if encoded else (),
+        _variables=dataset.variables if dataset else (),
         _fixed=fixed_edges(rules, edges, table.intervened_on if table else []),
         _pdag=outcome.pdag.relabelled(names.__getitem__) if outcome.pdag else None,
     )

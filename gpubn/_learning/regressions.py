@@ -33,13 +33,13 @@ _MERE_ROUNDING = 1e-24
 
 def additive_families(table: PackedTable, dag: Dag, score: Score | None = None) -> Flags:
     """Which families take the additive form. Under `"auto"`, those that score higher so."""
-    encoded, form = table.encoded, table.encoded.recipe.local
+    dataset, form = table.dataset, table.dataset.recipe.local
     if form == "conditional":
         for child, parents in enumerate(dag):
-            encoded.check_conditional(child, parents)
+            dataset.check_conditional(child, parents)
     if form != "auto":
         return np.full(len(dag), form == "additive")
-    is_continuous = encoded.arities == 0
+    is_continuous = dataset.arities == 0
     is_additive = np.array([is_continuous[[x, *own]].any() for x, own in enumerate(dag)])
     in_doubt = [x for x, own in enumerate(dag) if not is_continuous[list(own)].all()]
     sets = padded([sorted(dag[x]) for x in in_doubt])
@@ -66,10 +66,10 @@ class Estimator:
     def model(self, dag: Dag, is_additive: Flags) -> Model:
         families = enumerate(zip(dag, is_additive.tolist(), strict=True))
         conditionals = tuple(self._family(child, *own) for child, own in families)
-        return Model(self._table.encoded.variables, tuple(dag), conditionals)
+        return Model(self._table.dataset.variables, tuple(dag), conditionals)
 
     def warn_of_doubts(self) -> None:
-        names = self._table.encoded.names
+        names = self._table.dataset.names
         lines = [text.format(listing(names[x] for x in xs)) for text, xs in self._doubts.items()]
         if lines:
             warn("\n".join(lines))
@@ -98,7 +98,7 @@ class Estimator:
         design = self._design
         if (size := int(design.widths[child]) * (len(columns) + 1)) > MAX_COEFFICIENTS:
             raise GpubnError(
-                f"The logistic regression of {self._table.encoded.names[child]!r} would have "
+                f"The logistic regression of {self._table.dataset.names[child]!r} would have "
                 f"{size:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. "
                 "Give it fewer parents or fewer states."
             )
@@ -130,7 +130,7 @@ class Estimator:
         self, sample: Sample, child: int, parents: Parents, columns: Positions
     ) -> tuple[Floats, Floats]:
         """A combination with too few rows has the regression on all rows."""
-        design, name = self._design, self._table.encoded.names[child]
+        design, name = self._design, self._table.dataset.names[child]
         splitting = [x for x in parents if not design.is_continuous[x]]
         shape = design.arities[splitting].tolist()
         cells = min(math.prod(shape), 10**200) * (len(columns) + 2.0)

@@ -11,7 +11,7 @@ from gpubn._learning.shared_gaps import edges_from_shared_gaps
 from gpubn._names import Edge, listing
 from gpubn._result import Result
 from gpubn._scoring.regressed.sizes import max_columns
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn._table.recipe import Knowledge, Recipe
 from gpubn.search._constraints import Constraints
 
@@ -20,29 +20,29 @@ _ROWS_PER_COLUMN, _ROWS_PER_STATE = 2, 5
 _MANY_STATES = 6
 
 
-def reviewed(result: Result, encoded: Encoded, constraints: Constraints | None) -> Result:
+def reviewed(result: Result, dataset: Dataset, constraints: Constraints | None) -> Result:
     """The result with the record of its table and its constraints, and with any doubts."""
-    doubts = review_graph(list(result.graph.edges), encoded, constraints)
-    recipe = learned_recipe(encoded, constraints)
+    doubts = review_graph(list(result.graph.edges), dataset, constraints)
+    recipe = learned_recipe(dataset, constraints)
     result.graph.graph.update(recipe.graph_attributes())
     return replace(result, notes=[*result.notes, *doubts], _recipe=recipe)
 
 
-def learned_recipe(encoded: Encoded, constraints: Constraints | None) -> Recipe:
+def learned_recipe(dataset: Dataset, constraints: Constraints | None) -> Recipe:
     known = None
     if constraints is not None:
         known = Knowledge(*(getattr(constraints, name) for name in Knowledge.__annotations__))
-    return replace(encoded.recipe, constraints=known)
+    return replace(dataset.recipe, constraints=known)
 
 
-def review_graph(edges: list[Edge], encoded: Encoded, constraints: Constraints | None) -> list[str]:
+def review_graph(edges: list[Edge], dataset: Dataset, constraints: Constraints | None) -> list[str]:
     """Raise a warning for each doubt about edges that were learned from a table."""
     required = constraints.required if constraints else ()
     found = (
-        _too_many_columns(encoded),
-        _too_many_parents(encoded, edges),
-        _too_many_states(encoded, edges),
-        _shared_gaps(encoded, edges, required),
+        _too_many_columns(dataset),
+        _too_many_parents(dataset, edges),
+        _too_many_states(dataset, edges),
+        _shared_gaps(dataset, edges, required),
     )
     doubts = [doubt for doubt in found if doubt]
     for doubt in doubts:
@@ -60,12 +60,12 @@ def review_tiers(constraints: Constraints | None) -> None:
         )
 
 
-def _sample_size(encoded: Encoded) -> float:
-    return encoded.n_rows if encoded.weights is None else float(encoded.weights.sum())
+def _sample_size(dataset: Dataset) -> float:
+    return dataset.n_rows if dataset.weights is None else float(dataset.weights.sum())
 
 
-def _too_many_columns(encoded: Encoded) -> str | None:
-    size, n_columns = _sample_size(encoded), np.count_nonzero(encoded.arities != 1)
+def _too_many_columns(dataset: Dataset) -> str | None:
+    size, n_columns = _sample_size(dataset), np.count_nonzero(dataset.arities != 1)
     if size >= _ROWS_PER_COLUMN * n_columns:
         return None
     return (
@@ -75,12 +75,12 @@ def _too_many_columns(encoded: Encoded) -> str | None:
     )
 
 
-def _too_many_parents(encoded: Encoded, edges: Iterable[Edge]) -> str | None:
+def _too_many_parents(dataset: Dataset, edges: Iterable[Edge]) -> str | None:
     """A regression that has reached the limit of half as many columns as rows."""
-    if not encoded.is_regressed:
+    if not dataset.is_regressed:
         return None
-    widths, index = np.where(encoded.arities, encoded.arities - 1, 1), encoded.index
-    n_columns, limit = np.ones(len(widths)), max_columns(np.array(_sample_size(encoded)))
+    widths, index = np.where(dataset.arities, dataset.arities - 1, 1), dataset.index
+    n_columns, limit = np.ones(len(widths)), max_columns(np.array(_sample_size(dataset)))
     for parent, child in edges:
         n_columns[index.position(child)] += widths[index.position(parent)]
     is_full = (n_columns >= np.maximum(limit, 2)) & (n_columns <= widths.sum() - widths)
@@ -88,19 +88,19 @@ def _too_many_parents(encoded: Encoded, edges: Iterable[Edge]) -> str | None:
         return None
     return (
         f"A regression may have at most half as many columns as there are rows, and that limit "
-        f"binds for {listing(encoded.names[at] for at in np.flatnonzero(is_full))}. Most such "
+        f"binds for {listing(dataset.names[at] for at in np.flatnonzero(is_full))}. Most such "
         'parents are there by chance. Use score="ebic", which asks more of an edge.'
     )
 
 
-def _too_many_states(encoded: Encoded, edges: Iterable[Edge]) -> str | None:
-    size, joined = _sample_size(encoded), {name for edge in edges for name in edge}
+def _too_many_states(dataset: Dataset, edges: Iterable[Edge]) -> str | None:
+    size, joined = _sample_size(dataset), {name for edge in edges for name in edge}
     crowded = []
-    for variable in (x for x in encoded.variables if x.arity >= _MANY_STATES):
+    for variable in (x for x in dataset.variables if x.arity >= _MANY_STATES):
         name, arity = variable.name, variable.arity
         # BIC would not join the column even to a copy of itself.
         is_too_costly = 2 * size * math.log(arity) < math.log(size) * (arity - 1) ** 2
-        is_doubted = any(doubt.startswith(f"Column {name!r} ") for doubt in encoded.doubts)
+        is_doubted = any(doubt.startswith(f"Column {name!r} ") for doubt in dataset.doubts)
         if not is_doubted and (
             size < _ROWS_PER_STATE * arity or (is_too_costly and name not in joined)
         ):
@@ -115,11 +115,11 @@ def _too_many_states(encoded: Encoded, edges: Iterable[Edge]) -> str | None:
     )
 
 
-def _shared_gaps(encoded: Encoded, edges: list[Edge], required: Iterable[Edge]) -> str | None:
+def _shared_gaps(dataset: Dataset, edges: list[Edge], required: Iterable[Edge]) -> str | None:
     exempt = {(str(parent), str(child)) for parent, child in required}
     suspects = [
         (parent, child)
-        for parent, child in edges_from_shared_gaps(encoded, edges)
+        for parent, child in edges_from_shared_gaps(dataset, edges)
         if (str(parent), str(child)) not in exempt
     ]
     if not suspects:

@@ -10,30 +10,30 @@ import numpy as np
 
 from gpubn._arrays import Codes, Floats, Integers
 from gpubn._names import Edge
-from gpubn._table.encoded import GAP, Encoded
-from gpubn._table.variable import MISSING
+from gpubn._table.dataset import MISSING_CODE, Dataset
+from gpubn._table.variable import MISSING_STATE
 
 _SIGNIFICANCE = 0.001
 
 
-def edges_from_shared_gaps(encoded: Encoded, edges: Sequence[Edge]) -> list[Edge]:
+def edges_from_shared_gaps(dataset: Dataset, edges: Sequence[Edge]) -> list[Edge]:
     """The edges whose ends depend on each other in being missing, but not in their values.
 
     The values are tested given the child's other parents. The least dependent pair comes first.
     """
     missing_code = {
         at: variable.arity - 1
-        for at, variable in enumerate(encoded.variables)
-        if variable.states[-1:] == (MISSING,)
+        for at, variable in enumerate(dataset.variables)
+        if variable.states[-1:] == (MISSING_STATE,)
     }
     if len(missing_code) < 2:
         return []
-    pairs = [(encoded.index.position(a), encoded.index.position(b)) for a, b in edges]
+    pairs = [(dataset.index.position(a), dataset.index.position(b)) for a, b in edges]
     parents: dict[int, list[int]] = {}
     for parent, child in pairs:
         parents.setdefault(child, []).append(parent)
-    codes, p_values = encoded.codes, {}
-    weights = np.ones(encoded.n_rows) if encoded.weights is None else encoded.weights
+    codes, p_values = dataset.codes, {}
+    weights = np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
     for edge, (x, y) in zip(edges, pairs, strict=True):
         if x not in missing_code or y not in missing_code:
             continue
@@ -52,7 +52,7 @@ def _by_stratum(family: Codes, weights: Floats) -> Floats:
     """Counts of the first two lines, for each combination of the rest that occurs."""
     strata: Integers = np.zeros(family.shape[1], np.int64)
     for line in family[2:]:
-        strata = np.unique(strata * (GAP + 1) + line, return_inverse=True)[1]
+        strata = np.unique(strata * (MISSING_CODE + 1) + line, return_inverse=True)[1]
     lines = (strata, family[0], family[1])
     shape = [int(line.max()) + 1 for line in lines]
     cells = np.ravel_multi_index(lines, shape)

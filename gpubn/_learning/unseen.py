@@ -8,24 +8,24 @@ from gpubn._names import listing
 from gpubn._network.model import Model
 from gpubn._network.probability_table import cell_numbers
 from gpubn._network.sampling import forward_codes
-from gpubn._table.encoded import Encoded
-from gpubn._table.variable import MISSING
+from gpubn._table.dataset import Dataset
+from gpubn._table.variable import MISSING_STATE
 
 _DRAWS = 1000
 # Rows are drawn only if unrelated parents would put this share on combinations that no row has.
 _SUSPECT_SHARE = 0.4
 
 
-def review_tables(model: Model, encoded: Encoded) -> None:
+def review_tables(model: Model, dataset: Dataset) -> None:
     """Warn if most of the network's rows meet a combination of parents that the data lacks."""
     # EM leaves a trace of a row in every combination that a row could have.
-    trace = 0.01 * (1 if encoded.weights is None else encoded.weights.min())
+    trace = 0.01 * (1 if dataset.weights is None else dataset.weights.min())
     unseen = {
         child: is_unseen
         for child, rows in enumerate(model.support or ())
         if model.parents[child] and (is_unseen := rows < trace).any()
         # With interventions, a table's rows do not show how often its parents' states occur.
-        if encoded.intervened is not None or _share_if_unrelated(rows, is_unseen) > _SUSPECT_SHARE
+        if dataset.intervened is not None or _share_if_unrelated(rows, is_unseen) > _SUSPECT_SHARE
     }
     if not unseen:
         return
@@ -45,7 +45,7 @@ def review_tables(model: Model, encoded: Encoded) -> None:
 
 def review_empty_parents(model: Model) -> None:
     parents = (model.variables[at] for at in sorted(set().union(*model.parents)))
-    if empty := [parent.name for parent in parents if parent.states == (MISSING,)]:
+    if empty := [parent.name for parent in parents if parent.states == (MISSING_STATE,)]:
         warn(
             f"No row has a value for {listing(empty)}, so its edges carry nothing. For a hidden "
             "variable, pass missing='em' and list its states in states=."

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpubn._arrays import Codes, Flags, Floats, Integers
 from gpubn._jit import kernel
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 
 WIDEST = 64
 # What `sweep` does with each row after eliminating, and what the row's `numbers` mean.
@@ -100,7 +100,7 @@ def sweep(
 def _observe(net: Layout, s: Scratch, row: Codes, intervened: int, needs_last: bool) -> float:
     """Cut each table down to the row. A gap with nothing observed below it sums to 1: skip it."""
     for v in range(len(row)):
-        s.bucket[v], s.state[v], s.needed[v] = -1, 0, row[v] != GAP
+        s.bucket[v], s.state[v], s.needed[v] = -1, 0, row[v] != MISSING_CODE
     s.needed[len(row) - 1] |= needs_last
     total = 0.0
     for v in net.children_first:
@@ -108,7 +108,7 @@ def _observe(net: Layout, s: Scratch, row: Codes, intervened: int, needs_last: b
             base, width = net.offsets[v], 0
             for at in range(net.starts[v], net.starts[v + 1]):
                 member = net.members[at]
-                if row[member] == GAP:
+                if row[member] == MISSING_CODE:
                     s.needed[member] = True
                     s.scope[v, width], s.stride[v, width] = member, net.strides[at]
                     width += 1

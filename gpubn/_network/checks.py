@@ -13,7 +13,7 @@ from gpubn._names import Name
 from gpubn._network.conditional import Conditional
 from gpubn._network.model import Model
 from gpubn._network.probability_table import ProbabilityTable
-from gpubn._table.encoded import MAX_STATES
+from gpubn._table.dataset import MAX_STATES
 from gpubn._table.variable import Variable
 
 # Three thirds written as 0.33 pass; a row that is short by more than rounding explains does not.

@@ -19,7 +19,7 @@ from gpubn._network.model import Model
 from gpubn._network.numbers import number_of, range_of
 from gpubn._network.observations import positions_of, state_code
 from gpubn._network.ranges import states_within
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 from gpubn._table.variable import Variable
 
 # From variables' names to what is known of each. A Series, such as one row of a frame, will do.
@@ -75,7 +75,7 @@ def as_evidence(model: Model, settings: Settings | None) -> Evidence:
             given = {x: w for x, w in zip(variable.states, weights.tolist(), strict=True) if w}
             shown[variable.name] = given if _is_mapping(value) else list(given)
             continue
-        if code != GAP:
+        if code != MISSING_CODE:
             observed[at], shown[variable.name] = code, variable.states[code]
     return Evidence(observed, likelihoods, shown, numbers, ranges)
 
@@ -175,7 +175,7 @@ def _weights(variable: Variable, numbers: Settings, where: str) -> Floats:
 
 
 def _code(variable: Variable, state: object, where: str) -> int:
-    if (code := state_code(variable, state, where)) == GAP:
+    if (code := state_code(variable, state, where)) == MISSING_CODE:
         raise GpubnError(f"Variable {variable.name!r} needs a state in {where}, not a gap.")
     return code
 

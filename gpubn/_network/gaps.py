@@ -12,7 +12,7 @@ from gpubn._network import buckets
 from gpubn._network.model import Model
 from gpubn._network.sampling import fill_gaps
 from gpubn._network.triangulation import least_degree, neighbours, order_towards
-from gpubn._table.encoded import GAP, MAX_STATES
+from gpubn._table.dataset import MAX_STATES, MISSING_CODE
 
 _BLOCK_CELLS = 1 << 19
 _FIRST_MESSAGE_CELLS = 1 << 12
@@ -109,8 +109,8 @@ class GappedRows:
 def _order(model: Model, codes: Codes, target: int | None) -> list[int]:
     """One order of elimination for every row, with the target last."""
     kept = [] if target is None else [target]
-    gapped = set(np.flatnonzero(codes.max(axis=1, initial=0) == GAP).tolist())
-    observed = np.flatnonzero(codes.min(axis=1, initial=GAP) != GAP).tolist()
+    gapped = set(np.flatnonzero(codes.max(axis=1, initial=0) == MISSING_CODE).tolist())
+    observed = np.flatnonzero(codes.min(axis=1, initial=MISSING_CODE) != MISSING_CODE).tolist()
     families = (model.families[child] for child in model.ancestry([*observed, *kept]))
     bags = dict(least_degree(neighbours([at for at in f if at in gapped] for f in families)))
     rest = [at for at in range(len(codes)) if at not in bags and at != target]

@@ -18,7 +18,7 @@ from gpubn._network.labels import labels
 from gpubn._network.model import Model
 from gpubn._network.observations import state_code
 from gpubn._network.probability_table import ProbabilityTable
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 
 _ADVICE = 'Give more evidence, or compare what query gives with method="weighting".'
 # A derivative is a posterior divided by its parameter, so a parameter of zero is raised to this.
@@ -48,7 +48,7 @@ def information(model: Model, target: int, evidence: Evidence) -> pd.Series[floa
 def sensitivity(model: Model, target: int, state: object, evidence: Evidence) -> pd.DataFrame:
     """The derivative of P(target = state | evidence) by each cell of each table."""
     variable = model.variables[target]
-    if (code := state_code(variable, state, "the question")) == GAP:
+    if (code := state_code(variable, state, "the question")) == MISSING_CODE:
         raise GpubnError(f"Name one of the states of {variable.name!r}, not {state!r}.")
     n_cells = sum(table.size for table in model.tables)
     require_memory(400 * n_cells, "A row for each probability", "Learn with fewer parents.")

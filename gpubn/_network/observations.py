@@ -15,7 +15,7 @@ from gpubn._errors import GpubnError, check_choice, warn
 from gpubn._names import Name, listing
 from gpubn._network.model import Model
 from gpubn._table import Data, as_frame
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 from gpubn._table.measurements import series_numbers
 from gpubn._table.recode import recode
 from gpubn._table.rows import read_rows
@@ -31,7 +31,7 @@ def positions_of(model: Model, names: Iterable[Name], where: str) -> list[int]:
 
 
 def state_code(variable: Variable, value: object, where: str) -> int:
-    """The state that a label or a raw value stands for, or GAP for a missing value."""
+    """The state that a label or a raw value stands for, or MISSING_CODE for a missing value."""
     texts = [str(state) for state in variable.states]
     if isinstance(value, str | int) and str(value) in texts:
         return texts.index(str(value))
@@ -58,7 +58,7 @@ def row_codes(
 ) -> tuple[Codes, pd.Index[Any]]:
     """Raw rows in the shape (variables, rows), and their index. An absent column is all gaps."""
     columns, index = _columns(model, data, unknown, target)
-    codes = np.full((len(model.variables), len(index)), GAP, dtype=np.uint8)
+    codes = np.full((len(model.variables), len(index)), MISSING_CODE, dtype=np.uint8)
     for at, cells in columns.items():
         codes[at] = recode(model.variables[at], cells, unknown=unknown)
     return codes, index
@@ -73,7 +73,7 @@ def row_values(
     for at, cells in columns.items():
         if model.arities[at]:
             codes = recode(model.variables[at], cells, unknown=unknown)
-            values[at] = np.where(codes == GAP, np.nan, codes)
+            values[at] = np.where(codes == MISSING_CODE, np.nan, codes)
         else:
             values[at] = series_numbers(model.variables[at], cells, unknown)
     return values, index

@@ -5,7 +5,7 @@ import numpy as np
 from gpubn._arrays import Codes, Floats, Integers
 from gpubn._network.model import Model
 from gpubn._network.propagation import log_sum
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 
 # With more gaps than this, rows repeat and each is costly, so finding the repeats pays.
 _SPARSE_SHARE = 0.3
@@ -13,7 +13,7 @@ _SPARSE_SHARE = 0.3
 
 def log_probabilities(model: Model, codes: Codes) -> Floats:
     """ln P(row), with its gaps summed out."""
-    if codes.max(initial=0) != GAP:
+    if codes.max(initial=0) != MISSING_CODE:
         return model.log_density(range(len(codes)), codes)
     from gpubn._network.gaps import GappedRows
 
@@ -27,11 +27,11 @@ def posteriors(model: Model, codes: Codes, target: int) -> Floats:
     The target's line of `codes` is overwritten.
     """
     codes[target] = 0
-    if codes.max(initial=0) != GAP:
+    if codes.max(initial=0) != MISSING_CODE:
         return _complete_posteriors(model, codes, target)
     from gpubn._network.gaps import GappedRows
 
-    codes[target] = GAP
+    codes[target] = MISSING_CODE
     codes, places = _without_costly_repeats(codes)
     rows = GappedRows(model, codes, target=target)
     chances = rows.posteriors()
@@ -47,7 +47,7 @@ def distinct_rows(codes: Codes) -> tuple[Integers, Integers]:
 
 
 def _without_costly_repeats(codes: Codes) -> tuple[Codes, Integers | slice]:
-    if np.count_nonzero(codes == GAP) < _SPARSE_SHARE * codes.size:
+    if np.count_nonzero(codes == MISSING_CODE) < _SPARSE_SHARE * codes.size:
         return codes, slice(None)
     firsts, kinds = distinct_rows(codes)
     return codes[:, firsts], kinds

@@ -8,7 +8,7 @@ import numpy as np
 from gpubn._arrays import Codes
 from gpubn._network.conditional import Sampler
 from gpubn._network.model import Model
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 
 BLOCK_ROWS = 1 << 16  # A block's working arrays stay in the cache.
 
@@ -45,7 +45,7 @@ def fill_gaps(model: Model, codes: Codes, rng: np.random.Generator) -> Codes:
     That is its posterior if none of its descendants is observed.
     """
     for variable, given, sampler in forward_draws(model, model.order, 0):
-        rows = np.flatnonzero(codes[variable] == GAP)
+        rows = np.flatnonzero(codes[variable] == MISSING_CODE)
         drawn = np.empty(len(rows), dtype=codes.dtype)
         sampler.draw([codes[at, rows] for at in given], drawn, rng)
         codes[variable, rows] = drawn

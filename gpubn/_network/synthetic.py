@@ -13,7 +13,7 @@ from gpubn._errors import warn
 from gpubn._names import listing
 from gpubn._network.labels import categorical
 from gpubn._table.spread import drawn_numbers, mean_of_bins, rounded_like
-from gpubn._table.variable import MISSING, TIME_KINDS, Variable
+from gpubn._table.variable import MISSING_STATE, TIME_KINDS, Variable
 
 _LARGEST_EXACT_INTEGER = 2**53
 
@@ -33,7 +33,7 @@ def with_numbers(variables: Sequence[Variable], frame: pd.DataFrame, seed: int) 
             frame.isetitem(at, _unbinned(variable, codes, rng))
         elif variable.continuous:
             frame.isetitem(at, as_quantities(variable, rounded_like(variable, cells.to_numpy())))
-        elif MISSING in variable.states:
+        elif MISSING_STATE in variable.states:
             labels = pd.Index(variable.states[:-1], tupleize_cols=False)
             frame.isetitem(at, cells.cat.set_categories(labels).array)
     return frame
@@ -73,7 +73,7 @@ def _unbinned(variable: Variable, codes: Any, rng: np.random.Generator) -> Any:
     words = [
         (code, state)
         for code, state in enumerate(variable.states)
-        if code > len(variable.cuts) and state != MISSING
+        if code > len(variable.cuts) and state != MISSING_STATE
     ]
     if words:
         cells = pd.Series(cells).astype(object).to_numpy(copy=True)

@@ -18,7 +18,7 @@ from gpubn._network.checks import checked_model
 from gpubn._network.labels import ROWS
 from gpubn._network.model import Model
 from gpubn._network.observations import state_code
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 from gpubn._table.variable import Variable
 
 TypedTable: TypeAlias = "ArrayLike | pd.DataFrame | pd.Series[float] | Mapping[Any, float]"
@@ -136,7 +136,7 @@ def _codes(labels: pd.Index[Any], variable: Variable, what: str) -> Integers | N
     known = {}
     for label in dict.fromkeys(labels):
         with suppress(GpubnError):
-            if (code := state_code(variable, label, what)) != GAP:
+            if (code := state_code(variable, label, what)) != MISSING_CODE:
                 known[label] = code
     if not known and len(set(labels)) == variable.arity:
         return None

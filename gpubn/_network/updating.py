@@ -13,7 +13,7 @@ from gpubn._network.model import Model
 from gpubn._network.observations import row_codes
 from gpubn._network.probability_table import ProbabilityTable
 from gpubn._table import Data
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 from gpubn._table.rows import read_rows
 
 _MAX_EM_STEPS, _TOLERANCE = 1000, 1e-7
@@ -34,7 +34,7 @@ def updated(
 ) -> Model:
     support = _old_support(model, weight)
     rows = _rows(model, data, unknown, preparation)
-    is_complete = rows.codes.max(axis=0, initial=0) != GAP
+    is_complete = rows.codes.max(axis=0, initial=0) != MISSING_CODE
     codes, weights, intervened = rows.where(is_complete)
     counts = [model.counts(at, codes, weights * (intervened != at)) for at in range(len(codes))]
     if is_complete.all():
@@ -68,7 +68,7 @@ def _rows(model: Model, data: Data, unknown: str, preparation: Mapping[str, Any]
     intervened = np.full(n_rows, -1, np.int32) if raw.intervened is None else raw.intervened
     kept = weights > 0
     if missing == "drop":
-        kept &= codes.max(axis=0, initial=0) != GAP
+        kept &= codes.max(axis=0, initial=0) != MISSING_CODE
     rows = _Rows(codes, weights, intervened)
     return rows if kept.all() else rows.where(kept)
 

@@ -6,32 +6,32 @@ from dataclasses import replace
 import numpy as np
 
 from gpubn._arrays import Floats, Integers
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.dataset import MISSING_CODE, Dataset
 
 # NumPy draws without replacement from fewer items than this.
 _MAX_UNITS = 10**9
 
 
-def weights_of(encoded: Encoded) -> Floats:
-    return np.ones(encoded.n_rows) if encoded.weights is None else encoded.weights
+def weights_of(dataset: Dataset) -> Floats:
+    return np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
 
 
-def units_of(encoded: Encoded) -> Integers:
+def units_of(dataset: Dataset) -> Integers:
     """For each row, how many parts of it can go to different folds.
 
     A row with the frequency 50 stands for 50 rows. With survey weights, a row is what was sampled.
     """
-    weights = weights_of(encoded)
-    is_whole = encoded.recipe.weight_kind != "survey" and (weights == np.rint(weights)).all()
+    weights = weights_of(dataset)
+    is_whole = dataset.recipe.weight_kind != "survey" and (weights == np.rint(weights)).all()
     return (weights if is_whole and weights.sum() < _MAX_UNITS else weights > 0).astype(np.int64)
 
 
 def random_folds(
-    encoded: Encoded, n_folds: int, order: Integers, strata: Integers, rng: np.random.Generator
+    dataset: Dataset, n_folds: int, order: Integers, strata: Integers, rng: np.random.Generator
 ) -> Iterator[Floats]:
     """Folds of equal size, with equal shares of each stratum. The draws go to rows in `order`."""
-    left = units_of(encoded)
-    per_unit = weights_of(encoded) / np.maximum(left, 1)
+    left = units_of(dataset)
+    per_unit = weights_of(dataset) / np.maximum(left, 1)
     groups = [order[strata[order] == stratum] for stratum in np.unique(strata)]
     ends = np.cumsum([0, *(left[rows].sum() for rows in groups)])
     for fold in range(n_folds):
@@ -56,19 +56,19 @@ def cluster_folds(
     return fold_of[clusters]
 
 
-def weighed_rows(encoded: Encoded, weights: Floats) -> Encoded:
+def weighed_rows(dataset: Dataset, weights: Floats) -> Dataset:
     """A copy of the rows that have any of these weights, with them."""
     rows = np.flatnonzero(weights > 0)
-    return rows_at(encoded, rows, weights[rows])
+    return rows_at(dataset, rows, weights[rows])
 
 
-def rows_at(encoded: Encoded, rows: Integers, weights: Floats) -> Encoded:
-    codes = encoded.codes.take(rows, axis=1)
+def rows_at(dataset: Dataset, rows: Integers, weights: Floats) -> Dataset:
+    codes = dataset.codes.take(rows, axis=1)
     return replace(
-        encoded,
+        dataset,
         codes=codes,
-        numbers=None if encoded.numbers is None else encoded.numbers.take(rows, axis=1),
+        numbers=None if dataset.numbers is None else dataset.numbers.take(rows, axis=1),
         weights=None if (weights == 1).all() else weights,
-        intervened=None if encoded.intervened is None else encoded.intervened[rows],
-        has_gaps=encoded.has_gaps and bool((codes == GAP).any()),
+        intervened=None if dataset.intervened is None else dataset.intervened[rows],
+        has_missing=dataset.has_missing and bool((codes == MISSING_CODE).any()),
     )

@@ -17,16 +17,16 @@ from gpubn._network.regressions import LinearGaussian
 from gpubn._prediction.densities import log_densities
 from gpubn._prediction.folds import rows_at, weights_of
 from gpubn._prediction.splits import Split
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.rebinning import Ranked, class_codes, with_spreads
 from gpubn._table.spread import bin_means
-from gpubn._table.variable import MISSING
+from gpubn._table.variable import MISSING_STATE
 
 
 def log_likelihood(model: Model, split: Split, ranked: Mapping[int, Ranked]) -> float:
     """The mean for a row. Missing values are summed out, and what was set is not judged."""
     places = np.flatnonzero(split.held)
-    rows = rows_at(split.encoded, places, split.held[places])
+    rows = rows_at(split.dataset, places, split.held[places])
     if model.is_mixed:
         logs = mixed_rows.log_probabilities(model, rows.values(), rows.intervened)
     elif rows.intervened is None:
@@ -48,10 +48,10 @@ def log_likelihood(model: Model, split: Split, ranked: Mapping[int, Ranked]) -> 
 
 
 def of_classes(model: Model, split: Split, target: int) -> dict[str, float]:
-    variable = split.encoded.variables[target]
-    has_class = class_codes(variable, split.encoded.codes[target]) != GAP
+    variable = split.dataset.variables[target]
+    has_class = class_codes(variable, split.dataset.codes[target]) != MISSING_CODE
     rows = _judged(split, target, has_class)[1]
-    n_classes = variable.arity - (MISSING in variable.states[-1:])
+    n_classes = variable.arity - (MISSING_STATE in variable.states[-1:])
     chances, classes = _posteriors(model, rows, target, n_classes), rows.codes[target]
     own = chances[np.arange(rows.n_rows), classes]
     with np.errstate(divide="ignore"):
@@ -63,28 +63,28 @@ def of_classes(model: Model, split: Split, target: int) -> dict[str, float]:
 
 def of_numbers(model: Model, split: Split, target: int, numbers: Floats) -> dict[str, float]:
     """The prediction is the posterior mean, in which a bin counts as its training values' mean."""
-    variable = split.encoded.variables[target]
+    variable = split.dataset.variables[target]
     places, rows = _judged(split, target, np.isfinite(numbers))
     if variable.continuous:
         predicted = _posteriors(model, rows, target, 0)[:, 0]
     else:
-        known = with_spreads(split.encoded, {target: Ranked.of_numbers(numbers)}, split.training)
+        known = with_spreads(split.dataset, {target: Ranked.of_numbers(numbers)}, split.training)
         means = bin_means(known.variables[target])
         chances = _posteriors(model, rows, target, len(means))
         predicted = np.where(chances.any(axis=1), chances @ means, np.nan)
     return {"rmse": math.sqrt(_mean((predicted - numbers[places]) ** 2, weights_of(rows)))}
 
 
-def _judged(split: Split, target: int, has_value: Flags) -> tuple[Integers, Encoded]:
+def _judged(split: Split, target: int, has_value: Flags) -> tuple[Integers, Dataset]:
     """The held-out rows in which the target was observed, and not set."""
     is_judged = has_value & (split.held > 0)
-    if split.encoded.intervened is not None:
-        is_judged &= split.encoded.intervened != target
+    if split.dataset.intervened is not None:
+        is_judged &= split.dataset.intervened != target
     places = np.flatnonzero(is_judged)
-    return places, rows_at(split.encoded, places, split.held[places])
+    return places, rows_at(split.dataset, places, split.held[places])
 
 
-def _posteriors(model: Model, rows: Encoded, target: int, n_states: int) -> Floats:
+def _posteriors(model: Model, rows: Dataset, target: int, n_states: int) -> Floats:
     """Given that the target is in one of its first states; all 0 if that is impossible.
 
     A continuous target has no states, and gets one column of means.

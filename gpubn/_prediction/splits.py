@@ -17,7 +17,7 @@ from gpubn._names import Name, listing
 from gpubn._prediction.folds import weighed_rows, weights_of
 from gpubn._table import Data, Table, encode
 from gpubn._table.bins import quantile_cuts
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.filling import FILLING_POLICIES, fill_gaps, left_open
 from gpubn._table.keys import subjects, with_keys
 from gpubn._table.options import DEFAULT_BINS, Options
@@ -36,7 +36,7 @@ _PASS_THE_FRAME = "Pass the frame or the file itself, with the Table's keywords.
 
 class Split(NamedTuple):
     # Every row under this fold's cut points, with its missing values as they were.
-    encoded: Encoded
+    dataset: Dataset
     # The weight with which each of them is learned from, and that with which it is judged.
     training: Floats
     held: Floats
@@ -61,7 +61,7 @@ class Splitter:
         self.preparation: dict[str, Any] = given
         self.keyed = keyed = with_keys(data, left_open(given), seed, {"cluster": cluster})
         prepared = keyed.table._prepared
-        self.encoded = encoded = encode(keyed.table, local=local)
+        self.dataset = dataset = encode(keyed.table, local=local)
         self.clusters: Integers | None = None
         if cluster is not None:
             labels = subjects(keyed.sheet, cluster, "cluster")[1][keyed.kept]
@@ -71,16 +71,16 @@ class Splitter:
         self.ranked = (
             _kept_numbers(keyed.table)
             if isinstance(data, Table)
-            else ranked_columns(keyed.sheet, prepared.rows, encoded)
+            else ranked_columns(keyed.sheet, prepared.rows, dataset)
         )
         self._binnings: dict[int, Binning] = {}
         self._bin_target: int | None = None
         for at, column in self.ranked.items():
-            options = (prepared.cut_by or {})[str(encoded.names[at])]
-            if binning := asked_binning(encoded.variables[at], column, options):
+            options = (prepared.cut_by or {})[str(dataset.names[at])]
+            if binning := asked_binning(dataset.variables[at], column, options):
                 self._binnings[at] = binning
                 if binning.method == "mdl":
-                    self._bin_target = encoded.index.position(options.bin_target, "bin_target")
+                    self._bin_target = dataset.index.position(options.bin_target, "bin_target")
 
     @property
     def only_reweighs(self) -> bool:
@@ -88,61 +88,61 @@ class Splitter:
 
         Regressions standardise their columns, which counts as learning from the rows.
         """
-        return not (self._binnings or self._fills or self.encoded.is_regressed)
+        return not (self._binnings or self._fills or self.dataset.is_regressed)
 
     @property
     def _fills(self) -> bool:
-        return self.encoded.has_gaps and self._options.missing in FILLING_POLICIES
+        return self.dataset.has_missing and self._options.missing in FILLING_POLICIES
 
     def numbers(self, at: int) -> Floats | None:
         """Each row's number or NaN, if this variable is binned or continuous."""
-        if self.encoded.variables[at].continuous:
-            return self.encoded.numbers_of(at)
+        if self.dataset.variables[at].continuous:
+            return self.dataset.numbers_of(at)
         return self.ranked[at].numbers() if at in self.ranked else None
 
     def rows_by_content(self) -> Integers:
         """An order that ignores the table's, and its bins, so that other bins meet these folds."""
-        encoded, keys = self.encoded, list[Any]()
-        for at, codes in enumerate(encoded.codes):
+        dataset, keys = self.dataset, list[Any]()
+        for at, codes in enumerate(dataset.codes):
             if (numbers := self.numbers(at)) is None:
                 keys.append(codes)
             else:
                 keys += [codes * np.isnan(numbers), numbers]
-        extras = (encoded.intervened, encoded.weights, self._groups)
+        extras = (dataset.intervened, dataset.weights, self._groups)
         return np.lexsort([*keys, *(key for key in extras if key is not None)])
 
     def split(self, held: Floats) -> Split:
-        training = weights_of(self.encoded) - held
-        if self.encoded.recipe.weight_kind == "survey":
+        training = weights_of(self.dataset) - held
+        if self.dataset.recipe.weight_kind == "survey":
             training *= np.count_nonzero(training) / training.sum()
-        encoded = rebinned(self.encoded, self._binnings, training, self._classes(training))
-        return Split(encoded, training, held)
+        dataset = rebinned(self.dataset, self._binnings, training, self._classes(training))
+        return Split(dataset, training, held)
 
-    def training_rows(self, split: Split) -> Encoded:
-        rows = weighed_rows(split.encoded, split.training)
-        if not (self._fills and rows.has_gaps):
+    def training_rows(self, split: Split) -> Dataset:
+        rows = weighed_rows(split.dataset, split.training)
+        if not (self._fills and rows.has_missing):
             return rows
         groups = None if self._groups is None else self._groups[split.training > 0]
         try:
             fill_gaps(rows, groups, self._options)
         except GpubnError as error:
             raise GpubnError(f"In one fold's training rows: {error}") from None
-        return replace(rows, has_gaps=False)
+        return replace(rows, has_missing=False)
 
     def _classes(self, weights: Floats) -> Codes | None:
         """What "mdl" is to predict. A numeric target is cut first."""
         if (at := self._bin_target) is None:
             return None
-        encoded = self.encoded
-        if encoded.variables[at].continuous:
-            column = Ranked.of_numbers(encoded.numbers_of(at))
+        dataset = self.dataset
+        if dataset.variables[at].continuous:
+            column = Ranked.of_numbers(dataset.numbers_of(at))
             bins = np.searchsorted(
                 quantile_cuts(*column.seen(weights), DEFAULT_BINS), column.values
             )
-            return np.asarray(np.append(bins, GAP).astype(np.uint8)[column.ranks])
+            return np.asarray(np.append(bins, MISSING_CODE).astype(np.uint8)[column.ranks])
         if at in self._binnings:
-            encoded = rebinned(encoded, {at: self._binnings[at]}, weights)
-        return class_codes(encoded.variables[at], encoded.codes[at])
+            dataset = rebinned(dataset, {at: self._binnings[at]}, weights)
+        return class_codes(dataset.variables[at], dataset.codes[at])
 
 
 def check_for_select(data: Data, target: Name | None) -> None:
@@ -153,7 +153,7 @@ def check_for_select(data: Data, target: Name | None) -> None:
 
 
 def _check_table(table: Table, options: Options) -> None:
-    if table._encoded.recipe.missing in FILLING_POLICIES:
+    if table._dataset.recipe.missing in FILLING_POLICIES:
         raise GpubnError(
             "This Table's missing values were filled from all of its rows, which would let each "
             f"fold see the others. {_PASS_THE_FRAME}"
@@ -166,7 +166,7 @@ def _check_table(table: Table, options: Options) -> None:
 
 
 def _kept_numbers(table: Table) -> dict[int, Ranked]:
-    cells, variables = table._prepared.binned or {}, table._encoded.variables
+    cells, variables = table._prepared.binned or {}, table._dataset.variables
     binned = {at: x for at, x in enumerate(variables) if x.cuts is not None}
     if lost := [x.name for x in binned.values() if str(x.name) not in cells]:
         raise GpubnError(

@@ -24,7 +24,7 @@ from gpubn._prediction.splits import Split, Splitter, check_for_select
 from gpubn._scoring.definitions import as_score
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 from gpubn._table.options import several, with_bin_target
 from gpubn._table.rebinning import class_codes
 from gpubn._threads import usable_threads
@@ -98,8 +98,8 @@ def cross_validate(
     # Under "select" the warnings would speak of bins that no fold uses.
     with held_warnings() if selects else nullcontext():
         splitter = Splitter(data, preparation, cluster=cluster, local=local, seed=seed)
-    if selects and splitter.encoded.doubts:
-        warn("\n".join(splitter.encoded.doubts))
+    if selects and splitter.dataset.doubts:
+        warn("\n".join(splitter.dataset.doubts))
     position = None if target is None else _target_position(splitter, target)
     options: dict[str, Any] = {
         "score": score,
@@ -109,11 +109,11 @@ def cross_validate(
         "seed": seed,
         "time_limit": time_limit,
     }
-    plan = make_plan(splitter.encoded, method, **options)
+    plan = make_plan(splitter.dataset, method, **options)
     held_weights = _folds(splitter, n_folds, position, np.random.default_rng(seed))
     whole = None
     if splitter.only_reweighs and not selects:
-        whole = PackedTable(splitter.encoded, backend, threads, n_folds * plan.n_families)
+        whole = PackedTable(splitter.dataset, backend, threads, n_folds * plan.n_families)
 
     def judged(split: Split) -> dict[str, float]:
         if selects and position is not None:
@@ -143,9 +143,9 @@ def cross_validate(
 
 
 def _target_position(splitter: Splitter, target: Name) -> int:
-    encoded = splitter.encoded
-    at = encoded.index.position(target, "target")
-    if (class_codes(encoded.variables[at], encoded.codes[at]) == GAP).all():
+    dataset = splitter.dataset
+    at = dataset.index.position(target, "target")
+    if (class_codes(dataset.variables[at], dataset.codes[at]) == MISSING_CODE).all():
         raise GpubnError(f"The target {target!r} is missing in every row. Choose another column.")
     return at
 
@@ -154,19 +154,19 @@ def _folds(
     splitter: Splitter, n_folds: int, target: int | None, rng: np.random.Generator
 ) -> Iterator[Floats]:
     """The weight that each fold holds out of each row."""
-    encoded, clusters = splitter.encoded, splitter.clusters
-    size = int(units_of(encoded).sum() if clusters is None else clusters.max() + 1)
+    dataset, clusters = splitter.dataset, splitter.clusters
+    size = int(units_of(dataset).sum() if clusters is None else clusters.max() + 1)
     if size < n_folds:
         units = "rows" if clusters is None else "subjects"
         advice = "Ask for fewer folds." if size > 1 else "It takes two at least."
         raise GpubnError(f"{n_folds:,} folds need as many {units}, not {size:,}. {advice}")
     if clusters is not None:
-        fold_of = cluster_folds(clusters, weights_of(encoded), n_folds, rng)
-        return (weights_of(encoded) * (fold_of == fold) for fold in range(n_folds))
-    strata = np.zeros(encoded.n_rows, np.int64)
+        fold_of = cluster_folds(clusters, weights_of(dataset), n_folds, rng)
+        return (weights_of(dataset) * (fold_of == fold) for fold in range(n_folds))
+    strata = np.zeros(dataset.n_rows, np.int64)
     if target is not None and splitter.numbers(target) is None:
-        strata += encoded.codes[target]
-    return random_folds(encoded, n_folds, splitter.rows_by_content(), strata, rng)
+        strata += dataset.codes[target]
+    return random_folds(dataset, n_folds, splitter.rows_by_content(), strata, rng)
 
 
 def _learned(plan: Plan, table: PackedTable, prior: Score) -> Model:
@@ -175,7 +175,7 @@ def _learned(plan: Plan, table: PackedTable, prior: Score) -> Model:
         raise KeyboardInterrupt
     if result.stop_reason == "time_limit":
         warn("The time limit ended the search.")
-    dag = by_position(result.graph, table.encoded.index, "the graph")
+    dag = by_position(result.graph, table.dataset.index, "the graph")
     return fitted_model(table, dag, prior, plan.seed)
 
 

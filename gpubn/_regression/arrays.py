@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubn._pulse import pulse
+from gpubn._progress import report_progress
 
 Array: TypeAlias = Any
 
@@ -22,7 +22,7 @@ def batches(xp: Any, n_items: int, cells_each: int, at_least: int = 1) -> Iterat
     """Cut a list of items into pieces of a size that suits the array module."""
     step = max((_HOST_CELLS if xp is np else _DEVICE_CELLS) // max(cells_each, 1), at_least)
     for start in range(0, n_items, step):
-        pulse()
+        report_progress()
         yield slice(start, start + step)
 
 

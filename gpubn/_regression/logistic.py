@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Floats, Positions
-from gpubn._pulse import pulse
+from gpubn._progress import report_progress
 from gpubn._regression.arrays import Array, batches, to_host
 from gpubn._regression.design import Design
 from gpubn._regression.elimination import explained
@@ -157,7 +157,7 @@ class LogisticRegressions:
             if n_done:
                 state = active, inputs, observed, best, best_value, step
                 active, inputs, observed, best, best_value, step = (x[~is_done] for x in state)
-            pulse()
+            report_progress()
         return xp.minimum(values, 0.0), fitted
 
     def _curvature(self, chances: Array, a: int, b: int) -> Array:

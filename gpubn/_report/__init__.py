@@ -78,7 +78,7 @@ def report(
         summary=table._summary(),
         result=study.result,
         strengths=study.strengths,
-        doubts=[*doubts, *table._encoded.doubts],
+        doubts=[*doubts, *table._dataset.doubts],
         **shown,
         **sections.method_section(study),
     )

@@ -54,7 +54,7 @@ def edge_section(study: Study) -> dict[str, Any]:
 
 def _gains(study: Study) -> dict[Edge, float]:
     """Families are scored apart, so one pass can take a parent from each of them."""
-    if study.table._encoded.has_gaps:
+    if study.table._dataset.has_missing:
         return {}  # A family with one parent fewer would be scored on other rows.
     graph, options = study.result.graph, options_for(score, study.options)
     parents = {child: list(graph.predecessors(child)) for child in graph}

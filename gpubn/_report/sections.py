@@ -14,7 +14,7 @@ from gpubn._network.probability_table import ProbabilityTable
 from gpubn._report.study import LEARN_DEFAULTS, Study, options_for
 from gpubn._scoring.definitions import as_score
 from gpubn._table import Table
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn.search._constraints import Constraints
 from gpubn.search._method import METHODS, Method, as_method
 
@@ -25,7 +25,7 @@ def method_section(study: Study) -> dict[str, Any]:
     """Every option that can change the graph, given or not, so that the study can be repeated."""
     options = {**LEARN_DEFAULTS, **study.options}
     method, score = options.pop("method"), as_score(options.pop("score"))
-    if not study.table._encoded.continuous and options["local"] == "auto":
+    if not study.table._dataset.continuous and options["local"] == "auto":
         del options["local"]
     known = options.pop("constraints") or Constraints()
     priors = options.pop("edge_priors", None) or {}
@@ -43,7 +43,7 @@ def method_section(study: Study) -> dict[str, Any]:
         "Score": str(score),
         **{key.replace("_", " ").capitalize(): value for key, value in options.items()},
         **({key: text for key, text in knowledge.items() if text} or {"Constraints": "none"}),
-        "Missing values": study.table._encoded.recipe.missing,
+        "Missing values": study.table._dataset.recipe.missing,
         "Resamples": study.strengths and study.strengths.n_resamples,
     }
     return {"settings": settings, "score": settings["Score"]}
@@ -123,15 +123,15 @@ def rare_section(study: Study) -> dict[str, Any]:
 
 
 def _rarest(table: Table, rare: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    encoded = table._encoded
+    dataset = table._dataset
     for row in rare["rank"].to_numpy().argsort(kind="stable")[:_RARE_ROWS].tolist():
-        blamed = [encoded.index.position(name) for name in rare["blame"].iloc[row]]
-        cells = [(encoded.names[at], _cell(encoded, at, row)) for at in blamed]
+        blamed = [dataset.index.position(name) for name in rare["blame"].iloc[row]]
+        cells = [(dataset.names[at], _cell(dataset, at, row)) for at in blamed]
         yield {"name": rare.index[row], "cells": cells, **rare.iloc[row].to_dict()}
 
 
-def _cell(encoded: Encoded, at: int, row: int) -> Name:
-    variable = encoded.variables[at]
+def _cell(dataset: Dataset, at: int, row: int) -> Name:
+    variable = dataset.variables[at]
     if variable.continuous:
-        return f"{encoded.numbers_of(at)[row]:.6g}"
-    return variable.states[int(encoded.codes[at, row])]
+        return f"{dataset.numbers_of(at)[row]:.6g}"
+    return variable.states[int(dataset.codes[at, row])]

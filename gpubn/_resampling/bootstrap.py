@@ -84,18 +84,18 @@ def bootstrap(
         step = checked_step(time, lags, step)
         unit, cluster = (cluster if unit is None else unit), (unit if cluster is None else cluster)
     keyed = with_keys(data, preparation, seed, {"time": time, "unit": unit, "cluster": cluster})
-    encoded, rows, over_time = encode(keyed.table, local=local), keyed.kept, None
+    dataset, rows, over_time = encode(keyed.table, local=local), keyed.kept, None
     options: Any = {"method": method, "score": score, "max_parents": max_parents}
     options |= {"seed": seed, "time_limit": time_limit}
     if time is None:
-        plan = make_plan(encoded, constraints=constraints, edge_priors=edge_priors, **options)
+        plan = make_plan(dataset, constraints=constraints, edge_priors=edge_priors, **options)
     else:
-        panel = Panel.of(keyed, encoded, time, unit, lags, step)
+        panel = Panel.of(keyed, dataset, time, unit, lags, step)
         over_time = Transitions(panel, constraints, edge_priors, **options)
-        encoded, rows = panel.table, rows[panel.rows_now]
+        dataset, rows = panel.table, rows[panel.rows_now]
         plan, constraints = over_time.plan, over_time.constraints
     clusters = None if cluster is None else _clusters(keyed, cluster, rows)
-    work = work_on(encoded, n_resamples * plan.n_families, usable_threads(threads))
+    work = work_on(dataset, n_resamples * plan.n_families, usable_threads(threads))
     workers = get_active_backend(prefer="threads")[0]
     in_threads = isinstance(workers, ThreadingBackend)
     if in_threads and n_jobs is None and choose_backend(backend, work) == "cuda":
@@ -104,7 +104,7 @@ def bootstrap(
     return_as = "generator" if workers.supports_return_generator else "list"
     parallel = joblib.Parallel(n_jobs, prefer="threads", return_as=return_as)
     each = max(work.threads // joblib.effective_n_jobs(parallel.n_jobs), 1)
-    resampler = Resampler(encoded, plan, backend, work._replace(threads=each), clusters)
+    resampler = Resampler(dataset, plan, backend, work._replace(threads=each), clusters)
     outcomes = []
     try:
         for outcome in parallel(joblib.delayed(resampler)(at) for at in range(n_resamples)):
@@ -122,9 +122,9 @@ def bootstrap(
         warn(f"The time limit ended the search in {n_late:,} of {len(outcomes):,} resamples.")
     if listener:
         listener(Progress("done", perf_counter() - began, None))
-    strengths = Bootstrap(encoded.columns, outcomes, plan.rules)
-    strengths._remember(encoded, learned_recipe(encoded, constraints))
-    review_graph(list(strengths.consensus().edges), encoded, constraints)
+    strengths = Bootstrap(dataset.columns, outcomes, plan.rules)
+    strengths._remember(dataset, learned_recipe(dataset, constraints))
+    review_graph(list(strengths.consensus().edges), dataset, constraints)
     return strengths
 
 

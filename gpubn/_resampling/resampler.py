@@ -11,7 +11,7 @@ from gpubn._learning.plan import Plan
 from gpubn._names import Edge, Name
 from gpubn._network.rows import distinct_rows
 from gpubn._resampling.workers import SharedTable
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn.search._monitor import Monitor
 
 
@@ -28,17 +28,17 @@ class Resampler:
 
     def __init__(
         self,
-        encoded: Encoded,
+        dataset: Dataset,
         plan: Plan,
         backend: str,
         work: Work,
         clusters: Integers | None = None,
     ) -> None:
         """`clusters` numbers each row's subject from 0, where whole subjects are to be drawn."""
-        self._encoded, self._plan, self._clusters = encoded, plan, clusters
-        self._table = SharedTable(encoded, backend, work)
-        numbers = () if encoded.numbers is None else encoded.numbers
-        keys = [*numbers, distinct_rows(encoded.codes)[1], encoded.intervened, encoded.weights]
+        self._dataset, self._plan, self._clusters = dataset, plan, clusters
+        self._table = SharedTable(dataset, backend, work)
+        numbers = () if dataset.numbers is None else dataset.numbers
+        keys = [*numbers, distinct_rows(dataset.codes)[1], dataset.intervened, dataset.weights]
         # Draws go to the rows in an order that ignores the table's own.
         self._rows = np.lexsort([key for key in keys if key is not None])
 
@@ -61,8 +61,8 @@ class Resampler:
         if self._clusters is not None:
             n = int(self._clusters.max()) + 1
             times = np.bincount(random.integers(n, size=n), None, n)[self._clusters].astype(float)
-            return times if self._encoded.weights is None else times * self._encoded.weights
-        own = None if self._encoded.weights is None else self._encoded.weights[self._rows]
+            return times if self._dataset.weights is None else times * self._dataset.weights
+        own = None if self._dataset.weights is None else self._dataset.weights[self._rows]
         if own is not None and (own == np.rint(own)).all():
             drawn = random.multinomial(int(own.sum()), own / own.sum()).astype(np.float64)
         else:

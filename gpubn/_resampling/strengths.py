@@ -16,7 +16,7 @@ from gpubn._hooks import Drawable
 from gpubn._learning.plan import fixed_edges
 from gpubn._names import Edge, Name, canonical_key
 from gpubn._resampling.resampler import Outcome
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn._table.recipe import DEFAULT_RECIPE, Recipe
 from gpubn._table.variable import Variable
 from gpubn.search._rules import Rules
@@ -63,10 +63,10 @@ class Bootstrap(Drawable):
         noise = max((strength for _, _, strength, _ in rows if strength <= 0.5), default=0.0)
         self.threshold = noise + 0.5 / len(outcomes)
 
-    def _remember(self, encoded: Encoded, recipe: Recipe) -> None:
-        self._variables, self._recipe = encoded.variables, recipe
-        if encoded.intervened is not None:
-            self._intervened_on = [at for at in np.unique(encoded.intervened).tolist() if at >= 0]
+    def _remember(self, dataset: Dataset, recipe: Recipe) -> None:
+        self._variables, self._recipe = dataset.variables, recipe
+        if dataset.intervened is not None:
+            self._intervened_on = [at for at in np.unique(dataset.intervened).tolist() if at >= 0]
 
     def consensus(self, threshold: float | None = None) -> nx.DiGraph[Name]:
         """The edges with at least this strength, each holding `strength` and `direction`.

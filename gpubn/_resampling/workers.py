@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gpubn._backends import Work, choose_backend, cuda
 from gpubn._scoring.packed import PackedTable
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 
 
 class _Holdings:
@@ -30,8 +30,8 @@ _lock = threading.Lock()
 
 
 class SharedTable:
-    def __init__(self, encoded: Encoded, backend: str, work: Work) -> None:
-        self._encoded, self._backend, self._work = encoded, backend, work
+    def __init__(self, dataset: Dataset, backend: str, work: Work) -> None:
+        self._dataset, self._backend, self._work = dataset, backend, work
         self._name = f"gpubn-{uuid.uuid4().hex}"
         self._first_device = cuda.current_device()
 
@@ -43,7 +43,7 @@ class SharedTable:
         with cuda.on_device(device) if held.backend == "cuda" else nullcontext():
             with _lock:
                 if device not in held.table_on_device:
-                    table = PackedTable(self._encoded, held.backend, self._work.threads)
+                    table = PackedTable(self._dataset, held.backend, self._work.threads)
                     held.table_on_device[device] = table
             yield held.table_on_device[device]
 

@@ -22,7 +22,7 @@ class CompleteRowsScore(LocalScore):
 
     def __init__(self, table: PackedTable, score: Score) -> None:
         self._table, self._score = table, score
-        self.n, self.n_rows = len(table.encoded.variables), table.encoded.n_rows
+        self.n, self.n_rows = len(table.dataset.variables), table.dataset.n_rows
         span = (table.total + 16) * 2048
         self.scale = finest_scale(span * self.n)
         self.floor, self.tolerance = -int(span * self.scale), 256
@@ -45,7 +45,7 @@ class CompleteRowsScore(LocalScore):
 
 def family_score(table: PackedTable, score: Score, members: list[int]) -> LocalScore | None:
     """The score of only these variables, numbered from 0, on their complete rows if any."""
-    if not (kept := table.encoded.complete_in(members)).any():
+    if not (kept := table.dataset.complete_in(members)).any():
         return None
-    part, score = table.encoded.part(members, kept), score._on_part_of(len(table.encoded.variables))
+    part, score = table.dataset.part(members, kept), score._on_part_of(len(table.dataset.variables))
     return local_score(PackedTable(part, table.backend_name, table.threads, 1), score)

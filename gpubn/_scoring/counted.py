@@ -34,7 +34,7 @@ class CountedScore(LocalScore):
     def __init__(self, table: PackedTable, score: Score) -> None:
         self.table, self.score = table, score
         self.arities = table.arities
-        self.n, self.n_rows = len(self.arities), table.encoded.n_rows
+        self.n, self.n_rows = len(self.arities), table.dataset.n_rows
         self.has_uneven_rows = bool(table.intervened_on)
         self.batch_size = table.backend.batch_size
         prior, shared = score._dirichlet()
@@ -162,7 +162,7 @@ class CountedScore(LocalScore):
         return None if coarser is None else CountedScore(coarser, self.score)
 
     def interacting_triples(self, effort: float) -> Positions | None:
-        return interacting_triples(self.table.encoded, effort, self.table.threads)
+        return interacting_triples(self.table.dataset, effort, self.table.threads)
 
     def _penalties(self, children: Positions, parents: Positions) -> Penalties:
         q = combinations(self.arities, parents)[:, None] * self._classes

@@ -10,7 +10,7 @@ from gpubn._errors import GpubnError
 from gpubn._families import Family, padded, unpadded
 from gpubn._independence import TestChoice, Tester
 from gpubn._local_score import LocalScore, finest_scale
-from gpubn._pulse import pulse
+from gpubn._progress import report_progress
 from gpubn._scoring.counted import CountedScore
 from gpubn._scoring.independence import table_tester
 from gpubn._scoring.packed import PackedTable
@@ -26,9 +26,9 @@ class CustomScore(LocalScore):
 
     def __init__(self, table: PackedTable, score: Custom) -> None:
         self._table, self._score = table, score
-        self._names = table.encoded.names
+        self._names = table.dataset.names
         self._known: dict[Family, float] = {}
-        self.n, self.n_rows, self.tolerance = len(self._names), table.encoded.n_rows, 4
+        self.n, self.n_rows, self.tolerance = len(self._names), table.dataset.n_rows, 4
         self._span = 0.0
 
     @property
@@ -67,15 +67,15 @@ class CustomScore(LocalScore):
     def under(self, score: Score) -> LocalScore:
         if score == self._score:
             return self
-        if self._table.encoded.is_regressed:
-            return LikelihoodScore(self._table, BIC(), self._table.encoded.recipe.local).under(
+        if self._table.dataset.is_regressed:
+            return LikelihoodScore(self._table, BIC(), self._table.dataset.recipe.local).under(
                 score
             )
         return CountedScore(self._table, score)
 
     def _value(self, family: Family) -> float:
         if family not in self._known:
-            pulse()
+            report_progress()
             child, parents = self._names[family[0]], tuple(self._names[x] for x in family[1])
             value = self._score.function(child, parents)
             if not isinstance(value, Real) or not float(value) < math.inf:

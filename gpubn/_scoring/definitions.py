@@ -12,7 +12,7 @@ from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import EdgeOdds, with_priors
 from gpubn._scoring.regressed.likelihood import LikelihoodScore
 from gpubn._scoring.regressed.logistic import MAX_COEFFICIENTS
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn.scores import AIC, BIC, EBIC, K2, QNML, BDeu, BGe, Custom, LogLikelihood, Score
 
 SCORES: dict[str, Score] = {
@@ -41,40 +41,40 @@ def local_score(table: PackedTable, score: Score, odds: EdgeOdds | None = None) 
     return with_priors(own, odds)
 
 
-def check_score(score: Score, encoded: Encoded) -> None:
+def check_score(score: Score, dataset: Dataset) -> None:
     """Refuse a score that is not defined for this table's kinds of family."""
     if isinstance(score, BGe):
-        if discrete := [x.name for x in encoded.variables if not x.continuous]:
+        if discrete := [x.name for x in dataset.variables if not x.continuous]:
             raise GpubnError(
                 f"BGe needs every column to be continuous, and {listing(discrete)} "
                 f"{'is' if len(discrete) == 1 else 'are'} not. Name them in continuous=, "
                 'or use "bic".'
             )
-    elif encoded.is_regressed and isinstance(score, K2 | BDeu | QNML):
+    elif dataset.is_regressed and isinstance(score, K2 | BDeu | QNML):
         raise GpubnError(
             f"The {type(score).__name__} score is for tables of counts, and this table has "
-            f"{'continuous columns' if encoded.continuous else 'additive families'}. "
+            f"{'continuous columns' if dataset.continuous else 'additive families'}. "
             'Choose from: "bic", "ebic", "aic", "loglik", or "bge" if every column is continuous.'
         )
 
 
 def _from_rows(table: PackedTable, score: Score) -> LocalScore:
-    check_score(score, table.encoded)
+    check_score(score, table.dataset)
     if isinstance(score, BGe):
         from gpubn._scoring.regressed.bge import BGeScore
 
         return BGeScore(table, score)
-    if table.encoded.is_regressed:
-        return LikelihoodScore(table, score, table.encoded.recipe.local)
+    if table.dataset.is_regressed:
+        return LikelihoodScore(table, score, table.dataset.recipe.local)
     return CountedScore(table, score)
 
 
-def refuse_family(encoded: Encoded, child: int, parents: Parents) -> NoReturn:
+def refuse_family(dataset: Dataset, child: int, parents: Parents) -> NoReturn:
     """Say why a family is eligible in no form."""
-    if encoded.recipe.local == "conditional":
-        encoded.check_conditional(child, parents)
+    if dataset.recipe.local == "conditional":
+        dataset.check_conditional(child, parents)
     raise GpubnError(
-        f"The family of {encoded.names[child]!r} has too few rows for a score. A regression needs "
+        f"The family of {dataset.names[child]!r} has too few rows for a score. A regression needs "
         "twice as many rows as columns, and in the conditional form each combination of discrete "
         f"parents needs three more rows than there are continuous parents. A logistic regression "
         f"has at most {MAX_COEFFICIENTS:,} coefficients. Give it fewer parents."

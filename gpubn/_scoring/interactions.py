@@ -14,7 +14,7 @@ import numpy as np
 from gpubn._arrays import Flags, Floats, Integers, Positions, Words
 from gpubn._jit import kernel, popcount, unsigned
 from gpubn._scoring.rows import row_hashes, sample_rows
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn._threads import in_ranges
 
 _SUSPECTS_A_COLUMN = 4
@@ -45,12 +45,12 @@ class _Suspects(NamedTuple):
     others: Positions
 
 
-def interacting_triples(encoded: Encoded, effort: float, threads: int) -> Positions | None:
+def interacting_triples(dataset: Dataset, effort: float, threads: int) -> Positions | None:
     """Rows of three distinct variables, ascending; or None if the table is too wide to screen."""
-    n_triples = float((encoded.arities - 1).sum()) ** 3 / 6 + 1
+    n_triples = float((dataset.arities - 1).sum()) ** 3 / 6 + 1
     n_words = int(min(max(effort * _POPCOUNTS / n_triples, _ENOUGH_WORDS), _MAX_WORDS))
     n_words = max(min(n_words, int(effort * _MAX_POPCOUNTS / n_triples)), _MIN_WORDS)
-    sample = sample_rows(encoded, row_hashes(encoded), min(64 * n_words, encoded.n_rows))
+    sample = sample_rows(dataset, row_hashes(dataset), min(64 * n_words, dataset.n_rows))
     one_hot, owners = _one_hot(sample)
     m = len(owners)
     popcounts = one_hot.shape[1] // 64 * np.arange(m, 0, -1.0) ** 2 / 2
@@ -72,7 +72,7 @@ def interacting_triples(encoded: Encoded, effort: float, threads: int) -> Positi
     return np.unique(triples[(np.diff(triples) > 0).all(axis=1)], axis=0).astype(np.int32)
 
 
-def _one_hot(sample: Encoded) -> tuple[Flags, Integers]:
+def _one_hot(sample: Dataset) -> tuple[Flags, Integers]:
     """For every state but each variable's commonest and the rare ones; and each one's variable."""
     n_rows, columns, owners = sample.n_rows, [], []
     for variable, codes in enumerate(sample.codes):

@@ -22,7 +22,7 @@ from gpubn._result import recipe_of
 from gpubn._scoring.definitions import as_score, check_score, local_score, refuse_family
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, encode
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn.scores import Custom, LogLikelihood, Score
 
 if TYPE_CHECKING:
@@ -81,30 +81,30 @@ def score(
     -13.163021
     """
     named, score = as_dag(graph), as_score(score)
-    encoded = encode(
+    dataset = encode(
         data, preparation, variables=variables_of(graph), recipe=recipe_of(graph), local=local
     )
-    dag = by_position(named, encoded.index, "the graph")
+    dag = by_position(named, dataset.index, "the graph")
     children = np.arange(len(dag), dtype=np.int32)
-    check_score(score, encoded)
-    if encoded.has_gaps:
+    check_score(score, dataset)
+    if dataset.has_missing:
         warn(_GAPS_NOTE)
         shares, score = np.zeros(len(dag)), score._on_part_of(len(dag))
         for child, parents in enumerate(dag):
-            table = PackedTable(_complete(encoded, [child, *parents]), backend, threads, 1)
+            table = PackedTable(_complete(dataset, [child, *parents]), backend, threads, 1)
             family = children[:1], children[None, 1 : len(parents) + 1]
             shares[child] = local_score(table, score).precise(*family)[0]
     else:
-        table = PackedTable(encoded, backend, threads)
+        table = PackedTable(dataset, backend, threads)
         shares = local_score(table, score).precise(children, padded(dag))
-    if encoded.is_regressed and not isinstance(score, Custom):
+    if dataset.is_regressed and not isinstance(score, Custom):
         for child in np.flatnonzero(shares == -np.inf).tolist():
-            refuse_family(encoded, child, dag[child])
+            refuse_family(dataset, child, dag[child])
     if not by_node:
         return math.fsum(shares)
     import pandas as pd
 
-    return pd.Series(shares[encoded.shown], index=list(encoded.columns), name="score")
+    return pd.Series(shares[dataset.shown], index=list(dataset.columns), name="score")
 
 
 def counts(
@@ -127,11 +127,11 @@ def counts(
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if len(set(map(str, names))) < len(names):
         raise GpubnError(f"A column is named twice among {listing(names)}.")
-    encoded = encode(data, preparation, columns=names or None)
-    if encoded.has_gaps:
+    dataset = encode(data, preparation, columns=names or None)
+    if dataset.has_missing:
         warn(_GAPS_NOTE)
-    table = PackedTable(encoded, backend, threads, 1)
-    cells = table.counts([encoded.index.position(name) for name in names])
+    table = PackedTable(dataset, backend, threads, 1)
+    cells = table.counts([dataset.index.position(name) for name in names])
     return cells.astype(np.int64) if table.unit >= 1 else cells
 
 
@@ -147,17 +147,17 @@ def mutual_information(
     >>> mutual_information(np.array([[0, 0], [1, 1]])).round(4).to_numpy().tolist()
     [[0.6931, 0.6931], [0.6931, 0.6931]]
     """
-    encoded = replace(encode(data, preparation), intervened=None)
-    if encoded.has_gaps:
-        values = _pair_by_pair(encoded, LogLikelihood(), backend, threads, per_row=True)
+    dataset = replace(encode(data, preparation), intervened=None)
+    if dataset.has_missing:
+        values = _pair_by_pair(dataset, LogLikelihood(), backend, threads, per_row=True)
     else:
-        table = _for_pairs(encoded, backend, threads)
+        table = _for_pairs(dataset, backend, threads)
         values = _gains(local_score(table, LogLikelihood()), entropies=True) / table.total
     diagonal = values.diagonal().copy()
     # With regressions the two directions are different models, and the better one counts.
-    values = np.maximum(np.maximum(values, values.T) if encoded.is_regressed else values, 0)
-    values[encoded.continuous, encoded.continuous] = diagonal[encoded.continuous]
-    return _square_frame(encoded, values, "mutual_information")
+    values = np.maximum(np.maximum(values, values.T) if dataset.is_regressed else values, 0)
+    values[dataset.continuous, dataset.continuous] = diagonal[dataset.continuous]
+    return _square_frame(dataset, values, "mutual_information")
 
 
 def score_gains(
@@ -174,24 +174,24 @@ def score_gains(
     >>> round(float(score_gains(np.array([[0, 0], [1, 1]]), "loglik").loc[0, 1]), 4)
     1.3863
     """
-    score, encoded = as_score(score), encode(data, preparation)
-    if encoded.has_gaps:
-        values = _pair_by_pair(encoded, score, backend, threads, per_row=False)
+    score, dataset = as_score(score), encode(data, preparation)
+    if dataset.has_missing:
+        values = _pair_by_pair(dataset, score, backend, threads, per_row=False)
     else:
-        values = _gains(local_score(_for_pairs(encoded, backend, threads), score), entropies=False)
-    return _square_frame(encoded, values.T, "score_gains")
+        values = _gains(local_score(_for_pairs(dataset, backend, threads), score), entropies=False)
+    return _square_frame(dataset, values.T, "score_gains")
 
 
-def without_gaps(encoded: Encoded) -> Encoded:
+def without_gaps(dataset: Dataset) -> Dataset:
     """The rows that are complete in every column."""
-    if not encoded.has_gaps:
-        return encoded
+    if not dataset.has_missing:
+        return dataset
     warn(_GAPS_NOTE)
-    return replace(_complete(encoded, list(range(len(encoded.variables)))), columns=encoded.columns)
+    return replace(_complete(dataset, list(range(len(dataset.variables)))), columns=dataset.columns)
 
 
-def _for_pairs(encoded: Encoded, backend: str, threads: int | None) -> PackedTable:
-    return PackedTable(encoded, backend, threads, len(encoded.variables) ** 2 / 2)
+def _for_pairs(dataset: Dataset, backend: str, threads: int | None) -> PackedTable:
+    return PackedTable(dataset, backend, threads, len(dataset.variables) ** 2 / 2)
 
 
 def _gains(score: LocalScore, *, entropies: bool) -> Floats:
@@ -208,33 +208,33 @@ def _gains(score: LocalScore, *, entropies: bool) -> Floats:
 
 
 def _pair_by_pair(
-    encoded: Encoded, score: Score, backend: str, threads: int | None, *, per_row: bool
+    dataset: Dataset, score: Score, backend: str, threads: int | None, *, per_row: bool
 ) -> Floats:
     warn(_GAPS_NOTE)
-    n = len(encoded.variables)
+    n = len(dataset.variables)
     values, score = np.zeros((n, n)), score._on_part_of(n)
     for x, y in combinations_with_replacement(range(n), 2):
         pair = sorted({x, y})
-        if encoded.complete_in(pair).any():
-            table = _for_pairs(_complete(encoded, pair), backend, threads)
+        if dataset.complete_in(pair).any():
+            table = _for_pairs(_complete(dataset, pair), backend, threads)
             gains = _gains(local_score(table, score), entropies=per_row)
             gains /= table.total if per_row else 1
             values[x, y], values[y, x] = gains[0, -1], gains[-1, 0]
     return values
 
 
-def _complete(encoded: Encoded, positions: list[int]) -> Encoded:
+def _complete(dataset: Dataset, positions: list[int]) -> Dataset:
     """Those columns alone, in that order, with the rows that have no gap in them."""
-    if not (kept := encoded.complete_in(positions)).any():
-        names = listing(encoded.names[position] for position in positions)
+    if not (kept := dataset.complete_in(positions)).any():
+        names = listing(dataset.names[position] for position in positions)
         raise GpubnError(f"No row is complete in {names}. Use another `missing` policy.")
-    return encoded.part(positions, kept)
+    return dataset.part(positions, kept)
 
 
-def _square_frame(encoded: Encoded, values: Floats, kind: str) -> pd.DataFrame:
+def _square_frame(dataset: Dataset, values: Floats, kind: str) -> pd.DataFrame:
     import pandas as pd
 
-    names = list(encoded.columns)
-    frame = pd.DataFrame(values[np.ix_(encoded.shown, encoded.shown)], names, names, copy=False)
+    names = list(dataset.columns)
+    frame = pd.DataFrame(values[np.ix_(dataset.shown, dataset.shown)], names, names, copy=False)
     frame.attrs["gpubn"] = kind
     return frame

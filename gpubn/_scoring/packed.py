@@ -18,7 +18,7 @@ from gpubn._names import listing
 from gpubn._regression.design import Design
 from gpubn._scoring.regressed.samples import Samples
 from gpubn._scoring.rows import as_counted, find_repeats, n_rows_if_pooled, row_hashes, sample_rows
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn._threads import usable_threads
 
 _MAX_AXES = 64
@@ -35,39 +35,39 @@ class PackedTable:
 
     def __init__(
         self,
-        encoded: Encoded,
+        dataset: Dataset,
         backend: str = "auto",
         threads: int | None = None,
         n_tables: float | None = None,
     ) -> None:
         self.threads = usable_threads(threads)
         # A continuous column counts as one with a single state.
-        self.arities = np.maximum(encoded.arities, 1)
-        codes, arities = as_counted(encoded)
+        self.arities = np.maximum(dataset.arities, 1)
+        codes, arities = as_counted(dataset)
         self._repeats = find_repeats(codes, arities)
         if self._repeats is not None:
             codes = codes.take(self._repeats.examples, axis=1)
         # The rows that the back end holds, which are fewer than the table's if many repeat.
         self.n_rows = codes.shape[1]
-        self.work = _work(encoded, self.n_rows, n_tables or len(codes), self.threads)
+        self.work = _work(dataset, self.n_rows, n_tables or len(codes), self.threads)
         self.backend_name = choose_backend(backend, self.work)
         self._unweighted = build_backend(self.backend_name, codes, arities, self.threads)
-        numbers = np.empty((0, encoded.n_rows)) if encoded.numbers is None else encoded.numbers
+        numbers = np.empty((0, dataset.n_rows)) if dataset.numbers is None else dataset.numbers
         xp = array_module(self.backend_name)
         # These are made when first needed, and shared by every weighting of the rows.
-        self._hashes = cache(partial(row_hashes, encoded))
-        self._design = cache(partial(Design, encoded.codes, encoded.arities, numbers, xp))
-        self._weigh(encoded)
+        self._hashes = cache(partial(row_hashes, dataset))
+        self._design = cache(partial(Design, dataset.codes, dataset.arities, numbers, xp))
+        self._weigh(dataset)
 
     def reweighted(self, weights: Floats) -> Self:
         """The same packed rows with `weights` in place of the table's own."""
         other = copy(self)
-        other._weigh(replace(self.encoded, weights=np.asarray(weights, dtype=np.float64)))
+        other._weigh(replace(self.dataset, weights=np.asarray(weights, dtype=np.float64)))
         return other
 
     def sample(self, n_rows: int) -> "PackedTable":
         """So many rows of weight 1, on the same back end, but no more than the weights sum to."""
-        rows = sample_rows(self.encoded, self._hashes(), max(min(n_rows, round(self.total)), 1))
+        rows = sample_rows(self.dataset, self._hashes(), max(min(n_rows, round(self.total)), 1))
         return PackedTable(rows, self.backend_name, self.threads)
 
     def effective_rows(self) -> int:
@@ -84,19 +84,19 @@ class PackedTable:
         n_rows = self.effective_rows() // _SAMPLE_RATIO
         return self.sample(n_rows) if n_rows >= _MIN_SAMPLE else None
 
-    def _weigh(self, encoded: Encoded) -> None:
-        self.encoded = encoded
+    def _weigh(self, dataset: Dataset) -> None:
+        self.dataset = dataset
         self.unit, self._whole = 1.0, None
-        self.total = float(encoded.n_rows)
-        if encoded.weights is not None:
-            self.unit, self._whole = _as_whole_numbers(encoded.weights)
+        self.total = float(dataset.n_rows)
+        if dataset.weights is not None:
+            self.unit, self._whole = _as_whole_numbers(dataset.weights)
             self.total = int(self._whole.sum()) * self.unit
         self.backend = self._backend_with(self._whole)
         # For each variable, the weight of the rows that count towards its family.
-        self.totals = np.full(len(encoded.variables), self.total)
+        self.totals = np.full(len(dataset.variables), self.total)
         self.intervened_on: list[int] = []
-        if encoded.intervened is not None:
-            lost = np.bincount(encoded.intervened + 1, self._whole, len(self.totals) + 1)[1:]
+        if dataset.intervened is not None:
+            lost = np.bincount(dataset.intervened + 1, self._whole, len(self.totals) + 1)[1:]
             self.totals -= lost * self.unit
             self.intervened_on = np.flatnonzero(lost).tolist()
         self._masked: dict[int, Backend] = {}
@@ -106,7 +106,7 @@ class PackedTable:
     def samples(self) -> Samples:
         """What regressions are fitted to. The table must have no gaps."""
         if self._samples is None:
-            self._samples = Samples(self._design(), self.encoded, self.intervened_on)
+            self._samples = Samples(self._design(), self.dataset, self.intervened_on)
         return self._samples
 
     def _backend_with(self, weights: Integers | None) -> Backend:
@@ -119,35 +119,35 @@ class PackedTable:
         if child is None or child not in self.intervened_on:
             return self.backend
         if child not in self._masked:
-            kept = np.asarray(self.encoded.intervened != child, dtype=np.int64)
+            kept = np.asarray(self.dataset.intervened != child, dtype=np.int64)
             weights = kept if self._whole is None else kept * self._whole
             self._masked[child] = self._backend_with(weights)
         return self._masked[child]
 
     def counts(self, columns: Sequence[int], child: int | None = None) -> Floats:
         """Weighted counts of the rows that are complete in `columns`, one axis a column."""
-        self.encoded.require_discrete("A table of counts", columns)
-        shape = [self.encoded.variables[column].arity for column in columns]
-        work = f"A table of {listing(self.encoded.names[column] for column in columns)}"
+        self.dataset.require_discrete("A table of counts", columns)
+        shape = [self.dataset.variables[column].arity for column in columns]
+        work = f"A table of {listing(self.dataset.names[column] for column in columns)}"
         if len(shape) > _MAX_AXES:
             raise GpubnError(f"{work} has more than {_MAX_AXES} axes. Use fewer columns.")
-        cells = math.prod(float(size + self.encoded.has_gaps) for size in shape)
+        cells = math.prod(float(size + self.dataset.has_missing) for size in shape)
         require_memory(24 * cells, work, "Use fewer columns, or fewer states.")
         counts = self.backend_for(child).counts(columns)
         return np.asarray(counts[tuple(map(slice, shape))] * self.unit)
 
 
-def work_on(encoded: Encoded, n_tables: float, threads: int) -> Work:
+def work_on(dataset: Dataset, n_tables: float, threads: int) -> Work:
     """What a `PackedTable` would choose its back end by, without packing anything."""
-    repeats = find_repeats(*as_counted(encoded))
-    n_rows = encoded.n_rows if repeats is None else len(repeats.examples)
-    return _work(encoded, n_rows, n_tables, threads)
+    repeats = find_repeats(*as_counted(dataset))
+    n_rows = dataset.n_rows if repeats is None else len(repeats.examples)
+    return _work(dataset, n_rows, n_tables, threads)
 
 
-def _work(encoded: Encoded, n_rows: int, n_tables: float, threads: int) -> Work:
-    n_columns = float(np.maximum(encoded.arities, 1).sum())
-    n_products = n_columns**2 * encoded.n_rows / 2 if encoded.is_regressed else 0.0
-    return Work(len(encoded.variables), n_rows, n_tables, threads, n_products)
+def _work(dataset: Dataset, n_rows: int, n_tables: float, threads: int) -> Work:
+    n_columns = float(np.maximum(dataset.arities, 1).sum())
+    n_products = n_columns**2 * dataset.n_rows / 2 if dataset.is_regressed else 0.0
+    return Work(len(dataset.variables), n_rows, n_tables, threads, n_products)
 
 
 def _as_whole_numbers(weights: Floats) -> tuple[float, Integers]:

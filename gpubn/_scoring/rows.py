@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Codes, Integers, Positions, Words
-from gpubn._pulse import pulse
-from gpubn._table.encoded import Encoded
+from gpubn._progress import report_progress
+from gpubn._table.dataset import Dataset
 
 # Weights cost something, so a table is left alone if it is short or if its rows mostly differ.
 _MIN_ROWS, _MAX_DISTINCT = 16_000, 0.6
@@ -28,16 +28,16 @@ class Repeats(NamedTuple):
         return np.bincount(self.kinds, weights).astype(np.int64)
 
 
-def as_counted(encoded: Encoded) -> tuple[Codes, Positions]:
+def as_counted(dataset: Dataset) -> tuple[Codes, Positions]:
     """The codes and arities with a missing value as one more state."""
-    arities = np.maximum(encoded.arities, 1)
-    if not encoded.has_gaps:
-        return encoded.codes, arities
-    return np.minimum(encoded.codes, arities[:, None].astype(np.uint8)), arities + 1
+    arities = np.maximum(dataset.arities, 1)
+    if not dataset.has_missing:
+        return dataset.codes, arities
+    return np.minimum(dataset.codes, arities[:, None].astype(np.uint8)), arities + 1
 
 
-def row_hashes(encoded: Encoded) -> Words:
-    return _hashes(_words(*as_counted(encoded)))
+def row_hashes(dataset: Dataset) -> Words:
+    return _hashes(_words(*as_counted(dataset)))
 
 
 def n_rows_if_pooled(hashes: Words) -> int:
@@ -84,24 +84,24 @@ def _by_hash(hashes: Words) -> Integers:
     return (packed & row_mask).view(np.int64)
 
 
-def sample_rows(encoded: Encoded, hashes: Words, n_rows: int) -> Encoded:
+def sample_rows(dataset: Dataset, hashes: Words, n_rows: int) -> Dataset:
     """Rows at even steps of weight, in the order of their `row_hashes`. They weigh 1 each.
 
     So the sample depends on the table alone, and neither on its order nor on a back end.
     """
-    if encoded.intervened is not None:
-        hashes = _hashes([hashes, encoded.intervened.astype(np.uint64)])
+    if dataset.intervened is not None:
+        hashes = _hashes([hashes, dataset.intervened.astype(np.uint64)])
     steps = (np.arange(n_rows) + 0.5) / n_rows
-    if encoded.weights is None:
+    if dataset.weights is None:
         rows = np.argsort(hashes)[(steps * len(hashes)).astype(np.int64)]
     else:
-        rows = np.lexsort((encoded.weights, hashes))
-        ends = np.cumsum(encoded.weights[rows])
+        rows = np.lexsort((dataset.weights, hashes))
+        ends = np.cumsum(dataset.weights[rows])
         rows = rows[np.searchsorted(ends, steps * ends[-1])]
     rows.sort()
-    intervened = None if encoded.intervened is None else encoded.intervened[rows]
-    codes = encoded.codes.take(rows, axis=1)
-    return replace(encoded, codes=codes, weights=None, intervened=intervened)
+    intervened = None if dataset.intervened is None else dataset.intervened[rows]
+    codes = dataset.codes.take(rows, axis=1)
+    return replace(dataset, codes=codes, weights=None, intervened=intervened)
 
 
 def _words(codes: Codes, arities: Positions) -> Words:
@@ -117,7 +117,7 @@ def _words(codes: Codes, arities: Positions) -> Words:
     n_rows = codes.shape[1]
     words = np.zeros((-(-len(byte_groups) // 8), n_rows, 8), dtype=np.uint8)
     for start in range(0, n_rows, _ROWS_AT_ONCE):
-        pulse()
+        report_progress()
         rows = slice(start, start + _ROWS_AT_ONCE)
         for place, (first, *others) in enumerate(byte_groups):
             digits = codes[first, rows].copy()

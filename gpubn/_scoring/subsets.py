@@ -29,7 +29,7 @@ class SubsetScorer:
 
     def __init__(self, table: PackedTable, term: Term, penalty: Penalty, tolerance: int) -> None:
         self._table, self._term, self._penalty, self._tolerance = table, term, penalty, tolerance
-        self._arities = table.encoded.arities
+        self._arities = table.dataset.arities
         self._n = len(self._arities)
         self._sums_by_rank: dict[tuple[Term, int], Integers] = {}
         self._binomials: dict[int, Integers] = {}

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from gpubn._names import NameIndex, listing
-from gpubn._table.column import Column, Origin, Sheet
+from gpubn._table.column import Column, Origin, RawTable
 from gpubn._table.options import Options
 from gpubn._table.variable import Variable
 
 
-def with_hidden_columns(sheet: Sheet, options: Options, known: Iterable[Variable]) -> Sheet:
+def with_hidden_columns(sheet: RawTable, options: Options, known: Iterable[Variable]) -> RawTable:
     """Add an empty column for each absent one that `states` names, or that a network needs."""
     if options.missing != "em":
         return sheet

@@ -8,8 +8,8 @@ import numpy as np
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError, check_choice, warn
 from gpubn._names import Name, NameIndex, listing
-from gpubn._table.column import Column, Sheet
-from gpubn._table.encoded import GAP
+from gpubn._table.column import Column, RawTable
+from gpubn._table.dataset import MISSING_CODE
 from gpubn._table.keys import raw_sheet
 from gpubn._table.later import open_later
 from gpubn._table.measurements import row_numbers
@@ -26,7 +26,7 @@ _UNKNOWN_LABEL = "Correct it, or pass unknown='missing' to treat it as a gap."
 
 def open_cells(
     data: Data, variables: Iterable[Variable], recipe: Recipe, preparation: Mapping[str, Any]
-) -> tuple[Sheet, Options]:
+) -> tuple[RawTable, Options]:
     """Every column of `data`, and the keywords that say how its cells are written."""
     data, given = with_reading(data, preparation)
     check_keywords(given, FOR_CELLS)
@@ -46,7 +46,7 @@ def open_cells(
     return sheet, options
 
 
-def columns_of(sheet: Sheet, names: Sequence[Name], options: Options) -> dict[int, int]:
+def columns_of(sheet: RawTable, names: Sequence[Name], options: Options) -> dict[int, int]:
     """For the position of each name that is wanted and has a column, that column's position."""
     index = NameIndex(sheet.names)
     return {at: index.position(x) for at, x in enumerate(names) if x in index and options.wants(x)}
@@ -60,4 +60,4 @@ def cell_values(variable: Variable, column: Column, unknown: str) -> Floats:
         return row_numbers(variable, column, advice)
     column = for_variable(variable, column)
     codes = column.translate(with_gap_state(variable, state_codes(variable, column, advice)))
-    return np.where(codes == GAP, np.nan, codes)
+    return np.where(codes == MISSING_CODE, np.nan, codes)

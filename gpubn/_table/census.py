@@ -9,7 +9,7 @@ import numpy as np
 from gpubn._arrays import Codes, Flags, Floats, Integers
 from gpubn._names import Name
 from gpubn._table.column import Column, Origin
-from gpubn._table.encoded import GAP, MAX_STATES
+from gpubn._table.dataset import MAX_STATES, MISSING_CODE
 from gpubn._table.labels import Labels, find_labels, without_needless_zeros
 from gpubn._table.options import DEFAULT_BINS, Options
 from gpubn._table.variable import NUMERAL_KINDS
@@ -71,7 +71,7 @@ class Census:
         return bool(2 * len(self.seen) > round(filled.sum(), 6))
 
     def codes(self, state_of_seen: Integers) -> Codes:
-        by_label = np.full(len(self.labels.values) + 1, GAP, np.uint8)
+        by_label = np.full(len(self.labels.values) + 1, MISSING_CODE, np.uint8)
         by_label[self.seen] = state_of_seen
         return by_label[self.labels.places]
 

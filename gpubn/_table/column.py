@@ -121,7 +121,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class RawTable:
     """A raw table. Columns are loaded one at a time, so that a large one is never held twice."""
 
     names: Sequence[Name]

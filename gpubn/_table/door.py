@@ -8,8 +8,8 @@ import numpy as np
 
 from gpubn._errors import check_choice, warn
 from gpubn._names import Name, NameIndex
-from gpubn._table.column import Column, Origin, Picks, Sheet, Values
-from gpubn._table.encoded import Encoded
+from gpubn._table.column import Column, Origin, Picks, RawTable, Values
+from gpubn._table.dataset import Dataset
 from gpubn._table.labels import find_labels
 from gpubn._table.later import lacks, later_options, open_later, under_options
 from gpubn._table.notation import Notation
@@ -43,7 +43,7 @@ def encode(
     recipe: Recipe | None = None,
     columns: Iterable[Name] | None = None,
     local: str = "auto",
-) -> Encoded:
+) -> Dataset:
     """`data` as the layers above count it.
 
     Args:
@@ -61,15 +61,15 @@ def encode(
     ):
         table = as_table(data, given, seed)
         _warn_of_lost_roles(table, recipe)
-        encoded = adapted(table._encoded, variables, columns)
-        own = replace(encoded.recipe, constraints=recipe.constraints, local=recipe.local)
-        return encoded if own == encoded.recipe else replace(encoded, recipe=own)
+        dataset = adapted(table._dataset, variables, columns)
+        own = replace(dataset.recipe, constraints=recipe.constraints, local=recipe.local)
+        return dataset if own == dataset.recipe else replace(dataset, recipe=own)
     # Missing values in any column can decide which rows stay, or how they are filled.
     if columns is not None and (variables or given.keys() <= set(READING_KEYWORDS)):
         given["columns"] = list(columns)
     sheet, options = _opened(data, given, seed, variables, recipe)
-    encoded = prepare(sheet, options, under_options(variables, options), recipe).encoded
-    return adapted(encoded, (), columns)
+    dataset = prepare(sheet, options, under_options(variables, options), recipe).dataset
+    return adapted(dataset, (), columns)
 
 
 def later_table(
@@ -98,7 +98,7 @@ def later_table(
 
 def _opened(
     data: Data, given: Any, seed: int, variables: Iterable[Variable], recipe: Recipe
-) -> tuple[Sheet, Options]:
+) -> tuple[RawTable, Options]:
     data, given = with_reading(data, {"seed": seed, **given} if seed else given)
     sheet = open_later(data, variables, recipe, _wanted(recipe, given))
     options, notes = later_options(recipe, given, sheet)
@@ -113,7 +113,7 @@ def _wanted(recipe: Recipe, given: Any) -> Callable[[Name], bool]:
 
 
 def _warn_of_lost_roles(table: Table, earlier: Recipe) -> None:
-    own, notes = table._encoded.recipe, []
+    own, notes = table._dataset.recipe, []
     if earlier.weight_kind and not own.weight_kind and "weights" not in table._asked:
         notes.append(lacks("weights", earlier.weights))
     if earlier.intervention is not None and "intervention" not in table._asked:
@@ -146,7 +146,7 @@ def as_frame(
 
 
 def raw_frame(
-    sheet: Sheet, variables: Iterable[Variable], wanted: Callable[[Name], bool]
+    sheet: RawTable, variables: Iterable[Variable], wanted: Callable[[Name], bool]
 ) -> "pd.DataFrame":
     import pandas as pd
 

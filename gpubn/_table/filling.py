@@ -8,7 +8,7 @@ import numpy as np
 from gpubn._arrays import Codes, Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._table.coarse import with_bins
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.journal import Step
 from gpubn._table.options import Options
 from gpubn._table.recode import row_codes
@@ -24,32 +24,32 @@ def left_open(preparation: Mapping[str, Any]) -> dict[str, Any]:
     return {**preparation, "missing": "em", "reference": None} if fills else {**preparation}
 
 
-def fill_gaps(encoded: Encoded, groups: Codes | None, options: Options) -> list[Step]:
-    """Fill `encoded.codes` in place, by the policy `marginal` or `nearest`."""
-    groups = np.zeros(encoded.n_rows, np.uint8) if groups is None else groups
-    if encoded.continuous:
-        return _fill_through_bins(encoded, groups, options)
+def fill_gaps(dataset: Dataset, groups: Codes | None, options: Options) -> list[Step]:
+    """Fill `dataset.codes` in place, by the policy `marginal` or `nearest`."""
+    groups = np.zeros(dataset.n_rows, np.uint8) if groups is None else groups
+    if dataset.continuous:
+        return _fill_through_bins(dataset, groups, options)
     if options.missing == "nearest":
-        reference = row_codes(encoded.variables, options.reference, "reference")
+        reference = row_codes(dataset.variables, options.reference, "reference")
         for group in np.unique(groups):
-            _copy_nearest(encoded, np.flatnonzero(groups == group), reference)
-    open_rows = np.flatnonzero(encoded.codes.max(axis=0) == GAP)
+            _copy_nearest(dataset, np.flatnonzero(groups == group), reference)
+    open_rows = np.flatnonzero(dataset.codes.max(axis=0) == MISSING_CODE)
     if not len(open_rows):
         return []
-    _draw(encoded, _by_content(encoded, groups, open_rows), groups, options.seed)
+    _draw(dataset, _by_content(dataset, groups, open_rows), groups, options.seed)
     text = f"Gaps were drawn as under 'marginal' in {len(open_rows):,} rows with no complete row"
     return [Step(f"{text} to copy from.")] if options.missing == "nearest" else []
 
 
-def _fill_through_bins(encoded: Encoded, groups: Codes, options: Options) -> list[Step]:
+def _fill_through_bins(dataset: Dataset, groups: Codes, options: Options) -> list[Step]:
     """Fill a copy with bins for numbers, then draw each number from those of its bin and group."""
-    rows = _by_content(encoded, groups, np.arange(encoded.n_rows))
-    weights = np.ones(encoded.n_rows) if encoded.weights is None else encoded.weights
-    binned, random = with_bins(encoded), np.random.default_rng(options.seed)
+    rows = _by_content(dataset, groups, np.arange(dataset.n_rows))
+    weights = np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
+    binned, random = with_bins(dataset), np.random.default_rng(options.seed)
     steps = fill_gaps(binned, groups, options)
-    encoded.codes[:] = binned.codes
-    for at in encoded.continuous:
-        numbers, bins = encoded.numbers_of(at), encoded.codes[at]
+    dataset.codes[:] = binned.codes
+    for at in dataset.continuous:
+        numbers, bins = dataset.numbers_of(at), dataset.codes[at]
         takers, donors = rows[np.isnan(numbers[rows])], rows[~np.isnan(numbers[rows])]
         for group, code in np.unique([groups[takers], bins[takers]], axis=1).T:
             alike = donors[bins[donors] == code]
@@ -61,21 +61,21 @@ def _fill_through_bins(encoded: Encoded, groups: Codes, options: Options) -> lis
     return steps
 
 
-def _by_content(encoded: Encoded, groups: Codes, rows: Integers) -> Integers:
+def _by_content(dataset: Dataset, groups: Codes, rows: Integers) -> Integers:
     """`rows` in an order that depends only on what they hold."""
-    extras = [key[rows] for key in (groups, encoded.weights, encoded.intervened) if key is not None]
-    extras += [] if encoded.numbers is None else list(encoded.numbers[:, rows])
-    return rows[np.lexsort([*extras, *(column[rows] for column in encoded.codes)])]
+    extras = [key[rows] for key in (groups, dataset.weights, dataset.intervened) if key is not None]
+    extras += [] if dataset.numbers is None else list(dataset.numbers[:, rows])
+    return rows[np.lexsort([*extras, *(column[rows] for column in dataset.codes)])]
 
 
-def _draw(encoded: Encoded, rows: Integers, groups: Codes, seed: int) -> None:
+def _draw(dataset: Dataset, rows: Integers, groups: Codes, seed: int) -> None:
     random = np.random.default_rng(seed)
-    for variable, codes in zip(encoded.variables, encoded.codes, strict=True):
-        gaps = rows[codes[rows] == GAP]
+    for variable, codes in zip(dataset.variables, dataset.codes, strict=True):
+        gaps = rows[codes[rows] == MISSING_CODE]
         if not len(gaps):
             continue
         cells = groups.astype(np.int32) * 256 + codes
-        counts = np.bincount(cells, encoded.weights, 256 * (int(groups.max()) + 1))
+        counts = np.bincount(cells, dataset.weights, 256 * (int(groups.max()) + 1))
         counts = counts.reshape(-1, 256)[:, : variable.arity]
         if not counts.any():
             raise GpubnError(
@@ -95,16 +95,16 @@ def _distinct(codes: Codes) -> tuple[Codes, Integers]:
     return np.ascontiguousarray(found.view(np.uint8).reshape(-1, len(codes)).T), which
 
 
-def _copy_nearest(encoded: Encoded, rows: Integers, reference: Codes) -> None:
-    is_open = encoded.codes[:, rows].max(axis=0) == GAP
+def _copy_nearest(dataset: Dataset, rows: Integers, reference: Codes) -> None:
+    is_open = dataset.codes[:, rows].max(axis=0) == MISSING_CODE
     complete, open_rows = rows[~is_open], rows[is_open]
     if not len(complete) or not len(open_rows):
         return
-    donors, which = _distinct(encoded.codes[:, complete])
-    weights: Floats | None = None if encoded.weights is None else encoded.weights[complete]
+    donors, which = _distinct(dataset.codes[:, complete])
+    weights: Floats | None = None if dataset.weights is None else dataset.weights[complete]
     # Of equally near rows the commonest wins. Rounding hides the order in which floats were added.
     donors = donors.take(np.argsort(-np.bincount(which, weights).round(6), kind="stable"), axis=1)
-    takers, which = _distinct(encoded.codes[:, open_rows])
+    takers, which = _distinct(dataset.codes[:, open_rows])
     if takers.shape[1] * donors.size > MAX_COMPARISONS:
         raise GpubnError(
             f"missing='nearest' would compare {takers.shape[1]:,} rows with {donors.shape[1]:,} "
@@ -113,8 +113,8 @@ def _copy_nearest(encoded: Encoded, rows: Integers, reference: Codes) -> None:
     step = max(1, _PAIRS_AT_ONCE // donors.shape[1])
     for start in range(0, takers.shape[1], step):
         block = takers[:, start : start + step]
-        np.copyto(block, donors[:, _nearest(block, donors, reference)], where=block == GAP)
-    encoded.codes[:, open_rows] = takers[:, which]
+        np.copyto(block, donors[:, _nearest(block, donors, reference)], where=block == MISSING_CODE)
+    dataset.codes[:, open_rows] = takers[:, which]
 
 
 def _nearest(takers: Codes, donors: Codes, reference: Codes) -> Integers:
@@ -122,9 +122,9 @@ def _nearest(takers: Codes, donors: Codes, reference: Codes) -> Integers:
     matches = np.zeros((takers.shape[1], donors.shape[1]), np.min_scalar_type(len(takers)))
     for own, theirs in zip(takers, donors, strict=True):
         matches += (own[:, None] == theirs).view(np.uint8)
-    if (reference == GAP).all():
+    if (reference == MISSING_CODE).all():
         return np.asarray(matches.argmax(axis=1))
-    compared = (takers != GAP) & (reference != GAP)[:, None]
+    compared = (takers != MISSING_CODE) & (reference != MISSING_CODE)[:, None]
     own = (compared & (takers != reference[:, None])).sum(axis=0)
     theirs = compared.T.astype(np.float32) @ (donors != reference[:, None]).astype(np.float32)
     return np.asarray((np.abs(theirs - own[:, None]) * (len(takers) + 1) - matches).argmin(axis=1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpubn._arrays import Floats, Integers
 from gpubn._memory import require_memory
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.mdl_bins import x_log_x
 
 
@@ -18,23 +18,25 @@ class Merging(NamedTuple):
 
 
 def hartemink_starts(
-    encoded: Encoded, goals: Mapping[int, Merging], weights: Floats | None
+    dataset: Dataset, goals: Mapping[int, Merging], weights: Floats | None
 ) -> dict[int, list[int]]:
     """For each column in `goals`, the first of the present bins in each of its merged ones.
 
     In a round, every column picks the merge that loses least of its mutual information with all
     other columns, summed. The merges are made together, so the columns' order plays no part.
     """
-    offsets = np.append(0, np.cumsum(encoded.arities))
+    offsets = np.append(0, np.cumsum(dataset.arities))
     require_memory(
-        8.0 * offsets[-1] * sum(int(encoded.arities[at]) for at in goals),
+        8.0 * offsets[-1] * sum(int(dataset.arities[at]) for at in goals),
         f"Hartemink's bins for {len(goals):,} columns",
         "Name fewer columns in bin_method=, or use quantile bins.",
     )
-    tables = {at: _against_all(encoded, at, goals[at].n_bins, offsets, weights) for at in goals}
-    sizes = {at: np.bincount(encoded.codes[at], weights, GAP + 1).astype(float) for at in goals}
+    tables = {at: _against_all(dataset, at, goals[at].n_bins, offsets, weights) for at in goals}
+    sizes = {
+        at: np.bincount(dataset.codes[at], weights, MISSING_CODE + 1).astype(float) for at in goals
+    }
     starts = {at: list(range(goal.n_bins)) for at, goal in goals.items()}
-    column_starts = offsets[:-1][encoded.arities > 0]
+    column_starts = offsets[:-1][dataset.arities > 0]
     while pending := [at for at, goal in goals.items() if len(starts[at]) > goal.n_wanted]:
         merges = [
             (at, _cheapest(tables[at][starts[at]], sizes[at][starts[at]], column_starts))
@@ -54,14 +56,14 @@ def hartemink_starts(
 
 
 def _against_all(
-    encoded: Encoded, at: int, n_bins: int, offsets: Integers, weights: Floats | None
+    dataset: Dataset, at: int, n_bins: int, offsets: Integers, weights: Floats | None
 ) -> Floats:
     """[bin, state of any other column]: the weight of the rows that hold both."""
     table = np.zeros((n_bins, offsets[-1]))
-    own = np.minimum(encoded.codes[at], n_bins).astype(np.intp)
-    for other, arity in enumerate(encoded.arities.tolist()):
+    own = np.minimum(dataset.codes[at], n_bins).astype(np.intp)
+    for other, arity in enumerate(dataset.arities.tolist()):
         if other != at and arity:
-            cells = own * (arity + 1) + np.minimum(encoded.codes[other], arity)
+            cells = own * (arity + 1) + np.minimum(dataset.codes[other], arity)
             counts = np.bincount(cells, weights, (n_bins + 1) * (arity + 1))
             table[:, offsets[other] : offsets[other + 1]] = counts.reshape(-1, arity + 1)[:-1, :-1]
     return table

@@ -7,7 +7,7 @@ import numpy as np
 from gpubn._names import listing
 from gpubn._table.census import FEW_VALUES, Census, are_consecutive
 from gpubn._table.column import UNNAMED, Origin
-from gpubn._table.encoded import MAX_STATES
+from gpubn._table.dataset import MAX_STATES
 from gpubn._table.quantities import is_quantity
 
 ALL_DIFFER = "every value differs, so it is an identifier"

@@ -9,7 +9,7 @@ import numpy as np
 from gpubn._arrays import Integers
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex
-from gpubn._table.column import Column, Sheet
+from gpubn._table.column import Column, RawTable
 from gpubn._table.labels import Labels, find_labels
 from gpubn._table.notation import Notation
 from gpubn._table.options import Options
@@ -25,7 +25,7 @@ class Keyed:
     """A table that was prepared without its key columns, and the raw rows that still have them."""
 
     table: Table
-    sheet: Sheet
+    sheet: RawTable
     options: Options
 
     @property
@@ -70,11 +70,11 @@ def with_levels_as_columns(data: Data, names: Iterable[Name]) -> Data:
     return data.reset_index(moved) if moved else data
 
 
-def raw_sheet(table: Table, keys: Mapping[str, Name]) -> Sheet:
+def raw_sheet(table: Table, keys: Mapping[str, Name]) -> RawTable:
     """A prepared table's columns, as far as it can as they were before any binning."""
     prepared, sheet = table._prepared, as_sheet(table._prepared, table._row_index)
-    variables = {str(variable.name): variable for variable in prepared.encoded.variables}
-    left_out, raw = NameIndex(prepared.encoded.recipe.left_out), prepared.binned or {}
+    variables = {str(variable.name): variable for variable in prepared.dataset.variables}
+    left_out, raw = NameIndex(prepared.dataset.recipe.left_out), prepared.binned or {}
     for option, name in keys.items():
         variable = variables.get(str(name))
         is_changed = variable and (variable.pooled or variable.cuts is not None)
@@ -95,7 +95,7 @@ def raw_sheet(table: Table, keys: Mapping[str, Name]) -> Sheet:
 
 
 def key_labels(
-    column: Column, sheet: Sheet, notation: Notation, option: str
+    column: Column, sheet: RawTable, notation: Notation, option: str
 ) -> tuple[Labels, Integers]:
     """A key column's labels in order, and the position of each row's. No row may lack one."""
     column = column.for_notation(notation, binned=notation.kind != "text")
@@ -111,7 +111,7 @@ def key_labels(
     return labels, places
 
 
-def subjects(sheet: Sheet, name: Name, option: str) -> tuple[Labels, Integers]:
+def subjects(sheet: RawTable, name: Name, option: str) -> tuple[Labels, Integers]:
     """Identifiers are compared as text, so 1.1 and 1.10 are two subjects."""
     column = sheet.load(NameIndex(sheet.names).position(name, option))
     return key_labels(column, sheet, Notation(kind="text"), option)

@@ -7,13 +7,13 @@ from typing import Any
 
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, listing
-from gpubn._table.column import Sheet
+from gpubn._table.column import RawTable
 from gpubn._table.options import Options, Preparation
 from gpubn._table.readers.files import STANDARD_INPUT
 from gpubn._table.reading import Reading
 from gpubn._table.recipe import Recipe
 from gpubn._table.sources import TableFile, open_data, open_file
-from gpubn._table.variable import MISSING, Variable
+from gpubn._table.variable import MISSING_STATE, Variable
 
 _WITHOUT = {
     "weights": "so each row counts once",
@@ -24,7 +24,7 @@ _WITHOUT = {
 
 def open_later(
     data: Any, variables: Iterable[Variable], recipe: Recipe, wanted: Callable[[Name], bool]
-) -> Sheet:
+) -> RawTable:
     """A file is read with the recorded options, unless only the defaults find its columns."""
     if isinstance(data, str | os.PathLike):
         data = TableFile(os.fspath(data), Reading())
@@ -36,7 +36,7 @@ def open_later(
     # Any bytes are valid cp1252, so a UTF-8 file would be misread if that came first.
     readings = [replace(recorded, encoding=data.reading.encoding), recorded, data.reading]
     names = NameIndex(variable.name for variable in variables)
-    outcomes: dict[Reading, Sheet | GpubnError] = {}
+    outcomes: dict[Reading, RawTable | GpubnError] = {}
     for reading in [recorded] if data.path == STANDARD_INPUT else dict.fromkeys(readings):
         try:
             sheet = open_file(
@@ -53,7 +53,7 @@ def open_later(
     return outcome
 
 
-def _with_note_on_skipped_rows(sheet: Sheet, own: Reading) -> Sheet:
+def _with_note_on_skipped_rows(sheet: RawTable, own: Reading) -> RawTable:
     """Nothing shows whether the same rows of another file are data."""
     rows = sheet.reading.skip_rows
     if not (rows and isinstance(rows, tuple) and own.skip_rows is None):
@@ -65,7 +65,7 @@ def _with_note_on_skipped_rows(sheet: Sheet, own: Reading) -> Sheet:
     return replace(sheet, notes=(note, *sheet.notes))
 
 
-def later_options(recipe: Recipe, given: Preparation, sheet: Sheet) -> tuple[Options, list[str]]:
+def later_options(recipe: Recipe, given: Preparation, sheet: RawTable) -> tuple[Options, list[str]]:
     """The recipe's options under those given now, and a note for each role that `sheet` lacks."""
     recorded, notes, present = recipe.keywords(), [], NameIndex(sheet.names)
     if "weights" in given:
@@ -109,7 +109,7 @@ def under_options(variables: Iterable[Variable], options: Options) -> Iterator[V
             continue
         if name in options.as_text and variable.kind != "text":
             continue
-        has_gap_state = variable.arity > 1 and variable.states[-1] == MISSING
+        has_gap_state = variable.arity > 1 and variable.states[-1] == MISSING_STATE
         yield replace(
             variable,
             states=variable.states[:-1]

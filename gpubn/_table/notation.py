@@ -8,9 +8,9 @@ import numpy as np
 
 from gpubn._names import Name
 from gpubn._table.numerals import spelled, tidy
-from gpubn._table.variable import MISSING, Variable
+from gpubn._table.variable import MISSING_STATE, Variable
 
-ALWAYS_GAPS = frozenset({"", MISSING})
+ALWAYS_GAPS = frozenset({"", MISSING_STATE})
 # A workbook holds no value in such a cell, so neither does the CSV file that is saved from it.
 _SPREADSHEET_ERRORS = {"#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?"}
 USUAL_GAPS = ALWAYS_GAPS | {"NA", "N/A", "NaN", "nan", "?"} | _SPREADSHEET_ERRORS

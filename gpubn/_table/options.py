@@ -13,7 +13,7 @@ from gpubn._names import Name, NameIndex
 from gpubn._table.dates import read_date, read_time
 from gpubn._table.notation import Notation, plain
 from gpubn._table.reading import READING_KEYWORDS
-from gpubn._table.variable import MAX_STATES, MISSING
+from gpubn._table.variable import MAX_STATES, MISSING_STATE
 
 Setting = TypeVar("Setting")
 # A number of bins, cut points, or None for no binning.
@@ -298,4 +298,4 @@ def _states(name: str, labels: object) -> tuple[Name, ...]:
             f"states for column {name!r} must list 1 to {MAX_STATES} labels, "
             "with none empty and none twice."
         )
-    return tuple(sorted(states, key=lambda state: state == MISSING))
+    return tuple(sorted(states, key=lambda state: state == MISSING_STATE))

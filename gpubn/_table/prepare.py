@@ -11,8 +11,8 @@ from gpubn._names import Name
 from gpubn._table import measurements, roles
 from gpubn._table.absent import with_hidden_columns
 from gpubn._table.census import take_census
-from gpubn._table.column import Column, Sheet
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.column import Column, RawTable
+from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.filling import fill_gaps
 from gpubn._table.journal import Step
 from gpubn._table.measurements import Measurement
@@ -25,12 +25,12 @@ from gpubn._table.role_columns import RoleColumns
 from gpubn._table.screening import UNKNOWN_LABEL, Screen
 from gpubn._table.stack import Stack
 from gpubn._table.states import Choice, choose_states, describe_cuts, gaps_as_state, given_states
-from gpubn._table.variable import MISSING, Variable
+from gpubn._table.variable import MISSING_STATE, Variable
 
 MAX_ROWS = 2**31 - 1
 _MAX_RAW_CELLS = 10_000_000
 _FATE_OF_GAPS = {
-    "state": f"kept as the state {MISSING!r}",
+    "state": f"kept as the state {MISSING_STATE!r}",
     "marginal": "filled by drawing from its distribution",
     "nearest": "filled from the nearest complete row",
     "em": "left open",
@@ -39,7 +39,7 @@ _FATE_OF_GAPS = {
 
 @dataclass(frozen=True)
 class Prepared:
-    encoded: Encoded
+    dataset: Dataset
     # Positions of the rows that were kept, if not all were.
     rows: Integers | None = None
     group: tuple[Variable, Codes] | None = None
@@ -52,7 +52,10 @@ class Prepared:
 
 
 def prepare(
-    sheet: Sheet, options: Options, known: Iterable[Variable] = (), earlier: Recipe = DEFAULT_RECIPE
+    sheet: RawTable,
+    options: Options,
+    known: Iterable[Variable] = (),
+    earlier: Recipe = DEFAULT_RECIPE,
 ) -> Prepared:
     """A column named in `known` gets exactly that variable's states.
 
@@ -70,7 +73,7 @@ def prepare(
 class _Preparer:
     def __init__(self, raw: Screen, role_columns: RoleColumns) -> None:
         self.raw, self.roles, self.options = raw, role_columns, raw.options
-        self.has_gaps = False
+        self.has_missing = False
         is_said = {"continuous", "bin_target"} & raw.options.asked or raw.options.asked_bins_for_all
         is_implied = raw.sheet.is_float_array and not is_said
         self.finds_continuous = raw.options.finds_continuous or is_implied
@@ -84,23 +87,25 @@ class _Preparer:
         if options.limits_gaps:
             chosen = raw.screened(chosen)
         weight_kind = self.roles.scale_weights()
-        encoded = self._with_informed_bins(self._encoded(chosen))
+        dataset = self._with_informed_bins(self._dataset(chosen))
         if weight_kind == "frequency" and options.weight_kind == "auto":
-            journal.remarks += roles.doubt_about_frequencies(encoded)
-        intervened, numbered = self.roles.interventions(encoded)
-        encoded = replace(encoded, intervened=intervened)
+            journal.remarks += roles.doubt_about_frequencies(dataset)
+        intervened, numbered = self.roles.interventions(dataset)
+        dataset = replace(dataset, intervened=intervened)
         group = None if options.group is None else self.roles.group(options.group)
-        if self.has_gaps and options.missing in ("marginal", "nearest"):
-            journal.remarks += fill_gaps(encoded, None if group is None else group[1], options)
-            self.has_gaps = False
-        recipe = self.roles.recipe(encoded, weight_kind, numbered)
-        encoded = replace(encoded, has_gaps=self.has_gaps, notes=journal.announce(), recipe=recipe)
-        encoded = replace(encoded, doubts=journal.doubts())
+        if self.has_missing and options.missing in ("marginal", "nearest"):
+            journal.remarks += fill_gaps(dataset, None if group is None else group[1], options)
+            self.has_missing = False
+        recipe = self.roles.recipe(dataset, weight_kind, numbered)
+        dataset = replace(
+            dataset, has_missing=self.has_missing, notes=journal.announce(), recipe=recipe
+        )
+        dataset = replace(dataset, doubts=journal.doubts())
         rows = None if raw.kept is None else np.flatnonzero(raw.kept)
-        cut_by = {str(x.name): options for x in encoded.variables if x.cuts is not None}
-        return Prepared(encoded, rows, group, journal.steps, self.binned, cut_by)
+        cut_by = {str(x.name): options for x in dataset.variables if x.cuts is not None}
+        return Prepared(dataset, rows, group, journal.steps, self.binned, cut_by)
 
-    def _encoded(self, chosen: list[int]) -> Encoded:
+    def _dataset(self, chosen: list[int]) -> Dataset:
         sheet, kept = self.raw.sheet, self.raw.kept
         n_rows = sheet.n_rows if kept is None else int(np.count_nonzero(kept))
         stack = Stack([sheet.names[at] for at in chosen], n_rows)
@@ -113,7 +118,7 @@ class _Preparer:
                 f"No column is left: {'; '.join(reasons[:5])}. Name those to keep in columns=."
             )
         names = tuple(variable.name for variable in stack.variables.values())
-        return Encoded(*stack.closed(), names, self.raw.weights, numbers=stack.numbers())
+        return Dataset(*stack.closed(), names, self.raw.weights, numbers=stack.numbers())
 
     def _add(self, stack: Stack, at: int) -> None:
         name, options = self.raw.sheet.names[at], self.options
@@ -174,11 +179,11 @@ class _Preparer:
     def _with_gaps_open(self, found: Measurement) -> tuple[Variable, Codes, Floats]:
         """A continuous column has no state for its missing values, so by default EM fills them."""
         variable, numbers, steps = found
-        codes = np.isnan(numbers) * np.uint8(GAP)
+        codes = np.isnan(numbers) * np.uint8(MISSING_CODE)
         if codes.any():
             policy = "em" if self.options.missing == "state" else self.options.missing
             steps.append(self._step_for_gaps(variable.name, codes, policy))
-            self.has_gaps = True
+            self.has_missing = True
         self.raw.journal.steps[variable.name] += steps
         return variable, codes, numbers
 
@@ -189,7 +194,7 @@ class _Preparer:
                 f"Column {name!r} has a gap in {self.raw.sheet.row_name(row)}. "
                 "Fill it, or choose missing='state', 'drop', 'marginal', 'nearest' or 'em'."
             )
-        count = np.count_nonzero(codes == GAP)
+        count = np.count_nonzero(codes == MISSING_CODE)
         text = f"has {count:,} gap{'s' * int(count > 1)}, {_FATE_OF_GAPS[policy]}"
         is_asked = "missing" in self.options.asked and policy == self.options.missing
         return Step(text, asked=is_asked, routine=True)
@@ -200,20 +205,20 @@ class _Preparer:
         if str(column.name) in self.raw.known and policy in ("state", "em"):
             # Its states are fixed, so without one for missing values they stay open.
             codes, policy = with_gap_state(variable, codes), "em"
-        if codes.max() == GAP:
+        if codes.max() == MISSING_CODE:
             choice.steps.append(self._step_for_gaps(column.name, codes, policy))
-            if policy == "state" and codes.min() == GAP and variable.arity > 1:
+            if policy == "state" and codes.min() == MISSING_CODE and variable.arity > 1:
                 choice.steps.append(Step("is empty; if it is a hidden variable, pass missing='em'"))
             if policy == "state":
                 variable, codes = gaps_as_state(variable, codes)
             else:
-                self.has_gaps = True
+                self.has_missing = True
         self.raw.journal.steps[column.name] += choice.steps
         return variable, codes
 
-    def _with_informed_bins(self, encoded: Encoded) -> Encoded:
+    def _with_informed_bins(self, dataset: Dataset) -> Dataset:
         options, binnings, classes = self.options, {}, None
-        for at, variable in enumerate(encoded.variables):
+        for at, variable in enumerate(dataset.variables):
             is_fresh = variable.cuts is not None and str(variable.name) not in self.raw.known
             if is_fresh and options.method_for(variable.name) in INFORMED_METHODS:
                 column = Ranked.of(
@@ -223,10 +228,10 @@ class _Preparer:
                     binnings[at] = binning
         if binnings and options.bin_target is not None:
             classes = self.roles.states(options.bin_target)[1]
-        encoded = rebinned(encoded, binnings, self.raw.weights, classes)
+        dataset = rebinned(dataset, binnings, self.raw.weights, classes)
         columns = {at: binning.column for at, binning in binnings.items()}
-        encoded = with_spreads(encoded, columns, self.raw.weights)
+        dataset = with_spreads(dataset, columns, self.raw.weights)
         for at, binning in binnings.items():
-            step = Step(describe_cuts(encoded.variables[at], binning.method), asked=True)
-            self.raw.journal.steps[encoded.names[at]].insert(0, step)
-        return encoded
+            step = Step(describe_cuts(dataset.variables[at], binning.method), asked=True)
+            self.raw.journal.steps[dataset.names[at]].insert(0, step)
+        return dataset

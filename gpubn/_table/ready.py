@@ -11,7 +11,7 @@ from gpubn._arrays import Codes
 from gpubn._names import Name
 from gpubn._table.census import FEW_VALUES
 from gpubn._table.column import UNNAMED, Column, Origin
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 from gpubn._table.labels import declared_kind
 from gpubn._table.notation import ALWAYS_GAPS, plain
 from gpubn._table.variable import Variable
@@ -28,7 +28,7 @@ def as_it_stands(column: Column) -> tuple[Variable, Codes] | None:
     if len(values) > FEW_VALUES and column.origin is not Origin.ARRAY:
         return None
     cells = column.picks.tobytes()
-    if GAP in cells:  # The pick -1, as a byte.
+    if MISSING_CODE in cells:  # The pick -1, as a byte.
         return None
     if isinstance(values, list):
         kind = _kind_if_plain(*values) if column.origin is Origin.DECLARED else None

@@ -13,8 +13,8 @@ import numpy as np
 from gpubn._arrays import Codes, Floats, Integers
 from gpubn._names import NameIndex
 from gpubn._table.bins import bin_names, midway_cut, quantile_cuts, round_times, width_cuts
-from gpubn._table.column import Column, Sheet
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.column import Column, RawTable
+from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.hartemink_bins import Merging, hartemink_starts
 from gpubn._table.labels import find_labels
 from gpubn._table.mdl_bins import mdl_boundaries
@@ -22,7 +22,7 @@ from gpubn._table.notation import Notation
 from gpubn._table.options import DEFAULT_BINS, Options
 from gpubn._table.quantities import quantity_label
 from gpubn._table.spread import spread_of
-from gpubn._table.variable import MAX_STATES, MISSING, TIME_KINDS, Variable
+from gpubn._table.variable import MAX_STATES, MISSING_STATE, TIME_KINDS, Variable
 
 # Hartemink's method starts from so many quantile bins for each one that is wanted.
 _FINER = 5
@@ -77,10 +77,10 @@ def asked_binning(variable: Variable, column: Ranked, options: Options) -> Binni
     return Binning(column, method, bins if isinstance(bins, int) else DEFAULT_BINS)
 
 
-def ranked_columns(sheet: Sheet, rows: Integers | None, encoded: Encoded) -> dict[int, Ranked]:
+def ranked_columns(sheet: RawTable, rows: Integers | None, dataset: Dataset) -> dict[int, Ranked]:
     """The numbers behind every binned variable. `rows` are those of `sheet` that were kept."""
     index, found = NameIndex(sheet.names), {}
-    for at, variable in enumerate(encoded.variables):
+    for at, variable in enumerate(dataset.variables):
         if variable.cuts is not None:
             column = sheet.load(index.position(variable.name))
             found[at] = Ranked.of(variable, column if rows is None else column.through(rows))
@@ -88,48 +88,48 @@ def ranked_columns(sheet: Sheet, rows: Integers | None, encoded: Encoded) -> dic
 
 
 def class_codes(variable: Variable, codes: Codes) -> Codes:
-    """The codes with GAP for the state of missing values, which is no class."""
-    if MISSING not in variable.states[-1:]:
+    """The codes with MISSING_CODE for the state of missing values, which is no class."""
+    if MISSING_STATE not in variable.states[-1:]:
         return codes
-    return np.where(codes == variable.arity - 1, np.uint8(GAP), codes)
+    return np.where(codes == variable.arity - 1, np.uint8(MISSING_CODE), codes)
 
 
 def rebinned(
-    encoded: Encoded,
+    dataset: Dataset,
     binnings: Mapping[int, Binning],
     weights: Floats | None,
     classes: Codes | None = None,
-) -> Encoded:
+) -> Dataset:
     """Every row under the cut points that the rows with a weight give. "mdl" needs `classes`."""
     if not binnings:
-        return encoded
+        return dataset
     cuts = {
-        at: _first_cuts(binning, _room(encoded.variables[at]), weights, classes)
+        at: _first_cuts(binning, _room(dataset.variables[at]), weights, classes)
         for at, binning in binnings.items()
     }
-    encoded = _with_cuts(encoded, binnings, cuts, weights)
-    fine = {at: encoded.variables[at].cuts or () for at in binnings}
+    dataset = _with_cuts(dataset, binnings, cuts, weights)
+    fine = {at: dataset.variables[at].cuts or () for at in binnings}
     goals = {
         at: Merging(len(fine[at]) + 1, binning.n_bins)
         for at, binning in binnings.items()
         if binning.method == "hartemink"
     }
     if not goals:
-        return encoded
-    starts = hartemink_starts(encoded, goals, weights)
+        return dataset
+    starts = hartemink_starts(dataset, goals, weights)
     merged = {at: [fine[at][start - 1] for start in own[1:]] for at, own in starts.items()}
-    return _with_cuts(encoded, binnings, merged, weights)
+    return _with_cuts(dataset, binnings, merged, weights)
 
 
 def with_spreads(
-    encoded: Encoded, columns: Mapping[int, Ranked], weights: Floats | None
-) -> Encoded:
+    dataset: Dataset, columns: Mapping[int, Ranked], weights: Floats | None
+) -> Dataset:
     """With the record of where these columns' numbers lie in their bins, which `rebinned` drops."""
-    variables = list(encoded.variables)
+    variables = list(dataset.variables)
     for at, column in columns.items():
         if (cuts := variables[at].cuts) is not None:
             variables[at] = replace(variables[at], spread=spread_of(*column.seen(weights), cuts))
-    return replace(encoded, variables=tuple(variables))
+    return replace(dataset, variables=tuple(variables))
 
 
 def _room(variable: Variable) -> int:
@@ -144,7 +144,7 @@ def _first_cuts(
     if method == "mdl":
         assert classes is not None
         weights = np.ones(len(ranks)) if weights is None else weights
-        rows = (ranks >= 0) & (classes != GAP) & (weights > 0)
+        rows = (ranks >= 0) & (classes != MISSING_CODE) & (weights > 0)
         known = ranks[rows], classes[rows].astype(np.int64), weights[rows]
         boundaries = mdl_boundaries(*known, min(n_bins, room))
         cuts = (midway_cut(values[low], values[high]) for low, high in boundaries)
@@ -159,12 +159,12 @@ def _first_cuts(
 
 
 def _with_cuts(
-    encoded: Encoded,
+    dataset: Dataset,
     binnings: Mapping[int, Binning],
     cuts: Mapping[int, Sequence[float]],
     weights: Floats | None,
-) -> Encoded:
-    variables, codes = list(encoded.variables), encoded.codes.copy()
+) -> Dataset:
+    variables, codes = list(dataset.variables), dataset.codes.copy()
     for at, own in cuts.items():
         old, column = variables[at], binnings[at].column
         if old.kind in TIME_KINDS:
@@ -174,7 +174,9 @@ def _with_cuts(
         states = *bins, *old.states[n_old:]
         variables[at] = replace(old, states=states, cuts=tuple(own), spread=None)
         # The states for words and for missing values follow the bins.
-        others = np.where(codes[at] == GAP, GAP, codes[at].astype(np.int16) - n_old + len(bins))
+        others = np.where(
+            codes[at] == MISSING_CODE, MISSING_CODE, codes[at].astype(np.int16) - n_old + len(bins)
+        )
         by_rank = np.searchsorted(own, column.values)
         codes[at] = np.where(column.ranks < 0, others, by_rank[column.ranks])
-    return replace(encoded, variables=tuple(variables), codes=codes)
+    return replace(dataset, variables=tuple(variables), codes=codes)

@@ -12,14 +12,21 @@ from gpubn._arrays import Codes, Integers
 from gpubn._errors import GpubnError, check_choice, warn
 from gpubn._names import Name, NameIndex, listing
 from gpubn._table.column import Column, Origin
+from gpubn._table.dataset import MAX_STATES, MISSING_CODE
 from gpubn._table.dates import DAY, seconds_of
-from gpubn._table.encoded import GAP, MAX_STATES
 from gpubn._table.labels import without_needless_zeros
 from gpubn._table.notation import Notation, plain
 from gpubn._table.numerals import spelled
 from gpubn._table.quantities import Numbers, read_quantities
 from gpubn._table.readers.frames import from_series
-from gpubn._table.variable import AMOUNT_KINDS, MISSING, NUMERAL_KINDS, OTHER, TIME_KINDS, Variable
+from gpubn._table.variable import (
+    AMOUNT_KINDS,
+    MISSING_STATE,
+    NUMERAL_KINDS,
+    OTHER,
+    TIME_KINDS,
+    Variable,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +42,7 @@ _EXPECTED = {
 
 
 def recode(variable: Variable, values: "pd.Series[Any]", *, unknown: str = "error") -> Codes:
-    """The state of each raw value. A missing one is the state MISSING if there is one, else GAP.
+    """The state of each raw value. A missing one is MISSING_STATE or else MISSING_CODE.
 
     A label that the variable lacks is an error or, with `unknown="missing"`, a missing value.
     """
@@ -47,9 +54,9 @@ def recode(variable: Variable, values: "pd.Series[Any]", *, unknown: str = "erro
 
 
 def row_codes(variables: Sequence[Variable], row: Mapping[Any, Name], option: str) -> Codes:
-    """The states of one row that the user typed, with GAP for each variable that it leaves out."""
+    """The states of one row that the user typed, with MISSING_CODE for what it leaves out."""
     index = NameIndex(variable.name for variable in variables)
-    codes = np.full(len(variables), GAP, np.uint8)
+    codes = np.full(len(variables), MISSING_CODE, np.uint8)
     for name, value in row.items():
         variable = variables[at := index.position(name, option)]
         column = Column(name, [value], np.zeros(1, np.int8), Origin.FRAME)
@@ -66,15 +73,15 @@ def for_variable(variable: Variable, column: Column) -> Column:
 
 
 def with_gap_state(variable: Variable, codes: Codes) -> Codes:
-    if MISSING not in variable.states[-1:]:
+    if MISSING_STATE not in variable.states[-1:]:
         return codes
     return np.minimum(codes, np.uint8(variable.arity - 1))
 
 
 def state_codes(variable: Variable, column: Column, advice: str | None) -> Codes:
-    """A state or GAP for each of the column's values, and a last GAP for its empty cells.
+    """A code for each of the column's values, and a last MISSING_CODE for its empty cells.
 
-    A value in use that matches no state is an error that ends in `advice`; without advice, a GAP.
+    A value in use that matches no state is an error that ends in `advice`, or else missing.
     """
     codes = _matched(variable, column)
     unknown = codes == _UNKNOWN
@@ -87,7 +94,7 @@ def state_codes(variable: Variable, column: Column, advice: str | None) -> Codes
         raise GpubnError(
             f"Column {column.name!r} holds {label!r}, {_fault(variable, label)}. {advice}"
         )
-    return np.append(np.where(unknown, GAP, codes), GAP).astype(np.uint8)
+    return np.append(np.where(unknown, MISSING_CODE, codes), MISSING_CODE).astype(np.uint8)
 
 
 def with_new_labels(variable: Variable, column: Column) -> Variable:
@@ -101,12 +108,12 @@ def with_new_labels(variable: Variable, column: Column) -> Variable:
     labels = sorted({str(label): label for label in found}.values(), key=str)
     if variable.pooled:
         return replace(variable, pooled=(*variable.pooled, *labels))
-    states = sorted([*variable.states, *labels], key=lambda state: state == MISSING)
+    states = sorted([*variable.states, *labels], key=lambda state: state == MISSING_STATE)
     return replace(variable, states=tuple(states)) if len(states) <= MAX_STATES else variable
 
 
 def missing_rows(variable: Variable, column: Column) -> NDArray[np.bool_]:
-    is_gap = np.append(_matched(variable, column) == GAP, True)
+    is_gap = np.append(_matched(variable, column) == MISSING_CODE, True)
     return column.translate(is_gap.view(np.uint8)).view(np.bool_)
 
 
@@ -153,11 +160,11 @@ def _warn_of_other_mark(variable: Variable, numbers: Numbers, mark: str | None) 
 def _states_by_text(variable: Variable) -> dict[str, int]:
     codes = {str(state): code for code, state in enumerate(variable.states)}
     codes |= {str(label): codes[OTHER] for label in variable.pooled}
-    return codes | {MISSING: GAP}
+    return codes | {MISSING_STATE: MISSING_CODE}
 
 
 def _matched(variable: Variable, column: Column) -> Integers:
-    """A state, GAP or _UNKNOWN for each of the column's values."""
+    """A state, MISSING_CODE or _UNKNOWN for each of the column's values."""
     notation, values = Notation.of(variable), column.values
     if variable.cuts is not None and not isinstance(values, list):
         return _binned_array(variable, values, notation)
@@ -175,7 +182,7 @@ def _matched(variable: Variable, column: Column) -> Integers:
         if text in states and (variable.kind != "text" or isinstance(cell, str | bool)):
             return states[text]
         if text in notation.default_gaps or notation.is_own_gap(cell):
-            return GAP
+            return MISSING_CODE
         return others.of_cell(cell)
 
     return np.array([code(cell) for cell in cells], dtype=np.int64)
@@ -190,9 +197,9 @@ def _binned_array(variable: Variable, values: NDArray[Any], notation: Notation) 
     if variable.kind == "percent" and not holds and len(values):
         _warn_of_shares(variable, [plain(values[0]), plain(values[-1])], {})
     if notation.na_values and holds:
-        codes[[notation.is_own_gap(plain(value)) for value in values]] = GAP
+        codes[[notation.is_own_gap(plain(value)) for value in values]] = MISSING_CODE
     elif notation.na_values:
-        codes[np.isin(values, notation.gap_numbers)] = GAP
+        codes[np.isin(values, notation.gap_numbers)] = MISSING_CODE
     return codes
 
 

@@ -7,7 +7,7 @@ from gpubn._names import Name
 from gpubn._table import roles
 from gpubn._table.census import take_census
 from gpubn._table.column import Column
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.journal import Step
 from gpubn._table.notation import Notation, plain
 from gpubn._table.recipe import Recipe
@@ -48,19 +48,19 @@ class RoleColumns:
         self.raw.journal.remarks.append(step)
         return kind
 
-    def interventions(self, encoded: Encoded) -> tuple[Any, tuple[Name, ...]]:
+    def interventions(self, dataset: Dataset) -> tuple[Any, tuple[Name, ...]]:
         """The variable that was set in each row, and the columns that numbers stood for."""
         if (name := self.options.intervention) is None:
             return None, ()
         numbered = roles.numbered_columns(self.raw.sheet, self.options, self.earlier)
         column, notation = self._role_column(name)
-        found = roles.read_interventions(column, notation, self.raw.index, numbered, encoded.index)
+        found = roles.read_interventions(column, notation, self.raw.index, numbered, dataset.index)
         self.written[str(name)] = notation.variable(column.name, ())
         self.raw.record(self.raw.index.position(name), found.step)
         return self.raw.of_kept(found.positions), numbered if found.by_number else ()
 
     def states(self, name: Name) -> tuple[Variable, Codes]:
-        """A column's state or GAP in each row, whether or not it is a variable too."""
+        """A column's state or MISSING_CODE in each row, whether or not it is a variable too."""
         column = self.raw.load_kept(self.raw.index.position(name))
         variable = self.raw.fixed(column.name) or self.written.get(str(column.name))
         if variable is None or variable.continuous:
@@ -76,17 +76,17 @@ class RoleColumns:
         variable, codes = self.states(name)
         self.written[str(variable.name)] = variable
         self.raw.record(self.raw.index.position(name), Step("gives the groups", asked=True))
-        return gaps_as_state(variable, codes) if codes.max() == GAP else (variable, codes)
+        return gaps_as_state(variable, codes) if codes.max() == MISSING_CODE else (variable, codes)
 
     def recipe(
-        self, encoded: Encoded, weight_kind: str | None, numbered: tuple[Name, ...]
+        self, dataset: Dataset, weight_kind: str | None, numbered: tuple[Name, ...]
     ) -> Recipe:
         options = self.options
         weights, intervention, group = in_roles = [
             None if name is None else self.raw.sheet.names[self.raw.index.position(name)]
             for name in (options.weight_column, options.intervention, options.group)
         ]
-        used = {*map(str, encoded.columns), *(str(name) for name in in_roles if name is not None)}
+        used = {*map(str, dataset.columns), *(str(name) for name in in_roles if name is not None)}
         return Recipe(
             reading=self.raw.sheet.reading,
             left_out=tuple(name for name in self.raw.sheet.names if str(name) not in used),

@@ -10,8 +10,8 @@ import numpy as np
 from gpubn._arrays import Floats, Positions
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, listing
-from gpubn._table.column import UNNAMED, Column, Origin, Sheet
-from gpubn._table.encoded import Encoded
+from gpubn._table.column import UNNAMED, Column, Origin, RawTable
+from gpubn._table.dataset import Dataset
 from gpubn._table.journal import Step
 from gpubn._table.labels import find_labels
 from gpubn._table.notation import Notation
@@ -37,7 +37,7 @@ def as_recorded(
     return column, notation
 
 
-def column_weights(column: Column, notation: Notation, sheet: Sheet) -> tuple[Floats, Variable]:
+def column_weights(column: Column, notation: Notation, sheet: RawTable) -> tuple[Floats, Variable]:
     """A weight for each raw row, and how the column is written."""
     # A weight of 99 is not missing, whatever 99 means in the other columns.
     notation = replace(notation, na_values=(), kind="number")
@@ -52,7 +52,7 @@ def column_weights(column: Column, notation: Notation, sheet: Sheet) -> tuple[Fl
     return weights, labels.notation.variable(column.name, ())
 
 
-def listed_weights(given: Any, sheet: Sheet) -> Floats:
+def listed_weights(given: Any, sheet: RawTable) -> Floats:
     advice = f"weights must be a column's name, or {sheet.n_rows:,} numbers: one for each row."
     try:
         if hasattr(given, "reindex") and sheet.index is not None:
@@ -65,7 +65,7 @@ def listed_weights(given: Any, sheet: Sheet) -> Floats:
     return _checked(weights, "weights", sheet)
 
 
-def _checked(weights: Floats, source: str, sheet: Sheet) -> Floats:
+def _checked(weights: Floats, source: str, sheet: RawTable) -> Floats:
     if (wrong := ~np.isfinite(weights) | (weights < 0)).any():
         row = int(wrong.argmax())
         found = "a gap" if np.isnan(weights[row]) else f"{weights[row]:g}"
@@ -94,14 +94,14 @@ def scale_weights(weights: Floats, kind: str) -> tuple[Floats, Step]:
     return shares * (len(shares) / math.fsum(shares)), Step(text, asked=True)
 
 
-def doubt_about_frequencies(encoded: Encoded) -> list[Step]:
+def doubt_about_frequencies(dataset: Dataset) -> list[Step]:
     """Survey weights are often whole numbers, and as frequencies they make every edge certain."""
-    if encoded.weights is None or (mean := encoded.weights.mean()) < _LARGE_WEIGHT:
+    if dataset.weights is None or (mean := dataset.weights.mean()) < _LARGE_WEIGHT:
         return []
-    n_cells = math.prod(variable.arity for variable in encoded.variables)
-    if encoded.n_rows <= n_cells <= _CELLS_PER_COUNT * encoded.n_rows:
-        cells = np.ravel_multi_index(tuple(encoded.codes), encoded.arities, mode="clip")
-        if len(np.unique(cells)) == encoded.n_rows:
+    n_cells = math.prod(variable.arity for variable in dataset.variables)
+    if dataset.n_rows <= n_cells <= _CELLS_PER_COUNT * dataset.n_rows:
+        cells = np.ravel_multi_index(tuple(dataset.codes), dataset.arities, mode="clip")
+        if len(np.unique(cells)) == dataset.n_rows:
             return []
     text = (
         f"The weights are whole numbers, so each row counts as {mean:,.0f} observations on "
@@ -118,7 +118,7 @@ class Interventions(NamedTuple):
     step: Step
 
 
-def numbered_columns(sheet: Sheet, options: Options, earlier: Recipe) -> tuple[Name, ...]:
+def numbered_columns(sheet: RawTable, options: Options, earlier: Recipe) -> tuple[Name, ...]:
     """The columns that 1, 2, … stand for in the intervention column."""
     if earlier.numbered and str(options.intervention) == str(earlier.intervention):
         return earlier.numbered

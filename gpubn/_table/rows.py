@@ -10,7 +10,7 @@ from gpubn._arrays import Floats, Positions
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, NameIndex
 from gpubn._table import roles
-from gpubn._table.column import Column, Sheet
+from gpubn._table.column import Column, RawTable
 from gpubn._table.door import as_table, encode, raw_frame
 from gpubn._table.later import later_options, open_later, under_options
 from gpubn._table.notation import Notation
@@ -99,23 +99,23 @@ def _of_table(
 ) -> Rows:
     if not with_roles:
         return Rows(table.to_frame(), variables)
-    encoded, intervened = encode(table, recipe=recipe), None
-    if encoded.intervened is not None:
+    dataset, intervened = encode(table, recipe=recipe), None
+    if dataset.intervened is not None:
         index = NameIndex(variable.name for variable in variables)
-        places = [index.position(name) if name in index else -1 for name in encoded.names]
-        intervened = np.array([*places, -1], dtype=np.int32)[encoded.intervened]
-    return Rows(table.to_frame(), variables, encoded.weights, intervened)
+        places = [index.position(name) if name in index else -1 for name in dataset.names]
+        intervened = np.array([*places, -1], dtype=np.int32)[dataset.intervened]
+    return Rows(table.to_frame(), variables, dataset.weights, intervened)
 
 
 def _role_column(
-    name: Name, sheet: Sheet, options: Options, recipe: Recipe
+    name: Name, sheet: RawTable, options: Options, recipe: Recipe
 ) -> tuple[Column, Notation]:
     column = sheet.load(NameIndex(sheet.names).position(name))
     recorded = next((x for x in recipe.role_columns if str(x.name) == str(name)), None)
     return roles.as_recorded(column, options.notation(name), recorded)
 
 
-def _weights(sheet: Sheet, options: Options, recipe: Recipe) -> Floats | None:
+def _weights(sheet: RawTable, options: Options, recipe: Recipe) -> Floats | None:
     weights = None if "weights" in options.asked else sheet.weights
     if (name := options.weight_column) is not None:
         weights, _ = roles.column_weights(*_role_column(name, sheet, options, recipe), sheet)
@@ -129,7 +129,9 @@ def _weights(sheet: Sheet, options: Options, recipe: Recipe) -> Floats | None:
     return scaled
 
 
-def _set(sheet: Sheet, options: Options, recipe: Recipe, variables: NameIndex) -> Positions | None:
+def _set(
+    sheet: RawTable, options: Options, recipe: Recipe, variables: NameIndex
+) -> Positions | None:
     if (name := options.intervention) is None:
         return None
     # A variable that was set need not have a column.

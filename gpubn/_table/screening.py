@@ -12,7 +12,7 @@ from gpubn._memory import require_memory
 from gpubn._names import Name, NameIndex
 from gpubn._table import measurements
 from gpubn._table.census import Census, take_census
-from gpubn._table.column import UNNAMED, Column, Sheet
+from gpubn._table.column import UNNAMED, Column, RawTable
 from gpubn._table.identifiers import ALL_DIFFER, identifies_rows
 from gpubn._table.journal import Journal, Step
 from gpubn._table.options import Options
@@ -27,7 +27,7 @@ _EMPTY_UNDER_EM = "it is empty; if it is a hidden variable, list its states in s
 class Screen:
     """A raw table under its options, with the rows that are left and a journal of each step."""
 
-    def __init__(self, sheet: Sheet, options: Options, known: Iterable[Variable]) -> None:
+    def __init__(self, sheet: RawTable, options: Options, known: Iterable[Variable]) -> None:
         self.sheet, self.options = sheet, options
         self.index = NameIndex(sheet.names)
         options.check_names(self.index)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpubn._errors import GpubnError
 from gpubn._names import Name
-from gpubn._table.column import Sheet, check_distinct
+from gpubn._table.column import RawTable, check_distinct
 from gpubn._table.readers.frames import from_array, from_frame
 from gpubn._table.reading import READING_KEYWORDS, Reading, Request
 
@@ -35,7 +35,7 @@ def with_reading(data: Any, keywords: Mapping[str, Any]) -> tuple[Any, Any]:
     return TableFile(os.fspath(data), Reading.checked(**reading)), others
 
 
-def open_data(data: Any, wanted: Callable[[Name], bool] = lambda name: True) -> Sheet:
+def open_data(data: Any, wanted: Callable[[Name], bool] = lambda name: True) -> RawTable:
     """Only the wanted columns need distinct names, and only they can be loaded."""
     if isinstance(data, str | os.PathLike):
         data = TableFile(os.fspath(data), Reading())
@@ -49,7 +49,7 @@ def open_data(data: Any, wanted: Callable[[Name], bool] = lambda name: True) -> 
     return sheet
 
 
-def open_file(file: TableFile, wanted: Callable[[Name], bool], inherited: bool = False) -> Sheet:
+def open_file(file: TableFile, wanted: Callable[[Name], bool], inherited: bool = False) -> RawTable:
     from gpubn._table.readers.files import STANDARD_INPUT, read_file
 
     source = "standard input" if file.path == STANDARD_INPUT else file.path
@@ -57,7 +57,7 @@ def open_file(file: TableFile, wanted: Callable[[Name], bool], inherited: bool =
     return replace(sheet, reading=file.reading)
 
 
-def _in_memory(data: Any) -> Sheet:
+def _in_memory(data: Any) -> RawTable:
     if isinstance(data, np.ndarray):
         return from_array(data)
     # By name, so that no library is imported only to find that the data is not its own.

@@ -10,8 +10,8 @@ from gpubn._names import Name, listing
 from gpubn._table.bins import bin_names, quantile_cuts, round_times, width_cuts
 from gpubn._table.census import Census, needs_bins
 from gpubn._table.column import Origin
+from gpubn._table.dataset import MAX_STATES
 from gpubn._table.doubts import doubts
-from gpubn._table.encoded import MAX_STATES
 from gpubn._table.identifiers import identifies_subjects
 from gpubn._table.journal import Step
 from gpubn._table.notation import Notation
@@ -20,7 +20,7 @@ from gpubn._table.options import DEFAULT_BINS, INFORMED_METHODS, Options, TimeCu
 from gpubn._table.quantities import is_quantity, quantity_label
 from gpubn._table.recode import with_gap_state
 from gpubn._table.spread import spread_of
-from gpubn._table.variable import MISSING, NUMERAL_KINDS, OTHER, TIME_KINDS, Variable
+from gpubn._table.variable import MISSING_STATE, NUMERAL_KINDS, OTHER, TIME_KINDS, Variable
 
 _LOOKS_LIKE_AN_IDENTIFIER = (
     "looks like an identifier, but is used as a variable; "
@@ -31,7 +31,7 @@ _LOOKS_LIKE_AN_IDENTIFIER = (
 @dataclass
 class Choice:
     variable: Variable
-    # A state or GAP for each raw value, and a last GAP for empty cells.
+    # A state or MISSING_CODE for each raw value, and a last MISSING_CODE for empty cells.
     codes: Codes
     steps: list[Step] = field(default_factory=list)
 
@@ -61,13 +61,13 @@ def given_states(name: Name, options: Options) -> Variable | None:
 
 
 def gaps_as_state(variable: Variable, codes: Codes) -> tuple[Variable, Codes]:
-    if MISSING not in variable.states:
+    if MISSING_STATE not in variable.states:
         if variable.arity == MAX_STATES:
             raise GpubnError(
                 f"Column {variable.name!r} has {MAX_STATES} states, and none for its gaps. "
                 "Give it fewer states."
             )
-        variable = replace(variable, states=(*variable.states, MISSING))
+        variable = replace(variable, states=(*variable.states, MISSING_STATE))
     return variable, with_gap_state(variable, codes)
 
 
@@ -99,7 +99,7 @@ def _has_gaps(census: Census) -> bool:
     """Only a column that is at the limit of states needs to know."""
     if len(census.seen) < MAX_STATES:
         return False
-    declared = census.column.origin is Origin.DECLARED and MISSING in census.column.values
+    declared = census.column.origin is Origin.DECLARED and MISSING_STATE in census.column.values
     return declared or bool(census.rows.sum() < len(census.column.picks))
 
 

@@ -8,7 +8,7 @@ from gpubn._arrays import Codes
 from gpubn._errors import GpubnError
 from gpubn._files import PathLike
 from gpubn._names import Name
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn._table.options import Options, Preparation
 from gpubn._table.prepare import Prepared, prepare
 from gpubn._table.reading import Reading
@@ -67,7 +67,7 @@ class Table:
         frame, given = with_reading(frame, preparation)
         if isinstance(frame, Table):
             sheet = as_sheet(frame._prepared, frame._row_index)
-            options = options_again(frame._encoded, given)
+            options = options_again(frame._dataset, given)
             self._prepared: Prepared = with_first_record(prepare(sheet, options), frame._prepared)
         else:
             options = Options(given)
@@ -84,40 +84,40 @@ class Table:
     @property
     def columns(self) -> list[Name]:
         """The names of the columns that were kept, in the order in which they came."""
-        return list(self._encoded.columns)
+        return list(self._dataset.columns)
 
     @property
     def states(self) -> dict[Name, list[Name]]:
         """Each discrete column's labels, in the order in which counts and tables list them."""
-        variables = (self._encoded.variables[position] for position in self._encoded.shown)
+        variables = (self._dataset.variables[position] for position in self._dataset.shown)
         return {x.name: list(x.states) for x in variables if not x.continuous}
 
     @property
     def continuous(self) -> list[Name]:
         """The columns that are kept as numbers."""
-        variables = (self._encoded.variables[position] for position in self._encoded.shown)
+        variables = (self._dataset.variables[position] for position in self._dataset.shown)
         return [variable.name for variable in variables if variable.continuous]
 
     @property
     def n_rows(self) -> int:
         """The number of rows that were kept, whatever their weights."""
-        return self._encoded.n_rows
+        return self._dataset.n_rows
 
     @property
     def notes(self) -> list[str]:
         """A sentence for each step that preparation took."""
-        return list(self._encoded.notes)
+        return list(self._dataset.notes)
 
     def to_frame(self) -> "pd.DataFrame":
         """The prepared table as categoricals and floats. Each row keeps its raw index."""
         import pandas as pd
 
         cells: dict[Name, Any] = {}
-        for position in self._encoded.shown:
-            if self._encoded.variables[position].continuous:
-                cells[self._encoded.names[position]] = self._encoded.numbers_of(position)
+        for position in self._dataset.shown:
+            if self._dataset.variables[position].continuous:
+                cells[self._dataset.names[position]] = self._dataset.numbers_of(position)
                 continue
-            column = column_of(self._encoded, position)
+            column = column_of(self._dataset, position)
             states: pd.Index[Any] = pd.Index(column.values)
             cells[column.name] = pd.Categorical.from_codes(column.picks, states)
         return pd.DataFrame(cells, index=self._row_index)
@@ -126,8 +126,8 @@ class Table:
         return f"<gpubn.Table: {self.n_rows:,} rows, {len(self.columns):,} columns>"
 
     @property
-    def _encoded(self) -> Encoded:
-        return self._prepared.encoded
+    def _dataset(self) -> Dataset:
+        return self._prepared.dataset
 
     @property
     def _group(self) -> tuple[Variable, Codes] | None:

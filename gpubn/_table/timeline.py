@@ -9,7 +9,7 @@ import numpy as np
 from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError, check_positive, check_whole, warn
 from gpubn._names import Name, NameIndex, listing
-from gpubn._table.column import Origin, Sheet
+from gpubn._table.column import Origin, RawTable
 from gpubn._table.dates import DAY
 from gpubn._table.keys import key_labels, subjects
 from gpubn._table.labels import Labels, find_labels
@@ -97,7 +97,7 @@ def checked_step(time: Name, lags: int, step: float | str | None) -> float | str
 
 
 def first_timeline(
-    sheet: Sheet, time: Name, unit: Name | None, step: float | str | None, notation: Notation
+    sheet: RawTable, time: Name, unit: Name | None, step: float | str | None, notation: Notation
 ) -> tuple[Timeline, Clock]:
     """Without a `step`, it is the shortest time between two rows of one subject."""
     index = NameIndex(sheet.names)
@@ -117,7 +117,7 @@ def first_timeline(
     return rows.timeline(clock), clock
 
 
-def later_timeline(sheet: Sheet, clock: Clock, notation: Notation) -> Timeline:
+def later_timeline(sheet: RawTable, clock: Clock, notation: Notation) -> Timeline:
     """Without the unit's column, the rows are one subject's; without the time's, in order."""
     index = NameIndex(sheet.names)
     own = clock if clock.unit is not None and clock.unit in index else replace(clock, unit=None)
@@ -146,7 +146,7 @@ class _Times(NamedTuple):
     labels: Labels | None
 
 
-def _times(sheet: Sheet, clock: Clock, notation: Notation) -> _Times:
+def _times(sheet: RawTable, clock: Clock, notation: Notation) -> _Times:
     column = sheet.load(NameIndex(sheet.names).position(clock.time))
     # A categorical may hold numbers or dates too.
     origin = Origin.FRAME if column.origin is Origin.DECLARED else column.origin
@@ -195,7 +195,7 @@ def _counted(texts: list[str]) -> Floats | None:
 class _Rows:
     """The rows by subject and time, before it is known how long a step is."""
 
-    def __init__(self, sheet: Sheet, times: _Times) -> None:
+    def __init__(self, sheet: RawTable, times: _Times) -> None:
         self._sheet, self._times, self.clock = sheet, times, times.clock
         self._names: list[Name] = [None]
         owners = np.zeros(sheet.n_rows, np.int64)
@@ -267,7 +267,7 @@ class _Rows:
         )
 
 
-def _subject_names(sheet: Sheet, unit: Name, owners: Integers) -> list[Name]:
+def _subject_names(sheet: RawTable, unit: Name, owners: Integers) -> list[Name]:
     """Each subject's own cell. A file's plain whole numbers are numbers."""
     column = sheet.load(NameIndex(sheet.names).position(unit))
     column = column.for_notation(Notation(kind="text"), binned=False)

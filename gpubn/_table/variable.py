@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from gpubn._names import Name
 
 MAX_STATES = 255
-MISSING = "(missing)"
+MISSING_STATE = "(missing)"
 OTHER = "(other)"
 
 NUMERAL_KINDS = ("integer", "number")
@@ -28,7 +28,7 @@ class Spread:
 @dataclass(frozen=True)
 class Variable:
     name: Name
-    # Plain str, int, float or bool, distinct as text. MISSING, where present, is last.
+    # Plain str, int, float or bool, distinct as text. MISSING_STATE, where present, is last.
     states: tuple[Name, ...]
     # For a binned column, state i holds the numbers in (cuts[i - 1], cuts[i]].
     # Words that stood among the numbers are further states, after the bins.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gpubn._families import Dag
-from gpubn._pulse import on_pulse
+from gpubn._progress import on_progress
 from gpubn.search._monitor import Monitor, OutOfTime
 from gpubn.search._problem import Outcome, Problem, StopReason
 from gpubn.search._score_cache import feasible_order, stored_cache
@@ -20,7 +20,7 @@ def run_search(
 ) -> Outcome:
     stop_reason: StopReason
     try:
-        with on_pulse(monitor.tick):
+        with on_progress(monitor.tick):
             return search(problem, monitor)
     except OutOfTime as stop:
         stop_reason, notes = "time_limit", stop.args

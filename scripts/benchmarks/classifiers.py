@@ -63,7 +63,7 @@ def ours(setup):
 
 
 def peers():
-    def encoded(model):
+    def dataset(model):
         numbers = make_pipeline(SimpleImputer(), StandardScaler())
         labels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
         columns = make_column_transformer(
@@ -72,8 +72,8 @@ def peers():
         return make_pipeline(columns, model)
 
     return {
-        "logistic": encoded(LogisticRegression(max_iter=1000)),
-        "forest": encoded(RandomForestClassifier(random_state=0)),
+        "logistic": dataset(LogisticRegression(max_iter=1000)),
+        "forest": dataset(RandomForestClassifier(random_state=0)),
     }
 
 

@@ -82,8 +82,8 @@ def _recorder(table, answers, name, *packed):
             answers.append(getattr(backend, call)(*arguments))
             return deepcopy(answers[-1])
         # `cpu` leaves the listing to the search.
-        encoded, max_parents = table._encoded, arguments[2]
-        problem = make_plan(encoded.index).problem(PackedTable(encoded, "cpu"))
+        dataset, max_parents = table._dataset, arguments[2]
+        problem = make_plan(dataset.index).problem(PackedTable(dataset, "cpu"))
         families = enumerate_sets(problem, Monitor(), max_parents).families
         answers.append(_as_winners(families, problem.n))
         return families

@@ -36,12 +36,12 @@ def test_weights_and_several_tiles(tested, weights, n_rows):
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_rows_that_repeat_are_counted_once_with_a_weight(backend, is_weighted):
     rows = gpubn.example().sample(60_000, seed=1)
-    encoded = encode(rows)
-    table = PackedTable(encoded, backend)
+    dataset = encode(rows)
+    table = PackedTable(dataset, backend)
     assert table.n_rows == len(rows.drop_duplicates())
     weights = np.random.default_rng(0).integers(1, 9, len(rows)) / 4 if is_weighted else None
     counts = (table.reweighted(weights) if is_weighted else table).counts([0, 3, 5])
-    expected = np.histogramdd(encoded.codes[[0, 3, 5]].T, [[0, 1, 2]] * 3, weights=weights)[0]
+    expected = np.histogramdd(dataset.codes[[0, 3, 5]].T, [[0, 1, 2]] * 3, weights=weights)[0]
     assert (counts == expected).all()
 
 

@@ -95,8 +95,8 @@ def test_bge_follows_its_definition(score):
 )
 def test_additions_are_the_families_with_one_more_parent(clinic, local, score):
     frame = clinic.head(300) if score != "bge" else pd.DataFrame(linear_rows(6, 3, 50)[1])
-    encoded = encode(frame, {"continuous": "auto"}, local=local)
-    batched, single = (local_score(PackedTable(encoded), as_score(score)) for _ in range(2))
+    dataset = encode(frame, {"continuous": "auto"}, local=local)
+    batched, single = (local_score(PackedTable(dataset), as_score(score)) for _ in range(2))
     families = [(x, own) for x in range(6) for own in [(), (0,), (4,), (2, 5)] if x not in own]
     rows = batched.additions(np.int32([x for x, _ in families]), padded([x for _, x in families]))
     for row, (child, parents) in zip(rows, families, strict=True):

@@ -13,7 +13,7 @@ from gpubn._backends.protocol import Penalties, arity_classes
 from gpubn._backends.selftest import random_codes
 from gpubn._backends.terms import Term
 from gpubn._families import as_batch
-from gpubn._pulse import on_pulse
+from gpubn._progress import on_progress
 from gpubn._selection import Wanted
 from tests.cuda.standin import emulated
 
@@ -107,7 +107,7 @@ def test_long_work_is_queued_in_pieces_between_which_a_search_can_stop(emulator,
         backend = build_backend("cuda", codes, arities, 1)
         for module in ("link", "plan"):
             monkeypatch.setattr(f"gpubn._backends.cuda.{module}.MAX_QUEUED_SECONDS", 1e-7)
-        with on_pulse(lambda: next(pulses)):
+        with on_progress(lambda: next(pulses)):
             found = backend.additions(*question(arities))
     assert (found == on_numpy(codes, arities)).all()
     assert min(next(pulses), cupy.traffic["syncs"]) >= 3

@@ -47,10 +47,10 @@ def test_statistic_freedom_and_p_value(test, n_given):
 
 @pytest.mark.parametrize("size", [0, 1, 2])
 def test_a_batch_is_symmetric_and_the_same_as_single_tests_on_every_back_end(backend, size):
-    encoded, random = encode(naive.random_frame(0, 7, 200)), np.random.default_rng(size)
+    dataset, random = encode(naive.random_frame(0, 7, 200)), np.random.default_rng(size)
     members = np.array([random.permutation(7) for _ in range(150)], dtype=np.int32)
     asked = Questions(members[:, 0], members[:, 1], np.sort(members[:, 2 : 2 + size]))
-    here, plain = (TableTester(PackedTable(encoded, x), Choice()) for x in (backend, "numpy"))
+    here, plain = (TableTester(PackedTable(dataset, x), Choice()) for x in (backend, "numpy"))
     singly = [plain.log_p_values(asked.only([at]))[0] for at in range(150)]
     assert here.log_p_values(asked).tolist() == singly
     assert here.log_p_values(Questions(asked.y, asked.x, asked.given)).tolist() == singly

@@ -76,9 +76,9 @@ def test_values_are_tested_given_the_other_parents():
     rows = with_gaps(FIRST_THIRD, FIRST_THIRD)
     rows["c"] = np.random.default_rng(1).integers(0, 2, 600)
     rows["b"] = (rows["a"] + rows["c"]) % 2
-    encoded = gpubn.Table(rows)._encoded
-    assert shared_gaps.edges_from_shared_gaps(encoded, [("a", "b")]) == [("a", "b")]
-    assert shared_gaps.edges_from_shared_gaps(encoded, [("a", "b"), ("c", "b")]) == []
+    dataset = gpubn.Table(rows)._dataset
+    assert shared_gaps.edges_from_shared_gaps(dataset, [("a", "b")]) == [("a", "b")]
+    assert shared_gaps.edges_from_shared_gaps(dataset, [("a", "b"), ("c", "b")]) == []
 
 
 def test_the_p_value_is_scipys_without_the_empty_lines():

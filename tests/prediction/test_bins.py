@@ -15,7 +15,7 @@ MDL = {"bin_method": "mdl", "bin_target": "y"}
 
 
 def cuts(table):
-    return {variable.name: variable.cuts for variable in table._encoded.variables}
+    return {variable.name: variable.cuts for variable in table._dataset.variables}
 
 
 def plain_mdl(x, y):

@@ -39,10 +39,10 @@ def fitted(features, classes, candidate):
     """One candidate's own posteriors on its training rows, and its network."""
     sheet = open_data(features.assign(y=classes))
     views = Views.of(sheet, "y", {"states": {"y": sorted(set(classes))}})
-    encoded = views.seen_as(candidate.bins, weights_of(views.encoded))
-    task = Task(views.target, make_plan(encoded), "auto", "auto", 1, Monitor())
-    fit = Fitter(encoded, task).fit(candidate)
-    return fit.posteriors(encoded), gpubn.Network._from_model(fit.model())
+    dataset = views.seen_as(candidate.bins, weights_of(views.dataset))
+    task = Task(views.target, make_plan(dataset), "auto", "auto", 1, Monitor())
+    fit = Fitter(dataset, task).fit(candidate)
+    return fit.posteriors(dataset), gpubn.Network._from_model(fit.model())
 
 
 @pytest.mark.parametrize(

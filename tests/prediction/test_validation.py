@@ -168,9 +168,9 @@ def test_frequencies_are_repeated_rows_and_survey_weights_have_no_scale():
 
 def test_folds_share_out_each_stratum_and_each_frequency():
     counts = pd.DataFrame({"a": [0, 0, 1], "b": [0, 1, 1], "n": [50, 1, 9]})
-    encoded = gpubn.Table(counts, weights="n")._encoded
+    dataset = gpubn.Table(counts, weights="n")._dataset
     rng, strata = np.random.default_rng(0), counts["a"].to_numpy()
-    held = np.array(list(random_folds(encoded, 3, np.arange(3), strata, rng)))
+    held = np.array(list(random_folds(dataset, 3, np.arange(3), strata, rng)))
     assert held.sum(axis=0).tolist() == [50, 1, 9]
     assert (held[:, :2].sum(axis=1).tolist(), held[:, 2].tolist()) == ([17] * 3, [3] * 3)
 

@@ -69,8 +69,8 @@ def solution_of(cache, order):
 
 
 def problem_of(frame, **options):
-    encoded = encode(frame, {})
-    return make_plan(encoded.index, **options).problem(packed.PackedTable(encoded, "numpy"))
+    dataset = encode(frame, {})
+    return make_plan(dataset.index, **options).problem(packed.PackedTable(dataset, "numpy"))
 
 
 @pytest.mark.parametrize("temperature", [0.3, 3.0])
@@ -241,7 +241,7 @@ def test_structural_em_from_a_sample_does_as_well_as_from_all_rows(seed, monkeyp
 
 def sampled_rows(frame, **options):
     sample = packed.PackedTable(encode(frame, options), "numpy").coarser()
-    return sorted(sample.encoded.codes.T.tolist())
+    return sorted(sample.dataset.codes.T.tolist())
 
 
 def test_the_sample_of_a_table_with_missing_values_ignores_the_order_of_rows(monkeypatch):

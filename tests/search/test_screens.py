@@ -29,15 +29,15 @@ def test_the_screen_keeps_exactly_the_triples_with_a_strong_third_moment(seed):
     for child, noise in ((2, 0.0), (5, 0.3), (8, 0.42)):
         bits[child] = bits[child - 1] ^ bits[child - 2] ^ (random.random(n_rows) < noise)
     bits[10] = bits[9] ^ (random.random(n_rows) < 0.1)
-    encoded = encode(pd.DataFrame({f"v{x:02}": bits[x] for x in range(n)}), {})
+    dataset = encode(pd.DataFrame({f"v{x:02}": bits[x] for x in range(n)}), {})
     threshold = 2 * math.log(n**3 / 6 + 2)
     expected = [
         list(triple)
         for triple in combinations(range(n), 3)
-        if naive_strength(*encoded.codes[list(triple)].astype(float)) > threshold
+        if naive_strength(*dataset.codes[list(triple)].astype(float)) > threshold
     ]
     assert [0, 1, 2] in expected
-    assert interacting_triples(encoded, 1.0, 1).tolist() == expected
+    assert interacting_triples(dataset, 1.0, 1).tolist() == expected
 
 
 def fractional_choice(seed, n):

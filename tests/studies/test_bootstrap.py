@@ -23,8 +23,8 @@ def edges(data=FRAME, n=24, **options):
 
 
 def test_strengths_match_learning_from_the_resampled_rows():
-    encoded, votes = encode(FRAME), {}
-    resampler = Resampler(encoded, make_plan(encoded.index), "cpu", WORK)
+    dataset, votes = encode(FRAME), {}
+    resampler = Resampler(dataset, make_plan(dataset.index), "cpu", WORK)
     for number in range(24):
         rows = FRAME.loc[FRAME.index.repeat(resampler.weights(number).astype(int))]
         assert len(rows) == len(FRAME) > rows.index.nunique()
@@ -61,8 +61,8 @@ def test_only_a_constraint_or_an_intervention_directs_a_lone_edge():
 
 @pytest.mark.parametrize("kind", ["frequency", "survey"])
 def test_weights_say_what_is_resampled(kind):
-    encoded = encode(gpubn.Table(naive.E, weights=np.arange(1, 9) * 100, weight_kind=kind))
-    drawn = Resampler(encoded, make_plan(encoded.index), "cpu", WORK).weights(0)
+    dataset = encode(gpubn.Table(naive.E, weights=np.arange(1, 9) * 100, weight_kind=kind))
+    drawn = Resampler(dataset, make_plan(dataset.index), "cpu", WORK).weights(0)
     assert drawn.sum() == pytest.approx({"frequency": 3600, "survey": 8}[kind])
     assert drawn.all() == (kind == "frequency")
 

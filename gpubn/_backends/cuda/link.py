@@ -10,7 +10,7 @@ import numpy as np
 
 from gpubn._arrays import Codes
 from gpubn._backends.cuda.launch import DeviceArray, blocks
-from gpubn._pulse import pulse
+from gpubn._progress import report_progress
 
 STAGING_BYTES = 1 << 25
 _ALIGNMENT = 16
@@ -78,7 +78,7 @@ class Link:
         """Call this before queueing work that would take a slow device so long."""
         if self._queued_seconds and self._queued_seconds + seconds > 2 * MAX_QUEUED_SECONDS:
             self.wait()
-        pulse()
+        report_progress()
         self._queued_seconds += seconds
 
 

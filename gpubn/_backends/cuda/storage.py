@@ -14,7 +14,7 @@ from gpubn._backends.cuda.link import current_link
 from gpubn._backends.cuda.sources import constant
 from gpubn._backends.protocol import arity_classes
 from gpubn._errors import GpubnError
-from gpubn._pulse import pulse
+from gpubn._progress import report_progress
 
 Answer = TypeVar("Answer")
 
@@ -146,7 +146,7 @@ class DeviceTable:
         columns = cupy.empty(self._n_columns * n_words, dtype=np.uint32)
         step = max(_PIECE // stripe, 1)
         for variable in range(0, self.n, step):
-            pulse()
+            report_progress()
             source = self.codes[variable : variable + step, span.start : span.stop]
             for byte in range(0, stripe, _PIECE):
                 start, size = variable * stripe + byte, len(source) * min(stripe - byte, _PIECE)

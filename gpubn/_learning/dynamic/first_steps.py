@@ -8,7 +8,7 @@ from gpubn._learning.dynamic.panel import Panel, lagged
 from gpubn._learning.dynamic.transitions import Transitions
 from gpubn._learning.plan import Plan, make_plan
 from gpubn._names import NameIndex
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn.scores import BIC, Custom
 from gpubn.search._constraints import Constraints
 
@@ -16,7 +16,7 @@ from gpubn.search._constraints import Constraints
 _MIN_STARTS = 20
 
 
-def first_rows(panel: Panel) -> tuple[Encoded, list[str]]:
+def first_rows(panel: Panel) -> tuple[Dataset, list[str]]:
     """A row for each subject's start, and any notes."""
     windows, notes = panel.timeline.windows(panel.lags), []
     chosen = windows[:, np.isin(windows[0], panel.timeline.firsts())]
@@ -26,10 +26,10 @@ def first_rows(panel: Panel) -> tuple[Encoded, list[str]]:
             f"Fewer than {_MIN_STARTS} subjects show how a series starts, so the network for the "
             "first steps was learned from the steps at all times."
         )
-    return lagged(panel.encoded, panel.timeline.rows[chosen], range(panel.lags)), notes
+    return lagged(panel.dataset, panel.timeline.rows[chosen], range(panel.lags)), notes
 
 
-def first_plan(panel: Panel, rows: Encoded, search: Transitions) -> Plan:
+def first_plan(panel: Panel, rows: Dataset, search: Transitions) -> Plan:
     """The rules of the transitions, moved to each of the first steps as far as they fit."""
     later, lags = search.plan, panel.lags
     edges: Any = search.constraints.required
@@ -48,7 +48,7 @@ def first_plan(panel: Panel, rows: Encoded, search: Transitions) -> Plan:
     )
 
     def places(index: NameIndex, number: int) -> list[int]:
-        return [index.position((name, number)) for name in panel.encoded.columns]
+        return [index.position((name, number)) for name in panel.dataset.columns]
 
     allowed, now = np.zeros_like(plan.rules.allowed), places(later.rules.index, 0)
     for step in range(lags):

@@ -30,7 +30,7 @@ from gpubn._result import Result
 from gpubn._scoring.definitions import as_score
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, Table, encode
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn._table.keys import with_keys
 from gpubn._table.prepare import Prepared
 from gpubn._table.timeline import checked_step
@@ -126,24 +126,24 @@ def learn_dynamic(
     transition = _fitted(later, panel.table, backend, threads)
     with held_warnings():  # Those about the transitions have said the same.
         initial = _fitted(first, starts, backend, threads)
-    encoded, n = panel.encoded, len(panel.encoded.columns)
-    static = tuple(encoded.columns.index(name) for name in search.static)
+    dataset, n = panel.dataset, len(panel.dataset.columns)
+    static = tuple(dataset.columns.index(name) for name in search.static)
     process = Process(
-        tuple(encoded.variables[at] for at in encoded.shown),
+        tuple(dataset.variables[at] for at in dataset.shown),
         _with_copies(initial, [each * n + at for each in range(1, lags) for at in static], n),
         _with_copies(transition, [lags * n + at for at in static], n),
         panel.clock,
-        encoded.recipe,
+        dataset.recipe,
         static,
-        None if panel.table.has_gaps else _score_of_the_present(later, search, table),
-        (*encoded.notes, *panel.notes, *search.notes, *about_starts, *doubts),
+        None if panel.table.has_missing else _score_of_the_present(later, search, table),
+        (*dataset.notes, *panel.notes, *search.notes, *about_starts, *doubts),
     )
     return DynamicNetwork(process)
 
 
-def _fitted(result: Result, encoded: Encoded, backend: str, threads: int) -> Model:
-    table = Table._of(Prepared(encoded), None, frozenset())
-    return fit(result, table, local=encoded.recipe.local, backend=backend, threads=threads)._model
+def _fitted(result: Result, dataset: Dataset, backend: str, threads: int) -> Model:
+    table = Table._of(Prepared(dataset), None, frozenset())
+    return fit(result, table, local=dataset.recipe.local, backend=backend, threads=threads)._model
 
 
 def _with_copies(model: Model, children: Sequence[int], n: int) -> Model:
@@ -166,7 +166,7 @@ def _copy_of(root: Conditional) -> Conditional:
 
 
 def _score_of_the_present(result: Result, search: Transitions, table: PackedTable) -> float:
-    index = table.encoded.index
+    index = table.dataset.index
     nodes = cast(tuple[Node, ...], index.names)
     children = np.flatnonzero([not lag and name not in search.static for name, lag in nodes])
     parents = padded(by_position(result.graph, index, "the graph"))[children]

@@ -11,7 +11,7 @@ from gpubn._errors import GpubnError, warn
 from gpubn._memory import require_memory
 from gpubn._names import Name, canonical_key
 from gpubn._network.dynamic.process import sliced
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.keys import Keyed
 from gpubn._table.timeline import Clock, Timeline, doubt_about_spacing, first_timeline
 
@@ -19,33 +19,33 @@ from gpubn._table.timeline import Clock, Timeline, doubt_about_spacing, first_ti
 _MIN_UNCHANGED = 20
 
 
-def lagged(encoded: Encoded, rows: Integers, numbers: Sequence[int]) -> Encoded:
+def lagged(dataset: Dataset, rows: Integers, numbers: Sequence[int]) -> Dataset:
     """A row for each column of `rows[slice, window]`. A slice's variables are (name, its number).
 
     A window has the weight and the intervention of its last row.
     """
-    n = len(encoded.variables)
-    n_bytes = rows.size * (n + 16 * len(encoded.continuous))
+    n = len(dataset.variables)
+    n_bytes = rows.size * (n + 16 * len(dataset.continuous))
     require_memory(n_bytes, f"A table of {len(rows):,} steps a row", "Use fewer lags.")
-    variables = sliced(encoded.variables, numbers)
+    variables = sliced(dataset.variables, numbers)
     order = sorted(range(len(variables)), key=lambda at: canonical_key(variables[at].name))
     codes = np.empty((len(order), rows.shape[1]), np.uint8)
     for line, at in zip(codes, order, strict=True):
-        encoded.codes[at % n].take(rows[at // n], out=line)
+        dataset.codes[at % n].take(rows[at // n], out=line)
     numeric = [at for at in order if variables[at].continuous]
-    lines = [encoded.numbers_of(at % n)[rows[at // n]] for at in numeric]
-    intervened = encoded.intervened
+    lines = [dataset.numbers_of(at % n)[rows[at // n]] for at in numeric]
+    intervened = dataset.intervened
     if intervened is not None:
         intervened = np.append(np.argsort(order)[-n:], -1).astype(np.int32)[intervened[rows[-1]]]
     return replace(
-        encoded,
+        dataset,
         variables=tuple(variables[at] for at in order),
         codes=codes,
         numbers=np.array(lines) if lines else None,
-        columns=tuple((name, number) for number in numbers for name in encoded.columns),
-        weights=None if encoded.weights is None else encoded.weights[rows[-1]],
+        columns=tuple((name, number) for number in numbers for name in dataset.columns),
+        weights=None if dataset.weights is None else dataset.weights[rows[-1]],
         intervened=intervened,
-        has_gaps=encoded.has_gaps and bool((codes == GAP).any()),
+        has_missing=dataset.has_missing and bool((codes == MISSING_CODE).any()),
     )
 
 
@@ -53,7 +53,7 @@ def lagged(encoded: Encoded, rows: Integers, numbers: Sequence[int]) -> Encoded:
 class Panel:
     """A prepared long table, with its rows in order of time."""
 
-    encoded: Encoded
+    dataset: Dataset
     timeline: Timeline
     clock: Clock
     lags: int
@@ -63,7 +63,7 @@ class Panel:
     def of(
         cls,
         keyed: Keyed,
-        encoded: Encoded,
+        dataset: Dataset,
         time: Name,
         unit: Name | None,
         lags: int,
@@ -72,8 +72,8 @@ class Panel:
         notation = keyed.options.notation(time)
         timeline, clock = first_timeline(keyed.sheet, time, unit, step, notation)
         doubt, timeline = doubt_about_spacing(timeline, clock), timeline.only(keyed.kept)
-        panel = cls(encoded, timeline, clock, lags, ())
-        if lags >= encoded.n_rows or not panel.windows.size:
+        panel = cls(dataset, timeline, clock, lags, ())
+        if lags >= dataset.n_rows or not panel.windows.size:
             raise GpubnError(
                 f"No subject has {lags + 1:,} successive steps, which lags={lags} needs. "
                 + (doubt or f"{clock.describe()} Check time= and unit=, or use fewer lags.")
@@ -81,7 +81,7 @@ class Panel:
         if doubt:
             warn(doubt)
         counted = (
-            f"{panel.windows.shape[1]:,} of the {encoded.n_rows:,} rows follow {lags} unbroken "
+            f"{panel.windows.shape[1]:,} of the {dataset.n_rows:,} rows follow {lags} unbroken "
             f"step{'s' * (lags > 1)} of the same subject, and give the transitions."
         )
         return replace(panel, notes=(doubt or clock.describe(), counted))
@@ -91,9 +91,9 @@ class Panel:
         return self.timeline.windows(self.lags + 1)
 
     @cached_property
-    def table(self) -> Encoded:
+    def table(self) -> Dataset:
         """A row for each transition."""
-        return lagged(self.encoded, self.timeline.rows[self.windows], range(self.lags, -1, -1))
+        return lagged(self.dataset, self.timeline.rows[self.windows], range(self.lags, -1, -1))
 
     @property
     def rows_now(self) -> Integers:
@@ -102,12 +102,12 @@ class Panel:
 
     def unchanging(self) -> list[Name]:
         """The variables that differ between subjects, but never within one."""
-        encoded, (rows, subjects, *_), names = self.encoded, self.timeline, []
-        for at in encoded.shown:
-            line = encoded.numbers_of(at) if encoded.variables[at].continuous else encoded.codes[at]
-            is_seen = encoded.codes[at][rows] != GAP
+        dataset, (rows, subjects, *_), names = self.dataset, self.timeline, []
+        for at in dataset.shown:
+            line = dataset.numbers_of(at) if dataset.variables[at].continuous else dataset.codes[at]
+            is_seen = dataset.codes[at][rows] != MISSING_CODE
             seen, is_pair = line[rows][is_seen], np.diff(subjects[is_seen]) == 0
             changes = seen[1:] != seen[:-1]
             if is_pair.sum() >= _MIN_UNCHANGED and changes.any() and not changes[is_pair].any():
-                names.append(encoded.names[at])
+                names.append(dataset.names[at])
         return names

@@ -72,7 +72,7 @@ class Transitions:
         is_past = np.array([lag > 0 for _, lag in nodes])
         is_static = np.array([name in self.static for name, _ in nodes])
         # EM infers a missing parent better if it knows how the past hangs together.
-        rules.allowed[is_past] = is_past & table.has_gaps
+        rules.allowed[is_past] = is_past & table.has_missing
         np.fill_diagonal(rules.allowed, False)
         if table.recipe.local == "conditional":
             rules.lead_with(table.arities > 0)
@@ -80,7 +80,7 @@ class Transitions:
         rules.allowed[is_static] = rules.allowed[:, is_static & is_past] = False
 
     def _node(self, given: Name, where: str) -> tuple[Name, int | None]:
-        return as_node(given, self._panel.encoded.index, self._panel.lags, where)
+        return as_node(given, self._panel.dataset.index, self._panel.lags, where)
 
     def _lagged(self, given: Constraints) -> Constraints:
         nodes = cast(tuple[Node, ...], self._panel.table.columns)

@@ -15,7 +15,7 @@ from gpubn._network.dynamic.process import Process
 from gpubn._network.mixed.queries import SUMMARY
 from gpubn._network.model import Model
 from gpubn._network.triangulation import least_degree, neighbours
-from gpubn._table.encoded import GAP
+from gpubn._table.dataset import MISSING_CODE
 
 # Beyond so many cells for one answer, or variables in the unrolled network, paths cost less.
 _MAX_EXACT_CELLS, _MAX_EXACT_VARIABLES = 20_000, 400
@@ -63,10 +63,10 @@ def _exactly(
     if n * n_steps > _MAX_EXACT_VARIABLES:
         return None
     model, offset = process.unrolled(n_steps), n * (n_steps - 1)
-    codes = np.full((n * n_steps, known.shape[2]), GAP, np.uint8)
-    codes[: n * len(known)] = np.nan_to_num(known, nan=GAP).reshape(-1, known.shape[2])
-    is_hidden = (codes == GAP).any(axis=1)
-    observed = np.flatnonzero((codes != GAP).any(axis=1)).tolist()
+    codes = np.full((n * n_steps, known.shape[2]), MISSING_CODE, np.uint8)
+    codes[: n * len(known)] = np.nan_to_num(known, nan=MISSING_CODE).reshape(-1, known.shape[2])
+    is_hidden = (codes == MISSING_CODE).any(axis=1)
+    observed = np.flatnonzero((codes != MISSING_CODE).any(axis=1)).tolist()
     if not all(_is_cheap(model, is_hidden, [*observed, offset + at]) for at in targets):
         return None
     found = {at: rows.posteriors(model, codes.copy(), offset + at) for at in targets}

@@ -12,7 +12,7 @@ from gpubn._network.dynamic.process import Family, Process
 from gpubn._network.mixed.relevance import relevance
 from gpubn._network.mixed.rows import copies
 from gpubn._network.regressions import LinearGaussian, drawn_states
-from gpubn._pulse import pulse
+from gpubn._progress import report_progress
 
 N_PATHS = 1024
 _COPIES_OF_A_HISTORY = 256
@@ -27,7 +27,7 @@ def sampled(process: Process, n_units: int, steps: int, rng: np.random.Generator
         for step in range(process.lags + 1)
     ]
     for step in range(steps):
-        pulse()
+        report_progress()
         pairs = zip(process.families(step), samplers[min(step, process.lags)], strict=True)
         for (child, parents, _), sampler in pairs:
             if step and child in process.static:
@@ -68,7 +68,7 @@ def onward(process: Process, known: Floats, steps: int, seed: int) -> Iterator[D
     ]
     shape = (known.shape[2], N_PATHS)
     for step in range(steps):
-        pulse()
+        report_progress()
         slices = [*slices[-process.lags :], list(slices[-1])]
         for family in process.families(len(known) + step):
             child, order = family.child, np.tile(rng.permutation(N_PATHS), shape[0])

@@ -11,7 +11,7 @@ from gpubn._network.mixed.relevance import Relevance, relevance
 from gpubn._network.mixed.states import cases, n_combinations
 from gpubn._network.mixed.values import with_certainties
 from gpubn._network.model import Model
-from gpubn._pulse import pulse
+from gpubn._progress import report_progress
 
 # About how many weighted copies may stand for one row: in an answer, and in a round of EM.
 COPIES_IN_ANSWERS, _COPIES_IN_EM = 512, 16
@@ -111,7 +111,7 @@ def copies(
         size, count = int(sizes[alike[0]]), int(n_points[alike[0]])
         batch_of = np.cumsum(n_cases[alike]) * (len(values) * count + size**2) // _CELLS_AT_ONCE
         for rows in np.split(alike, np.flatnonzero(np.diff(batch_of)) + 1):
-            pulse()
+            report_progress()
             normals = Normals(
                 model, cases(model, values[:, rows], relevant.at(rows), limit, random)
             )

@@ -15,7 +15,7 @@ from gpubn._prediction.select.mixtures import Mixtures
 from gpubn._prediction.select.tables import TableFit
 from gpubn._prediction.select.views import Views
 from gpubn._scoring.packed import PackedTable
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn.scores import AIC
 from gpubn.search import TAN, HillClimb, NaiveBayes
 from gpubn.search._constraints import Constraints
@@ -59,7 +59,7 @@ class Candidate(NamedTuple):
 
 
 class Fit(Protocol):
-    def posteriors(self, rows: Encoded) -> Floats:
+    def posteriors(self, rows: Dataset) -> Floats:
         """[row, class]."""
 
     def model(self) -> Model: ...
@@ -117,15 +117,15 @@ def _is_free(rules: Rules) -> bool:
 
 def _max_components(views: Views, rows_each: int, copies_each: int) -> int:
     """For each class: as many as the rows can bear, and as a prediction can sum over exactly."""
-    by_rows = views.encoded.n_rows // max(_MIN_ROWS_PER_COMPONENT, rows_each)
+    by_rows = views.dataset.n_rows // max(_MIN_ROWS_PER_COMPONENT, rows_each)
     return max(min(by_rows, COPIES_IN_ANSWERS // copies_each) // views.n_classes, 1)
 
 
 class Fitter:
     """Fits candidates to one view of some rows. They share graphs, matrices and starting points."""
 
-    def __init__(self, encoded: Encoded, task: Task) -> None:
-        self.encoded, self.task = encoded, task
+    def __init__(self, dataset: Dataset, task: Task) -> None:
+        self.dataset, self.task = dataset, task
         self.backend_name = "numpy"
         self._graphs: dict[str, Dag] = {}
         self._paths: dict[int, RidgePath] = {}
@@ -140,18 +140,18 @@ class Fitter:
             return self._mixtures.fit(components, smoothing)
         if structure not in self._graphs:
             self._graphs[structure] = self._searched(self._plan_for(structure))
-        return TableFit(self.encoded, self.task.target, self._graphs[structure], smoothing)
+        return TableFit(self.dataset, self.task.target, self._graphs[structure], smoothing)
 
     @cached_property
     def _table(self) -> PackedTable:
-        n_families = HillClimb()._n_families(len(self.encoded.variables), None)
-        table = PackedTable(self.encoded, self.task.backend, self.task.threads, n_families)
+        n_families = HillClimb()._n_families(len(self.dataset.variables), None)
+        table = PackedTable(self.dataset, self.task.backend, self.task.threads, n_families)
         self.backend_name = table.backend_name
         return table
 
     @cached_property
     def _features(self) -> Features:
-        return Features(self.encoded, self.task.target)
+        return Features(self.dataset, self.task.target)
 
     @cached_property
     def _mixtures(self) -> Mixtures:
@@ -165,10 +165,10 @@ class Fitter:
         return outcome.dag
 
     def _plan_for(self, structure: str) -> Plan:
-        name, plan = self.encoded.names[self.task.target], self.task.plan
+        name, plan = self.dataset.names[self.task.target], self.task.plan
         if structure == "augmented":
-            edges = [(name, other) for other in self.encoded.names if other != name]
-            rules = Rules(self.encoded.index, Constraints(required=edges), plan.rules.max_parents)
+            edges = [(name, other) for other in self.dataset.names if other != name]
+            rules = Rules(self.dataset.index, Constraints(required=edges), plan.rules.max_parents)
             return replace(plan, method=HillClimb(), score=AIC(), rules=rules)
         methods = {"naive": NaiveBayes(name), "tan": TAN(name), "learned": HillClimb()}
         return replace(plan, method=methods[structure])

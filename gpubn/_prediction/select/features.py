@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from gpubn._arrays import Floats
 from gpubn._memory import require_memory
 from gpubn._prediction.folds import weights_of
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 
 Indicators: TypeAlias = Floats | csr_array
 # With more states for each feature, or more cells in all, the indicators are a sparse matrix.
@@ -19,27 +19,27 @@ _DENSE_STATES, _DENSE_CELLS = 8, 1 << 24
 class Features:
     """Standardised numbers, and an indicator for every state. No value is missing."""
 
-    def __init__(self, encoded: Encoded, target: int) -> None:
-        self.encoded, self.target, self.weights = encoded, target, weights_of(encoded)
-        self.classes, self.n_classes = encoded.codes[target], int(encoded.arities[target])
+    def __init__(self, dataset: Dataset, target: int) -> None:
+        self.dataset, self.target, self.weights = dataset, target, weights_of(dataset)
+        self.classes, self.n_classes = dataset.codes[target], int(dataset.arities[target])
         require_memory(
-            encoded.n_rows * (32.0 * len(encoded.variables) + 48.0 * self.n_classes),
-            f"A classifier on {encoded.n_rows:,} rows and {len(encoded.variables):,} columns",
+            dataset.n_rows * (32.0 * len(dataset.variables) + 48.0 * self.n_classes),
+            f"A classifier on {dataset.n_rows:,} rows and {len(dataset.variables):,} columns",
             'Use fewer rows, or the method "tan".',
         )
-        self.continuous = encoded.continuous
-        self.discrete = [at for at in np.flatnonzero(encoded.arities).tolist() if at != target]
-        self._offsets = np.append(0, np.cumsum(encoded.arities[self.discrete]))
+        self.continuous = dataset.continuous
+        self.discrete = [at for at in np.flatnonzero(dataset.arities).tolist() if at != target]
+        self._offsets = np.append(0, np.cumsum(dataset.arities[self.discrete]))
         # The indicators of each discrete feature.
         self.blocks = [slice(*ends) for ends in pairwise(self._offsets.tolist())]
-        raw = _raw_numbers(encoded)
+        raw = _raw_numbers(dataset)
         shares = self.weights / self.weights.sum()
         self.centres = shares @ raw
         self.scales = np.sqrt(shares @ (raw - self.centres) ** 2)
         self.scales[(raw.max(axis=0) == raw.min(axis=0)) | (self.scales == 0)] = 1.0
-        self.numbers, self.indicators = self.of(encoded)
+        self.numbers, self.indicators = self.of(dataset)
 
-    def of(self, rows: Encoded) -> tuple[Floats, Indicators]:
+    def of(self, rows: Dataset) -> tuple[Floats, Indicators]:
         """The numbers and indicators of other rows with the same variables."""
         columns = (rows.codes[self.discrete].T + self._offsets[:-1]).ravel()
         starts = np.arange(rows.n_rows + 1) * len(self.discrete)
@@ -52,8 +52,8 @@ class Features:
         return numbers, indicators.toarray() if is_dense else indicators
 
 
-def _raw_numbers(encoded: Encoded) -> Floats:
-    return np.empty((encoded.n_rows, 0)) if encoded.numbers is None else encoded.numbers.T
+def _raw_numbers(dataset: Dataset) -> Floats:
+    return np.empty((dataset.n_rows, 0)) if dataset.numbers is None else dataset.numbers.T
 
 
 def softmax(logits: Floats) -> tuple[Floats, Floats]:

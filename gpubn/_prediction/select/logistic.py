@@ -20,7 +20,7 @@ from gpubn._network.regressions import LinearGaussian, Logistic
 from gpubn._prediction.select.features import Features, Indicators, softmax
 from gpubn._prediction.select.networks import as_model, with_components
 from gpubn._prediction.select.tables import backed_off
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 from gpubn._table.variable import Variable
 
 _MAX_STEPS = 300
@@ -35,7 +35,7 @@ class RidgePath:
 
     def __init__(self, features: Features, n_components: int, seed: int) -> None:
         self.features, weights = features, features.weights
-        variables = (features.encoded.variables[at] for at in features.discrete)
+        variables = (features.dataset.variables[at] for at in features.discrete)
         self._to_states = csr_array(block_diag([np.zeros((0, 0)), *map(_coding, variables)]))
         self._shares = weights @ features.indicators / weights.sum()
         means = self._to_states.T @ self._shares
@@ -111,13 +111,13 @@ class RidgeFit:
         logits += self._intercepts[:, None]
         return logits
 
-    def posteriors(self, rows: Encoded) -> Floats:
+    def posteriors(self, rows: Dataset) -> Floats:
         chances = softmax(self.logits(*self._features.of(rows)))[0]
         return np.asarray(chances.reshape(self._features.n_classes, -1, rows.n_rows).sum(axis=1).T)
 
     def model(self) -> Model:
         """The features are independent roots, by which a missing one is averaged out."""
-        features, encoded = self._features, self._features.encoded
+        features, dataset = self._features, self._features.dataset
         slopes = self._slopes / features.scales[:, None]
         intercepts, blocks = self._intercepts - features.centres @ slopes, [slopes]
         conditionals: dict[int, Conditional] = {}
@@ -129,11 +129,11 @@ class RidgeFit:
             shifts = self._shifts[states]
             intercepts = intercepts + shifts[0]
             blocks.append(shifts[1:] - shifts[0])
-            conditionals[at] = backed_off(encoded, [at], 1.0)
+            conditionals[at] = backed_off(dataset, [at], 1.0)
         parents = (*features.continuous, *features.discrete)
         coefficients = np.vstack([intercepts, *blocks]).T
-        arities = tuple(encoded.arities[list(parents)].tolist())
-        variables, child = encoded.variables, features.target
+        arities = tuple(dataset.arities[list(parents)].tolist())
+        variables, child = dataset.variables, features.target
         dag = dict.fromkeys(conditionals, tuple[int, ...]())
         if (n_components := len(intercepts) // features.n_classes) > 1:
             child, variables = len(variables), with_components(variables, len(intercepts))

@@ -17,7 +17,7 @@ from gpubn._network.probability_table import ProbabilityTable
 from gpubn._network.regressions import LinearGaussian
 from gpubn._prediction.select.features import Features, Indicators, softmax
 from gpubn._prediction.select.networks import as_model, with_components
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 
 _K_MEANS_ROUNDS, _EM_ROUNDS = 5, 5
 # EM runs once for all amounts of noise, with this one.
@@ -72,7 +72,7 @@ class Mixtures:
         for rows in filter(len, members):
             within[rows] -= np.average(numbers[rows], axis=0, weights=weights[rows])
         self._shared = (within.T * weights) @ within / weights.sum()
-        arities = features.encoded.arities[features.discrete]
+        arities = features.dataset.arities[features.discrete]
         counts = weights @ features.indicators + 1 / arities.repeat(arities)
         self._margins = counts / (weights.sum() + 1)
         self._by_size: dict[int, list[_Components]] = {}
@@ -116,13 +116,13 @@ class MixtureFit:
         self._features, self._classes, self._noise = features, classes, noise
         self._n_components = len(classes[0].weights)
 
-    def posteriors(self, rows: Encoded) -> Floats:
+    def posteriors(self, rows: Dataset) -> Floats:
         matrices = self._features.of(rows)
         by_class = [softmax(own.log_joint(*matrices, self._noise))[1] for own in self._classes]
         return softmax(np.array(by_class))[0].T
 
     def model(self) -> Model:
-        features, variables = self._features, self._features.encoded.variables
+        features, variables = self._features, self._features.dataset.variables
         weights, means, _, chances = map(np.array, zip(*self._classes, strict=True))
         whiteners = np.concatenate([own.whiteners(self._noise) for own in self._classes])
         parents: dict[int, tuple[int, ...]] = {features.target: ()}

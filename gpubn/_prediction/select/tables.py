@@ -10,18 +10,18 @@ from gpubn._families import Dag
 from gpubn._network.model import Model
 from gpubn._network.probability_table import ProbabilityTable, cell_numbers
 from gpubn._network.rows import posteriors
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 
 
-def backed_off(encoded: Encoded, family: Sequence[int], strength: float) -> ProbabilityTable:
+def backed_off(dataset: Dataset, family: Sequence[int], strength: float) -> ProbabilityTable:
     """The table of the family's last member, whose prior is its table without the last parent.
 
     That prior is worth `strength` rows, and is estimated in the same way. With one parent or none,
     the prior is worth a single row.
     """
-    shape = encoded.arities[list(family)].tolist()
-    cells = cell_numbers([encoded.codes[at] for at in family], shape, encoded.n_rows)
-    counts = np.bincount(cells.astype(np.intp), encoded.weights, math.prod(shape)).reshape(shape)
+    shape = dataset.arities[list(family)].tolist()
+    cells = cell_numbers([dataset.codes[at] for at in family], shape, dataset.n_rows)
+    counts = np.bincount(cells.astype(np.intp), dataset.weights, math.prod(shape)).reshape(shape)
     levels = [counts.astype(np.float64)]
     while levels[-1].ndim > 1:
         levels.append(levels[-1].sum(axis=-2))
@@ -33,13 +33,13 @@ def backed_off(encoded: Encoded, family: Sequence[int], strength: float) -> Prob
 
 
 class TableFit:
-    def __init__(self, encoded: Encoded, target: int, dag: Dag, strength: float) -> None:
+    def __init__(self, dataset: Dataset, target: int, dag: Dag, strength: float) -> None:
         # The class is the last parent to be given up.
         parents = tuple(tuple(sorted(own, key=lambda at: at != target)) for own in dag)
-        tables = (backed_off(encoded, [*own, at], strength) for at, own in enumerate(parents))
-        self._model, self._target = Model(encoded.variables, parents, tuple(tables)), target
+        tables = (backed_off(dataset, [*own, at], strength) for at, own in enumerate(parents))
+        self._model, self._target = Model(dataset.variables, parents, tuple(tables)), target
 
-    def posteriors(self, rows: Encoded) -> Floats:
+    def posteriors(self, rows: Dataset) -> Floats:
         return posteriors(self._model, rows.codes.copy(), self._target)
 
     def model(self) -> Model:

@@ -11,8 +11,8 @@ from gpubn._errors import GpubnError, held_warnings, warn
 from gpubn._names import Name
 from gpubn._prediction.folds import rows_at, weights_of
 from gpubn._table.census import FEW_VALUES
-from gpubn._table.column import Column, Origin, Sheet
-from gpubn._table.encoded import GAP, Encoded
+from gpubn._table.column import Column, Origin, RawTable
+from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.filling import fill_gaps, left_open
 from gpubn._table.journal import shortened
 from gpubn._table.labels import find_labels
@@ -28,7 +28,7 @@ from gpubn._table.rebinning import (
     rebinned,
     with_spreads,
 )
-from gpubn._table.variable import MAX_STATES, MISSING, NUMERAL_KINDS, Variable
+from gpubn._table.variable import MAX_STATES, MISSING_STATE, NUMERAL_KINDS, Variable
 
 _QUANTILES = 10
 # A column with more missing values keeps its bins, and with them a state for those.
@@ -37,14 +37,14 @@ _MAX_MISSING_SHARE = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Views:
-    encoded: Encoded
+    dataset: Dataset
     target: int
     # The binned columns about which the user said nothing, and those binned as the user asked.
     free: dict[int, Ranked]
     fixed: dict[int, Binning]
 
     @classmethod
-    def of(cls, sheet: Sheet, target: Name, preparation: Mapping[str, Any]) -> Self:
+    def of(cls, sheet: RawTable, target: Name, preparation: Mapping[str, Any]) -> Self:
         """A numeric column is free unless `preparation` says how it is to be treated."""
         given: Any = left_open(preparation)
         asked = Options(given)
@@ -66,19 +66,19 @@ class Views:
         options = Options(given)
         with held_warnings():  # They would speak of bins that are only a draft.
             prepared = prepare(sheet, options)
-        if prepared.encoded.doubts:
-            warn(shortened(prepared.encoded.doubts))
-        encoded, free, fixed = prepared.encoded, {}, {}
-        for at, column in ranked_columns(sheet, prepared.rows, encoded).items():
-            if is_open and str(encoded.names[at]) not in named:
+        if prepared.dataset.doubts:
+            warn(shortened(prepared.dataset.doubts))
+        dataset, free, fixed = prepared.dataset, {}, {}
+        for at, column in ranked_columns(sheet, prepared.rows, dataset).items():
+            if is_open and str(dataset.names[at]) not in named:
                 free[at] = column
-            elif binning := asked_binning(encoded.variables[at], column, options):
+            elif binning := asked_binning(dataset.variables[at], column, options):
                 fixed[at] = binning
-        return cls(encoded, encoded.index.position(target), free, fixed)
+        return cls(dataset, dataset.index.position(target), free, fixed)
 
     @property
     def names(self) -> list[str]:
-        if self.encoded.continuous:
+        if self.dataset.continuous:
             return ["numbers"]
         if not self.free:
             return ["given"]
@@ -86,30 +86,30 @@ class Views:
 
     @property
     def n_classes(self) -> int:
-        return int(self.encoded.arities[self.target])
+        return int(self.dataset.arities[self.target])
 
     def n_columns(self, view: str) -> int:
         """About how many columns the features give a regression."""
-        widths = np.maximum(self.encoded.arities - 1, self.encoded.arities == 0)
+        widths = np.maximum(self.dataset.arities - 1, self.dataset.arities == 0)
         widths[list(self.free)] = [_n_quantiles(column) - 1 for column in self.free.values()]
         widths[self._as_numbers(view)], widths[self.target] = 1, 0
         return int(widths.sum())
 
     def n_numbers(self, view: str) -> int:
-        return len(self.encoded.continuous) + len(self._as_numbers(view))
+        return len(self.dataset.continuous) + len(self._as_numbers(view))
 
     def distinct(self) -> Self:
         """Each row once, with its weight, in an order that ignores the table's."""
-        encoded = self.encoded
+        dataset = self.dataset
         columns = [*self.free.values(), *(binning.column for binning in self.fixed.values())]
-        keys = [*encoded.codes, *(column.ranks for column in columns)]
-        keys += [np.nan_to_num(encoded.numbers_of(at)) for at in encoded.continuous]
-        order = np.lexsort([weights_of(encoded), *keys])
+        keys = [*dataset.codes, *(column.ranks for column in columns)]
+        keys += [np.nan_to_num(dataset.numbers_of(at)) for at in dataset.continuous]
+        order = np.lexsort([weights_of(dataset), *keys])
         is_first = np.arange(len(order)) == 0
         for key in keys:
             is_first[1:] |= np.diff(key[order]) != 0
         starts = np.flatnonzero(is_first)
-        totals = np.add.reduceat(weights_of(encoded)[order], starts)
+        totals = np.add.reduceat(weights_of(dataset)[order], starts)
         return self._at(order[starts], totals)
 
     def weighed(self, weights: Floats) -> Self:
@@ -117,7 +117,7 @@ class Views:
         rows = np.flatnonzero(weights > 0)
         return self._at(rows, weights[rows])
 
-    def seen_as(self, view: str, weights: Floats) -> Encoded:
+    def seen_as(self, view: str, weights: Floats) -> Dataset:
         """Every row, under the cut points that the rows with a weight give."""
         as_numbers = self._as_numbers(view)
         binnings = dict(self.fixed)
@@ -126,14 +126,14 @@ class Views:
                 binnings[at] = Binning(column, "quantile", _n_quantiles(column))
             elif at not in as_numbers:
                 binnings[at] = Binning(column, "mdl", MAX_STATES)
-        encoded = rebinned(self.encoded, binnings, weights, self.encoded.codes[self.target])
+        dataset = rebinned(self.dataset, binnings, weights, self.dataset.codes[self.target])
         if view == "numbers":
-            encoded = self._with_numbers(encoded, as_numbers, weights)
-        return _filled(encoded)
+            dataset = self._with_numbers(dataset, as_numbers, weights)
+        return _filled(dataset)
 
-    def in_full(self, view: str) -> Encoded:
+    def in_full(self, view: str) -> Dataset:
         """For the last fit, from all rows."""
-        weights = weights_of(self.encoded)
+        weights = weights_of(self.dataset)
         columns = self.free | {at: binning.column for at, binning in self.fixed.items()}
         return with_spreads(self.seen_as(view, weights), columns, weights)
 
@@ -141,24 +141,24 @@ class Views:
         return [at for at in self.free if view == "numbers" and self._can_be_number(at)]
 
     def _can_be_number(self, at: int) -> bool:
-        variable, column = self.encoded.variables[at], self.free[at]
-        words = set(variable.states[len(variable.cuts or ()) + 1 :]) - {MISSING}
-        missing_share = np.average(column.ranks < 0, weights=self.encoded.weights)
+        variable, column = self.dataset.variables[at], self.free[at]
+        words = set(variable.states[len(variable.cuts or ()) + 1 :]) - {MISSING_STATE}
+        missing_share = np.average(column.ranks < 0, weights=self.dataset.weights)
         is_moderate = np.abs(column.values[[0, -1]]).max() < MAX_MAGNITUDE
         return bool(not words and is_moderate and missing_share <= _MAX_MISSING_SHARE)
 
-    def _with_numbers(self, encoded: Encoded, positions: list[int], weights: Floats) -> Encoded:
+    def _with_numbers(self, dataset: Dataset, positions: list[int], weights: Floats) -> Dataset:
         """A missing number counts as its column's mean."""
-        lines = {at: encoded.numbers_of(at) for at in encoded.continuous}
+        lines = {at: dataset.numbers_of(at) for at in dataset.continuous}
         lines |= {at: self.free[at].numbers() for at in positions}
-        numbers = np.array([lines[at] for at in sorted(lines)]).reshape(-1, encoded.n_rows)
+        numbers = np.array([lines[at] for at in sorted(lines)]).reshape(-1, dataset.n_rows)
         for line in numbers:
             known = ~np.isnan(line) & (weights > 0)
             line[np.isnan(line)] = line[known] @ weights[known] / (weights[known].sum() or 1)
-        codes = encoded.codes.copy()
+        codes = dataset.codes.copy()
         codes[list(lines)] = 0
-        variables = (_continuous(x) if at in lines else x for at, x in enumerate(encoded.variables))
-        return replace(encoded, variables=tuple(variables), codes=codes, numbers=numbers)
+        variables = (_continuous(x) if at in lines else x for at, x in enumerate(dataset.variables))
+        return replace(dataset, variables=tuple(variables), codes=codes, numbers=numbers)
 
     def _at(self, rows: Integers, weights: Floats) -> Self:
         def of(column: Ranked) -> Ranked:
@@ -166,7 +166,7 @@ class Views:
 
         return replace(
             self,
-            encoded=rows_at(self.encoded, rows, weights),
+            dataset=rows_at(self.dataset, rows, weights),
             free={at: of(column) for at, column in self.free.items()},
             fixed={at: own._replace(column=of(own.column)) for at, own in self.fixed.items()},
         )
@@ -190,9 +190,9 @@ def _continuous(variable: Variable) -> Variable:
     return replace(Notation.of(variable).variable(variable.name, ()), continuous=True)
 
 
-def _filled(encoded: Encoded) -> Encoded:
+def _filled(dataset: Dataset) -> Dataset:
     """States that were left open are drawn from their columns' distributions."""
-    if encoded.has_gaps and (encoded.codes == GAP).any():
-        encoded = replace(encoded, codes=encoded.codes.copy())
-        fill_gaps(encoded, None, Options({"missing": "marginal"}))
-    return replace(encoded, has_gaps=False)
+    if dataset.has_missing and (dataset.codes == MISSING_CODE).any():
+        dataset = replace(dataset, codes=dataset.codes.copy())
+        fill_gaps(dataset, None, Options({"missing": "marginal"}))
+    return replace(dataset, has_missing=False)

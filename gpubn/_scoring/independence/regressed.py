@@ -45,7 +45,7 @@ def likelihood_ratio(table: PackedTable, questions: Questions, share: float) -> 
     is_too_large = has_rows & is_logistic & (n_columns * design.widths[x] > MAX_COEFFICIENTS)
     if is_too_large.any():
         raise GpubnError(
-            f"A test of {table.encoded.names[x[is_too_large][0]]!r} needs a logistic regression "
+            f"A test of {table.dataset.names[x[is_too_large][0]]!r} needs a logistic regression "
             f"with more than {MAX_COEFFICIENTS:,} coefficients. Use fewer states or fewer given "
             "variables, or bin the continuous columns."
         )

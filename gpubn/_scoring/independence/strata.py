@@ -24,9 +24,9 @@ class Strata(NamedTuple):
 
 def strata(table: PackedTable, members: list[int]) -> Strata:
     """`members` are the given variables, then x, then y."""
-    *_, r_x, r_y = (arities := table.encoded.arities[members].tolist())
-    if math.prod(arities) <= max(_MAX_DENSE, table.encoded.n_rows):
-        cells = table.counts([x for x in members if table.encoded.arities[x] > 1]).ravel()
+    *_, r_x, r_y = (arities := table.dataset.arities[members].tolist())
+    if math.prod(arities) <= max(_MAX_DENSE, table.dataset.n_rows):
+        cells = table.counts([x for x in members if table.dataset.arities[x] > 1]).ravel()
         seen = np.flatnonzero(cells)
         counts, stratum, x, y = cells[seen], seen // (r_x * r_y), seen // r_y % r_x, seen % r_y
     else:
@@ -42,8 +42,8 @@ def strata(table: PackedTable, members: list[int]) -> Strata:
 def _seen_cells(
     table: PackedTable, members: list[int]
 ) -> tuple[Floats, Integers, Integers, Integers]:
-    cells, cell_of = distinct_sets(table.encoded.codes[members].T.astype(np.int32))
-    counts = np.bincount(cell_of, table.encoded.weights).astype(np.float64)
+    cells, cell_of = distinct_sets(table.dataset.codes[members].T.astype(np.int32))
+    counts = np.bincount(cell_of, table.dataset.weights).astype(np.float64)
     cells, counts = cells[counts > 0], counts[counts > 0]
     x, y = cells[:, -2:].T.astype(np.int64)
     return counts, distinct_sets(cells[:, :-2])[1], x, y

@@ -12,7 +12,7 @@ from gpubn._regression.design import VARIANCE_FLOOR, Design
 from gpubn._regression.grouped import GroupedRegressions
 from gpubn._regression.linear import Regressions
 from gpubn._scoring.regressed.logistic import LogisticFamilies
-from gpubn._table.encoded import Encoded
+from gpubn._table.dataset import Dataset
 
 
 class Sample:
@@ -46,12 +46,12 @@ class Sample:
 class Samples:
     """The sample of each variable. All that nobody intervened on share one."""
 
-    def __init__(self, design: Design, encoded: Encoded, intervened_on: list[int]) -> None:
+    def __init__(self, design: Design, dataset: Dataset, intervened_on: list[int]) -> None:
         self.design = design
-        self.distinct = [Sample(design, encoded.weights)]
-        weights = np.ones(design.n_rows) if encoded.weights is None else encoded.weights
+        self.distinct = [Sample(design, dataset.weights)]
+        weights = np.ones(design.n_rows) if dataset.weights is None else dataset.weights
         self.distinct += [
-            Sample(design, weights * (encoded.intervened != x)) for x in intervened_on
+            Sample(design, weights * (dataset.intervened != x)) for x in intervened_on
         ]
         # For each variable, its sample's place in `distinct`, and the weight of its rows.
         self.place_of = np.zeros(design.n, dtype=np.int32)

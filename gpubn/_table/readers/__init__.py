@@ -1,1 +1,1 @@
-"""One reader for each kind of source. Each hands over a `Sheet` of raw cells."""
+"""One reader for each kind of source. Each hands over a `RawTable` of raw cells."""

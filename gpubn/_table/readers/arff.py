@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from gpubn._errors import GpubnError
-from gpubn._table.column import Column, Origin, Sheet, check_distinct, pick_type
+from gpubn._table.column import Column, Origin, RawTable, check_distinct, pick_type
 from gpubn._table.numerals import spelled
 from gpubn._table.readers.collector import Collector, pieces_of
 from gpubn._table.readers.layout import SAMPLE_ROWS, Layout
@@ -33,7 +33,7 @@ def is_arff(text: Text, name: str) -> bool:
     return name.lower().endswith(".arff") or first.lower().startswith("@relation")
 
 
-def read_arff(text: Text, request: Request) -> Sheet:
+def read_arff(text: Text, request: Request) -> RawTable:
     """A nominal attribute's values are its states, in their order, seen or not."""
     lines = _statements(text)
     names, declared = _header(lines, text)

@@ -15,12 +15,12 @@ from gpubn._table.column import (
     Column,
     Origin,
     Picks,
-    Sheet,
+    RawTable,
     from_numbers,
     nested_values,
     pick_type,
 )
-from gpubn._table.encoded import MAX_STATES
+from gpubn._table.dataset import MAX_STATES
 from gpubn._table.readers.factorized import factorized
 from gpubn._table.readers.many_texts import from_many_texts
 
@@ -93,24 +93,24 @@ def _pandas_series(extension: str, details: dict[str, Any], storage: pa.ChunkedA
     return pd.Series(pd.Categorical(pd.IntervalIndex.from_arrays(left, right, details["closed"])))
 
 
-def from_schema(schema: pa.Schema, n_rows: int, read: Callable[[int], pa.ChunkedArray]) -> Sheet:
+def from_schema(schema: pa.Schema, n_rows: int, read: Callable[[int], pa.ChunkedArray]) -> RawTable:
     """`read` gives the column at a position in the schema."""
     # pandas stores an index without a name under this one.
     kept = [at for at, name in enumerate(schema.names) if not name.startswith("__index_level_")]
     fields = [schema.field(at) for at in kept]
     names = [field.name for field in fields]
-    return Sheet(
+    return RawTable(
         names, n_rows, lambda at: _unwrapped(names[at], read(kept[at]), fields[at].metadata or {})
     )
 
 
-def from_table(data: Any) -> Sheet:
+def from_table(data: Any) -> RawTable:
     """Anything that speaks Arrow's stream protocol."""
     table = data if isinstance(data, pa.Table) else pa.table(data)
     return from_schema(table.schema, table.num_rows, table.column)
 
 
-def from_polars(data: Any) -> Sheet:
+def from_polars(data: Any) -> RawTable:
     import polars as pl
 
     frame = data.collect() if isinstance(data, pl.LazyFrame) else data
@@ -125,4 +125,4 @@ def from_polars(data: Any) -> Sheet:
             raise nested_values(series.name)
         return from_chunks(series.name, pa.chunked_array([series.to_arrow()]))
 
-    return Sheet(frame.columns, frame.height, load)
+    return RawTable(frame.columns, frame.height, load)

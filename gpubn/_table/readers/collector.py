@@ -11,7 +11,7 @@ from gpubn._arrays import Flags
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._names import Name
-from gpubn._table.column import UNNAMED, Column, Origin, Picks, Sheet, pick_type
+from gpubn._table.column import UNNAMED, Column, Origin, Picks, RawTable, pick_type
 from gpubn._table.formulas import unescape
 from gpubn._table.readers.layout import Layout
 from gpubn._table.reading import Request
@@ -117,7 +117,7 @@ class Collector:
             "Use fewer rows, or choose columns with columns=.",
         )
 
-    def sheet(self) -> Sheet:
+    def sheet(self) -> RawTable:
         if not self._n_rows:
             raise GpubnError(
                 f"{self._source} has a header but no rows. "
@@ -150,7 +150,7 @@ class Collector:
                 column = replace(column, distinct=[cell if used else "" for cell, used in pairs])
             return replace(column, decimal=layout.decimal)
 
-        return Sheet(names, self._n_rows, load, notes=notes)
+        return RawTable(names, self._n_rows, load, notes=notes)
 
 
 def _without_rows(texts: Sequence[str], block: Sequence[Piece]) -> tuple[Sequence[Piece], int]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from gpubn._errors import GpubnError
-from gpubn._table.column import Sheet, pick_type
+from gpubn._table.column import RawTable, pick_type
 from gpubn._table.readers.collector import Collector, Piece
 from gpubn._table.readers.layout import SAMPLE_ROWS, Layout, extent, find_layout
 from gpubn._table.readers.separators import find_separator, sample_rows, split
@@ -24,7 +24,7 @@ _MAX_HEAD_LINES = 1000
 _QUOTED_CELL = r'"[^"]*(?:""[^"]*)*"?'
 
 
-def read_delimited(text: Text, request: Request) -> Sheet:
+def read_delimited(text: Text, request: Request) -> RawTable:
     reading, head = request.reading, text.peek(SAMPLE_ROWS)
     # Comments and cells of several lines take many lines and make few rows.
     if any(line.startswith("#") or line.count('"') % 2 for line in head):

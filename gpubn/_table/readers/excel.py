@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from gpubn._errors import GpubnError
 from gpubn._names import NameIndex, listing
-from gpubn._table.column import Column, Sheet
+from gpubn._table.column import Column, RawTable
 from gpubn._table.notation import plain
 from gpubn._table.numerals import decimal_mark
 from gpubn._table.readers.collector import Collector, pieces_of
@@ -38,7 +38,7 @@ class _Page(NamedTuple):
     left: int = 0
 
 
-def read_excel(stream: IO[bytes], request: Request) -> Sheet:
+def read_excel(stream: IO[bytes], request: Request) -> RawTable:
     """The sheet that is asked for or, by default, the visible one with the most cells."""
     pages = _pages(stream, request)
     page = max(pages, key=lambda page: page.size, default=None)

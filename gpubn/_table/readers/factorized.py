@@ -6,7 +6,7 @@ import numpy as np
 
 from gpubn._names import Name
 from gpubn._table.column import Column, Origin, from_numbers, nested_values, pick_type
-from gpubn._table.encoded import MAX_STATES
+from gpubn._table.dataset import MAX_STATES
 
 if TYPE_CHECKING:
     import pandas as pd

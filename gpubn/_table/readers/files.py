@@ -18,7 +18,7 @@ from typing import IO, Any
 
 from gpubn._errors import GpubnError
 from gpubn._names import listing
-from gpubn._table.column import Sheet
+from gpubn._table.column import RawTable
 from gpubn._table.readers.kinds import START_BYTES, is_binary, kind_of, unread_kind
 from gpubn._table.readers.text import Text
 from gpubn._table.reading import Request
@@ -37,7 +37,7 @@ _DOCUMENT_SUFFIXES = (".md", ".pdf", ".doc", ".docx", ".html", ".names", ".json"
 _DOCUMENT_NAMES = ("readme", "license", "licence", "index", "codebook")
 
 
-def read_file(name: str, request: Request) -> Sheet:
+def read_file(name: str, request: Request) -> RawTable:
     path = Path(name).expanduser()
     try:
         if name != STANDARD_INPUT and path.is_dir():
@@ -80,7 +80,7 @@ def _copied(stream: IO[bytes]) -> Iterator[IO[bytes]]:
 
 def _read(
     stream: IO[bytes], name: str, path: Path | None, request: Request, layer: int = 0
-) -> Sheet:
+) -> RawTable:
     """`path` is where these very bytes lie on disk, if they do."""
     start = stream.read(START_BYTES)
     stream.seek(0)
@@ -117,7 +117,7 @@ def _read(
     return read_statistical(stream, kind, path, request)
 
 
-def _read_text(stream: IO[bytes], start: bytes, name: str, request: Request) -> Sheet:
+def _read_text(stream: IO[bytes], start: bytes, name: str, request: Request) -> RawTable:
     from gpubn._table.readers.arff import is_arff, read_arff
     from gpubn._table.readers.delimited import read_delimited
 
@@ -134,7 +134,7 @@ def _read_text(stream: IO[bytes], start: bytes, name: str, request: Request) -> 
         return read_arff(text, request) if is_arff(text, name) else read_delimited(text, request)
 
 
-def _read_member(archive: zipfile.ZipFile, request: Request, layer: int) -> Sheet:
+def _read_member(archive: zipfile.ZipFile, request: Request, layer: int) -> RawTable:
     """The one file in a zip archive, apart from hidden files and documentation."""
     paths = {member: PurePosixPath(member) for member in archive.namelist() if member[-1:] != "/"}
     files = [member for member, path in paths.items() if not path.name.startswith(".")]

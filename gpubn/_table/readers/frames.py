@@ -11,7 +11,7 @@ from gpubn._names import Name
 from gpubn._table.column import (
     Column,
     Origin,
-    Sheet,
+    RawTable,
     from_numbers,
 )
 from gpubn._table.readers.factorized import factorized
@@ -38,7 +38,7 @@ def from_series(name: Name, series: "pd.Series[Any]") -> Column:
     return factorized(name, series)
 
 
-def from_frame(frame: "pd.DataFrame") -> Sheet:
+def from_frame(frame: "pd.DataFrame") -> RawTable:
     names = [_plain_name(name) for name in frame.columns.tolist()]
     if frame.columns.nlevels > 1:
         raise GpubnError("The frame's column names have several levels. Join them into one.")
@@ -51,14 +51,14 @@ def from_frame(frame: "pd.DataFrame") -> Sheet:
         dtype = series[at].dtype
         return series[at].to_numpy() if isinstance(dtype, np.dtype) and dtype.kind == "f" else None
 
-    return Sheet(names, len(frame), load, frame.index, floats=floats)
+    return RawTable(names, len(frame), load, frame.index, floats=floats)
 
 
 def _plain_name(name: Name) -> Name:
     return int(name) if isinstance(name, np.integer) else name
 
 
-def from_array(array: NDArray[Any]) -> Sheet:
+def from_array(array: NDArray[Any]) -> RawTable:
     if array.ndim != 2 or array.dtype.kind not in "iubf":
         raise GpubnError(
             "An array must have two axes (rows, columns) and hold numbers, but this one has the "
@@ -86,5 +86,5 @@ def from_array(array: NDArray[Any]) -> Sheet:
         return from_numbers(at, line(at), Origin.FRAME if cells.dtype.kind == "f" else Origin.ARRAY)
 
     if cells.dtype.kind == "f":
-        return Sheet(range(n_columns), n_rows, load, floats=line, is_float_array=True)
-    return Sheet(range(n_columns), n_rows, load)
+        return RawTable(range(n_columns), n_rows, load, floats=line, is_float_array=True)
+    return RawTable(range(n_columns), n_rows, load)

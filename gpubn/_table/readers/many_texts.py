@@ -98,10 +98,10 @@ def _as_written(name: Name, texts: pa.ChunkedArray, origin: Origin) -> Column:
 
 
 def _strings(texts: Sequence[str]) -> pa.Array:
-    encoded = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    dataset = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, dataset)], dtype=np.int32)
     return pa.StringArray.from_buffers(
-        len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
+        len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(dataset))
     )
 
 

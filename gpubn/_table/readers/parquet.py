@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpubn._errors import GpubnError
-from gpubn._table.column import Sheet
+from gpubn._table.column import RawTable
 from gpubn._table.labels import natural_key
 from gpubn._table.readers.arrow import from_schema, from_table
 
@@ -22,7 +22,7 @@ def _explained(source: str, kind: str = "Parquet") -> Iterator[None]:
         raise GpubnError(f"Cannot read {source} as {kind}: {error}") from error
 
 
-def read_parquet(where: Path | IO[bytes], source: str) -> Sheet:
+def read_parquet(where: Path | IO[bytes], source: str) -> RawTable:
     """Only the column in hand is ever in memory."""
     with _explained(source):
         file = pq.ParquetFile(where, pre_buffer=False)
@@ -36,7 +36,7 @@ def read_parquet(where: Path | IO[bytes], source: str) -> Sheet:
     return from_schema(schema, file.metadata.num_rows, read)
 
 
-def read_parquet_folder(folder: Path, source: str) -> Sheet:
+def read_parquet_folder(folder: Path, source: str) -> RawTable:
     """The parts in the order of their names. A folder named `key=value` gives a column."""
     import pyarrow.dataset as ds
 
@@ -75,13 +75,13 @@ def _is_part(path: Path, folder: Path) -> bool:
         return path.suffix == ".parquet" or file.read(4) == b"PAR1"
 
 
-def read_arrow_file(where: Path | IO[bytes], source: str) -> Sheet:
+def read_arrow_file(where: Path | IO[bytes], source: str) -> RawTable:
     """Arrow's IPC file, also called Feather."""
     with _explained(source, "an Arrow file"):
         return from_table(pa.ipc.open_file(where).read_all())
 
 
-def read_arrow_stream(where: Path | IO[bytes], source: str) -> Sheet:
+def read_arrow_stream(where: Path | IO[bytes], source: str) -> RawTable:
     with _explained(source, "an Arrow stream"):
         return from_table(pa.ipc.open_stream(where).read_all())
 

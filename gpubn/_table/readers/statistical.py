@@ -11,7 +11,7 @@ import pyreadstat
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._table.census import FEW_VALUES
-from gpubn._table.column import Column, Origin, Sheet
+from gpubn._table.column import Column, Origin, RawTable
 from gpubn._table.notation import plain
 from gpubn._table.readers.frames import from_series
 from gpubn._table.reading import Request
@@ -27,7 +27,9 @@ _READERS: dict[str, Any] = {
 _BYTES_PER_CELL = 48
 
 
-def read_statistical(stream: IO[bytes], package: str, path: Path | None, request: Request) -> Sheet:
+def read_statistical(
+    stream: IO[bytes], package: str, path: Path | None, request: Request
+) -> RawTable:
     """Codes that the file declares as missing are missing."""
     source, encoding = request.source, request.reading.encoding
     options = {} if encoding == "utf-8" or package == "SPSS portable" else {"encoding": encoding}
@@ -62,7 +64,7 @@ def read_statistical(stream: IO[bytes], package: str, path: Path | None, request
     def load(at: int) -> Column:
         return _labelled(from_series(names[at], frame[names[at]]), labels.get(names[at], {}))
 
-    return Sheet(names, len(frame), load)
+    return RawTable(names, len(frame), load)
 
 
 def _catalog_labels(path: Path, formats: Mapping[str, str | None]) -> dict[str, Any]:

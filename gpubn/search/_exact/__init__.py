@@ -7,7 +7,7 @@ import numpy as np
 from gpubn._errors import import_extra
 from gpubn._families import Dag, Parents
 from gpubn._memory import NotEnoughMemory, available_memory
-from gpubn._pulse import on_pulse
+from gpubn._progress import on_progress
 from gpubn.search._anneal.rounds import anneal_cache
 from gpubn.search._anneal.table import anneal_table
 from gpubn.search._bounds import SetBounds
@@ -59,7 +59,7 @@ def _all_sets(problem: Problem, monitor: Monitor) -> ScoreCache:
             monitor.tighten_bound(int(best.sum() + score.n * score.tolerance) / score.scale)
 
     # Nothing may stop the search before it has some bound, so that one must be quick.
-    with on_pulse(None):
+    with on_progress(None):
         levels = Levels(problem, monitor, problem.rules.parent_limit)
         bound_the_rest(SetBounds(problem, tight=score.n**2 * score.n_rows < _MAX_CELLS_UNWATCHED))
     if not monitor.has_time_limit:

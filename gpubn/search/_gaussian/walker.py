@@ -6,7 +6,7 @@ from gpubn._arrays import Floats, Positions
 from gpubn._families import ascending, set_sizes
 from gpubn._local_score import Gaussian
 from gpubn._memory import require_memory
-from gpubn._pulse import pulse
+from gpubn._progress import report_progress
 from gpubn.search._gaussian.families import (
     FAMILIES,
     FAMILY,
@@ -121,7 +121,7 @@ class Walker:
                 emptied_at = done
 
     def _resume(self, patience: int = 1) -> None:
-        pulse()
+        report_progress()
         self._known.used[PAUSE_AT] = self.work + patience * _WORK_AT_ONCE
 
     def _empty_store(self, *, enlarge: bool) -> None:

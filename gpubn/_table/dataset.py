@@ -15,14 +15,14 @@ from gpubn._table.recipe import DEFAULT_RECIPE, Recipe
 from gpubn._table.variable import MAX_STATES as MAX_STATES
 from gpubn._table.variable import Variable
 
-GAP = 255
+MISSING_CODE = 255
 
 
 @dataclass(frozen=True, eq=False)
-class Encoded:
+class Dataset:
     # Sorted by `canonical_key` of the name, so nothing above depends on a file's column order.
     variables: tuple[Variable, ...]
-    # Shape (variables, rows), C-contiguous, never written to. Holds GAP only if `has_gaps`.
+    # Shape (variables, rows), C-contiguous, never written to.
     codes: Codes
     # The same names in the user's order, for output.
     columns: tuple[Name, ...]
@@ -30,13 +30,13 @@ class Encoded:
     # For each row, the position of the variable that was set in it, or -1.
     intervened: Positions | None = None
     # True only under missing="em", or if a continuous column has a missing value.
-    has_gaps: bool = False
+    has_missing: bool = False
     notes: tuple[str, ...] = ()
     # Those of the notes that say that something may be wrong.
     doubts: tuple[str, ...] = ()
     recipe: Recipe = DEFAULT_RECIPE
     # Shape (continuous variables, rows), with NaN where missing; None if there are none.
-    # Such a variable's line of `codes` is 0, or GAP where it is missing.
+    # Such a variable's line of `codes` is 0, or MISSING_CODE where it is missing.
     numbers: Floats | None = None
 
     @cached_property
@@ -51,12 +51,12 @@ class Encoded:
     def arities(self) -> Positions:
         return np.array([variable.arity for variable in self.variables], dtype=np.int32)
 
-    def part(self, positions: list[int], kept: Flags) -> "Encoded":
+    def part(self, positions: list[int], kept: Flags) -> "Dataset":
         """Only these variables, in this order, and rows in which none of them is missing."""
         rows = np.flatnonzero(kept)
         moved = np.full(len(self.variables) + 1, -1, dtype=np.int32)
         moved[positions] = np.arange(len(positions))
-        return Encoded(
+        return Dataset(
             variables=tuple(self.variables[at] for at in positions),
             codes=self.codes[positions].take(rows, axis=1),
             columns=tuple(self.names[at] for at in positions),
@@ -68,7 +68,7 @@ class Encoded:
 
     def complete_in(self, positions: list[int]) -> Flags:
         """The rows that have a weight, and a value for each of these variables."""
-        is_complete = np.asarray((self.codes[positions] != GAP).all(axis=0))
+        is_complete = np.asarray((self.codes[positions] != MISSING_CODE).all(axis=0))
         return is_complete if self.weights is None else is_complete & (self.weights > 0)
 
     @cached_property
@@ -111,19 +111,19 @@ class Encoded:
 
     def values(self) -> Floats:
         """Shape (variables, rows): numbers and codes alike as floats, with NaN where missing."""
-        values = np.where(self.codes == GAP, np.nan, self.codes)
+        values = np.where(self.codes == MISSING_CODE, np.nan, self.codes)
         if self.numbers is not None:
             values[self.continuous] = self.numbers
         return values
 
-    def with_values(self, values: Floats) -> "Encoded":
+    def with_values(self, values: Floats) -> "Dataset":
         """The same variables with other rows, given as `values` gives them."""
         is_missing = np.isnan(values)
-        codes = np.where(is_missing, GAP, values * (self.arities > 0)[:, None]).astype(
+        codes = np.where(is_missing, MISSING_CODE, values * (self.arities > 0)[:, None]).astype(
             np.uint8, "C"
         )
         numbers = values[self.continuous] if self.continuous else None
-        return replace(self, codes=codes, numbers=numbers, has_gaps=bool(is_missing.any()))
+        return replace(self, codes=codes, numbers=numbers, has_missing=bool(is_missing.any()))
 
     def numbers_at(self, positions: Iterable[int], rows: Any = slice(None)) -> Floats | None:
         """`numbers` for a table of only these variables and rows."""

@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_listener: ContextVar[Callable[[], None] | None] = ContextVar("pulse", default=None)
+_listener: ContextVar[Callable[[], None] | None] = ContextVar("progress", default=None)
 
 
-def pulse() -> None:
+def report_progress() -> None:
     """Call it several times a second. It raises if the search that asked for the work must stop."""
     if listener := _listener.get():
         listener()
 
 
 @contextmanager
-def on_pulse(listener: Callable[[], None] | None) -> Iterator[None]:
-    """Inside, and on this thread only, `pulse` calls `listener`."""
+def on_progress(listener: Callable[[], None] | None) -> Iterator[None]:
+    """Inside, and on this thread only, `report_progress` calls `listener`."""
     token = _listener.set(listener)
     try:
         yield
