@@ -35,7 +35,7 @@ ON_CPU = [
     scores.scores,
     *(measurements.gaussian, measurements.wide, measurements.mixed, measurements.published),
     *(counting.information, counting.kernels, counting.scaling),
-    *(models.models, studies.bootstrap, studies.gaps, studies.rarity),
+    *(models.models, studies.bootstrap, studies.missing, studies.rarity),
     *(answers.posteriors, answers.page, effects.effects, effects.coverage, effects.sachs),
     *(imputation.imputation, imputation.pooling, dynamics.transitions, dynamics.forecasts),
     *(release.release, release.first_run, processes.memory, ledger.ledger),

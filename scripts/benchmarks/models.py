@@ -74,7 +74,7 @@ def _prediction(setup, network, agrum, pgmpy):
         for _, answers in theirs:
             np.testing.assert_allclose(ours[: len(rows)], answers, atol=1e-5)
         scaled = [their * len(frame) / len(rows) for their, _ in theirs]
-        yield f"predict {len(frame):,}, {share:.0%} gaps", [seconds, *scaled]
+        yield f"predict {len(frame):,}, {share:.0%} missing", [seconds, *scaled]
 
 
 def _query(setup, network, agrum, pgmpy):

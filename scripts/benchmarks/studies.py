@@ -1,4 +1,4 @@
-"""The bootstrap's speed, and how well gaps are handled and odd rows are found."""
+"""The bootstrap's speed, and how well missing values are handled and odd rows are found."""
 
 from statistics import fmean
 
@@ -26,16 +26,16 @@ def bootstrap(setup):
         yield {"resamples": n, workers: n_jobs, "seconds": seconds, "pybnesian runs": runs}
 
 
-def gaps(setup):
+def missing(setup):
     """Mean structural Hamming distance from the truth, with 20% of cells missing at random."""
     for name in setup.some(["sachs", "child", "insurance", "alarm"]):
-        distances = {policy: [] for policy in ("no gaps", *POLICIES)}
+        distances = {policy: [] for policy in ("complete", *POLICIES)}
         for seed in setup.some(range(3)):
             truth, frame = setup.sample(name, 5000, seed)
-            gapped = frame.mask(np.random.default_rng(seed).random(frame.shape) < 0.2)
+            masked = frame.mask(np.random.default_rng(seed).random(frame.shape) < 0.2)
             for policy, found in distances.items():
                 try:
-                    table = gpubn.Table(gapped, missing=policy) if policy in POLICIES else frame
+                    table = gpubn.Table(masked, missing=policy) if policy in POLICIES else frame
                 except gpubn.GpubnError:  # No row is complete.
                     found.append(truth.graph.number_of_edges())
                 else:
