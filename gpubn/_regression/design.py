@@ -1,19 +1,62 @@
-"""A table as the columns of a regression: standardised numbers, and an indicator for each state."""
+"""The design matrix: how variables become the columns of a regression.
 
+A number is one standardised column, and a discrete variable has an indicator for each state. A
+regression leaves out the indicator of each first state, and has its intercept first. Scores, fitted
+networks, effects and the classifier all take their columns from here.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpubn._arrays import Codes, Floats, Integers, Positions
 from gpubn._memory import require_memory
 from gpubn._regression.arrays import Array, batches, to_host
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Indicators: TypeAlias = "Floats | csr_array"
 
 # No residual variance counts as less than this share of its column's variance. A parent that the
 # other parents explain as well as that is collinear with them, and adds nothing.
 VARIANCE_FLOOR = 1e-10
 # The range of the floor within one combination of discrete parents; see `Design.group_floors`.
 _GROUP_FLOORS = VARIANCE_FLOOR, 1e-3
+# With more states for each variable, or more cells in all, `Design.indicators` is sparse.
+_DENSE_STATES, _DENSE_CELLS = 8, 1 << 24
+# Squares and products join a regression while each column has so many rows, up to so many columns.
+ROWS_PER_COLUMN, _MAX_POLYNOMIAL_COLUMNS = 20, 64
+
+
+def width(arity: int) -> int:
+    """How many columns a variable adds to a regression. A continuous one has the arity 0."""
+    return arity - 1 if arity else 1
+
+
+def linear_predictor(
+    coefficients: Floats, arities: Sequence[int], values: Sequence[NDArray[Any]], n_rows: int
+) -> Floats:
+    """[regression, row]: coefficients in the variables' own units, times the design matrix.
+
+    A state's coefficient is looked up, so the matrix is never built.
+    """
+    found, start = coefficients[:, :1].repeat(n_rows, axis=1), 1
+    for arity, own in zip(arities, values, strict=False):
+        block = coefficients[:, start : start + width(arity)]
+        if arity:
+            found += np.hstack([np.zeros((len(block), 1)), block]).take(own, axis=1)
+        else:
+            found += block * own
+        start += width(arity)
+    return found
 
 
 class Moments(NamedTuple):
@@ -27,11 +70,22 @@ class Moments(NamedTuple):
 class Design:
     """The continuous variables' columns come first, then the indicators, then a column of zeros.
 
-    That last one pads batches. A regression leaves out the indicator of each first state.
+    That last one pads batches.
     """
 
-    def __init__(self, codes: Codes, arities: Positions, numbers: Floats, xp: Any = np) -> None:
-        """A continuous variable has the arity 0, and a row of `numbers`. No value is missing."""
+    def __init__(
+        self,
+        codes: Codes,
+        arities: Positions,
+        numbers: Floats,
+        xp: Any = np,
+        *,
+        weights: Floats | None = None,
+    ) -> None:
+        """A continuous variable has the arity 0, and a row of `numbers`. No value is missing.
+
+        `weights` only bear on how the numbers are standardised.
+        """
         self.xp, self.codes, self.arities, self._numbers = xp, codes, arities, numbers
         self.n, self.n_rows = codes.shape
         self.is_continuous = arities == 0
@@ -42,7 +96,13 @@ class Design:
         self.starts = self.n_continuous + np.cumsum(arities) - arities
         self.starts[self.is_continuous] = np.arange(self.n_continuous)
         self.widths = np.where(self.is_continuous, 1, arities - 1)
-        self.centres, self.scales = _centres_and_scales(numbers)
+        self.centres, self.scales = _centres_and_scales(numbers, weights)
+
+    def on_rows(self, codes: Codes, numbers: Floats) -> Design:
+        """The same columns for other rows, standardised as these are."""
+        other = Design(codes, self.arities, numbers, self.xp)
+        other.centres, other.scales = self.centres, self.scales
+        return other
 
     def columns_of(self, sets: Positions) -> Positions:
         """For each set of variables, the columns that it adds to a regression, in turn, padded."""
@@ -81,6 +141,61 @@ class Design:
     def squares(self) -> Array:
         """The continuous columns of `matrix`, squared. An indicator is its own square."""
         return self.matrix[: self.n_continuous] ** 2
+
+    @cached_property
+    def standardised(self) -> Floats:
+        """[row, continuous variable]. With `indicators`, it stands for a very wide `matrix`."""
+        return (self._numbers.T - self.centres) / self.scales
+
+    @cached_property
+    def indicators(self) -> Indicators:
+        """[row, state], for every state of every discrete variable."""
+        from scipy.sparse import csr_array
+
+        discrete, n_states = np.flatnonzero(self.arities), int(self.arities.sum())
+        columns = (self.codes[discrete].T + (self.starts[discrete] - self.n_continuous)).ravel()
+        starts = np.arange(self.n_rows + 1) * len(discrete)
+        found = csr_array((np.ones(len(columns)), columns, starts), (self.n_rows, n_states))
+        is_dense = n_states <= min(_DENSE_STATES * len(discrete), _DENSE_CELLS / self.n_rows)
+        return found.toarray() if is_dense else found
+
+    def states_of(self, variable: int) -> slice:
+        """A discrete variable's columns in `indicators`."""
+        start = int(self.starts[variable]) - self.n_continuous
+        return slice(start, start + int(self.arities[variable]))
+
+    def polynomial(self, groups: Sequence[Sequence[int]], weights: Floats, n_rows: float) -> Floats:
+        """[column, row]: an intercept, the variables' columns, and then squares and products.
+
+        There are as many of those as `n_rows` rows can bear. The variables of a group are never
+        multiplied with each other, and a continuous one leads its group. Every column has a mean
+        square of 1, so that a ridge weighs on all alike.
+        """
+        blocks = [self.matrix[self.columns_of(np.array([own], np.int32))[0]] for own in groups]
+        is_number = self.is_continuous[[own[0] for own in groups]].tolist()
+        terms = [np.ones((1, self.n_rows)), *blocks]
+        room = min(n_rows / ROWS_PER_COLUMN, _MAX_POLYNOMIAL_COLUMNS) - sum(map(len, terms))
+        if sum(is_number) <= room:
+            terms += [x[:1] ** 2 for x, number in zip(blocks, is_number, strict=True) if number]
+            room -= sum(is_number)
+        # Products of every order give a few discrete variables a free mean for each combination.
+        # Numbers join pairs only, since a slope in each small cell would extrapolate wildly.
+        varying = [x for x in blocks if len(x)]
+        discrete = [x for x, number in zip(blocks, is_number, strict=True) if len(x) and not number]
+        for order in range(2, len(varying) + 1):
+            chosen = varying if order == 2 else discrete
+            # Each product has a column at least, so too many of them need not be listed.
+            if math.comb(len(chosen), order) > room:
+                break
+            factors = list(combinations(chosen, order))
+            if (room := room - sum(math.prod(map(len, own)) for own in factors)) < 0:
+                break
+            for product in map(_products, factors):
+                shares = np.average(product != 0, axis=1, weights=weights)
+                terms.append(product[shares * n_rows >= ROWS_PER_COLUMN / 2])
+        matrix = np.vstack(terms)
+        sizes = np.sqrt(np.average(matrix**2, axis=1, weights=weights))
+        return np.asarray(matrix / np.where(sizes > 0, sizes, 1)[:, None])
 
     @cached_property
     def group_floors(self) -> Floats:
@@ -145,14 +260,23 @@ class Design:
         return block
 
 
-def _centres_and_scales(numbers: Floats) -> tuple[Floats, Floats]:
+def _centres_and_scales(numbers: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """Means and standard deviations. A constant column has its value, exactly, and the scale 1."""
     centres, scales = numbers[:, 0].copy(), np.ones(len(numbers))
+    total = numbers.shape[1] if weights is None else weights.sum()
     for at, values in enumerate(numbers):
         if (span := values.max() - values.min()) > 0:
             shares = (values - values[0]) / span  # So that no square overflows or vanishes.
-            mean = shares.mean()
+            mean = (shares.sum() if weights is None else shares @ weights) / total
             shares -= mean
             centres[at] += mean * span
-            scales[at] = np.sqrt(shares @ shares / len(shares)) * span
+            squares = shares @ (shares if weights is None else shares * weights)
+            scales[at] = np.sqrt(squares / total) * span or 1.0
     return centres, scales
+
+
+def _products(blocks: Sequence[Floats]) -> Floats:
+    product = blocks[0]
+    for block in blocks[1:]:
+        product = (product[:, None] * block).reshape(-1, block.shape[1])
+    return product

@@ -1,10 +1,10 @@
-"""Multinomial logistic regressions: Newton's method on a batch, and score tests for more parents.
+"""Multinomial logistic regression: the solver, and the families of a design that it fits.
 
-Coefficients have a row for each state of the child but the first, and the intercept comes first.
+Coefficients have a row for each state of the outcome but the first, and the intercept comes first.
 """
 
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,15 +20,84 @@ RIDGE = 1e-5
 _MAX_STEPS = 200
 # exp() of a log-odds stays finite below this.
 _MAX_LOGIT = 600.0
+# Under very large weights the ridge is lost in rounding, and collinear columns need this instead.
+_DAMPING = 1e-13
 
 
 class LogisticFits(NamedTuple):
-    log_likelihoods: Floats
-    # [family, state, column]
-    coefficients: Floats
+    # Without the ridge's penalty.
+    log_likelihoods: Array
+    # [fit, state, column]
+    coefficients: Array
+
+
+def fit_logistic(
+    xp: Any,
+    inputs: Array,
+    outcomes: Array,
+    weights: Array,
+    *,
+    ridge: Array | float,
+    tolerance: float,
+    start: Array | None = None,
+) -> LogisticFits:
+    """Maximise a batch of penalised likelihoods by Newton's method.
+
+    Args:
+        inputs: [fit, column, row], with a first column of ones.
+        outcomes: [fit, state but the first, row]: indicators, times the rows' `weights`.
+        ridge: Each coefficient β costs ridge · β²/2. One number, or one for each column.
+        tolerance: A fit ends with the step that is expected to gain fewer nats than this.
+        start: By default, the coefficients that ignore all inputs but the first.
+    """
+    observed = outcomes @ xp.swapaxes(inputs, 1, 2)
+    penalties = xp.zeros(observed.shape[1:]) + ridge
+    if start is None:
+        counts, least = observed[:, :, 0], penalties[:, 0]
+        of_first = xp.maximum(weights.sum() - counts.sum(axis=1, keepdims=True), 0.0)
+        start = xp.zeros(observed.shape)
+        start[:, :, 0] = xp.log((counts + least) / (of_first + least))
+    values, fitted = xp.empty(len(start)), xp.empty(start.shape)
+    active, step = xp.arange(len(start)), xp.zeros(start.shape)
+    best, best_value = start, xp.full(len(start), -np.inf)
+    for steps_left in range(_MAX_STEPS, -1, -1):
+        trial = best + step
+        chances, normalisers = _probabilities(xp, trial @ inputs)
+        pull = penalties * trial
+        value = _dot(trial, observed - pull / 2) - normalisers @ weights
+        slope = observed - (chances * weights) @ xp.swapaxes(inputs, 1, 2) - pull
+        information = _information(xp, inputs, chances, weights, penalties.reshape(-1))
+        onward = xp.linalg.solve(information, slope.reshape(len(slope), -1, 1))
+        onward = onward.reshape(slope.shape)
+        # A step that overshot is tried again at half its length.
+        improved = value >= best_value - 1e-12 * xp.abs(value)
+        best = xp.where(improved[:, None, None], trial, best)
+        best_value = xp.where(improved, value, best_value)
+        step = xp.where(improved[:, None, None], onward, step / 2)
+        gain = _dot(slope, onward) / 2
+        is_done = improved & (gain < tolerance)
+        n_done = int(is_done.sum())
+        if n_done or not steps_left:
+            last = xp.where(is_done[:, None, None], best + step, best)
+            fitted[active] = last
+            penalty = _dot(last, penalties * last) / 2
+            values[active] = best_value + xp.where(is_done, gain, 0) + penalty
+            if n_done == len(active):
+                break
+            state = active, inputs, observed, best, best_value, step
+            active, inputs, observed, best, best_value, step = (x[~is_done] for x in state)
+        report_progress()
+    return LogisticFits(xp.minimum(values, 0.0), fitted)
+
+
+def predict_logistic(coefficients: Floats, inputs: Floats) -> Floats:
+    """[fit, state but the first, row]: the probabilities that `fit_logistic` has fitted."""
+    return np.asarray(_probabilities(np, coefficients @ inputs)[0])
 
 
 class LogisticRegressions:
+    """Regressions of a design's discrete variables on its columns, under one weighting."""
+
     def __init__(self, design: Design, weights: Floats | None, ridge: float = RIDGE) -> None:
         self._design, self._xp, self._ridge = design, design.xp, ridge
         self._weights = self._xp.asarray(np.ones(design.n_rows) if weights is None else weights)
@@ -36,10 +105,7 @@ class LogisticRegressions:
     def fit(
         self, children: Positions, columns: Positions, start: Floats | None, tolerance: float
     ) -> LogisticFits:
-        """The children have equally many states, and `columns` has no padding.
-
-        Newton's method ends with the step that is expected to gain under `tolerance` nats.
-        """
+        """The children have equally many states. The answer is on the host."""
         xp, design = self._xp, self._design
         n_logits, width = int(design.widths[children[0]]), columns.shape[1] + 1
         fits = LogisticFits(np.zeros(len(children)), np.zeros((len(children), n_logits, width)))
@@ -47,11 +113,16 @@ class LogisticRegressions:
             return fits
         cells = design.n_rows * (width + n_logits) * 3 + (n_logits * width) ** 2
         for part in batches(xp, len(children), cells):
-            inputs, outcomes = self._inputs(columns[part]), self._outcomes(children[part])
-            first = self._margins(outcomes, width) if start is None else xp.asarray(start[part])
-            values, coefficients = self._newton(inputs, outcomes, first, tolerance)
-            fits.log_likelihoods[part] = to_host(values)
-            fits.coefficients[part] = to_host(coefficients)
+            found = fit_logistic(
+                xp,
+                self._inputs(columns[part]),
+                self._outcomes(children[part]),
+                self._weights,
+                ridge=self._ridge,
+                tolerance=tolerance,
+                start=None if start is None else xp.asarray(start[part]),
+            )
+            fits.log_likelihoods[part], fits.coefficients[part] = map(to_host, found)
         return fits
 
     def expected_gains(self, child: int, columns: Positions, coefficients: Floats) -> Floats:
@@ -63,12 +134,12 @@ class LogisticRegressions:
         if not coefficients.size:
             return np.zeros(design.n)
         inputs = self._inputs(columns[None])
-        chances, _ = _chances(xp, xp.asarray(coefficients[None]) @ inputs)
+        chances, _ = _probabilities(xp, xp.asarray(coefficients[None]) @ inputs)
         outcomes = self._outcomes(np.array([child], dtype=np.int32))
         residuals = (outcomes - chances * self._weights)[0]
         n_logits, width = coefficients.shape
         pairs = list(combinations_with_replacement(range(n_logits), 2))
-        curvatures = xp.stack([self._curvature(chances, a, b)[0] for a, b in pairs])
+        curvatures = xp.stack([_curvature(chances, self._weights, a, b)[0] for a, b in pairs])
         weighted = (curvatures[:, None] * inputs).reshape(-1, design.n_rows)
         # One product, since reading the whole design is most of the work.
         sums = (design.matrix @ xp.concatenate([residuals, weighted]).T).T
@@ -82,7 +153,7 @@ class LogisticRegressions:
             own[a, b, : design.n_continuous] = squares[at]
             own[b, a] = own[a, b]
         crossed = crossed.reshape(n_logits * width, n_logits, -1)
-        information = self._information(inputs, chances)[0]
+        information = _information(xp, inputs, chances, self._weights, self._ridge)[0]
         solved = xp.linalg.solve(information, crossed.reshape(len(crossed), -1))
         solved = solved.reshape(crossed.shape)
 
@@ -114,66 +185,27 @@ class LogisticRegressions:
         columns = design.starts[children, None] + 1 + np.arange(design.widths[children[0]])
         return design.matrix[self._xp.asarray(columns)] * self._weights
 
-    def _margins(self, outcomes: Array, width: int) -> Array:
-        """Coefficients that ignore the parents."""
-        xp, counts = self._xp, outcomes.sum(axis=2)
-        of_first = xp.maximum(self._weights.sum() - counts.sum(axis=1, keepdims=True), 0.0)
-        coefficients = xp.zeros((*counts.shape, width))
-        coefficients[:, :, 0] = xp.log((counts + self._ridge) / (of_first + self._ridge))
-        return coefficients
 
-    def _newton(
-        self, inputs: Array, outcomes: Array, start: Array, tolerance: float
-    ) -> tuple[Array, Array]:
-        xp, n_families = self._xp, len(start)
-        observed = outcomes @ xp.swapaxes(inputs, 1, 2)
-        values, fitted = xp.empty(n_families), xp.empty(start.shape)
-        active, step = xp.arange(n_families), xp.zeros(start.shape)
-        best, best_value = start, xp.full(n_families, -np.inf)
-        for steps_left in range(_MAX_STEPS, -1, -1):
-            trial = best + step
-            chances, normalisers = _chances(xp, trial @ inputs)
-            value = _dot(trial, observed - self._ridge / 2 * trial) - normalisers @ self._weights
-            expected = (chances * self._weights) @ xp.swapaxes(inputs, 1, 2)
-            slope = observed - expected - self._ridge * trial
-            information = self._information(inputs, chances)
-            onward = xp.linalg.solve(information, slope.reshape(len(slope), -1, 1))
-            onward = onward.reshape(slope.shape)
-            # A step that overshot is tried again at half its length.
-            improved = value >= best_value - 1e-12 * xp.abs(value)
-            best = xp.where(improved[:, None, None], trial, best)
-            best_value = xp.where(improved, value, best_value)
-            step = xp.where(improved[:, None, None], onward, step / 2)
-            gain = xp.where(improved, _dot(slope, onward) / 2, np.inf)
-            is_done = gain < tolerance
-            last = xp.where(is_done[:, None, None], best + step, best)
-            values[active] = (
-                best_value + xp.where(is_done, gain, 0) + self._ridge / 2 * _dot(last, last)
-            )
-            fitted[active] = last
-            n_done = int(is_done.sum())
-            if n_done == len(active) or not steps_left:
-                break
-            if n_done:
-                state = active, inputs, observed, best, best_value, step
-                active, inputs, observed, best, best_value, step = (x[~is_done] for x in state)
-            report_progress()
-        return xp.minimum(values, 0.0), fitted
-
-    def _curvature(self, chances: Array, a: int, b: int) -> Array:
-        return chances[:, a] * (float(a == b) - chances[:, b]) * self._weights
-
-    def _information(self, inputs: Array, chances: Array) -> Array:
-        xp, (n_families, width, _), n_logits = self._xp, inputs.shape, chances.shape[1]
-        blocks = xp.empty((n_families, n_logits, width, n_logits, width))
-        for a, b in combinations_with_replacement(range(n_logits), 2):
-            weighted = inputs * self._curvature(chances, a, b)[:, None]
-            blocks[:, a, :, b] = blocks[:, b, :, a] = weighted @ xp.swapaxes(inputs, 1, 2)
-        size = n_logits * width
-        return blocks.reshape(n_families, size, size) + self._ridge * xp.eye(size)
+def _curvature(chances: Array, weights: Array, a: int, b: int) -> Array:
+    return chances[:, a] * (float(a == b) - chances[:, b]) * weights
 
 
-def _chances(xp: Array, logits: Array) -> tuple[Array, Array]:
+def _information(
+    xp: Any, inputs: Array, chances: Array, weights: Array, ridge: Array | float
+) -> Array:
+    """[fit, coefficient, coefficient]: minus the Hessian of the penalised log-likelihood."""
+    (n_fits, width, _), n_logits = inputs.shape, chances.shape[1]
+    blocks = xp.empty((n_fits, n_logits, width, n_logits, width))
+    for a, b in combinations_with_replacement(range(n_logits), 2):
+        weighted = inputs * _curvature(chances, weights, a, b)[:, None]
+        blocks[:, a, :, b] = blocks[:, b, :, a] = weighted @ xp.swapaxes(inputs, 1, 2)
+    size = n_logits * width
+    diagonals = blocks.reshape(n_fits, -1)[:, :: size + 1]
+    diagonals += _DAMPING * diagonals + ridge
+    return blocks.reshape(n_fits, size, size)
+
+
+def _probabilities(xp: Any, logits: Array) -> tuple[Array, Array]:
     """The probabilities of every state but the first, and the logarithm of their denominator."""
     if float(logits.max()) < _MAX_LOGIT:
         odds = xp.exp(logits, out=logits)

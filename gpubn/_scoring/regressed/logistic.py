@@ -9,10 +9,9 @@ import numpy as np
 from gpubn._arrays import Floats
 from gpubn._families import Family, Parents, as_batch, without_parent
 from gpubn._regression.design import Design
+from gpubn._regression.families import MAX_COEFFICIENTS as MAX_COEFFICIENTS  # FORWARD
 from gpubn._regression.logistic import LogisticRegressions
 
-# Newton's method costs the square of this for each row.
-MAX_COEFFICIENTS = 1024
 # In nats. The last step is taken and counted, so what is left is about the square of this.
 _TOLERANCE = 1e-5
 # Of each child, so many of the latest families are searched for a start.

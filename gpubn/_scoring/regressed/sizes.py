@@ -6,6 +6,7 @@ import numpy as np
 
 from gpubn._arrays import Floats, Integers, Positions
 from gpubn._regression.design import Design
+from gpubn._regression.families import max_columns as max_columns  # FORWARD
 
 _MAX_COMBINATIONS = 1e200
 
@@ -40,11 +41,3 @@ class Sizes(NamedTuple):
 
     def at(self, rows: Integers) -> "Sizes":
         return Sizes(*(each[rows] for each in self))
-
-
-def max_columns(n_rows: Floats) -> Floats:
-    """A regression has at most half as many columns as rows, though always its intercept.
-
-    Nearer to as many, its residual variance falls towards 0 whatever the parents are.
-    """
-    return np.maximum(np.floor(n_rows / 2 + 1e-9), 1.0)

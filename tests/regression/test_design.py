@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+
+from gpubn._regression.design import Design, linear_predictor
+
+
+def table(arities, n_rows=400, seed=0):
+    """Codes, arities and numbers."""
+    rng, arities = np.random.default_rng(seed), np.int32(arities)
+    codes = rng.integers(np.maximum(arities, 1)[:, None], size=(len(arities), n_rows))
+    return codes.astype(np.uint8), arities, rng.normal(50, 7, ((arities == 0).sum(), n_rows))
+
+
+@pytest.mark.parametrize(("arity", "is_sparse"), [(3, False), (40, True)])
+def test_the_columns_are_scikit_learns_on_these_rows_and_on_others(arity, is_sparse):
+    (codes, arities, numbers), weights = table([0, arity, 0, 2]), np.arange(400) % 3 * 1.0
+    scaler = StandardScaler().fit(numbers.T, sample_weight=weights)
+    encoder = OneHotEncoder(sparse_output=False).fit(codes[[1, 3]].T)
+    design = Design(codes, arities, numbers, weights=weights)
+    codes, _, numbers = table(arities, 30, seed=1)
+    other = design.on_rows(codes, numbers)
+    indicators = other.indicators.toarray() if is_sparse else other.indicators
+    assert other.standardised == pytest.approx(scaler.transform(numbers.T))
+    assert (indicators == encoder.transform(codes[[1, 3]].T)).all()
+    assert (indicators[:, other.states_of(3)].argmax(axis=1) == codes[3]).all()
+    np.testing.assert_allclose(other.matrix[:-1].T, np.hstack([other.standardised, indicators]))
+
+
+def test_the_linear_predictor_is_a_product_with_dummy_columns():
+    codes, arities, numbers = table([3, 0, 1, 2])
+    first, last = (pd.get_dummies(codes[at], drop_first=True) for at in (0, 3))
+    matrix = np.column_stack([np.ones(400), first, numbers[0], last])
+    coefficients = np.random.default_rng(0).normal(size=(2, 5))
+    found = linear_predictor(coefficients, arities, [codes[0], numbers[0], *codes[2:]], 400)
+    assert found == pytest.approx(coefficients @ matrix.T)
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(100, 4), (140, 7), (199, 7), (200, 10)])
+def test_squares_and_then_products_join_as_the_rows_allow(n_rows, n_columns):
+    codes, arities, numbers = table([0, 0, 0])
+    found = Design(codes, arities, numbers).polynomial([[0], [1], [2]], np.ones(400), n_rows)
+    every = PolynomialFeatures(2).fit_transform(StandardScaler().fit_transform(numbers.T)).T
+    expected = every[[0, 1, 2, 3, 4, 7, 9, 5, 6, 8][:n_columns]]
+    assert found == pytest.approx(expected / np.sqrt((expected**2).mean(axis=1, keepdims=True)))
+
+
+def test_a_few_discrete_variables_get_a_mean_for_each_combination():
+    found = Design(*table([2, 3, 2])).polynomial([[0], [1], [2]], np.ones(400), 400)
+    assert len(found) == np.linalg.matrix_rank(found) == 12
