@@ -12,6 +12,7 @@ from gpubn._errors import GpubnError
 from gpubn._files import PathLike
 from gpubn._formats import jkl
 from gpubn._formats.source import reading, suffix_of, write_text
+from gpubn._graphs.constraints import Constraints
 from gpubn._learning.plan import as_listener, make_plan
 from gpubn._names import Edge, Name, NameIndex
 from gpubn._scoring.definitions import as_score
@@ -19,7 +20,6 @@ from gpubn._scoring.measures import without_gaps
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, encode
 from gpubn.scores import Score
-from gpubn.search._constraints import Constraints
 from gpubn.search._enumeration import enumerate_sets, n_subsets
 from gpubn.search._monitor import Listener, Monitor
 

@@ -9,9 +9,9 @@ import numpy as np
 from gpubn._arrays import Flags, Positions
 from gpubn._errors import GpubnError, check_whole
 from gpubn._families import Dag, Parents
+from gpubn._graphs.constraints import Constraints
 from gpubn._memory import require_memory
 from gpubn._names import NameIndex, listing
-from gpubn.search._constraints import Constraints
 
 
 class Rules:
