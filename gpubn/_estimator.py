@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError, check_choice, import_extra
+from gpubn._graphs.constraints import Constraints
 from gpubn._learning.fit import fit
 from gpubn._learning.learn import learn
 from gpubn._table import Table
 from gpubn._table.options import DEFAULT_BINS, Options, with_bin_target
 from gpubn._table.sources import open_data
 from gpubn.scores import K2, BDeu, Score
-from gpubn.search._constraints import Constraints
 from gpubn.search._method import METHODS, Method, as_method
 from gpubn.search._naive_bayes import aimed_at
 

@@ -12,6 +12,7 @@ import pandas as pd
 from gpubn._arrays import Floats
 from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_whole, held_warnings, warn
+from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.dag import by_position
 from gpubn._learning.fit import as_prior, fitted_model
 from gpubn._learning.learn import run_on
@@ -29,7 +30,6 @@ from gpubn._table.options import several, with_bin_target
 from gpubn._table.rebinning import class_codes
 from gpubn._threads import usable_threads
 from gpubn.scores import K2, BDeu, Custom, Score
-from gpubn.search._constraints import Constraints
 from gpubn.search._method import Method, as_method
 from gpubn.search._monitor import Listener, Monitor, Progress
 from gpubn.search._naive_bayes import aimed_at

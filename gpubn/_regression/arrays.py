@@ -24,9 +24,3 @@ def batches(xp: Any, n_items: int, cells_each: int, at_least: int = 1) -> Iterat
     for start in range(0, n_items, step):
         report_progress()
         yield slice(start, start + step)
-
-
-def equal_keys(keys: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.intp]]]:
-    """Each distinct key, with the places that hold it."""
-    for key in np.unique(keys).tolist():
-        yield key, np.flatnonzero(keys == key)

@@ -1,4 +1,4 @@
-"""One variable's regression on its parents, in the variables' own units, as a network holds it.
+"""One variable's regression on its parents: its size, and its fit in the variables' own units.
 
 Coefficients come in this order: the intercept, then for each parent in the regression its slope,
 or a shift for each of its states but the first.
@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpubn._arrays import Floats, Positions
+from gpubn._arrays import Floats, Integers, Positions
 from gpubn._families import padded
 from gpubn._regression.arrays import to_host
 from gpubn._regression.design import VARIANCE_FLOOR, Design
@@ -28,6 +28,7 @@ _TOLERANCE = 1e-10
 _SEPARATED = 10.0
 # A smaller share of a column's variance is what rounding leaves of a copy or an exact sum.
 _MERE_ROUNDING = 1e-24
+_MAX_COMBINATIONS = 1e200
 
 
 class LinearFamily(NamedTuple):
@@ -45,6 +46,38 @@ class LogisticFamily(NamedTuple):
     coefficients: Floats
     # Whether the parents predict some state almost without error.
     is_separated: bool
+
+
+class Sizes(NamedTuple):
+    """How large families are. Each is [family, 1], or [family, y] with the further parent y."""
+
+    n_parents: Floats
+    n_continuous: Floats
+    # The columns of an additive regression, with its intercept.
+    n_columns: Floats
+    # Of the discrete parents' states.
+    n_combinations: Floats
+
+    @classmethod
+    def of(cls, design: Design, parents: Positions, *, with_each: bool = False) -> "Sizes":
+        arities = np.maximum(design.arities, 1.0)
+
+        def total(values: Floats) -> Floats:
+            own = np.append(values, 0.0)[parents].sum(axis=1, keepdims=True)
+            return np.asarray(own + values if with_each else own)
+
+        with np.errstate(over="ignore"):
+            q = np.append(arities, 1.0)[parents].prod(axis=1, keepdims=True)
+        q = np.minimum(q, _MAX_COMBINATIONS)
+        return cls(
+            total(np.ones(design.n)),
+            total(design.is_continuous * 1.0),
+            total(design.widths * 1.0) + 1,
+            q * arities if with_each else q,
+        )
+
+    def at(self, rows: Integers) -> "Sizes":
+        return Sizes(*(each[rows] for each in self))
 
 
 def max_columns(n_rows: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from gpubn._arrays import Floats
 from gpubn._families import Dag
+from gpubn._graphs.constraints import Constraints
 from gpubn._learning.plan import Plan
 from gpubn._network.mixed.rows import COPIES_IN_ANSWERS
 from gpubn._network.model import Model
@@ -18,7 +19,6 @@ from gpubn._scoring.packed import PackedTable
 from gpubn._table.dataset import Dataset
 from gpubn.scores import AIC
 from gpubn.search import TAN, HillClimb, NaiveBayes
-from gpubn.search._constraints import Constraints
 from gpubn.search._driver import run_search
 from gpubn.search._monitor import Monitor
 from gpubn.search._rules import Rules

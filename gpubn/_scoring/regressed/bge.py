@@ -14,10 +14,10 @@ from gpubn._families import set_sizes
 from gpubn._local_score import LocalScore
 from gpubn._regression.arrays import to_host
 from gpubn._regression.linear import Regressions
+from gpubn._regression.samples import Sample
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.regressed.likelihood import LIKELIHOOD_SCORES, LikelihoodScore
 from gpubn._scoring.regressed.rounded import RoundedScore, Rounding
-from gpubn._scoring.regressed.samples import Sample
 from gpubn.scores import BIC, BGe, Score
 
 # Where t is tiny beside the scatter, a collinear column's pivot would be mere rounding.

@@ -18,11 +18,10 @@ from gpubn._families import ascending, padded, unpadded, with_parent
 from gpubn._local_score import Bounds, Gaussian, LocalScore
 from gpubn._regression.arrays import to_host
 from gpubn._regression.design import VARIANCE_FLOOR
-from gpubn._regression.families import MAX_COEFFICIENTS, max_columns
+from gpubn._regression.families import MAX_COEFFICIENTS, Sizes, max_columns
 from gpubn._scoring.counted import CountedScore
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.regressed.rounded import RoundedScore, Rounding
-from gpubn._scoring.regressed.sizes import Sizes
 from gpubn._selection import BestAdditions, Wanted, select_additions
 from gpubn.scores import AIC, BIC, EBIC, LogLikelihood, Score
 
