@@ -1,7 +1,8 @@
 """The seam between scores and searches: what a search may ask about a family.
 
-A new kind of score subclasses `LocalScore` and implements `families` and `precise`. The rest has
-defaults built on those, which a subclass overrides only to be quicker or to allow pruning.
+A new kind of score subclasses `LocalScore` and implements `families` and `precise`. Every search
+then works with it. To let them work faster, it also subclasses any of the abilities further down,
+which searches find with `isinstance`.
 """
 
 from __future__ import annotations
@@ -9,12 +10,13 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import Dag, Families, ascending, padded
+from gpubn._family_scores import FamilyScores
 from gpubn._independence import TestChoice, Tester
 from gpubn._memory import require_memory
 from gpubn._progress import report_progress
@@ -22,55 +24,6 @@ from gpubn._selection import BestAdditions, Wanted, select_additions
 from gpubn.scores import LogLikelihood, Score
 
 _SCORES_AT_ONCE = 1 << 19
-
-
-class Bounds(NamedTuple):
-    """No family scores above its child's ceiling less `per_combination` · q.
-
-    Here q is the product of the parents' `arities`, so the bound holds for supersets too.
-    """
-
-    ceilings: Integers
-    per_combination: Floats
-    arities: Positions
-    # The variables that change no score by becoming a parent.
-    inert: Flags
-
-
-class Gaussian(NamedTuple):
-    """A score in which a family has −(N/2) ln(residual variance) less the costs of its edges.
-
-    What is the same for all of a variable's families is left out.
-    """
-
-    # [matrix, x, y], of standardised columns. Interventions make for more than one.
-    covariances: Floats
-    # For each child: its matrix, its N, and the most parents that it may have.
-    matrix_of: Positions
-    n_rows: Floats
-    max_parents: Positions
-    # [child, parent], in nats; a single column if the parent makes no difference.
-    edge_costs: Floats
-    # No residual variance counts as less.
-    floor: float
-
-
-class LevelScores(NamedTuple):
-    # The rows of a batch that were scored. No other can win, and nor can any of its supersets.
-    rows: Integers
-    scores: Integers
-    # For each of those rows: whether a superset may still win.
-    may_grow: Flags
-
-
-class LevelScorer(Protocol):
-    """Scores very many families of one size after another, sharing work among them."""
-
-    def reaches(self, n_parents: int) -> bool:
-        """Whether it can take families of this size."""
-
-    def score(self, children: Positions, parents: Positions, to_beat: Integers) -> LevelScores:
-        """`parents` has no padding. `to_beat` is the best score of each family's subsets."""
 
 
 class LocalScore(ABC):
@@ -94,8 +47,6 @@ class LocalScore(ABC):
     has_uneven_rows = False
     # How many families a call should hold, at least. It never changes an answer.
     batch_size = 1
-    # If only a fixed list of families has scores, that list.
-    stored: Families | None = None
 
     @abstractmethod
     def families(self, children: Positions, parents: Positions) -> Integers:
@@ -116,10 +67,6 @@ class LocalScore(ABC):
             row[:] = self.families(np.full(self.n, child), larger)
         return rows
 
-    def estimated_additions(self, children: Positions, parents: Positions) -> Integers:
-        """The same, or where that is costly, hopeful guesses around each family's exact score."""
-        return self.additions(children, parents)
-
     def best_additions(
         self, children: Positions, parents: Positions, wanted: Wanted
     ) -> BestAdditions:
@@ -131,10 +78,6 @@ class LocalScore(ABC):
             best.put(part, select_additions(children[part], rows, wanted))
         return best
 
-    def best_singles(self, wanted: Wanted) -> BestAdditions:
-        """The few of `singles` that are wanted."""
-        return select_additions(self.variables, self.singles, wanted)
-
     @cached_property
     def singles(self) -> Integers:
         """[child, parent] is the score with that one parent; the diagonal is that with none."""
@@ -143,6 +86,13 @@ class LocalScore(ABC):
 
     def _singles(self) -> Integers:
         return self.additions(self.variables, padded([()] * self.n))
+
+    def tester(self, choice: TestChoice) -> Tester | None:  # FORWARD
+        return None
+
+    def under(self, score: Score) -> LocalScore:
+        """The same rows under another score, without priors. If it has no rows, itself."""
+        return self
 
     @property
     def variables(self) -> Positions:
@@ -154,63 +104,210 @@ class LocalScore(ABC):
     def total(self, dag: Dag) -> float:
         return math.fsum(self.precise(self.variables, padded(dag)))
 
-    def under(self, score: Score) -> LocalScore:
-        """The same data under another score, as the ordering estimators need."""
-        return self
-
-    def tree_gains(self) -> Floats:
-        """[child, parent]: what an edge is worth in a spanning tree, in nats; 0 on the diagonal."""
-        return np.asarray((self.singles - self.singles.diagonal()[:, None]) / self.scale)
-
-    def tester(self, choice: TestChoice) -> Tester | None:
-        """Independence tests on the same rows, or None if the score does not rest on rows alone."""
-        return None
-
-    def tree_gains_given(self, common: int) -> Floats:
-        """The same where every family has the parent `common` too.
-
-        From counts, this is N times the conditional mutual information.
-        """
-        likelihood = self.under(LogLikelihood())
-        parents = padded([() if child == common else (common,) for child in range(self.n)])
-        scores = likelihood.additions(self.variables, parents)
-        gains = (scores - scores.diagonal()[:, None]) / likelihood.scale
-        return np.where(scores > likelihood.floor, gains, -1.0)
-
-    # What follows only saves time. None means that this score does not offer it.
-
-    def bounds(self, allowed: Flags, *, tight: bool) -> Bounds | None:
-        """Bounds on families within `allowed`. Tight ones may take some counting."""
-        return None
-
-    def level_scorer(self) -> LevelScorer | None:
-        return None
-
-    def undominated(self, max_parents: int, allowed: Flags | None) -> Families | None:
-        """Every family that beats all its subsets, by size, then child, then parents."""
-        return None
-
-    def gaussian(self) -> Gaussian | None:
-        """The same score as a covariance matrix, on which a search can do its own regressions."""
-        return None
-
-    def linearised(self) -> LocalScore | None:
-        """A stand-in that needs only the covariance, if this score needs a costly fit a family."""
-        return None
-
-    def has_interactions(self, children: Positions, parents: Positions) -> Flags:
-        """Which of these families gain from what `linearised` cannot see."""
-        return np.zeros(len(children), dtype=np.bool_)
-
-    def coarser(self) -> LocalScore | None:
-        """A much cheaper score that ranks graphs nearly as this one does."""
-        return None
-
-    def interacting_triples(self, effort: float) -> Positions | None:
-        """Rows of three variables that may depend on each other only all together, as in XOR."""
-        return None
-
 
 def finest_scale(span: float) -> float:
     """The largest power of two at which `span` nats leave room to spare in 64 bits."""
     return 2.0 ** (60 - math.frexp(span)[1])
+
+
+# The abilities. One that holds for some tables only answers None on the others.
+
+
+class Bounds(NamedTuple):
+    """No family scores above its child's ceiling less `per_combination` · q.
+
+    Here q is the product of the parents' `arities`, so the bound holds for supersets too.
+    """
+
+    ceilings: Integers
+    per_combination: Floats
+    arities: Positions
+    # The variables that change no score by becoming a parent.
+    inert: Flags
+
+
+@runtime_checkable
+class Bounded(Protocol):
+    """Exhaustive searches prune by a score's own bounds, and by nothing else."""
+
+    @abstractmethod
+    def bounds(self, allowed: Flags, *, tight: bool) -> Bounds | None:
+        """Bounds on families within `allowed`. Tight ones may take some counting."""
+
+
+class LevelScores(NamedTuple):
+    # The rows of a batch that were scored. No other can win, and nor can any of its supersets.
+    rows: Integers
+    scores: Integers
+    # For each of those rows: whether a superset may still win.
+    may_grow: Flags
+
+
+class LevelScorer(Protocol):
+    """Scores very many families of one size after another, sharing work among them."""
+
+    def reaches(self, n_parents: int) -> bool:
+        """Whether it can take families of this size."""
+
+    def score(self, children: Positions, parents: Positions, to_beat: Integers) -> LevelScores:
+        """`parents` has no padding. `to_beat` is the best score of each family's subsets."""
+
+
+@runtime_checkable
+class ScoresLevels(Protocol):
+    """Exhaustive searches ask for all the families of one size together."""
+
+    @abstractmethod
+    def level_scorer(self, may_prune: Flags) -> LevelScorer | None:
+        """It rules out families only of the children flagged."""
+
+
+@runtime_checkable
+class SelectsOnDevice(Protocol):
+    """Where the counts are on a GPU, it pays to choose there, and to fetch only the winners."""
+
+    @abstractmethod
+    def best_singles(self, wanted: Wanted) -> BestAdditions | None:
+        """The few of `singles` that are wanted."""
+
+    @abstractmethod
+    def undominated(self, max_parents: int, allowed: Flags | None) -> Families | None:
+        """Every family that beats all its subsets, by size, then child, then parents.
+
+        A child may be left out altogether, and the caller then lists its families itself.
+        """
+
+
+@runtime_checkable
+class Coarsenable(Protocol):
+    """A long table is searched on a sample first."""
+
+    @abstractmethod
+    def coarser(self) -> LocalScore | None:
+        """A much cheaper score that ranks graphs nearly as this one does."""
+
+
+@runtime_checkable
+class ScreensTriples(Protocol):
+    """Annealing adds one parent at a time, and must be told of those that help only in pairs."""
+
+    @abstractmethod
+    def interacting_triples(self, effort: float) -> Positions | None:
+        """Rows of three variables that may depend on each other only all together, as in XOR."""
+
+
+class Gaussian(NamedTuple):
+    """A score in which a family has −(N/2) ln(residual variance) less the costs of its edges.
+
+    What is the same for all of a variable's families is left out.
+    """
+
+    # [matrix, x, y], of standardised columns. Interventions make for more than one.
+    covariances: Floats
+    # For each child: its matrix, its N, and the most parents that it may have.
+    matrix_of: Positions
+    n_rows: Floats
+    max_parents: Positions
+    # [child, parent], in nats; a single column if the parent makes no difference.
+    edge_costs: Floats
+    # No residual variance counts as less.
+    floor: float
+
+
+@runtime_checkable
+class HasCovariance(Protocol):
+    """Annealing does the regressions of a Gaussian network itself."""
+
+    @abstractmethod
+    def gaussian(self) -> Gaussian | None:
+        """The same score as a covariance matrix."""
+
+
+@runtime_checkable
+class Linearisable(Protocol):
+    """Where a family takes a costly fit, annealing sketches the graph without any."""
+
+    @abstractmethod
+    def linearised(self) -> LocalScore | None:
+        """A stand-in that needs only the covariance."""
+
+    @abstractmethod
+    def estimated_additions(self, children: Positions, parents: Positions) -> Integers:
+        """Hopeful guesses at `additions`, around each family's exact score."""
+
+    @abstractmethod
+    def has_interactions(self, children: Positions, parents: Positions) -> Flags:
+        """Which of these families gain from what the stand-in cannot see."""
+
+
+@runtime_checkable
+class Listed(Protocol):
+    """Only a fixed list of families has scores, and no other may be asked for."""
+
+    @abstractmethod
+    def listed(self) -> FamilyScores | None:
+        """That list."""
+
+
+@runtime_checkable
+class WeighsEdges(Protocol):
+    """A spanning tree is to go by something other than mutual information."""
+
+    @abstractmethod
+    def edge_weights(self, given: int | None) -> Floats:
+        """What `edge_weights` is to answer for this score."""
+
+
+def edge_weights(score: LocalScore, given: int | None = None) -> Floats:
+    """[child, parent]: what an edge is worth in a spanning tree, in nats; 0 on the diagonal.
+
+    `given` is a parent that every family has too.
+    """
+    if isinstance(score, WeighsEdges):
+        return score.edge_weights(given)
+    return mutual_information(score, given)
+
+
+def mutual_information(score: LocalScore, given: int | None) -> Floats:
+    """[child, parent]: the gain in log-likelihood, or -1 for a family that has no score."""
+    likelihood = score.under(LogLikelihood())
+    if given is None:
+        scores = likelihood.singles
+        gains = np.maximum(scores - scores.diagonal()[:, None], 0)  # Less would be rounding.
+    else:
+        parents = padded([() if child == given else (given,) for child in range(score.n)])
+        scores = likelihood.additions(score.variables, parents)
+        gains = scores - scores.diagonal()[:, None]
+    return np.where(scores > likelihood.floor, gains / likelihood.scale, -1.0)
+
+
+class ScoreWrapper(
+    LocalScore,
+    Bounded,
+    ScoresLevels,
+    SelectsOnDevice,
+    Coarsenable,
+    ScreensTriples,
+    HasCovariance,
+    Linearisable,
+    Listed,
+    WeighsEdges,
+):
+    """A score made from another, which may have any ability and may override any default.
+
+    All of those are abstract here, so a wrapper that forgets one cannot be created.
+    """
+
+    @abstractmethod
+    def additions(self, children: Positions, parents: Positions) -> Integers: ...
+
+    @abstractmethod
+    def best_additions(
+        self, children: Positions, parents: Positions, wanted: Wanted
+    ) -> BestAdditions: ...
+
+    @abstractmethod
+    def _singles(self) -> Integers: ...
+
+    @abstractmethod
+    def under(self, score: Score) -> LocalScore: ...

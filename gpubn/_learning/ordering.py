@@ -13,8 +13,8 @@ from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, encode
 from gpubn.scores import BIC, K2, Score
 from gpubn.search._estimators import ESTIMATORS, estimate
+from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Problem
 from gpubn.search._rules import Rules
 
 if TYPE_CHECKING:

@@ -13,7 +13,17 @@ from gpubn._backends.protocol import Backend, Penalties, arity_classes
 from gpubn._backends.terms import MAX_COMBINATIONS, Term, combinations
 from gpubn._families import Families, padded, set_sizes
 from gpubn._independence import TestChoice, Tester
-from gpubn._local_score import Bounds, LevelScorer, LocalScore, finest_scale
+from gpubn._local_score import (
+    Bounded,
+    Bounds,
+    Coarsenable,
+    LevelScorer,
+    LocalScore,
+    ScoresLevels,
+    ScreensTriples,
+    SelectsOnDevice,
+    finest_scale,
+)
 from gpubn._scoring.independence import table_tester
 from gpubn._scoring.interactions import interacting_triples
 from gpubn._scoring.packed import PackedTable
@@ -30,7 +40,7 @@ _MIN_CELLS_TO_RESAMPLE = 200_000
 _FINE_ENOUGH = 2.0**32
 
 
-class CountedScore(LocalScore):
+class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Coarsenable, ScreensTriples):
     def __init__(self, table: PackedTable, score: Score) -> None:
         self.table, self.score = table, score
         self.arities = table.arities
@@ -75,12 +85,6 @@ class CountedScore(LocalScore):
             )
         return best
 
-    def best_singles(self, wanted: Wanted) -> BestAdditions:
-        if self.table.backend_name == "cuda":
-            # Counting each pair twice there costs less than fetching every score.
-            return self.best_additions(self.variables, padded([()] * self.n), wanted)
-        return super().best_singles(wanted)
-
     def _singles(self) -> Integers:
         """From the sums over pairs, so that each pair is counted once for both directions."""
         variables, backend, term = self.variables, self.table.backend, self.term
@@ -123,11 +127,6 @@ class CountedScore(LocalScore):
     def under(self, score: Score) -> CountedScore:
         return self if score == self.score else CountedScore(self.table, score)
 
-    def tree_gains(self) -> Floats:
-        """N times the mutual information, whatever the score."""
-        gains = LocalScore.tree_gains(CountedScore(self.table, LogLikelihood()))
-        return np.maximum(gains, 0, out=gains)
-
     def bounds(self, allowed: Flags, *, tight: bool) -> Bounds:
         """The ceiling is LL(X | every parent that it may have), or else 0.
 
@@ -140,10 +139,16 @@ class CountedScore(LocalScore):
             ceilings = np.rint(nats * self.scale).astype(np.int64)
         return Bounds(ceilings, self.penalty.per_combination, self.arities, self.arities == 1)
 
-    def level_scorer(self) -> LevelScorer | None:
+    def level_scorer(self, may_prune: Flags) -> LevelScorer | None:
         if self.has_uneven_rows:
             return None
-        return SubsetScorer(self.table, self.term, self.penalty, self.tolerance)
+        return SubsetScorer(self.table, self.term, self.penalty, self.tolerance, may_prune)
+
+    def best_singles(self, wanted: Wanted) -> BestAdditions | None:
+        if self.table.backend_name != "cuda":
+            return None
+        # Counting each pair twice there costs less than fetching every score.
+        return self.best_additions(self.variables, padded([()] * self.n), wanted)
 
     def undominated(self, max_parents: int, allowed: Flags | None) -> Families | None:
         if self.has_uneven_rows or (linear := self.penalty.as_linear()) is None:

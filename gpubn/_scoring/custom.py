@@ -9,7 +9,7 @@ from gpubn._arrays import Floats, Integers, Positions
 from gpubn._errors import GpubnError
 from gpubn._families import Family, padded, unpadded
 from gpubn._independence import TestChoice, Tester
-from gpubn._local_score import LocalScore, finest_scale
+from gpubn._local_score import LocalScore, WeighsEdges, finest_scale, mutual_information
 from gpubn._progress import report_progress
 from gpubn._scoring.counted import CountedScore
 from gpubn._scoring.independence import table_tester
@@ -21,7 +21,7 @@ from gpubn.scores import BIC, Custom, Score
 _HEADROOM = 1 << 20
 
 
-class CustomScore(LocalScore):
+class CustomScore(LocalScore, WeighsEdges):
     """Nothing is known about the function, so it offers no bounds and nothing is pruned."""
 
     def __init__(self, table: PackedTable, score: Custom) -> None:
@@ -72,6 +72,11 @@ class CustomScore(LocalScore):
                 score
             )
         return CountedScore(self._table, score)
+
+    def edge_weights(self, given: int | None) -> Floats:
+        if given is not None:
+            return mutual_information(self, given)
+        return np.asarray((self.singles - self.singles.diagonal()[:, None]) / self.scale)
 
     def _value(self, family: Family) -> float:
         if family not in self._known:

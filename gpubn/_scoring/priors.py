@@ -3,18 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._errors import GpubnError
-from gpubn._families import Families
+from gpubn._families import Families, padded
+from gpubn._family_scores import FamilyScores
 from gpubn._graphs.dag import as_edges
-from gpubn._local_score import Bounds, Gaussian, LocalScore
+from gpubn._local_score import (
+    Bounded,
+    Bounds,
+    Coarsenable,
+    Gaussian,
+    HasCovariance,
+    LevelScorer,
+    LevelScores,
+    Linearisable,
+    Listed,
+    LocalScore,
+    ScoresLevels,
+    ScoreWrapper,
+    ScreensTriples,
+    SelectsOnDevice,
+    edge_weights,
+)
 from gpubn._names import Edge, NameIndex
+from gpubn._selection import BestAdditions, Wanted
 from gpubn.scores import Score
 
 
@@ -52,7 +70,7 @@ def with_priors(score: LocalScore, odds: EdgeOdds | None) -> LocalScore:
     return score if odds is None else WithEdgePriors(score, odds)
 
 
-class WithEdgePriors(LocalScore):
+class WithEdgePriors(ScoreWrapper):
     """Adds an edge's log-odds to the score of every family that holds it."""
 
     def __init__(self, inner: LocalScore, odds: EdgeOdds) -> None:
@@ -67,9 +85,8 @@ class WithEdgePriors(LocalScore):
         # [child, parent], with a last column of zeros for padding.
         self._nats = np.zeros((self.n, self.n + 1))
         self._nats[odds.children, odds.parents] = odds.log_odds
-        if (stored := inner.stored) is not None:
-            scores = self._with_odds(stored.scores, stored.children, stored.parents)
-            self.stored = Families(stored.children, stored.parents, scores)
+        # The children whose scores are the inner score's own, which may then choose among them.
+        self._is_plain: Flags = np.asarray(~self._nats.any(axis=1) & (self._shift == 0))
 
     def families(self, children: Positions, parents: Positions) -> Integers:
         return self._with_odds(self._inner.families(children, parents), children, parents)
@@ -77,9 +94,14 @@ class WithEdgePriors(LocalScore):
     def additions(self, children: Positions, parents: Positions) -> Integers:
         return self._rows_with_odds(self._inner.additions(children, parents), children, parents)
 
-    def estimated_additions(self, children: Positions, parents: Positions) -> Integers:
-        rows = self._inner.estimated_additions(children, parents)
-        return self._rows_with_odds(rows, children, parents)
+    def best_additions(
+        self, children: Positions, parents: Positions, wanted: Wanted
+    ) -> BestAdditions:
+        best, is_plain = BestAdditions.empty(len(children), wanted), self._is_plain[children]
+        if is_plain.any():
+            batch = children[is_plain], parents[is_plain]
+            best.put(is_plain, self._inner.best_additions(*batch, wanted))
+        return self._with_the_rest(best, children, parents, wanted)
 
     def _singles(self) -> Integers:
         return (self._inner.singles >> self._shift) + self._fixed(self._nats[:, :-1])
@@ -91,38 +113,74 @@ class WithEdgePriors(LocalScore):
     def under(self, score: Score) -> LocalScore:
         return self._inner.under(score)
 
-    def tree_gains(self) -> Floats:
-        return np.asarray(self._inner.tree_gains() + self._nats[:, :-1])
-
-    def tree_gains_given(self, common: int) -> Floats:
-        return np.asarray(self._inner.tree_gains_given(common) + self._nats[:, :-1])
+    def edge_weights(self, given: int | None) -> Floats:
+        return np.asarray(edge_weights(self._inner, given) + self._nats[:, :-1])
 
     def bounds(self, allowed: Flags, *, tight: bool) -> Bounds | None:
         """A family can gain at most every positive log-odds into its child."""
-        if (inner := self._inner.bounds(allowed, tight=tight)) is None:
+        inner = self._inner
+        if not (isinstance(inner, Bounded) and (own := inner.bounds(allowed, tight=tight))):
             return None
         helps = self._fixed(np.maximum(self._nats[:, :-1], 0))
-        ceilings = (inner.ceilings >> self._shift) + helps.sum(axis=1)
-        per_combination = inner.per_combination / 2**self._shift
-        return Bounds(ceilings, per_combination, inner.arities, inner.inert & ~helps.any(axis=0))
+        ceilings = (own.ceilings >> self._shift) + helps.sum(axis=1)
+        per_combination = own.per_combination / 2**self._shift
+        return Bounds(ceilings, per_combination, own.arities, own.inert & ~helps.any(axis=0))
 
-    def gaussian(self) -> Gaussian | None:
-        inner = self._inner.gaussian()
-        return inner and inner._replace(edge_costs=inner.edge_costs - self._nats[:, :-1])
+    def level_scorer(self, may_prune: Flags) -> LevelScorer | None:
+        """Pruning takes it that a parent must pay for itself, which a favoured one need not."""
+        if self._shift or not isinstance(self._inner, ScoresLevels):
+            return None
+        own = self._inner.level_scorer(may_prune & (self._nats <= 0).all(axis=1))
+        return own and _LevelsWithOdds(own, self._with_odds)
 
-    def linearised(self) -> LocalScore | None:
-        inner = self._inner.linearised()
-        return inner and WithEdgePriors(inner, self._odds)
+    def best_singles(self, wanted: Wanted) -> BestAdditions | None:
+        inner = self._inner
+        if not (isinstance(inner, SelectsOnDevice) and (best := inner.best_singles(wanted))):
+            return None
+        return self._with_the_rest(best, self.variables, padded([()] * self.n), wanted)
 
-    def has_interactions(self, children: Positions, parents: Positions) -> Flags:
-        return self._inner.has_interactions(children, parents)
+    def undominated(self, max_parents: int, allowed: Flags | None) -> Families | None:
+        if not (isinstance(self._inner, SelectsOnDevice) and self._is_plain.any()):
+            return None
+        own = self._inner.undominated(max_parents, allowed)
+        return own and own.only(self._is_plain[own.children])
 
     def coarser(self) -> LocalScore | None:
-        inner = self._inner.coarser()
-        return inner and WithEdgePriors(inner, self._odds)
+        own = self._inner.coarser() if isinstance(self._inner, Coarsenable) else None
+        return own and WithEdgePriors(own, self._odds)
 
     def interacting_triples(self, effort: float) -> Positions | None:
-        return self._inner.interacting_triples(effort)
+        inner = self._inner
+        return inner.interacting_triples(effort) if isinstance(inner, ScreensTriples) else None
+
+    def gaussian(self) -> Gaussian | None:
+        own = self._inner.gaussian() if isinstance(self._inner, HasCovariance) else None
+        return own and own._replace(edge_costs=own.edge_costs - self._nats[:, :-1])
+
+    def linearised(self) -> LocalScore | None:
+        own = self._inner.linearised() if isinstance(self._inner, Linearisable) else None
+        return own and WithEdgePriors(own, self._odds)
+
+    def estimated_additions(self, children: Positions, parents: Positions) -> Integers:
+        rows = cast(Linearisable, self._inner).estimated_additions(children, parents)
+        return self._rows_with_odds(rows, children, parents)
+
+    def has_interactions(self, children: Positions, parents: Positions) -> Flags:
+        return cast(Linearisable, self._inner).has_interactions(children, parents)
+
+    def listed(self) -> FamilyScores | None:
+        if not (isinstance(self._inner, Listed) and (own := self._inner.listed())):
+            return None
+        scores = self._with_odds(own.scores, own.children, own.parents)
+        return FamilyScores.of(self.n, [Families(own.children, own.parents, scores)], self.scale)
+
+    def _with_the_rest(
+        self, best: BestAdditions, children: Positions, parents: Positions, wanted: Wanted
+    ) -> BestAdditions:
+        """Fill in the children that have priors, whose additions are chosen from whole rows."""
+        rest = ~self._is_plain[children]
+        best.put(rest, LocalScore.best_additions(self, children[rest], parents[rest], wanted))
+        return best
 
     def _with_odds(self, scores: Integers, children: Positions, parents: Positions) -> Integers:
         held = self._fixed(self._nats[children[:, None], parents]).sum(axis=1)
@@ -136,3 +194,15 @@ class WithEdgePriors(LocalScore):
 
     def _fixed(self, nats: Floats) -> Integers:
         return np.rint(nats * self.scale).astype(np.int64)
+
+
+class _LevelsWithOdds(NamedTuple):
+    inner: LevelScorer
+    with_odds: Callable[[Integers, Positions, Positions], Integers]
+
+    def reaches(self, n_parents: int) -> bool:
+        return self.inner.reaches(n_parents)
+
+    def score(self, children: Positions, parents: Positions, to_beat: Integers) -> LevelScores:
+        rows, scores, may_grow = self.inner.score(children, parents, to_beat)
+        return LevelScores(rows, self.with_odds(scores, children[rows], parents[rows]), may_grow)

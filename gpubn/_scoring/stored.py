@@ -6,16 +6,17 @@ import numpy as np
 
 from gpubn._arrays import Floats, Integers, Positions
 from gpubn._errors import GpubnError
-from gpubn._families import Families, Parents, as_batch, unpadded
-from gpubn._local_score import LocalScore, finest_scale
+from gpubn._families import Families, Family, Parents, as_batch, unpadded
+from gpubn._family_scores import FamilyScores
+from gpubn._local_score import Listed, LocalScore, finest_scale
 
 
-class StoredScore(LocalScore):
+class StoredScore(LocalScore, Listed):
     def __init__(self, sets: Sequence[Sequence[tuple[float, Parents]]]) -> None:
         """`sets` holds, for each child, its parent sets with their scores."""
         self.n, self.tolerance = len(sets), 256
         # A set that is listed twice keeps its first score.
-        self._nats: dict[tuple[int, Parents], float] = {}
+        self._nats: dict[Family, float] = {}
         for child, own in enumerate(sets):
             for score, parents in own:
                 self._nats.setdefault((child, parents), score)
@@ -23,8 +24,13 @@ class StoredScore(LocalScore):
         span = 2 * float(np.abs(nats).max(initial=1))
         self.scale = finest_scale(span * self.n)
         self.floor = -int(span * self.scale)
-        scores = np.rint(nats * self.scale).astype(np.int64)
-        self.stored = Families(*as_batch(list(self._nats)), scores)
+        families = Families(
+            *as_batch(list(self._nats)), np.rint(nats * self.scale).astype(np.int64)
+        )
+        self._listed = FamilyScores.of(self.n, [families], self.scale)
+
+    def listed(self) -> FamilyScores:
+        return self._listed
 
     def families(self, children: Positions, parents: Positions) -> Integers:
         raise GpubnError(

@@ -27,7 +27,11 @@ _FAINT_PRIOR = 1e-15
 class SubsetScorer:
     """Sums are stored by a set's rank among those of its size (the combinatorial number system)."""
 
-    def __init__(self, table: PackedTable, term: Term, penalty: Penalty, tolerance: int) -> None:
+    def __init__(
+        self, table: PackedTable, term: Term, penalty: Penalty, tolerance: int, may_prune: Flags
+    ) -> None:
+        """`may_prune` flags the children to whose families the two rules apply."""
+        self._may_prune = may_prune
         self._table, self._term, self._penalty, self._tolerance = table, term, penalty, tolerance
         self._arities = table.dataset.arities
         self._n = len(self._arities)
@@ -45,7 +49,8 @@ class SubsetScorer:
         q, margins = combinations(self._arities, parents), self._margins(children, parents)
         rows = np.arange(len(children))
         if size > 1 and penalty.per_combination.any():
-            rows = np.flatnonzero(self._entropies_pay(children, parents, margins, q))
+            pays = self._entropies_pay(children, parents, margins, q)
+            rows = np.flatnonzero(pays | ~self._may_prune.take(children))
             children, parents, margins, q = children[rows], parents[rows], margins[rows], q[rows]
         sums = self._sums(self._term, _with_child(children, parents)) - margins
         scores = np.maximum(sums - penalty.fixed(children, q, size), penalty.floor)
@@ -82,7 +87,8 @@ class SubsetScorer:
         self, children: Positions, parents: Positions, best: Integers, q: Floats
     ) -> Flags:
         arities, scale = self._arities[children], self._term.scale
-        too_many = -best / (np.log(arities) * scale)
+        too_many, prunable = np.full(len(children), np.inf), self._may_prune.take(children)
+        np.divide(-best, np.log(arities) * scale, out=too_many, where=prunable)
         # Counting the filled cells costs two more sums, so it is done only where it may prune.
         rows = np.flatnonzero(np.minimum(q * arities, self._table.n_rows) >= 2 * too_many)
         sets = _with_child(children[rows], parents[rows])

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpubn.search._anneal import Anneal
+from gpubn.search._enumeration import bounds_of
 from gpubn.search._exact import Exact
-from gpubn.search._method import Method
+from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Outcome, Problem
 
 _MAX_FOR_PROOF, _MAX_STORED_FOR_PROOF = 12, 18
 # In cells counted, roughly.
@@ -26,11 +26,11 @@ class Auto(Method, name="auto"):
 
 def _proof_is_quick(problem: Problem) -> bool:
     score, n = problem.score, problem.n
-    if score.stored is not None:
+    if problem.listed is not None:
         return n <= _MAX_STORED_FOR_PROOF
     if n > _MAX_FOR_PROOF:
         return False
-    bounds = score.bounds(problem.rules.allowed, tight=False)
+    bounds = bounds_of(problem, tight=False)
     arities = np.ones(n) if bounds is None else bounds.arities.astype(np.float64)
     cost = 2**n * (score.n_rows + min(score.n_rows, arities.prod() ** 0.5) * arities.sum())
     # Then each child's sets are counted apart from the others'.

@@ -6,25 +6,28 @@ A score that offers neither has nothing dropped.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Flags, Integers, Positions
+from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._errors import GpubnError
-from gpubn._families import Families, ascending, set_sizes
-from gpubn._local_score import LevelScores
+from gpubn._families import Families, ascending, padded, set_sizes
+from gpubn._family_scores import FamilyScores
+from gpubn._local_score import Bounded, Bounds, LevelScores, ScoresLevels, SelectsOnDevice
 from gpubn._memory import require_memory
-from gpubn.search._bounds import SetBounds
+from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Problem
-from gpubn.search._score_cache import ScoreCache
 
 MAX_FAMILIES = 2_000_000_000
 _ADVICE = "Lower max_parents, rule out edges with constraints, or use the default method."
 # A batch holds about so many families, and no more than take a moment to count.
 _BATCH_FAMILIES, _BATCH_CELLS = 1 << 16, 1 << 30
+# The ceiling of a score that offers no bounds. Such sums are never formed.
+_UNBOUNDED = 1 << 62
 
 
 class _Level(NamedTuple):
@@ -45,25 +48,30 @@ def n_subsets(n: int, max_parents: int | None) -> float:
     return float(min(sum(math.comb(n, size) for size in range(min(largest, 30) + 1)), MAX_FAMILIES))
 
 
-def enumerate_sets(problem: Problem, monitor: Monitor, max_parents: int) -> ScoreCache:
-    levels, rules = Levels(problem, monitor, max_parents), problem.rules
+def enumerate_sets(problem: Problem, monitor: Monitor, max_parents: int) -> FamilyScores:
+    levels, score, rules = Levels(problem, monitor, max_parents), problem.score, problem.rules
     levels.check_size()
-    if not any(rules.required):
+    growing = np.ones(problem.n, dtype=np.bool_)
+    if isinstance(score, SelectsOnDevice) and not any(rules.required):
         monitor.tick("scoring parent sets")
-        # A device lists and prunes the sets itself.
-        if (listed := problem.score.undominated(max_parents, rules.restriction)) is not None:
-            return ScoreCache.of(problem.n, [listed], problem.score.scale)
-    while levels.advance(np.ones(problem.n, dtype=np.bool_)):
+        if (listed := score.undominated(max_parents, rules.restriction)) is not None:
+            levels.keep(listed.only(set_sizes(listed.parents) > 0))
+            growing[listed.children] = False
+    while levels.advance(growing):
         pass
-    return levels.cache()
+    return levels.sets()
 
 
 class Levels:
+    """Lists the sets by size, each level from those of the last that are still in play."""
+
     def __init__(self, problem: Problem, monitor: Monitor, max_parents: int) -> None:
         self._score, self._monitor, self._max_parents = problem.score, monitor, max_parents
         self.bounds = SetBounds(problem)
         children, required = problem.score.variables, self.bounds.required
-        self._level_scorer = None if required.size else problem.score.level_scorer()
+        self._level_scorer = None
+        if isinstance(problem.score, ScoresLevels) and not required.size:
+            self._level_scorer = problem.score.level_scorer(np.ones(problem.n, dtype=np.bool_))
         self._n_required = set_sizes(required)
         # For each child, the best score so far.
         self.best = problem.score.families(children, required)
@@ -87,13 +95,20 @@ class Levels:
         stored = (count * _bytes_a_family(size) for size, count in enumerate(sizes[:-1], 1))
         require_memory(max(stored, default=0), work, _ADVICE)
 
-    def cache(self) -> ScoreCache:
-        return ScoreCache.of(self._score.n, self._kept, self._score.scale)
+    def sets(self) -> FamilyScores:
+        return FamilyScores.of(self._score.n, self._kept, self._score.scale, is_pruned=True)
+
+    def keep(self, winners: Families) -> None:
+        """Each of these beats all its subsets."""
+        self._kept.append(winners)
+        np.maximum.at(self.best, winners.children, winners.scores)
 
     def advance(self, growing: Flags) -> bool:
         """Score the sets with one more parent, for these children. False if there are none."""
         growing = growing & (self._n_required + self.size < self._max_parents)
         self.size += 1
+        if not growing.any():
+            return False
         parts, stored = [], 0
         for batch in self._candidates(growing):
             self._monitor.tick(f"scoring sets of {self.size} parent{'s' * (self.size > 1)}")
@@ -147,8 +162,7 @@ class Levels:
 
         wins = scores > best + tolerance
         members = np.column_stack([self.bounds.required[children[wins]], parents[wins]])
-        self._kept.append(Families(children[wins], ascending(members), scores[wins]))
-        np.maximum.at(self.best, children[wins], scores[wins])
+        self.keep(Families(children[wins], ascending(members), scores[wins]))
         may_grow = may_grow & (self._n_required[children] + self.size < self._max_parents)
         return _Level(*_where(may_grow, children, parents, subsets, np.where(wins, scores, best)))
 
@@ -161,6 +175,90 @@ class Levels:
         members = np.column_stack([self.bounds.required[children[firsts]], parents[firsts, :-1]])
         scores = self._score.additions(children[firsts], ascending(members))[stems, parents[:, -1]]
         return LevelScores(np.arange(len(scores)), scores, np.ones(len(scores), dtype=np.bool_))
+
+
+def bounds_of(problem: Problem, *, tight: bool) -> Bounds | None:
+    score = problem.score
+    return score.bounds(problem.rules.allowed, tight=tight) if isinstance(score, Bounded) else None
+
+
+class SetBounds:
+    """A score's `Bounds` for the sets that the rules allow. Without any, nothing is ruled out."""
+
+    def __init__(self, problem: Problem, *, tight: bool = True) -> None:
+        self._problem, self._tight, rules = problem, tight, problem.rules
+        self.required = padded(rules.required)
+        loose = bounds_of(problem, tight=False)
+        self.exist = loose is not None
+        # [child, parent]: what may join the required parents, and could change the score.
+        self.free: Flags = rules.allowed & ~rules.is_required
+        if loose is not None:
+            self.free &= ~loose.inert
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        n = self._problem.n
+        unbounded = Bounds(np.full(n, _UNBOUNDED), np.zeros(n), np.full(n, 2), np.zeros(n, bool))
+        return bounds_of(self._problem, tight=self._tight) or unbounded
+
+    def of(self, children: Positions, free_parents: Positions) -> Integers:
+        """The most that a child can score with its required parents, these, and any more."""
+        return self._penalised(children, self._combinations(free_parents))
+
+    def with_more_parents(self, n_more: int) -> Integers:
+        """For each child, the most that it can score with at least so many free parents."""
+        fewest_states = np.sort(np.where(self.free, self._bounds.arities, 255.0), axis=1)
+        with np.errstate(over="ignore"):
+            q = fewest_states[:, :n_more].prod(axis=1)
+        return self._penalised(self._problem.score.variables, q)
+
+    def level_sizes(self, max_parents: int, enough: float) -> list[float]:
+        """At most how many families have 1, 2, … free parents. It stops at `enough` in all."""
+        bounds, required = self._bounds, self._problem.rules.required
+        gainable = bounds.ceilings - self._problem.score.of_dag(required)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            widest = np.where(bounds.per_combination > 0, gainable / bounds.per_combination, np.inf)
+        widest /= self._combinations(self.required)
+        sizes = np.zeros(max_parents + 1)
+        for child in np.flatnonzero(~bounds.inert).tolist():
+            arities = bounds.arities[self.free[child]].tolist()
+            counts = _count_sets(arities, max_parents - len(required[child]), widest[child])
+            sizes[: len(counts)] += counts
+            if sizes.sum() > enough:
+                break
+        return list(sizes[1:].tolist())
+
+    def _combinations(self, sets: Positions) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.append(self._bounds.arities, 1.0).take(sets.T).prod(axis=0))
+
+    def _penalised(self, children: Positions, q: Floats) -> Integers:
+        """`q` counts the combinations of the free parents alone."""
+        bounds, floor = self._bounds, self._problem.score.floor
+        with np.errstate(over="ignore"):
+            q = np.minimum(q * self._combinations(self.required).take(children), 1e30)
+        # A little less than the penalty, so that rounding can never cut off a set that wins.
+        penalties = np.minimum(
+            q * bounds.per_combination.take(children) * (1 - 1e-12), -2.0 * floor
+        )
+        return np.maximum(bounds.ceilings.take(children) - penalties.astype(np.int64), floor)
+
+
+def _count_sets(arities: list[int], max_size: int, widest: float) -> list[float]:
+    """By size, the sets of at most `max_size` variables with no more than `widest` combinations."""
+    if widest == math.inf:
+        return [float(min(math.comb(len(arities), size), 10**30)) for size in range(max_size + 1)]
+    ways = Counter({(0, 1): 1})
+    for arity, available in Counter(arities).items():
+        for (size, q), count in list(ways.items()):
+            for taken in range(1, min(available, max_size - size) + 1):
+                if q * arity**taken > widest:
+                    break
+                ways[size + taken, q * arity**taken] += count * math.comb(available, taken)
+    counts = [0.0] * (max_size + 1)
+    for (size, _), count in ways.items():
+        counts[size] += min(count, 10**30)
+    return counts
 
 
 def _bytes_a_family(size: int) -> int:

@@ -10,9 +10,9 @@ from gpubn._local_score import LocalScore
 from gpubn._names import Name
 from gpubn.scores import K2, LogLikelihood, Score
 from gpubn.search._anneal.table import annealed_order
-from gpubn.search._branching import heaviest_branching
+from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Problem
+from gpubn.search._tree import heaviest_branching
 
 ESTIMATORS = ("auto", "oe1", "oe2", "oe3", "oe1r", "oe2r", "oe3r", "random")
 

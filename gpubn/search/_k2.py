@@ -10,9 +10,8 @@ from gpubn._families import Parents, with_parent
 from gpubn._names import Name
 from gpubn.search._estimators import checked_order_option, starting_order
 from gpubn.search._memo import Memo
-from gpubn.search._method import Method
+from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Outcome, Problem
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,12 @@ import numpy as np
 from gpubn._arrays import Flags
 from gpubn._errors import GpubnError, check_choice, check_whole
 from gpubn._families import Families, ascending, set_sizes
+from gpubn._family_scores import FamilyScores
 from gpubn.search._anneal.rounds import Annealer, anneal_cache
-from gpubn.search._bounds import SetBounds
-from gpubn.search._enumeration import Levels, n_subsets
+from gpubn.search._enumeration import Levels, SetBounds, n_subsets
 from gpubn.search._exact import best_choice, check_solver, prove
-from gpubn.search._method import Method
+from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Outcome, Problem
-from gpubn.search._score_cache import ScoreCache
 
 _MAX_PICKED_EXACTLY = 20
 _STANDBY_SWEEPS = 15
@@ -66,11 +64,11 @@ class Levelwise(Method, name="levelwise"):
                 levels.check_size()
         self._climb_levels(problem, monitor, levels)
         if not exactly:
-            annealed = anneal_cache(problem, monitor, levels.cache())
+            annealed = anneal_cache(problem, monitor, levels.sets())
             return Outcome(monitor.best or annealed)
         if self.min_gain or self.fidelity or self.patience or self.accuracy < 1:
-            return Outcome(best_choice(problem, monitor, levels.cache()))
-        return prove(problem, monitor, levels.cache())
+            return Outcome(best_choice(problem, monitor, levels.sets()))
+        return prove(problem, monitor, levels.sets())
 
     def _n_families(self, n: int, max_parents: int | None) -> float:
         return 5.0 * n * n if self.fidelity else n_subsets(n, max_parents)
@@ -94,7 +92,7 @@ class Levelwise(Method, name="levelwise"):
                 growing &= gains < self.accuracy * possible
             # Something to return if the search is stopped in the next level.
             order = problem.rules.repaired(range(problem.n))
-            standby = Annealer(problem, monitor.inner(), levels.cache(), order)
+            standby = Annealer(problem, monitor.inner(), levels.sets(), order)
             standby.anneal(_STANDBY_SWEEPS, 1)
             monitor.offer(standby.best.dag, standby.best.total / problem.score.scale)
 
@@ -109,8 +107,10 @@ class _BestExtended:
         self.best = problem.score.families(problem.score.variables, self._parents)
         self._kept = [Families(problem.score.variables, self._parents, self.best.copy())]
 
-    def cache(self) -> ScoreCache:
-        return ScoreCache.of(self._problem.n, self._kept, self._problem.score.scale)
+    def sets(self) -> FamilyScores:
+        return FamilyScores.of(
+            self._problem.n, self._kept, self._problem.score.scale, is_pruned=True
+        )
 
     def advance(self, growing: Flags) -> bool:
         score = self._problem.score

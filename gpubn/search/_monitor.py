@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from time import perf_counter
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from gpubn._families import Dag
-from gpubn.search._problem import Outcome
+
+if TYPE_CHECKING:
+    from gpubn.search._method import Outcome
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 
@@ -35,7 +37,7 @@ Listener: TypeAlias = Callable[[Progress], object]
 
 
 class OutOfTime(Exception):
-    """Unwinds a search whose time is up. Any arguments are notes for the user."""
+    """Unwinds a search whose time is up. Any arguments are `Note`s for the user."""
 
 
 class Monitor:

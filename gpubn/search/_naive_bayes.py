@@ -6,10 +6,11 @@ import numpy as np
 
 from gpubn._errors import GpubnError
 from gpubn._families import Parents
+from gpubn._local_score import edge_weights
 from gpubn._names import Name, listing
-from gpubn.search._method import Method
+from gpubn._notes import Level, Note
+from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Outcome, Problem
 from gpubn.search._rules import Rules
 from gpubn.search._tree import is_symmetric, spanning_tree
 
@@ -76,7 +77,7 @@ class TAN(Method, name="tan"):
                     "where the target has no parent and each feature has one other at most, within "
                     "max_parents. Use another method."
                 )
-        shared = score.tree_gains_given(target)
+        shared = edge_weights(score, target)
         shared[target] = shared[:, target] = 0
         if root is None and not rules.constrained and is_symmetric(shared, score):
             root = int(np.where(has_room, shared.sum(axis=1), -np.inf).argmax())
@@ -116,9 +117,9 @@ def _required_beside(target: int, rules: Rules) -> list[Parents]:
     return [tuple(x for x in parents if x != target) for parents in rules.required]
 
 
-def _notes(naive: list[Parents], target: int, rules: Rules) -> tuple[str, ...]:
+def _notes(naive: list[Parents], target: int, rules: Rules) -> tuple[Note, ...]:
     apart = [rules.index.names[x] for x, own in enumerate(naive) if not own and x != target]
     text = (
         f"The constraints or max_parents keep the target from being a parent of {listing(apart)}."
     )
-    return (text,) if apart else ()
+    return (Note(text, "target_not_parent", Level.DOUBT, apart),) if apart else ()

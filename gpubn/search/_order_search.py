@@ -10,15 +10,14 @@ import numpy as np
 from gpubn._arrays import Flags
 from gpubn._errors import check_choice
 from gpubn._families import Parents
+from gpubn._family_scores import FamilyScores
 from gpubn._names import Name
 from gpubn.search._enumeration import enumerate_sets, n_subsets
 from gpubn.search._estimators import checked_order_option, starting_order
 from gpubn.search._k2 import greedy_levels, predecessors
 from gpubn.search._memo import Memo
-from gpubn.search._method import Method
+from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Outcome, Problem
-from gpubn.search._score_cache import ScoreCache
 
 # Given children and a row of predecessors for each: their parents, and their scores.
 Chooser: TypeAlias = Callable[[Sequence[int], Flags], tuple[list[Parents], list[int]]]
@@ -73,7 +72,7 @@ def _greedy_sets(
 
 
 def best_sets(
-    cache: ScoreCache, children: Sequence[int], before: Flags
+    cache: FamilyScores, children: Sequence[int], before: Flags
 ) -> tuple[list[Parents], list[int]]:
     rows = [cache.best_within(child, flags) for child, flags in zip(children, before, strict=True)]
     return cache.sets(rows), cache.scores[rows].tolist()

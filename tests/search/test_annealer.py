@@ -11,6 +11,7 @@ import pytest
 
 import gpubn
 from gpubn._families import Families, as_batch, padded, unpadded
+from gpubn._family_scores import FamilyScores
 from gpubn._learning.plan import make_plan
 from gpubn._scoring import packed
 from gpubn._scoring import rows as table_rows
@@ -22,9 +23,7 @@ from gpubn.search._anneal.patches import Patches, anneal_patches, draw_patches
 from gpubn.search._anneal.rounds import Round
 from gpubn.search._anneal.splice import Solution, even_keys, splice
 from gpubn.search._anneal.table import anneal_table
-from gpubn.search._dominance import merged
 from gpubn.search._monitor import Monitor
-from gpubn.search._score_cache import ScoreCache
 from tests import naive
 
 SCALE = 2.0**20
@@ -43,7 +42,7 @@ def random_sets(random, n, lacking=None):
 
 def cache_of(sets, n):
     scores = (np.array(list(sets.values())) * SCALE).astype(np.int64)
-    return ScoreCache.of(n, [Families(*as_batch(list(sets)), scores)], SCALE)
+    return FamilyScores.of(n, [Families(*as_batch(list(sets)), scores)], SCALE)
 
 
 def best_under(sets, keys):
@@ -155,10 +154,10 @@ def test_merging_keeps_the_undominated_sets_in_order_despite_ties(seed):
         return Families(*as_batch(families), np.array([scores[each] for each in families]))
 
     arrived = [(child, ()) for child in range(n)]
-    cache, every = ScoreCache.of(n, [scored(arrived)], SCALE), list(scores)
+    cache, every = FamilyScores.of(n, [scored(arrived)], SCALE), list(scores)
     for _ in range(4):
         new = [every[at] for at in random.integers(len(every), size=30)]
-        cache, arrived = merged(cache, scored(new)), [*arrived, *new]
+        cache, arrived = cache.merged(scored(new)), [*arrived, *new]
         expected = [
             (child, parents)
             for child, parents in dict.fromkeys(arrived)

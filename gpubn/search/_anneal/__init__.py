@@ -5,7 +5,7 @@ order stands for an acyclic graph. Annealing only looks scores up. The table is 
 rounds, when the cache grows.
 
 Throughout, a set is a parent set, and a family is a child with one of its sets. A row is a row of
-the `ScoreCache`, which holds one family; of two rows of one child, the lower is the better. A sweep
+the cache, which holds one family; of two rows of one child, the lower is the better. A sweep
 moves each variable once, and a round is some tens of sweeps by each of a few chains.
 
 Read the files in this order:
@@ -26,14 +26,13 @@ A table of measurements alone needs no cache, and is searched by `search/_gaussi
 from dataclasses import dataclass
 
 from gpubn._errors import check_positive
+from gpubn._local_score import HasCovariance, Linearisable
 from gpubn.search._anneal.linearised import anneal_linearised
 from gpubn.search._anneal.rounds import anneal_cache
 from gpubn.search._anneal.table import anneal_table
 from gpubn.search._gaussian.rounds import anneal_gaussian
-from gpubn.search._method import Method
+from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Outcome, Problem
-from gpubn.search._score_cache import stored_cache
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,11 @@ class Anneal(Method, name="anneal"):
 
     def _search(self, problem: Problem, monitor: Monitor) -> Outcome:
         """Each kind of score has its own search. Counted and custom scores take the last."""
-        if (cache := stored_cache(problem)) is not None:
+        if (cache := problem.listed) is not None:
             return Outcome(anneal_cache(problem, monitor, cache, self.effort))
-        if (gaussian := problem.score.gaussian()) is not None:
+        if isinstance(problem.score, HasCovariance) and (gaussian := problem.score.gaussian()):
             return anneal_gaussian(problem, monitor, gaussian, self.effort)
-        if (linear := problem.score.linearised()) is not None:
+        if isinstance(problem.score, Linearisable) and (linear := problem.score.linearised()):
             return Outcome(anneal_linearised(problem, monitor, linear, self.effort))
         return anneal_table(problem, monitor, self.effort)
 

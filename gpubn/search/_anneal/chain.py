@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Floats, Integers, Positions
-from gpubn.search._score_cache import ScoreCache
+from gpubn._family_scores import FamilyScores
 
 
 class Sets(NamedTuple):
-    """A `ScoreCache` in nats: child x has the rows `starts[x]` to `starts[x + 1]`, best first."""
+    """A `FamilyScores` in nats: child x has the rows `starts[x]` to `starts[x + 1]`, best first."""
 
     starts: Integers
     # Every row ends in at least one -1.
@@ -93,13 +93,13 @@ class Scratch(NamedTuple):
     before: Before
 
 
-def sets_of(cache: ScoreCache) -> Sets:
+def sets_of(cache: FamilyScores) -> Sets:
     parents = np.full((len(cache.parents), cache.parents.shape[1] + 1), -1, dtype=np.int32)
     parents[:, :-1] = cache.parents
     return Sets(cache.starts, parents, cache.scores / cache.scale)
 
 
-def uses_of(cache: ScoreCache) -> Uses:
+def uses_of(cache: FamilyScores) -> Uses:
     """Sort the cache's (parent, row) pairs by parent, and cut them where the child changes."""
     places = np.flatnonzero(cache.parents >= 0)
     parents = cache.parents.take(places)

@@ -19,12 +19,12 @@ import numpy as np
 
 from gpubn._arrays import Floats, Integers, Positions, Words
 from gpubn._families import Families, ascending, fit_order, padded, set_sizes, stacked, stacked_sets
-from gpubn._selection import BestAdditions, Wanted
+from gpubn._family_scores import FamilyScores
+from gpubn._local_score import SelectsOnDevice
+from gpubn._selection import BestAdditions, Wanted, select_additions
 from gpubn.search._anneal.rounds import Round
 from gpubn.search._anneal.splice import Solution
-from gpubn.search._dominance import merged
-from gpubn.search._problem import Problem
-from gpubn.search._score_cache import ScoreCache
+from gpubn.search._method import Problem
 
 # How many additions are cached: to a child's required parents (as a rule none), and to other sets.
 _N_SINGLES, _N_ADDITIONS = 48, 12
@@ -52,7 +52,7 @@ class GrowingCache:
         self._promising_sizes = cycle(_PROMISING_SIZES)
         children, required = self._score.variables, padded(self._rules.required)
         smallest = Families(children, required, self._score.families(children, required))
-        self.cache = ScoreCache.of(problem.n, [smallest], self._score.scale)
+        self.cache = FamilyScores.of(problem.n, [smallest], self._score.scale)
 
     def extend_smallest(self) -> None:
         """Extend each variable's required parents. Where there are none, this scores all pairs."""
@@ -61,7 +61,14 @@ class GrowingCache:
         if required.size or not self._rules.parent_limit:
             self._extend(children, required, wanted)
         else:
-            self._keep(children, required, self._score.best_singles(wanted))
+            best = (
+                self._score.best_singles(wanted)
+                if isinstance(self._score, SelectsOnDevice)
+                else None
+            )
+            self._keep(
+                children, required, best or select_additions(children, self._score.singles, wanted)
+            )
 
     def grow(self, best: Solution, last: Round, n_popular: int) -> None:
         """Score more sets after a round, around the graphs that it ended on and passed through."""
@@ -97,7 +104,7 @@ class GrowingCache:
         if obeys.any():
             children, parents = children[obeys], parents[obeys]
             families = Families(children, parents, self._score.families(children, parents))
-            self.cache = merged(self.cache, families)
+            self.cache = self.cache.merged(families)
 
     def _less_one_parent(
         self, children: Positions, parents: Positions
@@ -163,7 +170,7 @@ class GrowingCache:
         rows, ranks = np.nonzero(best.added >= 0)
         larger = ascending(np.column_stack([parents[rows], best.added[rows, ranks]]))
         additions = Families(children[rows], larger, best.scores[rows, ranks])
-        self.cache = merged(self.cache, stacked([additions, Families(children, parents, best.own)]))
+        self.cache = self.cache.merged(stacked([additions, Families(children, parents, best.own)]))
 
     def _hashes(self, children: Positions, parents: Positions) -> Words:
         hashes = self._child_words.take(children)

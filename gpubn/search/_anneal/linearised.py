@@ -18,14 +18,13 @@ import numpy as np
 
 from gpubn._arrays import Integers
 from gpubn._families import Dag, Families, Family, as_batch, set_sizes, with_parent, without_parent
-from gpubn._local_score import LocalScore
+from gpubn._family_scores import FamilyScores
+from gpubn._local_score import Linearisable, LocalScore
 from gpubn.search._anneal.growth import GrowingCache
 from gpubn.search._anneal.rounds import Annealer, random_order
 from gpubn.search._anneal.splice import Solution
-from gpubn.search._dominance import merged
+from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Problem
-from gpubn.search._score_cache import ScoreCache
 
 # How many new parents each variable tries in a round, and takes on when an edge is turned.
 _N_ADDITIONS, _MAX_SPOUSES = 3, 1
@@ -75,20 +74,21 @@ class _Fitted:
     """The families that have exact scores. It begins with each variable's required parents."""
 
     def __init__(self, problem: Problem, monitor: Monitor) -> None:
+        assert isinstance(problem.score, Linearisable)
         self._score, self._rules, self._monitor = problem.score, problem.rules, monitor
         smallest = list(enumerate(self._rules.required))
         self._seen = set(smallest)
         # For each family, a guess at its score with each other variable as one more parent.
         self._estimates: dict[Family, Integers] = {}
         self.saw_interactions = False
-        self.cache = ScoreCache.of(problem.n, [self._scored(smallest)], self._score.scale)
+        self.cache = FamilyScores.of(problem.n, [self._scored(smallest)], self._score.scale)
 
     def add(self, families: Iterable[Family]) -> bool:
         """Fit and cache those that are new and within the rules, and say if there were any."""
         new = [x for x in dict.fromkeys(families) if x not in self._seen and self._is_lawful(*x)]
         if new:
             self._seen.update(new)
-            self.cache = merged(self.cache, self._scored(new))
+            self.cache = self.cache.merged(self._scored(new))
         return bool(new)
 
     def add_around(self, dag: Dag) -> bool:

@@ -7,14 +7,14 @@ import numpy as np
 
 from gpubn._arrays import Integers
 from gpubn._families import Dag, set_sizes
+from gpubn._family_scores import FamilyScores
 from gpubn._threads import for_each
 from gpubn.search._anneal.chain import Chain, new_chain, new_scratch, sets_of, uses_of
 from gpubn.search._anneal.patches import Patches, anneal_patches
 from gpubn.search._anneal.plans import PATCH_SIZE, Planner
 from gpubn.search._anneal.splice import Solution, even_keys, splice
+from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Problem
-from gpubn.search._score_cache import ScoreCache, feasible_order
 
 N_CHAINS, N_SWEEPS = 4, 20
 _MAX_TANGLED, _TANGLED_PARENTS = 200, 2.5
@@ -45,7 +45,7 @@ class Annealer:
     """
 
     def __init__(
-        self, problem: Problem, monitor: Monitor, cache: ScoreCache, order: Sequence[int]
+        self, problem: Problem, monitor: Monitor, cache: FamilyScores, order: Sequence[int]
     ) -> None:
         """Each variable must have a cached set among those before it in `order`."""
         self._problem, self._monitor, self._random = problem, monitor, problem.random()
@@ -56,7 +56,7 @@ class Annealer:
         # The share of the last round's roaming chains that ended on the best score.
         self._share_returned = 0.0
 
-    def use(self, cache: ScoreCache) -> None:
+    def use(self, cache: FamilyScores) -> None:
         """Choose among these sets from now on."""
         self._cache, self._sets, self._uses = cache, sets_of(cache), uses_of(cache)
 
@@ -139,9 +139,11 @@ def random_order(problem: Problem) -> list[int]:
     return problem.rules.repaired(problem.random().permutation(problem.n).tolist())
 
 
-def anneal_cache(problem: Problem, monitor: Monitor, cache: ScoreCache, effort: float = 1.0) -> Dag:
+def anneal_cache(
+    problem: Problem, monitor: Monitor, cache: FamilyScores, effort: float = 1.0
+) -> Dag:
     """Choose among fixed sets. With no counting to pay for, it anneals longer."""
-    annealer = Annealer(problem, monitor, cache, feasible_order(cache, problem.rules))
+    annealer = Annealer(problem, monitor, cache, problem.feasible_order(cache))
     for _ in annealer.rounds(2 * effort, min_rounds=4):
         annealer.anneal(3 * N_SWEEPS)
     return annealer.best.dag

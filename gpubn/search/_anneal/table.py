@@ -10,11 +10,12 @@ from graphlib import TopologicalSorter
 
 from gpubn._arrays import Positions
 from gpubn._families import Dag, Families, as_batch, padded
+from gpubn._local_score import Coarsenable, ScreensTriples
 from gpubn.search._anneal.growth import GrowingCache
 from gpubn.search._anneal.rounds import N_SWEEPS, Annealer, random_order
 from gpubn.search._climb import climb
+from gpubn.search._method import Outcome, Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Outcome, Problem
 
 # The screen for interactions can be long, so it waits until a time limit would find a good graph.
 _ROUND_OF_TRIPLES = 3
@@ -33,7 +34,11 @@ _ORDER_ROUNDS, _ORDER_SWEEPS, _ORDER_CHAINS, _ORDER_BREADTH = 4, 12, 3, 0.5
 def anneal_table(problem: Problem, monitor: Monitor, effort: float = 1.0) -> Outcome:
     """Refine the problem's own start, or else the answer for a sample, if either is to be had."""
     start = problem.start
-    if start is None and (coarser := problem.score.coarser()) is not None:
+    if (
+        start is None
+        and isinstance(problem.score, Coarsenable)
+        and (coarser := problem.score.coarser())
+    ):
         on_sample = monitor.inner()
         rough = anneal_table(replace(problem, score=coarser), on_sample, effort)
         monitor.count_iterations(on_sample.iterations)
@@ -127,7 +132,11 @@ def _refined(
 def _interacting_families(problem: Problem, effort: float) -> tuple[Positions, Positions]:
     """Each member of each suspect triple with the other two, and any required ones, as parents."""
     rules = problem.rules
-    triples = problem.score.interacting_triples(effort) if rules.parent_limit > 1 else None
+    triples = (
+        problem.score.interacting_triples(effort)
+        if rules.parent_limit > 1 and isinstance(problem.score, ScreensTriples)
+        else None
+    )
     return as_batch(
         [
             (child, tuple(sorted({*triple, *rules.required[child]} - {child})))

@@ -10,9 +10,8 @@ from gpubn._families import Dag
 from gpubn._graphs.dag import Graph, as_dag, by_position
 from gpubn._graphs.notation import is_graph_text
 from gpubn.search._climb.climber import Climber
-from gpubn.search._method import Method, as_method
+from gpubn.search._method import Method, Outcome, Problem, as_method
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Outcome, Problem
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from gpubn._families import Dag, ascending, padded, set_sizes, unpadded
 from gpubn._memory import require_memory
 from gpubn.search._climb.graph import NEVER, UNKNOWN, Graph, Known, Scratch
 from gpubn.search._climb.moves import make_moves
-from gpubn.search._problem import Problem
+from gpubn.search._method import Problem
 
 # A rehearsal makes one move for so many variables, within these limits.
 _VARIABLES_A_MOVE, _MIN_REHEARSED, _MAX_REHEARSED = 2, 32, 256

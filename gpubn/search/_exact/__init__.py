@@ -6,18 +6,17 @@ import numpy as np
 
 from gpubn._errors import import_extra
 from gpubn._families import Dag, Parents
+from gpubn._family_scores import FamilyScores
 from gpubn._memory import NotEnoughMemory, available_memory
+from gpubn._notes import Level, Note
 from gpubn._progress import on_progress
 from gpubn.search._anneal.rounds import anneal_cache
 from gpubn.search._anneal.table import anneal_table
-from gpubn.search._bounds import SetBounds
 from gpubn.search._climb import climb
-from gpubn.search._enumeration import Levels, n_subsets
+from gpubn.search._enumeration import Levels, SetBounds, n_subsets
 from gpubn.search._exact import subset_dp
-from gpubn.search._method import Method
+from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor, OutOfTime
-from gpubn.search._problem import Outcome, Problem
-from gpubn.search._score_cache import ScoreCache, feasible_order, stored_cache
 
 MAX_FOR_SUBSETS = 27
 # Up to so many families, or subsets, the proof is over before a stand-by graph would be.
@@ -37,7 +36,7 @@ class Exact(Method, name="exact"):
 
     def _search(self, problem: Problem, monitor: Monitor) -> Outcome:
         check_solver(problem.n)
-        return prove(problem, monitor, stored_cache(problem) or _all_sets(problem, monitor))
+        return prove(problem, monitor, problem.listed or _all_sets(problem, monitor))
 
     def _n_families(self, n: int, max_parents: int | None) -> float:
         return n_subsets(n, max_parents) + 3.0 * n * n
@@ -49,7 +48,7 @@ def check_solver(n: int) -> None:
         import_extra("pyscipopt", "exact", f"Exact search over {n:,} variables in this memory")
 
 
-def _all_sets(problem: Problem, monitor: Monitor) -> ScoreCache:
+def _all_sets(problem: Problem, monitor: Monitor) -> FamilyScores:
     """Every set that can win. Meanwhile the monitor has a good graph, and a bound that tightens."""
     score = problem.score
 
@@ -75,21 +74,21 @@ def _all_sets(problem: Problem, monitor: Monitor) -> ScoreCache:
     except NotEnoughMemory as error:
         # Whoever set a time limit would rather have the best graph so far than a lack of memory.
         if monitor.has_time_limit:
-            raise OutOfTime(str(error)) from error
+            raise OutOfTime(Note(str(error), "out_of_memory", Level.DOUBT)) from error
         raise
-    return levels.cache()
+    return levels.sets()
 
 
-def prove(problem: Problem, monitor: Monitor, cache: ScoreCache) -> Outcome:
+def prove(problem: Problem, monitor: Monitor, cache: FamilyScores) -> Outcome:
     """`cache` must hold every set that can win."""
-    feasible_order(cache, problem.rules)
+    problem.feasible_order(cache)
     # Each variable's best set, cycles or not.
     relaxed = cache.scores[cache.starts[:-1]].sum() + problem.n * problem.score.tolerance
     monitor.tighten_bound(int(relaxed) / cache.scale)
     return Outcome(best_choice(problem, monitor, cache), optimal=True)
 
 
-def best_choice(problem: Problem, monitor: Monitor, cache: ScoreCache) -> Dag:
+def best_choice(problem: Problem, monitor: Monitor, cache: FamilyScores) -> Dag:
     """The best acyclic choice among these sets. There must be one."""
     if _fits_subsets(problem.n):
         if not monitor.history and 1 << problem.n > _QUICK:
@@ -106,7 +105,7 @@ def best_choice(problem: Problem, monitor: Monitor, cache: ScoreCache) -> Dag:
     return dag
 
 
-def _row_within(cache: ScoreCache, child: int, parents: Parents) -> int:
+def _row_within(cache: FamilyScores, child: int, parents: Parents) -> int:
     return cache.best_within(child, np.isin(np.arange(cache.n), parents))
 
 

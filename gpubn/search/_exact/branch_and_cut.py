@@ -15,10 +15,10 @@ from pyscipopt import SCIP_PARAMSETTING, SCIP_RESULT, Conshdlr, Model, quicksum
 
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._errors import GpubnError
+from gpubn._family_scores import FamilyScores
 from gpubn.search._exact.clusters import broken_clusters, broken_packings
+from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor, OutOfTime
-from gpubn.search._problem import Problem
-from gpubn.search._score_cache import ScoreCache
 
 _MAX_CUTS_A_ROUND = 40
 # SCIP's bound is only as exact as its linear programmes.
@@ -33,7 +33,9 @@ _PARAMETERS = {
 }
 
 
-def best_rows(problem: Problem, monitor: Monitor, cache: ScoreCache, start: list[int]) -> list[int]:
+def best_rows(
+    problem: Problem, monitor: Monitor, cache: FamilyScores, start: list[int]
+) -> list[int]:
     """Improve on the acyclic choice `start` until it is proved best. Bounds go to `monitor`."""
     programme = _Programme(monitor, cache, problem.random())
     programme.suggest(start)
@@ -55,7 +57,7 @@ def best_rows(problem: Problem, monitor: Monitor, cache: ScoreCache, start: list
 
 
 class _Programme(Conshdlr):  # type: ignore[misc]
-    def __init__(self, monitor: Monitor, cache: ScoreCache, random: np.random.Generator) -> None:
+    def __init__(self, monitor: Monitor, cache: FamilyScores, random: np.random.Generator) -> None:
         self._monitor, self._cache, self._random = monitor, cache, random
         # SCIP would swallow an exception from a callback, so it waits here.
         self.failure: BaseException | None = None

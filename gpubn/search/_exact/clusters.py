@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
+from gpubn._family_scores import FamilyScores
 from gpubn._jit import kernel
-from gpubn.search._score_cache import ScoreCache
 
 _LEAST_VIOLATION = 1e-3
 _LARGEST_PACKING = 4
@@ -46,7 +46,9 @@ class _Cluster(NamedTuple):
     n_parents_inside: Integers
 
 
-def broken_clusters(cache: ScoreCache, values: Floats, random: np.random.Generator) -> list[Flags]:
+def broken_clusters(
+    cache: FamilyScores, values: Floats, random: np.random.Generator
+) -> list[Flags]:
     """Clusters whose sets without a parent inside weigh under 1, the most broken first."""
     support, n = _support(cache, values), cache.n
     n_starts = min(_STARTS_A_VARIABLE * n, _MAX_STARTS)
@@ -64,7 +66,7 @@ def broken_clusters(cache: ScoreCache, values: Floats, random: np.random.Generat
     return list({members.tobytes(): members for members in ranked}.values())
 
 
-def broken_packings(cache: ScoreCache, values: Floats) -> list[tuple[int, ...]]:
+def broken_packings(cache: FamilyScores, values: Floats) -> list[tuple[int, ...]]:
     rows = np.flatnonzero(values > 1e-7)
     weights: dict[tuple[int, ...], float] = defaultdict(float)
     for row, parents in zip(rows.tolist(), cache.sets(rows), strict=True):
@@ -74,7 +76,7 @@ def broken_packings(cache: ScoreCache, values: Floats) -> list[tuple[int, ...]]:
     return [members for members, weight in weights.items() if weight > 1 + _LEAST_VIOLATION]
 
 
-def _support(cache: ScoreCache, values: Floats) -> _Support:
+def _support(cache: FamilyScores, values: Floats) -> _Support:
     rows, variables = np.flatnonzero(values > 1e-7), np.arange(cache.n + 1)
     parents, children = cache.parents[rows], cache.children[rows]
     sets, places = np.nonzero(parents >= 0)

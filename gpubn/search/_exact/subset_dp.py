@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Integers
+from gpubn._family_scores import FamilyScores
 from gpubn._jit import kernel, unsigned
 from gpubn.search._monitor import Monitor
-from gpubn.search._score_cache import ScoreCache
 
 # A subset is a mask of bits. Its high bits name its block, and these low bits its place there.
 _LOW_BITS = 10
@@ -28,7 +28,7 @@ class _Sets(NamedTuple):
     scores: Integers
 
 
-def best_rows(monitor: Monitor, cache: ScoreCache) -> list[int]:
+def best_rows(monitor: Monitor, cache: FamilyScores) -> list[int]:
     """Each variable's row in a best acyclic choice. There must be one."""
     n, n_low = cache.n, min(cache.n, _LOW_BITS)
     sets = _Sets(
@@ -43,7 +43,7 @@ def best_rows(monitor: Monitor, cache: ScoreCache) -> list[int]:
     return _trace_back(cache, sets.masks, best.reshape(-1))
 
 
-def _trace_back(cache: ScoreCache, masks: Integers, best: Integers) -> list[int]:
+def _trace_back(cache: FamilyScores, masks: Integers, best: Integers) -> list[int]:
     """Take off a variable that can come last, again and again."""
     rows, left, subset = [0] * cache.n, np.ones(cache.n, dtype=np.bool_), (1 << cache.n) - 1
     while subset:

@@ -12,10 +12,11 @@ import numpy as np
 from gpubn._arrays import Floats
 from gpubn._families import padded, set_sizes
 from gpubn._local_score import Gaussian
+from gpubn._notes import Level, Note
 from gpubn.search._anneal.splice import Solution, even_keys, splice
 from gpubn.search._gaussian.walker import Walker, objective_of
+from gpubn.search._method import Outcome, Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._problem import Outcome, Problem
 
 # Temperatures, in costs of an edge. The rounds take these heats in turn.
 _HEATS, _COLD, _FROZEN = (3.0, 1.5, 5.0), 0.08, 1e-4
@@ -34,9 +35,11 @@ _MAX_WORK = 2e11
 # Scores are spliced on a finer grid than the local score's, whose rounding would break ties.
 _FINER = 256
 
-_TOO_DENSE = (
+_TOO_DENSE = Note(
     "The graph is so dense that the search ended after a fixed amount of work. "
-    'Use score="ebic" or max_parents for a sparser graph, or a larger effort for a longer search.'
+    'Use score="ebic" or max_parents for a sparser graph, or a larger effort for a longer search.',
+    "too_dense",
+    Level.DOUBT,
 )
 
 
