@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpubn._arrays import Floats
+from gpubn._network.conditionals import LinearGaussian
 from gpubn._network.mixed import rows
 from gpubn._network.mixed.values import draw_forward, log_density
 from gpubn._network.model import Model
 from gpubn._network.propagation import log_sum
-from gpubn._network.regressions import LinearGaussian
 
 _CELLS_AT_ONCE = 1 << 22
 

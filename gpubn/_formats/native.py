@@ -11,41 +11,29 @@ from gpubn._formats.records import from_json, read_recipe, read_variable, to_jso
 from gpubn._formats.source import decode
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import Edge, Name, NameIndex
-from gpubn._network.checks import checked_model
-from gpubn._network.coefficients import checked_regression
+from gpubn._network.building import assembled
+from gpubn._network.conditionals import FORMS
 from gpubn._network.model import Model
-from gpubn._network.regressions import LinearGaussian, Logistic
 from gpubn._parsing import FormatError
 from gpubn._table.recipe import DEFAULT_RECIPE
 
 SPELLING = None  # It holds any name.
 _FORMAT, DYNAMIC_FORMAT, VERSION = "gpubn-network", "gpubn-dynamic-network", 2
-# A variable's "form" names its kind of local distribution. Without one, it has a table.
-_FORMS = ("table", "conditional", "additive", "logistic")
 
 
 def from_document(document: Any) -> Model:
     entries = _entries(document)
-    for entry in entries:
-        if (form := entry.get("form", "table")) not in _FORMS:
+    forms = [entry.get("form", "table") for entry in entries]
+    for entry, form in zip(entries, forms, strict=True):
+        if not isinstance(form, str) or form not in FORMS:
             raise FormatError(f"{entry['name']!r} has the unknown form {form!r}. Upgrade gpubn.")
     variables = [read_variable(entry) for entry in entries]
     index = NameIndex((variable.name for variable in variables), "variable")
-    parents = [_parents(entry, index) for entry in entries]
-    regressions = {
-        at: checked_regression(
-            [variables[x] for x in (*parents[at], at)],
-            form,
-            entry.get("coefficients"),
-            entry.get("sd"),
-        )
-        for at, entry in enumerate(entries)
-        if (form := entry.get("form", "table")) != "table"
-    }
-    counted = all("rows" in entry or at in regressions for at, entry in enumerate(entries))
-    support = [entry.get("rows") for entry in entries] if counted else None
-    tables = [entry.get("table", []) for entry in entries]
-    model = checked_model(variables, parents, tables, support, regressions)
+    model = assembled(
+        variables,
+        [_parents(entry, index) for entry in entries],
+        lambda at, family: FORMS[forms[at]].from_json(forms[at], family, entries[at]),
+    )
     pdag = _pdag(model, document["undecided"]) if "undecided" in document else None
     return replace(model, pdag=pdag, recipe=read_recipe(document.get("preparation", {})))
 
@@ -68,13 +56,7 @@ def write(model: Model) -> str:
 def _local(model: Model, at: int) -> dict[str, Any]:
     """The entries that hold a variable's local distribution."""
     own = model.conditionals[at]
-    if isinstance(own, Logistic):
-        return {"form": "logistic", "coefficients": own.coefficients.tolist()}
-    if isinstance(own, LinearGaussian):
-        form = "conditional" if own.is_conditional else "additive"
-        return {"form": form, "coefficients": own.coefficients.tolist(), "sd": own.sd.tolist()}
-    table = {"table": model.table(at).tolist()}
-    return table | ({} if own.support is None else {"rows": own.support.tolist()})
+    return ({} if own.is_table else {"form": own.form}) | own.to_json()
 
 
 def parsed(content: bytes) -> Any:

@@ -11,11 +11,11 @@ import numpy as np
 
 from gpubn._arrays import Codes, Flags, Floats, Integers
 from gpubn._errors import GpubnError
+from gpubn._network.conditionals.table import TableSampler, cell_numbers
 from gpubn._network.evidence import Evidence
 from gpubn._network.exact import posterior
 from gpubn._network.junction_tree import TooLargeError
 from gpubn._network.model import Model
-from gpubn._network.probability_table import TableSampler, cell_numbers
 from gpubn._network.sampling import BLOCK_ROWS, Draw, fill, forward_draws
 
 # For each question, the variables whose joint posterior it asks for.

@@ -1,5 +1,6 @@
 """New models from old: interventions, and an expert's changes to tables and edges."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -10,19 +11,15 @@ from gpubn._arrays import Codes, Floats
 from gpubn._errors import GpubnError, warn
 from gpubn._graphs.dag import cycle_message
 from gpubn._graphs.pdag import Pdag
-from gpubn._memory import require_memory
 from gpubn._names import listing
-from gpubn._network.checks import checked_support, checked_table
-from gpubn._network.conditional import Conditional
+from gpubn._network.building import TypedTable, check_family, typed_family
+from gpubn._network.conditionals import Conditional, LinearGaussian, ProbabilityTable
 from gpubn._network.evidence import Evidence
 from gpubn._network.exact import family_posteriors
 from gpubn._network.junction_tree import TooLargeError
 from gpubn._network.mixed.narrowing import narrowed, typical_rows
 from gpubn._network.model import Model
-from gpubn._network.probability_table import ProbabilityTable
-from gpubn._network.regressions import LinearGaussian, Logistic, width
 from gpubn._network.sampling import forward_codes
-from gpubn._network.typed import TypedTable, typed_family
 
 _REFIT = "Change Network.graph, and give that to gpubn.fit."
 _MAX_EDGES_SHOWN = 5
@@ -49,44 +46,27 @@ def with_table(model: Model, child: int, given: TypedTable) -> Model:
         _refuse_cycle(model, parent, child)
     model.require_discrete("A table of probabilities", _REFIT, (*parents, child))
     family = [model.variables[at] for at in (*parents, child)]
-    table = checked_table(family, typed.table)
+    check_family(family)
+    own = ProbabilityTable.checked(family, typed.table, typed.support)
     support = model.conditionals[child].support
-    if typed.support is not None:
-        support = checked_support(family, typed.support)
-    elif support is not None and parents != model.parents[child]:
-        support = np.full(table.shape[:-1], support.sum() / table[..., 0].size)
-    return _with_families(model, {child: (parents, ProbabilityTable(table, support))})
+    if own.support is None and support is not None:
+        if parents != model.parents[child]:
+            support = np.full(own.shape[:-1], support.sum() / math.prod(own.shape[:-1]))
+        own = replace(own, support=support)
+    return _with_families(model, {child: (parents, own)})
 
 
 def with_edge(model: Model, parent: int, child: int) -> Model:
-    """The new parent comes last. Each row is repeated for its states, which share the support."""
+    """The new parent comes last."""
     names, arity = model.index.names, model.arities[parent]
     if parent in model.parents[child]:
         raise GpubnError(f"The network already has the edge {names[parent]!r} → {names[child]!r}.")
     _refuse_cycle(model, parent, child)
-    own, parents = model.conditionals[child], (*model.parents[child], parent)
-    if isinstance(own, Logistic) or (isinstance(own, LinearGaussian) and not own.is_point):
-        return _with_families(model, {child: (parents, _widened(own, arity))})
-    model.require_discrete("Adding this edge", _REFIT, (*parents, child))
-    table, support = model.table(child), model.conditionals[child].support
-    require_memory(32 * arity * table.size, f"The table of {names[child]!r}", "Remove a parent.")
-    wider = ProbabilityTable(
-        table[..., np.newaxis, :].repeat(arity, axis=-2),
-        None if support is None else support[..., np.newaxis].repeat(arity, axis=-1) / arity,
-    )
+    parents = (*model.parents[child], parent)
+    if (wider := model.conditionals[child].with_parent(arity)) is None:
+        model.require_discrete("Adding this edge", _REFIT, (*parents, child))
+    assert wider is not None
     return _with_families(model, {child: (parents, wider)})
-
-
-def _widened(own: LinearGaussian | Logistic, arity: int) -> Conditional:
-    """The same regression with a further parent that has no influence."""
-    arities = (*own.arities, arity)
-    if isinstance(own, LinearGaussian) and own.is_conditional and arity:
-        require_memory(8 * arity * own.coefficients.size, "The regressions", "Remove a parent.")
-        return LinearGaussian(
-            arities, True, own.coefficients.repeat(arity, 0), own.sd.repeat(arity)
-        )
-    coefficients = np.pad(own.coefficients, ((0, 0), (0, width(arity))))
-    return replace(own, arities=arities, coefficients=coefficients)
 
 
 def without_edge(model: Model, parent: int, child: int) -> Model:
@@ -97,7 +77,7 @@ def without_edge(model: Model, parent: int, child: int) -> Model:
         raise GpubnError(f"The network has no edge {names[parent]!r} → {names[child]!r}. {hint}")
     axis = parents.index(parent)
     others = parents[:axis] + parents[axis + 1 :]
-    if model.is_mixed and not isinstance(model.conditionals[child], ProbabilityTable):
+    if model.is_mixed and not model.conditionals[child].is_table:
         return _with_families(model, {child: (others, narrowed(model, child, others))})
     (joint,) = parent_distributions(model, [child])
     # Where the other parents' states never occur together, the parent's own marginal stands in.

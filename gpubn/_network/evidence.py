@@ -14,7 +14,7 @@ import pandas as pd
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name
-from gpubn._network.checks import checked_table
+from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.model import Model
 from gpubn._network.numbers import number_of, range_of
 from gpubn._network.observations import positions_of, state_code
@@ -105,7 +105,7 @@ def as_policies(model: Model, settings: Settings) -> dict[int, Floats | float]:
 
 def _policy(variable: Variable, chances: Floats) -> Floats:
     try:
-        return checked_table([variable], chances)
+        return ProbabilityTable.checked([variable], chances).probabilities
     except GpubnError:
         raise GpubnError(
             f"The policy for {variable.name!r} sums to {chances.sum():g}. Give its states "

@@ -13,10 +13,10 @@ from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._names import listing
 from gpubn._network import propagation
+from gpubn._network.conditionals.table import TableSampler
 from gpubn._network.evidence import Evidence
 from gpubn._network.junction_tree import JunctionTree, Scope
 from gpubn._network.model import Model
-from gpubn._network.probability_table import TableSampler
 from gpubn._network.propagation import ImpossibleError
 from gpubn._network.sampling import Draw
 

@@ -13,11 +13,11 @@ from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network import exact
+from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.evidence import Evidence
 from gpubn._network.labels import labels
 from gpubn._network.model import Model
 from gpubn._network.observations import state_code
-from gpubn._network.probability_table import ProbabilityTable
 from gpubn._table.dataset import MISSING_CODE
 
 _ADVICE = 'Give more evidence, or compare what query gives with method="weighting".'

@@ -6,19 +6,23 @@ from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache, partial
 from graphlib import TopologicalSorter
 from itertools import accumulate, zip_longest
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from gpubn._arrays import Codes, Floats
 from gpubn._errors import GpubnError
+from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import NameIndex, listing
-from gpubn._network.conditional import Conditional
+from gpubn._network.conditionals import Conditional, ProbabilityTable
+from gpubn._network.conditionals.table import cell_numbers
 from gpubn._network.junction_tree import JunctionTree, Scope
-from gpubn._network.probability_table import ProbabilityTable, cell_numbers
 from gpubn._table.recipe import DEFAULT_RECIPE, Recipe
 from gpubn._table.variable import Variable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _CACHED_TREES = 32
 # Inference does not turn a logistic family into a larger table.
@@ -37,6 +41,9 @@ class Model:
     pdag: Pdag[int] | None = None
     # How the table behind it was read and prepared.
     recipe: Recipe = DEFAULT_RECIPE
+    # What the graph was learned under, and the choice of `local` that its families were given.
+    constraints: Constraints | None = None
+    local: str = "auto"
 
     @classmethod
     def of_tables(
@@ -46,7 +53,7 @@ class Model:
         tables: Sequence[Floats],
         support: Sequence[Floats] | None = None,
     ) -> Self:
-        """Tables as `ProbabilityTable` holds them. `checks.checked_model` is for outside ones."""
+        """Tables as `ProbabilityTable` holds them. `building.checked_model` is for outside ones."""
         conditionals = (ProbabilityTable(*pair) for pair in zip_longest(tables, support or ()))
         return cls(tuple(variables), tuple(map(tuple, parents)), tuple(conditionals))
 
@@ -73,7 +80,7 @@ class Model:
         return bool(self.continuous) or any(
             math.prod(self.arities[at] for at in family) > MAX_TABLE_CELLS
             for family, own in zip(self.families, self.conditionals, strict=True)
-            if not isinstance(own, ProbabilityTable)
+            if not own.is_table
         )
 
     def require_discrete(self, what: str, advice: str, among: Iterable[int] | None = None) -> None:
@@ -130,6 +137,19 @@ class Model:
             self.require_discrete(what, "See Network.coefficients.", self.families[child])
         return self.conditionals[child].factor([None] * (len(self.parents[child]) + 1))
 
+    def frame(self, child: int) -> "pd.DataFrame":
+        """A variable's parameters for users: its table with any row counts, or its coefficients."""
+        return self.conditionals[child].frame([self.variables[at] for at in self.families[child]])
+
+    def edge_signs(self) -> dict[tuple[int, int], int]:
+        """1 or -1 for each (parent, child) in which the parent only raises or lowers the child."""
+        return {
+            (parent, child): sign
+            for child, own in enumerate(self.conditionals)
+            for parent, sign in zip(self.parents[child], own.signs(), strict=True)
+            if sign
+        }
+
     @cached_property
     def tables(self) -> tuple[Floats, ...]:
         return tuple(map(self.table, range(len(self.variables))))
@@ -141,8 +161,8 @@ class Model:
 
     @cached_property
     def has_zeros(self) -> tuple[bool, ...]:
-        """Which tables can make an observation impossible."""
-        return tuple(not table.all() for table in self.tables)
+        """Which families can make an observation impossible."""
+        return tuple(own.has_zeros for own in self.conditionals)
 
     @cached_property
     def support(self) -> tuple[Floats, ...] | None:
@@ -182,9 +202,3 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "conditionals" not in state:  # Pickled by version 0.1.0, which held plain tables.
-            plain = (state[key] for key in ("variables", "parents", "tables", "support"))
-            state = self.of_tables(*plain).__getstate__()
-        vars(self).update(state)

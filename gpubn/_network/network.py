@@ -11,18 +11,18 @@ import pandas as pd
 
 from gpubn._errors import GpubnError
 from gpubn._files import PathLike
+from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.pdag import Pdag
 from gpubn._hooks import Drawable, hook
 from gpubn._names import Name
 from gpubn._network import editing, influence, queries, updating
-from gpubn._network.coefficients import coefficient_frame
+from gpubn._network.building import TypedTable, typed_model
 from gpubn._network.evidence import Settings, as_evidence, as_policies
 from gpubn._network.labels import categorical, table_frame
 from gpubn._network.model import Model
 from gpubn._network.observations import under_keywords
 from gpubn._network.potentials import potentials
 from gpubn._network.synthetic import with_numbers
-from gpubn._network.typed import TypedTable, typed_model
 from gpubn._table import Data
 from gpubn._table.recipe import Recipe
 from gpubn._table.variable import Variable
@@ -71,6 +71,14 @@ class Network(Drawable):
     def _recipe(self) -> Recipe:
         return self._model.recipe
 
+    @property
+    def _constraints(self) -> Constraints | None:
+        return self._model.constraints
+
+    @property
+    def _local(self) -> str:
+        return self._model.local
+
     def _learned_pdag(self) -> Pdag[Name] | None:
         pdag = self._model.pdag
         return pdag.relabelled(self._model.index.names.__getitem__) if pdag else None
@@ -111,7 +119,13 @@ class Network(Drawable):
            intercept    x    sd
         0        1.3  1.8  0.95
         """
-        return coefficient_frame(self._model, self._model.index.position(name))
+        child = self._model.index.position(name)
+        if self._model.conditionals[child].is_table:
+            raise GpubnError(
+                f"Variable {self._variables[child].name!r} has a table of probabilities, and no "
+                'coefficients. Use Network.cpt, or fit with local="additive".'
+            )
+        return self._model.frame(child)
 
     def cpt(self, name: Name, *, counts: bool = False) -> pd.DataFrame:
         """A variable's table: a row for each combination of its parents, a column for each state.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Codes
-from gpubn._network.conditional import Sampler
+from gpubn._network.conditionals.base import Sampler
 from gpubn._network.model import Model
 from gpubn._table.dataset import MISSING_CODE
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from gpubn._arrays import Codes, Flags, Floats, Positions
 from gpubn._errors import GpubnError, check_choice, check_positive, warn
+from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.editing import parent_distributions
 from gpubn._network.model import Model
 from gpubn._network.observations import row_codes
-from gpubn._network.probability_table import ProbabilityTable
 from gpubn._table import Data
 from gpubn._table.dataset import MISSING_CODE
 from gpubn._table.rows import read_rows
@@ -84,7 +84,9 @@ def _estimated(model: Model, support: Sequence[Floats], counts: Sequence[Floats]
         added = new.sum(axis=-1)
         unseen = np.where(added == 0, 1.0, is_smooth * bool(old.any()) / old.size)
         prior = np.where(old > 0, old, unseen)[..., np.newaxis] * table
-        tables.append(replace(ProbabilityTable.fit(new, prior), support=np.asarray(old + added)))
+        tables.append(
+            replace(ProbabilityTable.from_counts(new, prior), support=np.asarray(old + added))
+        )
     return replace(model, conditionals=tuple(tables))
 
 
@@ -95,7 +97,7 @@ def _by_em(
     from gpubn._network.gaps import GappedRows
 
     # EM never leaves a zero, so it starts from tables without any.
-    start = (ProbabilityTable.fit(table, 0.01) for table in model.tables)
+    start = (ProbabilityTable.from_counts(table, 0.01) for table in model.tables)
     gapped = GappedRows(replace(model, conditionals=tuple(start)), rows.codes, rows.intervened)
     before = [np.zeros_like(counts) for counts in complete]
     for _ in range(_MAX_EM_STEPS):

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import gpubn
-from gpubn._network.regressions import Logistic
+from gpubn._network.conditionals import Logistic
 from scripts.benchmarks.linear import linear_rows
 
 

@@ -10,32 +10,23 @@ import pytest
 
 import gpubn
 from gpubn._network import triangulation
-from gpubn._network.model import Model
+from gpubn._network.conditionals import Conditional
 from tests.network import brute
 
 
 @dataclass
-class Logistic:
+class Logistic(Conditional):
     """A second form of conditional, which holds no table."""
 
     weights: tuple
-    support = None
+    form, shape = "mine", (2, 2, 2)
+    fit = from_json = to_json = frame = with_parent = None
 
     def chance(self, parents):
         return 1 / (1 + np.exp(-sum(w * x for w, x in zip(self.weights, parents, strict=True))))
 
-    def sampler(self, n_rows):
-        return self
-
-    def draw(self, parents, out, rng):
-        out[:] = rng.random(len(out)) < self.chance(parents)
-
     def log_density(self, family):
         return np.log(np.where(family[-1], self.chance(family[:-1]), 1 - self.chance(family[:-1])))
-
-    def factor(self, observed):
-        axes = iter(np.indices([2] * observed.count(None)))
-        return np.exp(self.log_density([next(axes) if x is None else x for x in observed]))
 
 
 def test_a_network_asks_nothing_of_a_conditional_beyond_the_protocol(tmp_path):
@@ -75,15 +66,6 @@ def test_a_tree_is_built_once_for_each_kind_of_question():
         network.query("lung", {"xray": state, "smoke": state})
     assert network._model.junction_tree.cache_info().misses == 1
     assert pickle.loads(pickle.dumps(network)).query("smoke").tolist() == [0.5, 0.5]
-
-
-def test_a_model_pickled_by_the_first_release_opens():
-    model = brute.two_step()._model
-    state = {key: getattr(model, key) for key in ("variables", "parents", "tables", "order")}
-    old = Model.__new__(Model)
-    old.__setstate__(state | {"support": (np.array(10.0), np.array([7.0, 3.0]))})
-    table = gpubn.Network._from_model(old).cpt("B", counts=True)
-    assert table.to_numpy().tolist() == [[0.9, 0.1, 7], [0.2, 0.8, 3]]
 
 
 def test_a_query_does_not_import_numba():

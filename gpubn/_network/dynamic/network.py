@@ -42,7 +42,8 @@ class DynamicNetwork(Drawable):
     ['red', 'green']
     """
 
-    _recipe = None
+    _recipe = _constraints = None
+    _local = "auto"
 
     def __init__(self, process: Process) -> None:
         self._process = process

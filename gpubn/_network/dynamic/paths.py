@@ -7,11 +7,10 @@ import numpy as np
 
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
-from gpubn._network.conditional import Values
+from gpubn._network.conditionals.base import Values, drawn_states
 from gpubn._network.dynamic.process import Family, Process
 from gpubn._network.mixed.relevance import relevance
 from gpubn._network.mixed.rows import copies
-from gpubn._network.regressions import LinearGaussian, drawn_states
 from gpubn._progress import report_progress
 
 N_PATHS = 1024
@@ -77,8 +76,7 @@ def onward(process: Process, known: Floats, steps: int, seed: int) -> Iterator[D
                 given = _chances(family, parents, arity, len(order))
                 drawn = drawn_states(given, _LEVELS[order]).astype(np.uint8)
             else:
-                assert isinstance(family.conditional, LinearGaussian)
-                given = np.array(family.conditional.means(parents, len(order)))
+                given = np.array(family.conditional.moments(parents, len(order)))
                 given[1] *= child not in process.static
                 drawn = given[0] + given[1] * normals[order]
             slices[-1][child] = drawn

@@ -11,7 +11,7 @@ from gpubn._graphs.lags import step_text
 from gpubn._graphs.pdag import Pdag
 from gpubn._memory import require_memory
 from gpubn._names import Name, NameIndex
-from gpubn._network.conditional import Conditional
+from gpubn._network.conditionals import Conditional
 from gpubn._network.model import Model
 from gpubn._table.recipe import Knowledge, Recipe
 from gpubn._table.timeline import Clock

@@ -10,10 +10,11 @@ from statistics import NormalDist
 import numpy as np
 
 from gpubn._arrays import Floats, Integers
+from gpubn._network.conditionals import LinearGaussian
+from gpubn._network.conditionals.linear_gaussian import LOG_ROOT_TWO_PI
 from gpubn._network.mixed.states import Cases
 from gpubn._network.mixed.values import log_densities, members, rows_where
 from gpubn._network.model import Model
-from gpubn._network.regressions import LOG_ROOT_TWO_PI, LinearGaussian
 
 # This share is added to the diagonal, so that rounding cannot make the precision singular.
 _JITTER = 1e-15
@@ -99,7 +100,7 @@ class Normals:
         if not len(cases := np.flatnonzero(counts)):
             return
         parents = members(model, model.parents[child], self.means, rows_where(counts))
-        expected, sd = own.means(parents, len(cases))
+        expected, sd = own.moments(parents, len(cases))
         is_hidden = self._hidden[child, cases]
         self.means[child, cases[is_hidden]] = expected[is_hidden]
         units[cases[is_hidden], slots[child, cases[is_hidden]]] = sd[is_hidden]
@@ -107,7 +108,7 @@ class Normals:
         places, each = slots[numeric, cases[:, None]], cases[:, None]
         # How the standardised residual moves with each member.
         gradient: Floats = np.ones(places.shape)
-        gradient[:, :-1] = -own.slopes[own.regressions(parents, len(cases))]
+        gradient[:, :-1] = -own.slopes[own._regressions(parents, len(cases))]
         gradient *= units[each, places] / sd[:, None]
         if len(numeric) > self.size + 1:
             # Most members of so large a family are observed, so the slots are the shorter list.

@@ -14,13 +14,12 @@ from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._network import exact
 from gpubn._network.approximate import Accuracy
+from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.evidence import Evidence
 from gpubn._network.junction_tree import TooLargeError
 from gpubn._network.mixed.values import draw_forward
 from gpubn._network.mixed.weighting import Block, Question, accepted_rows, effective_share, shares
 from gpubn._network.model import MAX_TABLE_CELLS, Model
-from gpubn._network.probability_table import ProbabilityTable
-from gpubn._network.regressions import log_factor
 from gpubn._table.variable import Variable
 
 SUMMARY = ("mean", "sd", "2.5%", "50%", "97.5%")
@@ -110,9 +109,13 @@ def _table(question: Question, child: int) -> Floats:
     if not question.relevant.active[child, 0]:
         return np.ones(())
     family = model.families[child]
-    known = [None if is_hidden[at] else question.row[at, 0] for at in family]
-    logs = log_factor(model.conditionals[child], [model.arities[at] for at in family], known)
+    known = [None if is_hidden[at] else _plain(question, at) for at in family]
+    logs = model.conditionals[child].log_factor(known)
     return np.asarray(np.exp(logs - np.nan_to_num(logs.max(), neginf=0.0)))
+
+
+def _plain(question: Question, at: int) -> Any:
+    return (int if question.model.arities[at] else float)(question.row[at, 0])
 
 
 def _of_mixture(question: Question, questions: Sequence[Sequence[int]]) -> Iterator[Answer]:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
+from gpubn._network.conditionals import LinearGaussian, Logistic, ProbabilityTable
 from gpubn._network.model import Model
-from gpubn._network.probability_table import ProbabilityTable
-from gpubn._network.regressions import LinearGaussian, Logistic
 
 
 class Relevance(NamedTuple):
@@ -73,6 +72,6 @@ def _joined_to(
                         waiting.add(member)
     for child, own in enumerate(model.conditionals):
         has_zeros = isinstance(own, ProbabilityTable) and not own.probabilities.all()
-        if has_zeros or (isinstance(own, LinearGaussian) and own.is_point):
+        if has_zeros or (isinstance(own, LinearGaussian) and own.has_zeros):
             touched[child] |= active[child] & ~hidden[list(model.families[child])].any(axis=0)
     return reached, touched

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
+from gpubn._network.conditionals import Logistic
+from gpubn._network.conditionals.base import drawn_states
 from gpubn._network.mixed.relevance import Relevance
 from gpubn._network.mixed.values import members, rows_where
 from gpubn._network.model import Model
-from gpubn._network.regressions import Logistic, drawn_states
 
 
 class Cases(NamedTuple):

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from gpubn._arrays import Flags, Floats, Integers
-from gpubn._network.conditional import Values
+from gpubn._network.conditionals import LinearGaussian
+from gpubn._network.conditionals.base import Values
 from gpubn._network.labels import categorical
 from gpubn._network.model import Model
-from gpubn._network.regressions import LinearGaussian
 
 Rows: TypeAlias = slice | Integers
 EVERY_ROW = slice(None)
@@ -63,7 +63,7 @@ def draw_forward(
 def with_certainties(model: Model, values: Floats) -> Floats:
     """Fill in, in place, what can have only one value: a constant, or a number that was set."""
     for at, own in enumerate(model.conditionals):
-        if isinstance(own, LinearGaussian) and own.is_point:
+        if isinstance(own, LinearGaussian) and own.has_zeros:
             values[at, np.isnan(values[at])] = own.coefficients[0, 0]
     values[list(model.constants)] = 0
     return values

@@ -1,10 +1,11 @@
-"""Networks and tables as users type them: arrays, or labelled frames such as `cpt` returns."""
+"""Sound models from parts that come from outside: from a file, or typed in as arrays or frames."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from graphlib import CycleError
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,15 +14,84 @@ from numpy.typing import ArrayLike
 
 from gpubn._arrays import Integers
 from gpubn._errors import GpubnError
+from gpubn._graphs.dag import cycle_message
 from gpubn._names import Name, NameIndex, listing
-from gpubn._network.checks import checked_model
+from gpubn._network.conditionals import Conditional, ProbabilityTable
 from gpubn._network.labels import ROWS
 from gpubn._network.model import Model
 from gpubn._network.observations import state_code
-from gpubn._table.dataset import MISSING_CODE
+from gpubn._table.dataset import MAX_STATES, MISSING_CODE
 from gpubn._table.variable import Variable
 
 TypedTable: TypeAlias = "ArrayLike | pd.DataFrame | pd.Series[float] | Mapping[Any, float]"
+
+
+class FamilyError(GpubnError):
+    """A fault in one variable's states, parents or table, which a reader can trace to a line."""
+
+    def __init__(self, message: str, child: int = 0) -> None:
+        super().__init__(message)
+        self.child = child
+
+
+def assembled(
+    variables: Sequence[Variable],
+    parents: Sequence[Sequence[int]],
+    conditional: Callable[[int, Sequence[Variable]], Conditional],
+) -> Model:
+    """Refuse what is not a network. `conditional` is given a position and that family."""
+    if not variables:
+        raise GpubnError("A network needs at least one variable.")
+    _check_distinct([variable.name for variable in variables], "The network lists variable")
+    conditionals = []
+    for child, members in enumerate(parents):
+        family = [variables[member] for member in (*members, child)]
+        try:
+            check_family(family)
+            conditionals.append(conditional(child, family))
+        except GpubnError as error:
+            raise FamilyError(str(error), child) from None
+    model = Model(tuple(variables), tuple(map(tuple, parents)), tuple(conditionals))
+    try:
+        _ = model.order
+    except CycleError as error:
+        cycle = error.args[1]
+        raise FamilyError(cycle_message([variables[at].name for at in cycle]), max(cycle)) from None
+    return model
+
+
+def checked_model(
+    variables: Sequence[Variable],
+    parents: Sequence[Sequence[int]],
+    tables: Sequence[ArrayLike],
+    support: Sequence[ArrayLike] | None = None,
+) -> Model:
+    """A network of these tables, with the row counts behind them."""
+
+    def table(child: int, family: Sequence[Variable]) -> Conditional:
+        return ProbabilityTable.checked(family, tables[child], support[child] if support else None)
+
+    return assembled(variables, parents, table)
+
+
+def check_family(family: Sequence[Variable]) -> None:
+    *parents, child = family
+    if child.continuous and child.states:
+        raise GpubnError(f"Variable {child.name!r} is continuous, so it can have no states.")
+    if not child.continuous and not 0 < child.arity <= MAX_STATES:
+        raise GpubnError(
+            f"Variable {child.name!r} has {child.arity} states. Give it from 1 to {MAX_STATES}."
+        )
+    _check_distinct(child.states, f"Variable {child.name!r} lists state")
+    _check_distinct([parent.name for parent in parents], f"Variable {child.name!r} lists parent")
+
+
+def _check_distinct(names: Sequence[Name], subject: str) -> None:
+    seen = set()
+    for name in names:
+        if str(name) in seen:
+            raise GpubnError(f"{subject} {name!r} twice. Remove or rename one.")
+        seen.add(str(name))
 
 
 class TypedFamily(NamedTuple):

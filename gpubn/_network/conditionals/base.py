@@ -1,0 +1,200 @@
+"""What a network asks of the distribution of one variable given its parents.
+
+A family is a variable's parents, in order, and then the variable itself. Its values come as one
+array for each member: codes for a discrete variable, and numbers for a continuous one.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubn._arrays import Floats, Integers
+from gpubn._errors import GpubnError
+from gpubn._memory import require_memory
+from gpubn._names import Name
+from gpubn._table.variable import Variable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gpubn._regression.families import Variance
+    from gpubn._scoring.regressed.samples import Sample
+    from gpubn.scores import Score
+
+Values = NDArray[Any]
+
+
+class Sampler(Protocol):
+    def draw(self, parents: Sequence[Values], out: Values, rng: np.random.Generator) -> None:
+        """Fill `out` with a draw for each row of the parents' values."""
+
+
+class FitOptions(NamedTuple):
+    # For tables, linear regressions and logistic regressions in turn.
+    prior: Score
+    variance: Variance
+    ridge: float
+
+
+@dataclass
+class FamilyData:
+    """The rows that one family is fitted to, as counts or as a design matrix, on demand."""
+
+    name: Name
+    shape: tuple[int, ...]
+    # The members' positions in the design.
+    members: tuple[int, ...]
+    counts: Callable[[], Floats]
+    sample: Callable[[], Sample]
+    # The weights before the rows in which the child was set are left out.
+    weights_of_all: Floats | None = None
+    # What the fit wants the user to hear: each note's kind, and its text with {} for the name.
+    doubts: dict[str, str] = field(default_factory=dict)
+
+
+class Conditional(ABC):
+    """It never changes, and knows no names or positions."""
+
+    # Whether users see it as a table of probabilities, and not as coefficients.
+    is_table: ClassVar[bool] = False
+    # Whether the log-density is quadratic in the continuous members, so that `linearised` is
+    # exact. Inference integrates such families in closed form, and samples the others.
+    is_normal: ClassVar[bool] = False
+    # The rows behind each combination of the parents, if it was fitted by counting.
+    support: Floats | None = None
+
+    @property
+    @abstractmethod
+    def form(self) -> str:
+        """Its name in `FORMS`."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """Each member's number of states; 0 for a continuous one."""
+
+    @property
+    def has_zeros(self) -> bool:
+        """Whether it makes some value impossible."""
+        return self.fixed_number is not None
+
+    @property
+    def fixed_number(self) -> float | None:
+        """The one number that it allows, as after an intervention."""
+        return None
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, form: str, data: FamilyData, options: FitOptions) -> Self: ...
+
+    @classmethod
+    @abstractmethod
+    def from_json(cls, form: str, family: Sequence[Variable], entry: Mapping[str, Any]) -> Self:
+        """The inverse of `to_json`. What does not suit the family raises a `GpubnError`."""
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def frame(self, family: Sequence[Variable]) -> pd.DataFrame:
+        """Its parameters, labelled for users."""
+
+    def signs(self) -> list[int]:
+        """For each parent: 1 if it raises the child, -1 if it lowers it, and else 0."""
+        return [0] * (len(self.shape) - 1)
+
+    def log_prior(self, prior: Score) -> float:
+        """What `fit` maximises beside the log-likelihood."""
+        return 0.0
+
+    @abstractmethod
+    def log_density(self, family: Sequence[Values]) -> Floats:
+        """The log-probability or log-density of each row. No value may be missing."""
+
+    def log_density_by_state(self, family: Sequence[Values], member: int) -> Floats:
+        """[state, row]: `log_density` with each state of one member, which is given as 0."""
+        varied, n_rows = list(family), len(family[-1])
+        logs = np.empty((self.shape[member], n_rows))
+        for state in range(len(logs)):
+            varied[member] = np.full(n_rows, state, np.uint8)
+            logs[state] = self.log_density(varied)
+        return logs
+
+    def log_factor(self, observed: Sequence[Any]) -> Floats:
+        """The log-density, with an axis for each discrete member whose observed value is None."""
+        shape, family = every_combination(self.shape, observed)
+        return self.log_density(family).reshape(shape)
+
+    def factor(self, observed: Sequence[Any]) -> Floats:
+        """The same without the logarithm."""
+        return np.asarray(np.exp(self.log_factor(observed)))
+
+    def moments(self, parents: Sequence[Values], n_rows: int) -> tuple[Floats, Floats]:
+        """The mean and the standard deviation in each row. Only a continuous child is asked."""
+        raise NotImplementedError
+
+    def linearised(self, family: Sequence[Values]) -> tuple[Floats, Floats]:
+        """Residuals r[row, k] and their slopes J[row, k, continuous member], if there is one.
+
+        When those members move by d, the log-density is about a constant less |r + J d|² / 2.
+        """
+        raise NotImplementedError
+
+    def sampler(self, n_rows: int) -> Sampler:
+        """`n_rows` says how many draws are expected, and so how much preparation will pay."""
+        return self
+
+    def draw(self, parents: Sequence[Values], out: Values, rng: np.random.Generator) -> None:
+        """A state by its probability, or a number from the normal with the `moments`."""
+        if self.shape[-1]:
+            logs = self.log_density_by_state([*parents, np.zeros_like(out)], len(parents))
+            out[:] = drawn_states(np.exp(logs), rng.random(len(out)))
+        else:
+            means, sd = self.moments(parents, len(out))
+            out[:] = means + sd * rng.standard_normal(len(out))
+
+    @abstractmethod
+    def with_parent(self, arity: int) -> Conditional | None:
+        """The same with a last parent that has no influence; None if it can take no such parent."""
+
+    def without_last_state(self) -> Conditional:
+        """The distribution of a discrete child, given that it is not in its last state."""
+        raise NotImplementedError
+
+    def copy_of_parent(self) -> Conditional:
+        """The distribution of a copy of this variable, which has no parents, given the original."""
+        raise NotImplementedError
+
+
+def drawn_states(weights: Floats, uniforms: Floats) -> Integers:
+    """A state for each column of `weights[state, row]`, which need not sum to 1."""
+    bounds = np.cumsum(weights, axis=0)
+    return np.asarray((bounds[:-1] <= uniforms * bounds[-1]).sum(axis=0))
+
+
+def every_combination(
+    arities: Sequence[int], observed: Sequence[Any]
+) -> tuple[list[int], list[Values]]:
+    """The arities of the members whose value is None, and a row for each combination of them."""
+    shape = [arity for arity, value in zip(arities, observed, strict=True) if value is None]
+    if not all(shape):
+        raise GpubnError("A family with an unobserved continuous variable has no table.")
+    n_cells = math.prod(shape)
+    require_memory(
+        min(n_cells, 10**200) * (len(arities) + 32.0 * (arities[-1] + 1)),
+        f"A table for a regression on {len(arities) - 1} parents",
+        'Use Network.coefficients to see it, and method="weighting" to query it.',
+    )
+    axes = iter(np.indices(shape, dtype=np.uint8).reshape(len(shape), n_cells))
+    family = [
+        next(axes) if value is None else np.full(n_cells, value, np.uint8 if arity else np.float64)
+        for arity, value in zip(arities, observed, strict=True)
+    ]
+    return shape, family
