@@ -10,6 +10,7 @@ import numpy as np
 from gpubn._errors import GpubnError, check_whole
 from gpubn._names import Name
 
+STANDARD_INPUT = "-"
 _SPELLED_OUT = {"\\t": "\t", "tab": "\t", "space": " ", "\\s+": " "}
 
 

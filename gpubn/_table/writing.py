@@ -1,12 +1,13 @@
-"""Writing a frame to a file in which text stays text."""
+"""Writing a frame to a file in which text stays text, in a way that reading undoes."""
 
 import io
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpubn._errors import GpubnError
 from gpubn._files import PathLike, check_writable, replacing
-from gpubn._table.formulas import escape
+from gpubn._table.types.numerals import parse_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,6 +15,17 @@ if TYPE_CHECKING:
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 SUFFIXES = (*_SEPARATORS, *(f"{suffix}.gz" for suffix in _SEPARATORS), ".parquet", ".xlsx")
 _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
+
+
+def escape(text: str) -> str:
+    """Keep a spreadsheet from running a cell. Numbers and bare signs, such as --, are safe."""
+    harmless = not _FORMULA.match(text) or not text.strip("+-") or parse_number(text) is not None
+    return text if harmless else f"'{text}"
+
+
+def unescape(text: str) -> str:
+    return text[1:] if text.startswith("'") and escape(text[1:]) == text else text
 
 
 def check_table_path(path: PathLike) -> str:

@@ -196,7 +196,7 @@ def workbook(path, rows, **cells):
 def test_a_stray_cell_does_not_make_a_workbook_dense(tmp_path, monkeypatch, address):
     rows = [["a", "day", "ok"], [1.5, datetime.date(2020, 1, 2), True], ["#DIV/0!", None, False]]
     clean = gpubn.read_table(workbook(tmp_path / "clean.xlsx", rows))
-    monkeypatch.delattr(excel, "_dense_page")
+    monkeypatch.delattr(excel, "_dense_sheet")
     with pytest.warns(GpubnWarning, match="'x' in row 1,048,576"):
         table = gpubn.read_table(workbook(tmp_path / "stray.xlsx", rows, **{address: "x"}))
     assert table.to_frame().equals(clean.to_frame())

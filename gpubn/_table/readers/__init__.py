@@ -1,1 +1,96 @@
-"""One reader for each kind of source. Each hands over a `RawTable` of raw cells."""
+"""Whatever `data` may be, as a raw table. There is a module for each kind of source.
+
+A reader's library is imported only when its kind turns up, so that a command starts quickly.
+"""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpubn._errors import GpubnError
+from gpubn._names import Name
+from gpubn._table.raw import RawTable, check_distinct
+from gpubn._table.readers.frames import from_array, from_frame
+from gpubn._table.reading import READING_KEYWORDS, STANDARD_INPUT, Reading, Request
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A path with its reading options. It is read once it is known which columns are wanted."""
+
+    path: str
+    reading: Reading
+
+
+def with_reading(data: Any, keywords: Mapping[str, Any]) -> tuple[Any, Any]:
+    """A path with those of the keywords that say how to read it, and the other keywords."""
+    reading = {key: value for key, value in keywords.items() if key in READING_KEYWORDS}
+    if not reading:
+        return data, dict(keywords)
+    if not isinstance(data, str | os.PathLike):
+        raise GpubnError(
+            f"{min(reading)}= applies to a file, and the data is no path. Leave it out."
+        )
+    others = {key: value for key, value in keywords.items() if key not in reading}
+    return TableFile(os.fspath(data), Reading.checked(**reading)), others
+
+
+def read_raw(
+    data: Any,
+    reading: Reading | None = None,
+    wanted: Callable[[Name], bool] = lambda name: True,
+    *,
+    inherited: bool = False,
+) -> RawTable:
+    """Open a path, a `TableFile`, a frame, an Arrow table or an array.
+
+    Args:
+        reading: How a file is read, in place of a `TableFile`'s own options.
+        wanted: Only these columns need distinct names, and only they can be loaded.
+        inherited: Whether `reading` is an earlier table's, so that not all of it need apply.
+    """
+    if isinstance(data, str | os.PathLike):
+        data = TableFile(os.fspath(data), Reading())
+    if isinstance(data, TableFile):
+        from gpubn._table.readers.files import read_file
+
+        source = "standard input" if data.path == STANDARD_INPUT else data.path
+        request = Request(source, reading or data.reading, wanted, inherited)
+        raw = replace(read_file(data.path, request), reading=request.reading)
+    else:
+        raw, source = _in_memory(data), "the table"
+    if len(set(map(str, raw.names))) < len(raw.names):
+        advice = "Rename them, or leave them out with drop=."
+        check_distinct([name for name in raw.names if wanted(name)], source, advice)
+    return raw
+
+
+open_table = read_raw  # FORWARD
+
+
+def _in_memory(data: Any) -> RawTable:
+    if isinstance(data, RawTable):
+        return data
+    if isinstance(data, np.ndarray):
+        return from_array(data)
+    # By name, so that no library is imported only to find that the data is not its own.
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(data).__mro__}
+    if ("pandas", "DataFrame") in kinds:
+        return from_frame(data)
+    if hasattr(data, "__cuda_array_interface__") and hasattr(data, "get"):
+        return from_array(data.get())
+    if kinds & {("polars", "DataFrame"), ("polars", "LazyFrame")}:
+        from gpubn._table.readers.arrow import from_polars
+
+        return from_polars(data)
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+        from gpubn._table.readers.arrow import from_table
+
+        return from_table(data)
+    raise GpubnError(
+        f"Cannot read data from a {type(data).__name__}. Pass a path, a pandas or Polars "
+        "DataFrame, an Arrow table, a 2-D array or a Table."
+    )

@@ -9,12 +9,12 @@ from itertools import islice
 import numpy as np
 
 from gpubn._errors import GpubnError
-from gpubn._table.column import Column, Origin, RawTable, check_distinct, pick_type
-from gpubn._table.numerals import spelled
+from gpubn._table.raw import Origin, RawColumn, RawTable, check_distinct, index_type
 from gpubn._table.readers.collector import Collector, pieces_of
 from gpubn._table.readers.layout import SAMPLE_ROWS, Layout
 from gpubn._table.readers.text import Text
 from gpubn._table.reading import Request
+from gpubn._table.types.numerals import parse_number
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*" """.rstrip()
 _UNCOMMENTED = re.compile(rf"(?:{_QUOTED}|[^%])*")
@@ -51,19 +51,20 @@ def read_arff(text: Text, request: Request) -> RawTable:
     unread = rows()
     while block := list(islice(unread, 1 + _CELLS_AT_ONCE // len(names))):
         collector.add(pieces_of(block))
-    sheet = collector.sheet()
 
-    def load(at: int) -> Column:
-        column, states = sheet.load(at), declared[at]
+    def declare(at: int, column: RawColumn) -> RawColumn:
+        states = declared[at]
         if states is None:
             return column
         places = np.array(
-            [states.get(value, -1) for value in column.values], pick_type(len(states))
+            [states.get(value, -1) for value in column.values], index_type(len(states))
         )
-        return Column(column.name, list(states), places[column.picks], Origin.DECLARED)
+        return RawColumn(column.name, list(states), places[column.indices], Origin.DECLARED)
 
     is_weighted = weights.count(1) < len(weights)
-    return replace(sheet, load=load, weights=np.array(weights) if is_weighted else None)
+    return replace(
+        collector.table().mapped(declare), weights=np.array(weights) if is_weighted else None
+    )
 
 
 def _statements(text: Text) -> Iterator[str]:
@@ -116,7 +117,7 @@ def _weighed(line: str, text: Text) -> tuple[str, float]:
     """A row without the weight that may follow it in braces, and that weight."""
     if not line.endswith("}") or not (match := _WEIGHT.search(line)):
         return line, 1
-    weight = spelled(match[1].strip())
+    weight = parse_number(match[1].strip())
     if weight is None or not 0 <= weight < 1e300:
         raise _fault(text, f"has the weight {match[1][:20]!r}. Weights must be numbers, 0 or more")
     return line[: match.start() + 1].rstrip(" \t,"), weight

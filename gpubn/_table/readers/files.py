@@ -1,9 +1,9 @@
 """Opening a path: unpacking it, and handing it to the reader for its kind."""
 
 import bz2
-import codecs
 import gzip
 import io
+import json
 import lzma
 import shutil
 import sys
@@ -18,12 +18,12 @@ from typing import IO, Any
 
 from gpubn._errors import GpubnError
 from gpubn._names import listing
-from gpubn._table.column import RawTable
-from gpubn._table.readers.kinds import START_BYTES, is_binary, kind_of, unread_kind
+from gpubn._table.raw import RawTable
+from gpubn._table.readers.kinds import START_BYTES, kind_of, unread_kind
 from gpubn._table.readers.text import Text
+from gpubn._table.reading import STANDARD_INPUT as STANDARD_INPUT
 from gpubn._table.reading import Request
 
-STANDARD_INPUT = "-"
 _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "gzip": gzip.open,
     "bz2": bz2.open,
@@ -123,14 +123,9 @@ def _read_text(stream: IO[bytes], start: bytes, name: str, request: Request) -> 
 
     _check_options("text", request)
     reading = request.reading
-    if reading.encoding == "utf-8" and start[:2] in (codecs.BOM_LE, codecs.BOM_BE):
-        reading = replace(reading, encoding="utf-16")
-    elif reading.encoding == "utf-8" and is_binary(start):
-        raise GpubnError(
-            f"{request.source} is a binary file of a kind that gpubn does not read. "
-            "Export the table as CSV or Parquet."
-        )
-    with closing(Text(stream, request.source, reading)) as text:
+    # The standard library's rule for JSON tells UTF-8, UTF-16 and UTF-32 by their first bytes.
+    encoding = json.detect_encoding(start) if reading.encoding == "utf-8" else reading.encoding
+    with closing(Text(stream, request.source, reading, encoding)) as text:
         return read_arff(text, request) if is_arff(text, name) else read_delimited(text, request)
 
 

@@ -97,8 +97,3 @@ def unread_kind(start: bytes, name: str) -> tuple[str, str] | None:
         if re.match(signature, start, re.DOTALL):
             return kind, advice
     return None
-
-
-def is_binary(start: bytes) -> bool:
-    """Text has no such control characters, and no run of NUL bytes, even in UTF-32."""
-    return b"\0" * 5 in start or len(re.findall(rb"[\x01-\x08\x0e-\x1a]", start)) > len(start) / 20

@@ -1,19 +1,34 @@
-"""Finding the table in the first rows of a file: its title, its header and its width."""
+"""Finding the table in the first rows of a file: its title, its header and its width.
+
+A row of names is told from a row of data by how its cells fit the columns below it (`_Body`).
+"""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from enum import Enum, auto
+from itertools import pairwise, takewhile
+from typing import TypeAlias
 
 from gpubn._errors import GpubnError
-from gpubn._table.column import check_distinct
-from gpubn._table.notation import plain
-from gpubn._table.numerals import decimal_mark
-from gpubn._table.readers.body import Body, Fit, Row, is_numeral
+from gpubn._notes import Level, Note
+from gpubn._table.raw import check_distinct
 from gpubn._table.reading import Request
+from gpubn._table.types.notation import DEFAULT_NA, POSSIBLE_NA, plain
+from gpubn._table.types.numerals import decimal_mark, parse_number
+from gpubn._table.types.quantities import is_quantity
+
+Row: TypeAlias = Sequence[str]
 
 SAMPLE_ROWS = 100
+# So many columns are evidence enough, however wide the table is.
+_MAX_COLUMNS = 40
+# The first rows may be further headers, so they do not show what data looks like.
+_MAX_HEADER_ROWS = 3
+# A column has few labels if each stands in this many rows on average.
+_ROWS_PER_LABEL = 4
+_MIN_ROWS = 10
 _NO_HEADER = "If the first row is data, pass header=False (--no-header)."
 # A Qualtrics export has two rows below its header: the questions, and then cells like this.
 _QUALTRICS = '{"ImportId"'
@@ -29,9 +44,17 @@ class Layout:
     # How many rows stand above the data.
     start: int = 0
     decimal: str | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     # Whether a later row that equals the header is sure to be a copy of it, and no data.
     header_is_certain: bool = False
+
+
+def skipped_note(text: str) -> Note:
+    return Note(text, "skipped_rows", Level.DOUBT)
+
+
+def header_note(text: str) -> Note:
+    return Note(text, "header", Level.DOUBT)
 
 
 def extent(row: Row) -> int:
@@ -59,26 +82,25 @@ def find_layout(sample: Sequence[Row], request: Request) -> Layout:
     top, below = rows[first], rows[first + 1 :]
     notes = []
     if first:
-        notes.append(
-            f"Skipped the text above the table, which starts {_start_of(rows[0])!r}. "
-            "To say where the table starts, pass skip_rows=."
-        )
+        text = f"Skipped the text above the table, which starts {_start_of(rows[0])!r}."
+        notes.append(skipped_note(f"{text} To say where the table starts, pass skip_rows=."))
     # Cells past the header's last name count only if the rows have them too.
     width = max(extent(top), min(len(top), usual_length(below or [top])))
     names = [str(plain(cell)) if has_header else "" for cell in top[:width]]
     wanted = [name for name in names if name and request.wanted(name)]
     check_distinct(wanted, source, f"Rename them, or leave them out with drop=. {_NO_HEADER}")
 
-    body, n_further, is_certain = Body(top, below), 0, False
+    body, n_further, is_certain = _Body(top, below), 0, False
     if not has_header:
         if body.cannot_be_data(top):
-            notes.append("The first row looks like column names. If it is, leave out header=False.")
+            text = "The first row looks like column names. If it is, leave out header=False."
+            notes.append(header_note(text))
     elif body.holds_data(top):
-        notes.append(f"The column names look like the values below them. {_NO_HEADER}")
+        notes.append(header_note(f"The column names look like the values below them. {_NO_HEADER}"))
     else:
-        is_certain = (
-            width > 1 and not body.fits(top)[Fit.RECURS] and not all(map(is_numeral, names))
-        )
+        fits = body.fits(top)
+        is_no_data = not fits[_Fit.RECURS] or fits[_Fit.WORD] > 0
+        is_certain = width > 1 and is_no_data and not all(map(_is_numeral, names))
         n_further = 0 if reading.skip_rows is not None else _further_headers(names, below, body)
         notes += _about_further_headers(below, places[first + 1 :], n_further, body)
     decimal = decimal_mark({cell.strip() for row in below[n_further:] for cell in row})
@@ -107,7 +129,7 @@ def _comment_rows(rows: Sequence[Row], has_header: bool) -> int:
         list(takewhile(lambda row: len(row) != length or row[0][1:2] in ("#", "/", " "), marked))
     )
     if has_header and count == len(marked) and extent(marked[-1]) == length > 1:
-        return count - (not Body(after[0], after[1:]).holds_names(after[0]))
+        return count - (not _Body(after[0], after[1:]).holds_names(after[0]))
     return count
 
 
@@ -132,7 +154,7 @@ def title_rows(rows: Sequence[Row], has_header: bool) -> int:
 def _header_of_fewer_columns(rows: Sequence[Row], widest: int) -> int | None:
     """The widest row may be data, with a remark in a column that has no name."""
     filled = usual_length([row[: extent(row)] for row in rows])
-    body = Body(rows[widest], rows[widest + 1 :])
+    body = _Body(rows[widest], rows[widest + 1 :])
     if filled >= extent(rows[widest]) or filled < 2 or body.holds_names(rows[widest]):
         return None
     for at, row in enumerate(rows[:widest]):
@@ -147,24 +169,21 @@ def _is_numbered(row: Row) -> bool:
 
 
 def _could_be_header(row: Row, below: Sequence[Row]) -> bool:
-    """Whether the row has a word, and no word that occurs again further down its column."""
-    words = {
-        at: text for at, cell in enumerate(row) if (text := cell.strip()) and not is_numeral(text)
-    }
+    """Whether the row's words are new to their columns. A few may recur, as "ill" in `ill` does."""
+    cells = {at: text for at, cell in enumerate(row) if (text := cell.strip())}
+    words = {at: text for at, text in cells.items() if not _is_numeral(text)}
     others = [other for other in below if other != row or 4 * below.count(row) > len(below)]
-    recurs = any(
-        other[at].strip() == text
-        for other in others
+    n_new = sum(
+        not any(at < len(other) and other[at].strip() == text for other in others)
         for at, text in words.items()
-        if at < len(other)
     )
-    return _is_numbered(row) or (bool(words) and not recurs)
+    return _is_numbered(row) or (n_new > 0 and (n_new == len(words) or 2 * n_new >= len(cells)))
 
 
 def _is_complete(row: Row, width: int) -> bool:
     """Whether the row gives each column a word of its own. An index column needs none."""
     names = [cell.strip() for cell in row[:width]]
-    return len(set(names)) == width and all(names[1:]) and not any(map(is_numeral, names))
+    return len(set(names)) == width and all(names[1:]) and not any(map(_is_numeral, names))
 
 
 def _is_better_header(rows: Sequence[Row], above: Row) -> bool:
@@ -173,10 +192,10 @@ def _is_better_header(rows: Sequence[Row], above: Row) -> bool:
     if _is_complete(above, width) or not _is_complete(rows[0], width) or _is_numbered(above):
         return False
     is_qualtrics = any(row[0].startswith(_QUALTRICS) for row in rows[:2])
-    return not is_qualtrics and Body(rows[0], rows[1:]).holds_names(rows[0])
+    return not is_qualtrics and _Body(rows[0], rows[1:]).holds_names(rows[0])
 
 
-def _further_headers(names: Sequence[str], below: Sequence[Row], body: Body) -> int:
+def _further_headers(names: Sequence[str], below: Sequence[Row], body: "_Body") -> int:
     """How many rows under the header hold questions or units."""
     for count, row in enumerate(below[:2], 1):
         if row[0].startswith(_QUALTRICS):
@@ -195,26 +214,136 @@ def _is_rule(row: Row) -> bool:
 
 
 def _about_further_headers(
-    below: Sequence[Row], places: Sequence[int], n_skipped: int, body: Body
-) -> list[str]:
+    below: Sequence[Row], places: Sequence[int], n_skipped: int, body: "_Body"
+) -> Iterator[Note]:
     if n_skipped:
-        return [
+        yield skipped_note(
             f"Skipped {n_skipped} row{'s' * (n_skipped > 1)} of text below the header, starting "
             f"{_start_of(below[0])!r}. If that row names the columns, pass skip_rows={places[0]}; "
             "if it is data, skip_rows=[]."
-        ]
-    if below and body.holds_names(below[0]):
-        return [
+        )
+    elif below and body.holds_names(below[0]):
+        yield header_note(
             f"The row that starts {_start_of(below[0])!r} is unlike those below it. If it is the "
             f"header, pass skip_rows={places[0]}; to leave it out, skip_rows=[{places[0]}]."
-        ]
-    if below and body.holds_arities(below[0]):
-        return [
+        )
+    elif below and body.holds_arities(below[0]):
+        yield header_note(
             f"The row {_start_of(below[0])!r} may give each column's number of states, as "
             f"GOBNILP's files do. To leave it out, pass skip_rows=[{places[0]}]."
-        ]
-    return []
+        )
 
 
 def _start_of(row: Row) -> str:
     return " ".join(cell.strip() for cell in row if cell.strip())[:60]
+
+
+class _Fit(Enum):
+    """How a cell compares with its column."""
+
+    RECURS = auto()
+    QUANTITY = auto()  # One more among varied quantities.
+    NEW_QUANTITY = auto()  # None of the column's few quantities.
+    NEW_LABEL = auto()  # None of the column's few labels.
+    WORD = auto()  # A word among quantities.
+    UNCLEAR = auto()
+
+
+def _is_numeral(text: str) -> bool:
+    return parse_number(text) is not None or parse_number(text, ",") is not None
+
+
+def _is_filled(text: str) -> bool:
+    return text not in DEFAULT_NA and text.casefold() not in POSSIBLE_NA
+
+
+class _Body:
+    """The rows below a row that may be a header."""
+
+    def __init__(self, top: Row, below: Sequence[Row]) -> None:
+        rows = below[min(_MAX_HEADER_ROWS, len(below) // 3) :]
+        names = [cell.strip() for cell in top]
+        others = [row for row in rows if [cell.strip() for cell in row] != names]
+        # A few copies of the top row are headers of files that were joined.
+        self._rows = others if 4 * len(others) >= 3 * len(rows) else rows
+        self._columns = [
+            [text for row in self._rows if at < len(row) and _is_filled(text := row[at].strip())]
+            for at in range(min(_MAX_COLUMNS, max(map(len, rows), default=0)))
+        ]
+
+    def fits(self, row: Row) -> Counter[_Fit]:
+        pairs = zip(map(str.strip, row), self._columns, strict=False)
+        return Counter(_fit(text, column) for text, column in pairs if _is_filled(text))
+
+    def holds_names(self, row: Row) -> bool:
+        """Whether enough cells of the row are unlike their columns, and hardly any is like it."""
+        fits = self.fits(row)
+        if (
+            fits[_Fit.RECURS] > fits[_Fit.WORD] / 2
+            or fits[_Fit.QUANTITY]
+            or fits[_Fit.NEW_QUANTITY]
+        ):
+            return False
+        unlike = fits[_Fit.WORD] + fits[_Fit.NEW_LABEL]
+        return self.cannot_be_data(row) or (unlike >= 2 and 2 * unlike >= len(self._columns))
+
+    def cannot_be_data(self, row: Row) -> bool:
+        """Whether the row has words in all columns of quantities, and nothing that recurs."""
+        fits = self.fits(row)
+        if fits[_Fit.RECURS] or fits[_Fit.QUANTITY] or fits[_Fit.NEW_QUANTITY]:
+            return False
+        alone = fits[_Fit.WORD] == 1 and not fits[_Fit.UNCLEAR] and len(self._columns) > 1
+        return len(self._rows) >= 3 and (fits[_Fit.WORD] >= 2 or alone)
+
+    def holds_arities(self, row: Row) -> bool:
+        """Whether every cell is a count that exceeds its column's codes, which run from 0."""
+        pairs = list(zip(map(str.strip, row), self._columns, strict=False))
+        if len(pairs) < 2 or len(self._rows) < _MIN_ROWS:
+            return False
+        return all(
+            "0" in column
+            and all(text.isdecimal() and len(text) < 4 for text in (count, *column))
+            and int(count) > max(map(int, column))
+            and int(count) > 1
+            for count, column in pairs
+        )
+
+    def holds_data(self, row: Row) -> bool:
+        """Whether the row is like those below it, and its numbers do not number the columns."""
+        fits = self.fits(row)
+        if fits[_Fit.WORD]:
+            return False
+        alike = fits[_Fit.QUANTITY] + fits[_Fit.RECURS] * (len(self._rows) >= _MIN_ROWS / 2)
+        numerals = [number for cell in row if (number := parse_number(cell.strip())) is not None]
+        if _count_up(numerals):
+            words = [cell if not _is_numeral(cell.strip()) else "" for cell in row]
+            if not self.fits(words)[_Fit.RECURS]:
+                return False
+        unlike = fits[_Fit.NEW_LABEL] + fits[_Fit.NEW_QUANTITY]
+        # A column of names or identifiers shows nothing either way, and must not outvote the rest.
+        is_measured = any("." in cell and _is_numeral(cell.strip()) for cell in row)
+        n_telling = len(self._columns) - is_measured * fits[_Fit.UNCLEAR]
+        return 2 * alike >= n_telling and alike > unlike
+
+
+def _fit(text: str, column: list[str]) -> _Fit:
+    if text in column:
+        return _Fit.RECURS
+    labels = set(column)
+    few = len(column) >= _MIN_ROWS and _ROWS_PER_LABEL * len(labels) <= len(column)
+    for is_like in (_is_numeral, is_quantity):
+        like = {label for label in labels if is_like(label)}
+        if column and 10 * sum(label in like for label in column) >= 9 * len(column):
+            if is_like(text):
+                return _Fit.NEW_QUANTITY if few else _Fit.QUANTITY
+            is_value = text[0] in "<>≤≥" or text.isdecimal()
+            return _Fit.UNCLEAR if is_value else _Fit.WORD
+    return _Fit.NEW_LABEL if few else _Fit.UNCLEAR
+
+
+def _count_up(numbers: Sequence[float]) -> bool:
+    """As names such as 2019, 2020 or wavelengths do."""
+    steps = [high - low for low, high in pairwise(numbers)]
+    if not steps or min(steps) <= 0:
+        return False
+    return steps == [1] or len(steps) >= 5 or (len(steps) > 1 and len(set(steps)) == 1)

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from gpubn._memory import require_memory
 from gpubn._names import Name
-from gpubn._table.column import Column, Origin, Picks, from_numbers, pick_type
-from gpubn._table.formulas import unescape
-from gpubn._table.notation import USUAL_GAPS
-from gpubn._table.quantities import is_quantity
+from gpubn._table.raw import Indices, Origin, RawColumn, from_numbers, index_type
+from gpubn._table.types.notation import DEFAULT_NA
+from gpubn._table.types.quantities import is_quantity
+from gpubn._table.writing import unescape
 
 _BYTES_PER_TEXT = 600
 _SAMPLE = 100
@@ -32,9 +32,9 @@ def places_of(wanted: Collection[str], texts: pa.Array) -> list[int]:
     return list(pc.indices_nonzero(is_text).to_pylist())
 
 
-def compress(texts: pa.Array, picks: Picks) -> pa.Buffer:
+def compress(texts: pa.Array, indices: Indices) -> pa.Buffer:
     """One block of a column, in about half the bytes that it had in the file."""
-    batch = pa.record_batch([texts.take(_integers(picks))], names=["texts"])
+    batch = pa.record_batch([texts.take(_integers(indices))], names=["texts"])
     sink, options = (
         pa.BufferOutputStream(),
         pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False),
@@ -45,18 +45,18 @@ def compress(texts: pa.Array, picks: Picks) -> pa.Buffer:
 
 
 def from_compressed(
-    name: Name, texts: list[str], picks: Picks, blocks: Sequence[pa.Buffer]
-) -> Column:
+    name: Name, texts: list[str], indices: Indices, blocks: Sequence[pa.Buffer]
+) -> RawColumn:
     """A file's column from its first rows, which were listed, and its compressed blocks."""
-    chunks = [_strings(texts).take(_integers(picks))]
+    chunks = [_strings(texts).take(_integers(indices))]
     chunks += [pa.ipc.open_stream(block).read_next_batch().column(0) for block in blocks]
     return from_many_texts(name, pa.chunked_array(chunks), Origin.FILE)
 
 
-def from_many_texts(name: Name, texts: pa.ChunkedArray, origin: Origin) -> Column:
+def from_many_texts(name: Name, texts: pa.ChunkedArray, origin: Origin) -> RawColumn:
     """`texts` has one for each row. Plain numbers and ISO dates are converted all at once."""
     texts = pc.utf8_trim_whitespace(texts)
-    is_filled = pc.invert(pc.is_in(texts, _strings(sorted(USUAL_GAPS))))
+    is_filled = pc.invert(pc.is_in(texts, _strings(sorted(DEFAULT_NA))))
     converted = _converted(texts if pc.all(is_filled).as_py() else texts.filter(is_filled))
     if converted is None:
         return _as_written(name, texts, origin)
@@ -82,10 +82,10 @@ def _converted(texts: pa.ChunkedArray) -> NDArray[Any] | None:
     return None
 
 
-def _as_written(name: Name, texts: pa.ChunkedArray, origin: Origin) -> Column:
+def _as_written(name: Name, texts: pa.ChunkedArray, origin: Origin) -> RawColumn:
     coded = texts.cast(pa.large_string()).dictionary_encode().combine_chunks()
     values = coded.dictionary
-    picks = np.from_dlpack(coded.indices).astype(pick_type(len(values)))
+    indices = np.from_dlpack(coded.indices).astype(index_type(len(values)))
 
     def listed() -> list[str]:
         work = f"Column {name!r}, with {len(values):,} different texts,"
@@ -94,20 +94,22 @@ def _as_written(name: Name, texts: pa.ChunkedArray, origin: Origin) -> Column:
 
     # Quantities in another notation, such as 1,5, can all differ too, but are no identifiers.
     wordy = sum(map(is_quantity, values[:_SAMPLE].to_pylist())) < _SAMPLE / 2
-    return Column(name, listed if wordy and len(values) == len(picks) else listed(), picks, origin)
-
-
-def _strings(texts: Sequence[str]) -> pa.Array:
-    dataset = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, dataset)], dtype=np.int32)
-    return pa.StringArray.from_buffers(
-        len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(dataset))
+    return RawColumn(
+        name, listed if wordy and len(values) == len(indices) else listed(), indices, origin
     )
 
 
-def _integers(picks: Picks) -> pa.Array:
+def _strings(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(
+        len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
+    )
+
+
+def _integers(indices: Indices) -> pa.Array:
     return pa.Array.from_buffers(
-        pa.int32(), len(picks), [None, pa.py_buffer(picks.astype(np.int32))]
+        pa.int32(), len(indices), [None, pa.py_buffer(indices.astype(np.int32))]
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -9,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpubn._errors import GpubnError
-from gpubn._table.column import RawTable
-from gpubn._table.labels import natural_key
+from gpubn._table.raw import RawTable, block_runs
 from gpubn._table.readers.arrow import from_schema, from_table
+from gpubn._table.types.labels import natural_key
 
 
 @contextmanager
@@ -27,13 +28,18 @@ def read_parquet(where: Path | IO[bytes], source: str) -> RawTable:
     with _explained(source):
         file = pq.ParquetFile(where, pre_buffer=False)
         schema = file.schema_arrow
+    sizes = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
 
-    def read(at: int) -> pa.ChunkedArray:
-        with _explained(source):
-            name = schema.field(at).name
-            return file.read([name], use_threads=False).column(name)
+    def of_groups(groups: range) -> RawTable:
+        def read(at: int) -> pa.ChunkedArray:
+            with _explained(source):
+                name = schema.field(at).name
+                return file.read_row_groups(groups, [name], use_threads=False).column(name)
 
-    return from_schema(schema, file.metadata.num_rows, read)
+        return from_schema(schema, sum(sizes[at] for at in groups), read)
+
+    whole = of_groups(range(len(sizes)))
+    return replace(whole, split=lambda size: map(of_groups, block_runs(sizes, size)))
 
 
 def read_parquet_folder(folder: Path, source: str) -> RawTable:
@@ -53,17 +59,43 @@ def read_parquet_folder(folder: Path, source: str) -> RawTable:
     options = {"format": "parquet", "partitioning": "hive", "partition_base_dir": str(folder)}
     with _explained(source):
         dataset = ds.dataset(parts, **options)
+        fragments = list(dataset.get_fragments())
         # Otherwise the first part's columns and types would stand for all.
-        schemas = [dataset.schema, *(part.physical_schema for part in dataset.get_fragments())]
-        schema = pa.unify_schemas(schemas, promote_options="permissive")
-        dataset = ds.dataset(parts, schema=schema, **options)
-        n_rows = dataset.count_rows()
+        schema = _common_schema([dataset.schema, *(part.physical_schema for part in fragments)])
+        sizes = [part.count_rows() for part in fragments]
 
-    def read(at: int) -> pa.ChunkedArray:
-        with _explained(source):
-            return dataset.to_table([schema.field(at).name]).column(0)
+    def of_parts(run: range) -> RawTable:
+        own = ds.FileSystemDataset(
+            fragments[run.start : run.stop], schema, dataset.format, dataset.filesystem
+        )
 
-    return from_schema(schema, n_rows, read)
+        def read(at: int) -> pa.ChunkedArray:
+            with _explained(source):
+                return own.to_table([schema.field(at).name]).column(0)
+
+        return from_schema(schema, sum(sizes[run.start : run.stop]), read)
+
+    whole = of_parts(range(len(sizes)))
+    return replace(whole, split=lambda size: map(of_parts, block_runs(sizes, size)))
+
+
+def _common_schema(schemas: list[pa.Schema]) -> pa.Schema:
+    """A column is categorical if it is so in every part, whatever categories each has."""
+    fields = [field for schema in schemas for field in schema]
+    plain = {
+        field.name
+        for field in fields
+        if not (pa.types.is_dictionary(field.type) or pa.types.is_null(field.type))
+    }
+
+    def widened(field: pa.Field) -> pa.Field:
+        if not pa.types.is_dictionary(field.type):
+            return field
+        values = field.type.value_type
+        return field.with_type(values if field.name in plain else pa.dictionary(pa.int32(), values))
+
+    widest = [pa.schema(map(widened, schema)) for schema in schemas]
+    return pa.unify_schemas(widest, promote_options="permissive")
 
 
 def _is_part(path: Path, folder: Path) -> bool:

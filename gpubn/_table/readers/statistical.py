@@ -10,11 +10,11 @@ import pyreadstat
 
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
-from gpubn._table.census import FEW_VALUES
-from gpubn._table.column import Column, Origin, RawTable
-from gpubn._table.notation import plain
+from gpubn._table.raw import Origin, RawColumn, RawTable
 from gpubn._table.readers.frames import from_series
 from gpubn._table.reading import Request
+from gpubn._table.types.infer import FEW_VALUES
+from gpubn._table.types.notation import plain
 
 _READERS: dict[str, Any] = {
     "Stata": pyreadstat.read_dta,
@@ -61,7 +61,7 @@ def read_statistical(
         advice = " Name its encoding, such as encoding='cp1252'." * is_encoding
         raise GpubnError(f"Cannot read {source} as a {package} file: {error}.{advice}") from error
 
-    def load(at: int) -> Column:
+    def load(at: int) -> RawColumn:
         return _labelled(from_series(names[at], frame[names[at]]), labels.get(names[at], {}))
 
     return RawTable(names, len(frame), load)
@@ -79,7 +79,7 @@ def _catalog_labels(path: Path, formats: Mapping[str, str | None]) -> dict[str, 
     return {}
 
 
-def _labelled(column: Column, labels: Mapping[Any, str]) -> Column:
+def _labelled(column: RawColumn, labels: Mapping[Any, str]) -> RawColumn:
     """Labels take the place of their codes, and the states follow the order of the codes."""
     label_of = {plain(code): str(plain(label)) for code, label in labels.items() if label.strip()}
     if not label_of:
@@ -96,8 +96,8 @@ def _labelled(column: Column, labels: Mapping[Any, str]) -> Column:
         f"{label} ({cells[at]})" if times[str(label)] > 1 and cells[at] in label_of else label
         for at, label in shown.items()
     ]
-    places = np.full(len(column.values) + 1, -1, column.picks.dtype)
+    places = np.full(len(column.values) + 1, -1, column.indices.dtype)
     places[list(shown)] = np.arange(len(shown))
     # An age with a label for 999 is still a measurement.
     origin = Origin.FRAME if n_bare > FEW_VALUES else Origin.DECLARED
-    return Column(column.name, values, places[column.picks], origin)
+    return RawColumn(column.name, values, places[column.indices], origin)

@@ -11,19 +11,15 @@ from gpubn._table.reading import Reading
 
 
 class Text:
-    def __init__(self, stream: IO[bytes], source: str, reading: Reading) -> None:
+    def __init__(self, stream: IO[bytes], source: str, reading: Reading, encoding: str) -> None:
         self.source = source
         self.line = 0
-        self._encoding = reading.encoding
         self._ahead: deque[str] = deque()
         self._skipper = _Skipper(reading)
         try:
-            # Bad bytes are let through so that their line can be named.
-            self._stream = io.TextIOWrapper(stream, reading.encoding, "surrogateescape")
+            self._stream = io.TextIOWrapper(stream, encoding)
         except (LookupError, TypeError) as error:
-            raise GpubnError(
-                f"Unknown encoding {reading.encoding!r}. Try 'utf-8' or 'cp1252'."
-            ) from error
+            raise GpubnError(f"Unknown encoding {encoding!r}. Try 'utf-8' or 'cp1252'.") from error
 
     def __iter__(self) -> Iterator[str]:
         while line := self._ahead.popleft() if self._ahead else self._read(0):
@@ -53,26 +49,25 @@ class Text:
         try:
             text = self._stream.read(n_chars) + self._stream.readline()
         except UnicodeError as error:
-            raise self._not_text("") from error
+            raise GpubnError(
+                f"{self.source} is not {self._stream.encoding} text{_around(error)}. Name its "
+                "encoding, such as encoding='cp1252' for a file from Windows, or save it as UTF-8."
+            ) from error
+        if "\0" in text:
+            raise GpubnError(
+                f"{self.source} holds NUL bytes, so it is damaged, or a binary file of a kind that "
+                "gpubn does not read. Export the table as CSV or Parquet."
+            )
         if text and not text.endswith("\n"):
             text += "\n"
         # Files that were joined have a byte-order mark at the start of each.
-        text = self._skipper.blanked(text.replace("\ufeff", ""))
-        if (fault := text.find("\0")) >= 0:
-            raise self._not_text(text[:fault], ": it holds a NUL byte")
-        if not text.isascii():
-            try:
-                text.encode()
-            except UnicodeEncodeError as error:
-                raise self._not_text(text[: error.start]) from error
-        return text
+        return self._skipper.blanked(text.replace("\ufeff", ""))
 
-    def _not_text(self, before: str, why: str = "") -> GpubnError:
-        line = self.line + len(self._ahead) + before.count("\n") + 1
-        return GpubnError(
-            f"Line {line:,} of {self.source} is not {self._encoding} text{why}. Name the file's "
-            "encoding, such as encoding='cp1252' or 'utf-16', or save it as UTF-8."
-        )
+
+def _around(error: UnicodeError) -> str:
+    if not isinstance(error, UnicodeDecodeError):
+        return ""
+    return f": it holds {error.object[max(0, error.start - 12) : error.end + 12]!r}"
 
 
 class _Skipper:

@@ -1,0 +1,318 @@
+"""The raw table: cells as their source holds them, before any column has a type.
+
+Every reader hands over a `RawTable`, which loads a column only when it is asked for. A column is
+dictionary-encoded, as in Arrow, so whatever is decided about a value is decided once, however many
+rows hold it.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubn._arrays import Codes, Flags, Floats
+from gpubn._errors import GpubnError
+from gpubn._names import Name
+from gpubn._notes import Note
+from gpubn._table.reading import Reading
+from gpubn._table.types.notation import Notation
+from gpubn._table.variable import NUMERAL_KINDS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Positions in a dictionary, in a signed type; -1 stands for an empty cell.
+Indices: TypeAlias = NDArray[np.signedinteger[Any]]
+# Any values, or an array of numbers, dates or durations in rising order.
+Values: TypeAlias = list[Any] | NDArray[Any]
+
+# What a column without a name is called, as in pandas; its position follows.
+UNNAMED = "Unnamed: "
+BATCH_ROWS = 1 << 20
+
+_BLOCK = 1 << 18
+_EVERY_BYTE = bytes(range(256))
+
+
+class Origin(Enum):
+    FILE = auto()  # Text that may spell numbers.
+    FRAME = auto()  # Values that have a type of their own.
+    DECLARED = auto()  # A categorical: its values are the states, in order, seen or not.
+    ARRAY = auto()  # FORWARD: no reader gives it.
+
+
+@dataclass(frozen=True)
+class RawColumn:
+    name: Name
+    # A function stands for very many texts that all differ: an identifier need not be listed.
+    dictionary: Values | Callable[[], list[str]]
+    indices: Indices
+    origin: Origin
+    # The decimal mark that the rest of the file uses, which settles what 1,234 means.
+    decimal: str | None = None
+    # Where a reader has turned very many texts into numbers or dates, this gives them as text.
+    as_written: "Callable[[], RawColumn] | None" = None
+    # Whether a cell such as 25% is how a workbook shows the number 0.25.
+    stores_shares: bool = False
+
+    @cached_property
+    def values(self) -> Values:
+        return self.dictionary() if callable(self.dictionary) else self.dictionary
+
+    def for_notation(self, notation: Notation, *, binned: bool) -> "RawColumn":
+        """The column as it was written, unless the reader's numbers are sure to be right."""
+        if self.stores_shares and notation.kind in NUMERAL_KINDS:
+            return self.as_shares()
+        if self.as_written is None:
+            return self
+        if binned and notation.kind != "text" and (notation.decimal or self.decimal) != ",":
+            return replace(self, as_written=None)
+        return replace(self.as_written(), decimal=self.decimal)
+
+    def as_shares(self) -> "RawColumn":
+        """The numbers that a workbook stores for its percentages."""
+        if not self.stores_shares:
+            return self
+        return replace(self, dictionary=list(map(_share, self.values)), stores_shares=False)
+
+    def take(self, rows: Indices) -> "RawColumn":
+        """The cells at these positions, where -1 gives an empty one."""
+        written = self.as_written
+        return replace(
+            self,
+            indices=np.append(self.indices, np.int8(-1))[rows],
+            as_written=written and (lambda: written().take(rows)),
+        )
+
+    def only(self, rows: Flags | slice) -> "RawColumn":
+        written = self.as_written
+        return replace(
+            self, indices=self.indices[rows], as_written=written and (lambda: written().only(rows))
+        )
+
+    def cells(self) -> Any:
+        """The cells as an array for pandas. A file's text stays text."""
+        import pandas as pd
+
+        column = self.as_written() if self.as_written else self.as_shares()
+        values = column.values
+        if column.origin is Origin.DECLARED:
+            return pd.Categorical.from_codes(column.indices, pd.Index(values))
+        if not isinstance(values, list):
+            return pd.array(values).take(column.indices, allow_fill=True)
+        cells = [None if isinstance(value, str) and not value else value for value in values]
+        return np.array([*cells, None], dtype=object)[column.indices]
+
+    def used(self) -> Flags:
+        """Which values occur."""
+        if self.indices.dtype != np.int8 or len(self.values) > 32:
+            return self.tally()[:-1] > 0
+        # A search stops at the first hit, where counting would visit every row.
+        indices = self.indices.tobytes()
+        return np.array([place in indices for place in range(len(self.values))], dtype=np.bool_)
+
+    def tally(self, weights: Floats | None = None) -> Floats:
+        """How often each value occurs; the last entry counts the empty cells."""
+        counts = np.zeros(len(self.values) + 1)
+        step = max(_BLOCK, len(counts))
+        for start in range(0, len(self.indices), step):
+            rows = slice(start, start + step)
+            shifted = np.add(self.indices[rows], 1, dtype=np.intp)
+            found = np.bincount(shifted, None if weights is None else weights[rows], len(counts))
+            counts[:-1] += found[1:]
+            counts[-1] += found[0]
+        return counts
+
+    def translate(self, codes: Codes) -> Codes:
+        """Each row's entry of `codes`, which has one for each value and a last one for empty cells.
+
+        The result may share memory with the user's data.
+        """
+        if self.indices.dtype != np.int8:
+            return codes[self.indices]
+        known, last = codes[:-1][:128].tobytes(), codes[-1:].tobytes()
+        if _EVERY_BYTE.startswith(known) and _EVERY_BYTE.endswith(last):
+            return self.indices.view(np.uint8)
+        table = known.ljust(256, last)
+        return np.frombuffer(self.indices.tobytes().translate(table), np.uint8)
+
+    @property
+    def picks(self) -> Indices:  # FORWARD
+        return self.indices
+
+    distinct = property(lambda self: self.dictionary)  # FORWARD
+    through = take  # FORWARD
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """Nothing that is loaded is kept, so a large table is never held twice."""
+
+    names: Sequence[Name]
+    n_rows: int
+    # Reads the whole column at a position.
+    load: Callable[[int], RawColumn]
+    index: "pd.Index[Any] | None" = None
+    notes: tuple[Note, ...] = ()
+    reading: Reading = field(default_factory=Reading)
+    # Where the file's format gives each row a weight.
+    weights: Floats | None = None
+    # A column's cells, if the source holds them as an array of floats.
+    floats: Callable[[int], NDArray[Any] | None] = lambda at: None
+    # A column as an array for pandas, where the source has types that a `RawColumn` forgets.
+    cells: Callable[[int], Any] | None = None
+    # Cuts the source into runs of about so many rows, where it can read one without the others.
+    split: "Callable[[int], Iterable[RawTable]] | None" = None
+    # For a batch, the number of rows that come before it.
+    first_row: int = 0
+
+    is_float_array = False  # FORWARD
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[RawColumn]) -> "RawTable":
+        n_rows = len(columns[0].indices) if columns else 0
+        return cls([column.name for column in columns], n_rows, columns.__getitem__)
+
+    def batches(
+        self, columns: Iterable[int] | None = None, n_rows: int = BATCH_ROWS
+    ) -> "Iterator[RawTable]":
+        """Consecutive runs of about `n_rows` rows, each a table of the columns at these positions.
+
+        Nothing is read until a batch's column is loaded, and each has a dictionary of its own.
+        """
+        chosen = range(len(self.names)) if columns is None else list(columns)
+        parts = [self] if self.n_rows <= n_rows else (self.split or self._sliced)(n_rows)
+        start = 0
+        for part in parts:
+            rows = slice(start, start + part.n_rows)
+            yield replace(
+                part.select(chosen),
+                index=None if self.index is None else self.index[rows],
+                notes=(),
+                reading=self.reading,
+                weights=None if self.weights is None else self.weights[rows],
+                first_row=self.first_row + start,
+            )
+            start = rows.stop
+
+    def select(self, columns: Sequence[int]) -> "RawTable":
+        """The table of the columns at these positions."""
+        cells, split = self.cells, self.split
+        return replace(
+            self,
+            names=[self.names[at] for at in columns],
+            load=lambda at: self.load(columns[at]),
+            floats=lambda at: self.floats(columns[at]),
+            cells=cells and (lambda at: cells(columns[at])),
+            split=split and (lambda n_rows: (part.select(columns) for part in split(n_rows))),
+        )
+
+    def mapped(self, change: Callable[[int, RawColumn], RawColumn]) -> "RawTable":
+        """The table whose every column, whole or in a batch, goes through `change(at, column)`."""
+        split = self.split
+        return replace(
+            self,
+            load=lambda at: change(at, self.load(at)),
+            floats=lambda at: None,
+            cells=None,
+            split=split and (lambda n_rows: (part.mapped(change) for part in split(n_rows))),
+        )
+
+    def to_frame(self, columns: Iterable[int] | None = None) -> "pd.DataFrame":
+        """The source's own cells, with no type inferred."""
+        import pandas as pd
+
+        chosen = range(len(self.names)) if columns is None else list(columns)
+        cells = self.cells or (lambda at: self.load(at).cells())
+        series = [pd.Series(own := cells(at), dtype=own.dtype) for at in chosen]
+        frame = pd.DataFrame(dict(enumerate(series)), pd.RangeIndex(self.n_rows))
+        frame.columns = pd.Index([self.names[at] for at in chosen], tupleize_cols=False)
+        return frame if self.index is None else frame.set_axis(self.index)
+
+    def row_name(self, row: int) -> str:
+        if self.index is None:
+            return f"data row {self.first_row + row + 1:,}"
+        return f"row {self.index[row : row + 1].tolist()[0]!r}"
+
+    def _sliced(self, n_rows: int) -> "Iterator[RawTable]":
+        def part(rows: slice) -> RawTable:
+            size = len(range(self.n_rows)[rows])
+            return RawTable(self.names, size, lambda at: self.load(at).only(rows))
+
+        return map(part, row_slices(self.n_rows, n_rows))
+
+
+def row_slices(total: int, n_rows: int) -> Iterator[slice]:
+    return (slice(start, start + n_rows) for start in range(0, total, n_rows))
+
+
+def block_runs(sizes: Sequence[int], n_rows: int) -> Iterator[range]:
+    """Runs of consecutive blocks of these sizes, each but the last with `n_rows` rows or more."""
+    first, total = 0, 0
+    for at, size in enumerate(sizes, 1):
+        total += size
+        if total >= n_rows or at == len(sizes):
+            yield range(first, at)
+            first, total = at, 0
+
+
+def _share(cell: Any) -> Any:
+    is_percentage = str(cell).endswith("%") and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?%", cell)
+    return float(f"{cell[:-1]}e-2") if is_percentage else cell
+
+
+def check_distinct(names: Sequence[Name], source: str, advice: str = "Rename them.") -> None:
+    texts = [str(name) for name in names]
+    if len(set(texts)) < len(texts):
+        text, times = Counter(texts).most_common(1)[0]
+        raise GpubnError(
+            f"Duplicate column name: {source} has {times} columns named {text!r}. {advice}"
+        )
+
+
+def nested_values(name: Name) -> GpubnError:
+    return GpubnError(
+        f"Column {name!r} holds lists or other nested values. Leave it out with drop=."
+    )
+
+
+def index_type(n_values: int) -> np.dtype[np.signedinteger[Any]]:
+    """The narrowest type that holds -1 and the positions of so many values."""
+    return np.min_scalar_type(-max(n_values, 1))
+
+
+def from_numbers(name: Name, numbers: NDArray[Any], origin: Origin = Origin.FRAME) -> RawColumn:
+    """A column of integers, or of floats, dates or durations with NaN or NaT where missing."""
+    if numbers.dtype.kind in "mM":
+        numbers = numbers.astype(f"{numbers.dtype.kind}8[us]")
+    if numbers.dtype.kind in "iu" and len(numbers):
+        low, high = numbers.min(), numbers.max()
+        if (span := int(high) - int(low) + 1) <= min(max(len(numbers), 128), 1 << 15):
+            indices = numbers.astype(index_type(span))
+            if low:  # Both casts wrap round in the same way, so the difference is right.
+                indices -= low.astype(indices.dtype)
+            return RawColumn(name, np.arange(span).astype(numbers.dtype) + low, indices, origin)
+    values = np.unique(numbers)
+    # Searching needs no temporary arrays, but misses the cache once the values are many.
+    few = len(values) <= 1 << 15
+    places = values.searchsorted(numbers) if few else np.unique(numbers, return_inverse=True)[1]
+    indices = places.astype(index_type(len(values)))
+    if len(values) and values[-1] != values[-1]:
+        values = values[:-1]
+        indices[indices == len(values)] = -1
+    return RawColumn(name, values, indices, origin)
+
+
+# FORWARD: lets replace(column, picks=, distinct=) work.
+def _init(self: Any, *args: Any, picks: Any = None, distinct: Any = None, **given: Any) -> None:
+    old = {"indices": picks, "dictionary": distinct}
+    _INIT(self, *args, **given | {key: x for key, x in old.items() if x is not None})
+
+
+_INIT, RawColumn.__init__ = RawColumn.__init__, _init  # type: ignore[method-assign]
