@@ -2,15 +2,21 @@
 
 import os
 import shutil
+import stat
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
-from gpubn._errors import GpubnError
+from gpubn._errors import GpubnError, warn
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+# A command sets this on Ctrl-C. A search then returns what it has, which may fill a new file but
+# must not take the place of an old one.
+interrupted = threading.Event()
 
 
 def check_writable(path: PathLike) -> Path:
@@ -22,7 +28,17 @@ def check_writable(path: PathLike) -> Path:
         raise GpubnError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     if not os.access(target.parent, os.W_OK):
         raise GpubnError(f"Cannot write {path}: the folder {target.parent} is read-only.")
+    if target.exists() and _is_read_only(target):
+        raise GpubnError(
+            f"Cannot write {path}: the file is read-only. Choose another name, or make it writable."
+        )
     return target
+
+
+def _is_read_only(file: Path) -> bool:
+    """A rename would replace it all the same, and `os.access` allows root everything."""
+    anyone_writes = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+    return not (file.stat().st_mode & anyone_writes and os.access(file, os.W_OK))
 
 
 @contextmanager
@@ -34,6 +50,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
             draft = Path(folder, Path(path).name)
             yield draft
             if target.exists():
+                if interrupted.is_set():
+                    warn(f"{path} is left as it was, since the work was interrupted.")
+                    return
                 shutil.copymode(target, draft)
             draft.replace(target)
     except OSError as error:

@@ -2,7 +2,9 @@
 
 import inspect
 import signal
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import is_dataclass
 from typing import Annotated, Any
 
@@ -10,6 +12,7 @@ import typer
 
 from gpubn import __version__
 from gpubn._cli.output import checked_output, note
+from gpubn._files import interrupted
 
 app = typer.Typer(
     add_completion=False,
@@ -49,7 +52,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             given[name] = group(**{field: given[field] for field in fields})
         # Typer would pass over a closed pipe and Ctrl-C in silence.
         try:
-            with checked_output():
+            with checked_output(), _ending_after_ctrl_c():
                 function(**{name: given[name] for name in own})
         except KeyboardInterrupt:
             note("Interrupted.")
@@ -60,6 +63,28 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     run.__annotations__ = {each.name: each.annotation for each in flat}
     app.command(function.__name__.replace("_", "-"), help=function.__doc__)(run)
     return function
+
+
+@contextmanager
+def _ending_after_ctrl_c() -> Iterator[None]:
+    """A search answers Ctrl-C with its best graph so far. The command shows it, and then fails."""
+
+    def hear(*_: object) -> None:
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    # A job that a shell started in the background ignores the signal, and still must.
+    listens = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if listens := listens and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, hear)
+    try:
+        yield
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+    finally:
+        interrupted.clear()
+        if listens:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _show_version(asked: bool) -> None:

@@ -18,7 +18,8 @@ def learn(source: Source, search: Search, output: Outputs = None, as_json: Json 
     """Learn a graph from a table, or from a .jkl file of scored parent sets.
 
     A network file (.bif, .net, .xmlbif, .xdsl, .json) gets fitted tables; .dot, .graphml and .csv
-    get the graph; .svg, .png and .pdf get a picture. Ctrl-C gives the best graph so far.
+    get the graph; .svg, .png and .pdf get a picture. Ctrl-C gives the best graph so far, but
+    replaces no file.
     """
     from gpubn._formats import write_graph
     from gpubn._formats.source import suffix_of

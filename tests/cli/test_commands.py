@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import gpubn
-from gpubn._cli import run
+from gpubn._cli import run, searching
 from gpubn._formats import read_graph
 from tests import naive
 
@@ -153,6 +153,43 @@ def test_a_users_error_is_one_message_and_status_2(call, line, message):
     assert "Traceback" not in call.notes
 
 
+@pytest.fixture
+def press_ctrl_c(monkeypatch):
+    """Sends a real signal once, when the progress line would first show the given stage."""
+
+    def press(stage):
+        def listen(progress):
+            if stage in progress.stage and not pressed:
+                pressed.append(progress)
+                signal.raise_signal(signal.SIGINT)
+
+        monkeypatch.setattr(searching, "show_progress", lambda: listen)
+
+    pressed, before = [], signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield press
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize(
+    ("line", "stage"),
+    [
+        ("learn asia.csv --method hc", ""),
+        ("bootstrap asia.csv -n 5 --method hc", "resample 2"),
+        ("learn-dynamic days.csv --time day --method hc", ""),
+    ],
+)
+def test_ctrl_c_replaces_no_file_and_gives_status_130(call, asia, press_ctrl_c, line, stage):
+    asia.head(300).to_csv("days.csv", index_label="day")
+    Path("old.json").write_text("good")
+    press_ctrl_c(stage)
+    assert "old.json is left as it was" in call(f"{line} -o old.json -o new.dot", status=130)
+    assert Path("old.json").read_text() == "good"
+    assert "smoke" in Path("new.dot").read_text()
+    call(f"{line} -o old.json")
+    assert Path("old.json").read_text() != "good"
+
+
+@pytest.mark.slow
 def test_ctrl_c_prints_the_best_graph_so_far(tmp_path):
     naive.random_frame(0, 80, 1000).to_csv(tmp_path / "wide.csv", index=False)
     command = [sys.executable, "-m", "gpubn", "learn", tmp_path / "wide.csv", "--effort", "1e6"]
@@ -166,9 +203,19 @@ def test_ctrl_c_prints_the_best_graph_so_far(tmp_path):
         next(line for line in process.stderr if "annealing, best score" in line)
         process.send_signal(signal.SIGINT)
         out, notes = process.communicate()
-    assert (json.loads(out)["stop_reason"], process.returncode) == ("interrupted", 0)
+    assert (json.loads(out)["stop_reason"], process.returncode) == ("interrupted", 130)
     assert json.loads(out)["edges"]
     assert "best graph so far" in notes
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_closed_stream_does_not_stop_a_command(call, monkeypatch, stream):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, stream, None)
+        call("learn asia.csv -o g.dot")
+        call("sample asia -n 2")
+        call("learn absent.csv", status=2)
+    assert "smoke" in Path("g.dot").read_text()
 
 
 def test_tests_of_independence_and_pc(call, asia):

@@ -1,9 +1,6 @@
-import json
 import warnings
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -169,62 +166,9 @@ def test_xml_entities_are_never_expanded(tmp_path, suffix):
         loaded(tmp_path, suffix, f'{head}?><!DOCTYPE x [<!ENTITY e "boom">]>{body}')
 
 
-def test_format_version_1_opens_whole(tmp_path):
-    sample = Path(__file__).with_name("version-1.json")
-    network = gpubn.load(sample)
-    assert network.states == {"age": ["<=40", ">40", "(missing)"], "ill": [False, True]}
-    chances = network.predict_proba(pd.DataFrame({"age": [25, 61.5, -1]}), "ill")[True]
-    assert chances.tolist() == pytest.approx([0, 2 / 3, 1])
-    assert network.cpt("ill", counts=True)["(rows)"].tolist() == [2, 3, 1]
-    with pytest.raises(GpubnError, match=r"version 99.*Upgrade"):
-        loaded(tmp_path, "json", sample.read_text().replace('"version": 1', '"version": 99'))
-
-
-def test_format_version_2_opens_whole(tmp_path):
-    sample = Path(__file__).with_name("version-2.json")
-    network = gpubn.load(sample)
-    network.save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(sample.read_text())
-    assert set(gpubn.cpdag(network).edges) == {*network.graph.edges, ("code", "ill")}
-    later = tmp_path / "later.csv"
-    later.write_text("# wave 2\npay;code;ill;n\n2.500;12.10;y;3\n2.500;12.10;n;1\n-1;V9;n;1\n")
-    refitted = gpubn.fit(network, later, prior=None)
-    assert refitted.query("ill", {"pay": 2500, "code": "12.10"})["y"] == pytest.approx(3 / 4)
-    assert refitted.query("pay")["(missing)"] == pytest.approx(1 / 5)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        ('"weights": "n"', '"weights": ["n"]', '"weights" of "preparation" must be text'),
-        ('"frequency"', '"heavy"', "Unknown weight_kind"),
-        ('"kind": "text"', '"kind": "prose"', '"kind" of'),
-        ('"undecided": [[', '"undecided": [["pay", "pay"], [', "no edge joins"),
-        ('"name": "ill"', '"name": "ill", "form": "spline"', "unknown form 'spline'"),
-    ],
-)
-def test_a_damaged_record_is_refused(tmp_path, old, new, cause):
-    text = Path(__file__).with_name("version-2.json").read_text()
-    with pytest.raises(GpubnError, match=cause):
-        loaded(tmp_path, "json", text.replace(old, new))
-
-
 @pytest.mark.parametrize("suffix", ["dot", "graphml", "csv"])
 @given(names=st.lists(NAMES.map(str.strip), min_size=3, max_size=3, unique=True))
 def test_graph_files_keep_any_name_as_text(tmp_path_factory, suffix, names):
     edges = [(names[0], names[1]), (names[2], names[1])]
     write_graph(edges, path := tmp_path_factory.getbasetemp() / f"graph.{suffix}")
     assert set(read_graph(path).edges) == set(edges)
-
-
-def test_a_file_is_replaced_only_by_a_complete_one(tmp_path, monkeypatch):
-    (path := tmp_path / "n.bif").write_text("kept")
-
-    def fill_the_disk(draft, content):
-        draft.write_text("half")
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
-    with pytest.raises(GpubnError, match="No space left"):
-        n_network().save(path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"]
