@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -60,42 +60,57 @@ def read_parquet_folder(folder: Path, source: str) -> RawTable:
     with _explained(source):
         dataset = ds.dataset(parts, **options)
         fragments = list(dataset.get_fragments())
-        # Otherwise the first part's columns and types would stand for all.
-        schema = _common_schema([dataset.schema, *(part.physical_schema for part in fragments)])
         sizes = [part.count_rows() for part in fragments]
+    # The dataset's own schema has only the first part's columns, and the partitions.
+    fields: dict[str, list[pa.Field]] = {}
+    for schema in (dataset.schema, *(part.physical_schema for part in fragments)):
+        for field in schema:
+            if field not in fields.setdefault(field.name, []):
+                fields[field.name].append(field)
+    schema = pa.schema(own[0] for own in fields.values())
 
     def of_parts(run: range) -> RawTable:
-        own = ds.FileSystemDataset(
-            fragments[run.start : run.stop], schema, dataset.format, dataset.filesystem
-        )
+        chosen = fragments[run.start : run.stop]
+        together = ds.FileSystemDataset(chosen, schema, dataset.format, dataset.filesystem)
 
         def read(at: int) -> pa.ChunkedArray:
+            name = schema.field(at).name
             with _explained(source):
-                return own.to_table([schema.field(at).name]).column(0)
+                if len(fields[name]) == 1 or name in keys:
+                    return together.to_table([name]).column(0)
+                return _joined(name, [_cells_of(part, name) for part in chosen])
 
         return from_schema(schema, sum(sizes[run.start : run.stop]), read)
 
+    keys = ds.get_partition_keys(fragments[0].partition_expression)
     whole = of_parts(range(len(sizes)))
     return replace(whole, split=lambda size: map(of_parts, block_runs(sizes, size)))
 
 
-def _common_schema(schemas: list[pa.Schema]) -> pa.Schema:
-    """A column is categorical if it is so in every part, whatever categories each has."""
-    fields = [field for schema in schemas for field in schema]
-    plain = {
-        field.name
-        for field in fields
-        if not (pa.types.is_dictionary(field.type) or pa.types.is_null(field.type))
-    }
+def _cells_of(part: Any, name: str) -> pa.ChunkedArray:
+    """A column that is empty in a part has whatever type its writer chose, which says nothing."""
+    if name in part.physical_schema.names:
+        cells = part.to_table(columns=[name]).column(0)
+        if cells.null_count < len(cells):
+            return cells
+    return pa.chunked_array([pa.nulls(part.count_rows())])
 
-    def widened(field: pa.Field) -> pa.Field:
-        if not pa.types.is_dictionary(field.type):
-            return field
-        values = field.type.value_type
-        return field.with_type(values if field.name in plain else pa.dictionary(pa.int32(), values))
 
-    widest = [pa.schema(map(widened, schema)) for schema in schemas]
-    return pa.unify_schemas(widest, promote_options="permissive")
+def _joined(name: str, parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """Parts of different types in one that holds them all. It is categorical if they all are."""
+    kinds = [cells.type for cells in parts if not pa.types.is_null(cells.type)]
+    is_categorical = all(map(pa.types.is_dictionary, kinds))
+    has_floats = any(map(pa.types.is_floating, kinds))
+
+    def comparable(cells: pa.ChunkedArray) -> pa.Table:
+        if pa.types.is_dictionary(cells.type):
+            values = cells.type.value_type
+            cells = cells.cast(pa.dictionary(pa.int32(), values) if is_categorical else values)
+        elif pa.types.is_decimal(cells.type) and has_floats:
+            cells = cells.cast(pa.string()).cast(pa.float64())
+        return pa.table([cells], [name])
+
+    return pa.concat_tables(map(comparable, parts), promote_options="permissive").column(0)
 
 
 def _is_part(path: Path, folder: Path) -> bool:
