@@ -96,4 +96,6 @@ def unread_kind(start: bytes, name: str) -> tuple[str, str] | None:
     for kind, signature, advice in _NOT_READ:
         if re.match(signature, start, re.DOTALL):
             return kind, advice
-    return None
+    # Not even UTF-32 has so many NUL bytes in a row.
+    is_binary = b"\0" * 7 in start and kind_of(start, name) == "text"
+    return ("a binary file", _EXPORT) if is_binary else None

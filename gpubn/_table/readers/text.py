@@ -53,10 +53,11 @@ class Text:
                 f"{self.source} is not {self._stream.encoding} text{_around(error)}. Name its "
                 "encoding, such as encoding='cp1252' for a file from Windows, or save it as UTF-8."
             ) from error
-        if "\0" in text:
+        if (at := text.find("\0")) >= 0:
+            line = self.line + len(self._ahead) + text.count("\n", 0, at) + 1
             raise GpubnError(
-                f"{self.source} holds NUL bytes, so it is damaged, or a binary file of a kind that "
-                "gpubn does not read. Export the table as CSV or Parquet."
+                f"Line {line:,} of {self.source} holds a NUL byte, which no text does. "
+                "Remove it, or export the table again."
             )
         if text and not text.endswith("\n"):
             text += "\n"

@@ -1,6 +1,7 @@
 """What looks like a slip in a column, but may be meant, and so gets only a note."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -27,6 +28,7 @@ _WITH_UNIT = re.compile(
 _ENOUGH_LABELS = 200
 # A label that only one row holds is out of place if the others have so many.
 _MANY_ROWS = 20
+_FOOTER_ROWS = 2
 _NINES = frozenset(10.0**digits - 1 for digits in range(2, 10))
 _ADVICE = "if that marks a missing value, add it to na_values"
 
@@ -105,10 +107,11 @@ def _about_texts(typed: TypedColumn) -> _Findings:
         yield "ambiguous", typed.labels.doubt
     spellings = defaultdict(list)
     for label in labels:
-        spellings[str(label).casefold()].append(label)
+        spellings[unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".")].append(label)
     if len(spellings) < len(labels):
         alike = listing(label for same in spellings.values() if len(same) > 1 for label in same)
-        yield "letter_case", f"has labels that differ only in letter case, kept apart: {alike}"
+        text = "has labels that differ only in letter case, width or a last point"
+        yield "similar_labels", f"{text}, kept apart: {alike}"
     if typed.column.origin is Origin.FILE and (remarks := _comments(labels)):
         advice = "if such lines are comments, pass comment='#'"
         yield "comments", f"has {listing(remarks[:3])}; {advice}"
@@ -124,18 +127,23 @@ def _about_texts(typed: TypedColumn) -> _Findings:
     elif marks and "**" not in labels:  # Those would be a rating in stars.
         yield "missing_code", f"has {listing(marks)} as a state; {_ADVICE}"
     elif (last := _lone_last_label(typed)) is not None:
-        text = f"ends in one row that says {last!r}, which looks like a footnote or a total"
+        text = f"has one row that says {last!r} at its end, which looks like a footnote or a total"
         yield "last_row", f"{text}; if it is one, remove it or leave it out with skip_rows="
 
 
 def _lone_last_label(typed: TypedColumn) -> Name | None:
-    """The last row's label, if no other row has it while the other labels have many rows."""
-    place = typed.labels.places[typed.column.indices[-1]]
-    if place < 0 or not 1 < len(typed.seen) <= len(typed.column.indices) // 5:
+    """A label that only one row has, if all such rows stand at the end, below common labels."""
+    indices = typed.column.indices
+    if len(indices) < max(_MANY_ROWS, 5 * len(typed.seen)):
         return None
-    rows = typed.rows
-    is_alone = typed.seen[rows == 1].tolist() == [place] and rows.sum() >= _MANY_ROWS
-    return typed.labels.listed([place])[0] if is_alone else None
+    last = typed.labels.places[indices[-_FOOTER_ROWS:]]
+    # Most columns end in labels that the first rows have too, and need not be counted.
+    if set(last.tolist()) <= {-1, *typed.labels.places[indices[:-_FOOTER_ROWS][:1000]].tolist()}:
+        return None
+    lone = typed.seen[typed.rows == 1]
+    if not 0 < len(lone) < len(typed.seen) or not np.isin(lone, last).all():
+        return None
+    return typed.labels.listed(last[np.isin(last, lone)].tolist())[0]
 
 
 def _comments(labels: list[Name]) -> list[str]:
