@@ -59,6 +59,16 @@ def linear_predictor(
     return found
 
 
+def step_coding(arity: int, n_bins: int) -> Floats:
+    """[state, coefficient]. A bin adds a step to the one below, so a ridge keeps neighbours alike.
+
+    The first `n_bins` states are bins. Every other state has a coefficient of its own.
+    """
+    coding = np.eye(arity)
+    coding[:n_bins, :n_bins] = np.tri(n_bins)
+    return coding[:, 1:] if n_bins else coding
+
+
 class Moments(NamedTuple):
     # The weight of the rows.
     total: float

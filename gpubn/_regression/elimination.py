@@ -1,4 +1,4 @@
-"""Regression on a covariance matrix: Cholesky elimination in batches, past collinear columns."""
+"""Least squares, mostly by Cholesky elimination in batches, past collinear columns."""
 
 from typing import Any, NamedTuple
 
@@ -6,6 +6,9 @@ import numpy as np
 
 from gpubn._arrays import Floats
 from gpubn._regression.arrays import Array
+
+# Under very large weights a ridge is lost in rounding, so a diagonal also grows by this share.
+DAMPING = 1e-13
 
 
 class Eliminated(NamedTuple):
@@ -51,6 +54,14 @@ def least_squares(xp: Any, square: Array, covariances: Array, floor: float) -> t
 def submatrices(matrix: Array, rows: Array, columns: Array) -> Array:
     """For each list of rows and its list of columns, that part of the matrix."""
     return matrix[rows[..., :, None], columns[..., None, :]]
+
+
+def ridge_regression(inputs: Floats, targets: Floats, weights: Floats, ridge: Floats) -> Floats:
+    """[target, column], from `inputs[column, row]`. Collinear columns share their coefficient."""
+    weighted = inputs * weights
+    gram = weighted @ inputs.T
+    gram += np.diag(ridge + DAMPING * gram.diagonal())
+    return np.asarray(np.linalg.solve(gram, weighted @ targets.T).T, np.float64)
 
 
 def weighted_least_squares(

@@ -1,18 +1,23 @@
-"""Multinomial logistic regression: the solver, and the families of a design that it fits.
+"""Multinomial logistic regression with a ridge.
 
-Coefficients have a row for each state of the outcome but the first, and the intercept comes first.
+`fit_logistic` is Newton's method on a batch. It serves scores, tests, networks and effects. Its
+coefficients have a row for each state of the outcome but the first, and the intercept comes first.
+
+A Newton step costs the square of the coefficients for each row, and a classifier may have more
+coefficients than rows. `WideLogistic` fits those from gradients alone, on sparse indicators.
 """
 
+from collections.abc import Sequence
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Floats, Positions
+from gpubn._arrays import Codes, Floats, Positions
 from gpubn._progress import report_progress
 from gpubn._regression.arrays import Array, batches, to_host
 from gpubn._regression.design import Design
-from gpubn._regression.elimination import explained
+from gpubn._regression.elimination import DAMPING, explained
 
 # Each standardised coefficient β costs RIDGE · β²/2. That keeps it finite under separation and
 # collinearity, and otherwise moves it by about RIDGE / N of itself.
@@ -20,15 +25,17 @@ RIDGE = 1e-5
 _MAX_STEPS = 200
 # exp() of a log-odds stays finite below this.
 _MAX_LOGIT = 600.0
-# Under very large weights the ridge is lost in rounding, and collinear columns need this instead.
-_DAMPING = 1e-13
+# L-BFGS ends when a step gains a smaller share of the loss. Components converge slowly.
+_WIDE_STEPS, _WIDE_TOLERANCE, _TOLERANCE_WITH_COMPONENTS = 300, 1e-5, 1e-4
+# About p(1 − p) in a fitted row. It only scales the steps of L-BFGS.
+_TYPICAL_CURVATURE = 0.05
 
 
 class LogisticFits(NamedTuple):
     # Without the ridge's penalty.
-    log_likelihoods: Array
+    log_likelihoods: Floats
     # [fit, state, column]
-    coefficients: Array
+    coefficients: Floats
 
 
 def fit_logistic(
@@ -41,7 +48,7 @@ def fit_logistic(
     tolerance: float,
     start: Array | None = None,
 ) -> LogisticFits:
-    """Maximise a batch of penalised likelihoods by Newton's method.
+    """Maximise a batch of penalised likelihoods by Newton's method. The answer is on the host.
 
     Args:
         inputs: [fit, column, row], with a first column of ones.
@@ -50,44 +57,50 @@ def fit_logistic(
         tolerance: A fit ends with the step that is expected to gain fewer nats than this.
         start: By default, the coefficients that ignore all inputs but the first.
     """
-    observed = outcomes @ xp.swapaxes(inputs, 1, 2)
-    penalties = xp.zeros(observed.shape[1:]) + ridge
+    observed = outcomes @ inputs.swapaxes(1, 2)
+    ridges = xp.zeros(observed.shape[1:]) + ridge
     if start is None:
-        counts, least = observed[:, :, 0], penalties[:, 0]
+        counts, least = observed[:, :, 0], ridges[:, 0]
         of_first = xp.maximum(weights.sum() - counts.sum(axis=1, keepdims=True), 0.0)
         start = xp.zeros(observed.shape)
         start[:, :, 0] = xp.log((counts + least) / (of_first + least))
-    values, fitted = xp.empty(len(start)), xp.empty(start.shape)
-    active, step = xp.arange(len(start)), xp.zeros(start.shape)
-    best, best_value = start, xp.full(len(start), -np.inf)
+    fits = LogisticFits(np.empty(len(start)), np.empty(start.shape))
+    # The few numbers that steer the loop stay on the host.
+    active, best_values = np.arange(len(start)), np.full(len(start), -np.inf)
+    best = trial = start
     for steps_left in range(_MAX_STEPS, -1, -1):
-        trial = best + step
         chances, normalisers = _probabilities(xp, trial @ inputs)
-        pull = penalties * trial
-        value = _dot(trial, observed - pull / 2) - normalisers @ weights
-        slope = observed - (chances * weights) @ xp.swapaxes(inputs, 1, 2) - pull
-        information = _information(xp, inputs, chances, weights, penalties.reshape(-1))
-        onward = xp.linalg.solve(information, slope.reshape(len(slope), -1, 1))
-        onward = onward.reshape(slope.shape)
-        # A step that overshot is tried again at half its length.
-        improved = value >= best_value - 1e-12 * xp.abs(value)
-        best = xp.where(improved[:, None, None], trial, best)
-        best_value = xp.where(improved, value, best_value)
-        step = xp.where(improved[:, None, None], onward, step / 2)
-        gain = _dot(slope, onward) / 2
-        is_done = improved & (gain < tolerance)
-        n_done = int(is_done.sum())
-        if n_done or not steps_left:
-            last = xp.where(is_done[:, None, None], best + step, best)
-            fitted[active] = last
-            penalty = _dot(last, penalties * last) / 2
-            values[active] = best_value + xp.where(is_done, gain, 0) + penalty
-            if n_done == len(active):
+        expected, pull = chances * weights, ridges * trial
+        values = to_host(_dot(trial, observed - pull / 2) - normalisers @ weights)
+        slope = observed - expected @ inputs.swapaxes(1, 2) - pull
+        information = _information(xp, inputs, chances, expected, ridges.ravel())
+        step = xp.linalg.solve(information, slope.reshape(len(slope), -1, 1)).reshape(slope.shape)
+        gains = to_host(_dot(slope, step)) / 2
+        improved = values >= best_values * (1 + 1e-12)
+        if not improved.all():
+            # A step that overshot is tried again at half its length.
+            is_kept = xp.asarray(improved)[:, None, None]
+            step, trial = (
+                xp.where(is_kept, step, (trial - best) / 2),
+                xp.where(is_kept, trial, best),
+            )
+            values, gains = (
+                np.where(improved, values, best_values),
+                np.where(improved, gains, np.inf),
+            )
+        best, best_values, trial = trial, values, trial + step
+        if not steps_left:
+            trial, gains = best, np.zeros(len(gains))
+        if (is_done := gains < tolerance).any():
+            fits.coefficients[active] = to_host(trial)
+            fits.log_likelihoods[active] = values + gains + to_host(_dot(trial, ridges * trial)) / 2
+            if is_done.all():
                 break
-            state = active, inputs, observed, best, best_value, step
-            active, inputs, observed, best, best_value, step = (x[~is_done] for x in state)
+            active, best_values, going = active[~is_done], values[~is_done], xp.asarray(~is_done)
+            inputs, observed, best, trial = (x[going] for x in (inputs, observed, best, trial))
         report_progress()
-    return LogisticFits(xp.minimum(values, 0.0), fitted)
+    np.minimum(fits.log_likelihoods, 0.0, out=fits.log_likelihoods)
+    return fits
 
 
 def predict_logistic(coefficients: Floats, inputs: Floats) -> Floats:
@@ -105,7 +118,7 @@ class LogisticRegressions:
     def fit(
         self, children: Positions, columns: Positions, start: Floats | None, tolerance: float
     ) -> LogisticFits:
-        """The children have equally many states. The answer is on the host."""
+        """The children have equally many states."""
         xp, design = self._xp, self._design
         n_logits, width = int(design.widths[children[0]]), columns.shape[1] + 1
         fits = LogisticFits(np.zeros(len(children)), np.zeros((len(children), n_logits, width)))
@@ -122,7 +135,7 @@ class LogisticRegressions:
                 tolerance=tolerance,
                 start=None if start is None else xp.asarray(start[part]),
             )
-            fits.log_likelihoods[part], fits.coefficients[part] = map(to_host, found)
+            fits.log_likelihoods[part], fits.coefficients[part] = found
         return fits
 
     def expected_gains(self, child: int, columns: Positions, coefficients: Floats) -> Floats:
@@ -136,10 +149,11 @@ class LogisticRegressions:
         inputs = self._inputs(columns[None])
         chances, _ = _probabilities(xp, xp.asarray(coefficients[None]) @ inputs)
         outcomes = self._outcomes(np.array([child], dtype=np.int32))
-        residuals = (outcomes - chances * self._weights)[0]
+        expected = chances * self._weights
+        residuals = (outcomes - expected)[0]
         n_logits, width = coefficients.shape
         pairs = list(combinations_with_replacement(range(n_logits), 2))
-        curvatures = xp.stack([_curvature(chances, self._weights, a, b)[0] for a, b in pairs])
+        curvatures = xp.stack([_curvature(chances, expected, a, b)[0] for a, b in pairs])
         weighted = (curvatures[:, None] * inputs).reshape(-1, design.n_rows)
         # One product, since reading the whole design is most of the work.
         sums = (design.matrix @ xp.concatenate([residuals, weighted]).T).T
@@ -153,7 +167,7 @@ class LogisticRegressions:
             own[a, b, : design.n_continuous] = squares[at]
             own[b, a] = own[a, b]
         crossed = crossed.reshape(n_logits * width, n_logits, -1)
-        information = _information(xp, inputs, chances, self._weights, self._ridge)[0]
+        information = _information(xp, inputs, chances, expected, self._ridge)[0]
         solved = xp.linalg.solve(information, crossed.reshape(len(crossed), -1))
         solved = solved.reshape(crossed.shape)
 
@@ -186,27 +200,129 @@ class LogisticRegressions:
         return design.matrix[self._xp.asarray(columns)] * self._weights
 
 
-def _curvature(chances: Array, weights: Array, a: int, b: int) -> Array:
-    return chances[:, a] * (float(a == b) - chances[:, b]) * weights
+class WideCoefficients(NamedTuple):
+    """Each has a last axis for the states of the outcome, none of which is a reference."""
+
+    intercepts: Floats
+    # A row for each standardised number of the design, and one for each of its indicators.
+    slopes: Floats
+    shifts: Floats
+
+    def logits(self, design: Design) -> Floats:
+        """[state, row]."""
+        logits = np.ascontiguousarray(self.shifts.T @ design.indicators.T)
+        if design.n_continuous:
+            logits += self.slopes.T @ design.standardised.T
+        logits += self.intercepts[:, None]
+        return logits
+
+
+class WideLogistic:
+    """The regression on every column of a design, under one ridge after another.
+
+    With several components, each class is so many latent states of the outcome. It can then take
+    several separate regions of the columns, which is how they come to interact.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        codings: Sequence[Floats],
+        classes: Codes,
+        weights: Floats,
+        *,
+        n_classes: int,
+        n_components: int,
+        seed: int,
+    ) -> None:
+        """`codings` turn each discrete variable's penalised coefficients into its shifts."""
+        from scipy.sparse import block_diag, csr_array
+
+        self._design, self._weights = design, weights
+        self._to_states = csr_array(block_diag([np.zeros((0, 0)), *codings]))
+        self._shares = weights @ design.indicators / weights.sum()
+        means = self._to_states.T @ self._shares
+        # Of the intercept, the numbers and the coded states.
+        self._variances = np.r_[1.0, np.ones(design.n_continuous), means * (1 - means)]
+        # Where each row's own class lies among the logits.
+        own = classes.astype(np.intp) * n_components + np.arange(n_components)[:, None]
+        self._own = own * len(weights) + np.arange(len(weights))
+        self._tolerance = _WIDE_TOLERANCE if n_components == 1 else _TOLERANCE_WITH_COMPONENTS
+        # Components that start alike would stay alike.
+        sd = (n_components > 1) / self._variances.sum() ** 0.5
+        shape = len(self._variances), n_classes * n_components
+        self._last = np.random.default_rng(seed).normal(0, sd, shape)
+
+    def fit(self, ridge: float) -> WideCoefficients:
+        """By L-BFGS, from the last fit. Each coefficient β costs `ridge` · β²/2."""
+        from scipy.optimize import minimize
+
+        weights = self._weights
+        # A trace of a ridge on the intercept keeps it finite for a class that no row has.
+        ridges = np.r_[1e-3, np.full(len(self._variances) - 1, ridge)][:, None]
+        steps = (_TYPICAL_CURVATURE * weights.sum() * self._variances[:, None] + ridges) ** -0.5
+
+        def loss(scaled: Floats) -> tuple[float, Floats]:
+            coefficients = scaled.reshape(self._last.shape) * steps
+            logits = self._decoded(coefficients).logits(self._design)
+            within_class, of_class = softmax(logits.take(self._own))
+            errors, of_all = softmax(logits)
+            errors.ravel()[self._own] -= within_class
+            errors *= weights
+            value = (of_all - of_class) @ weights + np.vdot(ridges, (coefficients**2).sum(1)) / 2
+            return float(value), ((self._gradient(errors) + ridges * coefficients) * steps).ravel()
+
+        options = {"maxiter": _WIDE_STEPS, "ftol": self._tolerance, "maxcor": 5}
+        start = (self._last / steps).ravel()
+        found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)  # type: ignore[call-overload]
+        self._last = found.x.reshape(self._last.shape) * steps
+        return self._decoded(self._last)
+
+    def _decoded(self, coefficients: Floats) -> WideCoefficients:
+        """The indicators count as centred, which parts them from the intercept."""
+        n_numbers = self._design.n_continuous
+        shifts = self._to_states @ coefficients[1 + n_numbers :]
+        intercepts = coefficients[0] - self._shares @ shifts
+        return WideCoefficients(intercepts, coefficients[1 : 1 + n_numbers], shifts)
+
+    def _gradient(self, errors: Floats) -> Floats:
+        design, totals = self._design, errors.sum(axis=1)
+        by_state = (errors @ design.indicators).T - np.outer(self._shares, totals)
+        return np.vstack([totals, (errors @ design.standardised).T, self._to_states.T @ by_state])
+
+
+def softmax(logits: Floats) -> tuple[Floats, Floats]:
+    """The probabilities of `logits[state, row]`, and the logarithms of their denominators."""
+    tops = logits.max(axis=0)
+    chances = logits - tops
+    np.exp(chances, out=chances)
+    totals = chances.sum(axis=0)
+    chances /= totals
+    return chances, tops + np.log(totals)
+
+
+def _curvature(chances: Array, expected: Array, a: int, b: int) -> Array:
+    """`expected` is `chances` times the rows' weights."""
+    return expected[:, a] * (float(a == b) - chances[:, b])
 
 
 def _information(
-    xp: Any, inputs: Array, chances: Array, weights: Array, ridge: Array | float
+    xp: Any, inputs: Array, chances: Array, expected: Array, ridge: Array | float
 ) -> Array:
     """[fit, coefficient, coefficient]: minus the Hessian of the penalised log-likelihood."""
     (n_fits, width, _), n_logits = inputs.shape, chances.shape[1]
     blocks = xp.empty((n_fits, n_logits, width, n_logits, width))
     for a, b in combinations_with_replacement(range(n_logits), 2):
-        weighted = inputs * _curvature(chances, weights, a, b)[:, None]
-        blocks[:, a, :, b] = blocks[:, b, :, a] = weighted @ xp.swapaxes(inputs, 1, 2)
+        weighted = inputs * _curvature(chances, expected, a, b)[:, None]
+        blocks[:, a, :, b] = blocks[:, b, :, a] = weighted @ inputs.swapaxes(1, 2)
     size = n_logits * width
     diagonals = blocks.reshape(n_fits, -1)[:, :: size + 1]
-    diagonals += _DAMPING * diagonals + ridge
+    diagonals += DAMPING * diagonals + ridge
     return blocks.reshape(n_fits, size, size)
 
 
 def _probabilities(xp: Any, logits: Array) -> tuple[Array, Array]:
-    """The probabilities of every state but the first, and the logarithm of their denominator."""
+    """`softmax` of a batch in place, where the first state has the logit 0 and is left out."""
     if float(logits.max()) < _MAX_LOGIT:
         odds = xp.exp(logits, out=logits)
         totals = odds.sum(axis=1) + 1.0
