@@ -7,8 +7,7 @@ import numpy as np
 
 from gpubn._arrays import Floats
 from gpubn._effects.contrast import Doses, Groups
-from gpubn._effects.design import design_matrix, require_rows, standard_scores
-from gpubn._effects.regression import Regression
+from gpubn._effects.nuisance import Regression, adjustment_terms
 from gpubn._effects.study import Cells
 from gpubn._errors import GpubnError
 
@@ -57,11 +56,11 @@ class AugmentedWeighting:
         self._labels = [f"with {treatment.variable.name} = {value}" for value in groups.values]
         self._members = np.array([treatment.codes == code for code in groups.codes], np.float64)
         self._sizes = self._members @ counts
-        design = design_matrix(adjustment, counts, self._sizes.min())
+        terms = adjustment_terms(adjustment, counts, self._sizes.min())
         for label, size in zip(self._labels, self._sizes, strict=True):
-            require_rows(design, size, label)
-        self._models = [Regression(design, logistic=logistic) for _ in groups.codes]
-        self._propensity = Regression(design, logistic=True)
+            _require_rows(terms, size, label)
+        self._models = [Regression(terms, logistic=logistic) for _ in groups.codes]
+        self._propensity = Regression(terms, logistic=True)
         others = 1 - self._members.sum(axis=0)
         self._groups = np.column_stack([*self._members, *[others] * bool(others.any())])
 
@@ -103,21 +102,21 @@ class DoseRegression:
         self._range = numbers.min(), numbers.max()
         if self._range[0] == self._range[1]:
             raise GpubnError(f"Every row has {self._name} = {numbers[0]:g}, so it shows no effect.")
-        self._others = design_matrix(adjustment, counts, counts.sum())
+        self._others = adjustment_terms(adjustment, counts, counts.sum())
         settings = [
             np.broadcast_to(x, len(numbers)) for x in doses.values or (numbers, numbers + 1)
         ]
-        self._scores, *scores = standard_scores(np.array([numbers, *settings]), counts)
-        design = np.column_stack([self._others, self._scores])
-        require_rows(design, counts.sum(), "with both the treatment and the outcome")
-        self._settings = np.array([np.column_stack([self._others, each]) for each in scores])
-        self._model = Regression(design, logistic=logistic)
+        self._scores, *scores = _standard_scores(np.array([numbers, *settings]), counts)
+        terms = np.vstack([self._others, self._scores])
+        _require_rows(terms, counts.sum(), "with both the treatment and the outcome")
+        self._settings = np.hstack([np.vstack([self._others, each]) for each in scores])
+        self._model = Regression(terms, logistic=logistic)
 
     def means(self, outcomes: Floats, weights: Floats) -> Floats:
         if np.ptp(self._scores[weights > 0]) == 0:
             return np.full((2, outcomes.shape[1]), np.nan)
         predicted = self._model.predict(outcomes, weights, self._settings)
-        return np.asarray(weights @ predicted / weights.sum())
+        return np.asarray(weights @ predicted.reshape(2, len(weights), -1) / weights.sum())
 
     def doubts(self, weights: Floats) -> list[str]:
         notes, (low, high) = [], self._range
@@ -154,23 +153,24 @@ class FrontDoor:
             n_rows = (counts @ self._treatments).min()
         else:
             self._treatments, n_rows = (
-                standard_scores(treatment.numbers[None], counts).T,
+                _standard_scores(treatment.numbers[None], counts).T,
                 counts.sum(),
             )
-        self._design = design_matrix([*mediators, *adjustment], counts, n_rows)
+        self._terms = adjustment_terms([*mediators, *adjustment], counts, n_rows)
         self._usual = Regression(
-            design_matrix(adjustment, counts, n_rows), logistic=self._is_discrete
+            adjustment_terms(adjustment, counts, n_rows), logistic=self._is_discrete
         )
         if self._is_discrete:
-            self._models = [Regression(self._design, logistic=logistic) for _ in self._treatments.T]
+            self._models = [Regression(self._terms, logistic=logistic) for _ in self._treatments.T]
         else:
             # Only in a linear model is the mean over treatments the value at their mean.
-            self._models = [Regression(np.hstack([self._design, self._treatments]), logistic=False)]
+            terms = np.vstack([self._terms, self._treatments.T])
+            self._models = [Regression(terms, logistic=False)]
 
     def means(self, outcomes: Floats, weights: Floats) -> Floats:
         usual = self._usual.predict(self._treatments, weights)
         if not self._is_discrete:
-            expected = self._models[0].predict(outcomes, weights, np.hstack([self._design, usual]))
+            expected = self._models[0].predict(outcomes, weights, np.vstack([self._terms, usual.T]))
             return self._second.means(expected, weights)
         expected = np.zeros(outcomes.shape)
         for at, model in enumerate(self._models):
@@ -179,3 +179,17 @@ class FrontDoor:
 
     def doubts(self, weights: Floats) -> list[str]:
         return self._second.doubts(weights)
+
+
+def _standard_scores(numbers: Floats, weights: Floats) -> Floats:
+    """Each row of `numbers`, on the scale that gives the first a mean of 0 and a variance of 1."""
+    centred = numbers - np.average(numbers[0], weights=weights)
+    return np.asarray(centred / (np.sqrt(np.average(centred[0] ** 2, weights=weights)) or 1))
+
+
+def _require_rows(terms: Floats, n_rows: float, group: str) -> None:
+    if n_rows < len(terms) + 2:
+        raise GpubnError(
+            f"There are {n_rows:,.0f} rows {group}, and this effect needs {len(terms) + 2}. "
+            "Use more rows, or a graph that leaves fewer variables to adjust for."
+        )
