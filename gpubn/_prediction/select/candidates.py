@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from gpubn._arrays import Floats
 from gpubn._families import Dag
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.plan import Plan
 from gpubn._network.mixed.rows import COPIES_IN_ANSWERS
-from gpubn._network.model import Model
-from gpubn._prediction.select.features import Features
-from gpubn._prediction.select.logistic import RidgePath
+from gpubn._prediction.select.classifiers import (
+    Classifier,
+    Features,
+    LogisticClassifier,
+    TableClassifier,
+)
 from gpubn._prediction.select.mixtures import Mixtures
-from gpubn._prediction.select.tables import TableFit
 from gpubn._prediction.select.views import Views
+from gpubn._regression.logistic import WideLogistic
 from gpubn._scoring.packed import PackedTable
 from gpubn._table.dataset import Dataset
 from gpubn.scores import AIC
@@ -56,13 +58,6 @@ class Candidate(NamedTuple):
     # The ridge penalty, the rows that a table's prior is worth, or the variance that is added.
     smoothing: float
     components: int = 1
-
-
-class Fit(Protocol):
-    def posteriors(self, rows: Dataset) -> Floats:
-        """[row, class]."""
-
-    def model(self) -> Model: ...
 
 
 # Ever more flexible candidates. The rest are not tried once one of them is clearly worse.
@@ -111,7 +106,7 @@ def _tables(view: str, rules: Rules) -> list[Ladder]:
 
 
 def _is_free(rules: Rules) -> bool:
-    """Whether there is no constraint that a hidden variable could get round."""
+    """Whether there is no constraint that a latent variable could get round."""
     return not rules.constrained and rules.max_parents is None
 
 
@@ -128,19 +123,19 @@ class Fitter:
         self.dataset, self.task = dataset, task
         self.backend_name = "numpy"
         self._graphs: dict[str, Dag] = {}
-        self._paths: dict[int, RidgePath] = {}
+        self._paths: dict[int, WideLogistic] = {}
 
-    def fit(self, candidate: Candidate) -> Fit:
+    def fit(self, candidate: Candidate) -> Classifier:
         structure, _, smoothing, components = candidate
         if structure == "logistic":
             if components not in self._paths:
-                self._paths[components] = RidgePath(self._features, components, self.task.plan.seed)
-            return self._paths[components].fit(smoothing)
+                self._paths[components] = self._features.logistic(components, self.task.plan.seed)
+            return LogisticClassifier(self._features, self._paths[components].fit(smoothing))
         if structure == "mixture":
             return self._mixtures.fit(components, smoothing)
         if structure not in self._graphs:
             self._graphs[structure] = self._searched(self._plan_for(structure))
-        return TableFit(self.dataset, self.task.target, self._graphs[structure], smoothing)
+        return TableClassifier(self.dataset, self.task.target, self._graphs[structure], smoothing)
 
     @cached_property
     def _table(self) -> PackedTable:

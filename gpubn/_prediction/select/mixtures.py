@@ -1,8 +1,8 @@
 """Each class as a mixture of components, fitted by EM (Hastie and Tibshirani 1996).
 
 Within a component the numbers are jointly normal, and the discrete features are independent. As a
-network, the class and a hidden variable for the component are parents of every feature. With one
-component there is no hidden variable, and this is regularised quadratic discriminant analysis.
+network, the class and a latent variable for the component are parents of every feature. With one
+component there is no latent variable, and this is regularised quadratic discriminant analysis.
 """
 
 from typing import NamedTuple
@@ -15,8 +15,9 @@ from gpubn._network.conditional import Conditional
 from gpubn._network.model import Model
 from gpubn._network.probability_table import ProbabilityTable
 from gpubn._network.regressions import LinearGaussian
-from gpubn._prediction.select.features import Features, Indicators, softmax
-from gpubn._prediction.select.networks import as_model, with_components
+from gpubn._prediction.select.classifiers import Features, as_model, with_components
+from gpubn._regression.design import Indicators
+from gpubn._regression.logistic import softmax
 from gpubn._table.dataset import Dataset
 
 _K_MEANS_ROUNDS, _EM_ROUNDS = 5, 5
@@ -28,9 +29,7 @@ _SHARED_ROWS = 2.0
 _NEGLIGIBLE = 1e-3
 
 
-class _Rows(NamedTuple):
-    """Those of one class."""
-
+class _ClassRows(NamedTuple):
     numbers: Floats
     indicators: Indicators
     weights: Floats
@@ -65,26 +64,27 @@ class Mixtures:
 
     def __init__(self, features: Features, seed: int) -> None:
         self._features, self._seed = features, seed
-        numbers, weights = features.numbers, features.weights
+        numbers, indicators = features.design.standardised, features.design.indicators
+        weights = features.weights
         members = [np.flatnonzero(features.classes == at) for at in range(features.n_classes)]
-        self._classes = [_Rows(numbers[x], features.indicators[x], weights[x]) for x in members]
+        self._classes = [_ClassRows(numbers[x], indicators[x], weights[x]) for x in members]
         within = numbers.copy()
         for rows in filter(len, members):
             within[rows] -= np.average(numbers[rows], axis=0, weights=weights[rows])
         self._shared = (within.T * weights) @ within / weights.sum()
-        arities = features.dataset.arities[features.discrete]
-        counts = weights @ features.indicators + 1 / arities.repeat(arities)
+        arities = features.dataset.arities[list(features.states)]
+        counts = weights @ indicators + 1 / arities.repeat(arities)
         self._margins = counts / (weights.sum() + 1)
         self._by_size: dict[int, list[_Components]] = {}
 
-    def fit(self, n_components: int, noise: float) -> "MixtureFit":
+    def fit(self, n_components: int, noise: float) -> "MixtureClassifier":
         """`noise` is added to every variance, as a share of that column's variance in all rows."""
         if n_components not in self._by_size:
             rng = np.random.default_rng(self._seed)
             self._by_size[n_components] = [self._em(x, n_components, rng) for x in self._classes]
-        return MixtureFit(self._features, self._by_size[n_components], noise)
+        return MixtureClassifier(self._features, self._by_size[n_components], noise)
 
-    def _em(self, rows: _Rows, n_components: int, rng: np.random.Generator) -> _Components:
+    def _em(self, rows: _ClassRows, n_components: int, rng: np.random.Generator) -> _Components:
         if n_components == 1 or not len(rows.weights):
             return self._estimated(rows, np.ones((n_components, len(rows.weights))))
         components = self._estimated(rows, _k_means(rows, n_components, rng))
@@ -93,7 +93,7 @@ class Mixtures:
             components = self._estimated(rows, softmax(logs)[0])
         return components
 
-    def _estimated(self, rows: _Rows, shares: Floats) -> _Components:
+    def _estimated(self, rows: _ClassRows, shares: Floats) -> _Components:
         """`shares` is [component, row]."""
         weights = shares * rows.weights
         totals = weights.sum(axis=1)[:, None]
@@ -111,13 +111,14 @@ class Mixtures:
         return _Components(totals[:, 0] + 0.01 / len(totals), means, covariances, chances)
 
 
-class MixtureFit:
+class MixtureClassifier:
     def __init__(self, features: Features, classes: list[_Components], noise: float) -> None:
         self._features, self._classes, self._noise = features, classes, noise
         self._n_components = len(classes[0].weights)
 
     def posteriors(self, rows: Dataset) -> Floats:
-        matrices = self._features.of(rows)
+        design = self._features.design_of(rows)
+        matrices = design.standardised, design.indicators
         by_class = [softmax(own.log_joint(*matrices, self._noise))[1] for own in self._classes]
         return softmax(np.array(by_class))[0].T
 
@@ -134,23 +135,23 @@ class MixtureFit:
             conditionals[len(variables)] = ProbabilityTable.fit(weights, 0.0)
             given, shape = [*given, len(variables)], [*shape, self._n_components]
             variables = with_components(variables, self._n_components)
-        for at, states in zip(features.discrete, features.blocks, strict=True):
+        for at, states in features.states.items():
             parents[at] = tuple(given)
             conditionals[at] = ProbabilityTable(chances[:, :, states].reshape(*shape, -1))
         # A row of the whitener, solved for its last number, is that one's regression on the rest.
-        whiteners = whiteners / features.scales
-        means = np.concatenate(means) * features.scales + features.centres
-        for place, at in enumerate(features.continuous):
+        whiteners = whiteners / features.design.scales
+        means = np.concatenate(means) * features.design.scales + features.design.centres
+        for place, at in enumerate(features.dataset.continuous):
             sd = 1 / whiteners[:, place, place]
             slopes = -whiteners[:, place, :place] * sd[:, None]
             intercepts = means[:, place] - (slopes * means[:, :place]).sum(axis=1)
-            parents[at] = (*given, *features.continuous[:place])
+            parents[at] = (*given, *features.dataset.continuous[:place])
             coefficients = np.column_stack([intercepts, slopes])
             conditionals[at] = LinearGaussian((*shape, *[0] * place), True, coefficients, sd)
         return as_model(variables, parents, conditionals)
 
 
-def _k_means(rows: _Rows, k: int, rng: np.random.Generator) -> Floats:
+def _k_means(rows: _ClassRows, k: int, rng: np.random.Generator) -> Floats:
     """[cluster, row]: 1 where the row belongs. The clusters start from rows drawn at random."""
     weights, parts = rows.weights, [x for x in (rows.numbers, rows.indicators) if x.shape[1]]
     shares = np.zeros((len(weights), k))
