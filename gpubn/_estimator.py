@@ -39,8 +39,8 @@ _SHORT_CUTS = ("bins", "bin_method", "continuous", "missing")
 class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Learn a network over the features and the class, and predict by its posterior.
 
-    Features may be text, categories or numbers, with gaps. A label that fitting never saw counts
-    as a gap. In constraints the class has the name of `y`, or `"target"`.
+    Features may be text, categories or numbers, with missing values. A label that fitting never
+    saw counts as missing. In constraints the class has the name of `y`, or `"target"`.
 
     Args:
         method: As for `learn`; `"naive"` and `"tan"` have the class as their target. `"select"`
@@ -66,14 +66,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     selection_: pd.DataFrame
-
-    # For an estimator that version 0.1.0 pickled.
-    bins: Any = None
-    bin_method: Any = None
-    continuous: Any = None
-    missing: str | None = None
-    local = "auto"
-    threads: int | None = None
 
     def __init__(
         self,
@@ -125,7 +117,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels = column_or_1d(y, warn=True)
         check_consistent_length(frame, labels)
         if pd.isna(labels).any():
-            raise GpubnError("y holds a gap or NaN. Leave out the rows that have no class.")
+            raise GpubnError("y has missing values (NaN). Leave out the rows that have no class.")
         check_classification_targets(labels)
         if isinstance(self.method, str):
             check_choice("method", self.method, [*sorted(METHODS), _SELECT])
