@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Literal
 
 import networkx as nx
 
+from gpubn._errors import check_choice
+from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.dag import Graph, GraphHolder
 from gpubn._graphs.pdag import Pdag
 from gpubn._hooks import Drawable
@@ -50,6 +52,8 @@ class Result(Drawable):
     optimal: bool = False
     _variables: tuple[Variable, ...] = ()
     _recipe: Recipe | None = None
+    _constraints: Constraints | None = None
+    _local: str = "auto"
     # Edges whose direction a constraint or an intervention fixes.
     _fixed: frozenset[Edge] = field(default_factory=frozenset)
     # The class as a search by tests found it, which need not be that of `graph`.
@@ -72,3 +76,17 @@ def recipe_of(graph: Graph) -> Recipe | None:
     if isinstance(graph, nx.DiGraph):
         return Recipe.of_graph_attributes(graph.graph)
     return graph._recipe if isinstance(graph, GraphHolder) else None
+
+
+def local_of(graph: Graph, given: str = "auto") -> str:
+    """The form of the families: the one given or, for `"auto"`, that of a result or network."""
+    if check_choice("local", given, ("auto", "conditional", "additive")) != "auto":
+        return given
+    if (recipe := recipe_of(graph)) and recipe.local != "auto":  # FORWARD
+        return recipe.local
+    return graph._local if isinstance(graph, GraphHolder) else given
+
+
+def constraints_of(graph: Graph) -> Constraints | None:
+    """Those under which a result or a network was learned."""
+    return graph._constraints if isinstance(graph, GraphHolder) else None

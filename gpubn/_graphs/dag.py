@@ -17,6 +17,7 @@ from gpubn._parsing import FormatError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gpubn._graphs.constraints import Constraints
     from gpubn._graphs.pdag import Pdag
     from gpubn._table.recipe import Recipe
     from gpubn._table.variable import Variable
@@ -34,6 +35,12 @@ class GraphHolder(Protocol):
 
     @property
     def _recipe(self) -> Recipe | None: ...
+
+    @property
+    def _constraints(self) -> Constraints | None: ...
+
+    @property
+    def _local(self) -> str: ...
 
     def _learned_pdag(self) -> Pdag[Name] | None: ...
 

@@ -14,7 +14,7 @@ from gpubn._families import Dag
 from gpubn._imputation.indicators import indicator_score
 from gpubn._imputation.scales import Scales
 from gpubn._learning.plan import make_plan
-from gpubn._learning.regressions import Estimator
+from gpubn._network.fitting import Estimator
 from gpubn._network.mixed.relevance import relevance
 from gpubn._network.mixed.rows import completed, copies
 from gpubn._network.model import Model

@@ -6,16 +6,11 @@ import numpy as np
 
 from gpubn._arrays import Codes, Flags, Floats
 from gpubn._network import rows
-from gpubn._network.conditional import Conditional
+from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.mixed import rows as mixed_rows
 from gpubn._network.model import Model
-from gpubn._network.probability_table import ProbabilityTable
-from gpubn._network.regressions import Logistic
 from gpubn._table.dataset import MISSING_CODE
 from gpubn._table.variable import MISSING_STATE
-
-# Log-odds at which a state's chance rounds to 0.
-_NEVER = -1e6
 
 
 def posteriors(model: Model, values: Floats, target: int) -> Floats:
@@ -47,22 +42,10 @@ def without_missing_states(model: Model) -> Model:
     """Each family given that its child is not in the state `(missing)`, which is no answer."""
     pairs = zip(model.variables, model.conditionals, strict=True)
     conditionals = (
-        _without_last_state(own) if x.arity > 1 and x.states[-1] == MISSING_STATE else own
+        own.without_last_state() if x.arity > 1 and x.states[-1] == MISSING_STATE else own
         for x, own in pairs
     )
     return replace(model, conditionals=tuple(conditionals))
-
-
-def _without_last_state(own: Conditional) -> Conditional:
-    if isinstance(own, Logistic):
-        coefficients = own.coefficients.copy()
-        coefficients[-1], coefficients[-1, 0] = 0, _NEVER
-        return replace(own, coefficients=coefficients)
-    assert isinstance(own, ProbabilityTable)
-    table = own.probabilities.copy()
-    table[~table[..., :-1].any(axis=-1)] = 1  # These parents never came with a value.
-    table[..., -1] = 0
-    return ProbabilityTable(table / table.sum(axis=-1, keepdims=True))
 
 
 def _has_only_tables(model: Model) -> bool:

@@ -2,36 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice, pairwise
 from typing import Any
-
-import numpy as np
 
 from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_whole, warn
 from gpubn._families import Dag
 from gpubn._graphs import Graph, as_dag, learned_pdag, named_as_in, variables_of
 from gpubn._graphs.dag import by_position
-from gpubn._learning.mixed_gaps import MixedGaps
-from gpubn._learning.parameters import EM_TOLERANCE, counted_model, em_steps, tally
-from gpubn._learning.regressions import Estimator, additive_families
-from gpubn._learning.unseen import review_empty_parents, review_tables
+from gpubn._learning.parameters import estimated
+from gpubn._learning.review import review_model
 from gpubn._network import Network
 from gpubn._network.model import Model
-from gpubn._result import recipe_of
+from gpubn._notes import Level, Note
+from gpubn._result import constraints_of, local_of, recipe_of
+from gpubn._scoring.definitions import _recorded
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, encode
 from gpubn.scores import K2, BDeu, LogLikelihood, Score
-
-_FIRST_EM_STEPS, _MAX_EM_STEPS = 5, 1000
-# With regressions, EM ends on a smaller gain in log-likelihood.
-_GAIN_A_ROW = 1e-10
-# In nats. A logistic family near separation creeps on without end, and its fillings are draws.
-_GAIN_WITH_LOGISTIC = 0.01
-_UNSETTLED = (
-    f"EM had not settled after {_MAX_EM_STEPS:,} rounds, so the gaps leave some tables "
-    "poorly determined. Use a stronger prior, or drop the emptiest columns."
-)
 
 
 def fit(
@@ -72,7 +59,7 @@ def fit(
     [[1.0, 0.0], [0.5, 0.5]]
     """
     dag, dirichlet, backend = as_dag(graph), as_prior(prior), check_backend(backend)
-    variables = variables_of(graph)
+    variables, local = variables_of(graph), local_of(graph, local)
     dataset = encode(
         data,
         preparation,
@@ -87,21 +74,32 @@ def fit(
         tuple(sorted(members, key=dataset.shown.index))
         for members in by_position(dag, dataset.index, "the graph")
     ]
-    model = fitted_model(PackedTable(dataset, backend, threads), parents, dirichlet, seed)
-    review_tables(model, dataset)
-    review_empty_parents(model)
+    model = fitted_model(PackedTable(dataset, backend, threads), parents, dirichlet, seed, local)
+    review_model(model, dataset)
     model = replace(reordered(model, dataset.shown), recipe=dataset.recipe)
+    model = replace(model, constraints=constraints_of(graph), local=local)
     if pdag := learned_pdag(graph, dag):
         model = replace(model, pdag=pdag.relabelled(model.index.position))
     return Network._from_model(model)
 
 
-def fitted_model(packed: PackedTable, dag: Dag, prior: Score, seed: int) -> Model:
-    if packed.dataset.is_regressed:
-        return _regressed(packed, dag, prior, seed)
-    if packed.dataset.has_missing:
-        return _by_em(packed, dag, prior, seed)
-    return counted_model(packed, dag, prior)
+def fitted_model(
+    table: PackedTable, dag: Dag, prior: Score, seed: int, local: str = "auto"
+) -> Model:
+    local = _recorded(table.dataset, local)
+    if not table.dataset.has_missing:
+        return estimated(table, dag, prior, local)
+    # Only EM needs the compiled code.
+    from gpubn._learning.missing_values import MAX_STEPS, incomplete_rows
+
+    model, has_converged = incomplete_rows(table, local, seed).fit(dag, prior)
+    if not has_converged:
+        text = (
+            f"EM had not settled after {MAX_STEPS:,} rounds, so the missing values leave some "
+            "tables poorly determined. Use a stronger prior, or drop the emptiest columns."
+        )
+        warn(Note(text, "em_not_converged", Level.DOUBT))
+    return model
 
 
 def as_prior(prior: object) -> Score:
@@ -115,47 +113,6 @@ def as_prior(prior: object) -> Score:
             "or None for maximum likelihood."
         )
     return prior
-
-
-def _by_em(packed: PackedTable, dag: Dag, prior: Score, seed: int) -> Model:
-    from gpubn._learning.hidden import best_start  # Only EM needs the compiled code.
-
-    # EM never leaves a zero, so it starts from tables without any.
-    rows, counted = tally(packed.dataset), counted_model(packed, dag, K2())
-    start = best_start(rows, counted, prior, np.random.default_rng(seed))
-    for step in islice(em_steps(rows, start, prior), _MAX_EM_STEPS):
-        if step.change <= EM_TOLERANCE:
-            return step.model
-    warn(_UNSETTLED)
-    return step.model
-
-
-def _regressed(packed: PackedTable, dag: Dag, prior: Score, seed: int) -> Model:
-    if packed.dataset.has_missing:
-        packed = _filled_by_em(packed, dag, prior, seed)
-    estimator = Estimator(packed, prior)
-    model = estimator.model(dag, additive_families(packed, dag))
-    estimator.warn_of_doubts()
-    return model
-
-
-def _filled_by_em(packed: PackedTable, dag: Dag, prior: Score, seed: int) -> PackedTable:
-    gaps = MixedGaps(packed)
-    filled = gaps.first_filling(np.random.default_rng(seed))
-    smooth = BDeu(1e-3) if isinstance(prior, LogLikelihood) else prior
-    # A random filling blurs the families, so their forms are chosen again after a few steps.
-    for n_steps in (_FIRST_EM_STEPS, _MAX_EM_STEPS):
-        is_additive = additive_families(filled, dag)
-        is_logistic = is_additive & (packed.dataset.arities > 1)
-        least = _GAIN_WITH_LOGISTIC if is_logistic.any() else _GAIN_A_ROW * packed.total
-        steps = gaps.steps(filled, dag, is_additive, smooth)
-        for before, step in pairwise(islice(steps, n_steps)):
-            filled, gain = step.filled, step.log_likelihood - before.log_likelihood
-            if is_settled := gain < least:
-                break
-    if not is_settled:
-        warn(_UNSETTLED)
-    return filled
 
 
 def reordered(model: Model, positions: Sequence[int]) -> Model:

@@ -1,14 +1,16 @@
 """`learn`: check the options, prepare the table, search."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
 from gpubn._backends import check_backend
 from gpubn._errors import GpubnError
+from gpubn._graphs.constraints import Constraints
 from gpubn._learning.candidates import Candidates, as_candidates
 from gpubn._learning.plan import Plan, as_listener, make_plan, solve
-from gpubn._learning.review import reviewed
+from gpubn._learning.review import review_graph
 from gpubn._names import Edge
 from gpubn._result import Result
 from gpubn._scoring.complete_rows import CompleteRowsScore
@@ -19,10 +21,8 @@ from gpubn._scoring.stored import StoredScore
 from gpubn._table import Data, encode
 from gpubn._threads import usable_threads
 from gpubn.scores import Score
-from gpubn.search._constraints import Constraints
-from gpubn.search._method import Method, as_method
+from gpubn.search._method import Method, Problem, as_method
 from gpubn.search._monitor import Listener, Monitor
-from gpubn.search._problem import Problem
 
 
 def learn(
@@ -90,6 +90,7 @@ def learn(
         source._index if isinstance(source, Candidates) else source,
         method,
         score=score,
+        local=local,
         max_parents=max_parents,
         constraints=constraints,
         edge_priors=edge_priors,
@@ -99,17 +100,19 @@ def learn(
     monitor = Monitor(plan.time_limit, listener, began)
     if isinstance(source, Candidates):
         listed = with_priors(StoredScore(source._sets), plan.odds)
-        return solve(plan.method, Problem(listed, plan.rules, plan.seed, threads), monitor)
+        return solve(plan, Problem(listed, plan.rules, plan.seed, threads), monitor)
     table = PackedTable(source, backend, threads, plan.n_families)
-    return reviewed(run_on(plan, table, monitor), source, constraints)
+    result = run_on(plan, table, monitor)
+    doubts = review_graph(list(result.graph.edges), source, constraints, local)
+    return replace(result, notes=[*result.notes, *doubts])
 
 
 def run_on(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:
     if table.dataset.has_missing and plan.method._works_by_tests:
         score = with_priors(CompleteRowsScore(table, plan.score), plan.odds)
-        return solve(plan.method, Problem(score, plan.rules, plan.seed), monitor, table)
+        return solve(plan, Problem(score, plan.rules, plan.seed), monitor, table)
     if table.dataset.has_missing:
-        from gpubn._learning.em import structural_em
+        from gpubn._learning.structural_em import structural_em
 
         return structural_em(plan, table, monitor)
-    return solve(plan.method, plan.problem(table), monitor, table)
+    return solve(plan, plan.problem(table), monitor, table)

@@ -1,23 +1,58 @@
-"""A graph's tables: from the back end's counts or, where the data has gaps, by EM."""
+"""Which form each family takes, and the model that complete rows give a graph."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Codes, Floats, Positions
-from gpubn._families import Dag, Parents
-from gpubn._memory import require_memory
+from gpubn._arrays import Codes, Flags, Floats, Positions
+from gpubn._families import Dag, padded
+from gpubn._network.fitting import Estimator
 from gpubn._network.model import Model
-from gpubn._network.probability_table import ProbabilityTable
 from gpubn._network.rows import distinct_rows
+from gpubn._notes import announce
+from gpubn._scoring.definitions import check_conditional, has_regressions, local_score
 from gpubn._scoring.packed import PackedTable
+from gpubn._scoring.regressed.likelihood import LikelihoodScore
 from gpubn._table.dataset import Dataset
-from gpubn.scores import Score
+from gpubn.scores import BIC, LogLikelihood, Score
 
-# EM has settled when a step's `change` is no more than this.
-EM_TOLERANCE = 1e-7
+
+def estimated(table: PackedTable, dag: Dag, prior: Score, local: str) -> Model:
+    """The model to hand out, with unbiased variances. It warns of any doubts."""
+    estimator = Estimator(table, prior)
+    model = estimator.model(dag, additive_families(table, dag, local))
+    announce(estimator.notes)
+    return model
+
+
+def additive_families(
+    table: PackedTable, dag: Dag, local: str, score: Score | None = None
+) -> Flags:
+    """Which families take the additive form. Under `"auto"`, those that score higher so."""
+    dataset = table.dataset
+    if local == "conditional":
+        for child, parents in enumerate(dag):
+            check_conditional(dataset, child, parents)
+    if local != "auto" or not dataset.continuous:
+        return np.full(len(dag), local == "additive")
+    is_continuous = dataset.arities == 0
+    is_additive = np.array([is_continuous[[x, *own]].any() for x, own in enumerate(dag)])
+    in_doubt = [x for x, own in enumerate(dag) if not is_continuous[list(own)].all()]
+    sets = padded([sorted(dag[x]) for x in in_doubt])
+    judge = LikelihoodScore(table, score or BIC(), local)
+    conditional, additive = judge.by_form(np.array(in_doubt, dtype=np.int32), sets)
+    is_additive[in_doubt] = (additive > conditional) | (conditional == -np.inf)
+    return is_additive
+
+
+def log_likelihood(table: PackedTable, dag: Dag, is_additive: Flags, local: str) -> float:
+    """The most that the families reach in these forms, on rows without missing values."""
+    if not has_regressions(table.dataset, local):
+        return local_score(table, LogLikelihood()).total(dag)
+    likelihood = LikelihoodScore(table, LogLikelihood(), local)
+    conditional, additive = likelihood.by_form(np.arange(len(dag), dtype=np.int32), padded(dag))
+    return math.fsum(np.where(is_additive, additive, conditional))
 
 
 class Tally(NamedTuple):
@@ -26,34 +61,6 @@ class Tally(NamedTuple):
     codes: Codes
     intervened: Positions | None
     weights: Floats
-
-
-class Step(NamedTuple):
-    """One round of EM."""
-
-    model: Model
-    # Of the observed cells, under the tables that the round began with.
-    log_likelihood: float
-    # The most that any expected count moved, as a share of all rows.
-    change: float
-
-
-def counted_model(packed: PackedTable, dag: Dag, prior: Score) -> Model:
-    """Each table from the rows that are complete in its family."""
-    variables = packed.dataset.variables
-    with np.errstate(over="ignore"):
-        arities = packed.dataset.arities.astype(np.float64)
-        sizes = [arities[[*parents, child]].prod() for child, parents in enumerate(dag)]
-    work = f"The table of {variables[int(np.argmax(sizes))].name!r}"
-    require_memory(32 * sum(sizes), work, "Give it fewer parents, as max_parents does in learn.")
-    counts = [packed.counts([*parents, child], child) for child, parents in enumerate(dag)]
-    return _estimated(Model(variables, tuple(dag), ()), counts, prior)
-
-
-def counted_table(
-    packed: PackedTable, child: int, parents: Parents, prior: Score
-) -> ProbabilityTable:
-    return _table(packed.counts([*parents, child], child), prior)
 
 
 def tally(dataset: Dataset) -> Tally:
@@ -67,26 +74,3 @@ def tally(dataset: Dataset) -> Tally:
     intervened = None if dataset.intervened is None else dataset.intervened[rows[firsts]]
     totals = np.bincount(kinds, weights[rows]).astype(np.float64)
     return Tally(dataset.codes[:, rows[firsts]], intervened, totals)
-
-
-def em_steps(rows: Tally, model: Model, prior: Score) -> Iterator[Step]:
-    """Rounds of EM without end, from a model under which no row is impossible."""
-    from gpubn._network.gaps import GappedRows
-
-    gapped = GappedRows(model, rows.codes, rows.intervened)
-    before = [np.zeros_like(table) for table in model.tables]
-    while True:
-        counts = gapped.expected_counts(rows.weights)
-        moved = max(np.abs(new - old).max() for new, old in zip(counts, before, strict=True))
-        model, before = _estimated(model, counts, prior), counts
-        yield Step(model, float((gapped.totals * rows.weights).sum()), moved / rows.weights.sum())
-        gapped.use(model)
-
-
-def _estimated(model: Model, counts: Sequence[Floats], prior: Score) -> Model:
-    return replace(model, conditionals=tuple(_table(each, prior) for each in counts))
-
-
-def _table(counts: Floats, prior: Score) -> ProbabilityTable:
-    weight, shared = prior._dirichlet()
-    return ProbabilityTable.fit(counts, weight / counts.size if shared else weight)

@@ -8,20 +8,25 @@ from graphlib import TopologicalSorter
 
 import networkx as nx
 
-from gpubn._errors import GpubnError, check_positive, check_whole
-from gpubn._learning.review import review_tiers
+from gpubn._errors import GpubnError, check_choice, check_positive, check_whole
+from gpubn._graphs.constraints import Constraints
+from gpubn._learning.review import learned_recipe, review_tiers
 from gpubn._names import Edge, Name, NameIndex
 from gpubn._result import Result
-from gpubn._scoring.definitions import as_score, check_score, local_score
+from gpubn._scoring.definitions import (
+    FORMS,
+    _recorded,
+    as_score,
+    check_conditional,
+    check_score,
+    local_score,
+)
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import EdgeOdds, edge_odds
 from gpubn._table.dataset import Dataset
 from gpubn.scores import Score
-from gpubn.search._constraints import Constraints
-from gpubn.search._driver import run_search
-from gpubn.search._method import Method, as_method
+from gpubn.search._method import Method, Outcome, Problem, as_method, run_search
 from gpubn.search._monitor import Listener, Monitor, Progress
-from gpubn.search._problem import Outcome, Problem
 from gpubn.search._rules import Rules
 
 
@@ -35,6 +40,9 @@ class Plan:
     odds: EdgeOdds | None = None
     seed: int = 0
     time_limit: float | None = None
+    # The form of the families.
+    local: str = "auto"
+    constraints: Constraints | None = None
 
     @property
     def n_families(self) -> float:
@@ -42,9 +50,8 @@ class Plan:
         return self.method._n_families(self.rules.n, self.rules.max_parents)
 
     def problem(self, table: PackedTable) -> Problem:
-        return Problem(
-            local_score(table, self.score, self.odds), self.rules, self.seed, table.threads
-        )
+        score = local_score(table, self.score, self.odds, self.local)
+        return Problem(score, self.rules, self.seed, table.threads)
 
 
 def make_plan(
@@ -52,6 +59,7 @@ def make_plan(
     method: str | Method = "auto",
     *,
     score: str | Score = "bic",
+    local: str = "auto",
     max_parents: int | None = None,
     constraints: Constraints | None = None,
     edge_priors: Mapping[Edge, float] | None = None,
@@ -63,10 +71,11 @@ def make_plan(
     rules, score = Rules(index, constraints, max_parents), as_score(score)
     review_tiers(constraints)
     if isinstance(source, Dataset):
-        check_score(score, source)
-        if source.recipe.local == "conditional" and source.continuous:
+        local = _recorded(source, local)
+        check_score(score, source, local)
+        if local == "conditional" and source.continuous:
             for child, parents in enumerate(rules.required):
-                source.check_conditional(child, parents)
+                check_conditional(source, child, parents)
             rules.lead_with(source.arities > 0)
     return Plan(
         as_method(method),
@@ -75,6 +84,8 @@ def make_plan(
         edge_odds(edge_priors, index),
         check_whole("seed", seed),
         _checked_time_limit(time_limit),
+        check_choice("local", local, FORMS),
+        constraints,
     )
 
 
@@ -97,22 +108,22 @@ def _print_progress(progress: Progress) -> None:
 
 
 def solve(
-    method: Method, problem: Problem, monitor: Monitor, table: PackedTable | None = None
+    plan: Plan, problem: Problem, monitor: Monitor, table: PackedTable | None = None
 ) -> Result:
     """Run a search and name what it found. One over stored scores has no table."""
-    outcome = run_search(method._search, problem, monitor)
-    return conclude(outcome, problem.score.total(outcome.dag), problem.rules, monitor, table)
+    outcome = run_search(plan.method._search, problem, monitor)
+    return conclude(plan, outcome, problem.score.total(outcome.dag), monitor, table)
 
 
 def conclude(
-    outcome: Outcome, score: float, rules: Rules, monitor: Monitor, table: PackedTable | None
+    plan: Plan, outcome: Outcome, score: float, monitor: Monitor, table: PackedTable | None
 ) -> Result:
     if not math.isfinite(score):
         raise GpubnError(
             "The best graph that was found has no finite score. Require fewer edges, or rule out "
             "fewer families."
         )
-    dataset = table.dataset if table else None
+    rules, dataset = plan.rules, table.dataset if table else None
     names, dag = rules.index.names, outcome.dag
     shown = dataset.shown if dataset else range(rules.n)
     place = {x: at for at, x in enumerate(shown)}
@@ -120,6 +131,8 @@ def conclude(
     graph: nx.DiGraph[Name] = nx.DiGraph()
     graph.add_nodes_from(names[x] for x in shown)
     graph.add_edges_from((names[x], names[y]) for x, y in edges)
+    if dataset:
+        graph.graph.update(dataset.recipe.graph_attributes())
     order = outcome.order or TopologicalSorter(dict(enumerate(dag))).static_order()
 
     monitor.finish(score)
@@ -137,6 +150,9 @@ def conclude(
         upper_bound=None if bound is None else max(bound, score),
         optimal=outcome.optimal,
         _variables=dataset.variables if dataset else (),
+        _recipe=dataset and learned_recipe(dataset, plan.constraints),
+        _constraints=plan.constraints,
+        _local=plan.local,
         _fixed=fixed_edges(rules, edges, table.intervened_on if table else []),
         _pdag=outcome.pdag.relabelled(names.__getitem__) if outcome.pdag else None,
     )

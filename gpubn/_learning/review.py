@@ -1,31 +1,32 @@
-"""Doubts about a search: answers that follow the rules, but that a user would misread."""
+"""Doubts about answers that follow the rules, but that a user would misread."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from gpubn._arrays import Codes, Flags, Floats, Integers
 from gpubn._errors import warn
-from gpubn._learning.shared_gaps import edges_from_shared_gaps
-from gpubn._names import Edge, listing
-from gpubn._result import Result
-from gpubn._scoring.regressed.sizes import max_columns
-from gpubn._table.dataset import Dataset
+from gpubn._graphs.constraints import Constraints
+from gpubn._names import Edge, Name, listing
+from gpubn._network.conditionals.table import cell_numbers
+from gpubn._network.model import Model
+from gpubn._network.sampling import forward_codes
+from gpubn._notes import Level, Note
+from gpubn._regression.families import max_columns
+from gpubn._scoring.definitions import has_regressions
+from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.recipe import Knowledge, Recipe
-from gpubn.search._constraints import Constraints
+from gpubn._table.variable import MISSING_STATE
 
 _ROWS_PER_COLUMN, _ROWS_PER_STATE = 2, 5
 # More than the default bins and a state for missing values.
 _MANY_STATES = 6
-
-
-def reviewed(result: Result, dataset: Dataset, constraints: Constraints | None) -> Result:
-    """The result with the record of its table and its constraints, and with any doubts."""
-    doubts = review_graph(list(result.graph.edges), dataset, constraints)
-    recipe = learned_recipe(dataset, constraints)
-    result.graph.graph.update(recipe.graph_attributes())
-    return replace(result, notes=[*result.notes, *doubts], _recipe=recipe)
+_SIGNIFICANCE = 0.001
+_DRAWS = 1000
+# Rows are drawn only if unrelated parents would put this share on combinations that no row has.
+_SUSPECT_SHARE = 0.4
 
 
 def learned_recipe(dataset: Dataset, constraints: Constraints | None) -> Recipe:
@@ -35,97 +36,218 @@ def learned_recipe(dataset: Dataset, constraints: Constraints | None) -> Recipe:
     return replace(dataset.recipe, constraints=known)
 
 
-def review_graph(edges: list[Edge], dataset: Dataset, constraints: Constraints | None) -> list[str]:
-    """Raise a warning for each doubt about edges that were learned from a table."""
-    required = constraints.required if constraints else ()
-    found = (
+def review_tiers(constraints: Constraints | None) -> None:
+    tiers = [tier for tier in constraints.tiers if tier] if constraints else []
+    if len(tiers) == 1:
+        text = (
+            "The tiers constrain nothing: an edge is ruled out only between two tiers, and a "
+            f"column in no tier is free. To put {listing(tiers[0])} first or last, give the other "
+            "columns a tier too."
+        )
+        warn(Note(text, "one_tier", Level.DOUBT, tiers[0]))
+
+
+def review_graph(
+    edges: Sequence[Edge], dataset: Dataset, constraints: Constraints | None, local: str
+) -> list[Note]:
+    """Warn of each doubt about edges that were learned from a table, and return them."""
+    return _raised(
         _too_many_columns(dataset),
-        _too_many_parents(dataset, edges),
+        _too_many_parents(dataset, edges) if has_regressions(dataset, local) else None,
         _too_many_states(dataset, edges),
-        _shared_gaps(dataset, edges, required),
+        _missing_together(dataset, edges, constraints.required if constraints else ()),
     )
+
+
+def review_model(model: Model, dataset: Dataset) -> list[Note]:
+    """The same for distributions that were fitted to a table."""
+    return _raised(_unseen_combinations(model, dataset), _empty_parents(model))
+
+
+def _raised(*found: Note | None) -> list[Note]:
     doubts = [doubt for doubt in found if doubt]
     for doubt in doubts:
         warn(doubt)
     return doubts
 
 
-def review_tiers(constraints: Constraints | None) -> None:
-    tiers = [tier for tier in constraints.tiers if tier] if constraints else []
-    if len(tiers) == 1:
-        warn(
-            "The tiers constrain nothing: an edge is ruled out only between two tiers, and a "
-            f"column in no tier is free. To put {listing(tiers[0])} first or last, give the other "
-            "columns a tier too."
-        )
-
-
 def _sample_size(dataset: Dataset) -> float:
     return dataset.n_rows if dataset.weights is None else float(dataset.weights.sum())
 
 
-def _too_many_columns(dataset: Dataset) -> str | None:
+def _too_many_columns(dataset: Dataset) -> Note | None:
     size, n_columns = _sample_size(dataset), np.count_nonzero(dataset.arities != 1)
     if size >= _ROWS_PER_COLUMN * n_columns:
         return None
-    return (
+    text = (
         f"There are too few rows for so many columns: with {size:,.0f} for {n_columns:,}, a search "
         "misses edges and finds others by chance. Choose fewer with columns=, prefer "
         "score='ebic', and trust only edges that are strong in a bootstrap."
     )
+    return Note(text, "many_columns", Level.DOUBT)
 
 
-def _too_many_parents(dataset: Dataset, edges: Iterable[Edge]) -> str | None:
+def _too_many_parents(dataset: Dataset, edges: Iterable[Edge]) -> Note | None:
     """A regression that has reached the limit of half as many columns as rows."""
-    if not dataset.is_regressed:
-        return None
     widths, index = np.where(dataset.arities, dataset.arities - 1, 1), dataset.index
     n_columns, limit = np.ones(len(widths)), max_columns(np.array(_sample_size(dataset)))
     for parent, child in edges:
         n_columns[index.position(child)] += widths[index.position(parent)]
     is_full = (n_columns >= np.maximum(limit, 2)) & (n_columns <= widths.sum() - widths)
-    if not is_full.any():
+    if not (full := [dataset.names[at] for at in np.flatnonzero(is_full)]):
         return None
-    return (
-        f"A regression may have at most half as many columns as there are rows, and that limit "
-        f"binds for {listing(dataset.names[at] for at in np.flatnonzero(is_full))}. Most such "
-        'parents are there by chance. Use score="ebic", which asks more of an edge.'
+    text = (
+        "A regression may have at most half as many columns as there are rows, and that limit "
+        f"binds for {listing(full)}. Most such parents are there by chance. "
+        'Use score="ebic", which asks more of an edge.'
     )
+    return Note(text, "many_parents", Level.DOUBT, full)
 
 
-def _too_many_states(dataset: Dataset, edges: Iterable[Edge]) -> str | None:
+def _too_many_states(dataset: Dataset, edges: Iterable[Edge]) -> Note | None:
     size, joined = _sample_size(dataset), {name for edge in edges for name in edge}
-    crowded = []
+    crowded: dict[Name, int] = {}
     for variable in (x for x in dataset.variables if x.arity >= _MANY_STATES):
         name, arity = variable.name, variable.arity
+        is_doubted = any(doubt.startswith(f"Column {name!r} ") for doubt in dataset.doubts)
         # BIC would not join the column even to a copy of itself.
         is_too_costly = 2 * size * math.log(arity) < math.log(size) * (arity - 1) ** 2
-        is_doubted = any(doubt.startswith(f"Column {name!r} ") for doubt in dataset.doubts)
         if not is_doubted and (
             size < _ROWS_PER_STATE * arity or (is_too_costly and name not in joined)
         ):
-            crowded.append(variable)
+            crowded[name] = arity
     if not crowded:
         return None
-    return (
+    text = (
         f"There are too few rows for so many states: with {size:,.0f} for "
-        f"{'the' if len(crowded) == 1 else 'up to'} {max(x.arity for x in crowded)} states of "
-        f"{listing(x.name for x in crowded)}, even a strong dependence may be missed. Merge rare "
+        f"{'the' if len(crowded) == 1 else 'up to'} {max(crowded.values())} states of "
+        f"{listing(crowded)}, even a strong dependence may be missed. Merge rare "
         "labels, use fewer bins with bins=, or leave the column out with drop=."
     )
+    return Note(text, "many_states", Level.DOUBT, crowded)
 
 
-def _shared_gaps(dataset: Dataset, edges: list[Edge], required: Iterable[Edge]) -> str | None:
+def _missing_together(
+    dataset: Dataset, edges: Sequence[Edge], required: Iterable[Edge]
+) -> Note | None:
+    """Edges that only the state `(missing)` explains.
+
+    Two columns that are missing in the same rows predict each other perfectly there, however
+    unrelated their values are.
+    """
     exempt = {(str(parent), str(child)) for parent, child in required}
-    suspects = [
-        (parent, child)
-        for parent, child in edges_from_shared_gaps(dataset, edges)
-        if (str(parent), str(child)) not in exempt
-    ]
-    if not suspects:
+    p_values = {
+        (parent, child): p_value
+        for (parent, child), p_value in _p_values_where_observed(dataset, edges).items()
+        if p_value > _SIGNIFICANCE and (str(parent), str(child)) not in exempt
+    }
+    if not (suspects := sorted(p_values, key=lambda edge: -p_values[edge])):
         return None
-    return (
+    text = (
         f"Some edges may come only from values that are missing together: {listing(suspects)}. "
         "In the rows that have both values, these pairs show no clear dependence. Unless it means "
         "something that a value is missing, learn with missing='em' or missing='drop'."
     )
+    ends = dict.fromkeys(name for edge in suspects for name in edge)
+    return Note(text, "missing_together", Level.DOUBT, ends)
+
+
+def _p_values_where_observed(dataset: Dataset, edges: Sequence[Edge]) -> dict[Edge, float]:
+    """Of the edges whose ends are missing together, given the child's other parents."""
+    missing_code = {
+        at: variable.arity - 1
+        for at, variable in enumerate(dataset.variables)
+        if variable.states[-1:] == (MISSING_STATE,)
+    }
+    if len(missing_code) < 2:
+        return {}
+    pairs = [(dataset.index.position(a), dataset.index.position(b)) for a, b in edges]
+    parents: dict[int, list[int]] = {}
+    for parent, child in pairs:
+        parents.setdefault(child, []).append(parent)
+    codes, p_values = dataset.codes, {}
+    weights = np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
+    for edge, (x, y) in zip(edges, pairs, strict=True):
+        if x not in missing_code or y not in missing_code:
+            continue
+        is_missing = np.array([codes[at] == missing_code[at] for at in (x, y)]).view(np.uint8)
+        patterns = np.bincount(2 * is_missing[0] + is_missing[1], weights, minlength=4)
+        if _p_value(patterns.astype(np.float64).reshape(1, 2, 2)) > _SIGNIFICANCE:
+            continue
+        present = np.flatnonzero(~is_missing.any(axis=0))
+        family = codes[[x, y, *(at for at in parents[y] if at != x)]].take(present, axis=1)
+        p_values[edge] = _p_value(_by_stratum(family, weights[present])) if len(present) else 1.0
+    return p_values
+
+
+def _by_stratum(family: Codes, weights: Floats) -> Floats:
+    """Counts of the first two lines, for each combination of the rest that occurs."""
+    strata: Integers = np.zeros(family.shape[1], np.int64)
+    for line in family[2:]:
+        strata = np.unique(strata * (MISSING_CODE + 1) + line, return_inverse=True)[1]
+    lines = (strata, family[0], family[1])
+    shape = [int(line.max()) + 1 for line in lines]
+    cells = np.ravel_multi_index(lines, shape)
+    return np.bincount(cells, weights, np.prod(shape)).astype(np.float64).reshape(shape)
+
+
+def _p_value(counts: Floats) -> float:
+    """Pearson's test of independence within strata. An empty row or column adds no freedom."""
+    from scipy.special import chdtrc
+
+    rows, columns = counts.sum(axis=2, keepdims=True), counts.sum(axis=1, keepdims=True)
+    expected = rows * columns / rows.sum(axis=1, keepdims=True)
+    statistic = ((counts - expected) ** 2 / np.where(expected > 0, expected, 1)).sum()
+    freedom = (((rows > 0).sum(axis=(1, 2)) - 1) * ((columns > 0).sum(axis=(1, 2)) - 1)).sum()
+    return float(chdtrc(freedom, statistic)) if freedom else 1.0
+
+
+def _unseen_combinations(model: Model, dataset: Dataset) -> Note | None:
+    """Most of the network's rows meet a combination of parents that the data lacks."""
+    # EM leaves a trace of a row in every combination that a row could have.
+    trace = 0.01 * (1 if dataset.weights is None else dataset.weights.min())
+    unseen = {
+        child: is_unseen
+        for child, rows in enumerate(model.support or ())
+        if model.parents[child] and (is_unseen := rows < trace).any()
+        # With interventions, a table's rows do not show how often its parents' states occur.
+        if dataset.intervened is not None or _share_if_unrelated(rows, is_unseen) > _SUSPECT_SHARE
+    }
+    if not unseen:
+        return None
+    codes, shares = forward_codes(model, _DRAWS, np.random.default_rng(0)), {}
+    for child, is_unseen in unseen.items():
+        cells = cell_numbers([codes[at] for at in model.parents[child]], is_unseen.shape, _DRAWS)
+        if (share := is_unseen.take(cells).mean()) > 0.5:
+            shares[model.variables[child].name] = share
+    if not shares:
+        return None
+    text = (
+        f"Most of the probability of {listing(shares)} rests on no rows: "
+        f"{'about' if len(shares) == 1 else 'up to'} {max(shares.values()):.0%} of it falls on "
+        "combinations of parents that the data lacks, where the table is only a guess. Use "
+        "fewer parents or fewer states; cpt(name, counts=True) shows the rows."
+    )
+    return Note(text, "unseen_combinations", Level.DOUBT, shares)
+
+
+def _share_if_unrelated(rows: Floats, is_unseen: Flags) -> float:
+    """The weight of the unseen combinations under the product of the parents' frequencies."""
+    share, total = is_unseen, rows.sum()
+    if not total:
+        return 1.0
+    while rows.ndim:
+        share = share @ (rows.reshape(-1, rows.shape[-1]).sum(axis=0) / total)
+        rows = rows.sum(axis=-1)
+    return float(share)
+
+
+def _empty_parents(model: Model) -> Note | None:
+    parents = (model.variables[at] for at in sorted(set().union(*model.parents)))
+    if not (empty := [parent.name for parent in parents if parent.states == (MISSING_STATE,)]):
+        return None
+    text = (
+        f"No row has a value for {listing(empty)}, so its edges carry nothing. For a hidden "
+        "variable, pass missing='em' and list its states in states=."
+    )
+    return Note(text, "empty_parent", Level.DOUBT, empty)

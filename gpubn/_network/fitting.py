@@ -45,6 +45,12 @@ class Estimator:
         conditionals = map(self._fitted, range(len(dag)), dag, shapes, forms)
         return Model(dataset.variables, tuple(dag), tuple(conditionals))
 
+    def refitted(self, model: Model) -> Model:
+        """The same families in the same forms."""
+        shapes, forms = zip(*((list(x.shape), x.form) for x in model.conditionals), strict=True)
+        conditionals = map(self._fitted, range(len(forms)), model.parents, shapes, forms)
+        return replace(model, conditionals=tuple(conditionals))
+
     @property
     def notes(self) -> list[Note]:
         """What was doubtful in the fits so far."""

@@ -11,6 +11,7 @@ from joblib.parallel import ThreadingBackend, get_active_backend
 from gpubn._arrays import Integers
 from gpubn._backends import choose_backend, cuda
 from gpubn._errors import GpubnError, check_whole, warn
+from gpubn._graphs.constraints import Constraints
 from gpubn._learning.dynamic.panel import Panel
 from gpubn._learning.dynamic.transitions import Transitions
 from gpubn._learning.plan import as_listener, make_plan
@@ -24,7 +25,6 @@ from gpubn._table.keys import Keyed, subjects, with_keys
 from gpubn._table.timeline import checked_step
 from gpubn._threads import usable_threads
 from gpubn.scores import Custom, Score
-from gpubn.search._constraints import Constraints
 from gpubn.search._method import Method
 from gpubn.search._monitor import Listener, Progress
 
@@ -122,9 +122,9 @@ def bootstrap(
         warn(f"The time limit ended the search in {n_late:,} of {len(outcomes):,} resamples.")
     if listener:
         listener(Progress("done", perf_counter() - began, None))
-    strengths = Bootstrap(dataset.columns, outcomes, plan.rules)
+    strengths = Bootstrap(dataset.columns, outcomes, plan)
     strengths._remember(dataset, learned_recipe(dataset, constraints))
-    review_graph(list(strengths.consensus().edges), dataset, constraints)
+    review_graph(list(strengths.consensus().edges), dataset, constraints, local)
     return strengths
 
 

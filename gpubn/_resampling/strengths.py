@@ -13,13 +13,12 @@ import pandas as pd
 from gpubn._errors import GpubnError
 from gpubn._graphs.pdag import Pdag
 from gpubn._hooks import Drawable
-from gpubn._learning.plan import fixed_edges
+from gpubn._learning.plan import Plan, fixed_edges
 from gpubn._names import Edge, Name, canonical_key
 from gpubn._resampling.resampler import Outcome
 from gpubn._table.dataset import Dataset
 from gpubn._table.recipe import DEFAULT_RECIPE, Recipe
 from gpubn._table.variable import Variable
-from gpubn.search._rules import Rules
 
 
 class Bootstrap(Drawable):
@@ -36,10 +35,12 @@ class Bootstrap(Drawable):
         n_resamples: How many resamples were counted.
     """
 
-    def __init__(self, columns: Sequence[Name], outcomes: Sequence[Outcome], rules: Rules) -> None:
+    def __init__(self, columns: Sequence[Name], outcomes: Sequence[Outcome], plan: Plan) -> None:
+        rules = plan.rules
         self._columns, self.n_resamples, self._rules = columns, len(outcomes), rules
         self._variables: tuple[Variable, ...] = ()
         self._recipe = DEFAULT_RECIPE
+        self._constraints, self._local = plan.constraints, plan.local
         self._intervened_on: list[int] = []
         names = rules.index.names
         self._required = {(names[x], names[y]) for y, own in enumerate(rules.required) for x in own}

@@ -1,20 +1,23 @@
 """From what the user names as a score to the local score that a search sees."""
 
+from collections.abc import Iterable
 from typing import NoReturn
 
 from gpubn._errors import GpubnError, check_choice
 from gpubn._families import Parents
 from gpubn._local_score import LocalScore
 from gpubn._names import listing
+from gpubn._regression.families import MAX_COEFFICIENTS
 from gpubn._scoring.counted import CountedScore
 from gpubn._scoring.custom import CustomScore
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import EdgeOdds, with_priors
 from gpubn._scoring.regressed.likelihood import LikelihoodScore
-from gpubn._scoring.regressed.logistic import MAX_COEFFICIENTS
 from gpubn._table.dataset import Dataset
 from gpubn.scores import AIC, BIC, EBIC, K2, QNML, BDeu, BGe, Custom, LogLikelihood, Score
 
+# The choices of `local`.
+FORMS = ("auto", "conditional", "additive")
 SCORES: dict[str, Score] = {
     "bic": BIC(),
     "mdl": BIC(),
@@ -36,13 +39,34 @@ def as_score(score: str | Score) -> Score:
     return SCORES[check_choice("score", score.lower() if isinstance(score, str) else score, SCORES)]
 
 
-def local_score(table: PackedTable, score: Score, odds: EdgeOdds | None = None) -> LocalScore:
-    own = CustomScore(table, score) if isinstance(score, Custom) else _from_rows(table, score)
+def has_regressions(dataset: Dataset, local: str) -> bool:
+    """Whether some families may be regressions, and not tables."""
+    return bool(dataset.continuous) or local == "additive"
+
+
+def check_conditional(dataset: Dataset, child: int, parents: Iterable[int]) -> None:
+    """Refuse a family that the conditional form cannot express."""
+    numeric = [dataset.names[at] for at in parents if not dataset.arities[at]]
+    if numeric and dataset.arities[child]:
+        raise GpubnError(
+            f'With local="conditional", the continuous {numeric[0]!r} cannot be a parent of '
+            f'the discrete {dataset.names[child]!r}. Use local="auto", or remove that edge.'
+        )
+
+
+def local_score(
+    table: PackedTable, score: Score, odds: EdgeOdds | None = None, local: str = "auto"
+) -> LocalScore:
+    local = _recorded(table.dataset, local)
+    own = (
+        CustomScore(table, score) if isinstance(score, Custom) else _from_rows(table, score, local)
+    )
     return with_priors(own, odds)
 
 
-def check_score(score: Score, dataset: Dataset) -> None:
+def check_score(score: Score, dataset: Dataset, local: str = "auto") -> None:
     """Refuse a score that is not defined for this table's kinds of family."""
+    local = _recorded(dataset, local)
     if isinstance(score, BGe):
         if discrete := [x.name for x in dataset.variables if not x.continuous]:
             raise GpubnError(
@@ -50,7 +74,7 @@ def check_score(score: Score, dataset: Dataset) -> None:
                 f"{'is' if len(discrete) == 1 else 'are'} not. Name them in continuous=, "
                 'or use "bic".'
             )
-    elif dataset.is_regressed and isinstance(score, K2 | BDeu | QNML):
+    elif has_regressions(dataset, local) and isinstance(score, K2 | BDeu | QNML):
         raise GpubnError(
             f"The {type(score).__name__} score is for tables of counts, and this table has "
             f"{'continuous columns' if dataset.continuous else 'additive families'}. "
@@ -58,24 +82,28 @@ def check_score(score: Score, dataset: Dataset) -> None:
         )
 
 
-def _from_rows(table: PackedTable, score: Score) -> LocalScore:
-    check_score(score, table.dataset)
+def _from_rows(table: PackedTable, score: Score, local: str) -> LocalScore:
+    check_score(score, table.dataset, local)
     if isinstance(score, BGe):
         from gpubn._scoring.regressed.bge import BGeScore
 
         return BGeScore(table, score)
-    if table.dataset.is_regressed:
-        return LikelihoodScore(table, score, table.dataset.recipe.local)
+    if has_regressions(table.dataset, local):
+        return LikelihoodScore(table, score, local)
     return CountedScore(table, score)
 
 
-def refuse_family(dataset: Dataset, child: int, parents: Parents) -> NoReturn:
+def refuse_family(dataset: Dataset, child: int, parents: Parents, local: str = "auto") -> NoReturn:
     """Say why a family is eligible in no form."""
-    if dataset.recipe.local == "conditional":
-        dataset.check_conditional(child, parents)
+    if _recorded(dataset, local) == "conditional":
+        check_conditional(dataset, child, parents)
     raise GpubnError(
         f"The family of {dataset.names[child]!r} has too few rows for a score. A regression needs "
         "twice as many rows as columns, and in the conditional form each combination of discrete "
         f"parents needs three more rows than there are continuous parents. A logistic regression "
         f"has at most {MAX_COEFFICIENTS:,} coefficients. Give it fewer parents."
     )
+
+
+def _recorded(dataset: Dataset, local: str) -> str:  # FORWARD
+    return getattr(dataset.recipe, "local", "auto") if local == "auto" else local

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import chi2_contingency
 
 import gpubn
-from gpubn._learning import shared_gaps
+from gpubn._learning import review
 
 
 def doubts(call, *arguments, **options):
@@ -77,14 +77,16 @@ def test_values_are_tested_given_the_other_parents():
     rows["c"] = np.random.default_rng(1).integers(0, 2, 600)
     rows["b"] = (rows["a"] + rows["c"]) % 2
     dataset = gpubn.Table(rows)._dataset
-    assert shared_gaps.edges_from_shared_gaps(dataset, [("a", "b")]) == [("a", "b")]
-    assert shared_gaps.edges_from_shared_gaps(dataset, [("a", "b"), ("c", "b")]) == []
+    with pytest.warns(gpubn.GpubnWarning):
+        [note] = review.review_graph([("a", "b")], dataset, None, "auto")
+    assert (note.kind, note.columns) == ("missing_together", ("a", "b"))
+    assert review.review_graph([("a", "b"), ("c", "b")], dataset, None, "auto") == []
 
 
 def test_the_p_value_is_scipys_without_the_empty_lines():
     counts = np.array([[9.0, 0, 4], [0, 0, 0], [3, 0, 8], [5, 0, 5]])
     expected = chi2_contingency([[9, 4], [3, 8], [5, 5]]).pvalue
-    assert shared_gaps._p_value(counts[None]) == pytest.approx(expected)
+    assert review._p_value(counts[None]) == pytest.approx(expected)
 
 
 def test_too_few_rows_for_the_columns_unless_they_are_counted_ones():

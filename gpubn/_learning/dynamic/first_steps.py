@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from gpubn._graphs.constraints import Constraints
 from gpubn._learning.dynamic.panel import Panel, lagged
 from gpubn._learning.dynamic.transitions import Transitions
 from gpubn._learning.plan import Plan, make_plan
 from gpubn._names import NameIndex
 from gpubn._table.dataset import Dataset
 from gpubn.scores import BIC, Custom
-from gpubn.search._constraints import Constraints
 
 # With fewer subjects, their first steps say too little, and every run of steps stands in for them.
 _MIN_STARTS = 20

@@ -10,6 +10,7 @@ import numpy as np
 from gpubn._backends import check_backend
 from gpubn._errors import held_warnings, warn
 from gpubn._families import padded
+from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.dag import by_position
 from gpubn._graphs.lags import Node
 from gpubn._learning.dynamic.first_steps import first_plan, first_rows
@@ -20,12 +21,9 @@ from gpubn._learning.learn import run_on
 from gpubn._learning.plan import as_listener
 from gpubn._learning.review import review_graph
 from gpubn._names import Edge, Name
-from gpubn._network.conditional import Conditional
 from gpubn._network.dynamic import DynamicNetwork
 from gpubn._network.dynamic.process import Process
 from gpubn._network.model import Model
-from gpubn._network.probability_table import ProbabilityTable
-from gpubn._network.regressions import LinearGaussian
 from gpubn._result import Result
 from gpubn._scoring.definitions import as_score
 from gpubn._scoring.packed import PackedTable
@@ -36,14 +34,11 @@ from gpubn._table.prepare import Prepared
 from gpubn._table.timeline import checked_step
 from gpubn._threads import usable_threads
 from gpubn.scores import Score
-from gpubn.search._constraints import Constraints
 from gpubn.search._method import Method, as_method
 from gpubn.search._monitor import Listener, Monitor
 
 # The share of a time limit that the search for the transitions may take.
 _TRANSITIONS_SHARE = 0.8
-# A copied number gets this share of its spread as noise, since a density needs some.
-_COPY_NOISE = 1e-5
 
 
 def learn_dynamic(
@@ -112,7 +107,7 @@ def learn_dynamic(
     later = run_on(
         search.plan, table, Monitor(limit and limit * _TRANSITIONS_SHARE, listener, began)
     )
-    doubts = review_graph(search.present(later.graph.edges), panel.table, search.constraints)
+    doubts = review_graph(search.present(later.graph.edges), panel.table, search.constraints, local)
 
     starts, about_starts = first_rows(panel)
     plan = first_plan(panel, starts, search)
@@ -150,19 +145,10 @@ def _with_copies(model: Model, children: Sequence[int], n: int) -> Model:
     """Make each of these variables, which have no parents, a copy of itself a step before."""
     parents, conditionals = list(model.parents), list(model.conditionals)
     for at in children:
-        parents[at], conditionals[at] = (at - n,), _copy_of(model.conditionals[at])
+        parents[at], conditionals[at] = (at - n,), model.conditionals[at].copy_of_parent()
     assert model.pdag is not None
     pdag = replace(model.pdag, directed=(*model.pdag.directed, *((at - n, at) for at in children)))
     return replace(model, parents=tuple(parents), conditionals=tuple(conditionals), pdag=pdag)
-
-
-def _copy_of(root: Conditional) -> Conditional:
-    if isinstance(root, LinearGaussian):
-        return LinearGaussian((0,), False, np.array([[0.0, 1.0]]), root.sd * _COPY_NOISE)
-    shares = root.factor([None])
-    return ProbabilityTable(
-        np.eye(len(shares)), None if root.support is None else shares * root.support
-    )
 
 
 def _score_of_the_present(result: Result, search: Transitions, table: PackedTable) -> float:

@@ -6,13 +6,13 @@ from typing import Any, cast
 import numpy as np
 
 from gpubn._errors import GpubnError
+from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.lags import Node
 from gpubn._learning.dynamic.panel import Panel
 from gpubn._learning.plan import make_plan
 from gpubn._learning.review import review_tiers
 from gpubn._names import Edge, Name, listing
 from gpubn._network.dynamic.process import as_node
-from gpubn.search._constraints import Constraints
 
 
 class Transitions:
