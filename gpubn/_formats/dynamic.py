@@ -8,7 +8,7 @@ from typing import Any
 from gpubn._errors import GpubnError
 from gpubn._files import PathLike
 from gpubn._formats import native
-from gpubn._formats.records import from_json, read_recipe, to_json
+from gpubn._formats.records import from_json, read_recipe, to_json, write_schema
 from gpubn._formats.source import suffix_of, write_text
 from gpubn._graphs.lags import node_text, step_text
 from gpubn._names import Name, NameIndex
@@ -36,7 +36,7 @@ def save(process: Process, path: PathLike) -> None:
         "names": [to_json(name) for name in names],
         "lags": process.lags,
         "clock": to_json(process.clock),
-        "preparation": to_json(process.recipe),
+        "preparation": write_schema(process.recipe),
         "static": [to_json(names[at]) for at in process.static],
         "score": process.score,
         "notes": process.notes,

@@ -1,13 +1,13 @@
 """gpubn's own JSON, which keeps how the table was prepared, row counts and undecided edges.
 
-Version 2 adds to version 1 and changes nothing in it, so one reader serves both.
+One reader serves every version. `records.py` says what the older ones left out.
 """
 
 import json
 from dataclasses import replace
 from typing import Any
 
-from gpubn._formats.records import from_json, read_recipe, read_variable, to_json
+from gpubn._formats.records import from_json, read_recipe, read_variable, to_json, write_schema
 from gpubn._formats.source import decode
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import Edge, Name, NameIndex
@@ -15,10 +15,9 @@ from gpubn._network.building import assembled
 from gpubn._network.conditionals import FORMS
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError
-from gpubn._table.recipe import DEFAULT_RECIPE
 
 SPELLING = None  # It holds any name.
-_FORMAT, DYNAMIC_FORMAT, VERSION = "gpubn-network", "gpubn-dynamic-network", 2
+_FORMAT, DYNAMIC_FORMAT, VERSION = "gpubn-network", "gpubn-dynamic-network", 3
 
 
 def from_document(document: Any) -> Model:
@@ -41,8 +40,7 @@ def from_document(document: Any) -> Model:
 def write(model: Model) -> str:
     names = [to_json(name) for name in model.index.names]
     head: dict[str, Any] = {"format": _FORMAT, "version": VERSION}
-    if model.recipe != DEFAULT_RECIPE:
-        head["preparation"] = to_json(model.recipe)
+    head["preparation"] = write_schema(model.recipe)
     if model.pdag is not None:
         head["undecided"] = [[names[a], names[b]] for a, b in model.pdag.undirected]
     entries = (

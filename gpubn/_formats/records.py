@@ -1,21 +1,19 @@
-"""A table's record, which is its variables and its recipe, as the values that JSON holds.
+"""A schema, its variables and other frozen dataclasses as the values that JSON holds.
 
-Both directions follow the dataclasses' fields and annotations, so a new field needs no code here.
+Both directions follow the fields and their annotations. Every field is written, so what a file
+means never depends on a default in the code.
 """
 
 import math
-from collections.abc import Hashable
-from dataclasses import MISSING, fields, is_dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from gpubn._errors import GpubnError
 from gpubn._parsing import FormatError
-from gpubn._table.options import Options
-from gpubn._table.reading import Reading
-from gpubn._table.recipe import Recipe
-from gpubn._table.variable import KINDS, OTHER, Variable
+from gpubn._table import KINDS, OTHER, Options, Reading, Schema, Variable
 
 Record = TypeVar("Record")
 
@@ -26,11 +24,63 @@ _JSON_TYPES: dict[object, tuple[tuple[type, ...], str]] = {
     float: ((int, float), "a number"),
     bool: ((bool,), "true or false"),
 }
+# What an entry means that a file leaves out. Versions 1 and 2 left out all of these values, so they
+# must never change. A new field gets the value that describes the files from before it.
+OMITTED: dict[str, dict[str, Any]] = {
+    "Variable": {
+        "cuts": None,
+        "na_values": [],
+        "pooled": False,
+        "bin_means": None,
+        "kind": None,
+        "decimal": None,
+        "day_first": None,
+        "currency": None,
+        "keep_default_na": True,
+        "continuous": False,
+    },
+    "BinMeans": {"decimals": None},
+    "Schema": {
+        "variables": [],
+        "reading": {},
+        "left_out": [],
+        "missing": "state",
+        "max_missing_per_row": None,
+        "reference": [],
+        "seed": 0,
+        "weights": None,
+        "weight_kind": None,
+        "intervention": None,
+        "numbered": [],
+        "group": None,
+        "role_columns": [],
+        "constraints": None,  # FORWARD
+        "local": "auto",  # FORWARD
+    },
+    "Reading": {
+        "sep": None,
+        "header": True,
+        "encoding": "utf-8",
+        "sheet": None,
+        "skip_rows": None,
+        "comment": None,
+    },
+    "Clock": {
+        "unit": None,
+        "scale": "numbers",
+        "step": 1.0,
+        "labels": [],
+        "decimal": None,
+        "day_first": None,
+    },
+    "Constraints": {"required": [], "forbidden": [], "allowed": None, "tiers": []},
+}
+OMITTED["Knowledge"] = OMITTED["Constraints"]  # FORWARD
 _annotations = cache(get_type_hints)
 
 
 def to_json(value: Any, kind: Any = None) -> Any:
-    """`kind` is the value's annotation. A field that has its default is left out."""
+    """`kind` is the value's annotation."""
     if value is None and NoneType in get_args(kind):
         return None
     if is_dataclass(value):
@@ -38,7 +88,6 @@ def to_json(value: Any, kind: Any = None) -> Any:
         return {
             field.name: to_json(getattr(value, field.name), kinds[field.name])
             for field in fields(value)
-            if getattr(value, field.name) != field.default
         }
     if isinstance(value, tuple) and get_origin(kind := _chosen(kind, True)) is tuple:
         return [to_json(*pair) for pair in zip(value, _members(kind, len(value)), strict=True)]
@@ -69,38 +118,53 @@ def read_variable(saved: dict[str, Any]) -> Variable:
     return _checked(_record(saved, Variable, repr(saved.get("name"))))
 
 
-def read_recipe(saved: Any) -> Recipe:
-    recipe = _record(saved, Recipe, '"preparation"')
+def write_schema(schema: Schema) -> dict[str, Any]:
+    """All but the variables, each of which a network's file holds beside its distribution."""
+    saved = to_json(schema.with_variables(()))
+    return {key: value for key, value in saved.items() if key != "variables"}
+
+
+def read_schema(saved: Any, variables: Iterable[Variable] = ()) -> Schema:
+    schema = _record(saved, Schema, '"preparation"').with_variables(variables)
     try:
-        Options(recipe.keywords())
-        Reading.checked(**vars(recipe.reading))
+        Options(schema.keywords())
+        Reading.checked(**vars(schema.reading))
     except GpubnError as error:
         raise FormatError(f'"preparation" is damaged. {error}') from None
-    for variable in recipe.role_columns:
+    for variable in schema.role_columns:
         _checked(variable)
-    return recipe
+    return schema
+
+
+read_recipe = read_schema  # FORWARD
 
 
 def _record(saved: Any, kind: type[Record], where: str) -> Record:
     """Entries that are no fields, such as a remark that the user added, are passed over."""
     if not isinstance(saved, dict):
         raise FormatError(f"{where} must be an object.")
+    saved = OMITTED.get(kind.__name__, {}) | (_upgraded(saved) if kind is Variable else saved)
     kinds, given = _annotations(kind), {}  # type: ignore[arg-type]
-    for field in fields(kind):  # type: ignore[arg-type]
-        key = field.name
-        if key in saved:
-            given[key] = from_json(saved[key], kinds[key], f'"{key}" of {where}')
-        elif field.default is MISSING:
+    for key in (field.name for field in fields(kind)):  # type: ignore[arg-type]
+        if key not in saved:
             raise FormatError(f'{where} lacks "{key}".')
+        given[key] = from_json(saved[key], kinds[key], f'"{key}" of {where}')
     return kind(**given)
+
+
+def _upgraded(variable: dict[str, Any]) -> dict[str, Any]:
+    """Up to version 2, pooled labels were listed, and the bin means had another name."""
+    pooled = variable.get("pooled")
+    listed = {"pooled": bool(pooled)} if isinstance(pooled, list) else {}
+    return {"bin_means": variable.get("spread")} | variable | listed
 
 
 def _checked(variable: Variable) -> Variable:
     name, cuts = variable.name, variable.cuts
     if cuts and (len(cuts) >= variable.arity or list(cuts) != sorted(set(cuts))):
         raise FormatError(f'"cuts" of {name!r} must ascend, and be fewer than its states.')
-    if variable.spread and (cuts is None or len(variable.spread.means) != len(cuts) + 1):
-        raise FormatError(f'"spread" of {name!r} must have a list of "means" for each bin.')
+    if variable.bin_means and len(variable.bin_means.means) != variable.n_bins:
+        raise FormatError(f'"bin_means" of {name!r} must have a list of "means" for each bin.')
     if variable.pooled and OTHER not in variable.states:
         raise FormatError(f'{name!r} has "pooled" labels, but not their state {OTHER!r}.')
     for key, choices in (("kind", KINDS), ("decimal", (".", ","))):

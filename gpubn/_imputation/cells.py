@@ -99,7 +99,7 @@ class _Column:
 
     def _labels(self, code: int, count: int) -> list[Any]:
         variable = self._variable
-        labels = variable.pooled if self._is_pool(code) else variable.states[code : code + 1]
+        labels = variable.states[code : code + 1]
         return [labels[at] for at in self._rng.integers(len(labels), size=count)]
 
     def _is_pool(self, code: int) -> bool:

@@ -26,7 +26,6 @@ from gpubn._table.rebinning import (
     Ranked,
     asked_binning,
     class_codes,
-    ranked_columns,
     rebinned,
 )
 from gpubn._table.sources import with_reading
@@ -68,11 +67,7 @@ class Splitter:
             self.clusters = np.unique(labels, return_inverse=True)[1]
         self._groups = None if prepared.group is None else prepared.group[1]
         # The numbers behind each binned variable.
-        self.ranked = (
-            _kept_numbers(keyed.table)
-            if isinstance(data, Table)
-            else ranked_columns(keyed.sheet, prepared.rows, dataset)
-        )
+        self.ranked = _kept_numbers(keyed.table)
         self._binnings: dict[int, Binning] = {}
         self._bin_target: int | None = None
         for at, column in self.ranked.items():

@@ -1,6 +1,93 @@
-"""Reading tables and preparing them for counting."""
+"""From a file or a frame to the rows that the layers above count.
 
-from gpubn._table.door import as_frame, as_table, encode, later_table
-from gpubn._table.table import Data, Table, read_table
+A cell passes through these, in order:
 
-__all__ = ["Data", "Table", "as_frame", "as_table", "encode", "later_table", "read_table"]
+| `readers/` | Each kind of source becomes a raw table (`raw.py`) |
+| `types/` | A column's type is inferred from its cells |
+| `fitting.py` | The type and the options (`options.py`) decide its `Variable`, once |
+| `schema.py` | The variables and the roles make the `Schema`, by which later rows are read too |
+| `encoding.py` | A variable turns cells into codes or numbers |
+| `dataset.py` | They make a `Dataset`, of which folds and other bins are views |
+
+`loading.py` opens the data, and `transform.py` takes it through these steps.
+"""
+
+from gpubn._table.bin_means import (
+    decimals_of,
+    drawn_numbers,
+    mean_of_bins,
+    means_by_bin,
+    rounded_like,
+)
+from gpubn._table.binning import Binning, RankedNumbers
+from gpubn._table.dataset import Dataset
+from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value
+from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
+from gpubn._table.options import DEFAULT_BINS, Options, several, with_bin_target
+from gpubn._table.raw import Origin, RawColumn, RawTable
+from gpubn._table.readers import TableFile
+from gpubn._table.reading import Reading
+from gpubn._table.schema import NO_SCHEMA, Schema
+from gpubn._table.table import Table, read_table
+from gpubn._table.types.dates import DAY
+from gpubn._table.types.infer import FEW_VALUES
+from gpubn._table.types.notation import Notation, plain
+from gpubn._table.variable import (
+    KINDS,
+    MAX_STATES,
+    MISSING_CODE,
+    MISSING_STATE,
+    NUMERAL_KINDS,
+    OTHER,
+    TIME_KINDS,
+    Variable,
+)
+
+from gpubn._table.door import as_frame as as_frame  # FORWARD  # isort: skip
+from gpubn._table.door import as_table as as_table  # FORWARD  # isort: skip
+from gpubn._table.door import encode as encode  # FORWARD  # isort: skip
+from gpubn._table.door import later_table as later_table  # FORWARD  # isort: skip
+
+__all__ = [
+    "DAY",
+    "DEFAULT_BINS",
+    "FEW_VALUES",
+    "KINDS",
+    "MAX_MAGNITUDE",
+    "MAX_STATES",
+    "MISSING_CODE",
+    "MISSING_STATE",
+    "NO_SCHEMA",
+    "NUMERAL_KINDS",
+    "OTHER",
+    "TIME_KINDS",
+    "Binning",
+    "Data",
+    "Dataset",
+    "Notation",
+    "OpenTable",
+    "Options",
+    "Origin",
+    "RankedNumbers",
+    "RawColumn",
+    "RawTable",
+    "Reading",
+    "Schema",
+    "Table",
+    "TableFile",
+    "Variable",
+    "decimals_of",
+    "drawn_numbers",
+    "encode_row",
+    "encode_value",
+    "load",
+    "load_rows",
+    "mean_of_bins",
+    "means_by_bin",
+    "open_table",
+    "plain",
+    "read_table",
+    "rounded_like",
+    "several",
+    "with_bin_target",
+]

@@ -1,43 +1,75 @@
-"""A prepared table as the layers above see it: one byte a cell, columns in canonical order."""
+"""A table as the layers above count it: one byte a cell, and floats for the continuous columns.
+
+A dataset never changes. A fold, a resample or another set of bins is a new one, made without
+reading a cell again.
+"""
+
+from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpubn._arrays import Codes, Flags, Floats, Integers, Positions
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, listing
-from gpubn._table.recipe import DEFAULT_RECIPE, Recipe
-from gpubn._table.variable import MAX_STATES as MAX_STATES
+from gpubn._notes import Note, doubts
+from gpubn._table.binning import Binning, RankedNumbers, discretised, recoded
+from gpubn._table.filling import fill_in_place
+from gpubn._table.keys import subjects
+from gpubn._table.options import Options
+from gpubn._table.raw import RawTable, row_slices
+from gpubn._table.schema import NO_SCHEMA, Schema
+from gpubn._table.source import Source
+from gpubn._table.variable import MAX_STATES as MAX_STATES  # FORWARD
+from gpubn._table.variable import MISSING_CODE as MISSING_CODE  # FORWARD
 from gpubn._table.variable import Variable
 
-MISSING_CODE = 255
+if TYPE_CHECKING:
+    import pandas as pd
+
+_OCTILES = np.arange(1, 8) / 8
+
+
+class Group(NamedTuple):
+    """The column that `group` names, which need not be a variable. Missing values form a group."""
+
+    variable: Variable
+    codes: Codes
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    # Sorted by `canonical_key` of the name, so nothing above depends on a file's column order.
+    # As loaded they are sorted by name, so that nothing above depends on a file's column order.
     variables: tuple[Variable, ...]
-    # Shape (variables, rows), C-contiguous, never written to.
+    # [variable, row], C-contiguous and never written to. A continuous variable's line is 0 where it
+    # is observed.
     codes: Codes
     # The same names in the user's order, for output.
     columns: tuple[Name, ...]
     weights: Floats | None = None
     # For each row, the position of the variable that was set in it, or -1.
     intervened: Positions | None = None
-    # True only under missing="em", or if a continuous column has a missing value.
+    # Whether any code is MISSING_CODE.
     has_missing: bool = False
-    notes: tuple[str, ...] = ()
-    # Those of the notes that say that something may be wrong.
-    doubts: tuple[str, ...] = ()
-    recipe: Recipe = DEFAULT_RECIPE
-    # Shape (continuous variables, rows), with NaN where missing; None if there are none.
-    # Such a variable's line of `codes` is 0, or MISSING_CODE where it is missing.
+    # [continuous variable, row], with NaN where missing; None if there are none.
     numbers: Floats | None = None
+    group: Group | None = None
+    notes: tuple[Note, ...] = ()
+    # The schema by which the rows were loaded. `schema` has the variables as they are now.
+    recipe: Schema = NO_SCHEMA
+    source: Source = field(default_factory=Source)
+
+    # What it holds
+
+    @cached_property
+    def schema(self) -> Schema:
+        """It reads later rows as these are."""
+        return self.recipe.with_variables(self.variables[at] for at in self.shown)
 
     @cached_property
     def index(self) -> NameIndex:
@@ -48,28 +80,13 @@ class Dataset:
         return self.index.names
 
     @cached_property
+    def shown(self) -> list[int]:
+        """Positions of the variables in the user's column order."""
+        return [self.index.position(name) for name in self.columns]
+
+    @cached_property
     def arities(self) -> Positions:
         return np.array([variable.arity for variable in self.variables], dtype=np.int32)
-
-    def part(self, positions: list[int], kept: Flags) -> "Dataset":
-        """Only these variables, in this order, and rows in which none of them is missing."""
-        rows = np.flatnonzero(kept)
-        moved = np.full(len(self.variables) + 1, -1, dtype=np.int32)
-        moved[positions] = np.arange(len(positions))
-        return Dataset(
-            variables=tuple(self.variables[at] for at in positions),
-            codes=self.codes[positions].take(rows, axis=1),
-            columns=tuple(self.names[at] for at in positions),
-            weights=None if self.weights is None else self.weights[rows],
-            intervened=None if self.intervened is None else moved[self.intervened[rows]],
-            recipe=self.recipe,
-            numbers=self.numbers_at(positions, rows),
-        )
-
-    def complete_in(self, positions: list[int]) -> Flags:
-        """The rows that have a weight, and a value for each of these variables."""
-        is_complete = np.asarray((self.codes[positions] != MISSING_CODE).all(axis=0))
-        return is_complete if self.weights is None else is_complete & (self.weights > 0)
 
     @cached_property
     def continuous(self) -> list[int]:
@@ -77,9 +94,62 @@ class Dataset:
         return [at for at, variable in enumerate(self.variables) if variable.continuous]
 
     @property
-    def is_regressed(self) -> bool:
-        """Whether some families may be regressions, and not tables."""
-        return self.numbers is not None or self.recipe.local == "additive"
+    def n_rows(self) -> int:
+        return int(self.codes.shape[1])
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    def observations(self, weights: Floats) -> Floats:
+        """How many observations each row stands for. With a survey weight, a row is one."""
+        return (weights > 0) * 1.0 if self.recipe.weight_kind == "survey" else weights
+
+    def observed_codes(self, at: int) -> Codes:
+        """A variable's codes, with MISSING_CODE also for the state of missing values."""
+        variable, codes = self.variables[at], self.codes[at]
+        if not variable.has_missing_state:
+            return np.asarray(codes)
+        return np.where(codes == variable.arity - 1, np.uint8(MISSING_CODE), codes)
+
+    def counts_for(self, at: int) -> Flags:
+        """The rows that bear on a variable's own distribution: it is observed, and was not set."""
+        is_observed = np.asarray(self.codes[at] != MISSING_CODE)
+        return is_observed if self.intervened is None else is_observed & (self.intervened != at)
+
+    def values(self) -> Floats:
+        """[variable, row]: numbers and codes alike as floats, with NaN where missing."""
+        values = np.where(self.codes == MISSING_CODE, np.nan, self.codes)
+        if self.numbers is not None:
+            values[self.continuous] = self.numbers
+        return values
+
+    def is_numeric(self, at: int) -> bool:
+        """Whether a variable is continuous, is binned from numbers, or has numbers as states."""
+        variable = self.variables[at]
+        if variable.is_measurement:
+            return variable.continuous or self.source.has_numbers(variable.name)
+        states = variable.without_missing_state().states
+        return bool(states) and all(type(state) in (int, float) for state in states)
+
+    def numbers_of(self, at: int) -> Floats:
+        """A numeric variable's number in each row, with NaN for a word or a missing value."""
+        if not self.variables[at].continuous:
+            return self.ranked(at).numbers()
+        assert self.numbers is not None
+        return np.asarray(self.numbers[bisect_left(self.continuous, at)])
+
+    def ranked(self, at: int) -> RankedNumbers:
+        """The same as `numbers_of`, in the form that is quick to cut."""
+        variable = self.variables[at]
+        if variable.continuous:
+            return RankedNumbers.of(self.numbers_of(at))
+        if variable.cuts is not None:
+            return self.source.ranked(variable)
+        states = variable.without_missing_state().states
+        by_code = np.full(MISSING_CODE + 1, np.nan)
+        by_code[: len(states)] = states
+        return RankedNumbers.of(by_code).take(self.codes[at])
 
     def require_discrete(self, what: str, positions: Iterable[int] | None = None) -> None:
         """Refuse continuous columns, among these or all, for work that needs states."""
@@ -90,8 +160,197 @@ class Dataset:
                 "numbers. Leave that option out to bin them, or give bins=."
             )
 
+    # Where it came from
+
+    @property
+    def options(self) -> Options:
+        return self.source.options
+
+    @property
+    def absent(self) -> tuple[Name, ...]:
+        """The variables for which the raw table had no column."""
+        return self.source.absent
+
+    @property
+    def raw_rows(self) -> Integers:
+        """The raw row behind each row."""
+        return np.arange(self.n_rows) if self.source.rows is None else self.source.rows
+
+    @property
+    def row_index(self) -> pd.Index[Any]:
+        import pandas as pd
+
+        index, rows = self.source.index, self.source.rows
+        if index is None:
+            return pd.RangeIndex(self.n_rows) if rows is None else pd.Index(rows)
+        return index if rows is None else index[rows]
+
+    @property
+    def keys(self) -> RawTable:
+        """A table that has the key columns, with every raw row."""
+        return self.source.raw_table()
+
+    def subjects(self, name: Name, option: str = "cluster") -> Integers:
+        """For each row, which of a key column's labels it has, numbered from 0 without a break."""
+        places = subjects(self.keys, name, option)[1][self.raw_rows]
+        return np.unique(places, return_inverse=True)[1]
+
+    # Other rows and columns
+
+    def take(self, rows: Integers | Flags | slice, weights: Floats | None = None) -> Dataset:
+        """These rows, with their own weights unless others are given for them."""
+        if isinstance(rows, slice):
+            places = np.arange(*rows.indices(self.n_rows))
+        else:
+            places = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+        if weights is None:
+            weights = None if self.weights is None else self.weights[places]
+        elif (weights == 1).all():
+            weights = None
+        codes = self.codes.take(places, axis=1)
+        return replace(
+            self,
+            codes=codes,
+            weights=weights,
+            intervened=None if self.intervened is None else self.intervened[places],
+            has_missing=self.has_missing and _has_missing(codes),
+            numbers=None if self.numbers is None else self.numbers.take(places, axis=1),
+            group=self.group and self.group._replace(codes=self.group.codes[places]),
+            source=self.source.take(places),
+        )
+
+    def blocks(self, n_rows: int) -> Iterator[Dataset]:
+        return map(self.take, row_slices(self.n_rows, n_rows))
+
+    def select(self, positions: Sequence[int]) -> Dataset:
+        """These variables, in this order. An intervention on any other counts as none."""
+        if (positions := list(positions)) == list(range(len(self.variables))):
+            return self
+        moved = np.full(len(self.variables) + 1, -1, dtype=np.int32)
+        moved[positions] = np.arange(len(positions))
+        codes = self.codes[positions]
+        numbers = [self.numbers_of(at) for at in positions if self.variables[at].continuous]
+        return replace(
+            self,
+            variables=tuple(self.variables[at] for at in positions),
+            codes=codes,
+            columns=tuple(self.names[at] for at in self.shown if moved[at] >= 0),
+            intervened=None if self.intervened is None else moved[self.intervened],
+            has_missing=self.has_missing and _has_missing(codes),
+            numbers=np.array(numbers) if numbers else None,
+        )
+
+    def reweighted(self, weights: Floats | None) -> Dataset:
+        return replace(self, weights=weights)
+
+    def rows_by_content(self) -> Integers:
+        """The rows in an order that depends only on what they hold."""
+        return np.lexsort([*self._content(), *[self.row_weights] * (self.weights is not None)])
+
+    def distinct(self) -> Dataset:
+        """Each row once with its total weight, in an order that ignores the table's.
+
+        Rows that differ only within their bins are equal, so the numbers behind those are gone.
+        """
+        content = self._content()
+        order = np.lexsort([self.row_weights, *content])
+        is_first = np.arange(self.n_rows) == 0
+        for line in content:
+            line = np.nan_to_num(line[order], nan=np.inf)
+            is_first[1:] |= line[1:] != line[:-1]
+        starts = np.flatnonzero(is_first)
+        totals = np.add.reduceat(self.row_weights[order], starts)
+        return replace(self.take(order[starts], totals), group=None, source=Source())
+
+    def _content(self) -> list[Any]:
+        numbers = () if self.numbers is None else self.numbers
+        codes = (line for line, arity in zip(self.codes, self.arities, strict=True) if arity)
+        return [*numbers, *codes, *[self.intervened] * (self.intervened is not None)]
+
+    # Other values
+
+    def with_codes(self, codes: Codes) -> Dataset:
+        """The same variables with other cells. If they are other rows, nothing traces them back."""
+        other = replace(self, codes=codes, has_missing=_has_missing(codes))
+        return other if other.n_rows == self.n_rows else replace(other, group=None, source=Source())
+
+    def with_values(self, values: Floats) -> Dataset:
+        """As `with_codes`, for cells as `values` gives them."""
+        codes = np.where(np.isnan(values), MISSING_CODE, values * (self.arities > 0)[:, None])
+        numbers = values[self.continuous] if self.continuous else None
+        return replace(self.with_codes(codes.astype(np.uint8, "C")), numbers=numbers)
+
+    def filled(self, policy: str | None = None) -> Dataset:
+        """Without missing values, if this policy or the schema's is one that fills them."""
+        schema = replace(self.recipe, missing=policy, seed=0) if policy else self.recipe
+        if not (self.has_missing and schema.fills):
+            return self
+        numbers = None if self.numbers is None else self.numbers.copy()
+        filled = replace(self, codes=self.codes.copy(), numbers=numbers, has_missing=False)
+        fill_in_place(replace(filled, recipe=schema))
+        return filled
+
+    @property
+    def binnings(self) -> dict[int, Binning]:
+        """For each variable whose cut points came from the loaded rows, how they were found."""
+        found = (self.source.binnings.get(str(name)) for name in self.names)
+        return {at: binning for at, binning in enumerate(found) if binning}
+
+    def discretise(
+        self,
+        binnings: Mapping[int, Binning | None] | None = None,
+        *,
+        weights: Floats | None = None,
+        target: int | None = None,
+        like: Dataset | Schema | None = None,
+        bin_means: bool = True,
+    ) -> Dataset:
+        """The same rows under other bins. Without arguments, these rows are cut as first asked.
+
+        Args:
+            binnings: How to cut these numeric variables, and no others. None makes one continuous.
+            weights: Those by which the cut points are found, in place of the rows' own.
+            target: The variable that "mdl" predicts, in place of the binnings' own.
+            like: Take the bins and the continuous variables of this, and find none.
+            bin_means: Whether to record where the numbers lie in their bins.
+        """
+        if like is None:
+            binnings = self.binnings if binnings is None else binnings
+            weights = self.weights if weights is None else weights
+            classes = None if target is None else self.observed_codes(target)
+            return discretised(self, binnings, weights, classes, bin_means=bin_means)
+        measured = (x for x in like.variables if x.is_measurement and x.name in self.index)
+        variables = {self.index.position(x.name): x for x in measured}
+        return recoded(self, variables, {at: self.ranked(at) for at in variables})
+
+    def in_octiles(self) -> Dataset:
+        """With the continuous variables in bins, for the few measures that need states."""
+        columns, variables = {at: self.ranked(at) for at in self.continuous}, {}
+        for at, column in columns.items():
+            seen = column.values[column.ranks[column.ranks >= 0]]
+            cuts = tuple(np.unique(np.quantile(seen if len(seen) else [0], _OCTILES)).tolist())
+            states = tuple(f"bin {number}" for number in range(len(cuts) + 1))
+            variables[at] = replace(self.variables[at], states=states, cuts=cuts, continuous=False)
+        return recoded(self, variables, columns)
+
+    # FORWARD: all that follows.
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        return tuple(doubts(self.notes))
+
+    def part(self, positions: list[int], kept: Flags) -> Dataset:
+        return self.select(positions).take(kept)
+
+    def complete_in(self, positions: list[int]) -> Flags:
+        is_complete = np.asarray((self.codes[positions] != MISSING_CODE).all(axis=0))
+        return is_complete if self.weights is None else is_complete & (self.weights > 0)
+
+    @property
+    def is_regressed(self) -> bool:
+        return self.numbers is not None or self.recipe.local == "additive"
+
     def check_conditional(self, child: int, parents: Iterable[int]) -> None:
-        """Refuse a family that the conditional form cannot express."""
         numeric = [self.names[at] for at in parents if self.variables[at].continuous]
         if numeric and not self.variables[child].continuous:
             raise GpubnError(
@@ -99,42 +358,10 @@ class Dataset:
                 f'the discrete {self.names[child]!r}. Use local="auto", or remove that edge.'
             )
 
-    def rows_by_content(self) -> Integers:
-        """The rows in an order that depends only on what they hold."""
-        numbers = () if self.numbers is None else self.numbers
-        keys = [*numbers, *self.codes[self.arities > 0], self.intervened, self.weights]
-        return np.lexsort([key for key in keys if key is not None])
-
-    def numbers_of(self, position: int) -> Floats:
-        assert self.numbers is not None
-        return np.asarray(self.numbers[bisect_left(self.continuous, position)])
-
-    def values(self) -> Floats:
-        """Shape (variables, rows): numbers and codes alike as floats, with NaN where missing."""
-        values = np.where(self.codes == MISSING_CODE, np.nan, self.codes)
-        if self.numbers is not None:
-            values[self.continuous] = self.numbers
-        return values
-
-    def with_values(self, values: Floats) -> "Dataset":
-        """The same variables with other rows, given as `values` gives them."""
-        is_missing = np.isnan(values)
-        codes = np.where(is_missing, MISSING_CODE, values * (self.arities > 0)[:, None]).astype(
-            np.uint8, "C"
-        )
-        numbers = values[self.continuous] if self.continuous else None
-        return replace(self, codes=codes, numbers=numbers, has_missing=bool(is_missing.any()))
-
     def numbers_at(self, positions: Iterable[int], rows: Any = slice(None)) -> Floats | None:
-        """`numbers` for a table of only these variables and rows."""
         lines = [self.numbers_of(at)[rows] for at in positions if self.variables[at].continuous]
         return np.array(lines) if lines else None
 
-    @cached_property
-    def shown(self) -> list[int]:
-        """Positions of the variables in the user's column order."""
-        return [self.index.position(name) for name in self.columns]
 
-    @property
-    def n_rows(self) -> int:
-        return int(self.codes.shape[1])
+def _has_missing(codes: Codes) -> bool:
+    return bool(codes.max(initial=0) == MISSING_CODE)

@@ -1,25 +1,21 @@
 """The door through which every function's `data` comes in."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpubn._errors import check_choice, warn
-from gpubn._names import Name, NameIndex
+from gpubn._names import Name
 from gpubn._table.column import Column, Origin, Picks, RawTable, Values
 from gpubn._table.dataset import Dataset
 from gpubn._table.labels import find_labels
-from gpubn._table.later import lacks, later_options, open_later, under_options
+from gpubn._table.later import open_later
+from gpubn._table.loading import load
 from gpubn._table.notation import Notation
-from gpubn._table.options import Options
-from gpubn._table.prepare import prepare
-from gpubn._table.reading import READING_KEYWORDS
 from gpubn._table.recipe import DEFAULT_RECIPE, FORMS, Recipe
-from gpubn._table.recode import for_variable, read_cells, with_new_labels
-from gpubn._table.reuse import adapted
-from gpubn._table.sources import with_reading
+from gpubn._table.recode import for_variable, read_cells
 from gpubn._table.table import Data, Table
 from gpubn._table.variable import NUMERAL_KINDS, Variable
 
@@ -27,16 +23,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def as_table(data: Data, preparation: Mapping[str, Any] | None = None, seed: int = 0) -> Table:
-    """`preparation` holds a function's further keywords, and `seed` is that function's own."""
-    if not preparation:
-        return data if isinstance(data, Table) else Table(data)
-    return Table(data, **{"seed": seed, **preparation})
+def as_table(data: Data, preparation: Any = None, seed: int = 0) -> Table:  # FORWARD
+    if isinstance(data, Table) and not preparation:
+        return data
+    return Table.of(load(data, preparation, seed=seed))
 
 
-def encode(
+def encode(  # FORWARD
     data: Data,
-    preparation: Mapping[str, Any] | None = None,
+    preparation: Any = None,
     *,
     seed: int = 0,
     variables: Iterable[Variable] = (),
@@ -44,82 +39,17 @@ def encode(
     columns: Iterable[Name] | None = None,
     local: str = "auto",
 ) -> Dataset:
-    """`data` as the layers above count it.
-
-    Args:
-        preparation, seed: As for `as_table`. What they say overrides the record.
-        variables, recipe: The record of an earlier table, by which these rows are read.
-        columns: The only columns that are needed.
-        local: The form of the families, in place of the recorded one, which `"auto"` leaves.
-    """
-    variables, recipe = tuple(variables), recipe or DEFAULT_RECIPE
-    if check_choice("local", local, FORMS) != "auto":
-        recipe = replace(recipe, local=local)
-    given: Any = dict(preparation or {})
-    if isinstance(data, Table) or not (
-        variables or columns is not None or recipe.graph_attributes()
-    ):
-        table = as_table(data, given, seed)
-        _warn_of_lost_roles(table, recipe)
-        dataset = adapted(table._dataset, variables, columns)
-        own = replace(dataset.recipe, constraints=recipe.constraints, local=recipe.local)
-        return dataset if own == dataset.recipe else replace(dataset, recipe=own)
-    # Missing values in any column can decide which rows stay, or how they are filled.
-    if columns is not None and (variables or given.keys() <= set(READING_KEYWORDS)):
-        given["columns"] = list(columns)
-    sheet, options = _opened(data, given, seed, variables, recipe)
-    dataset = prepare(sheet, options, under_options(variables, options), recipe).dataset
-    return adapted(dataset, (), columns)
+    like = (recipe or DEFAULT_RECIPE).with_variables(variables)
+    if check_choice("local", local, FORMS) == "auto":
+        local = like.local
+    dataset = load(data, preparation, seed=seed, like=like, columns=columns)
+    own = replace(dataset.recipe, constraints=like.constraints, local=local)
+    return dataset if own == dataset.recipe else replace(dataset, recipe=own)
 
 
-def later_table(
-    data: Data,
-    preparation: Mapping[str, Any],
-    seed: int,
-    variables: Iterable[Variable],
-    recipe: Recipe | None,
-) -> Table:
-    """`data` read by the record of an earlier table, except that new labels become states."""
-    # A variable without a type is from a file that keeps no record.
-    variables, recipe = tuple(x for x in variables if x.kind), recipe or DEFAULT_RECIPE
-    if isinstance(data, Table) or not (variables or recipe.graph_attributes()):
-        table = as_table(data, preparation, seed)
-        _warn_of_lost_roles(table, recipe)
-        return table
-    sheet, options = _opened(data, preparation, seed, variables, recipe)
-    index, known = NameIndex(sheet.names), []
-    for variable in under_options(variables, options):
-        if variable.arity and variable.name in index and options.wants(variable.name):
-            column = for_variable(variable, sheet.load(index.position(variable.name)))
-            variable = with_new_labels(variable, column)
-        known.append(variable)
-    return Table._of(prepare(sheet, options, known, recipe), sheet.index, options.asked)
-
-
-def _opened(
-    data: Data, given: Any, seed: int, variables: Iterable[Variable], recipe: Recipe
-) -> tuple[RawTable, Options]:
-    data, given = with_reading(data, {"seed": seed, **given} if seed else given)
-    sheet = open_later(data, variables, recipe, _wanted(recipe, given))
-    options, notes = later_options(recipe, given, sheet)
-    return replace(sheet, notes=(*sheet.notes, *notes)), options
-
-
-def _wanted(recipe: Recipe, given: Any) -> Callable[[Name], bool]:
-    roles = {key: getattr(recipe, key) for key in ("weights", "intervention", "group")}
-    left_out = {} if "columns" in given else {"drop": recipe.left_out}
-    keywords: Any = {"missing": recipe.missing, **roles, **left_out, **given}
-    return Options(keywords).wants
-
-
-def _warn_of_lost_roles(table: Table, earlier: Recipe) -> None:
-    own, notes = table._dataset.recipe, []
-    if earlier.weight_kind and not own.weight_kind and "weights" not in table._asked:
-        notes.append(lacks("weights", earlier.weights))
-    if earlier.intervention is not None and "intervention" not in table._asked:
-        notes.append(lacks("intervention", earlier.intervention))
-    if notes:
-        warn("\n".join(notes))
+def later_table(data: Data, preparation: Any, seed: int, variables: Any, recipe: Any) -> Table:
+    like = (recipe or DEFAULT_RECIPE).with_variables(variables)
+    return Table.of(load(data, preparation, seed=seed, like=like, new_labels=True))
 
 
 def as_frame(

@@ -1,52 +1,53 @@
-"""Filling gaps from the other rows of a group, whatever the order of rows and columns."""
+"""Filling missing values from the other rows of a group, whatever the order of rows and columns."""
 
-from collections.abc import Mapping
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpubn._arrays import Codes, Floats, Integers
 from gpubn._errors import GpubnError
-from gpubn._table.coarse import with_bins
-from gpubn._table.dataset import MISSING_CODE, Dataset
-from gpubn._table.journal import Step
-from gpubn._table.options import Options
-from gpubn._table.recode import row_codes
+from gpubn._notes import Level, Note
+from gpubn._table.encoding import encode_row
+from gpubn._table.variable import MISSING_CODE
+
+if TYPE_CHECKING:
+    from gpubn._table.dataset import Dataset
 
 _PAIRS_AT_ONCE = 1 << 19
 MAX_COMPARISONS = 10**12
-FILLING_POLICIES = ("marginal", "nearest")
 
 
-def left_open(preparation: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords under which missing values stay open, where these would fill them."""
-    fills = preparation.get("missing") in FILLING_POLICIES
-    return {**preparation, "missing": "em", "reference": None} if fills else {**preparation}
-
-
-def fill_gaps(dataset: Dataset, groups: Codes | None, options: Options) -> list[Step]:
-    """Fill `dataset.codes` in place, by the policy `marginal` or `nearest`."""
-    groups = np.zeros(dataset.n_rows, np.uint8) if groups is None else groups
+def fill_in_place(dataset: Dataset) -> list[Note]:
+    """Fill the codes and the numbers by the schema's policy, `marginal` or `nearest`."""
+    schema = dataset.schema
+    groups = np.zeros(dataset.n_rows, np.uint8) if dataset.group is None else dataset.group.codes
     if dataset.continuous:
-        return _fill_through_bins(dataset, groups, options)
-    if options.missing == "nearest":
-        reference = row_codes(dataset.variables, options.reference, "reference")
+        return _fill_through_bins(dataset, groups)
+    if schema.missing == "nearest":
+        given = {name: state for name, state in schema.reference if name in dataset.index}
+        reference = encode_row(dataset.variables, given, "reference")
         for group in np.unique(groups):
             _copy_nearest(dataset, np.flatnonzero(groups == group), reference)
-    open_rows = np.flatnonzero(dataset.codes.max(axis=0) == MISSING_CODE)
-    if not len(open_rows):
+    incomplete = np.flatnonzero(dataset.codes.max(axis=0) == MISSING_CODE)
+    if not len(incomplete):
         return []
-    _draw(dataset, _by_content(dataset, groups, open_rows), groups, options.seed)
-    text = f"Gaps were drawn as under 'marginal' in {len(open_rows):,} rows with no complete row"
-    return [Step(f"{text} to copy from.")] if options.missing == "nearest" else []
+    _draw(dataset, _by_content(dataset, groups, incomplete), groups, schema.seed)
+    text = (
+        f"Missing values were drawn as under 'marginal' in {len(incomplete):,} rows with no "
+        "complete row to copy from."
+    )
+    return [Note(text, "missing", Level.DOUBT)] if schema.missing == "nearest" else []
 
 
-def _fill_through_bins(dataset: Dataset, groups: Codes, options: Options) -> list[Step]:
+def _fill_through_bins(dataset: Dataset, groups: Codes) -> list[Note]:
     """Fill a copy with bins for numbers, then draw each number from those of its bin and group."""
     rows = _by_content(dataset, groups, np.arange(dataset.n_rows))
     weights = np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
-    binned, random = with_bins(dataset), np.random.default_rng(options.seed)
-    steps = fill_gaps(binned, groups, options)
+    binned, random = dataset.in_octiles(), np.random.default_rng(dataset.schema.seed)
+    notes = fill_in_place(binned)
     dataset.codes[:] = binned.codes
     for at in dataset.continuous:
         numbers, bins = dataset.numbers_of(at), dataset.codes[at]
@@ -58,7 +59,7 @@ def _fill_through_bins(dataset: Dataset, groups: Codes, options: Options) -> lis
             shares = weights[alike] / weights[alike].sum()
             numbers[chosen] = random.choice(numbers[alike], len(chosen), p=shares)
         bins[:] = 0
-    return steps
+    return notes
 
 
 def _by_content(dataset: Dataset, groups: Codes, rows: Integers) -> Integers:
@@ -71,20 +72,20 @@ def _by_content(dataset: Dataset, groups: Codes, rows: Integers) -> Integers:
 def _draw(dataset: Dataset, rows: Integers, groups: Codes, seed: int) -> None:
     random = np.random.default_rng(seed)
     for variable, codes in zip(dataset.variables, dataset.codes, strict=True):
-        gaps = rows[codes[rows] == MISSING_CODE]
-        if not len(gaps):
+        lacking = rows[codes[rows] == MISSING_CODE]
+        if not len(lacking):
             continue
         cells = groups.astype(np.int32) * 256 + codes
         counts = np.bincount(cells, dataset.weights, 256 * (int(groups.max()) + 1))
         counts = counts.reshape(-1, 256)[:, : variable.arity]
         if not counts.any():
             raise GpubnError(
-                f"Column {variable.name!r} has no value to fill its gaps from. "
+                f"Column {variable.name!r} has no value to fill its missing ones from. "
                 "Leave it out with drop= or max_missing_share=."
             )
-        for group in np.unique(groups[gaps]):
+        for group in np.unique(groups[lacking]):
             own = counts[group] if counts[group].any() else counts.sum(axis=0)
-            chosen = gaps[groups[gaps] == group]
+            chosen = lacking[groups[lacking] == group]
             codes[chosen] = random.choice(variable.arity, len(chosen), p=own / own.sum())
 
 
@@ -96,15 +97,15 @@ def _distinct(codes: Codes) -> tuple[Codes, Integers]:
 
 
 def _copy_nearest(dataset: Dataset, rows: Integers, reference: Codes) -> None:
-    is_open = dataset.codes[:, rows].max(axis=0) == MISSING_CODE
-    complete, open_rows = rows[~is_open], rows[is_open]
-    if not len(complete) or not len(open_rows):
+    is_incomplete = dataset.codes[:, rows].max(axis=0) == MISSING_CODE
+    complete, incomplete = rows[~is_incomplete], rows[is_incomplete]
+    if not len(complete) or not len(incomplete):
         return
     donors, which = _distinct(dataset.codes[:, complete])
     weights: Floats | None = None if dataset.weights is None else dataset.weights[complete]
     # Of equally near rows the commonest wins. Rounding hides the order in which floats were added.
     donors = donors.take(np.argsort(-np.bincount(which, weights).round(6), kind="stable"), axis=1)
-    takers, which = _distinct(dataset.codes[:, open_rows])
+    takers, which = _distinct(dataset.codes[:, incomplete])
     if takers.shape[1] * donors.size > MAX_COMPARISONS:
         raise GpubnError(
             f"missing='nearest' would compare {takers.shape[1]:,} rows with {donors.shape[1]:,} "
@@ -114,7 +115,7 @@ def _copy_nearest(dataset: Dataset, rows: Integers, reference: Codes) -> None:
     for start in range(0, takers.shape[1], step):
         block = takers[:, start : start + step]
         np.copyto(block, donors[:, _nearest(block, donors, reference)], where=block == MISSING_CODE)
-    dataset.codes[:, open_rows] = takers[:, which]
+    dataset.codes[:, incomplete] = takers[:, which]
 
 
 def _nearest(takers: Codes, donors: Codes, reference: Codes) -> Integers:
@@ -128,3 +129,20 @@ def _nearest(takers: Codes, donors: Codes, reference: Codes) -> Integers:
     own = (compared & (takers != reference[:, None])).sum(axis=0)
     theirs = compared.T.astype(np.float32) @ (donors != reference[:, None]).astype(np.float32)
     return np.asarray((np.abs(theirs - own[:, None]) * (len(takers) + 1) - matches).argmin(axis=1))
+
+
+FILLING_POLICIES = ("marginal", "nearest")  # FORWARD
+
+
+def left_open(preparation: Any) -> Any:  # FORWARD
+    fills = preparation.get("missing") in FILLING_POLICIES
+    return {**preparation, "missing": "em", "reference": None} if fills else {**preparation}
+
+
+def fill_gaps(dataset: Any, groups: Any, options: Any) -> Any:  # FORWARD
+    reference = tuple(options.reference.items())
+    recipe = replace(
+        dataset.recipe, missing=options.missing, seed=options.seed, reference=reference
+    )
+    group = None if groups is None else dataset.group._replace(codes=groups)
+    return fill_in_place(replace(dataset, recipe=recipe, group=group))

@@ -1,14 +1,19 @@
 """Hartemink's (2001) bins: start from many, and merge the neighbours that differ least."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gpubn._arrays import Floats, Integers
 from gpubn._memory import require_memory
-from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.mdl_bins import x_log_x
+from gpubn._table.variable import MISSING_CODE
+
+if TYPE_CHECKING:
+    from gpubn._table.dataset import Dataset
 
 
 class Merging(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any
 
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, listing
+from gpubn._notes import Level, Note
 from gpubn._table.column import RawTable
 from gpubn._table.options import Options, Preparation
 from gpubn._table.readers.files import STANDARD_INPUT
@@ -58,11 +59,11 @@ def _with_note_on_skipped_rows(sheet: RawTable, own: Reading) -> RawTable:
     rows = sheet.reading.skip_rows
     if not (rows and isinstance(rows, tuple) and own.skip_rows is None):
         return sheet
-    note = (
+    text = (
         f"Skipped the rows {listing(rows)}, as in the first table. "
         "To keep them, read the file with skip_rows=[]."
     )
-    return replace(sheet, notes=(note, *sheet.notes))
+    return replace(sheet, notes=(Note(text, "rows_skipped", Level.DOUBT), *sheet.notes))
 
 
 def later_options(recipe: Recipe, given: Preparation, sheet: RawTable) -> tuple[Options, list[str]]:

@@ -1,30 +1,35 @@
 """The preparation options: their names, their checks, and what they mean for one column."""
 
+import copy
 import difflib
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, Generic, TypeAlias, TypedDict, TypeVar
 
 from gpubn._errors import GpubnError, check_choice, check_whole
 from gpubn._names import Name, NameIndex
-from gpubn._table.dates import read_date, read_time
-from gpubn._table.notation import Notation, plain
+from gpubn._table.raw import RawColumn
 from gpubn._table.reading import READING_KEYWORDS
-from gpubn._table.variable import MAX_STATES, MISSING_STATE
+from gpubn._table.types.dates import read_date, read_time
+from gpubn._table.types.notation import Notation, plain
+from gpubn._table.variable import MAX_STATES, MISSING_STATE, Variable
 
 Setting = TypeVar("Setting")
 # A number of bins, cut points, or None for no binning.
 Bins: TypeAlias = int | tuple[float, ...] | None
 
 DEFAULT_BINS = 4
-MISSING_POLICIES = ("state", "drop", "error", "marginal", "nearest", "em")
+FILLING_POLICIES = ("marginal", "nearest")
+MISSING_POLICIES = ("state", "drop", "error", *FILLING_POLICIES, "em")
 # These look at other columns, so their cut points are found once the whole table is encoded.
 INFORMED_METHODS = ("mdl", "hartemink")
 BIN_METHODS = ("quantile", "width", *INFORMED_METHODS)
 WEIGHT_KINDS = ("auto", "frequency", "survey")
+_NOTATION_KEYWORDS = frozenset({"decimal", "day_first", "na_values", "keep_default_na"})
+_UNRECORDED = Variable(None, ())
 # A function hands on every keyword that it does not know, so its own arrive here when misspelt.
 _OTHER_KEYWORDS = "backend constraints max_parents method n_jobs prior score threads time_limit"
 
@@ -73,9 +78,10 @@ class PerColumn(Generic[Setting]):
 class Options:
     """Checked options. `asked` holds those that the user gave."""
 
-    def __init__(self, given: Preparation) -> None:
+    def __init__(self, given: Mapping[str, Any]) -> None:
         _check_keywords(given)
         self.asked = frozenset(given)
+        self._recorded: dict[str, Variable] = {}
         columns = given.get("columns")
         self.columns = None if columns is None else several(columns)
         self.drop = several(given.get("drop"))
@@ -110,7 +116,7 @@ class Options:
         self.as_text = {str(name) for name in several(given.get("as_text"))}
         self.keep_default_na = bool(given.get("keep_default_na", True))
         self.na_values: PerColumn[tuple[str, ...]] = _per_column(
-            given.get("na_values"), (), _gap_codes
+            given.get("na_values"), (), _na_codes
         )
         self.bins: PerColumn[Bins] = _per_column(
             given.get("bins", DEFAULT_BINS), DEFAULT_BINS, _bins
@@ -147,8 +153,8 @@ class Options:
                 )
 
     @property
-    def limits_gaps(self) -> bool:
-        """Whether the gaps decide which rows or columns stay."""
+    def limits_missing(self) -> bool:
+        """Whether the missing values decide which rows or columns stay."""
         limits = (self.max_missing_per_row, self.max_missing_share)
         return self.missing == "drop" or limits != (None, None)
 
@@ -180,13 +186,73 @@ class Options:
         method = self.bin_method.of(name)
         return "quantile" if method == "mdl" and str(name) == str(self.bin_target) else method
 
+    def chooses_treatment(self, name: Name) -> bool:
+        """Whether the user has said if a column is binned, and how."""
+        named = (self.states, self.bins.own, self.bin_method.own, self.as_text, self.continuous)
+        for_all = self._rebins_all or self.finds_continuous
+        return for_all or any(str(name) in option for option in named)
+
+    @property
+    def _rebins_all(self) -> bool:
+        return self.asked_bins_for_all or ("bin_method" in self.asked and not self.bin_method.own)
+
     def notation(self, name: Name) -> Notation:
-        return Notation(
+        recorded = self._recorded.get(str(name), _UNRECORDED)
+        return replace(
+            self._overlaid(name, recorded),
             kind="text" if str(name) in self.as_text else None,
             decimal=self.decimal,
-            day_first=None if self.day_first is None else bool(self.day_first),
-            na_values=self.na_values.of(name),
-            keep_default_na=self.keep_default_na,
+            currency=None,
+        )
+
+    def given_variable(self, name: Name) -> Variable | None:
+        """The variable of a column that `states` names."""
+        if str(name) not in self.states:
+            return None
+        notation = replace(self.notation(name), keep_default_na=True)
+        return notation.variable(name, self.states[str(name)])
+
+    def with_recorded(self, variables: Iterable[Variable]) -> "Options":
+        """The options under which these columns are still written as an earlier table's were."""
+        other = copy.copy(self)
+        other._recorded = {str(variable.name): variable for variable in variables}
+        return other
+
+    def with_recorded_mark(self, column: RawColumn) -> RawColumn:
+        """The recorded decimal mark settles only the cells that show none."""
+        mark = self._recorded.get(str(column.name), _UNRECORDED).decimal
+        return column if mark is None else replace(column, decimal=mark)
+
+    def rewritten(self, variable: Variable) -> Variable:
+        """A known variable with the marks and the codes for missing values that are given now."""
+        if not self.asked & _NOTATION_KEYWORDS:
+            return variable
+        notation = self._overlaid(variable.name, variable)
+        return replace(variable, **{key: getattr(notation, key) for key in _NOTATION_KEYWORDS})
+
+    def still_decided(self, variables: Iterable[Variable]) -> Iterator[Variable]:
+        """An earlier table's variables, but for those that these options decide anew."""
+        for variable in variables:
+            name, is_binned = str(variable.name), variable.cuts is not None
+            is_named = any(name in x for x in (self.states, self.bins.own, self.bin_method.own))
+            if (
+                is_named
+                or (is_binned and (self._rebins_all or self.finds_continuous))
+                or (name in self.continuous and not variable.continuous)
+                or (name in self.as_text and variable.kind != "text")
+            ):
+                continue
+            needs_state = self.missing == "state" or variable.arity == 1
+            yield self.rewritten(variable if needs_state else variable.without_missing_state())
+
+    def _overlaid(self, name: Name, recorded: Variable) -> Notation:
+        return Notation(
+            recorded.kind,
+            self.decimal or recorded.decimal,
+            recorded.day_first if self.day_first is None else bool(self.day_first),
+            recorded.currency,
+            tuple(sorted({*recorded.na_values, *self.na_values.of(name)})),
+            self.keep_default_na and recorded.keep_default_na,
         )
 
     def check_names(self, index: NameIndex) -> None:
@@ -253,7 +319,7 @@ def _per_column(
     return PerColumn(check(value))
 
 
-def _gap_codes(value: object) -> tuple[str, ...]:
+def _na_codes(value: object) -> tuple[str, ...]:
     return tuple(sorted({str(plain(code)) for code in several(value)}))
 
 

@@ -12,7 +12,11 @@ import numpy as np
 
 from gpubn._arrays import Codes, Floats, Integers
 from gpubn._names import NameIndex
-from gpubn._table.bins import bin_names, midway_cut, quantile_cuts, round_times, width_cuts
+from gpubn._table.bin_means import find_bin_means
+from gpubn._table.binning import _midway_cut as midway_cut  # FORWARD
+from gpubn._table.binning import _round_times as round_times
+from gpubn._table.binning import _width_cuts as width_cuts
+from gpubn._table.binning import quantile_cuts, with_cuts
 from gpubn._table.column import Column, RawTable
 from gpubn._table.dataset import MISSING_CODE, Dataset
 from gpubn._table.hartemink_bins import Merging, hartemink_starts
@@ -20,8 +24,6 @@ from gpubn._table.labels import find_labels
 from gpubn._table.mdl_bins import mdl_boundaries
 from gpubn._table.notation import Notation
 from gpubn._table.options import DEFAULT_BINS, Options
-from gpubn._table.quantities import quantity_label
-from gpubn._table.spread import spread_of
 from gpubn._table.variable import MAX_STATES, MISSING_STATE, TIME_KINDS, Variable
 
 # Hartemink's method starts from so many quantile bins for each one that is wanted.
@@ -128,7 +130,9 @@ def with_spreads(
     variables = list(dataset.variables)
     for at, column in columns.items():
         if (cuts := variables[at].cuts) is not None:
-            variables[at] = replace(variables[at], spread=spread_of(*column.seen(weights), cuts))
+            values, counts = column.seen(weights)
+            means = find_bin_means(values, counts, counts, cuts)
+            variables[at] = replace(variables[at], bin_means=means)
     return replace(dataset, variables=tuple(variables))
 
 
@@ -170,9 +174,8 @@ def _with_cuts(
         if old.kind in TIME_KINDS:
             own = round_times(own, column.seen(weights)[0])
         n_old = len(old.cuts or ()) + 1
-        bins = bin_names([quantity_label(cut, Notation.of(old)) for cut in own])
-        states = *bins, *old.states[n_old:]
-        variables[at] = replace(old, states=states, cuts=tuple(own), spread=None)
+        variables[at] = with_cuts(old, own)
+        bins = range(len(own) + 1)
         # The states for words and for missing values follow the bins.
         others = np.where(
             codes[at] == MISSING_CODE, MISSING_CODE, codes[at].astype(np.int16) - n_old + len(bins)

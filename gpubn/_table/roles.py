@@ -1,7 +1,7 @@
 """Columns that describe rows and are no variables: weights and interventions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,14 +10,14 @@ import numpy as np
 from gpubn._arrays import Floats, Positions
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, listing
-from gpubn._table.column import UNNAMED, Column, Origin, RawTable
+from gpubn._notes import Level, Note
 from gpubn._table.dataset import Dataset
-from gpubn._table.journal import Step
-from gpubn._table.labels import find_labels
-from gpubn._table.notation import Notation
-from gpubn._table.numerals import EXACT_FLOATS, spelled
 from gpubn._table.options import Options
-from gpubn._table.recipe import Recipe
+from gpubn._table.raw import UNNAMED, Origin, RawColumn, RawTable
+from gpubn._table.schema import Schema
+from gpubn._table.types.labels import find_labels
+from gpubn._table.types.notation import Notation
+from gpubn._table.types.numerals import EXACT_FLOATS, parse_number
 from gpubn._table.variable import NUMERAL_KINDS, Variable
 
 _NOTHING_SET = ("0", "-", "none", "obs", "observational", "control")
@@ -25,76 +25,88 @@ _NOTHING_SET = ("0", "-", "none", "obs", "observational", "control")
 _LARGE_WEIGHT = 1000
 # A table of counts has a row for at least one in so many combinations of states.
 _CELLS_PER_COUNT = 4
+_WITHOUT = {
+    "weights": "so each row counts once",
+    "intervention": "so no variable counts as set from outside",
+    "group": "so missing values are filled from all rows",
+}
 
 
-def as_recorded(
-    column: Column, notation: Notation, recorded: Variable | None
-) -> tuple[Column, Notation]:
-    """A column with a role is written as it was in the first table."""
-    if recorded is not None:
-        column = replace(column, decimal=recorded.decimal or column.decimal)
-        notation = replace(notation, na_values=notation.na_values or recorded.na_values)
-    return column, notation
+def lost_roles(earlier: Schema, present: Iterable[str]) -> list[Note]:
+    """A note for each role of an earlier table that is neither present nor turned off."""
+    had = {
+        "weights": earlier.weight_kind is not None,
+        "intervention": earlier.intervention is not None,
+        "group": earlier.group is not None and earlier.fills,
+    }
+    notes = []
+    for role in (role for role in _WITHOUT if had[role] and role not in present):
+        column = getattr(earlier, role)
+        what = "weights" if column is None else f"the column {column!r} as its {role}"
+        text = (
+            f"The first table had {what}, but these rows do not, {_WITHOUT[role]}. "
+            f"Name their column with {role}=, or pass {role}=None if that is meant."
+        )
+        notes.append(Note(text, "lost_role", Level.DOUBT))
+    return notes
 
 
-def column_weights(column: Column, notation: Notation, sheet: RawTable) -> tuple[Floats, Variable]:
+def column_weights(column: RawColumn, notation: Notation, raw: RawTable) -> tuple[Floats, Variable]:
     """A weight for each raw row, and how the column is written."""
     # A weight of 99 is not missing, whatever 99 means in the other columns.
     notation = replace(notation, na_values=(), kind="number")
     column = replace(column.for_notation(notation, binned=True), origin=Origin.FILE)
     labels = find_labels(column, notation)
     if labels.notation.kind not in NUMERAL_KINDS:
-        texts = [text for text in map(str, labels.values) if spelled(text) is None]
+        texts = [text for text in map(str, labels.values) if parse_number(text) is None]
         raise GpubnError(
             f"Weights must be numbers, but column {column.name!r} has {listing(texts)}."
         )
-    weights = _checked(labels.row_numbers(column), f"Column {column.name!r}", sheet)
+    weights = _checked(labels.row_numbers(column), f"Column {column.name!r}", raw)
     return weights, labels.notation.variable(column.name, ())
 
 
-def listed_weights(given: Any, sheet: RawTable) -> Floats:
-    advice = f"weights must be a column's name, or {sheet.n_rows:,} numbers: one for each row."
+def listed_weights(given: Any, raw: RawTable) -> Floats:
+    advice = f"weights must be a column's name, or {raw.n_rows:,} numbers: one for each row."
     try:
-        if hasattr(given, "reindex") and sheet.index is not None:
-            given = given.reindex(sheet.index)
+        if hasattr(given, "reindex") and raw.index is not None:
+            given = given.reindex(raw.index)
         weights = np.array(given, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise GpubnError(advice) from error
-    if weights.shape != (sheet.n_rows,):
+    if weights.shape != (raw.n_rows,):
         raise GpubnError(advice)
-    return _checked(weights, "weights", sheet)
+    return _checked(weights, "weights", raw)
 
 
-def _checked(weights: Floats, source: str, sheet: RawTable) -> Floats:
+def _checked(weights: Floats, source: str, raw: RawTable) -> Floats:
     if (wrong := ~np.isfinite(weights) | (weights < 0)).any():
         row = int(wrong.argmax())
-        found = "a gap" if np.isnan(weights[row]) else f"{weights[row]:g}"
+        found = "a missing value" if np.isnan(weights[row]) else f"{weights[row]:g}"
         raise GpubnError(
-            f"{source} has {found} in {sheet.row_name(row)}. Weights must be numbers, 0 or more."
+            f"{source} has {found} in {raw.row_name(row)}. Weights must be numbers, 0 or more."
         )
     return weights
 
 
-def kind_of_weights(weights: Floats, asked: str) -> str:
-    if asked != "auto":
-        return asked
-    return "frequency" if (weights == np.rint(weights)).all() else "survey"
-
-
-def scale_weights(weights: Floats, kind: str) -> tuple[Floats, Step]:
+def scale_weights(weights: Floats, kind: str) -> tuple[Floats, str, Note]:
     """Frequencies stay as they are. Survey weights are scaled to add up to the number of rows."""
+    if kind == "auto":
+        kind = "frequency" if (weights == np.rint(weights)).all() else "survey"
+    largest = weights.max(initial=0)
     if kind == "frequency":
-        if weights.max() >= EXACT_FLOATS or (total := math.fsum(weights)) >= EXACT_FLOATS:
+        if largest >= EXACT_FLOATS or (total := math.fsum(weights)) >= EXACT_FLOATS:
             raise GpubnError("The weights add up to more than 2^53. Pass weight_kind='survey'.")
         text = f"The weights are frequencies, so N is their sum, {total:,.15g}."
-        return weights, Step(text, asked=True)
-    shares = weights / weights.max()
-    text = f"The survey weights were scaled so that N is the number of rows, {len(weights):,}."
-    # An exact sum does not depend on the order of the rows.
-    return shares * (len(shares) / math.fsum(shares)), Step(text, asked=True)
+    else:
+        shares = weights / largest
+        # An exact sum does not depend on the order of the rows.
+        weights = shares * (len(shares) / (math.fsum(shares) or 1))
+        text = f"The survey weights were scaled so that N is the number of rows, {len(weights):,}."
+    return weights, kind, Note(text, "weights", Level.INFO)
 
 
-def doubt_about_frequencies(dataset: Dataset) -> list[Step]:
+def doubt_about_frequencies(dataset: Dataset) -> list[Note]:
     """Survey weights are often whole numbers, and as frequencies they make every edge certain."""
     if dataset.weights is None or (mean := dataset.weights.mean()) < _LARGE_WEIGHT:
         return []
@@ -108,26 +120,27 @@ def doubt_about_frequencies(dataset: Dataset) -> list[Step]:
         "average, and the faintest dependence will make an edge. If they are sampling weights, "
         "pass weight_kind='survey'; if they are counts, weight_kind='frequency'."
     )
-    return [Step(text)]
+    return [Note(text, "weights", Level.DOUBT)]
 
 
 class Interventions(NamedTuple):
     # For each raw row, the position of the variable that was set in it, or -1.
     positions: Positions
-    by_number: bool
-    step: Step
+    # If the cells were numbers: the columns that 1, 2, … stood for.
+    numbered: tuple[Name, ...]
+    note: Note
 
 
-def numbered_columns(sheet: RawTable, options: Options, earlier: Recipe) -> tuple[Name, ...]:
-    """The columns that 1, 2, … stand for in the intervention column."""
+def numbered_columns(names: Iterable[Name], options: Options, earlier: Schema) -> tuple[Name, ...]:
+    """The columns that 1, 2, … would stand for in the intervention column."""
     if earlier.numbered and str(options.intervention) == str(earlier.intervention):
         return earlier.numbered
     skipped = {str(options.intervention), str(options.weight_column), f"{UNNAMED}0"}
-    return tuple(name for name in sheet.names if str(name) not in skipped)
+    return tuple(name for name in names if str(name) not in skipped)
 
 
 def read_interventions(
-    column: Column,
+    column: RawColumn,
     notation: Notation,
     columns: NameIndex,
     numbered: Sequence[Name],
@@ -139,7 +152,7 @@ def read_interventions(
     used = np.unique(labels.places[:-1][column.used()])
     used = used[used >= 0]
     listed = labels.listed(used.tolist())
-    by_number = all(isinstance(spelled(str(label)), int) for label in listed)
+    by_number = all(isinstance(parse_number(str(label)), int) for label in listed)
 
     def target(label: Name) -> Name | None:
         text = str(label)
@@ -147,10 +160,10 @@ def read_interventions(
             if text not in columns and text.lower() in _NOTHING_SET:
                 return None
             return columns.names[columns.position(text, f"the intervention column {column.name!r}")]
-        if not 0 <= (number := int(spelled(text) or 0)) <= len(numbered):
+        if not 0 <= (number := int(parse_number(text) or 0)) <= len(numbered):
             raise GpubnError(
                 f"The intervention column {column.name!r} holds {text}. It takes a column's name, "
-                f"its number from 1 to {len(numbered)}, or 0 or a gap where nothing was set."
+                f"its number from 1 to {len(numbered)}, or 0 or no value where nothing was set."
             )
         return numbered[number - 1] if number else None
 
@@ -159,5 +172,9 @@ def read_interventions(
         if name is not None and name in variables:
             positions[place] = variables.position(name)
     names = listing(variables.names[at] for at in np.unique(positions[positions >= 0])) or "none"
-    step = Step(f"says which variable was set in each row: {names}", asked=True)
-    return Interventions(positions[labels.places][column.picks], by_number, step)
+    text = f"Column {column.name!r} says which variable was set in each row: {names}."
+    return Interventions(
+        positions[labels.places][column.indices],
+        tuple(numbered) if by_number else (),
+        Note(text, "role", Level.INFO, [column.name]),
+    )

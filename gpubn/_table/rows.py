@@ -111,8 +111,9 @@ def _role_column(
     name: Name, sheet: RawTable, options: Options, recipe: Recipe
 ) -> tuple[Column, Notation]:
     column = sheet.load(NameIndex(sheet.names).position(name))
-    recorded = next((x for x in recipe.role_columns if str(x.name) == str(name)), None)
-    return roles.as_recorded(column, options.notation(name), recorded)
+    return (options := options.with_recorded(recipe.role_columns)).with_recorded_mark(
+        column
+    ), options.notation(name)
 
 
 def _weights(sheet: RawTable, options: Options, recipe: Recipe) -> Floats | None:
@@ -123,9 +124,8 @@ def _weights(sheet: RawTable, options: Options, recipe: Recipe) -> Floats | None
         weights = roles.listed_weights(options.weight_values, sheet)
     if weights is None or not (counted := weights > 0).any():
         return weights
-    kind = roles.kind_of_weights(weights, options.weight_kind)
     scaled = np.zeros(len(weights))
-    scaled[counted], _ = roles.scale_weights(weights[counted], kind)
+    scaled[counted] = roles.scale_weights(weights[counted], options.weight_kind)[0]
     return scaled
 
 
@@ -136,6 +136,6 @@ def _set(
         return None
     # A variable that was set need not have a column.
     columns = NameIndex(dict.fromkeys([*sheet.names, *variables.names]))
-    numbered = roles.numbered_columns(sheet, options, recipe)
+    numbered = roles.numbered_columns(sheet.names, options, recipe)
     column, notation = _role_column(name, sheet, options, recipe)
     return roles.read_interventions(column, notation, columns, numbered, variables).positions

@@ -2,25 +2,20 @@
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from gpubn._arrays import Codes
 from gpubn._errors import GpubnError
 from gpubn._files import PathLike
 from gpubn._names import Name
 from gpubn._table.dataset import Dataset
-from gpubn._table.options import Options, Preparation
-from gpubn._table.prepare import Prepared, prepare
+from gpubn._table.loading import Data as Data
+from gpubn._table.loading import load
+from gpubn._table.options import Preparation
+from gpubn._table.readers import TableFile
 from gpubn._table.reading import Reading
-from gpubn._table.reuse import as_sheet, column_of, options_again, with_first_record
-from gpubn._table.sources import TableFile, open_data, with_reading
-from gpubn._table.variable import Variable
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# A path, a pandas or Polars frame, an Arrow table, a NumPy or CuPy array, or a Table.
-Data: TypeAlias = Any
 
 
 class Table:
@@ -32,20 +27,19 @@ class Table:
 
     Args:
         columns, drop: The columns to keep, or to leave out. Identifiers go by default.
-        na_values: Further codes for a gap, for all columns or as a dict by column.
+        na_values: Further codes for a missing value, for all columns or as a dict by column.
         keep_default_na: Whether `NA`, `N/A`, `NaN`, `?` and spreadsheet errors are missing.
         decimal: `"."` or `","`, where the numbers themselves do not show it.
         day_first: Whether 01/02/2024 is in February, where no date shows it.
         as_text: Columns whose cells are labels, even if they look like numbers or dates.
         missing: `"state"`, `"drop"`, `"error"`, `"marginal"`, `"nearest"` or `"em"`.
-        max_missing_share, max_missing_per_row: Columns, then rows, with more gaps go.
-        group, reference, seed: The groups within which gaps are filled, the ideal row for
-            `"nearest"`, and the seed of `"marginal"`.
+        max_missing_share, max_missing_per_row: Columns, then rows, with more missing go.
+        group, reference, seed: The groups within which missing values are filled, the ideal row
+            for `"nearest"`, and the seed of `"marginal"`.
         bins, bin_method: A count, cut points or None, and `"quantile"`, `"width"`, `"mdl"` or
             `"hartemink"`; each for all numeric columns or as a dict by column.
         bin_target: For `"mdl"`, the column that the bins should predict.
-        continuous: Columns to keep as numbers, or `"auto"` for all that would be binned. That is
-            the default for an array of floats; otherwise none is kept.
+        continuous: Columns to keep as numbers, or `"auto"` for all that would be binned.
         states: A dict that gives columns their labels, in order.
         weights, weight_kind: A column or a number for each row; `"frequency"` or `"survey"`.
         intervention: A column that names or numbers the variable that was set in each row.
@@ -60,25 +54,14 @@ class Table:
     {'a': ['u', 'v', '(missing)']}
     """
 
-    # The options that were given; a table pickled by version 0.1.0 has no such list.
-    _asked: frozenset[str] = frozenset()
-
     def __init__(self, frame: Data, **preparation: Unpack[Preparation]) -> None:
-        frame, given = with_reading(frame, preparation)
-        if isinstance(frame, Table):
-            sheet = as_sheet(frame._prepared, frame._row_index)
-            options = options_again(frame._dataset, given)
-            self._prepared: Prepared = with_first_record(prepare(sheet, options), frame._prepared)
-        else:
-            options = Options(given)
-            sheet = open_data(frame, options.wants)
-            self._prepared = prepare(sheet, options)
-        self._raw_index, self._asked = sheet.index, options.asked
+        self._dataset = load(frame, preparation)
 
     @classmethod
-    def _of(cls, prepared: Prepared, index: "pd.Index[Any] | None", asked: frozenset[str]) -> Self:
+    def of(cls, dataset: Dataset) -> Self:
+        """For use within gpubn."""
         table = cls.__new__(cls)
-        table._prepared, table._raw_index, table._asked = prepared, index, asked
+        table._dataset = dataset
         return table
 
     @property
@@ -89,14 +72,12 @@ class Table:
     @property
     def states(self) -> dict[Name, list[Name]]:
         """Each discrete column's labels, in the order in which counts and tables list them."""
-        variables = (self._dataset.variables[position] for position in self._dataset.shown)
-        return {x.name: list(x.states) for x in variables if not x.continuous}
+        return {x.name: list(x.states) for x in self._dataset.schema.variables if not x.continuous}
 
     @property
     def continuous(self) -> list[Name]:
         """The columns that are kept as numbers."""
-        variables = (self._dataset.variables[position] for position in self._dataset.shown)
-        return [variable.name for variable in variables if variable.continuous]
+        return [x.name for x in self._dataset.schema.variables if x.continuous]
 
     @property
     def n_rows(self) -> int:
@@ -110,53 +91,45 @@ class Table:
 
     def to_frame(self) -> "pd.DataFrame":
         """The prepared table as categoricals and floats. Each row keeps its raw index."""
-        import pandas as pd
-
-        cells: dict[Name, Any] = {}
-        for position in self._dataset.shown:
-            if self._dataset.variables[position].continuous:
-                cells[self._dataset.names[position]] = self._dataset.numbers_of(position)
-                continue
-            column = column_of(self._dataset, position)
-            states: pd.Index[Any] = pd.Index(column.values)
-            cells[column.name] = pd.Categorical.from_codes(column.picks, states)
-        return pd.DataFrame(cells, index=self._row_index)
+        return self._dataset.schema.inverse_transform(self._dataset)
 
     def __repr__(self) -> str:
         return f"<gpubn.Table: {self.n_rows:,} rows, {len(self.columns):,} columns>"
-
-    @property
-    def _dataset(self) -> Dataset:
-        return self._prepared.dataset
-
-    @property
-    def _group(self) -> tuple[Variable, Codes] | None:
-        return self._prepared.group
-
-    @property
-    def _row_index(self) -> "pd.Index[Any]":
-        import pandas as pd
-
-        rows = self._prepared.rows
-        if self._raw_index is None:
-            return pd.RangeIndex(self.n_rows) if rows is None else pd.Index(rows)
-        return self._raw_index if rows is None else self._raw_index[rows]
 
     def _summary(self) -> "pd.DataFrame":
         """A row for each raw column: how many states it has now, which, and what was done."""
         import pandas as pd
 
-        states = {str(name): labels for name, labels in self.states.items()}
+        names, states = self._dataset.source.names, {str(x): y for x, y in self.states.items()}
+        done: dict[str, list[str]] = {str(name): [] for name in names}
+        for note in self._dataset.notes:
+            if note.columns and str(name := note.columns[0]) in done:
+                done[str(name)].append(note.removeprefix(f"Column {name!r} ").removesuffix("."))
         rows = [
             (
-                len(labels := states.get(str(name), [])),
+                len(labels := states.get(name, [])),
                 ", ".join(map(str, labels[:8])) + (", …" if len(labels) > 8 else ""),
-                "; ".join(step.text for step in steps) or "unchanged",
+                "; ".join(steps) or "unchanged",
             )
-            for name, steps in self._prepared.steps.items()
+            for name, steps in done.items()
         ]
-        names = pd.Index(list(self._prepared.steps), name="column", tupleize_cols=False)
-        return pd.DataFrame(rows, index=names, columns=["states", "labels", "preparation"])
+        index = pd.Index(list(names), name="column", tupleize_cols=False)
+        return pd.DataFrame(rows, index=index, columns=["states", "labels", "preparation"])
+
+    # FORWARD: all that follows.
+    _group = property(lambda self: self._dataset.group)
+    _row_index = property(lambda self: self._dataset.row_index)
+    _asked = property(lambda self: self._dataset.options.asked)
+
+    @property
+    def _prepared(self) -> Any:
+        from gpubn._table.prepare import Prepared
+
+        return Prepared(self._dataset)
+
+    @classmethod
+    def _of(cls, prepared: Any, index: Any, asked: Any) -> Self:
+        return cls.of(prepared.dataset)
 
 
 def read_table(

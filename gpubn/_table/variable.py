@@ -1,10 +1,13 @@
-"""What preparation decided about one column: enough to encode raw rows the same way later."""
+"""The description of one column: its states or bins, and how its cells are written."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from gpubn._errors import GpubnError
 from gpubn._names import Name
 
 MAX_STATES = 255
+# A cell's code is the position of its state, or this where it is missing.
+MISSING_CODE = 255
 MISSING_STATE = "(missing)"
 OTHER = "(other)"
 
@@ -16,7 +19,7 @@ KINDS = ("text", *NUMERAL_KINDS, *AMOUNT_KINDS, *TIME_KINDS)
 
 
 @dataclass(frozen=True)
-class Spread:
+class BinMeans:
     """Where a binned column's numbers lay."""
 
     # For each bin, the means of equally heavy slices of its sorted numbers.
@@ -35,10 +38,11 @@ class Variable:
     cuts: tuple[float, ...] | None = None
     # The user's own codes for a missing value, as text.
     na_values: tuple[str, ...] = ()
-    # Rare labels that share the state OTHER.
-    pooled: tuple[Name, ...] = ()
-    # Only a binned column has one. It has no bearing on how cells are read.
-    spread: Spread | None = field(default=None, compare=False, kw_only=True)
+    # Whether every other label counts as the state OTHER. Those labels are not kept, since a rare
+    # one can identify a person.
+    pooled: bool = False
+    # Only a binned column has them. They have no bearing on how cells are read.
+    bin_means: BinMeans | None = field(default=None, compare=False, kw_only=True)
     # One of KINDS. Where it is None, as in a BIF file, a cell matches any state that it can spell.
     kind: str | None = None
     # How cells were written, as far as the table or the user showed it.
@@ -49,6 +53,37 @@ class Variable:
     # A column that is kept as numbers has no states, and so the arity 0.
     continuous: bool = False
 
+    spread = property(lambda self: self.bin_means)  # FORWARD
+
     @property
     def arity(self) -> int:
         return len(self.states)
+
+    @property
+    def n_bins(self) -> int:
+        return 0 if self.cuts is None else len(self.cuts) + 1
+
+    @property
+    def is_measurement(self) -> bool:
+        """Whether it is binned or continuous, as against having a state for each label."""
+        return self.continuous or self.cuts is not None
+
+    @property
+    def has_missing_state(self) -> bool:
+        return MISSING_STATE in self.states[-1:]
+
+    def with_missing_state(self) -> "Variable":
+        if self.has_missing_state:
+            return self
+        if self.arity == MAX_STATES:
+            raise GpubnError(
+                f"Column {self.name!r} has {MAX_STATES} states, and none for its missing values. "
+                "Give it fewer states."
+            )
+        return replace(self, states=(*self.states, MISSING_STATE))
+
+    def without_missing_state(self) -> "Variable":
+        return replace(self, states=self.states[:-1]) if self.has_missing_state else self
+
+    def as_continuous(self) -> "Variable":
+        return replace(self, states=(), cuts=None, pooled=False, bin_means=None, continuous=True)

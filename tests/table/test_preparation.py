@@ -126,7 +126,7 @@ def test_interventions_by_number_equal_those_by_name():
     [
         ({"colums": ["A"]}, "Did you mean 'columns'"),
         ({"drop": ["Z"]}, "Unknown column 'Z' in drop"),
-        ({"missing": "error"}, "Column 'B' has a gap in row 1"),
+        ({"missing": "error"}, "Column 'B' has a missing value in row 1"),
         ({"states": {"A": ["0"]}}, "'A'.*'1'"),
         ({"bins": {"A": [2, 1]}}, "numbers that rise"),
         ({"weights": [1, -1]}, "-1 in row 1"),

@@ -63,10 +63,9 @@ class Notation:
         name: Name,
         states: tuple[Name, ...],
         cuts: tuple[float, ...] | None = None,
-        pooled: tuple[Name, ...] = (),
     ) -> Variable:
         written = {field: getattr(self, field) for field in self.__dataclass_fields__}
-        return Variable(name, states, cuts, pooled=pooled, **written)
+        return Variable(name, states, cuts, **written)
 
     @property
     def default_na(self) -> frozenset[str]:

@@ -1,0 +1,330 @@
+"""Deciding one column's variable: a state for each label, pooled labels, bins, or its numbers."""
+
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubn._arrays import Floats
+from gpubn._errors import GpubnError
+from gpubn._names import Name, listing
+from gpubn._notes import Level, Note
+from gpubn._table.bin_means import find_bin_means
+from gpubn._table.binning import Binning, find_cuts, with_cuts
+from gpubn._table.encoding import Encoded, bins_of, encode_column, for_variable
+from gpubn._table.options import DEFAULT_BINS, INFORMED_METHODS, Options, TimeCuts
+from gpubn._table.raw import UNNAMED, Origin, RawColumn
+from gpubn._table.types.identifiers import identifier_note, is_identifier_unlisted
+from gpubn._table.types.infer import FEW_VALUES, TypedColumn, infer_type
+from gpubn._table.types.labels import declared_kind, find_labels
+from gpubn._table.types.notation import ALWAYS_NA, Notation, plain
+from gpubn._table.types.notes import column_notes
+from gpubn._table.types.numerals import tidy
+from gpubn._table.types.quantities import is_quantity, quantity_label
+from gpubn._table.variable import (
+    MAX_STATES,
+    MISSING_CODE,
+    MISSING_STATE,
+    NUMERAL_KINDS,
+    OTHER,
+    TIME_KINDS,
+    Variable,
+)
+
+# From here on, a number may be a code for a missing value, and get a note.
+_FIRST_NINES = 99
+_UNITS = {"date": " of seconds since 1970", "datetime": " of seconds since 1970"}
+_UNITS["time"] = " of seconds"
+
+
+@dataclass
+class FittedColumn:
+    """A decision comes with the rows that it was made from, so that no cell is parsed twice."""
+
+    # It has no state for missing values yet.
+    variable: Variable
+    encoded: Encoded
+    notes: list[Note] = field(default_factory=list)
+    # How its cut points were found, if it has any that the user did not give.
+    binning: Binning | None = None
+
+
+def column_note(name: Name, text: str, kind: str, level: Level) -> Note:
+    return Note(f"Column {name!r} {text}.", kind, level, [name])
+
+
+@dataclass(frozen=True)
+class ColumnFitter:
+    """The decisions for any column of one table."""
+
+    options: Options
+    # Those of the rows that are given to `fit`.
+    weights: Floats | None = None
+    # Whether a row with the weight 3 is three observations.
+    has_frequencies: bool = False
+
+    def as_asked(self, column: RawColumn) -> RawColumn:
+        """The column in the form that the options need: as it was written, or as numbers."""
+        name, options = column.name, self.options
+        if column.as_written is None and not column.stores_shares:
+            return column
+        if (variable := options.given_variable(name)) and column.stores_shares:
+            return for_variable(variable, column)
+        bins = options.bins.of(name)
+        if isinstance(bins, tuple) and all(abs(cut) <= 1 for cut in bins):
+            column = column.as_shares()
+        binned = bins is not None or str(name) in options.continuous
+        return column.for_notation(options.notation(name), binned=binned)
+
+    def screened(self, column: RawColumn) -> TypedColumn | Note:
+        """The column with its type, or why it is left out: it names the rows, or is empty."""
+        name, options = column.name, self.options
+        is_wanted = options.names_column(name)
+        if not is_wanted and (note := is_identifier_unlisted(column)):
+            return note
+        typed = replace(self, weights=None).typed(column)
+        if not is_wanted and (note := identifier_note(typed)):
+            return note
+        needs_value = options.missing not in ("state", "error") or str(name).startswith(UNNAMED)
+        if needs_value and not len(typed.seen):
+            hint = "; if it is a hidden variable, list its states in states="
+            text = "was left out: it is empty" + hint * (options.missing == "em")
+            return column_note(name, text, "left_out", Level.DOUBT)
+        return typed
+
+    def typed(self, column: RawColumn) -> TypedColumn:
+        name, options = column.name, self.options
+        return infer_type(
+            column,
+            options.notation(name),
+            bins=options.bins.of(name),
+            force_bins=options.asks_bins_for(name),
+            weights=self.weights,
+        )
+
+    def fit(self, column: RawColumn, typed: TypedColumn | None = None) -> FittedColumn:
+        """`typed` is what `self.typed` would give, if that is at hand."""
+        name, options = column.name, self.options
+        if str(name) in options.continuous:
+            return self._named_continuous(column)
+        if variable := options.given_variable(name):
+            encoded = encode_column(variable, column, "Add it to states or to na_values.")
+            note = column_note(name, f"has the {variable.arity} states given", "states", Level.INFO)
+            return FittedColumn(variable, encoded, [note])
+        typed, notes = typed or self.typed(column), []
+        if options.finds_continuous and typed.is_measurement and not options.asks_bins_for(name):
+            if not (words := _words(typed)):
+                return _continuous(typed)
+            text = (
+                f"is not continuous, since it holds {listing(words)}; "
+                "if that marks a missing value, add it to na_values"
+            )
+            notes.append(column_note(name, text, "not_continuous", Level.DOUBT))
+        fitted = self.discrete(typed)
+        return replace(fitted, notes=notes + fitted.notes)
+
+    def discrete(self, typed: TypedColumn) -> FittedColumn:
+        name, options = typed.column.name, self.options
+        if typed.numbers is None and options.asks_bins_for(name):
+            raise _cannot_bin(typed)
+        fitted = self._binned(typed) if typed.is_measurement else self._labelled(typed)
+        fitted.notes += [
+            note
+            for note in column_notes(typed)
+            if not (
+                str(name) in options.as_text
+                if note.kind != "identifier"
+                else options.names_column(name)
+            )
+        ]
+        return fitted
+
+    def _labelled(self, typed: TypedColumn) -> FittedColumn:
+        notation, labels = typed.labels.notation, typed.listed()
+        if not labels:
+            notation = replace(notation, kind=None)
+        elif notation.kind in NUMERAL_KINDS and isinstance(labels[0], str):
+            notation = replace(notation, kind="text", decimal=None)
+        variable = notation.variable(typed.column.name, tuple(labels))
+        needs_room = self.options.missing == "state" and len(labels) >= MAX_STATES
+        max_states = MAX_STATES - (needs_room and _has_missing(typed))
+        if len(labels) > max_states:
+            return self._pooled(typed, variable, max_states)
+        return FittedColumn(variable, _encoded(typed, np.arange(len(labels))))
+
+    def _pooled(self, typed: TypedColumn, variable: Variable, max_states: int) -> FittedColumn:
+        labels, counts = variable.states, typed.counts()
+        if not self.options.names_column(variable.name):
+            # The label of a single observation may be a name, and teaches nothing.
+            counts[self._observations(typed) <= 1] = -1
+        if OTHER in labels:
+            counts[labels.index(OTHER)] = -1
+        # A stable sort breaks ties by the order of the labels, which does not depend on the rows.
+        commonest = np.argsort(-counts, kind="stable")[: max_states - 1]
+        kept = np.sort(commonest[counts[commonest] >= 0]).tolist()
+        state_of = np.full(len(labels), len(kept))
+        state_of[kept] = np.arange(len(kept))
+        variable = replace(variable, states=(*(labels[at] for at in kept), OTHER), pooled=True)
+        n_rare = len(labels) - len(kept)
+        text = f"has {len(labels):,} labels, so the {n_rare:,} rarest were pooled as {OTHER!r}"
+        note = column_note(variable.name, text, "pooled", Level.DOUBT)
+        return FittedColumn(variable, _encoded(typed, state_of), [note])
+
+    def _binned(self, typed: TypedColumn) -> FittedColumn:
+        name, numbers, notation = typed.column.name, typed.numbers, typed.labels.notation
+        assert numbers is not None
+        weights, words = typed.counts()[: len(numbers)], _words(typed)
+        binning = self._binning(name, notation)
+        if isinstance(binning, Binning):
+            # Where other columns have a say, quantiles stand in until those are loaded.
+            n_bins = DEFAULT_BINS if binning.method in INFORMED_METHODS else binning.n_bins
+            cuts = find_cuts(numbers, weights, notation.kind, binning.method, n_bins)
+        else:
+            cuts, binning = tuple(binning), None
+        if len(cuts) + 1 + len(words) >= MAX_STATES:
+            raise GpubnError(
+                f"Column {name!r} would get {len(cuts) + 1 + len(words)} states. Ask for fewer "
+                "bins, or add the words among its numbers to na_values."
+            )
+        variable = with_cuts(notation.variable(name, ()), cuts)
+        means = find_bin_means(numbers, weights, self._observations(typed)[: len(numbers)], cuts)
+        variable = replace(variable, states=(*variable.states, *words), bin_means=means)
+        values = typed.column.values
+        if not isinstance(values, list) and values.dtype.kind == "f":
+            numbers = numbers.astype(values.dtype, copy=False)
+        states = np.r_[bins_of(variable, numbers), np.arange(len(words)) + variable.n_bins]
+        is_draft = binning is not None and binning.method in INFORMED_METHODS
+        notes = [] if is_draft else [self.note_on_bins(variable, binning)]
+        return FittedColumn(variable, _encoded(typed, states), notes, binning)
+
+    def _binning(self, name: Name, notation: Notation) -> Binning | list[float]:
+        """How to find the cut points, or those that the user gave."""
+        options, is_time = self.options, notation.kind in TIME_KINDS
+        bins, method = options.bins.of(name), options.method_for(name)
+        if isinstance(bins, tuple):
+            if isinstance(bins, TimeCuts) == is_time:
+                return list(bins)
+            if str(name) in options.bins.own:
+                wanted = "dates or times, such as '2024-01-31' or '12:00'" if is_time else "numbers"
+                raise GpubnError(f"The cut points for column {name!r} must be {wanted}.")
+        if method == "mdl" and not (options.asked_bins_for_all or str(name) in options.bins.own):
+            bins = MAX_STATES
+        return Binning(method, bins if isinstance(bins, int) else DEFAULT_BINS, options.bin_target)
+
+    def note_on_bins(self, variable: Variable, binning: Binning | None) -> Note:
+        cuts, notation, options = variable.cuts or (), Notation.of(variable), self.options
+        is_numeral = notation.kind in NUMERAL_KINDS
+        ends = [tidy(cut) if is_numeral else quantity_label(cut, notation) for cut in cuts]
+        method = "given" if binning is None else binning.method.replace("width", "equal-width")
+        text = f"was cut into {variable.n_bins} {method} bins" + f" at {listing(ends)}" * bool(cuts)
+        is_asked = options.asks_bins_for(variable.name) or options.asked_bins_for_all
+        if is_asked or method in INFORMED_METHODS:
+            return column_note(variable.name, text, "binned", Level.INFO)
+        text += "; continuous= keeps its numbers"
+        return column_note(variable.name, text, "binned", Level.ROUTINE)
+
+    def _named_continuous(self, column: RawColumn) -> FittedColumn:
+        """Whole numbers and numeric categories will do, since the user has named the column."""
+        if column.origin is Origin.DECLARED:
+            pairs = zip(column.values, column.used().tolist(), strict=True)
+            cells = [cell if is_used else "" for cell, is_used in pairs]
+            column = replace(column, dictionary=cells, origin=Origin.FRAME)
+        labels = find_labels(column, self.options.notation(column.name), allow_words=True)
+        typed = TypedColumn(column, labels)
+        if typed.numbers is not None and len(typed.numbers) == len(typed.seen) > 0:
+            return _continuous(typed)
+        if words := [label for label in typed.listed() if not is_quantity(str(label))]:
+            why = f"{words[0]!r} is not a number. If it marks a missing value, add it to na_values."
+        else:
+            why = f"it {labels.doubt or ('holds labels' if len(typed.seen) else 'is empty')}."
+        raise GpubnError(f"Column {column.name!r} cannot be continuous: {why}")
+
+    def _observations(self, typed: TypedColumn) -> Floats:
+        """How many observations hold each label."""
+        if self.weights is None or not self.has_frequencies or not typed.rows.any():
+            return typed.rows
+        counts = typed.counts()
+        return np.asarray(counts * (self.weights[~typed.missing()].sum() / counts.sum())).round(6)
+
+
+def _encoded(typed: TypedColumn, states: NDArray[Any]) -> Encoded:
+    return Encoded(typed.column.translate(typed.codes(states)))
+
+
+def _words(typed: TypedColumn) -> list[Name]:
+    return typed.listed(0 if typed.numbers is None else len(typed.numbers))
+
+
+def _has_missing(typed: TypedColumn) -> bool:
+    is_declared = typed.column.origin is Origin.DECLARED and MISSING_STATE in typed.column.values
+    return is_declared or bool(typed.rows.sum() < len(typed.column.indices))
+
+
+def _continuous(typed: TypedColumn) -> FittedColumn:
+    variable = typed.labels.notation.variable(typed.column.name, ()).as_continuous()
+    return _kept_as_numbers(variable, typed.labels.row_numbers(typed.column))
+
+
+def _kept_as_numbers(variable: Variable, numbers: Floats) -> FittedColumn:
+    unit = _UNITS.get(variable.kind or "", "")
+    level = Level.ROUTINE if unit else Level.INFO
+    note = column_note(variable.name, f"is kept as a number{unit}", "continuous", level)
+    return FittedColumn(variable, Encoded.of_numbers(variable, numbers), [note])
+
+
+def _cannot_bin(typed: TypedColumn) -> GpubnError:
+    text = next((text for text in map(str, typed.listed()) if not is_quantity(text)), None)
+    if typed.labels.doubt:
+        why = f"it {typed.labels.doubt}."
+    elif text is None:
+        why = "it is categorical. Convert it to numbers."
+    else:
+        why = f"{text!r} is not a number. If it marks a missing value, add it to na_values."
+    return GpubnError(f"Cannot bin column {typed.column.name!r}: {why}")
+
+
+# Two short cuts for the columns of which most large tables consist. Under the default options,
+# each gives what `ColumnFitter.fit` would.
+
+
+def fit_plain_floats(name: Name, floats: NDArray[Any] | None) -> FittedColumn | None:
+    """Floats that are plainly a measurement, as a continuous variable. They need no sorting."""
+    if floats is None or str(name).startswith(UNNAMED):
+        return None
+    first = floats[: 4 * FEW_VALUES]
+    if len(set(first[np.isfinite(first) & (first != np.rint(first))].tolist())) <= FEW_VALUES:
+        return None
+    variable = Variable(name, (), kind="number", continuous=True)
+    return _kept_as_numbers(variable, floats.astype(np.float64))
+
+
+def fit_plain_codes(column: RawColumn) -> FittedColumn | None:
+    """A small categorical or a few small integers, with no missing value: its indices are codes."""
+    values, name = column.dictionary, column.name
+    if callable(values) or column.indices.dtype != np.int8 or str(name).startswith(UNNAMED):
+        return None
+    # The index -1, as a byte, is MISSING_CODE.
+    if not 0 < len(values) <= FEW_VALUES or MISSING_CODE in (cells := column.indices.tobytes()):
+        return None
+    if isinstance(values, list):
+        states = tuple(values)
+        kind = _kind_if_plain(*values) if column.origin is Origin.DECLARED else None
+    else:
+        states = tuple(values.tolist())
+        is_small = values.dtype.kind in "iu" and max(-states[0], states[-1]) < _FIRST_NINES
+        kind = "integer" if is_small and all(at in cells for at in range(len(states))) else None
+    if kind is None:
+        return None
+    return FittedColumn(Variable(name, states, kind=kind), Encoded(column.indices.view(np.uint8)))
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _kind_if_plain(*labels: Name) -> str | None:
+    """None unless each label is already what it would be as a state."""
+    texts = set(map(str, labels))
+    if len(texts) < len(labels) or texts & ALWAYS_NA:
+        return None
+    unchanged = all(type(label) in (str, int) and plain(label) == label for label in labels)
+    return declared_kind(labels) if unchanged else None

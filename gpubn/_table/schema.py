@@ -1,0 +1,156 @@
+"""Every decision about a table, by which its first rows and all later ones are read.
+
+A dataset, a result, a network and its JSON file each carry one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpubn._names import Edge, Name, NameIndex
+from gpubn._table.options import FILLING_POLICIES, Options
+from gpubn._table.raw import BATCH_ROWS, RawTable
+from gpubn._table.reading import Reading
+from gpubn._table.variable import MISSING_CODE, Variable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gpubn._table.dataset import Dataset
+
+ROLES = ("weights", "intervention", "group")
+_KEYWORDS = (*ROLES, "weight_kind", "missing", "max_missing_per_row", "seed")
+_GRAPH_ATTRIBUTES = {f"gpubn_{name}": name for name in ("weights", "weight_kind", "intervention")}
+
+
+@dataclass(frozen=True)
+class Knowledge:  # FORWARD
+    required: tuple[Edge, ...] = ()
+    forbidden: tuple[Edge, ...] = ()
+    allowed: tuple[Edge, ...] | None = None
+    tiers: tuple[tuple[Name, ...], ...] = ()
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A field that is named like an option of `Table` means the same."""
+
+    # In the user's order.
+    variables: tuple[Variable, ...] = ()
+    reading: Reading = Reading()  # noqa: RUF009  It is frozen.
+    # The raw columns that became no variable and had no role.
+    left_out: tuple[Name, ...] = ()
+
+    missing: str = "state"
+    max_missing_per_row: int | None = None
+    reference: tuple[tuple[Name, Name], ...] = ()
+    seed: int = 0
+
+    # None if there were no weights, or if they came from no column.
+    weights: Name | None = None
+    # "frequency" or "survey", if there were weights.
+    weight_kind: str | None = None
+    intervention: Name | None = None
+    # If the intervention column held numbers: the columns that 1, 2, … stood for.
+    numbered: tuple[Name, ...] = ()
+    group: Name | None = None
+    # How the weight, intervention and group columns were written.
+    role_columns: tuple[Variable, ...] = ()
+
+    constraints: Knowledge | None = None  # FORWARD
+    local: str = "auto"  # FORWARD
+
+    @classmethod
+    def fit(cls, raw: RawTable, options: Options) -> Schema:
+        """Decide which columns are variables, and the type and the states or bins of each."""
+        from gpubn._table.transform import fit_transform
+
+        return fit_transform(raw, options, fill=False).schema
+
+    def transform(
+        self,
+        raw: RawTable,
+        options: Options | None = None,
+        *,
+        unknown: str = "error",
+        batch_rows: int = BATCH_ROWS,
+    ) -> Dataset:
+        """Any rows as these variables. One that has no column is missing in every row.
+
+        Args:
+            options: By default those that the schema records.
+            unknown: Whether a cell that fits no state is an `"error"`, or `"missing"`.
+            batch_rows: How many rows are read at once. It does not change the result.
+        """
+        from gpubn._table.transform import transform
+
+        options = options or self.options({}, raw.names)
+        return transform(self, raw, options, unknown=unknown, batch_rows=batch_rows)
+
+    def inverse_transform(self, dataset: Dataset) -> pd.DataFrame:
+        """The rows as categoricals and floats, each under its raw index."""
+        import pandas as pd
+
+        cells: dict[Name, Any] = {}
+        for variable in self.variables:
+            at = dataset.index.position(variable.name)
+            if variable.continuous:
+                cells[variable.name] = dataset.numbers_of(at)
+                continue
+            codes = dataset.codes[at]
+            places = np.where(codes == MISSING_CODE, np.int16(-1), codes)
+            cells[variable.name] = pd.Categorical.from_codes(places, pd.Index(variable.states))
+        return pd.DataFrame(cells, index=dataset.row_index)
+
+    @cached_property
+    def index(self) -> NameIndex:
+        return NameIndex(variable.name for variable in self.variables)
+
+    @property
+    def fills(self) -> bool:
+        """Whether missing values are filled in before anything is counted."""
+        return self.missing in FILLING_POLICIES
+
+    def with_variables(self, variables: Iterable[Variable]) -> Schema:
+        return replace(self, variables=tuple(variables))
+
+    def keywords(self) -> dict[str, Any]:
+        """The keywords of `Table` that concern no single variable and are not at their defaults."""
+        given = {name: getattr(self, name) for name in _KEYWORDS}
+        given = {name: value for name, value in given.items() if value != getattr(Schema, name)}
+        return given | ({"reference": dict(self.reference)} if self.reference else {})
+
+    def options(self, given: Mapping[str, Any], names: Iterable[Name] | None = None) -> Options:
+        """The recorded options under those given now, as far as a table of `names` has columns."""
+        recorded = self.keywords()
+        if "weights" in given:
+            recorded.pop("weight_kind", None)
+        if given.get("missing", "nearest") != "nearest":
+            recorded.pop("reference", None)
+        if "columns" not in given and "drop" not in given and self.left_out:
+            recorded["drop"] = self.left_out
+        if names is not None:
+            present = NameIndex(names)
+            recorded = {k: v for k, v in recorded.items() if k not in ROLES or v in present}
+            if "drop" in recorded:
+                recorded["drop"] = [name for name in self.left_out if name in present]
+        return Options(recorded | dict(given))
+
+    def graph_attributes(self) -> dict[str, Any]:
+        """What a plain NetworkX graph keeps: without these, the rows would be counted wrongly."""
+        values = {key: getattr(self, name) for key, name in _GRAPH_ATTRIBUTES.items()}
+        return {key: value for key, value in values.items() if value is not None}
+
+    @classmethod
+    def of_graph_attributes(cls, attributes: Mapping[str, Any]) -> Schema:
+        roles: Any = {name: attributes.get(key) for key, name in _GRAPH_ATTRIBUTES.items()}
+        return cls(**roles)
+
+
+# It has decided nothing yet.
+NO_SCHEMA = Schema()
