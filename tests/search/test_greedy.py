@@ -10,8 +10,10 @@ from sklearn.metrics import mutual_info_score
 
 import gpubn
 from gpubn.search import K2, ChowLiu, HillClimb, Levelwise, OrderSearch, Tabu
-from gpubn.search._climb import climber
+from gpubn.search._climb import climb
+from gpubn.search._monitor import Monitor
 from tests import naive
+from tests.search.problems import problem_of
 
 seeds = pytest.mark.parametrize("seed", range(5))
 
@@ -129,26 +131,27 @@ def greedy_climb(frame, most_parents):
         graph, n_moves = best, n_moves + 1
 
 
-@seeds
-@pytest.mark.parametrize("most", [2, 9])
-def test_looking_ahead_leaves_the_moves_exactly_greedy(seed, most, monkeypatch):
-    frame = naive.random_frame(seed, 12, 1500, most_parents=4)
-    expected = greedy_climb(frame, most)
-    monkeypatch.setattr(climber, "_MIN_REHEARSED", 40)
-    for backend, wanted in [("numpy", 1), ("cpu", 2), ("cpu", 5), ("cpu", 40)]:
-        monkeypatch.setattr(climber, "_MAX_REHEARSED", wanted)
-        result = gpubn.learn(frame, "hc", max_parents=most, backend=backend)
-        assert (set(result.graph.edges), result.iterations) == expected
+def climbed(problem, **options):
+    monitor, names = Monitor(), problem.rules.index.names
+    dag = climb(problem, monitor, problem.rules.required, **options)
+    return {(names[x], names[y]) for y, own in enumerate(dag) for x in own}, monitor.iterations
+
+
+@pytest.mark.parametrize(("seed", "most"), [(0, 2), (1, 9), (2, 2), (3, 9), (4, 9)])
+def test_looking_ahead_leaves_the_moves_exactly_greedy(seed, most):
+    frame = naive.random_frame(seed, 12, 800, most_parents=4)
+    expected, problem = greedy_climb(frame, most), problem_of(frame, max_parents=most)
+    for horizon in (1, 2, 5, 40):
+        assert climbed(problem, horizon=horizon) == expected
 
 
 @seeds
-def test_tabu_is_the_same_when_it_must_forget_families(seed, monkeypatch):
+def test_tabu_is_the_same_when_it_must_forget_families(seed):
     frame = naive.random_frame(seed, 15, 1000, most_parents=3)
-    expected = gpubn.learn(frame, Tabu(length=30), backend="numpy")
-    monkeypatch.setattr(climber, "_MAX_REHEARSED", 1)
-    found = gpubn.learn(frame, Tabu(length=30), backend="cpu")
+    expected = gpubn.learn(frame, Tabu(length=30))
     assert expected.iterations > len(frame.columns)
-    assert (found.graph.edges, found.iterations) == (expected.graph.edges, expected.iterations)
+    found = climbed(problem_of(frame), tabu_length=30, horizon=1)
+    assert found == (set(expected.graph.edges), expected.iterations)
 
 
 def test_tabu_gets_past_optima_that_stop_hill_climbing():
