@@ -66,7 +66,7 @@ class FamilyScores:
     def families(self) -> Families:
         return Families(self.children, self.parents, self.scores)
 
-    def sets(self, rows: Integers | list[int]) -> list[Parents]:
+    def parent_sets(self, rows: Integers | list[int]) -> list[Parents]:
         return unpadded(self.parents[rows])
 
     def only(self, kept: Flags) -> FamilyScores:
@@ -76,8 +76,14 @@ class FamilyScores:
 
     def best_within(self, child: int, allowed: Flags) -> int:
         """The row of `child`'s best set among the variables flagged; there must be one."""
-        sets = self.parents[self.starts[child] : self.starts[child + 1]]
-        return int(self.starts[child] + np.append(allowed, True)[sets].all(axis=1).argmax())
+        return int(self.starts[child] + self._are_within(child, allowed).argmax())
+
+    def log_sum_within(self, child: int, allowed: Flags) -> float:
+        """ln Σ exp(score) over the same sets, in nats."""
+        if self.is_pruned:
+            raise ValueError("A sum needs the dominated sets too, and these were pruned.")
+        rows = self.starts[child] + np.flatnonzero(self._are_within(child, allowed))
+        return float(np.logaddexp.reduce(self.scores[rows] / self.scale))
 
     def rows_for_order(self, order: Sequence[int]) -> Integers:
         """Each variable's best row among those before it in `order`; there must be one."""
@@ -105,6 +111,10 @@ class FamilyScores:
         scores = np.append(self.scores, added.scores).take(order)
         both = FamilyScores(self.starts + added.starts, parents, scores, self.scale, True)
         return both.only(_undominated(both, order >= (n_old if self.is_pruned else 0)))
+
+    def _are_within(self, child: int, allowed: Flags) -> Flags:
+        sets = self.parents[self.starts[child] : self.starts[child + 1]]
+        return np.asarray(np.append(allowed, True)[sets].all(axis=1))
 
     def _places(self, added: FamilyScores) -> Integers:
         """The row before which each added set belongs, by bisection within its child's.
@@ -166,10 +176,10 @@ def _flag_undominated(rows: _Rivals, kept: Flags, better: Integers, better_new: 
 
 
 def _has_subset_among(rows: _Rivals, row: int, rivals: Integers, n_rivals: int) -> bool:
-    parents, absent = rows.parents, ~rows.signatures[row]
+    parents, lacking = rows.parents, ~rows.signatures[row]
     for number in range(n_rivals):
         rival = unsigned(rivals[number])
-        if not rows.signatures[rival] & absent:
+        if not rows.signatures[rival] & lacking:
             # Both are ascending, so one pass finds the rival's members among the row's.
             n_found = 0
             for place in range(parents.shape[1]):

@@ -18,6 +18,7 @@ from gpubn._names import Edge, Name, NameIndex
 from gpubn._scoring.definitions import as_score
 from gpubn._scoring.measures import without_gaps
 from gpubn._scoring.packed import PackedTable
+from gpubn._scoring.stored import StoredScore
 from gpubn._table import Data, encode
 from gpubn.scores import Score
 from gpubn.search._enumeration import enumerate_sets, n_subsets
@@ -78,6 +79,10 @@ class Candidates:
         ]
         return pd.DataFrame(rows, columns=["child", "parents", "score"])
 
+    @property
+    def _score(self) -> StoredScore:
+        return StoredScore(self._sets)
+
     def __len__(self) -> int:
         return sum(map(len, self._sets))
 
@@ -128,7 +133,7 @@ def candidates(
     monitor.report("done")
     place = np.argsort(dataset.shown).tolist()
     sets: jkl.Sets = [[] for _ in place]
-    for row, parents in enumerate(cache.sets(np.arange(len(scores)))):
+    for row, parents in enumerate(cache.parent_sets(np.arange(len(scores)))):
         members = tuple(sorted(place[x] for x in parents))
         if np.isfinite(scores[row]):  # A custom score may rule a family out.
             sets[place[cache.children[row]]].append((scores[row], members))

@@ -8,8 +8,8 @@ import numpy as np
 from gpubn._arrays import Flags
 from gpubn._families import Parents, with_parent
 from gpubn._names import Name
+from gpubn.search._cache import FamilyCache
 from gpubn.search._estimators import checked_order_option, starting_order
-from gpubn.search._memo import Memo
 from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor
 
@@ -30,9 +30,9 @@ class K2(Method, name="k2"):
 
     def _search(self, problem: Problem, monitor: Monitor) -> Outcome:
         order = starting_order(problem, monitor, self.order)
-        memo, limit = Memo(problem.score), problem.rules.parent_limit
+        cache, limit = FamilyCache(problem), problem.rules.parent_limit
         for dag, scores in greedy_levels(
-            problem, memo, limit, range(problem.n), predecessors(order)
+            problem, cache, limit, range(problem.n), predecessors(order)
         ):
             monitor.count_iterations()
             monitor.offer(dag, sum(scores) / problem.score.scale)
@@ -47,14 +47,14 @@ def predecessors(order: Sequence[int]) -> Flags:
 
 
 def greedy_levels(
-    problem: Problem, memo: Memo, parent_limit: int, children: Sequence[int], before: Flags
+    problem: Problem, cache: FamilyCache, parent_limit: int, children: Sequence[int], before: Flags
 ) -> Iterator[tuple[list[Parents], list[int]]]:
     """Each child's parents among its row of `before`, and its score, after each round of additions.
 
     All the children take their next parent at once, so that a round is one batch.
     """
     parents = [problem.rules.required[child] for child in children]
-    scores = memo.scores(list(zip(children, parents, strict=True)))
+    scores = cache.smallest.scores[list(children)].tolist()
     choices = before & problem.rules.allowed[children]
     growing = list(range(len(children)))
     while True:
@@ -62,7 +62,7 @@ def greedy_levels(
         growing = [b for b in growing if len(parents[b]) < parent_limit]
         if not growing:
             return
-        rows = np.array(memo.rows([(children[b], parents[b]) for b in growing]))
+        rows = np.array(cache.additions([(children[b], parents[b]) for b in growing]))
         rows[~choices[growing]] = problem.score.floor
         bests = zip(growing, rows.argmax(axis=1).tolist(), rows.max(axis=1).tolist(), strict=True)
         growing = []

@@ -9,14 +9,16 @@ from gpubn._arrays import Flags
 from gpubn._errors import GpubnError, check_choice, check_whole
 from gpubn._families import Families, ascending, set_sizes
 from gpubn._family_scores import FamilyScores
-from gpubn.search._anneal.rounds import Annealer, anneal_cache
+from gpubn.search._anneal.chains import CachedMoves, anneal_sets
+from gpubn.search._anneal.loop import RoundSize, Schedule, anneal
+from gpubn.search._cache import FamilyCache
 from gpubn.search._enumeration import Levels, SetBounds, n_subsets
 from gpubn.search._exact import best_choice, check_solver, prove
 from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor
 
 _MAX_PICKED_EXACTLY = 20
-_STANDBY_SWEEPS = 15
+_STANDBY_ROUND = RoundSize(n_sweeps=15, n_chains=1)
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Levelwise(Method, name="levelwise"):
                 levels.check_size()
         self._climb_levels(problem, monitor, levels)
         if not exactly:
-            annealed = anneal_cache(problem, monitor, levels.sets())
+            annealed = anneal_sets(problem, monitor, levels.sets())
             return Outcome(monitor.best or annealed)
         if self.min_gain or self.fidelity or self.patience or self.accuracy < 1:
             return Outcome(best_choice(problem, monitor, levels.sets()))
@@ -90,11 +92,16 @@ class Levelwise(Method, name="levelwise"):
             if self.accuracy < 1:
                 possible = levels.bounds.with_more_parents(levels.size + 1) - alone
                 growing &= gains < self.accuracy * possible
-            # Something to return if the search is stopped in the next level.
-            order = problem.rules.repaired(range(problem.n))
-            standby = Annealer(problem, monitor.inner(), levels.sets(), order)
-            standby.anneal(_STANDBY_SWEEPS, 1)
-            monitor.offer(standby.best.dag, standby.best.total / problem.score.scale)
+            _offer_standby(problem, monitor, levels.sets())
+
+
+def _offer_standby(problem: Problem, monitor: Monitor, sets: FamilyScores) -> None:
+    """Something to return if the search is stopped in the next level."""
+    inner = monitor.inner()
+    moves = CachedMoves(problem, inner, FamilyCache(problem, sets))
+    start = moves.solution(problem.rules.repaired(range(problem.n)))
+    best = anneal(moves, Schedule(_STANDBY_ROUND, min_rounds=1), start, inner)
+    monitor.offer(best.dag, best.total / sets.scale)
 
 
 class _BestExtended:

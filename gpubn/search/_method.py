@@ -64,6 +64,10 @@ class Problem:
         """A new generator, which always gives the same numbers."""
         return np.random.default_rng(self.seed)
 
+    def random_order(self) -> list[int]:
+        """One in which every variable follows its required parents."""
+        return self.rules.repaired(self.random().permutation(self.n).tolist())
+
     @cached_property
     def listed(self) -> FamilyScores | None:
         """If the score is only a list of scored sets: those of them that obey the rules."""
@@ -86,7 +90,7 @@ class Problem:
         """A graph within the rules that takes no scoring to find."""
         if (sets := self.listed) is None:
             return self.rules.required
-        return sets.sets(sets.rows_for_order(self.feasible_order(sets)))
+        return sets.parent_sets(sets.rows_for_order(self.feasible_order(sets)))
 
 
 @dataclass(frozen=True)

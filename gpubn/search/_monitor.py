@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -102,6 +103,15 @@ class Monitor:
 
     def count_iterations(self, count: int = 1) -> None:
         self.iterations += count
+
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """For a finishing touch, whose steps are not of the kind that `iterations` counts."""
+        before = self.iterations
+        try:
+            yield
+        finally:
+            self.iterations = before
 
     def tighten_bound(self, upper_bound: float) -> None:
         if self.upper_bound is None or upper_bound < self.upper_bound:

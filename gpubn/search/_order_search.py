@@ -12,10 +12,10 @@ from gpubn._errors import check_choice
 from gpubn._families import Parents
 from gpubn._family_scores import FamilyScores
 from gpubn._names import Name
+from gpubn.search._cache import FamilyCache
 from gpubn.search._enumeration import enumerate_sets, n_subsets
 from gpubn.search._estimators import checked_order_option, starting_order
 from gpubn.search._k2 import greedy_levels, predecessors
-from gpubn.search._memo import Memo
 from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor
 
@@ -45,18 +45,18 @@ class OrderSearch(Method, name="order"):
 
     def _search(self, problem: Problem, monitor: Monitor) -> Outcome:
         order, rules = starting_order(problem, monitor, self.start), problem.rules
-        limit, memo = rules.parent_limit, Memo(problem.score)
+        limit, cache = rules.parent_limit, FamilyCache(problem)
         if self.parents == "greedy":
             return swap_neighbours(
-                problem, monitor, order, partial(_greedy_sets, problem, memo, limit)
+                problem, monitor, order, partial(_greedy_sets, problem, cache, limit)
             )
         if rules.max_parents is None:
             limit = max(min(limit, _DEFAULT_MAX_PARENTS), *map(len, rules.required))
         # Something to return if time runs out while the sets are being scored.
-        dag, scores = _greedy_sets(problem, memo, limit, range(problem.n), predecessors(order))
+        dag, scores = _greedy_sets(problem, cache, limit, range(problem.n), predecessors(order))
         monitor.offer(dag, sum(scores) / problem.score.scale)
-        cache = enumerate_sets(problem, monitor, limit)
-        return swap_neighbours(problem, monitor, order, partial(best_sets, cache))
+        sets = enumerate_sets(problem, monitor, limit)
+        return swap_neighbours(problem, monitor, order, partial(best_sets, sets))
 
     def _n_families(self, n: int, max_parents: int | None) -> float:
         if self.parents == "greedy":
@@ -65,17 +65,17 @@ class OrderSearch(Method, name="order"):
 
 
 def _greedy_sets(
-    problem: Problem, memo: Memo, parent_limit: int, children: Sequence[int], before: Flags
+    problem: Problem, cache: FamilyCache, parent_limit: int, children: Sequence[int], before: Flags
 ) -> tuple[list[Parents], list[int]]:
-    *_, last = greedy_levels(problem, memo, parent_limit, children, before)
+    *_, last = greedy_levels(problem, cache, parent_limit, children, before)
     return last
 
 
 def best_sets(
-    cache: FamilyScores, children: Sequence[int], before: Flags
+    sets: FamilyScores, children: Sequence[int], before: Flags
 ) -> tuple[list[Parents], list[int]]:
-    rows = [cache.best_within(child, flags) for child, flags in zip(children, before, strict=True)]
-    return cache.sets(rows), cache.scores[rows].tolist()
+    rows = [sets.best_within(child, flags) for child, flags in zip(children, before, strict=True)]
+    return sets.parent_sets(rows), sets.scores[rows].tolist()
 
 
 def swap_neighbours(

@@ -1,48 +1,27 @@
 """The parts of the annealer, each against a naive twin. The final climb would hide their faults."""
 
 import math
-from dataclasses import replace
-from itertools import combinations, pairwise, product
+from itertools import pairwise, product
 
 import networkx as nx
 import numpy as np
-import pandas as pd
 import pytest
 
-import gpubn
-from gpubn._families import Families, as_batch, padded, unpadded
-from gpubn._family_scores import FamilyScores
-from gpubn._learning.plan import make_plan
-from gpubn._scoring import packed
-from gpubn._scoring import rows as table_rows
-from gpubn._table import encode
-from gpubn.search._anneal.chain import new_chain, new_scratch, sets_of, uses_of
-from gpubn.search._anneal.growth import GrowingCache
-from gpubn.search._anneal.move import move
-from gpubn.search._anneal.patches import Patches, anneal_patches, draw_patches
-from gpubn.search._anneal.rounds import Round
+from gpubn._families import padded
+from gpubn.search._anneal.chains import draw_patches
+from gpubn.search._anneal.loop import RoundSize, Schedule, anneal
+from gpubn.search._anneal.move import (
+    Patches,
+    anneal_patches,
+    move,
+    new_chain,
+    new_scratch,
+    sets_of,
+    uses_of,
+)
 from gpubn.search._anneal.splice import Solution, even_keys, splice
-from gpubn.search._anneal.table import anneal_table
 from gpubn.search._monitor import Monitor
-from tests import naive
-
-SCALE = 2.0**20
-
-
-def random_sets(random, n, lacking=None):
-    """{(child, parents): nats}. Every child but `lacking` has the empty set."""
-    return {
-        (child, parents): round(random.normal(size, 1.5) * SCALE) / SCALE
-        for child in range(n)
-        for size in range(child == lacking, 4)
-        for parents in combinations([x for x in range(n) if x != child], size)
-        if size < 1 + (child == lacking) * 2 or random.random() < 0.4
-    }
-
-
-def cache_of(sets, n):
-    scores = (np.array(list(sets.values())) * SCALE).astype(np.int64)
-    return FamilyScores.of(n, [Families(*as_batch(list(sets)), scores)], SCALE)
+from tests.search.problems import SCALE, random_sets, scored
 
 
 def best_under(sets, keys):
@@ -67,11 +46,6 @@ def solution_of(cache, order):
     return Solution(cache.parents[rows], cache.scores[rows], even_keys(order))
 
 
-def problem_of(frame, **options):
-    dataset = encode(frame, {})
-    return make_plan(dataset.index, **options).problem(packed.PackedTable(dataset, "numpy"))
-
-
 @pytest.mark.parametrize("temperature", [0.3, 3.0])
 @pytest.mark.parametrize("seed", range(6))
 def test_a_move_draws_each_place_by_its_length_and_its_score(seed, temperature):
@@ -86,7 +60,7 @@ def test_a_move_draws_each_place_by_its_length_and_its_score(seed, temperature):
         weights.append((right - left) * math.exp(sum(best_under(sets, moved)) / temperature))
     expected = np.array(weights) / sum(weights)
 
-    cache, drawn = cache_of(sets, n), []
+    cache, drawn = scored(sets, n), []
     arrays, scratch = (sets_of(cache), uses_of(cache)), new_scratch(n)
     # Evenly spread numbers in place of random ones leave next to no noise.
     for step in range(n_draws):
@@ -102,7 +76,7 @@ def test_a_move_draws_each_place_by_its_length_and_its_score(seed, temperature):
 def test_a_patch_moves_only_its_members_and_is_undone_if_it_loses(max_loss):
     random, n = np.random.default_rng(0), 7
     sets = random_sets(random, n)
-    cache = cache_of(sets, n)
+    cache = scored(sets, n)
     chain, changes = chain_at(cache, random.random(n)), []
     for _ in range(30):
         keys, members = chain.keys.copy(), random.permutation(n)[:3].astype(np.int32)
@@ -129,7 +103,7 @@ def test_a_patch_is_a_variable_with_those_nearest_to_it():
 def test_a_splice_is_the_best_mixture_of_whole_components(seed):
     random, n = np.random.default_rng(seed), 9
     near = {f: x for f, x in random_sets(random, n).items() if all(abs(f[0] - p) < 3 for p in f[1])}
-    cache = cache_of(near, n)
+    cache = scored(near, n)
     orders = (np.argsort(np.arange(n) + 4 * random.random(n)).tolist() for _ in range(2))
     both = [solution_of(cache, order) for order in orders]
     union = nx.compose(*(graph_of(each.dag) for each in both))
@@ -145,125 +119,41 @@ def test_a_splice_is_the_best_mixture_of_whole_components(seed):
         assert all(spliced.keys[x] < spliced.keys[child] for x in parents)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_merging_keeps_the_undominated_sets_in_order_despite_ties(seed):
-    random, n = np.random.default_rng(seed), 6
-    scores = {family: round(nats) for family, nats in random_sets(random, n).items()}
+class Scripted:
+    """Moves on one variable, whose rounds end on these scores."""
 
-    def scored(families):
-        return Families(*as_batch(families), np.array([scores[each] for each in families]))
+    scale, offset, slack = 1.0, 0.0, 0
 
-    arrived = [(child, ()) for child in range(n)]
-    cache, every = FamilyScores.of(n, [scored(arrived)], SCALE), list(scores)
-    for _ in range(4):
-        new = [every[at] for at in random.integers(len(every), size=30)]
-        cache, arrived = cache.merged(scored(new)), [*arrived, *new]
-        expected = [
-            (child, parents)
-            for child, parents in dict.fromkeys(arrived)
-            if all(
-                scores[c, p] < scores[child, parents]
-                for c, p in arrived
-                if c == child and set(p) < set(parents)
-            )
-        ]
-        expected.sort(key=lambda family: (family[0], -scores[family], len(family[1])))
-        assert list(zip(cache.children.tolist(), unpadded(cache.parents), strict=True)) == expected
-        assert cache.scores.tolist() == [scores[each] for each in expected]
+    def __init__(self, scores):
+        self._scores = iter(scores)
+
+    def solution(self):
+        return Solution(padded([()]), np.array([next(self._scores)]), even_keys([0]))
+
+    def anneal(self, best, size):
+        yield [self.solution()]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_growth_caches_the_undominated_sets_around_a_graph(seed):
-    frame, n = naive.random_frame(seed, 6, 1500, most_parents=3), 6
-    constraints = naive.random_constraints(seed, list(frame)) if seed % 2 else gpubn.Constraints()
-    problem = problem_of(frame, constraints=constraints, max_parents=3)
-    rules, names = problem.rules, problem.rules.index.names
-    growing = GrowingCache(problem)
-    growing.extend_smallest()
-    known = set(zip(growing.cache.children.tolist(), unpadded(growing.cache.parents), strict=True))
-    best = solution_of(growing.cache, rules.repaired(range(n)))
-    growing._promising = lambda keys: np.zeros(0, dtype=np.int64)
-    growing.grow(best, Round([], np.zeros(len(growing.cache.scores), dtype=np.int64)), 0)
+class Patient(Schedule):
+    def slight_gain(self, best):
+        return 2
 
-    for child, parents in enumerate(best.dag):
-        optional = set(parents) - set(rules.required[child])
-        for stem in [set(parents), *(set(parents) - {x} for x in optional)]:
-            known |= {(child, tuple(sorted({*stem, x} - {child}))) for x in range(n)}
-        known |= {(x, tuple(sorted({child, *parents} - {x}))) for x in parents}
-    scores = {
-        (child, parents): naive.family_score(
-            frame, names[child], [names[x] for x in parents], "bic"
-        )
-        for child, parents in known
-        if len(parents) <= 3 and set(rules.required[child]) <= set(parents)
-        if all(rules.allowed[child, x] for x in parents)
-    }
-    expected = {
-        (child, parents): nats
-        for (child, parents), nats in scores.items()
-        if all(x < nats for (c, p), x in scores.items() if c == child and set(p) < set(parents))
-    }
-    cache = growing.cache
-    families = zip(cache.children.tolist(), unpadded(cache.parents), strict=True)
-    assert dict(zip(families, cache.scores / cache.scale, strict=True)) == pytest.approx(expected)
+    def patience(self, best):
+        return 3
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_search_from_a_sample_ends_on_the_optimum_for_all_rows(seed, monkeypatch):
-    monkeypatch.setattr(packed, "_MIN_SAMPLE", 40)
-    frame = naive.random_frame(seed, 6, 3000, most_parents=3)
-    assert problem_of(frame).score.coarser().coarser().n_rows == 3000 // 64
-    result = gpubn.learn(frame, "anneal", backend="numpy")
-    assert result.score == pytest.approx(naive.optimum(frame, "bic"))
-    shuffled = frame.sample(frac=1, random_state=0).iloc[:, ::-1]
-    assert set(gpubn.learn(shuffled, "anneal", backend="cpu").graph.edges) == set(
-        result.graph.edges
-    )
-
-
-def test_a_search_from_the_answer_for_other_rows_ends_on_its_own_optimum():
-    start = anneal_table(problem_of(naive.random_frame(0, 5, 500)), Monitor())
-    frame = naive.random_frame(1, 5, 500)
-    problem = replace(problem_of(frame), start=start)
-    found = anneal_table(problem, Monitor())
-    assert problem.score.total(found.dag) == pytest.approx(naive.optimum(frame, "bic"))
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_structural_em_from_a_sample_does_as_well_as_from_all_rows(seed, monkeypatch):
-    frame = naive.random_frame(seed, 5, 4000)
-    frame = frame.mask(np.random.default_rng(seed).random(frame.shape) < 0.2)
-    direct = gpubn.learn(frame, missing="em")
-    monkeypatch.setattr(packed, "_MIN_SAMPLE", 300)
-    assert gpubn.learn(frame, missing="em").score == pytest.approx(direct.score, abs=1)
-
-
-def sampled_rows(frame, **options):
-    sample = packed.PackedTable(encode(frame, options), "numpy").coarser()
-    return sorted(sample.dataset.codes.T.tolist())
-
-
-def test_the_sample_of_a_table_with_missing_values_ignores_the_order_of_rows(monkeypatch):
-    monkeypatch.setattr(packed, "_MIN_SAMPLE", 100)
-    frame = naive.random_frame(0, 6, 4000)
-    frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
-    assert sampled_rows(frame, missing="em") == sampled_rows(frame[::-1], missing="em")
-
-
-def test_the_sample_is_the_same_where_the_order_of_rows_hides_their_repeats(monkeypatch):
-    monkeypatch.setattr(packed, "_MIN_SAMPLE", 100)
-    monkeypatch.setattr(table_rows, "_MIN_ROWS", 1000)
-    distinct = pd.DataFrame(np.random.default_rng(0).integers(0, 4, (1000, 20)))
-    end_to_end = pd.concat([distinct] * 4)
-    sample = sampled_rows(end_to_end)
-    assert len(sample) == 1000 // 8
-    assert sample == sampled_rows(end_to_end.sort_index())
-
-
-def test_structural_em_stopped_on_its_sample_scores_a_filled_table(monkeypatch):
-    monkeypatch.setattr(packed, "_MIN_SAMPLE", 100)
-    frame = naive.random_frame(0, 5, 4000)
-    gapped = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
-    result = gpubn.learn(gapped, missing="em", time_limit=0)
-    assert not result.graph.edges
-    assert result.score == pytest.approx(gpubn.score(result.graph, frame), rel=0.02)
+@pytest.mark.parametrize(
+    ("settings", "n_rounds", "best"),
+    [
+        ({}, 4, 14),
+        ({"sums_gains": True}, 7, 14),
+        ({"max_rounds": 2}, 2, 10),
+        ({"min_rounds": 8}, 11, 99),
+    ],
+)
+def test_the_loop_keeps_the_best_and_ends_after_so_many_idle_rounds(settings, n_rounds, best):
+    moves, monitor = Scripted([0, 10, 5, 12, 14, 0, 0, 0, 99, 0, 0, 0]), Monitor()
+    schedule = Patient(RoundSize(1, 1))
+    vars(schedule).update(settings)
+    assert anneal(moves, schedule, moves.solution(), monitor).total == best
+    assert (monitor.iterations, monitor.best_score) == (n_rounds, best)

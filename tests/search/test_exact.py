@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,21 @@ import pytest
 import gpubn
 from gpubn import Candidates, Constraints, GpubnError
 from gpubn.search import Levelwise
+from gpubn.search._enumeration import enumerate_sets
+from gpubn.search._exact import Exact, branch_and_cut
+from gpubn.search._method import run_search
+from gpubn.search._monitor import Monitor
 from tests import naive
+from tests.search.problems import Watcher, ctrl_c_when, problem_of
 
 
-@pytest.fixture(params=["subsets", "branch and cut"])
-def solver(request, monkeypatch):
-    if request.param == "branch and cut":
-        monkeypatch.setattr("gpubn.search._exact.MAX_FOR_SUBSETS", 0)
+def by_branch_and_cut(frame, **options):
+    """The optimum's score, from a poor start, so that the solver must find it itself."""
+    problem = problem_of(frame, **options)
+    sets = enumerate_sets(problem, Monitor(), problem.rules.parent_limit)
+    start = sets.rows_for_order(problem.feasible_order(sets)).tolist()
+    rows = branch_and_cut.best_rows(problem, Monitor(), sets, start)
+    return problem.score.total(sets.parent_sets(rows))
 
 
 def awkward_frame(seed):
@@ -27,11 +36,13 @@ def awkward_frame(seed):
 
 @pytest.mark.parametrize("score", naive.SCORES)
 @pytest.mark.parametrize("constrained", [False, True])
-def test_exact_search_matches_brute_force(solver, score, constrained):
+def test_exact_search_matches_brute_force(score, constrained):
     for seed in range(9):
         frame, most = awkward_frame(seed), [None, 2][seed % 2]
         constraints = naive.random_constraints(seed // 3, frame) if constrained else Constraints()
-        result = gpubn.learn(frame, "exact", score=score, constraints=constraints, max_parents=most)
+        options = {"score": score, "constraints": constraints, "max_parents": most}
+        result = gpubn.learn(frame, "exact", **options)
+        assert by_branch_and_cut(frame, **options) == pytest.approx(result.score)
         assert result.score == pytest.approx(naive.optimum(frame, score, constraints, most))
         assert naive.obeys(result.graph, constraints, most)
         assert (result.optimal, result.upper_bound) == (True, result.score)
@@ -55,46 +66,52 @@ def test_pruning_keeps_the_best_set_within_any_predecessors(score, seed):
             assert found == pytest.approx(best(child, before), abs=1e-7)
 
 
-@pytest.mark.parametrize("score", ["bic", "bdeu"])
-def test_no_bound_is_below_the_optimum_wherever_the_search_stops(solver, score, monkeypatch):
-    monkeypatch.setattr("gpubn.search._monitor._SECONDS_BETWEEN_REPORTS", 0)
-    frame, stages = naive.random_frame(4, 9, 500, most_parents=3), []
-    proved = gpubn.learn(frame, "exact", score=score, progress=lambda x: stages.append(x.stage))
-    for stop in [
-        at for at in range(len(stages) - 1) if stages[at] not in stages[max(at - 3, 0) : at - 1]
-    ]:
-        ticks = iter(range(len(stages)))
+@pytest.mark.parametrize(
+    ("n", "most", "score", "last_stage"),
+    [
+        (9, None, "bic", "dynamic programming"),
+        (9, None, "bdeu", "dynamic programming"),
+        (28, 2, "bic", "proving"),
+    ],
+)
+def test_no_bound_is_below_the_optimum_wherever_the_search_stops(n, most, score, last_stage):
+    frame = naive.random_frame(4, n, 500, most_parents=3)
+    afresh = partial(problem_of, frame, score=score, max_parents=most)
+    total = afresh().score.total
+    optimum = total(run_search(Exact()._search, afresh(), whole := Watcher()).dag)
+    assert last_stage in whole.stages
+    # The first two steps of each stage, and the last of all.
+    steps = [at for at, stage in enumerate(whole.stages) if whole.stages[:at].count(stage) < 2]
+    for stop in [*steps, len(whole.stages) - 1]:
+        monitor = ctrl_c_when(lambda watcher, stop=stop: len(watcher.stages) > stop)
+        found = run_search(Exact()._search, afresh(), monitor)
+        assert (found.stop_reason, found.optimal) == ("interrupted", False)
+        assert total(found.dag) - 1e-6 <= optimum <= monitor.upper_bound < 0
 
-        def press(progress, stop=stop, ticks=ticks):
-            if next(ticks) == stop:
-                raise KeyboardInterrupt
 
-        result = gpubn.learn(frame, "exact", score=score, progress=press)
-        assert (result.stop_reason, result.optimal) == ("interrupted", False)
-        assert result.score - 1e-6 <= proved.score <= result.upper_bound < 0
-
-
-def test_the_two_solvers_and_annealing_agree_on_a_larger_table(monkeypatch):
+def test_the_two_solvers_and_annealing_agree_on_a_larger_table():
     frame = naive.random_frame(0, 16, 1500, most_parents=3)
     by_subsets = gpubn.learn(frame, "exact", max_parents=3).score
     assert gpubn.learn(frame, "anneal", max_parents=3).score == pytest.approx(by_subsets)
-    monkeypatch.setattr("gpubn.search._exact.MAX_FOR_SUBSETS", 0)
-    # From a poor start, so that the solver must find the optimum itself.
-    stored = gpubn.candidates(frame)
-    monkeypatch.setattr("gpubn.search._exact.anneal_cache", lambda *_: [()] * 16)
-    assert gpubn.learn(stored, "exact").score == pytest.approx(by_subsets)
+    assert by_branch_and_cut(frame, max_parents=3) == pytest.approx(by_subsets)
 
 
-def test_a_real_signal_stops_the_solver(monkeypatch):
-    monkeypatch.setattr("gpubn.search._monitor._SECONDS_BETWEEN_REPORTS", 0)
+def test_many_variables_are_proved_too():
+    frame = naive.random_frame(4, 28, 500)
+    result = gpubn.learn(frame, "exact", max_parents=2)
+    assert (result.optimal, result.upper_bound) == (True, result.score)
+    assert result.score == pytest.approx(gpubn.learn(frame, max_parents=2).score)
 
-    def press(progress):
-        if progress.stage == "proving":
+
+def test_a_real_signal_stops_the_solver():
+    def press(watcher):
+        if watcher.stages[-1] == "proving":
             os.kill(os.getpid(), signal.SIGINT)
 
-    result = gpubn.learn(naive.random_frame(0, 30, 2000), "exact", max_parents=2, progress=press)
-    assert result.stop_reason == "interrupted"
-    assert result.upper_bound > result.score
+    problem, monitor = problem_of(naive.random_frame(0, 30, 2000), max_parents=2), Watcher(press)
+    found = run_search(Exact()._search, problem, monitor)
+    assert found.stop_reason == "interrupted"
+    assert monitor.upper_bound > problem.score.total(found.dag)
 
 
 def test_a_proof_out_of_reach_still_gives_a_graph_and_a_bound_in_the_time():
@@ -110,7 +127,7 @@ def test_the_missing_solver_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_levelwise_with_every_knob_off_is_the_optimum(solver, seed):
+def test_levelwise_with_every_knob_off_is_the_optimum(seed):
     frame = awkward_frame(seed)
     result = gpubn.learn(frame, Levelwise(None, False, None, pick="exact"))
     assert result.score == pytest.approx(naive.optimum(frame, "bic"))

@@ -22,7 +22,9 @@ resource.setrlimit(limit, (taken + room, taken + room))
 graph = gpubn.learn(table, **options).graph.to_undirected()
 print(sum(graph.has_edge(*pair) for pair in zip(list(graph)[::2], list(graph)[1::2])), "twins")
 """
-every_cap = pytest.mark.parametrize("limit", ["RLIMIT_AS", "RLIMIT_DATA"])
+every_cap = pytest.mark.parametrize(
+    "limit", [pytest.param("RLIMIT_AS", marks=pytest.mark.slow), "RLIMIT_DATA"]
+)
 
 
 def climb(limit, bytes_a_pair, backend="cpu"):
@@ -34,11 +36,12 @@ def climb(limit, bytes_a_pair, backend="cpu"):
 
 
 @every_cap
-@pytest.mark.parametrize("backend", ["numpy", "cpu"])
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("cpu", marks=pytest.mark.slow)])
 def test_a_search_that_does_not_fit_is_refused(limit, backend):
     assert "3,000 columns needs about" in climb(limit, 20, backend)
 
 
+@pytest.mark.slow
 @every_cap
 def test_a_search_that_fits_is_not(limit):
     assert "1500 twins" in climb(limit, 68)

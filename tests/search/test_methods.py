@@ -12,8 +12,10 @@ import pytest
 import gpubn
 from gpubn import Constraints, GpubnError
 from gpubn.search import K2, ChowLiu, HillClimb, Levelwise, OrderSearch, Tabu
+from gpubn.search._method import as_method, run_search
 from tests import naive
 from tests.naive import E, S, X
+from tests.search.problems import ctrl_c_when, problem_of
 
 NAMES = ["auto", "anneal", "exact", "hc", "tabu", "k2", "order", "levelwise", "tree", "pc"]
 METHODS = [*NAMES, K2("auto"), OrderSearch("oe3", "greedy"), Tabu("k2"), Levelwise(fidelity=False)]
@@ -49,6 +51,7 @@ def test_one_graph_on_every_back_end(backend, score):
         assert (list(here.graph.edges), here.score) == (list(there.graph.edges), there.score)
 
 
+@pytest.mark.slow
 def test_a_tie_does_not_depend_on_the_hash_seed():
     script = (
         "import gpubn; from tests.naive import E; rows = E.loc[E.index.repeat(10)];"
@@ -110,20 +113,28 @@ def test_with_no_time_the_graph_still_obeys_the_constraints(method):
 
 
 @pytest.mark.parametrize("method", ["anneal", "hc", "k2"])
-def test_ctrl_c_gives_the_best_graph_so_far(method, monkeypatch):
-    monkeypatch.setattr("gpubn.search._monitor._SECONDS_BETWEEN_REPORTS", 0)
-    frame, seen = naive.random_frame(0, 25, 2000), set()
+def test_ctrl_c_gives_the_best_graph_so_far(method):
+    problem = problem_of(naive.random_frame(0, 25, 2000), "cpu")
+    monitor = ctrl_c_when(lambda watcher: len(watcher.history) > 1)
+    found = run_search(as_method(method)._search, problem, monitor)
+    assert found.stop_reason == "interrupted"
+    assert problem.score.total(found.dag) == pytest.approx(monitor.best_score)
+    assert monitor.best_score > monitor.history[0][1]
 
+
+@every_method
+def test_ctrl_c_at_once_gives_a_lawful_graph_and_says_so(method):
     def press(progress):
-        seen.add(progress.score)
-        if len(seen - {None}) == 2 and progress.stage != "done":
+        if progress.stage != "done":
             raise KeyboardInterrupt
 
-    result = gpubn.learn(frame, method, progress=press)
-    assert result.stop_reason == "interrupted"
-    assert result.score == pytest.approx(max(seen - {None}))
-    assert result.score == pytest.approx(gpubn.score(result, frame))
-    assert result.score > gpubn.score([], frame)
+    constraints = Constraints(required=[("S", "A")])
+    result = gpubn.learn(S, method, constraints=constraints, progress=press)
+    assert naive.obeys(result.graph, constraints)
+    assert result.score == pytest.approx(gpubn.score(result, S))
+    if method != "tree":
+        assert (result.stop_reason, result.optimal) == ("interrupted", False)
+        assert "interrupted" in result.notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -10,25 +10,27 @@ its discrete parents. No linear model shows that, so more families are tried aro
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import cast
 
 import networkx as nx
 import numpy as np
 
-from gpubn._arrays import Integers
-from gpubn._families import Dag, Families, Family, as_batch, set_sizes, with_parent, without_parent
-from gpubn._family_scores import FamilyScores
+from gpubn._families import Dag, Family, as_batch, set_sizes, with_parent, without_parent
 from gpubn._local_score import Linearisable, LocalScore
-from gpubn.search._anneal.growth import GrowingCache
-from gpubn.search._anneal.rounds import Annealer, random_order
+from gpubn.search._anneal.chains import CachedMoves
+from gpubn.search._anneal.growth import Growth
+from gpubn.search._anneal.loop import RoundSize, Schedule, anneal
 from gpubn.search._anneal.splice import Solution
+from gpubn.search._cache import FamilyCache
 from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor
 
 # How many new parents each variable tries in a round, and takes on when an edge is turned.
 _N_ADDITIONS, _MAX_SPOUSES = 3, 1
-_N_SWEEPS, _N_CHAINS = 12, 2
+_SKETCHING_ROUND, _SHORT_ROUND, _LONG_ROUND = RoundSize(24, 2), RoundSize(12, 2), RoundSize(36, 4)
 # The sketch ends after so many rounds that gain less than so many nats for each variable.
 # A dense graph has deeper traps, and gets a round for each parent that a variable has.
 _PATIENCE, _SLIGHT_GAIN = 3, 0.05
@@ -39,75 +41,83 @@ def anneal_linearised(
     problem: Problem, monitor: Monitor, linear: LocalScore, effort: float = 1.0
 ) -> Dag:
     sketch = _sketch(replace(problem, score=linear), monitor.inner(), effort)
-    fitted = _Fitted(problem, monitor)
-    fitted.add(enumerate(sketch.dag))
-    annealer = Annealer(problem, monitor, fitted.cache, sketch.order)
-    idle = 0
-    # Interactions may call for quite another graph than the sketch, which takes longer to find.
-    while idle < effort * (_PATIENCE_WITH_INTERACTIONS if fitted.saw_interactions else 1):
-        while fitted.add_around(annealer.best.dag):
-            annealer.use(fitted.cache)
-            annealer.anneal(_N_SWEEPS, _N_CHAINS)
-        before = annealer.best.total
-        annealer.anneal(3 * _N_SWEEPS, 2 * _N_CHAINS)
-        idle = 0 if annealer.best.total > before + problem.score.tolerance else idle + 1
-    return annealer.best.dag
+    cache = FamilyCache(problem)
+    cache.add(problem.score.variables, sketch.parents)
+    moves = CachedMoves(problem, monitor, cache)
+    schedule = _Fitting(problem, monitor, cache, effort)
+    return anneal(moves, schedule, moves.solution(sketch.order), monitor).dag
 
 
 def _sketch(problem: Problem, monitor: Monitor, effort: float) -> Solution:
-    """Short rounds on the stand-in, whose last few nats are not worth looking for."""
     monitor.tick("scoring pairs")
-    growing = GrowingCache(problem)
-    growing.extend_smallest()
-    annealer, idle = Annealer(problem, monitor, growing.cache, random_order(problem)), 0
-    while idle < effort * max(_PATIENCE, set_sizes(annealer.best.parents).mean()):
-        before = annealer.best.total
-        found = annealer.anneal(2 * _N_SWEEPS, _N_CHAINS)
-        growing.grow(annealer.best, found, problem.n // 2)
-        annealer.use(growing.cache)
-        gain = (annealer.best.total - before) / problem.score.scale
-        idle = 0 if gain > _SLIGHT_GAIN * problem.n else idle + 1
-    return annealer.best
+    growth = Growth(problem)
+    growth.extend_smallest()
+    moves = CachedMoves(problem, monitor, growth.cache)
+    start = moves.solution(problem.random_order())
+    return anneal(moves, _Sketching(moves, growth, effort), start, monitor)
 
 
-class _Fitted:
-    """The families that have exact scores. It begins with each variable's required parents."""
+class _Sketching(Schedule):
+    """Short rounds on the stand-in, whose last few nats are not worth looking for."""
 
-    def __init__(self, problem: Problem, monitor: Monitor) -> None:
-        assert isinstance(problem.score, Linearisable)
+    def __init__(self, moves: CachedMoves, growth: Growth, effort: float) -> None:
+        super().__init__(_SKETCHING_ROUND)
+        self._moves, self._growth, self._effort, self._n = moves, growth, effort, moves.problem.n
+
+    def after_round(self, number: int, best: Solution) -> None:
+        self._growth.grow(best, self._moves.ends, self._moves.visits, self._n // 2)
+
+    def slight_gain(self, best: Solution) -> float:
+        return _SLIGHT_GAIN * self._n * self._moves.scale
+
+    def patience(self, best: Solution) -> float:
+        return self._effort * max(_PATIENCE, float(set_sizes(best.parents).mean()))
+
+
+class _Fitting(Schedule):
+    """Short rounds while the best graph has neighbours to fit, and a long one when it has none.
+
+    Only the long rounds tell whether the search is over.
+    """
+
+    def __init__(
+        self, problem: Problem, monitor: Monitor, cache: FamilyCache, effort: float
+    ) -> None:
+        super().__init__(_SHORT_ROUND)
         self._score, self._rules, self._monitor = problem.score, problem.rules, monitor
-        smallest = list(enumerate(self._rules.required))
-        self._seen = set(smallest)
-        # For each family, a guess at its score with each other variable as one more parent.
-        self._estimates: dict[Family, Integers] = {}
-        self.saw_interactions = False
-        self.cache = FamilyScores.of(problem.n, [self._scored(smallest)], self._score.scale)
+        self._cache, self._effort, self._saw_interactions = cache, effort, False
 
-    def add(self, families: Iterable[Family]) -> bool:
-        """Fit and cache those that are new and within the rules, and say if there were any."""
-        new = [x for x in dict.fromkeys(families) if x not in self._seen and self._is_lawful(*x)]
-        if new:
-            self._seen.update(new)
-            self.cache = self.cache.merged(self._scored(new))
-        return bool(new)
+    def before_round(self, number: int, best: Solution) -> RoundSize:
+        self.size = _SHORT_ROUND if self._fit_around(best.dag) else _LONG_ROUND
+        return self.size
 
-    def add_around(self, dag: Dag) -> bool:
+    def slight_gain(self, best: Solution) -> float:
+        return self._score.tolerance if self.size == _LONG_ROUND else math.inf
+
+    def evidence(self, best: Solution) -> float:
+        return 1 if self.size == _LONG_ROUND else 0
+
+    def patience(self, best: Solution) -> float:
+        """Interactions may call for quite another graph than the sketch, which takes longer."""
+        return self._effort * (_PATIENCE_WITH_INTERACTIONS if self._saw_interactions else 1)
+
+    def _fit_around(self, dag: Dag) -> bool:
         """Fit the nearest families that are left, and say whether there were any."""
         self._monitor.tick("fitting regressions")
         graph, families = _digraph(dag), list(enumerate(dag))
         return (
-            self.add(_rewired(dag, graph))
-            or self.add(self._enlarged(families, graph))
-            or self.add(self._around_interactions(dag, graph))
+            self._fit(_rewired(dag, graph))
+            or self._fit(self._enlarged(families, graph))
+            or self._fit(self._around_interactions(dag, graph))
         )
+
+    def _fit(self, families: Iterable[Family]) -> bool:
+        return self._cache.add(*as_batch(list(families)))
 
     def _enlarged(self, families: list[Family], graph: nx.DiGraph[int] | None) -> Iterator[Family]:
         """Each family with its likeliest new parents, which close no cycle in `graph` if given."""
-        if new := [family for family in dict.fromkeys(families) if family not in self._estimates]:
-            rows = self._score.estimated_additions(*as_batch(new))
-            self._estimates.update(zip(new, rows, strict=True))
-        for child, parents in families:
-            row = self._estimates[child, parents]
+        rows = self._cache.additions(families, estimated=True)
+        for (child, parents), row in zip(families, rows, strict=True):
             helps = (row > row[child] + self._score.tolerance) & self._rules.allowed[child]
             if graph is not None:
                 helps[list(nx.descendants(graph, child))] = False
@@ -118,8 +128,9 @@ class _Fitted:
         """The stand-in is blind to interactions, so beside one, parents are exchanged too."""
         families = list(enumerate(dag))
         children, parents = as_batch([*families, *self._enlarged(families, None)])
-        interacting = children[self._score.has_interactions(children, parents)].tolist()
-        self.saw_interactions |= bool(interacting)
+        is_interacting = cast(Linearisable, self._score).has_interactions(children, parents)
+        interacting = children[is_interacting].tolist()
+        self._saw_interactions |= bool(interacting)
         near = {x for child in interacting for x in (child, *nx.all_neighbors(graph, child))}
         stems: list[Family] = []
         for x in sorted(near):
@@ -127,17 +138,6 @@ class _Fitted:
             yield from ((p, with_parent(without_parent(dag[x], p), x)) for p in dag[x])
         yield from self._enlarged(stems, graph)
         yield from self._enlarged(stems, None)
-
-    def _is_lawful(self, child: int, parents: tuple[int, ...]) -> bool:
-        rules = self._rules
-        is_allowed = (
-            len(parents) <= rules.parent_limit and rules.allowed[child, list(parents)].all()
-        )
-        return bool(is_allowed) and set(rules.required[child]) <= set(parents)
-
-    def _scored(self, families: list[Family]) -> Families:
-        children, parents = as_batch(families)
-        return Families(children, parents, self._score.families(children, parents))
 
 
 def _rewired(dag: Dag, graph: nx.DiGraph[int]) -> Iterator[Family]:

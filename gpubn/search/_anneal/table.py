@@ -11,8 +11,10 @@ from graphlib import TopologicalSorter
 from gpubn._arrays import Positions
 from gpubn._families import Dag, Families, as_batch, padded
 from gpubn._local_score import Coarsenable, ScreensTriples
-from gpubn.search._anneal.growth import GrowingCache
-from gpubn.search._anneal.rounds import N_SWEEPS, Annealer, random_order
+from gpubn.search._anneal.chains import CachedMoves, UntilIdle
+from gpubn.search._anneal.growth import Growth
+from gpubn.search._anneal.loop import RoundSize, Schedule, anneal
+from gpubn.search._anneal.splice import Solution
 from gpubn.search._climb import climb
 from gpubn.search._method import Outcome, Problem
 from gpubn.search._monitor import Monitor
@@ -28,71 +30,114 @@ _N_POPULAR, _AFFORDABLE_POPULAR = 120, 400
 # From a good start, the search gives up sooner, and extends only so many popular sets a variable.
 _REFINING_EFFORT, _REFINING_POPULAR = 0.5, 0.2
 # `annealed_order` is a short search.
-_ORDER_ROUNDS, _ORDER_SWEEPS, _ORDER_CHAINS, _ORDER_BREADTH = 4, 12, 3, 0.5
+_ORDER_ROUNDS, _ORDER_ROUND, _ORDER_BREADTH = 4, RoundSize(n_sweeps=12, n_chains=3), 0.5
 
 
 def anneal_table(problem: Problem, monitor: Monitor, effort: float = 1.0) -> Outcome:
     """Refine the problem's own start, or else the answer for a sample, if either is to be had."""
-    start = problem.start
-    if (
-        start is None
-        and isinstance(problem.score, Coarsenable)
-        and (coarser := problem.score.coarser())
-    ):
+    start, score = problem.start, problem.score
+    if start is None and isinstance(score, Coarsenable) and (coarser := score.coarser()):
         on_sample = monitor.inner()
         rough = anneal_table(replace(problem, score=coarser), on_sample, effort)
         monitor.count_iterations(on_sample.iterations)
         start = _climbed(problem, monitor, rough)
         if _skeleton(start.dag) <= _skeleton(rough.dag):
             return start  # The other rows show no dependence that the sample missed.
+    growth = Growth(problem)
+    moves = CachedMoves(problem, monitor, growth.cache)
+    schedule: Schedule
     if start is None or start.visited is None:
-        found = _from_nothing(problem, monitor, effort)
+        monitor.tick("scoring pairs")
+        growth.extend_smallest()
+        order, schedule = problem.random_order(), _FromNothing(moves, growth, monitor, effort)
     else:
-        found = _refined(problem, monitor, effort, start.dag, start.visited)
+        monitor.tick("scoring parent sets")
+        growth.cache.add(score.variables, padded(start.dag))
+        order = list(TopologicalSorter(dict(enumerate(start.dag))).static_order())
+        schedule = _Refining(moves, growth, monitor, effort, start.visited)
+    best = anneal(moves, schedule, moves.solution(order), monitor)
     # The cache holds only the best few additions to each set, so a single edge may still help.
-    return _climbed(problem, monitor, found)
+    return _climbed(problem, monitor, Outcome(best.dag, visited=growth.cache.used()))
 
 
 def annealed_order(problem: Problem, monitor: Monitor, start: list[int]) -> list[int]:
     """A better order than `start`, from a few short rounds."""
-    growing = GrowingCache(problem, _ORDER_BREADTH)
-    growing.extend_smallest()
-    annealer = Annealer(problem, monitor, growing.cache, problem.rules.repaired(start))
-    for _ in range(_ORDER_ROUNDS):
-        growing.extend_around([annealer.best])
-        annealer.use(growing.cache)
-        annealer.anneal(_ORDER_SWEEPS, _ORDER_CHAINS)
-    return annealer.best.order
+    growth = Growth(problem, _ORDER_BREADTH)
+    growth.extend_smallest()
+    moves = CachedMoves(problem, monitor, growth.cache)
+    first = moves.solution(problem.rules.repaired(start))
+    return anneal(moves, _Ordering(growth), first, monitor).order
+
+
+class _Growing(UntilIdle):
+    """The cache grows after every round."""
+
+    def __init__(
+        self, moves: CachedMoves, growth: Growth, monitor: Monitor, effort: float, n_popular: int
+    ) -> None:
+        super().__init__(moves, effort)
+        self._growth, self._monitor, self._n_popular = growth, monitor, n_popular
+
+    def after_round(self, number: int, best: Solution) -> None:
+        self._monitor.tick("scoring parent sets")
+        self._growth.grow(best, self._moves.ends, self._moves.visits, self._n_popular)
+
+
+class _FromNothing(_Growing):
+    """From a random order, and a cache of each variable's best single parents."""
+
+    def __init__(self, moves: CachedMoves, growth: Growth, monitor: Monitor, effort: float) -> None:
+        extra_effort, n_popular = _affordable(moves.problem)
+        super().__init__(moves, growth, monitor, effort * extra_effort, n_popular)
+        self.min_rounds, self._screening_effort = _ROUND_OF_TRIPLES + 1, effort
+
+    def before_round(self, number: int, best: Solution) -> RoundSize:
+        return self.size._replace(n_sweeps=_FIRST_SWEEPS) if number == 1 else self.size
+
+    def after_round(self, number: int, best: Solution) -> None:
+        super().after_round(number, best)
+        if number == _ROUND_OF_TRIPLES:
+            self._monitor.tick("screening pairs of parents")
+            families = _interacting_families(self._moves.problem, self._screening_effort)
+            self._growth.cache.add(*families)
+
+
+class _Refining(_Growing):
+    """From the graph that a similar score led to, and the sets visited on the way."""
+
+    def __init__(
+        self, moves: CachedMoves, growth: Growth, monitor: Monitor, effort: float, visited: Families
+    ) -> None:
+        n_popular = int(moves.problem.n * _REFINING_POPULAR)
+        super().__init__(moves, growth, monitor, effort * _REFINING_EFFORT, n_popular)
+        self._visited = visited
+
+    def before_round(self, number: int, best: Solution) -> RoundSize:
+        # This waits until the start is on offer, so that a time limit finds that graph.
+        if number == 1:
+            self._growth.cache.add(self._visited.children, self._visited.parents)
+            self._growth.extend_smallest()
+            self._growth.extend_around([best])
+        return self.size
+
+
+class _Ordering(Schedule):
+    def __init__(self, growth: Growth) -> None:
+        super().__init__(_ORDER_ROUND, _ORDER_ROUNDS)
+        self._growth = growth
+
+    def before_round(self, number: int, best: Solution) -> RoundSize:
+        self._growth.extend_around([best])
+        return self.size
 
 
 def _climbed(problem: Problem, monitor: Monitor, found: Outcome) -> Outcome:
-    """After hill climbing, whose moves do not count as iterations."""
-    n_rounds = monitor.iterations
-    dag = climb(problem, monitor, found.dag)
-    monitor.iterations = n_rounds
-    return replace(found, dag=dag)
+    with monitor.uncounted():
+        return replace(found, dag=climb(problem, monitor, found.dag))
 
 
 def _skeleton(dag: Dag) -> set[frozenset[int]]:
     return {frozenset((parent, child)) for child, parents in enumerate(dag) for parent in parents}
-
-
-def _from_nothing(problem: Problem, monitor: Monitor, effort: float) -> Outcome:
-    """Start from a random order, and a cache of each variable's best single parents."""
-    monitor.tick("scoring pairs")
-    growing = GrowingCache(problem)
-    growing.extend_smallest()
-    annealer = Annealer(problem, monitor, growing.cache, random_order(problem))
-    extra_effort, n_popular = _affordable(problem)
-    for number in annealer.rounds(effort * extra_effort, min_rounds=_ROUND_OF_TRIPLES + 1):
-        found = annealer.anneal(_FIRST_SWEEPS if number == 1 else N_SWEEPS)
-        monitor.tick("scoring parent sets")
-        growing.grow(annealer.best, found, n_popular)
-        if number == _ROUND_OF_TRIPLES:
-            monitor.tick("screening pairs of parents")
-            growing.add(*_interacting_families(problem, effort))
-        annealer.use(growing.cache)
-    return Outcome(annealer.best.dag, visited=growing.visited())
 
 
 def _affordable(problem: Problem) -> tuple[float, int]:
@@ -107,36 +152,11 @@ def _affordable(problem: Problem) -> tuple[float, int]:
     return min(max(smallness, 1), _MAX_EXTRA_EFFORT), max(n_popular, n // 2)
 
 
-def _refined(
-    problem: Problem, monitor: Monitor, effort: float, dag: Dag, visited: Families
-) -> Outcome:
-    """Start from the graph that a similar score led to, and the sets visited on the way."""
-    monitor.tick("scoring parent sets")
-    growing = GrowingCache(problem)
-    growing.add(problem.score.variables, padded(dag))
-    order = list(TopologicalSorter(dict(enumerate(dag))).static_order())
-    # Made before the cache grows, so that a time limit finds this graph already on offer.
-    annealer = Annealer(problem, monitor, growing.cache, order)
-    growing.add(visited.children, visited.parents)
-    growing.extend_smallest()
-    growing.extend_around([annealer.best])
-    annealer.use(growing.cache)
-    for _ in annealer.rounds(effort * _REFINING_EFFORT):
-        found = annealer.anneal(N_SWEEPS)
-        monitor.tick("scoring parent sets")
-        growing.grow(annealer.best, found, int(problem.n * _REFINING_POPULAR))
-        annealer.use(growing.cache)
-    return Outcome(annealer.best.dag, visited=growing.visited())
-
-
 def _interacting_families(problem: Problem, effort: float) -> tuple[Positions, Positions]:
     """Each member of each suspect triple with the other two, and any required ones, as parents."""
-    rules = problem.rules
-    triples = (
-        problem.score.interacting_triples(effort)
-        if rules.parent_limit > 1 and isinstance(problem.score, ScreensTriples)
-        else None
-    )
+    score, rules, triples = problem.score, problem.rules, None
+    if isinstance(score, ScreensTriples) and rules.parent_limit > 1:
+        triples = score.interacting_triples(effort)
     return as_batch(
         [
             (child, tuple(sorted({*triple, *rules.required[child]} - {child})))

@@ -10,7 +10,7 @@ from gpubn._family_scores import FamilyScores
 from gpubn._memory import NotEnoughMemory, available_memory
 from gpubn._notes import Level, Note
 from gpubn._progress import on_progress
-from gpubn.search._anneal.rounds import anneal_cache
+from gpubn.search._anneal.chains import anneal_sets
 from gpubn.search._anneal.table import anneal_table
 from gpubn.search._climb import climb
 from gpubn.search._enumeration import Levels, SetBounds, n_subsets
@@ -79,34 +79,34 @@ def _all_sets(problem: Problem, monitor: Monitor) -> FamilyScores:
     return levels.sets()
 
 
-def prove(problem: Problem, monitor: Monitor, cache: FamilyScores) -> Outcome:
-    """`cache` must hold every set that can win."""
-    problem.feasible_order(cache)
+def prove(problem: Problem, monitor: Monitor, scored: FamilyScores) -> Outcome:
+    """`scored` must hold every set that can win."""
+    problem.feasible_order(scored)
     # Each variable's best set, cycles or not.
-    relaxed = cache.scores[cache.starts[:-1]].sum() + problem.n * problem.score.tolerance
-    monitor.tighten_bound(int(relaxed) / cache.scale)
-    return Outcome(best_choice(problem, monitor, cache), optimal=True)
+    relaxed = scored.scores[scored.starts[:-1]].sum() + problem.n * problem.score.tolerance
+    monitor.tighten_bound(int(relaxed) / scored.scale)
+    return Outcome(best_choice(problem, monitor, scored), optimal=True)
 
 
-def best_choice(problem: Problem, monitor: Monitor, cache: FamilyScores) -> Dag:
+def best_choice(problem: Problem, monitor: Monitor, scored: FamilyScores) -> Dag:
     """The best acyclic choice among these sets. There must be one."""
     if _fits_subsets(problem.n):
         if not monitor.history and 1 << problem.n > _QUICK:
-            anneal_cache(problem, monitor, cache)
-        rows = subset_dp.best_rows(monitor, cache)
+            anneal_sets(problem, monitor, scored)
+        rows = subset_dp.best_rows(monitor, scored)
     else:
         from gpubn.search._exact import branch_and_cut
 
-        annealed = anneal_cache(problem, monitor, cache)
-        start = [_row_within(cache, *family) for family in enumerate(monitor.best or annealed)]
-        rows = branch_and_cut.best_rows(problem, monitor, cache, start)
-    dag = cache.sets(rows)
-    monitor.offer(dag, int(cache.scores[rows].sum()) / cache.scale)
+        annealed = anneal_sets(problem, monitor, scored)
+        start = [_row_within(scored, *family) for family in enumerate(monitor.best or annealed)]
+        rows = branch_and_cut.best_rows(problem, monitor, scored, start)
+    dag = scored.parent_sets(rows)
+    monitor.offer(dag, int(scored.scores[rows].sum()) / scored.scale)
     return dag
 
 
-def _row_within(cache: FamilyScores, child: int, parents: Parents) -> int:
-    return cache.best_within(child, np.isin(np.arange(cache.n), parents))
+def _row_within(scored: FamilyScores, child: int, parents: Parents) -> int:
+    return scored.best_within(child, np.isin(np.arange(scored.n), parents))
 
 
 def _fits_subsets(n: int) -> bool:

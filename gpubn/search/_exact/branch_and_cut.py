@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 import networkx as nx
@@ -34,10 +35,10 @@ _PARAMETERS = {
 
 
 def best_rows(
-    problem: Problem, monitor: Monitor, cache: FamilyScores, start: list[int]
+    problem: Problem, monitor: Monitor, scored: FamilyScores, start: list[int]
 ) -> list[int]:
     """Improve on the acyclic choice `start` until it is proved best. Bounds go to `monitor`."""
-    programme = _Programme(monitor, cache, problem.random())
+    programme = _Programme(monitor, scored, problem.random())
     programme.suggest(start)
     model = programme.model
     model.setParam("limits/time", min(max(monitor.seconds_left, 0.0), 1e20))
@@ -45,7 +46,7 @@ def best_rows(
         model.optimize()
     programme.report_bound()
     rows = programme.chosen(model.getBestSol())
-    monitor.offer(cache.sets(rows), int(cache.scores[rows].sum()) / cache.scale)
+    monitor.offer(scored.parent_sets(rows), int(scored.scores[rows].sum()) / scored.scale)
     monitor.count_iterations(model.getNTotalNodes())
     if programme.failure is not None:
         raise programme.failure
@@ -57,18 +58,18 @@ def best_rows(
 
 
 class _Programme(Conshdlr):  # type: ignore[misc]
-    def __init__(self, monitor: Monitor, cache: FamilyScores, random: np.random.Generator) -> None:
-        self._monitor, self._cache, self._random = monitor, cache, random
+    def __init__(self, monitor: Monitor, scored: FamilyScores, random: np.random.Generator) -> None:
+        self._monitor, self._scored, self._random = monitor, scored, random
         # SCIP would swallow an exception from a callback, so it waits here.
         self.failure: BaseException | None = None
-        tops = cache.scores[cache.starts[:-1]]
-        self._top = int(tops.sum()) / cache.scale
-        losses = (tops[cache.children] - cache.scores) / cache.scale
+        tops = scored.scores[scored.starts[:-1]]
+        self._top = int(tops.sum()) / scored.scale
+        losses = (tops[scored.children] - scored.scores) / scored.scale
 
         model = Model()
         model.hideOutput()
         self._sets = [model.addVar(vtype="B", obj=loss) for loss in losses.tolist()]
-        for first, last in zip(cache.starts[:-1], cache.starts[1:], strict=True):
+        for first, last in zip(scored.starts[:-1], scored.starts[1:], strict=True):
             model.addCons(quicksum(self._sets[first:last]) == 1)
         self._edges = self._add_edges(model)
         model.includeConshdlr(
@@ -89,10 +90,10 @@ class _Programme(Conshdlr):  # type: ignore[misc]
 
     def _add_edges(self, model: Any) -> list[tuple[Any, Flags | Integers]]:
         """Branching on an edge splits the graphs far more evenly than branching on one set."""
-        cache, rows_of = self._cache, dict[tuple[int, int], list[int]]()
-        for row, parents in enumerate(cache.sets(np.arange(len(self._sets)))):
+        scored, rows_of = self._scored, dict[tuple[int, int], list[int]]()
+        for row, parents in enumerate(scored.parent_sets(np.arange(len(self._sets)))):
             for parent in parents:
-                rows_of.setdefault((parent, int(cache.children[row])), []).append(row)
+                rows_of.setdefault((parent, int(scored.children[row])), []).append(row)
         edges = {}
         for edge, rows in rows_of.items():
             edges[edge] = model.addVar(vtype="B")
@@ -123,10 +124,19 @@ class _Programme(Conshdlr):  # type: ignore[misc]
 
     @contextmanager
     def hearing_ctrl_c(self) -> Iterator[None]:
-        if threading.current_thread() is not threading.main_thread():
+        """The handler in place still runs, but what it raises would be swallowed by SCIP."""
+        before = signal.getsignal(signal.SIGINT)
+        if threading.current_thread() is not threading.main_thread() or not callable(before):
             yield
             return
-        before = signal.signal(signal.SIGINT, lambda *_: self._stop(KeyboardInterrupt()))
+
+        def handle(number: int, frame: FrameType | None) -> None:
+            try:
+                before(number, frame)
+            except BaseException as error:
+                self._stop(error)
+
+        signal.signal(signal.SIGINT, handle)
         try:
             yield
         finally:
@@ -167,29 +177,29 @@ class _Programme(Conshdlr):  # type: ignore[misc]
         return np.array([solution[variable] for variable in self._sets])
 
     def _cycle(self, solution: Any) -> Flags | None:
-        cache, value = self._cache, self.model.getSolVal
+        scored, value = self._scored, self.model.getSolVal
         rows = [row for row, variable in enumerate(self._sets) if value(solution, variable) > 0.5]
-        families = zip(cache.children[rows].tolist(), cache.sets(rows), strict=True)
+        families = zip(scored.children[rows].tolist(), scored.parent_sets(rows), strict=True)
         graph = nx.DiGraph([(parent, child) for child, parents in families for parent in parents])
         cycle = next(nx.simple_cycles(graph), None)
-        return None if cycle is None else np.isin(np.arange(cache.n), cycle)
+        return None if cycle is None else np.isin(np.arange(scored.n), cycle)
 
     def _outside(self, cluster: Flags) -> Integers:
         """The rows of the cluster's members that have no parent in it."""
-        rows = np.flatnonzero(cluster[self._cache.children])
-        return np.asarray(rows[~np.append(cluster, False)[self._cache.parents[rows]].any(axis=1)])
+        rows = np.flatnonzero(cluster[self._scored.children])
+        return np.asarray(rows[~np.append(cluster, False)[self._scored.parents[rows]].any(axis=1)])
 
     def _separate(self) -> Any:
-        cache, values, cuts = self._cache, self._values(None), []
-        for cluster in broken_clusters(cache, values, self._random)[:_MAX_CUTS_A_ROUND]:
+        scored, values, cuts = self._scored, self._values(None), []
+        for cluster in broken_clusters(scored, values, self._random)[:_MAX_CUTS_A_ROUND]:
             outside = self._outside(cluster)
-            inside = np.setdiff1d(np.flatnonzero(cluster[cache.children]), outside, True)
+            inside = np.setdiff1d(np.flatnonzero(cluster[scored.children]), outside, True)
             # Each member takes one set, so the two say the same; the shorter is cheaper.
             shorter = len(outside) < len(inside)
             cuts.append((outside, 1, None) if shorter else (inside, None, int(cluster.sum()) - 1))
-        for members in broken_packings(cache, values):
-            rows = np.flatnonzero(np.isin(cache.children, members))
-            hits = np.isin(cache.parents[rows], members).sum(axis=1)
+        for members in broken_packings(scored, values):
+            rows = np.flatnonzero(np.isin(scored.children, members))
+            hits = np.isin(scored.parents[rows], members).sum(axis=1)
             cuts.append((rows[hits == len(members) - 1], None, 1))
         for rows, least, most in cuts:
             row = self.model.createEmptyRowUnspec("cut", least, most, local=False)

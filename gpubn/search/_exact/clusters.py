@@ -47,10 +47,10 @@ class _Cluster(NamedTuple):
 
 
 def broken_clusters(
-    cache: FamilyScores, values: Floats, random: np.random.Generator
+    scored: FamilyScores, values: Floats, random: np.random.Generator
 ) -> list[Flags]:
     """Clusters whose sets without a parent inside weigh under 1, the most broken first."""
-    support, n = _support(cache, values), cache.n
+    support, n = _support(scored, values), scored.n
     n_starts = min(_STARTS_A_VARIABLE * n, _MAX_STARTS)
     found, weights = np.zeros((n_starts, n), dtype=np.bool_), np.full(n_starts, 2.0)
     noise = random.random((n_starts, 2 * n + 1))
@@ -66,19 +66,19 @@ def broken_clusters(
     return list({members.tobytes(): members for members in ranked}.values())
 
 
-def broken_packings(cache: FamilyScores, values: Floats) -> list[tuple[int, ...]]:
+def broken_packings(scored: FamilyScores, values: Floats) -> list[tuple[int, ...]]:
     rows = np.flatnonzero(values > 1e-7)
     weights: dict[tuple[int, ...], float] = defaultdict(float)
-    for row, parents in zip(rows.tolist(), cache.sets(rows), strict=True):
+    for row, parents in zip(rows.tolist(), scored.parent_sets(rows), strict=True):
         for size in range(2, min(len(parents) + 1, _LARGEST_PACKING)):
             for others in combinations(parents, size):
-                weights[tuple(sorted((int(cache.children[row]), *others)))] += values[row]
+                weights[tuple(sorted((int(scored.children[row]), *others)))] += values[row]
     return [members for members, weight in weights.items() if weight > 1 + _LEAST_VIOLATION]
 
 
-def _support(cache: FamilyScores, values: Floats) -> _Support:
-    rows, variables = np.flatnonzero(values > 1e-7), np.arange(cache.n + 1)
-    parents, children = cache.parents[rows], cache.children[rows]
+def _support(scored: FamilyScores, values: Floats) -> _Support:
+    rows, variables = np.flatnonzero(values > 1e-7), np.arange(scored.n + 1)
+    parents, children = scored.parents[rows], scored.children[rows]
     sets, places = np.nonzero(parents >= 0)
     members = parents[sets, places]
     by_member = np.argsort(members, kind="stable")

@@ -20,43 +20,45 @@ _SUBSETS_AT_ONCE = 1 << 19
 _IMPOSSIBLE = -(1 << 61)
 
 
-class _Sets(NamedTuple):
-    """A score cache with each set as a mask."""
+class _Masks(NamedTuple):
+    """`FamilyScores` with each set as a mask."""
 
     starts: Integers
     masks: Integers
     scores: Integers
 
 
-def best_rows(monitor: Monitor, cache: FamilyScores) -> list[int]:
+def best_rows(monitor: Monitor, scored: FamilyScores) -> list[int]:
     """Each variable's row in a best acyclic choice. There must be one."""
-    n, n_low = cache.n, min(cache.n, _LOW_BITS)
-    sets = _Sets(
-        cache.starts, np.append(1 << np.arange(n), 0)[cache.parents].sum(axis=1), cache.scores
+    n, n_low = scored.n, min(scored.n, _LOW_BITS)
+    masked = _Masks(
+        scored.starts, np.append(1 << np.arange(n), 0)[scored.parents].sum(axis=1), scored.scores
     )
     best = np.empty((1 << (n - n_low), 1 << n_low), dtype=np.int64)
     within = np.empty(n << n_low, dtype=np.int64)
     fill, step = _fill.for_steps(best.size * n * (n_low / 2 + 2)), _SUBSETS_AT_ONCE >> n_low
     for first in range(0, len(best), step):
         monitor.tick("dynamic programming")
-        fill(sets, best, within, first, min(first + step, len(best)))
-    return _trace_back(cache, sets.masks, best.reshape(-1))
+        fill(masked, best, within, first, min(first + step, len(best)))
+    return _trace_back(scored, masked.masks, best.reshape(-1))
 
 
-def _trace_back(cache: FamilyScores, masks: Integers, best: Integers) -> list[int]:
+def _trace_back(scored: FamilyScores, masks: Integers, best: Integers) -> list[int]:
     """Take off a variable that can come last, again and again."""
-    rows, left, subset = [0] * cache.n, np.ones(cache.n, dtype=np.bool_), (1 << cache.n) - 1
+    rows, left, subset = [0] * scored.n, np.ones(scored.n, dtype=np.bool_), (1 << scored.n) - 1
     while subset:
         for last in np.flatnonzero(left).tolist():
-            row, rest = cache.best_within(last, left), subset ^ (1 << last)
-            if not (masks[row] & ~subset) and best[subset] == best[rest] + cache.scores[row]:
+            row, rest = scored.best_within(last, left), subset ^ (1 << last)
+            if not (masks[row] & ~subset) and best[subset] == best[rest] + scored.scores[row]:
                 break
         rows[last], left[last], subset = row, False, rest
     return rows
 
 
 @kernel
-def _fill(sets: _Sets, best: Integers, within: Integers, first_block: int, last_block: int) -> None:
+def _fill(
+    sets: _Masks, best: Integers, within: Integers, first_block: int, last_block: int
+) -> None:
     """`best` is [block, low bits]. Each block needs only blocks before it."""
     n = len(sets.starts) - 1
     n_low = min(n, _LOW_BITS)
@@ -65,7 +67,7 @@ def _fill(sets: _Sets, best: Integers, within: Integers, first_block: int, last_
         _best_last_variable(best, block, n, n_low, within)
 
 
-def _best_parents(sets: _Sets, block: int, n: int, n_low: int, within: Integers) -> None:
+def _best_parents(sets: _Masks, block: int, n: int, n_low: int, within: Integers) -> None:
     """Make `within[low * n + x]` x's best score among the block's variables and those of `low`."""
     for place in range(len(within)):
         within[place] = _IMPOSSIBLE

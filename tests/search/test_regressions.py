@@ -1,6 +1,5 @@
 """Learning with continuous columns: every method, the rules, and what must change nothing."""
 
-import math
 from itertools import permutations
 
 import networkx as nx
@@ -9,9 +8,12 @@ import pandas as pd
 import pytest
 
 import gpubn
-from gpubn._scoring.regressed import likelihood
-from gpubn.search._gaussian import walker
+from gpubn._families import padded
+from gpubn.search._anneal.gaussian import Walker, objective_of
+from gpubn.search._method import as_method, run_search
 from scripts.benchmarks.linear import linear_rows, mixed_rows
+from tests import naive
+from tests.search.problems import ctrl_c_when, problem_of
 
 TWICE = gpubn.scores.BIC(penalty=2)
 
@@ -25,9 +27,17 @@ def wide():
     return pd.DataFrame(linear_rows(25, 4, 300)[1]).add_prefix("x")
 
 
+@pytest.fixture(scope="module")
+def many_logits():
+    """The edges and rows of a network that is large enough to be sketched linearly first."""
+    edges, frame = mixed_rows(22, 2, 1000)
+    assert problem_of(frame, continuous="auto").score.linearised()
+    return edges, frame
+
+
 @pytest.mark.parametrize("method", ["auto", "anneal", "exact", "hc", "tabu", "k2", "order", "tree"])
 @pytest.mark.parametrize("local", ["auto", "conditional", "additive"])
-def test_every_method_reports_the_score_of_its_graph(clinic, edges, method, local):
+def test_every_method_reports_the_score_of_its_graph(clinic, clinic_edges, method, local):
     table = gpubn.Table(clinic, continuous="auto")
     result = gpubn.learn(table, method, local=local)
     assert result.score == pytest.approx(gpubn.score(result, table), abs=1e-5)
@@ -35,12 +45,12 @@ def test_every_method_reports_the_score_of_its_graph(clinic, edges, method, loca
     if local == "conditional":
         assert not any(a in table.continuous and b in table.states for a, b in arcs(result))
     elif local == "auto" and method in ("auto", "anneal", "exact"):
-        assert result.score >= gpubn.score(edges, table) - 1e-6
+        assert result.score >= gpubn.score(clinic_edges, table) - 1e-6
 
 
 @pytest.mark.parametrize("score", ["bic", "bge"])
 def test_exact_search_finds_the_best_of_all_orders(score):
-    table = gpubn.Table(linear_rows(5, 3, 40, seed=3)[1])
+    table = gpubn.Table(linear_rows(5, 3, 40, seed=3)[1], continuous="auto")
     sets = gpubn.candidates(table, score=score, max_parents=4).to_frame()
     rows = list(sets[["child", "parents", "score"]].itertuples(index=False))
     best = max(
@@ -57,26 +67,34 @@ def test_exact_search_finds_the_best_of_all_orders(score):
 @pytest.mark.parametrize(("n", "degree"), [(40, 4), (40, 12)])
 def test_the_default_reaches_the_generating_graph(n, degree):
     edges, rows = linear_rows(n, degree, 1000)
-    assert gpubn.learn(rows, score=TWICE).score >= gpubn.score(edges, rows, TWICE) - 1e-6
+    table = gpubn.Table(rows, continuous="auto")
+    assert gpubn.learn(table, score=TWICE).score >= gpubn.score(edges, table, TWICE) - 1e-6
 
 
-@pytest.mark.parametrize("min_work", [0, math.inf], ids=["linearised", "in full"])
-def test_the_default_reaches_a_generating_graph_with_logistic_families(monkeypatch, min_work):
-    monkeypatch.setattr(likelihood, "_MIN_WORK_TO_LINEARISE", min_work)
-    edges, frame = mixed_rows(14, 3, 1000)
-    table = gpubn.Table(frame.assign(same="x"), columns=[*frame, "same"], continuous="auto")
-    assert gpubn.learn(table).score >= gpubn.score(edges, table) - 1e-6
+def test_the_default_reaches_a_generating_graph_with_logistic_families(many_logits):
+    for edges, frame in (mixed_rows(13, 3, 1000), many_logits):
+        table = gpubn.Table(frame.assign(same="x"), columns=[*frame, "same"], continuous="auto")
+        assert gpubn.learn(table).score >= gpubn.score(edges, table) - 1e-6
 
 
-def test_the_linearised_search_keeps_rules_and_priors(monkeypatch, clinic):
-    monkeypatch.setattr(likelihood, "_MIN_WORK_TO_LINEARISE", 0)
-    known = gpubn.Constraints(required=[("dead", "sex")], forbidden=[("level", "dose")])
-    options = {"constraints": known, "max_parents": 2, "edge_priors": {("stage", "level"): 0.9999}}
-    table = gpubn.Table(clinic, continuous="auto")
-    found, best = (gpubn.learn(table, method, **options) for method in ("anneal", "exact"))
-    assert found.score == pytest.approx(best.score)
-    assert ("dead", "sex") in arcs(found)
-    assert gpubn.learn(table, "anneal", time_limit=0, **options).graph.has_edge("dead", "sex")
+def test_the_linearised_search_keeps_rules_and_priors(many_logits):
+    (first, second, third, *_), frame = many_logits
+    known = gpubn.Constraints(required=[first[::-1]], forbidden=[second, second[::-1]])
+    favoured = ("x0", "x1")
+    priors = {favoured: 1 - 1e-15, third: 1e-300, third[::-1]: 1e-300}
+    options = {"constraints": known, "max_parents": 2, "edge_priors": priors}
+    table = gpubn.Table(frame, continuous="auto")
+    found, climbed = (gpubn.learn(table, method, **options) for method in ("anneal", "hc"))
+    assert found.score >= climbed.score - 1e-6
+    assert naive.obeys(found.graph, known, 2)
+    assert arcs(found) & set(priors) == {favoured}
+    assert naive.obeys(gpubn.learn(table, "anneal", time_limit=0, **options).graph, known)
+
+
+def test_the_linearised_search_finds_slopes_that_differ_between_groups(clinic, many_logits):
+    frame = many_logits[1].join(clinic)
+    graph = gpubn.learn(frame, continuous="auto").graph
+    assert set(graph.pred["dose"]) == {"age", "sex"}
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -99,11 +117,21 @@ def test_annealing_matches_the_proved_optimum_under_rules_priors_and_interventio
     assert found.score == pytest.approx(best.score)
 
 
-def test_a_small_store_and_frequent_pauses_change_no_graph(wide, monkeypatch):
-    expected = arcs(gpubn.learn(wide, continuous="auto"))
-    monkeypatch.setattr(walker, "_FAMILIES_A_VARIABLE", 1)
-    monkeypatch.setattr(walker, "_WORK_AT_ONCE", 2000)
-    assert arcs(gpubn.learn(wide, continuous="auto")) == expected
+def test_a_small_table_of_families_and_frequent_pauses_change_no_move(wide):
+    problem = problem_of(wide, continuous="auto")
+    start = (
+        objective_of(problem.score.gaussian(), problem.rules),
+        list(range(25)),
+        padded([()] * 25),
+    )
+    roomy, cramped = Walker(*start), Walker(*start, families_a_variable=1, work_at_once=2000)
+    for walker in (roomy, cramped):
+        random = np.random.default_rng(0)
+        for temperature in (9, 9, 3, 1):
+            walker.sweep(random, temperature, reach=60)
+        walker.move_to(walker.order, walker.parents, regrow=True)
+    assert cramped.work > roomy.work
+    assert (cramped.order, cramped.parents.tolist()) == (roomy.order, roomy.parents.tolist())
 
 
 @pytest.mark.parametrize("method", ["auto", "hc", "tabu", "k2", "order", "tree"])
@@ -126,7 +154,7 @@ def test_every_estimator_orders_continuous_columns(clinic, method):
 
 
 def test_with_more_columns_than_rows_the_limit_binds_and_names_ebic():
-    rows = linear_rows(60, 2, 24)[1]
+    rows = gpubn.Table(linear_rows(60, 2, 24)[1], continuous="auto")
     with pytest.warns(gpubn.GpubnWarning, match="half as many columns.*ebic"):
         dense = gpubn.learn(rows)
     assert max(degree for _, degree in dense.graph.in_degree) == 11
@@ -147,14 +175,24 @@ def test_the_bootstrap_is_sure_of_true_edges_in_any_order_of_rows(clinic):
     assert gpubn.bootstrap(clinic.iloc[::-1], **options).edges.equals(found)
 
 
-def test_the_default_does_not_fit_every_family_of_a_dozen_mixed_columns(monkeypatch):
-    monkeypatch.setattr(gpubn.search.Exact, "_search", None)
-    assert gpubn.learn(mixed_rows(12, 2, 300)[1], continuous="auto", time_limit=0.1).graph
+def test_ctrl_c_leaves_the_best_gaussian_graph_so_far(wide):
+    problem = problem_of(wide, continuous="auto")
+    monitor = ctrl_c_when(lambda watcher: watcher.iterations)
+    found = run_search(as_method("anneal")._search, problem, monitor)
+    assert found.stop_reason == "interrupted"
+    assert problem.score.total(found.dag) == pytest.approx(monitor.best_score)
+    assert monitor.best_score > monitor.history[0][1]
 
 
-def test_units_and_order_change_no_graph_of_the_linearised_search(monkeypatch):
-    monkeypatch.setattr(likelihood, "_MIN_WORK_TO_LINEARISE", 0)
-    frame = mixed_rows(16, 3, 600)[1]
+def test_the_default_does_not_fit_every_family_of_a_dozen_mixed_columns():
+    problem = problem_of(mixed_rows(12, 2, 300)[1], continuous="auto")
+    monitor = ctrl_c_when(lambda watcher: watcher.stages)
+    run_search(as_method("auto")._search, problem, monitor)
+    assert monitor.stages == ["scoring pairs"]
+
+
+def test_units_and_order_change_no_graph_of_the_linearised_search(many_logits):
+    frame = many_logits[1]
     other = frame.apply(lambda x: 1000 * x - 7 if x.dtype == float else x).iloc[::-1, ::-1]
     expected = gpubn.learn(frame, continuous="auto", threads=1)
     assert arcs(gpubn.learn(other, continuous="auto", threads=2)) == arcs(expected)

@@ -17,7 +17,7 @@ from gpubn._arrays import Floats, Positions
 from gpubn._jit import unsigned
 
 
-class Regression(NamedTuple):
+class CholeskyFit(NamedTuple):
     # The child, and how many parents it has.
     status: Positions
     parents: Positions
@@ -30,9 +30,9 @@ class Regression(NamedTuple):
 CHILD, SIZE = 0, 1
 
 
-def empty_regression(n: int, max_parents: int) -> Regression:
+def empty_fit(n: int, max_parents: int) -> CholeskyFit:
     width = n + max_parents
-    return Regression(
+    return CholeskyFit(
         np.array([-1, 0], dtype=np.int32),
         np.zeros(max_parents, dtype=np.int32),
         np.zeros((max_parents, width)),
@@ -41,13 +41,13 @@ def empty_regression(n: int, max_parents: int) -> Regression:
     )
 
 
-def restart(fit: Regression, child: int, variances: Floats, crossed: Floats) -> None:
+def restart(fit: CholeskyFit, child: int, variances: Floats, crossed: Floats) -> None:
     fit.status[CHILD], fit.status[SIZE] = child, 0
     for w in range(len(variances)):
         fit.variances[w], fit.crossed[w] = variances[w], crossed[w]
 
 
-def add_parent(fit: Regression, parent: int, covariances: Floats, floor: float) -> None:
+def add_parent(fit: CholeskyFit, parent: int, covariances: Floats, floor: float) -> None:
     """`covariances` is the parent's row of the covariance matrix."""
     n, size = len(covariances), fit.status[SIZE]
     row, width = fit.factor[size], n + size + 1
@@ -69,7 +69,7 @@ def add_parent(fit: Regression, parent: int, covariances: Floats, floor: float) 
     fit.parents[size], fit.status[SIZE] = parent, size + 1
 
 
-def remove_parent(fit: Regression, place: int, n: int) -> None:
+def remove_parent(fit: CholeskyFit, place: int, n: int) -> None:
     """Givens rotations carry the parent's row of the factor to the end, where it is dropped."""
     last = fit.status[SIZE] - 1
     width = n + last + 1
@@ -90,7 +90,7 @@ def remove_parent(fit: Regression, place: int, n: int) -> None:
     fit.status[SIZE] = last
 
 
-def _account(fit: Regression, row: Floats, width: int, sign: float) -> None:
+def _account(fit: CholeskyFit, row: Floats, width: int, sign: float) -> None:
     """Take what one row of the factor explains out of the residuals, or put it back."""
     variances, crossed, of_child = fit.variances, fit.crossed, sign * row[fit.status[CHILD]]
     for w in range(width):
