@@ -25,7 +25,7 @@ from ._graphs import markov_network as markov_network
 from ._imputation import impute as impute
 from ._learning.candidates import Candidates as Candidates
 from ._learning.candidates import candidates as candidates
-from ._learning.dynamic.learn import learn_dynamic as learn_dynamic
+from ._learning.dynamic import learn_dynamic as learn_dynamic
 from ._learning.fit import fit as fit
 from ._learning.learn import learn as learn
 from ._learning.ordering import Ordering as Ordering

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 import networkx as nx
@@ -12,13 +12,15 @@ from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.dag import Graph, GraphHolder
 from gpubn._graphs.pdag import Pdag
 from gpubn._hooks import Drawable
-from gpubn._table.recipe import Recipe
+from gpubn._notes import Note
+from gpubn._table import NO_SCHEMA, Schema
 
 if TYPE_CHECKING:
     from gpubn._names import Edge, Name
-    from gpubn._table.variable import Variable
 
 StopReason = Literal["converged", "time_limit", "interrupted"]
+# The choices of `local`.
+LOCAL_CHOICES = ("auto", "conditional", "additive")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -33,7 +35,8 @@ class Result(Drawable):
         seconds: Wall time, preparation of the table included.
         iterations: Steps of the search: moves, swaps, levels or rounds.
         history: `(seconds, score)` at each gain. The moves of one batch are one gain.
-        notes: What preparation did, and anything unusual about the search.
+        notes: What preparation did, and anything unusual about the search. Each is a string that
+            also has a `kind`, a `level` and the `columns` that it concerns.
         stop_reason: `"converged"`, `"time_limit"` or `"interrupted"`.
         upper_bound: No graph within the constraints and `max_parents` scores higher, or `None`.
         optimal: True only when that bound is proved to be reached.
@@ -46,12 +49,12 @@ class Result(Drawable):
     seconds: float
     iterations: int
     history: list[tuple[float, float]]
-    notes: list[str]
+    notes: list[Note]
     stop_reason: StopReason
     upper_bound: float | None = None
     optimal: bool = False
-    _variables: tuple[Variable, ...] = ()
-    _recipe: Recipe | None = None
+    # How the table was read, and what the search was given.
+    _schema: Schema = NO_SCHEMA
     _constraints: Constraints | None = None
     _local: str = "auto"
     # Edges whose direction a constraint or an intervention fixes.
@@ -71,19 +74,21 @@ class Result(Drawable):
         )
 
 
-def recipe_of(graph: Graph) -> Recipe | None:
-    """How the table behind a graph was read and prepared. A plain graph knows only the roles."""
+def schema_of(graph: Graph) -> Schema:
+    """How the table behind a graph was read. A plain graph knows only the roles."""
     if isinstance(graph, nx.DiGraph):
-        return Recipe.of_graph_attributes(graph.graph)
-    return graph._recipe if isinstance(graph, GraphHolder) else None
+        return Schema.of_graph_attributes(graph.graph)
+    return graph._schema if isinstance(graph, GraphHolder) else NO_SCHEMA
+
+
+def recipe_of(graph: Graph) -> Schema:  # FORWARD
+    return replace(schema_of(graph), local=local_of(graph))
 
 
 def local_of(graph: Graph, given: str = "auto") -> str:
     """The form of the families: the one given or, for `"auto"`, that of a result or network."""
-    if check_choice("local", given, ("auto", "conditional", "additive")) != "auto":
+    if check_choice("local", given, LOCAL_CHOICES) != "auto":
         return given
-    if (recipe := recipe_of(graph)) and recipe.local != "auto":  # FORWARD
-        return recipe.local
     return graph._local if isinstance(graph, GraphHolder) else given
 
 

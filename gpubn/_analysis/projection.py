@@ -7,7 +7,6 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from gpubn._arrays import Floats
-from gpubn._learning.parameters import tally
 from gpubn._table.dataset import MISSING_CODE, Dataset
 
 _MAX_CELLS = 1 << 21
@@ -41,7 +40,8 @@ def isolation(points: Floats, weights: Floats | None) -> Floats:
 
 def _principal_axes(dataset: Dataset, offsets: np.ndarray, mean: Floats) -> Floats:
     """By subspace iteration, on distinct rows: all of them, or in a large table a fair sample."""
-    codes, _, weights = tally(dataset)
+    distinct = dataset.distinct()
+    codes, weights = distinct.codes, distinct.row_weights
     if codes.size > _MAX_CELLS:
         marks = (np.arange(size := _MAX_CELLS // len(codes)) + 0.5) / size * weights.sum()
         rows, times = np.unique(np.searchsorted(np.cumsum(weights), marks), return_counts=True)

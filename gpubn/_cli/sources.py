@@ -15,7 +15,6 @@ from gpubn._errors import GpubnError
 
 if TYPE_CHECKING:
     from gpubn._graphs import Graph
-    from gpubn._table.keys import Keyed
 
 _EXAMPLE, _EXAMPLE_ROWS = "asia", 10_000
 
@@ -120,16 +119,13 @@ class Source(Rows):
     threads: Threads = None
     seed: Seed = 0
 
-    def table(self) -> "gpubn.Table":
-        return self.keyed().table
-
-    def keyed(self, **keys: str | None) -> "Keyed":
-        """The table without the columns that these options name, which stay at hand."""
+    def table(self, **keys: str | None) -> "gpubn.Table":
+        """The columns that these options name are no variables, and stay at hand."""
         from gpubn._backends import check_backend
-        from gpubn._table.keys import with_keys
+        from gpubn._table import load
 
         check_backend(self.backend)  # Before a large file is read.
-        return with_keys(self.raw(), self.preparation(), self.seed, keys)
+        return gpubn.Table.of(load(self.raw(), self.preparation(), seed=self.seed, keys=keys))
 
     def counting(self) -> dict[str, Any]:
         """The keywords of every function that counts."""

@@ -148,9 +148,9 @@ def bootstrap(
     if timing.time is not None and "network" in outputs.values():
         raise GpubnError("With --time, -o takes a table, a graph or a picture, but no network.")
     options = search.options() | timing.keywords()
-    keyed = source.keyed(cluster=cluster, time=timing.time, unit=timing.unit)
-    check_holds(keyed.table, outputs)
-    found = gpubn.bootstrap(keyed, n_resamples, cluster=cluster, n_jobs=n_jobs, **options)
+    table = source.table(cluster=cluster, time=timing.time, unit=timing.unit)
+    check_holds(table, outputs)
+    found = gpubn.bootstrap(table, n_resamples, cluster=cluster, n_jobs=n_jobs, **options)
     if threshold is not None:
         found.threshold = threshold
     least, consensus = found.threshold, found.consensus()
@@ -171,7 +171,7 @@ def bootstrap(
         elif kind == "graph":
             write_graph(found, path)
         else:
-            gpubn.fit(found, keyed.table, local=search.local, **source.counting()).save(path)
+            gpubn.fit(found, table, local=search.local, **source.counting()).save(path)
 
 
 @command

@@ -49,10 +49,10 @@ def learn_dynamic(
         check_path(path)
     if timing.time is None:
         raise GpubnError("Name the column of times with --time, and that of subjects with --unit.")
-    options, keyed = search.options(), source.keyed(time=timing.time, unit=timing.unit)
+    options, table = search.options(), source.table(time=timing.time, unit=timing.unit)
     with held_warnings() as held:  # Some are notes too, and are to be shown once.
-        found = gpubn.learn_dynamic(keyed, **timing.keywords(), **options)
-    for text in dict.fromkeys([*held, *found.notes[len(keyed.table.notes) :]]):
+        found = gpubn.learn_dynamic(table, **timing.keywords(), **options)
+    for text in dict.fromkeys([*held, *found.notes[len(table.notes) :]]):
         note(text)
     say_json(_as_object(found)) if as_json else say(*_as_lines(found))
     for path, kind in outputs.items():

@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
     from gpubn._graphs.constraints import Constraints
     from gpubn._graphs.pdag import Pdag
-    from gpubn._table.recipe import Recipe
-    from gpubn._table.variable import Variable
+    from gpubn._table import Schema, Variable
 
 
 @runtime_checkable
@@ -31,10 +30,7 @@ class GraphHolder(Protocol):
     def graph(self) -> nx.DiGraph[Name]: ...
 
     @property
-    def _variables(self) -> tuple[Variable, ...]: ...
-
-    @property
-    def _recipe(self) -> Recipe | None: ...
+    def _schema(self) -> Schema: ...
 
     @property
     def _constraints(self) -> Constraints | None: ...
@@ -72,13 +68,13 @@ def cycle_message(cycle: Iterable[Name], what: str = "The graph") -> str:
 
 def variables_of(graph: Graph) -> tuple[Variable, ...]:
     """The states and cut points that a `Result` or a `Network` brings along."""
-    return graph._variables if isinstance(graph, GraphHolder) else ()
+    return graph._schema.variables if isinstance(graph, GraphHolder) else ()
 
 
 def tiers_of(graph: Graph) -> tuple[tuple[Name, ...], ...]:
     """The tiers under which a `Result` or a `Network` was learned."""
-    recipe = graph._recipe if isinstance(graph, GraphHolder) else None
-    return recipe.constraints.tiers if recipe and recipe.constraints else ()
+    constraints = graph._constraints if isinstance(graph, GraphHolder) else None
+    return constraints.tiers if constraints else ()
 
 
 def as_edges(edges: object, what: str = "The edges") -> list[Edge]:

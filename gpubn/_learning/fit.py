@@ -7,17 +7,17 @@ from typing import Any
 from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_whole, warn
 from gpubn._families import Dag
-from gpubn._graphs import Graph, as_dag, learned_pdag, named_as_in, variables_of
+from gpubn._graphs import Graph, as_dag, learned_pdag, named_as_in
 from gpubn._graphs.dag import by_position
 from gpubn._learning.parameters import estimated
 from gpubn._learning.review import review_model
 from gpubn._network import Network
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note
-from gpubn._result import constraints_of, local_of, recipe_of
+from gpubn._result import constraints_of, local_of, schema_of
 from gpubn._scoring.definitions import _recorded
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import Data, encode
+from gpubn._table import Data, load
 from gpubn.scores import K2, BDeu, LogLikelihood, Score
 
 
@@ -59,28 +59,32 @@ def fit(
     [[1.0, 0.0], [0.5, 0.5]]
     """
     dag, dirichlet, backend = as_dag(graph), as_prior(prior), check_backend(backend)
-    variables, local = variables_of(graph), local_of(graph, local)
-    dataset = encode(
-        data,
-        preparation,
-        seed=check_whole("seed", seed),
-        variables=variables,
-        recipe=recipe_of(graph),
-        columns=list(dag) if variables else None,
-        local=local,
-    )
-    dag = named_as_in(dag, dataset.index)
+    schema, local, seed = schema_of(graph), local_of(graph, local), check_whole("seed", seed)
+    columns = list(dag) if schema.variables else None
+    dataset = load(data, preparation, seed=seed, like=schema, columns=columns)
+    table = PackedTable(dataset, backend, threads)
+    return Network._from_model(model_of(graph, table, dirichlet, seed, local))
+
+
+def model_of(graph: Graph, table: PackedTable, prior: Score, seed: int, local: str) -> Model:
+    """In the user's order of columns, and with all that a result or a network knows."""
+    dataset = table.dataset
+    dag = named_as_in(as_dag(graph), dataset.index)
     parents = [
         tuple(sorted(members, key=dataset.shown.index))
         for members in by_position(dag, dataset.index, "the graph")
     ]
-    model = fitted_model(PackedTable(dataset, backend, threads), parents, dirichlet, seed, local)
+    model = fitted_model(table, parents, prior, seed, local)
     review_model(model, dataset)
-    model = replace(reordered(model, dataset.shown), recipe=dataset.recipe)
-    model = replace(model, constraints=constraints_of(graph), local=local)
-    if pdag := learned_pdag(graph, dag):
-        model = replace(model, pdag=pdag.relabelled(model.index.position))
-    return Network._from_model(model)
+    model = reordered(model, dataset.shown)
+    pdag = learned_pdag(graph, dag)
+    return replace(
+        model,
+        pdag=pdag and pdag.relabelled(model.index.position),
+        recipe=dataset.schema,
+        constraints=constraints_of(graph),
+        local=local,
+    )
 
 
 def fitted_model(

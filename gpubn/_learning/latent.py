@@ -16,7 +16,7 @@ from gpubn._learning.em import Expectation
 from gpubn._memory import require_memory
 from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.model import Model
-from gpubn._table.dataset import MISSING_CODE, Dataset
+from gpubn._table import MISSING_CODE, Dataset
 from gpubn.search._rules import Rules
 
 # How many starts run, and for how many steps; only the likeliest go on.

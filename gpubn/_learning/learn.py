@@ -6,19 +6,19 @@ from time import perf_counter
 from typing import Any
 
 from gpubn._backends import check_backend
-from gpubn._errors import GpubnError
+from gpubn._errors import GpubnError, check_choice
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.candidates import Candidates, as_candidates
 from gpubn._learning.plan import Plan, as_listener, make_plan, solve
 from gpubn._learning.review import review_graph
 from gpubn._names import Edge
-from gpubn._result import Result
+from gpubn._result import LOCAL_CHOICES, Result
 from gpubn._scoring.complete_rows import CompleteRowsScore
 from gpubn._scoring.definitions import as_score
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import with_priors
 from gpubn._scoring.stored import StoredScore
-from gpubn._table import Data, encode
+from gpubn._table import Data, load
 from gpubn._threads import usable_threads
 from gpubn.scores import Score
 from gpubn.search._method import Method, Problem, as_method
@@ -49,7 +49,7 @@ def learn(
     near tie.
 
     Args:
-        data: A path, a pandas or Polars frame, an Arrow table, an integer array or a `Table`.
+        data: A path, a pandas or Polars frame, an Arrow table, an array or a `Table`.
             `Candidates`, or a `.jkl` file of them, bring their own scores.
         method: `"auto"`, `"anneal"`, `"exact"`, `"hc"`, `"tabu"`, `"k2"`, `"order"`,
             `"levelwise"`, `"tree"`, `"pc"`, or an object of `gpubn.search`, such as `TAN(target)`.
@@ -80,12 +80,13 @@ def learn(
     # Before a large file is read.
     method, score, listener = as_method(method), as_score(score), as_listener(progress)
     backend, threads = check_backend(backend), usable_threads(threads)
+    check_choice("local", local, LOCAL_CHOICES)
     stored = as_candidates(data)
     if stored is not None and preparation:
         raise GpubnError(
             f"Scored parent sets have no table, so {min(preparation)}= does not apply."
         )
-    source = encode(data, preparation, seed=seed, local=local) if stored is None else stored
+    source = load(data, preparation, seed=seed) if stored is None else stored
     plan = make_plan(
         source._index if isinstance(source, Candidates) else source,
         method,

@@ -17,7 +17,7 @@ from gpubn._arrays import Flags, Floats, Integers
 from gpubn._families import Dag
 from gpubn._learning import latent
 from gpubn._learning.em import Ending, Expectation, Stop, run_em
-from gpubn._learning.parameters import additive_families, estimated, tally
+from gpubn._learning.parameters import additive_families, estimated
 from gpubn._network.fitting import Estimator, from_counts, log_prior
 from gpubn._network.gaps import GappedRows
 from gpubn._network.mixed.rows import completions
@@ -25,7 +25,7 @@ from gpubn._network.model import Model
 from gpubn._network.sampling import fill_gaps
 from gpubn._scoring.definitions import has_regressions
 from gpubn._scoring.packed import PackedTable
-from gpubn._table.dataset import MISSING_CODE, Dataset
+from gpubn._table import MISSING_CODE, Dataset
 from gpubn.scores import K2, BDeu, LogLikelihood, Score
 from gpubn.search._rules import Rules
 
@@ -126,9 +126,8 @@ class _ExpectedCounts:
 class _ForTables(IncompleteRows):
     def __init__(self, table: PackedTable, local: str, seed: int) -> None:
         super().__init__(table, local, seed)
-        codes, intervened, weights = tally(table.dataset)
-        self._rows = replace(table.dataset, codes=codes, intervened=intervened, weights=weights)
-        self._weights = weights
+        self._rows = table.dataset.distinct()
+        self._weights = self._rows.row_weights
 
     def fit(self, dag: Dag, prior: Score) -> tuple[Model, bool]:
         # EM never leaves a zero, so it starts from tables without any.
@@ -166,7 +165,7 @@ class _ForTables(IncompleteRows):
 
     def _at_random(self) -> PackedTable:
         codes = fill_gaps(self._edgeless, self._copies.codes.copy(), self._random())
-        return self._packed(replace(self._copies, codes=codes, has_missing=False))
+        return self._packed(self._copies.with_codes(codes))
 
     def _converge(self, start: Model, prior: Score, max_steps: int) -> Ending:
         return self.climb(start, prior, Stop(max_steps, _GAIN_A_ROW * self.table.total))
@@ -179,7 +178,7 @@ class _ForTables(IncompleteRows):
 
     def _drawn(self, model: Model, random: np.random.Generator) -> PackedTable:
         codes = GappedRows(model, self._copies.codes, self._copies.intervened).completed(random)
-        return self._packed(replace(self._copies, codes=codes, has_missing=False))
+        return self._packed(self._copies.with_codes(codes))
 
     @cached_property
     def _edgeless(self) -> Model:
@@ -194,13 +193,7 @@ class _ForTables(IncompleteRows):
         rate = min(_MAX_DRAWS, room / max(weights[is_incomplete].sum(), 1))
         rate = 2.0 ** math.floor(math.log2(rate))
         times = np.where(is_incomplete, np.ceil(rate * weights), 1).astype(np.int64)
-        intervened = None if rows.intervened is None else rows.intervened.repeat(times)
-        return replace(
-            rows,
-            codes=rows.codes.repeat(times, axis=1),
-            intervened=intervened,
-            weights=(weights / times).repeat(times),
-        )
+        return rows.take(np.arange(rows.n_rows).repeat(times), (weights / times).repeat(times))
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,16 +212,13 @@ class _ExpectedRows:
 class _ForRegressions(IncompleteRows):
     def __init__(self, table: PackedTable, local: str, seed: int) -> None:
         super().__init__(table, local, seed)
-        dataset = table.dataset
-        weights = np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
-        rows = dataset.rows_by_content()
-        rows = rows[weights[rows] > 0]
-        self._values, self._weights = dataset.values()[:, rows], weights[rows]
+        dataset, rows = table.dataset.detached(), table.dataset.rows_by_content()
+        self._rows = dataset.take(rows[dataset.row_weights[rows] > 0])
+        self._values, self._weights = self._rows.values(), self._rows.row_weights
         for at in dataset.continuous:
             # A constant stays one. EM would shrink its variance without end.
             if len(seen := np.unique(self._values[at][~np.isnan(self._values[at])])) == 1:
                 self._values[at] = seen[0]
-        self._intervened = None if dataset.intervened is None else dataset.intervened[rows]
 
     def fit(self, dag: Dag, prior: Score) -> tuple[Model, bool]:
         rows, smooth = self.at_random, self._usable(prior)
@@ -251,7 +241,7 @@ class _ForRegressions(IncompleteRows):
         return BDeu(1e-3) if isinstance(prior, LogLikelihood) else prior
 
     def _expect(self, model: Model) -> Expectation:
-        copies = completions(model, self._values, self._intervened)
+        copies = completions(model, self._values, self._rows.intervened)
         kept = copies.shares > _MIN_SHARE
         rows = self._copies(copies.values[:, kept], copies.rows[kept], copies.shares[kept])
         log_likelihood = math.fsum(copies.log_totals * self._weights[copies.sources])
@@ -268,9 +258,10 @@ class _ForRegressions(IncompleteRows):
         return self._copies(values, np.arange(values.shape[1]), np.ones(values.shape[1]))
 
     def _copies(self, values: Floats, rows: Integers, shares: Floats) -> PackedTable:
+        intervened = self._rows.intervened
         dataset = replace(
-            self.table.dataset.with_values(values),
+            self._rows.with_values(values),
             weights=self._weights[rows] * shares,
-            intervened=None if self._intervened is None else self._intervened[rows],
+            intervened=None if intervened is None else intervened[rows],
         )
         return self._packed(dataset)

@@ -1,20 +1,17 @@
 """Which form each family takes, and the model that complete rows give a graph."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Codes, Flags, Floats, Positions
+from gpubn._arrays import Flags
 from gpubn._families import Dag, padded
 from gpubn._network.fitting import Estimator
 from gpubn._network.model import Model
-from gpubn._network.rows import distinct_rows
 from gpubn._notes import announce
 from gpubn._scoring.definitions import check_conditional, has_regressions, local_score
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.regressed.likelihood import LikelihoodScore
-from gpubn._table.dataset import Dataset
 from gpubn.scores import BIC, LogLikelihood, Score
 
 
@@ -53,24 +50,3 @@ def log_likelihood(table: PackedTable, dag: Dag, is_additive: Flags, local: str)
     likelihood = LikelihoodScore(table, LogLikelihood(), local)
     conditional, additive = likelihood.by_form(np.arange(len(dag), dtype=np.int32), padded(dag))
     return math.fsum(np.where(is_additive, additive, conditional))
-
-
-class Tally(NamedTuple):
-    """A table's distinct rows, in an order that ignores its own, and the weight of each."""
-
-    codes: Codes
-    intervened: Positions | None
-    weights: Floats
-
-
-def tally(dataset: Dataset) -> Tally:
-    weights = np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
-    # Ascending, so that sums do not depend on the order of the rows.
-    rows = np.argsort(weights)[np.count_nonzero(weights == 0) :]
-    keys = dataset.codes[:, rows]
-    if dataset.intervened is not None:
-        keys = np.vstack([keys, dataset.intervened[rows, None].view(np.uint8).T])
-    firsts, kinds = distinct_rows(keys)
-    intervened = None if dataset.intervened is None else dataset.intervened[rows[firsts]]
-    totals = np.bincount(kinds, weights[rows]).astype(np.float64)
-    return Tally(dataset.codes[:, rows[firsts]], intervened, totals)

@@ -10,11 +10,10 @@ import networkx as nx
 
 from gpubn._errors import GpubnError, check_choice, check_positive, check_whole
 from gpubn._graphs.constraints import Constraints
-from gpubn._learning.review import learned_recipe, review_tiers
+from gpubn._learning.review import review_tiers
 from gpubn._names import Edge, Name, NameIndex
-from gpubn._result import Result
+from gpubn._result import LOCAL_CHOICES, Result
 from gpubn._scoring.definitions import (
-    FORMS,
     _recorded,
     as_score,
     check_conditional,
@@ -23,7 +22,7 @@ from gpubn._scoring.definitions import (
 )
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import EdgeOdds, edge_odds
-from gpubn._table.dataset import Dataset
+from gpubn._table import NO_SCHEMA, Dataset
 from gpubn.scores import Score
 from gpubn.search._method import Method, Outcome, Problem, as_method, run_search
 from gpubn.search._monitor import Listener, Monitor, Progress
@@ -84,7 +83,7 @@ def make_plan(
         edge_odds(edge_priors, index),
         check_whole("seed", seed),
         _checked_time_limit(time_limit),
-        check_choice("local", local, FORMS),
+        check_choice("local", local, LOCAL_CHOICES),
         constraints,
     )
 
@@ -132,7 +131,7 @@ def conclude(
     graph.add_nodes_from(names[x] for x in shown)
     graph.add_edges_from((names[x], names[y]) for x, y in edges)
     if dataset:
-        graph.graph.update(dataset.recipe.graph_attributes())
+        graph.graph.update(dataset.schema.graph_attributes())
     order = outcome.order or TopologicalSorter(dict(enumerate(dag))).static_order()
 
     monitor.finish(score)
@@ -149,8 +148,7 @@ def conclude(
         stop_reason=outcome.stop_reason,
         upper_bound=None if bound is None else max(bound, score),
         optimal=outcome.optimal,
-        _variables=dataset.variables if dataset else (),
-        _recipe=dataset and learned_recipe(dataset, plan.constraints),
+        _schema=dataset.schema if dataset else NO_SCHEMA,
         _constraints=plan.constraints,
         _local=plan.local,
         _fixed=fixed_edges(rules, edges, table.intervened_on if table else []),

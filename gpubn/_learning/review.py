@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,12 +12,10 @@ from gpubn._names import Edge, Name, listing
 from gpubn._network.conditionals.table import cell_numbers
 from gpubn._network.model import Model
 from gpubn._network.sampling import forward_codes
-from gpubn._notes import Level, Note
+from gpubn._notes import Level, Note, doubts
 from gpubn._regression.families import max_columns
 from gpubn._scoring.definitions import has_regressions
-from gpubn._table.dataset import MISSING_CODE, Dataset
-from gpubn._table.recipe import Knowledge, Recipe
-from gpubn._table.variable import MISSING_STATE
+from gpubn._table import MISSING_CODE, MISSING_STATE, Dataset
 
 _ROWS_PER_COLUMN, _ROWS_PER_STATE = 2, 5
 # More than the default bins and a state for missing values.
@@ -27,13 +24,6 @@ _SIGNIFICANCE = 0.001
 _DRAWS = 1000
 # Rows are drawn only if unrelated parents would put this share on combinations that no row has.
 _SUSPECT_SHARE = 0.4
-
-
-def learned_recipe(dataset: Dataset, constraints: Constraints | None) -> Recipe:
-    known = None
-    if constraints is not None:
-        known = Knowledge(*(getattr(constraints, name) for name in Knowledge.__annotations__))
-    return replace(dataset.recipe, constraints=known)
 
 
 def review_tiers(constraints: Constraints | None) -> None:
@@ -65,10 +55,10 @@ def review_model(model: Model, dataset: Dataset) -> list[Note]:
 
 
 def _raised(*found: Note | None) -> list[Note]:
-    doubts = [doubt for doubt in found if doubt]
-    for doubt in doubts:
-        warn(doubt)
-    return doubts
+    notes = [note for note in found if note]
+    for note in notes:
+        warn(note)
+    return notes
 
 
 def _sample_size(dataset: Dataset) -> float:
@@ -106,13 +96,13 @@ def _too_many_parents(dataset: Dataset, edges: Iterable[Edge]) -> Note | None:
 
 def _too_many_states(dataset: Dataset, edges: Iterable[Edge]) -> Note | None:
     size, joined = _sample_size(dataset), {name for edge in edges for name in edge}
+    doubted = {name for note in doubts(dataset.notes) for name in note.columns}
     crowded: dict[Name, int] = {}
     for variable in (x for x in dataset.variables if x.arity >= _MANY_STATES):
         name, arity = variable.name, variable.arity
-        is_doubted = any(doubt.startswith(f"Column {name!r} ") for doubt in dataset.doubts)
         # BIC would not join the column even to a copy of itself.
         is_too_costly = 2 * size * math.log(arity) < math.log(size) * (arity - 1) ** 2
-        if not is_doubted and (
+        if name not in doubted and (
             size < _ROWS_PER_STATE * arity or (is_too_costly and name not in joined)
         ):
             crowded[name] = arity
@@ -157,7 +147,7 @@ def _p_values_where_observed(dataset: Dataset, edges: Sequence[Edge]) -> dict[Ed
     missing_code = {
         at: variable.arity - 1
         for at, variable in enumerate(dataset.variables)
-        if variable.states[-1:] == (MISSING_STATE,)
+        if variable.has_missing_state
     }
     if len(missing_code) < 2:
         return {}
@@ -166,7 +156,7 @@ def _p_values_where_observed(dataset: Dataset, edges: Sequence[Edge]) -> dict[Ed
     for parent, child in pairs:
         parents.setdefault(child, []).append(parent)
     codes, p_values = dataset.codes, {}
-    weights = np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
+    weights = dataset.row_weights
     for edge, (x, y) in zip(edges, pairs, strict=True):
         if x not in missing_code or y not in missing_code:
             continue

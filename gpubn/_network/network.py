@@ -23,8 +23,7 @@ from gpubn._network.model import Model
 from gpubn._network.observations import under_keywords
 from gpubn._network.potentials import potentials
 from gpubn._network.synthetic import with_numbers
-from gpubn._table import Data
-from gpubn._table.recipe import Recipe
+from gpubn._table import Data, Schema
 from gpubn._table.variable import Variable
 
 _BIN_THEM = "Learn the network without continuous=, so that they are binned."
@@ -68,8 +67,8 @@ class Network(Drawable):
         return self._model.variables
 
     @property
-    def _recipe(self) -> Recipe:
-        return self._model.recipe
+    def _schema(self) -> Schema:
+        return self._model.recipe.with_variables(self._model.variables)
 
     @property
     def _constraints(self) -> Constraints | None:
@@ -87,7 +86,7 @@ class Network(Drawable):
     def graph(self) -> nx.DiGraph[Name]:
         """A copy of the graph; every variable is a node."""
         names = self._model.index.names
-        graph: nx.DiGraph[Name] = nx.DiGraph(**self._recipe.graph_attributes())
+        graph: nx.DiGraph[Name] = nx.DiGraph(**self._schema.graph_attributes())
         graph.add_nodes_from(names)
         for child, parents in zip(names, self._model.parents, strict=True):
             graph.add_edges_from((names[parent], child) for parent in parents)

@@ -9,23 +9,23 @@ import numpy as np
 from joblib.parallel import ThreadingBackend, get_active_backend
 
 from gpubn._arrays import Integers
-from gpubn._backends import choose_backend, cuda
+from gpubn._backends import check_backend, choose_backend, cuda
 from gpubn._errors import GpubnError, check_whole, warn
 from gpubn._graphs.constraints import Constraints
-from gpubn._learning.dynamic.panel import Panel
-from gpubn._learning.dynamic.transitions import Transitions
+from gpubn._learning.dynamic import Transitions
+from gpubn._learning.panel import Panel
 from gpubn._learning.plan import as_listener, make_plan
-from gpubn._learning.review import learned_recipe, review_graph
+from gpubn._learning.review import review_graph
 from gpubn._names import Edge, Name
 from gpubn._resampling.resampler import Outcome, Resampler
 from gpubn._resampling.strengths import Bootstrap
+from gpubn._scoring.definitions import as_score
 from gpubn._scoring.packed import work_on
-from gpubn._table import Data, encode
-from gpubn._table.keys import Keyed, subjects, with_keys
+from gpubn._table import Data, load
 from gpubn._table.timeline import checked_step
 from gpubn._threads import usable_threads
 from gpubn.scores import Custom, Score
-from gpubn.search._method import Method
+from gpubn.search._method import Method, as_method
 from gpubn.search._monitor import Listener, Progress
 
 _FEW_CLUSTERS = 10
@@ -75,6 +75,8 @@ def bootstrap(
     (['parent', 'child', 'strength', 'direction'], 1.0)
     """
     began, listener = perf_counter(), as_listener(progress)
+    # Before a large file is read.
+    method, score, backend = as_method(method), as_score(score), check_backend(backend)
     n_resamples = check_whole("n_resamples", n_resamples, 1)
     if n_jobs is not None and (type(n_jobs) is not int or not n_jobs):
         raise GpubnError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}.")
@@ -83,18 +85,19 @@ def bootstrap(
     if time is not None or unit is not None or lags != 1 or step is not None:
         step = checked_step(time, lags, step)
         unit, cluster = (cluster if unit is None else unit), (unit if cluster is None else cluster)
-    keyed = with_keys(data, preparation, seed, {"time": time, "unit": unit, "cluster": cluster})
-    dataset, rows, over_time = encode(keyed.table, local=local), keyed.kept, None
-    options: Any = {"method": method, "score": score, "max_parents": max_parents}
+    keys = {"time": time, "unit": unit, "cluster": cluster}
+    dataset, over_time = load(data, preparation, seed=seed, keys=keys), None
+    subjects = None if cluster is None else dataset.subjects(cluster)
+    options: Any = {"method": method, "score": score, "local": local, "max_parents": max_parents}
     options |= {"seed": seed, "time_limit": time_limit}
     if time is None:
         plan = make_plan(dataset, constraints=constraints, edge_priors=edge_priors, **options)
     else:
-        panel = Panel.of(keyed, dataset, time, unit, lags, step)
+        panel = Panel.of(dataset, time, unit, lags, step)
         over_time = Transitions(panel, constraints, edge_priors, **options)
-        dataset, rows = panel.table, rows[panel.rows_now]
-        plan, constraints = over_time.plan, over_time.constraints
-    clusters = None if cluster is None else _clusters(keyed, cluster, rows)
+        dataset, plan = panel.table, over_time.plan
+        subjects = None if subjects is None else subjects[panel.rows_now]
+    clusters = None if subjects is None else _clusters(subjects, cluster)
     work = work_on(dataset, n_resamples * plan.n_families, usable_threads(threads))
     workers = get_active_backend(prefer="threads")[0]
     in_threads = isinstance(workers, ThreadingBackend)
@@ -122,9 +125,8 @@ def bootstrap(
         warn(f"The time limit ended the search in {n_late:,} of {len(outcomes):,} resamples.")
     if listener:
         listener(Progress("done", perf_counter() - began, None))
-    strengths = Bootstrap(dataset.columns, outcomes, plan)
-    strengths._remember(dataset, learned_recipe(dataset, constraints))
-    review_graph(list(strengths.consensus().edges), dataset, constraints, local)
+    strengths = Bootstrap(dataset, plan, outcomes)
+    review_graph(list(strengths.consensus().edges), dataset, plan.constraints, local)
     return strengths
 
 
@@ -133,11 +135,9 @@ def _of_the_present(outcome: Outcome, search: Transitions) -> Outcome:
     return outcome._replace(edges=edges, undecided=search.present(outcome.undecided))
 
 
-def _clusters(keyed: Keyed, name: Name, rows: Integers) -> Integers:
-    """The subject of each of these raw rows, numbered in the order of their labels."""
-    found, clusters = np.unique(
-        subjects(keyed.sheet, name, "cluster")[1][rows], return_inverse=True
-    )
+def _clusters(subjects: Integers, name: Name) -> Integers:
+    """Each row's subject, numbered from 0 without a break."""
+    found, clusters = np.unique(subjects, return_inverse=True)
     if len(found) == 1:
         raise GpubnError(
             f"Column {name!r} names only one subject, so every resample would be the same. "

@@ -9,9 +9,8 @@ from gpubn._backends import Work
 from gpubn._learning.learn import run_on
 from gpubn._learning.plan import Plan
 from gpubn._names import Edge, Name
-from gpubn._network.rows import distinct_rows
 from gpubn._resampling.workers import SharedTable
-from gpubn._table.dataset import Dataset
+from gpubn._table import Dataset, distinct_rows
 from gpubn.search._monitor import Monitor
 
 
@@ -35,6 +34,7 @@ class Resampler:
         clusters: Integers | None = None,
     ) -> None:
         """`clusters` numbers each row's subject from 0, where whole subjects are to be drawn."""
+        dataset = dataset.detached()  # Or each task would send the raw cells to its worker.
         self._dataset, self._plan, self._clusters = dataset, plan, clusters
         self._table = SharedTable(dataset, backend, work)
         numbers = () if dataset.numbers is None else dataset.numbers

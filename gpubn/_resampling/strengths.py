@@ -16,9 +16,7 @@ from gpubn._hooks import Drawable
 from gpubn._learning.plan import Plan, fixed_edges
 from gpubn._names import Edge, Name, canonical_key
 from gpubn._resampling.resampler import Outcome
-from gpubn._table.dataset import Dataset
-from gpubn._table.recipe import DEFAULT_RECIPE, Recipe
-from gpubn._table.variable import Variable
+from gpubn._table import Dataset
 
 
 class Bootstrap(Drawable):
@@ -35,13 +33,12 @@ class Bootstrap(Drawable):
         n_resamples: How many resamples were counted.
     """
 
-    def __init__(self, columns: Sequence[Name], outcomes: Sequence[Outcome], plan: Plan) -> None:
-        rules = plan.rules
-        self._columns, self.n_resamples, self._rules = columns, len(outcomes), rules
-        self._variables: tuple[Variable, ...] = ()
-        self._recipe = DEFAULT_RECIPE
-        self._constraints, self._local = plan.constraints, plan.local
-        self._intervened_on: list[int] = []
+    def __init__(self, dataset: Dataset, plan: Plan, outcomes: Sequence[Outcome]) -> None:
+        self.n_resamples = len(outcomes)
+        self._rules = rules = plan.rules
+        self._schema, self._constraints, self._local = dataset.schema, plan.constraints, plan.local
+        were_set = [] if dataset.intervened is None else np.unique(dataset.intervened).tolist()
+        self._intervened_on = [at for at in were_set if at >= 0]
         names = rules.index.names
         self._required = {(names[x], names[y]) for y, own in enumerate(rules.required) for x in own}
         halves: Counter[Edge] = Counter()
@@ -64,11 +61,6 @@ class Bootstrap(Drawable):
         noise = max((strength for _, _, strength, _ in rows if strength <= 0.5), default=0.0)
         self.threshold = noise + 0.5 / len(outcomes)
 
-    def _remember(self, dataset: Dataset, recipe: Recipe) -> None:
-        self._variables, self._recipe = dataset.variables, recipe
-        if dataset.intervened is not None:
-            self._intervened_on = [at for at in np.unique(dataset.intervened).tolist() if at >= 0]
-
     def consensus(self, threshold: float | None = None) -> nx.DiGraph[Name]:
         """The edges with at least this strength, each holding `strength` and `direction`.
 
@@ -78,8 +70,8 @@ class Bootstrap(Drawable):
         least = self.threshold if threshold is None else threshold
         if not isinstance(least, Real) or not 0 <= least <= 1:
             raise GpubnError(f"threshold must be a share from 0 to 1, not {threshold!r}.")
-        graph: nx.DiGraph[Name] = nx.DiGraph(**self._recipe.graph_attributes())
-        graph.add_nodes_from(self._columns)
+        graph: nx.DiGraph[Name] = nx.DiGraph(**self._schema.graph_attributes())
+        graph.add_nodes_from(self._schema.index.names)
         rows = sorted(self._rows, key=lambda row: row[:2] not in self._required)
         for parent, child, strength, direction in rows:
             if strength < least:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gpubn._backends import Work, choose_backend, cuda
 from gpubn._scoring.packed import PackedTable
-from gpubn._table.dataset import Dataset
+from gpubn._table import Dataset
 
 
 class _Holdings:

@@ -13,11 +13,9 @@ from gpubn._scoring.custom import CustomScore
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import EdgeOdds, with_priors
 from gpubn._scoring.regressed.likelihood import LikelihoodScore
-from gpubn._table.dataset import Dataset
+from gpubn._table import Dataset
 from gpubn.scores import AIC, BIC, EBIC, K2, QNML, BDeu, BGe, Custom, LogLikelihood, Score
 
-# The choices of `local`.
-FORMS = ("auto", "conditional", "additive")
 SCORES: dict[str, Score] = {
     "bic": BIC(),
     "mdl": BIC(),

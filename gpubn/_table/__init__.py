@@ -20,7 +20,7 @@ from gpubn._table.bin_means import (
     rounded_like,
 )
 from gpubn._table.binning import Binning, RankedNumbers
-from gpubn._table.dataset import Dataset
+from gpubn._table.dataset import Dataset, distinct_rows
 from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value
 from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
 from gpubn._table.options import DEFAULT_BINS, Options, several, with_bin_target
@@ -77,6 +77,7 @@ __all__ = [
     "TableFile",
     "Variable",
     "decimals_of",
+    "distinct_rows",
     "drawn_numbers",
     "encode_row",
     "encode_value",

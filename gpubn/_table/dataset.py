@@ -248,19 +248,21 @@ class Dataset:
         return np.lexsort([*self._content(), *[self.row_weights] * (self.weights is not None)])
 
     def distinct(self) -> Dataset:
-        """Each row once with its total weight, in an order that ignores the table's.
+        """Each row that has a weight, once with its total, in an order that ignores the table's.
 
         Rows that differ only within their bins are equal, so the numbers behind those are gone.
         """
-        content = self._content()
-        order = np.lexsort([self.row_weights, *content])
-        is_first = np.arange(self.n_rows) == 0
-        for line in content:
-            line = np.nan_to_num(line[order], nan=np.inf)
-            is_first[1:] |= line[1:] != line[:-1]
-        starts = np.flatnonzero(is_first)
-        totals = np.add.reduceat(self.row_weights[order], starts)
-        return replace(self.take(order[starts], totals), group=None, source=Source())
+        # Ascending, so that the sums do not depend on the order of the rows.
+        weights = self.row_weights
+        rows = np.argsort(weights)[np.count_nonzero(weights == 0) :]
+        wide = [*(() if self.numbers is None else self.numbers), self.intervened]
+        as_bytes = [line[rows, None].view(np.uint8).T for line in wide if line is not None]
+        firsts, kinds = distinct_rows(np.vstack([self.codes[:, rows], *as_bytes]))
+        return self.take(rows[firsts], np.bincount(kinds, weights[rows]) * 1.0).detached()
+
+    def detached(self) -> Dataset:
+        """Without what leads back to the raw table."""
+        return replace(self, group=None, source=Source())
 
     def _content(self) -> list[Any]:
         numbers = () if self.numbers is None else self.numbers
@@ -272,7 +274,7 @@ class Dataset:
     def with_codes(self, codes: Codes) -> Dataset:
         """The same variables with other cells. If they are other rows, nothing traces them back."""
         other = replace(self, codes=codes, has_missing=_has_missing(codes))
-        return other if other.n_rows == self.n_rows else replace(other, group=None, source=Source())
+        return other if other.n_rows == self.n_rows else other.detached()
 
     def with_values(self, values: Floats) -> Dataset:
         """As `with_codes`, for cells as `values` gives them."""
@@ -361,6 +363,13 @@ class Dataset:
     def numbers_at(self, positions: Iterable[int], rows: Any = slice(None)) -> Floats | None:
         lines = [self.numbers_of(at)[rows] for at in positions if self.variables[at].continuous]
         return np.array(lines) if lines else None
+
+
+def distinct_rows(codes: Codes) -> tuple[Integers, Integers]:
+    """One row of each kind, in an order that ignores the table's own; and each row's kind."""
+    rows = np.ascontiguousarray(codes.T).view(f"V{len(codes)}").ravel()
+    _, firsts, kinds = np.unique(rows, return_index=True, return_inverse=True)
+    return firsts, kinds
 
 
 def _has_missing(codes: Codes) -> bool:

@@ -9,12 +9,12 @@ import numpy as np
 from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError, check_positive, check_whole, warn
 from gpubn._names import Name, NameIndex, listing
-from gpubn._table.column import Origin, RawTable
-from gpubn._table.dates import DAY
 from gpubn._table.keys import key_labels, subjects
-from gpubn._table.labels import Labels, find_labels
-from gpubn._table.notation import Notation
-from gpubn._table.numerals import tidy
+from gpubn._table.raw import Origin, RawTable
+from gpubn._table.types.dates import DAY
+from gpubn._table.types.labels import Labels, find_labels
+from gpubn._table.types.notation import Notation
+from gpubn._table.types.numerals import tidy
 from gpubn._table.variable import TIME_KINDS
 
 SCALES = ("numbers", "seconds", "months", "labels")
@@ -96,15 +96,15 @@ def checked_step(time: Name, lags: int, step: float | str | None) -> float | str
     return step if step is None or step == BY_VISIT else check_positive("step", step)
 
 
-def first_timeline(
-    sheet: RawTable, time: Name, unit: Name | None, step: float | str | None, notation: Notation
+def fit_timeline(
+    raw: RawTable, time: Name, unit: Name | None, step: float | str | None, notation: Notation
 ) -> tuple[Timeline, Clock]:
     """Without a `step`, it is the shortest time between two rows of one subject."""
-    index = NameIndex(sheet.names)
+    index = NameIndex(raw.names)
     time, unit = (x if x is None else index.names[index.position(x)] for x in (time, unit))
     if str(time) == str(unit):
         raise GpubnError(f"Column {time!r} is given as both time and unit. Name two columns.")
-    rows = _Rows(sheet, _times(sheet, Clock(time, unit), notation))
+    rows = _Rows(raw, _times(raw, Clock(time, unit), notation))
     clock = rows.clock
     if step == BY_VISIT:
         clock = replace(clock, step=None)
@@ -117,17 +117,20 @@ def first_timeline(
     return rows.timeline(clock), clock
 
 
-def later_timeline(sheet: RawTable, clock: Clock, notation: Notation) -> Timeline:
-    """Without the unit's column, the rows are one subject's; without the time's, in order."""
-    index = NameIndex(sheet.names)
+def read_timeline(raw: RawTable, clock: Clock, notation: Notation) -> Timeline:
+    """Further rows, by the clock of the first.
+
+    Without the unit's column, the rows are one subject's; without the time's, in order.
+    """
+    index = NameIndex(raw.names)
     own = clock if clock.unit is not None and clock.unit in index else replace(clock, unit=None)
     if clock.time not in index:
-        times = np.arange(sheet.n_rows)
+        times = np.arange(raw.n_rows)
         own = Clock(clock.time, own.unit, step=None)
-        return _Rows(sheet, _Times(own, times.astype(np.float64), times, None)).timeline(own)
+        return _Rows(raw, _Times(own, times.astype(np.float64), times, None)).timeline(own)
     day_first = clock.day_first if notation.day_first is None else notation.day_first
     notation = replace(notation, decimal=notation.decimal or clock.decimal, day_first=day_first)
-    rows = _Rows(sheet, _times(sheet, own, notation))
+    rows = _Rows(raw, _times(raw, own, notation))
     if rows.clock.scale == ("seconds" if clock.scale == "months" else clock.scale):
         return rows.timeline(own)
     if rows.clock.scale != "numbers":
@@ -142,20 +145,20 @@ class _Times(NamedTuple):
     clock: Clock
     # For each row: its time on the clock's scale, and its position in `labels`.
     numbers: Floats
-    picks: Integers
+    indices: Integers
     labels: Labels | None
 
 
-def _times(sheet: RawTable, clock: Clock, notation: Notation) -> _Times:
-    column = sheet.load(NameIndex(sheet.names).position(clock.time))
+def _times(raw: RawTable, clock: Clock, notation: Notation) -> _Times:
+    column = raw.load(NameIndex(raw.names).position(clock.time))
     # A categorical may hold numbers or dates too.
     origin = Origin.FRAME if column.origin is Origin.DECLARED else column.origin
-    labels, picks = key_labels(replace(column, origin=origin), sheet, notation, "time")
+    labels, indices = key_labels(replace(column, origin=origin), raw, notation, "time")
     kind = labels.notation.kind
     clock = replace(clock, decimal=labels.notation.decimal, day_first=labels.notation.day_first)
     if labels.numbers is not None and np.isfinite(labels.numbers).all():
         scale = "seconds" if kind in TIME_KINDS else "numbers"
-        return _Times(replace(clock, scale=scale), labels.numbers[picks], picks, labels)
+        return _Times(replace(clock, scale=scale), labels.numbers[indices], indices, labels)
     texts, order = [str(label) for label in labels.values], clock.labels
     if not order and column.origin is Origin.DECLARED:
         order = tuple(find_labels(column, notation).values)
@@ -171,14 +174,16 @@ def _times(sheet: RawTable, clock: Clock, notation: Notation) -> _Times:
         numbers = np.array(
             [known.position(text, f"column {clock.time!r}") for text in texts], float
         )
-        return _Times(replace(clock, scale="labels", labels=order), numbers[picks], picks, labels)
+        return _Times(
+            replace(clock, scale="labels", labels=order), numbers[indices], indices, labels
+        )
     if (counted := _counted(texts)) is None:
         why = labels.doubt or f"holds {listing(labels.listed(range(min(len(texts), 4))))}"
         raise GpubnError(
             f"Column {clock.time!r} gives no order of time: it {why}. Use numbers, dates, labels "
             "such as 'week 3', or a categorical whose categories are in order."
         )
-    return _Times(replace(clock, scale="numbers"), counted[picks], picks, labels)
+    return _Times(replace(clock, scale="numbers"), counted[indices], indices, labels)
 
 
 def _counted(texts: list[str]) -> Floats | None:
@@ -195,17 +200,17 @@ def _counted(texts: list[str]) -> Floats | None:
 class _Rows:
     """The rows by subject and time, before it is known how long a step is."""
 
-    def __init__(self, sheet: RawTable, times: _Times) -> None:
-        self._sheet, self._times, self.clock = sheet, times, times.clock
+    def __init__(self, raw: RawTable, times: _Times) -> None:
+        self._raw, self._times, self.clock = raw, times, times.clock
         self._names: list[Name] = [None]
-        owners = np.zeros(sheet.n_rows, np.int64)
+        owners = np.zeros(raw.n_rows, np.int64)
         if self.clock.unit is not None:
-            owners = subjects(sheet, self.clock.unit, "unit")[1]
-            self._names = _subject_names(sheet, self.clock.unit, owners)
+            owners = subjects(raw, self.clock.unit, "unit")[1]
+            self._names = _subject_names(raw, self.clock.unit, owners)
         self._rows = np.lexsort((times.numbers, owners))
-        self._owners, self._numbers = owners[self._rows], times.numbers[self._rows]
+        self._subjects, self._numbers = owners[self._rows], times.numbers[self._rows]
         # The positions whose row is followed by another of the same subject.
-        self._followed = np.flatnonzero(np.diff(self._owners) == 0)
+        self._followed = np.flatnonzero(np.diff(self._subjects) == 0)
         if len(repeats := self._followed[self.intervals(self.clock.scale) == 0]):
             raise self._repeated(int(repeats[0]))
 
@@ -243,21 +248,21 @@ class _Rows:
             )
         jumps = np.full(len(self._rows), _FAR, np.int64)
         jumps[self._followed + 1] = np.minimum(whole, _FAR)
-        return Timeline(self._rows, self._owners, np.cumsum(jumps), self._names)
+        return Timeline(self._rows, self._subjects, np.cumsum(jumps), self._names)
 
     def _dates(self) -> np.ndarray[tuple[int, ...], np.dtype[np.datetime64]]:
         return (self._numbers // DAY).astype(np.int64).astype("M8[D]")
 
     def _whose(self, at: int) -> str:
         unit = self.clock.unit
-        return "the table" if unit is None else f"{unit} {self._names[self._owners[at]]!r}"
+        return "the table" if unit is None else f"{unit} {self._names[self._subjects[at]]!r}"
 
     def _time(self, at: int) -> str:
         assert self._times.labels is not None
-        return repr(self._times.labels.listed([self._times.picks[self._rows[at]]])[0])
+        return repr(self._times.labels.listed([self._times.indices[self._rows[at]]])[0])
 
     def _repeated(self, at: int) -> GpubnError:
-        rows = " and ".join(map(self._sheet.row_name, sorted(self._rows[at : at + 2].tolist())))
+        rows = " and ".join(map(self._raw.row_name, sorted(self._rows[at : at + 2].tolist())))
         advice = "Keep one, or merge them."
         if self.clock.unit is None:
             advice = "If they are two subjects, the network needs their column as unit=."
@@ -267,13 +272,13 @@ class _Rows:
         )
 
 
-def _subject_names(sheet: RawTable, unit: Name, owners: Integers) -> list[Name]:
+def _subject_names(raw: RawTable, unit: Name, owners: Integers) -> list[Name]:
     """Each subject's own cell. A file's plain whole numbers are numbers."""
-    column = sheet.load(NameIndex(sheet.names).position(unit))
+    column = raw.load(NameIndex(raw.names).position(unit))
     column = column.for_notation(Notation(kind="text"), binned=False)
-    picks = np.zeros(owners.max() + 1, np.int64)
-    picks[owners] = column.picks
-    cells = [column.values[at] for at in picks.tolist()]
+    indices = np.zeros(owners.max() + 1, np.int64)
+    indices[owners] = column.indices
+    cells = [column.values[at] for at in indices.tolist()]
     if column.origin is Origin.FILE and all(_WHOLE.fullmatch(str(cell)) for cell in cells):
         return [int(cell) for cell in cells]
     return [cell.item() if isinstance(cell, np.number) else cell for cell in cells]

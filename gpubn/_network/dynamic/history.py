@@ -13,7 +13,7 @@ from gpubn._table import Data
 from gpubn._table.cells import cell_values, columns_of, open_cells
 from gpubn._table.keys import with_levels_as_columns
 from gpubn._table.later import under_options
-from gpubn._table.timeline import Timeline, later_timeline
+from gpubn._table.timeline import Timeline, read_timeline
 
 # Where the last steps have missing values, up to so many earlier ones help to infer them.
 LOOK_BACK = 8
@@ -36,7 +36,7 @@ def read_history(
     if not sheet.n_rows:
         raise GpubnError("The history has no rows. For subjects without one, use sample or unroll.")
     clock, names = process.clock, process.index.names
-    timeline = later_timeline(sheet, clock, options.notation(clock.time))
+    timeline = read_timeline(sheet, clock, options.notation(clock.time))
     variables, columns = (
         list(under_options(process.variables, options)),
         columns_of(sheet, names, options),

@@ -23,8 +23,7 @@ from gpubn._network.labels import categorical, labels
 from gpubn._network.mixed.queries import SUMMARY
 from gpubn._network.network import Network
 from gpubn._network.synthetic import best_guesses, with_numbers
-from gpubn._table import Data
-from gpubn._table.variable import Variable
+from gpubn._table import Data, Schema
 
 
 class DynamicNetwork(Drawable):
@@ -42,7 +41,7 @@ class DynamicNetwork(Drawable):
     ['red', 'green']
     """
 
-    _recipe = _constraints = None
+    _constraints = None
     _local = "auto"
 
     def __init__(self, process: Process) -> None:
@@ -84,8 +83,8 @@ class DynamicNetwork(Drawable):
         return list(self._process.notes)
 
     @property
-    def _variables(self) -> tuple[Variable, ...]:
-        return self._process.transition.variables
+    def _schema(self) -> Schema:
+        return Schema(self._process.transition.variables)
 
     def _learned_pdag(self) -> Pdag[Name]:
         model, graph = self._process.transition, self.graph

@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gpubn._errors import GpubnError
+from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.lags import step_text
 from gpubn._graphs.pdag import Pdag
 from gpubn._memory import require_memory
 from gpubn._names import Name, NameIndex
 from gpubn._network.conditionals import Conditional
 from gpubn._network.model import Model
-from gpubn._table.recipe import Knowledge, Recipe
+from gpubn._table.recipe import Recipe
 from gpubn._table.timeline import Clock
 from gpubn._table.variable import Variable
 
@@ -24,9 +25,9 @@ _BYTES_A_NODE = 2000
 def with_text_names(model: Model, text: Callable[[Name], str] = step_text) -> Model:
     """The model with names that a file can hold and a command can be given."""
     variables = tuple(replace(x, name=text(x.name)) for x in model.variables)
-    known = model.recipe.constraints
-    tiers = known and Knowledge(tiers=tuple(tuple(map(text, tier)) for tier in known.tiers))
-    return replace(model, variables=variables, recipe=Recipe(constraints=tiers))
+    known = model.constraints
+    tiers = known and Constraints(tiers=[list(map(text, tier)) for tier in known.tiers])
+    return replace(model, variables=variables, recipe=Recipe(), constraints=tiers)
 
 
 def as_node(given: Name, index: NameIndex, lags: int, where: str) -> tuple[Name, int | None]:
@@ -130,5 +131,5 @@ class Process:
                 directed=tuple(edge for edge in edges if frozenset(edge) not in undecided),
                 undirected=tuple(edge for edge in edges if frozenset(edge) in undecided),
             ),
-            Recipe(constraints=Knowledge(tiers=tiers)),
+            constraints=Constraints(tiers=tiers),
         )

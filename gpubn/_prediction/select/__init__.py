@@ -63,7 +63,7 @@ def select(
     model = fitter.fit(chosen).model()
     shown = [*views.dataset.shown, *range(len(views.dataset.variables), len(model.variables))]
     form = "additive" if chosen.structure == "logistic" else "conditional"
-    model = replace(reordered(model, shown), recipe=replace(views.dataset.recipe, local=form))
+    model = replace(reordered(model, shown), recipe=views.dataset.recipe, local=form)
     network = Network._from_model(model)
     return Selection(_result(network, chosen, fitter), network, race.table())
 
@@ -126,6 +126,6 @@ def _result(network: Network, chosen: Candidate, fitter: Fitter) -> Result:
             f"Cross-validation chose the structure {chosen.structure!r}; see selection_.",
         ],
         stop_reason="time_limit" if fitter.task.is_late() else "converged",
-        _variables=model.variables,
-        _recipe=model.recipe,
+        _schema=network._schema,
+        _local=model.local,
     )

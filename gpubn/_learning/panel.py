@@ -11,9 +11,9 @@ from gpubn._errors import GpubnError, warn
 from gpubn._memory import require_memory
 from gpubn._names import Name, canonical_key
 from gpubn._network.dynamic.process import sliced
-from gpubn._table.dataset import MISSING_CODE, Dataset
-from gpubn._table.keys import Keyed
-from gpubn._table.timeline import Clock, Timeline, doubt_about_spacing, first_timeline
+from gpubn._notes import Level, Note
+from gpubn._table import MISSING_CODE, Dataset
+from gpubn._table.timeline import Clock, Timeline, doubt_about_spacing, fit_timeline
 
 # A variable counts as static once so many pairs of a subject's values agree, and none differs.
 _MIN_UNCHANGED = 20
@@ -38,14 +38,12 @@ def lagged(dataset: Dataset, rows: Integers, numbers: Sequence[int]) -> Dataset:
     if intervened is not None:
         intervened = np.append(np.argsort(order)[-n:], -1).astype(np.int32)[intervened[rows[-1]]]
     return replace(
-        dataset,
+        dataset.detached().with_codes(codes),
         variables=tuple(variables[at] for at in order),
-        codes=codes,
         numbers=np.array(lines) if lines else None,
         columns=tuple((name, number) for number in numbers for name in dataset.columns),
         weights=None if dataset.weights is None else dataset.weights[rows[-1]],
         intervened=intervened,
-        has_missing=dataset.has_missing and bool((codes == MISSING_CODE).any()),
     )
 
 
@@ -57,34 +55,29 @@ class Panel:
     timeline: Timeline
     clock: Clock
     lags: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @classmethod
     def of(
-        cls,
-        keyed: Keyed,
-        dataset: Dataset,
-        time: Name,
-        unit: Name | None,
-        lags: int,
-        step: float | str | None,
+        cls, dataset: Dataset, time: Name, unit: Name | None, lags: int, step: float | str | None
     ) -> "Panel":
-        notation = keyed.options.notation(time)
-        timeline, clock = first_timeline(keyed.sheet, time, unit, step, notation)
-        doubt, timeline = doubt_about_spacing(timeline, clock), timeline.only(keyed.kept)
+        notation = dataset.options.notation(time)
+        timeline, clock = fit_timeline(dataset.keys, time, unit, step, notation)
+        doubt, timeline = doubt_about_spacing(timeline, clock), timeline.only(dataset.raw_rows)
         panel = cls(dataset, timeline, clock, lags, ())
         if lags >= dataset.n_rows or not panel.windows.size:
             raise GpubnError(
                 f"No subject has {lags + 1:,} successive steps, which lags={lags} needs. "
                 + (doubt or f"{clock.describe()} Check time= and unit=, or use fewer lags.")
             )
+        spacing = Note(clock.describe(), "step", Level.INFO, [clock.time])
         if doubt:
-            warn(doubt)
+            warn(spacing := Note(doubt, "uneven_steps", Level.DOUBT, [clock.time]))
         counted = (
             f"{panel.windows.shape[1]:,} of the {dataset.n_rows:,} rows follow {lags} unbroken "
             f"step{'s' * (lags > 1)} of the same subject, and give the transitions."
         )
-        return replace(panel, notes=(doubt or clock.describe(), counted))
+        return replace(panel, notes=(spacing, Note(counted, "transitions", Level.INFO)))
 
     @cached_property
     def windows(self) -> Integers:

@@ -56,12 +56,11 @@ def test_dropped_rows_keep_their_subjects():
     assert edges(gapped, missing="drop").equals(edges(gapped.dropna()))
 
 
-def test_a_table_serves_while_it_has_the_identifiers():
+def test_a_table_keeps_the_identifiers_that_it_left_out():
     frame = repeated_measures(n_subjects=300, n_visits=2)
     numbered = frame.assign(who=frame["who"].str[1:].astype(int))
     assert edges(gpubn.Table(numbered)).equals(edges(frame))
-    with pytest.raises(gpubn.GpubnError, match="no longer holds the cells of 'who'"):
-        edges(gpubn.Table(frame))
+    assert edges(gpubn.Table(frame)).equals(edges(frame))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import gpubn
 from gpubn._backends import Work
 from gpubn._learning.plan import make_plan
 from gpubn._resampling.resampler import Resampler
-from gpubn._table import encode
+from gpubn._table import load
 from tests import naive
 
 WORK = Work(n_variables=6, n_rows=100, n_tables=100, threads=1)
@@ -23,7 +23,7 @@ def edges(data=FRAME, n=24, **options):
 
 
 def test_strengths_match_learning_from_the_resampled_rows():
-    dataset, votes = encode(FRAME), {}
+    dataset, votes = load(FRAME), {}
     resampler = Resampler(dataset, make_plan(dataset.index), "cpu", WORK)
     for number in range(24):
         rows = FRAME.loc[FRAME.index.repeat(resampler.weights(number).astype(int))]
@@ -61,7 +61,7 @@ def test_only_a_constraint_or_an_intervention_directs_a_lone_edge():
 
 @pytest.mark.parametrize("kind", ["frequency", "survey"])
 def test_weights_say_what_is_resampled(kind):
-    dataset = encode(gpubn.Table(naive.E, weights=np.arange(1, 9) * 100, weight_kind=kind))
+    dataset = load(gpubn.Table(naive.E, weights=np.arange(1, 9) * 100, weight_kind=kind))
     drawn = Resampler(dataset, make_plan(dataset.index), "cpu", WORK).weights(0)
     assert drawn.sum() == pytest.approx({"frequency": 3600, "survey": 8}[kind])
     assert drawn.all() == (kind == "frequency")
@@ -77,6 +77,7 @@ def test_threads_processes_and_shuffling_change_nothing():
             assert edges(n_jobs=2).equals(expected)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_though_a_worker_is_killed():
     distributed = pytest.importorskip("dask.distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
