@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 import gpubn
+from benchmarks.linear import linear_rows, mixed_rows
 
 # The first run compiles, and is left out. A long case does that on a slice of its rows.
 _MEASURED = """
@@ -36,23 +37,26 @@ _HERE = Path(gpubn.__file__).parents[1]
 def release(setup):
     """CPU seconds on one thread, from a loaded table. Scores are less the generating graph's."""
     cases = [
-        ("andes", 400_000, _plain, "auto"),
-        ("hepar2", 1_000_000, _plain, "auto"),
-        ("pigs", 1_000_000, _plain, "auto"),
-        (100, 400_000, _plain, "auto"),
-        *((name, None, _plain, "auto") for name in ("andes", "pigs", "link", "munin", 300, 1000)),
-        *(("noise", 100, _plain, method) for method in ("hc", "auto")),
-        *(("andes", None, _weighted, method) for method in ("hc", "auto")),
-        ("alarm", 1_000_000, _masked, "auto"),
-        ("andes", 2000, _masked, "auto"),
-        *(("andes", None, _plain, method) for method in ("hc", "k2", "tree")),
-        *(("alarm", None, _plain, method) for method in ("auto", "hc", "order")),
+        (_plain, "andes", 400_000, "auto"),
+        (_plain, "hepar2", 1_000_000, "auto"),
+        (_plain, "pigs", 1_000_000, "auto"),
+        (_plain, 100, 400_000, "auto"),
+        *((_plain, name, None, "auto") for name in ("andes", "pigs", "link", "munin", 300, 1000)),
+        *((_noise, 5000, 100, method) for method in ("hc", "auto")),
+        *((_weighted, "andes", None, method) for method in ("hc", "auto")),
+        (_masked, "alarm", 1_000_000, "auto"),
+        (_masked, "andes", 2000, "auto"),
+        *((_plain, "andes", None, method) for method in ("hc", "tabu", "k2", "tree", "pc")),
+        *((_plain, "alarm", None, method) for method in ("auto", "hc", "order", "pc")),
+        (_plain, "child", 5000, "exact"),
+        (_gaussian, 100, 10_000, "auto"),
+        (_gaussian, 500, 1000, "auto"),
+        (_mixed, 60, 5000, "auto"),
     ]
-    for name, n_rows, alter, method in setup.some(cases):
-        network, frame = _noise(n_rows) if name == "noise" else setup.sample(name, n_rows)
-        truth = gpubn.score(network, frame) if alter is _plain else 0
-        frame, preparation = alter(frame)
-        record = {"table": name, "rows": len(frame), "method": method, **preparation}
+    for make, name, n_rows, method in setup.some(cases):
+        graph, frame, preparation = make(setup, name, n_rows)
+        truth = 0 if graph is None else gpubn.score(graph, frame, **preparation)
+        record = {"table": f"{make.__name__[1:]} {name}", "rows": len(frame), "method": method}
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "case")).write_bytes(pickle.dumps((frame, method, preparation)))
             for version, checkout in _checkouts(setup).items():
@@ -93,20 +97,34 @@ def _python(checkout, *arguments, limit=None, **environment):
     )
 
 
-def _noise(n_rows):
-    bits = np.random.default_rng(0).integers(2, size=(n_rows, 5000))
-    return [], pd.DataFrame(bits).add_prefix("x")
+# Each kind of case gives the graph to compare with, if any, the rows and the table options.
 
 
-def _plain(frame):
-    return frame, {}
+def _plain(setup, name, n_rows):
+    return *setup.sample(name, n_rows), {}
 
 
-def _weighted(frame):
+def _noise(setup, n, n_rows):
+    bits = np.random.default_rng(0).integers(2, size=(n_rows, n))
+    return [], pd.DataFrame(bits).add_prefix("x"), {}
+
+
+def _weighted(setup, name, n_rows):
     """Survey weights: each row's differs, and their mean is 1."""
+    _, frame = setup.sample(name, n_rows)
     weights = np.random.default_rng(0).lognormal(0, 0.5, len(frame))
-    return frame.assign(weight=weights / weights.mean()), {"weights": "weight"}
+    return None, frame.assign(weight=weights / weights.mean()), {"weights": "weight"}
 
 
-def _masked(frame):
-    return frame.mask(np.random.default_rng(0).random(frame.shape) < 0.1), {"missing": "em"}
+def _masked(setup, name, n_rows):
+    _, frame = setup.sample(name, n_rows)
+    return None, frame.mask(np.random.default_rng(0).random(frame.shape) < 0.1), {"missing": "em"}
+
+
+def _gaussian(setup, n, n_rows):
+    edges, rows = linear_rows(n, 8, n_rows)
+    return edges, pd.DataFrame(rows), {"continuous": "auto"}
+
+
+def _mixed(setup, n, n_rows):
+    return *mixed_rows(n, 4, n_rows), {"continuous": "auto"}
