@@ -2,40 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpubn._analysis import mixed_rarity
 from gpubn._analysis.projection import isolation, project
-from gpubn._arrays import Codes, Floats
+from gpubn._arrays import Codes, Flags, Floats
 from gpubn._errors import GpubnError, check_choice, check_whole, held_warnings
 from gpubn._graphs import Graph, as_dag, variables_of
 from gpubn._learning.fit import fit
 from gpubn._learning.learn import learn
 from gpubn._names import Name
-from gpubn._network import rows
-from gpubn._network.mixed import rows as mixed_rows
+from gpubn._network.conditionals.base import Values
+from gpubn._network.inference import rows
+from gpubn._network.inference.propagation import log_sum
+from gpubn._network.inference.sampling import forward_sample
+from gpubn._network.inference.values import (
+    distinct_rows,
+    is_missing,
+    log_densities_by_state,
+    members,
+    rows_where,
+)
 from gpubn._network.model import Model
-from gpubn._network.sampling import forward_codes
 from gpubn._result import recipe_of
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, later_table
 from gpubn._table.coarse import with_bins
-from gpubn._table.dataset import MISSING_CODE, Dataset
+from gpubn._table.dataset import MISSING_CODE
 from gpubn._table.recode import row_codes
 
 METHODS = ("network", "reference", "centre", "frequency", "projection")
-_TAIL_SAMPLES = 50_000
+_TAIL_SAMPLES, _CELLS_AT_ONCE = 50_000, 1 << 22
 _MAX_BLAMED = 3
 # A cell is blamed only if the rest of its row gives it less than this chance.
 _BLAMED_BELOW = 0.2
-
-# For each row: its rarity, its tail probability, and the columns to blame.
-Verdict: TypeAlias = tuple[Floats, Floats, list[tuple[Name, ...]]]
 
 
 def rarity(
@@ -84,7 +88,7 @@ def rarity(
     packed = PackedTable(replace(dataset, intervened=None), backend, threads)
     counts = [packed.counts([at]) for at in range(len(dataset.variables))]
     shares = [own / (own.sum() or 1) for own in counts]
-    points, extras = project(dataset, shares), dict[str, Any]()
+    points, extras, accuracy = project(dataset, shares), dict[str, Any](), {}
 
     if method == "network":
         options: Any = {"backend": backend, "threads": threads}
@@ -93,8 +97,9 @@ def rarity(
                 graph = learn(table, seed=seed, **options)
         form = recipe.local if (recipe := recipe_of(graph)) else "auto"
         model = fit(as_dag(graph), table, local=form, **options)._model
-        judge = _by_mixed_network if model.is_mixed else _by_network
-        values, extras["tail_probability"], extras["blame"] = judge(model, table._dataset, random)
+        shown = rows.values_of(table._dataset)[table._dataset.shown]
+        logs, extras["tail_probability"], extras["blame"] = _by_network(model, shown, random)
+        values, accuracy = -logs.values, logs.attrs
     elif method == "reference":
         ideal = np.array([own.argmax() for own in shares])
         if reference is not None:
@@ -111,55 +116,66 @@ def rarity(
     frame = pd.DataFrame({"rarity": values + 0.0}, index=table._row_index)
     frame["rank"] = frame["rarity"].round(9).rank(method="min", ascending=False).to_numpy(np.int64)
     frame = frame.assign(**extras, x=points[:, 0], y=points[:, 1])
-    frame.attrs["gpubn"] = "rarity"
+    frame.attrs = {"gpubn": "rarity", **accuracy}
     return frame
 
 
 def _summed(codes: Codes, costs: Iterable[Floats]) -> Floats:
-    """Each row's total of its states' costs. An open gap costs nothing."""
+    """Each row's total of its states' costs. A missing value costs nothing."""
     totals = np.zeros(codes.shape[1])
     for column, cost in zip(codes, costs, strict=True):
         totals += np.pad(cost, (0, MISSING_CODE + 1 - len(cost))).take(column)
     return totals
 
 
-def _by_network(model: Model, dataset: Dataset, random: np.random.Generator) -> Verdict:
-    drawn = rows.log_probabilities(model, forward_codes(model, _TAIL_SAMPLES, random))
-    firsts, kinds = rows.distinct_rows(dataset.codes[dataset.shown])
-    whole = codes = dataset.codes.take(firsts, axis=1)[dataset.shown]
-    if codes.max() == MISSING_CODE:
-        from gpubn._network.gaps import GappedRows
-
-        # The drawn rows are whole, so these must be too.
-        whole = GappedRows(model, codes).completed(random)
-    tails = _tails(drawn, rows.log_probabilities(model, whole))
-    blame = _blame(model, _cell_chances(model, codes), len(firsts))
-    logs = rows.log_probabilities(model, codes)
-    return -logs[kinds], tails[kinds], [blame[kind] for kind in kinds.tolist()]
-
-
-def _by_mixed_network(model: Model, dataset: Dataset, random: np.random.Generator) -> Verdict:
-    drawn = mixed_rarity.drawn_log_densities(model, _TAIL_SAMPLES, random)
-    values = dataset.values()[dataset.shown]
-    whole = mixed_rarity.whole_rows(model, values, random)
-    tails = _tails(drawn, mixed_rarity.whole_log_densities(model, whole))
-    blame = _blame(model, mixed_rarity.cell_chances(model, whole, values), dataset.n_rows)
-    return -mixed_rows.log_probabilities(model, values), tails, blame
+def _by_network(
+    model: Model, values: Values, random: np.random.Generator
+) -> tuple[rows.Estimate, Floats, list[tuple[Name, ...]]]:
+    """For each row: its log-probability, its tail probability, and the columns to blame."""
+    step = _CELLS_AT_ONCE // len(values) + 1
+    sizes = [min(step, _TAIL_SAMPLES - start) for start in range(0, _TAIL_SAMPLES, step)]
+    samples = (forward_sample(model, size, random) for size in sizes)
+    drawn = np.sort(np.concatenate([rows.log_probabilities(model, x).values for x in samples]))
+    firsts, kinds = distinct_rows(values)
+    values = values.take(firsts, axis=1)
+    # The drawn rows are whole, so these must be too.
+    whole = rows.log_probabilities(model, rows.completed(model, values, random)).values
+    tails = (np.searchsorted(drawn, whole + 1e-9) + 1) / (len(drawn) + 1)
+    lacking = is_missing(values)
+    chances = (_cell_chances(model, values, lacking, at) for at in range(len(values)))
+    blame = _blame(model, chances, len(firsts))
+    logs = rows.log_probabilities(model, values).at(kinds)
+    return logs, tails[kinds], [blame[kind] for kind in kinds.tolist()]
 
 
-def _tails(drawn: Floats, logs: Floats) -> Floats:
-    return np.asarray((np.searchsorted(np.sort(drawn), logs + 1e-9) + 1) / (len(drawn) + 1))
+def _cell_chances(model: Model, values: Values, lacking: Flags, at: int) -> Floats:
+    """How well each of a variable's cells fits the rest of its row, from 0 to 1; 1 if missing.
 
-
-def _cell_chances(model: Model, codes: Codes) -> Iterator[Floats]:
-    """For each variable, its cell's probability given the rest of its row; 1 for a gap."""
-    for at in range(len(codes)):
-        own = codes[at].copy()
-        chances = rows.posteriors(model, codes, at)[
-            np.arange(len(own)), np.where(own == MISSING_CODE, 0, own)
-        ]
-        codes[at], chances[own == MISSING_CODE] = own, 1
-        yield chances
+    For a state that is its probability. For a number it is its density against the highest.
+    """
+    near = [at, *model.children[at]]
+    is_open = lacking[[x for child in near for x in model.families[child]]].any(axis=0)
+    chances, plain = np.ones(len(is_open)), rows_where(~is_open)
+    own = values[at, plain]
+    if model.arities[at]:
+        logs = np.asarray(sum(log_densities_by_state(model, at, x, values, plain) for x in near))
+        chances[plain] = np.exp(logs[own.astype(np.intp), np.arange(len(own))] - log_sum(logs))
+    else:
+        slope, curvature = np.zeros((2, len(own)))
+        for child in near:
+            family = members(model, model.families[child], values, plain)
+            residuals, slopes = model.conditionals[child].linearised(family)
+            slopes = slopes[:, :, model.continuous_members[child].index(at)]
+            slope += (residuals * slopes).sum(axis=1)
+            curvature += (slopes**2).sum(axis=1)
+        chances[plain] = np.exp(-(slope**2) / curvature / 2)
+    if len(rest := np.flatnonzero(is_open & ~lacking[at])):
+        found, own = rows.posteriors(model, values[:, rest], at), values[at, rest]
+        if found.sds is None:
+            chances[rest] = found.values[np.arange(len(rest)), own.astype(np.intp)]
+        else:
+            chances[rest] = np.exp(-(((own - found.values[:, 0]) / found.sds) ** 2) / 2)
+    return chances
 
 
 def _blame(model: Model, by_variable: Iterable[Floats], n_rows: int) -> list[tuple[Name, ...]]:

@@ -166,7 +166,7 @@ def show_network(network: gpubn.Network, outputs: dict[str, str], as_json: bool)
 
 
 def _family_text(network: gpubn.Network, at: int) -> str:
-    from gpubn._network.probability_table import ProbabilityTable
+    from gpubn._network.conditionals import ProbabilityTable
 
     name, own = network._variables[at].name, network._model.conditionals[at]
     if isinstance(own, ProbabilityTable):

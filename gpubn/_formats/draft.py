@@ -11,7 +11,7 @@ from gpubn._arrays import Floats
 from gpubn._errors import GpubnError, warn
 from gpubn._memory import require_memory
 from gpubn._names import NameIndex, listing
-from gpubn._network.checks import FamilyError, checked_model
+from gpubn._network.building import FamilyError, checked_model
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError
 from gpubn._table.variable import Variable

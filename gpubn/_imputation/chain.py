@@ -15,8 +15,7 @@ from gpubn._imputation.indicators import indicator_score
 from gpubn._imputation.scales import Scales
 from gpubn._learning.plan import make_plan
 from gpubn._network.fitting import Estimator
-from gpubn._network.mixed.relevance import relevance
-from gpubn._network.mixed.rows import completed, copies
+from gpubn._network.inference.rows import completed, copies
 from gpubn._network.model import Model
 from gpubn._scoring.packed import PackedTable
 from gpubn._table.dataset import Dataset
@@ -69,8 +68,7 @@ class Chain:
         found = {at: np.zeros((n, widths[at])) for at, n in enumerate(is_missing.sum(axis=1)) if n}
         for _ in range(_N_NETWORKS):
             model = self._advance(1)
-            relevant = relevance(model, gapped, range(len(gapped)))
-            for part in copies(model, gapped, relevant, _COPIES_IN_AN_ANSWER, with_spread=True):
+            for part in copies(model, gapped, limit=_COPIES_IN_AN_ANSWER):
                 lines = self.scales.outward(part.values)
                 for at, own in found.items():
                     kept = np.flatnonzero(is_missing[at, part.rows])

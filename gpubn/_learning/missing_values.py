@@ -19,10 +19,10 @@ from gpubn._learning import latent
 from gpubn._learning.em import Ending, Expectation, Stop, run_em
 from gpubn._learning.parameters import additive_families, estimated
 from gpubn._network.fitting import Estimator, from_counts, log_prior
-from gpubn._network.gaps import GappedRows
-from gpubn._network.mixed.rows import completions
+from gpubn._network.inference.elimination import RowElimination
+from gpubn._network.inference.rows import completions
+from gpubn._network.inference.sampling import draw_missing
 from gpubn._network.model import Model
-from gpubn._network.sampling import fill_gaps
 from gpubn._scoring.definitions import has_regressions
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Dataset
@@ -155,7 +155,7 @@ class _ForTables(IncompleteRows):
 
     def _expect(self, model: Model) -> Expectation:
         if self._latest is None or self._latest.model.parents != model.parents:
-            self._inference = GappedRows(model, self._rows.codes, self._rows.intervened)
+            self._inference = RowElimination(model, self._rows.codes, self._rows.intervened)
         else:
             self._inference.use(model)
         counts = self._inference.expected_counts(self._weights)
@@ -164,7 +164,7 @@ class _ForTables(IncompleteRows):
         )
 
     def _at_random(self) -> PackedTable:
-        codes = fill_gaps(self._edgeless, self._copies.codes.copy(), self._random())
+        codes = draw_missing(self._edgeless, self._copies.codes.copy(), self._random())
         return self._packed(self._copies.with_codes(codes))
 
     def _converge(self, start: Model, prior: Score, max_steps: int) -> Ending:
@@ -177,7 +177,7 @@ class _ForTables(IncompleteRows):
         return latent.best_start(self._rows, model, after, random)
 
     def _drawn(self, model: Model, random: np.random.Generator) -> PackedTable:
-        codes = GappedRows(model, self._copies.codes, self._copies.intervened).completed(random)
+        codes = RowElimination(model, self._copies.codes, self._copies.intervened).completed(random)
         return self._packed(self._copies.with_codes(codes))
 
     @cached_property

@@ -10,8 +10,8 @@ from gpubn._errors import warn
 from gpubn._graphs.constraints import Constraints
 from gpubn._names import Edge, Name, listing
 from gpubn._network.conditionals.table import cell_numbers
+from gpubn._network.inference.sampling import forward_sample
 from gpubn._network.model import Model
-from gpubn._network.sampling import forward_codes
 from gpubn._notes import Level, Note, doubts
 from gpubn._regression.families import max_columns
 from gpubn._scoring.definitions import has_regressions
@@ -205,7 +205,7 @@ def _unseen_combinations(model: Model, dataset: Dataset) -> Note | None:
     }
     if not unseen:
         return None
-    codes, shares = forward_codes(model, _DRAWS, np.random.default_rng(0)), {}
+    codes, shares = forward_sample(model, _DRAWS, np.random.default_rng(0)), {}
     for child, is_unseen in unseen.items():
         cells = cell_numbers([codes[at] for at in model.parents[child]], is_unseen.shape, _DRAWS)
         if (share := is_unseen.take(cells).mean()) > 0.5:

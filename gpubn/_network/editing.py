@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import networkx as nx
 import numpy as np
 
-from gpubn._arrays import Codes, Floats
+from gpubn._arrays import Floats
 from gpubn._errors import GpubnError, warn
 from gpubn._graphs.dag import cycle_message
 from gpubn._graphs.pdag import Pdag
@@ -15,15 +16,14 @@ from gpubn._names import listing
 from gpubn._network.building import TypedTable, check_family, typed_family
 from gpubn._network.conditionals import Conditional, LinearGaussian, ProbabilityTable
 from gpubn._network.evidence import Evidence
-from gpubn._network.exact import family_posteriors
-from gpubn._network.junction_tree import TooLargeError
-from gpubn._network.mixed.narrowing import narrowed, typical_rows
+from gpubn._network.fitting import refitted
+from gpubn._network.inference.exact import family_posteriors
+from gpubn._network.inference.junction_tree import NoExactAnswer
+from gpubn._network.inference.queries import typical_rows
 from gpubn._network.model import Model
-from gpubn._network.sampling import forward_codes
 
 _REFIT = "Change Network.graph, and give that to gpubn.fit."
 _MAX_EDGES_SHOWN = 5
-_SAMPLE_ROWS = 100_000
 
 
 def intervened(model: Model, policies: Mapping[int, Floats | float]) -> Model:
@@ -70,15 +70,19 @@ def with_edge(model: Model, parent: int, child: int) -> Model:
 
 
 def without_edge(model: Model, parent: int, child: int) -> Model:
-    """The new table is P(child | the other parents) in the old network."""
+    """The child follows P(child | the other parents) in the old network, as far as its form can."""
     names, parents = model.index.names, model.parents[child]
     if parent not in parents:
         hint = "It has the reverse." if child in model.parents[parent] else "See network.graph."
         raise GpubnError(f"The network has no edge {names[parent]!r} → {names[child]!r}. {hint}")
     axis = parents.index(parent)
     others = parents[:axis] + parents[axis + 1 :]
-    if model.is_mixed and not model.conditionals[child].is_table:
-        return _with_families(model, {child: (others, narrowed(model, child, others))})
+    if not model.conditionals[child].is_table:
+        ((values, weights),) = typical_rows(model, [child])
+        del values[axis]
+        family = [model.variables[at] for at in (*others, child)]
+        narrowed = refitted(model.conditionals[child].form, family, values, weights)
+        return _with_families(model, {child: (others, narrowed)})
     (joint,) = parent_distributions(model, [child])
     # Where the other parents' states never occur together, the parent's own marginal stands in.
     marginal = joint.sum(axis=tuple(x for x in range(joint.ndim) if x != axis), keepdims=True)
@@ -94,23 +98,14 @@ def without_edge(model: Model, parent: int, child: int) -> Model:
 
 def parent_distributions(model: Model, children: Sequence[int]) -> list[Floats]:
     """The joint distribution of each one's parents; from a sample, where it cannot be exact."""
-    if model.is_mixed:
-        return [model.counts(at, *_typical_codes(model, at)).sum(axis=-1) for at in children]
-    try:
-        joints = family_posteriors(model, sorted(model.ancestors(children)), Evidence(), "")
-    except TooLargeError:
-        codes = forward_codes(model, _SAMPLE_ROWS, np.random.default_rng(0))
-        weights = np.full(_SAMPLE_ROWS, 1 / _SAMPLE_ROWS)
-        joints = {child: model.counts(child, codes, weights) for child in children}
-    # A family of constants has one cell, which is 1.
-    return [np.asarray(joints.get(at, model.table(at)).sum(axis=-1)) for at in children]
-
-
-def _typical_codes(model: Model, child: int) -> tuple[Codes, Floats]:
-    values, weights = typical_rows(model, child)
-    codes, family = np.zeros(values.shape, np.uint8), list(model.families[child])
-    codes[family] = values[family]
-    return codes, weights
+    ancestors = sorted(model.ancestors(children))
+    if all(model.arities[at] for at in ancestors):
+        with suppress(NoExactAnswer):
+            joints = family_posteriors(model, ancestors, Evidence(), "")
+            # A family of constants has one cell, which is 1.
+            return [np.asarray(joints.get(at, model.table(at)).sum(axis=-1)) for at in children]
+    typical = zip(children, typical_rows(model, children), strict=True)
+    return [np.asarray(model.counts(at, *rows).sum(axis=-1)) for at, rows in typical]
 
 
 def _refuse_cycle(model: Model, parent: int, child: int) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -13,7 +14,7 @@ import pandas as pd
 
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError, warn
-from gpubn._names import Name
+from gpubn._names import Name, listing
 from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.model import Model
 from gpubn._network.numbers import number_of, range_of
@@ -24,6 +25,10 @@ from gpubn._table.variable import Variable
 
 # From variables' names to what is known of each. A Series, such as one row of a frame, will do.
 Settings: TypeAlias = "Mapping[Any, Any] | pd.Series[Any]"
+
+
+class ImpossibleEvidence(GpubnError):
+    """The network gives the evidence the probability zero."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,19 @@ class Evidence:
 
     @property
     def positions(self) -> list[int]:
-        return sorted([*self.observed, *self.likelihoods])
+        return sorted([*self.observed, *self.likelihoods, *self.numbers, *self.ranges])
+
+    @cached_property
+    def log_likelihoods(self) -> dict[int, Floats]:
+        with np.errstate(divide="ignore"):
+            return {at: np.log(own) for at, own in self.likelihoods.items()}
+
+    def impossible(self) -> ImpossibleEvidence:
+        settings = (f"{name}={value}" for name, value in self.shown.items())
+        return ImpossibleEvidence(
+            f"The evidence has probability zero in this network: {listing(settings)}. "
+            "Leave part of it out, or fit with a prior so that nothing is impossible."
+        )
 
     def supposing(self, position: int, code: int, arity: int) -> Evidence:
         """Also this state, held as a likelihood, so that the same junction tree serves."""
@@ -77,7 +94,12 @@ def as_evidence(model: Model, settings: Settings | None) -> Evidence:
             continue
         if code != MISSING_CODE:
             observed[at], shown[variable.name] = code, variable.states[code]
-    return Evidence(observed, likelihoods, shown, numbers, ranges)
+    evidence = Evidence(observed, likelihoods, shown, numbers, ranges)
+    for at in ranges.keys() & model.fixed_numbers.keys():
+        low, high = ranges.pop(at)
+        if not low <= model.fixed_numbers[at] <= high:
+            raise evidence.impossible()
+    return evidence
 
 
 def as_policies(model: Model, settings: Settings) -> dict[int, Floats | float]:

@@ -11,13 +11,19 @@ from gpubn._families import Dag, Parents
 from gpubn._memory import require_memory
 from gpubn._names import Name, listing
 from gpubn._network.conditionals import FORMS, Conditional, ProbabilityTable, form_for
-from gpubn._network.conditionals.base import FamilyData, FitOptions
-from gpubn._network.conditionals.table import pseudo_count
+from gpubn._network.conditionals.base import FamilyData, FitOptions, Values
+from gpubn._network.conditionals.table import cell_counts, pseudo_count
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note
+from gpubn._regression.design import Design
 from gpubn._regression.logistic import RIDGE
+from gpubn._regression.samples import Sample
 from gpubn._scoring.packed import PackedTable
-from gpubn.scores import Score
+from gpubn._table.variable import Variable
+from gpubn.scores import LogLikelihood, Score
+
+# So many that the ridge of a logistic regression counts for nothing.
+_ROWS_OF_A_POPULATION = 100_000
 
 
 class Estimator:
@@ -81,6 +87,24 @@ class Estimator:
         work = f"The table of {self._table.dataset.names[int(np.argmax(sizes))]!r}"
         advice = "Give it fewer parents, as max_parents does in learn."
         require_memory(32 * sum(sizes), work, advice)
+
+
+def refitted(
+    form: str, family: Sequence[Variable], values: Sequence[Values], weights: Floats
+) -> Conditional:
+    """The distribution in this form that is closest to one given as points and probabilities."""
+    arities, lines = np.array([x.arity for x in family], np.int32), np.array(values, np.float64)
+    codes = (lines * (arities > 0)[:, None]).astype(np.uint8)
+    sample = Sample(Design(codes, arities, lines[arities == 0]), weights * _ROWS_OF_A_POPULATION)
+    shape = tuple(arities.tolist())
+    data = FamilyData(
+        family[-1].name,
+        shape,
+        tuple(range(len(family))),
+        lambda: cell_counts(list(codes), shape, weights),
+        lambda: sample,
+    )
+    return FORMS[form].fit(form, data, FitOptions(LogLikelihood(), "population", RIDGE))
 
 
 def from_counts(model: Model, counts: Sequence[Floats], prior: Score) -> Model:

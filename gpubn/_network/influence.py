@@ -12,9 +12,10 @@ import pandas as pd
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
-from gpubn._network import exact
 from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.evidence import Evidence
+from gpubn._network.inference import exact
+from gpubn._network.inference.relevance import relevant
 from gpubn._network.labels import labels
 from gpubn._network.model import Model
 from gpubn._network.observations import state_code
@@ -75,7 +76,7 @@ def _derivatives(model: Model, target: int, code: int, evidence: Evidence) -> di
         return {}
     floored = (ProbabilityTable(np.where(x == 0, _ALMOST_ZERO, x)) for x in model.tables)
     positive = replace(model, conditionals=tuple(floored))
-    children = exact.relevant(positive, [target], evidence)
+    children = relevant(positive, [target], evidence)
     before = exact.family_posteriors(positive, children, evidence, _ADVICE)
     after = exact.family_posteriors(positive, children, supposed, _ADVICE)
     answer = before[target][..., code].sum()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -65,6 +66,9 @@ def categorical(variable: Variable, codes: Codes) -> pd.Categorical:
     return pd.Categorical.from_codes(signed, labels(variable.states), validate=False)
 
 
-def frame_of(variables: Sequence[Variable], codes: Codes) -> pd.DataFrame:
-    columns = {a.name: categorical(a, line) for a, line in zip(variables, codes, strict=True)}
-    return pd.DataFrame(columns, copy=False)
+def frame_of(variables: Sequence[Variable], lines: Iterable[Any]) -> pd.DataFrame:
+    """Complete rows as categoricals and floats."""
+    pairs = zip(variables, lines, strict=True)
+    return pd.DataFrame(
+        {x.name: categorical(x, own) if x.arity else own for x, own in pairs}, copy=False
+    )

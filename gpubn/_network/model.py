@@ -16,13 +16,17 @@ from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import NameIndex, listing
 from gpubn._network.conditionals import Conditional, ProbabilityTable
-from gpubn._network.conditionals.table import cell_numbers
-from gpubn._network.junction_tree import JunctionTree, Scope
+from gpubn._network.conditionals.base import Values
+from gpubn._network.conditionals.table import cell_counts
+from gpubn._network.inference.junction_tree import JunctionTree, Scope
 from gpubn._table.recipe import DEFAULT_RECIPE, Recipe
 from gpubn._table.variable import Variable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# The values of each variable in some rows, as a `Conditional` takes them.
+Lines = Values | list[Values]
 
 _CACHED_TREES = 32
 # Inference does not turn a logistic family into a larger table.
@@ -66,6 +70,10 @@ class Model:
         return tuple(variable.arity for variable in self.variables)
 
     @cached_property
+    def dtypes(self) -> tuple[type, ...]:
+        return tuple(np.uint8 if arity else np.float64 for arity in self.arities)
+
+    @cached_property
     def offsets(self) -> tuple[int, ...]:
         """Where each variable's states start, when all are listed in one array; then the total."""
         return (0, *accumulate(self.arities))
@@ -75,9 +83,20 @@ class Model:
         return [at for at, variable in enumerate(self.variables) if variable.continuous]
 
     @cached_property
-    def is_mixed(self) -> bool:
-        """Whether some family is no table, and cannot be made one. See the package `mixed`."""
-        return bool(self.continuous) or any(
+    def continuous_members(self) -> tuple[list[int], ...]:
+        """Those of each family."""
+        return tuple([at for at in family if not self.arities[at]] for family in self.families)
+
+    @cached_property
+    def fixed_numbers(self) -> dict[int, float]:
+        """The continuous variables that an intervention has set."""
+        numbers = ((at, self.conditionals[at].fixed_number) for at in self.continuous)
+        return {at: number for at, number in numbers if number is not None}
+
+    @cached_property
+    def is_tabular(self) -> bool:
+        """Whether every family is a table, or is small enough to be made one."""
+        return not self.continuous and not any(
             math.prod(self.arities[at] for at in family) > MAX_TABLE_CELLS
             for family, own in zip(self.families, self.conditionals, strict=True)
             if not own.is_table
@@ -156,8 +175,7 @@ class Model:
 
     @cached_property
     def log_tables(self) -> tuple[Floats, ...]:
-        with np.errstate(divide="ignore"):
-            return tuple(np.log(table) for table in self.tables)
+        return tuple(own.log_factor([None] * len(own.shape)) for own in self.conditionals)
 
     @cached_property
     def has_zeros(self) -> tuple[bool, ...]:
@@ -170,19 +188,17 @@ class Model:
         counts = tuple(each.support for each in self.conditionals if each.support is not None)
         return counts if len(counts) == len(self.variables) else None
 
-    def log_density(self, children: Iterable[int], codes: Codes) -> Floats:
+    def log_density(self, children: Iterable[int], lines: Lines) -> Floats:
         """The sum of ln P(child | parents) in each row. These families must be complete."""
-        total = np.zeros(codes.shape[1])
+        total = np.zeros(len(lines[0]))
         for child in children:
-            total += self.conditionals[child].log_density([codes[x] for x in self.families[child]])
+            total += self.conditionals[child].log_density([lines[x] for x in self.families[child]])
         return total
 
-    def counts(self, child: int, codes: Codes, weights: Floats) -> Floats:
-        """The weight of the rows in each cell of a family, which must be complete in them."""
+    def counts(self, child: int, family: Sequence[Codes], weights: Floats) -> Floats:
+        """The weight of the rows in each cell of a family, given its members' codes."""
         shape = [self.arities[at] for at in self.families[child]]
-        cells = cell_numbers([codes[at] for at in self.families[child]], shape, len(weights))
-        flat = np.bincount(cells.astype(np.intp), weights, minlength=math.prod(shape))
-        return flat.reshape(shape).astype(np.float64)
+        return cell_counts(family, shape, weights)
 
     def ancestors(self, positions: Iterable[int]) -> set[int]:
         """These variables and their ancestors. No other affects their joint distribution."""

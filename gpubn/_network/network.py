@@ -15,7 +15,7 @@ from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.pdag import Pdag
 from gpubn._hooks import Drawable, hook
 from gpubn._names import Name
-from gpubn._network import editing, influence, queries, updating
+from gpubn._network import answers, editing, influence, updating
 from gpubn._network.building import TypedTable, typed_model
 from gpubn._network.evidence import Settings, as_evidence, as_policies
 from gpubn._network.labels import categorical, table_frame
@@ -189,8 +189,8 @@ class Network(Drawable):
         >>> gpubn.example().query("lung", {"xray": "yes"}).round(3).to_dict()
         {'yes': 0.489, 'no': 0.511}
         """
-        how = queries.checked_method(method, epsilon, delta, error, seed)
-        return queries.answer(self._model, variables, as_evidence(self._model, evidence), how)
+        how = answers.checked_method(method, epsilon, delta, error, seed)
+        return answers.posterior(self._model, variables, as_evidence(self._model, evidence), how)
 
     def marginals(
         self,
@@ -208,8 +208,8 @@ class Network(Drawable):
         >>> gpubn.example().marginals({"xray": {"yes": 3, "no": 1}})["lung"].round(3).tolist()
         [0.133, 0.867]
         """
-        how = queries.checked_method(method, epsilon, delta, error, seed)
-        return queries.every_answer(self._model, as_evidence(self._model, evidence), how)
+        how = answers.checked_method(method, epsilon, delta, error, seed)
+        return answers.marginals(self._model, as_evidence(self._model, evidence), how)
 
     def information(self, target: Name, evidence: Settings | None = None) -> pd.Series[float]:
         """Each unobserved variable's mutual information with `target`, in nats, largest first.
@@ -252,7 +252,7 @@ class Network(Drawable):
         >>> gpubn.example().most_probable({"dysp": "yes"})["bronc"]
         'yes'
         """
-        return queries.most_probable(self._model, as_evidence(self._model, evidence))
+        return answers.most_probable(self._model, as_evidence(self._model, evidence))
 
     def intervene(self, settings: Settings) -> Network:
         """The network in which these variables are set from outside, cut off from their parents.
@@ -333,7 +333,7 @@ class Network(Drawable):
         >>> gpubn.example().sample(3, evidence={"tub": "yes"})["either"].tolist()
         ['yes', 'yes', 'yes']
         """
-        frame = queries.sample(self._model, n, as_evidence(self._model, evidence), seed)
+        frame = answers.sample(self._model, n, as_evidence(self._model, evidence), seed)
         return with_numbers(self._variables, frame, seed) if numbers else frame
 
     def log_probability(
@@ -352,7 +352,7 @@ class Network(Drawable):
         >>> gpubn.example().log_probability(pd.DataFrame({"smoke": ["no"]})).round(3).tolist()
         [-0.693]
         """
-        return queries.log_probabilities(*under_keywords(self._model, frame, preparation), unknown)
+        return answers.log_probabilities(*under_keywords(self._model, frame, preparation), unknown)
 
     def predict_proba(
         self, frame: Data, target: Name, *, unknown: str = "error", **preparation: Any
@@ -369,7 +369,7 @@ class Network(Drawable):
         """
         position = self._model.index.position(target, "target")
         self._model.require_discrete("predict_proba", "Use predict for its mean.", [position])
-        return queries.predictions(
+        return answers.predictions(
             *under_keywords(self._model, frame, preparation), position, unknown
         )
 
@@ -386,11 +386,15 @@ class Network(Drawable):
         """
         position = self._model.index.position(target, "target")
         model, data = under_keywords(self._model, frame, preparation)
-        chances = queries.predictions(model, data, position, unknown)
-        if (variable := self._variables[position]).continuous:
-            return pd.Series(chances.to_numpy()[:, 0], chances.index, name=variable.name)
-        best = chances.to_numpy().argmax(axis=1).astype(np.uint8)
-        return pd.Series(categorical(variable, best), chances.index, name=variable.name)
+        chances = answers.predictions(model, data, position, unknown)
+        variable, found = self._variables[position], chances.to_numpy()
+        if variable.continuous:
+            guesses: Any = found[:, 0]
+        else:
+            guesses = categorical(variable, found.argmax(axis=1).astype(np.uint8))
+        series = pd.Series(guesses, chances.index, name=variable.name)
+        series.attrs = chances.attrs
+        return series
 
     def save(self, path: PathLike) -> None:
         """Write the format that the suffix names, as `load` lists them. Only `.json` keeps all.

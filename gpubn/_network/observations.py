@@ -68,6 +68,8 @@ def row_values(
     model: Model, data: Data, unknown: str, target: int | None = None
 ) -> tuple[Floats, pd.Index[Any]]:
     """The same for a mixed network: numbers and codes alike as floats, and NaN for a gap."""
+    if not model.continuous:
+        return row_codes(model, data, unknown, target)
     columns, index = _columns(model, data, unknown, target)
     values = np.full((len(model.variables), len(index)), np.nan)
     for at, cells in columns.items():

@@ -9,9 +9,9 @@ import pandas as pd
 from gpubn._arrays import Floats
 from gpubn._memory import require_memory
 from gpubn._names import Name
+from gpubn._network.inference.triangulation import neighbours
 from gpubn._network.labels import state_index
 from gpubn._network.model import Model
-from gpubn._network.triangulation import neighbours
 
 
 def potentials(model: Model) -> "dict[tuple[Name, ...], pd.Series[float]]":

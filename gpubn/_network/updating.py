@@ -10,6 +10,7 @@ from gpubn._arrays import Codes, Flags, Floats, Positions
 from gpubn._errors import GpubnError, check_choice, check_positive, warn
 from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.editing import parent_distributions
+from gpubn._network.inference.elimination import RowElimination
 from gpubn._network.model import Model
 from gpubn._network.observations import row_codes
 from gpubn._table import Data
@@ -36,7 +37,10 @@ def updated(
     rows = _rows(model, data, unknown, preparation)
     is_complete = rows.codes.max(axis=0, initial=0) != MISSING_CODE
     codes, weights, intervened = rows.where(is_complete)
-    counts = [model.counts(at, codes, weights * (intervened != at)) for at in range(len(codes))]
+    counts = [
+        model.counts(at, [codes[x] for x in family], weights * (intervened != at))
+        for at, family in enumerate(model.families)
+    ]
     if is_complete.all():
         return _estimated(model, support, counts)
     return _by_em(model, support, counts, rows.where(~is_complete))
@@ -94,21 +98,21 @@ def _by_em(
     model: Model, support: Sequence[Floats], complete: Sequence[Floats], rows: _Rows
 ) -> Model:
     """`complete` are the counts of the complete rows, and `rows` those with missing values."""
-    from gpubn._network.gaps import GappedRows
-
     # EM never leaves a zero, so it starts from tables without any.
     start = (ProbabilityTable.from_counts(table, 0.01) for table in model.tables)
-    gapped = GappedRows(replace(model, conditionals=tuple(start)), rows.codes, rows.intervened)
+    incomplete = RowElimination(
+        replace(model, conditionals=tuple(start)), rows.codes, rows.intervened
+    )
     before = [np.zeros_like(counts) for counts in complete]
     for _ in range(_MAX_EM_STEPS):
-        expected = gapped.expected_counts(rows.weights)
+        expected = incomplete.expected_counts(rows.weights)
         latest = _estimated(
             model, support, [a + b for a, b in zip(complete, expected, strict=True)]
         )
         moved = max(np.abs(new - old).max() for new, old in zip(expected, before, strict=True))
         if moved <= _TOLERANCE * rows.weights.sum():
             return latest
-        gapped.use(latest)
+        incomplete.use(latest)
         before = expected
     warn(
         f"EM had not settled after {_MAX_EM_STEPS:,} rounds, so the missing values leave some "

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from gpubn._errors import GpubnError
-from gpubn._network.mixed.queries import SUMMARY
+from gpubn._network.inference.queries import SUMMARY
 from gpubn._plotting import canvas
 from gpubn._plotting.canvas import SMALL_FONT_SIZE, label, new_chart, text_width
 

@@ -10,7 +10,6 @@ import networkx as nx
 
 from gpubn._errors import GpubnError
 from gpubn._graphs import as_dag, cpdag
-from gpubn._network.coefficients import edge_signs
 from gpubn._plotting.canvas import BLUE, GREY, PURPLE, VERMILION
 from gpubn._plotting.diagram import Diagram, Link, Stroke
 
@@ -81,7 +80,7 @@ def with_signs(diagram: Diagram, network: Network) -> Diagram:
     names = network._model.index.names
     signs = {
         frozenset((names[parent], names[child])): "+" if sign > 0 else "−"
-        for (parent, child), sign in edge_signs(network._model).items()
+        for (parent, child), sign in network._model.edge_signs().items()
     }
     if not signs:
         return diagram

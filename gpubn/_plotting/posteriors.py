@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpubn._network import Network
 from gpubn._network.evidence import Settings
-from gpubn._network.junction_tree import TooLargeError
+from gpubn._network.inference.junction_tree import NoExactAnswer
 from gpubn._network.labels import readable_states
 from gpubn._plotting.bars import figure, percent, stated
 from gpubn._plotting.boxes import Bar, Posterior
@@ -23,7 +23,7 @@ _MAX_BARS = 8
 def with_posteriors(diagram: Diagram, network: Network, evidence: Settings) -> Diagram:
     try:
         found = network.marginals(evidence)
-    except TooLargeError:
+    except NoExactAnswer:
         found = network.marginals(evidence, method="weighting")
     # In a mixed network only some answers may be sampled.
     facts = min((x.attrs for x in found.values()), key=lambda x: x.get("samples", math.inf))

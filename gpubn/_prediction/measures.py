@@ -8,12 +8,9 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._errors import warn
-from gpubn._network import rows as discrete_rows
-from gpubn._network.conditional import Conditional
-from gpubn._network.mixed import rows as mixed_rows
+from gpubn._network.conditionals import Conditional, LinearGaussian, ProbabilityTable
+from gpubn._network.inference.rows import log_probabilities, posteriors, values_of
 from gpubn._network.model import Model
-from gpubn._network.probability_table import ProbabilityTable
-from gpubn._network.regressions import LinearGaussian
 from gpubn._prediction.densities import log_densities
 from gpubn._prediction.folds import rows_at, weights_of
 from gpubn._prediction.splits import Split
@@ -27,14 +24,7 @@ def log_likelihood(model: Model, split: Split, ranked: Mapping[int, Ranked]) -> 
     """The mean for a row. Missing values are summed out, and what was set is not judged."""
     places = np.flatnonzero(split.held)
     rows = rows_at(split.dataset, places, split.held[places])
-    if model.is_mixed:
-        logs = mixed_rows.log_probabilities(model, rows.values(), rows.intervened)
-    elif rows.intervened is None:
-        logs = discrete_rows.log_probabilities(model, rows.codes)
-    else:
-        from gpubn._network.gaps import GappedRows  # Only these rows need compiled code.
-
-        logs = GappedRows(model, rows.codes, rows.intervened).log_probabilities()
+    logs = log_probabilities(model, values_of(rows), rows.intervened).values
     for at, column in ranked.items():
         cuts = rows.variables[at].cuts or ()
         within = log_densities(column.numbers()[places], cuts, *column.seen(split.training))
@@ -94,10 +84,7 @@ def _posteriors(model: Model, rows: Dataset, target: int, n_states: int) -> Floa
     for set_one in np.unique(set_ones).tolist():
         alike = np.flatnonzero(set_ones == set_one)
         own, part = _cut_off(model, set_one), rows_at(rows, alike, np.ones(len(alike)))
-        if own.is_mixed:
-            found[alike] = mixed_rows.posteriors(own, part.values(), target)[:, : n_states or 1]
-        else:
-            found[alike] = discrete_rows.posteriors(own, part.codes, target)[:, :n_states]
+        found[alike] = posteriors(own, values_of(part), target).values[:, : n_states or 1]
     if not n_states:
         return found
     totals = found.sum(axis=1, keepdims=True)

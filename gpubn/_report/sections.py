@@ -10,7 +10,7 @@ from gpubn._analysis.entropy import entropy, entropy_change
 from gpubn._analysis.rarity import rarity
 from gpubn._names import Edge, Name
 from gpubn._network import Network
-from gpubn._network.probability_table import ProbabilityTable
+from gpubn._network.conditionals import ProbabilityTable
 from gpubn._report.study import LEARN_DEFAULTS, Study, options_for
 from gpubn._scoring.definitions import as_score
 from gpubn._table import Table

@@ -16,7 +16,7 @@ from scripts.benchmarks.linear import linear_rows
 @pytest.fixture(scope="module")
 def gaussian():
     edges, rows = linear_rows(7, 3, 300)
-    return gpubn.fit(edges, rows * np.arange(1, 8) + 5)
+    return gpubn.fit(edges, rows * np.arange(1, 8) + 5, continuous="auto")
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ def case(request):
 
 @pytest.mark.parametrize("cells", [0, 50_000], ids=["pruned", "whole"])
 def test_every_posterior_is_that_of_the_joint(case, any_tree, cells, monkeypatch):
-    monkeypatch.setattr("gpubn._network.exact._CELLS_WORTH_NEW_TREE", cells)
+    monkeypatch.setattr("gpubn._network.inference.exact._CELLS_WORTH_NEW_TREE", cells)
     network, evidence, rows, chances = case
     network = network.intervene({})  # A copy, so that its trees are built again.
     found = network.marginals(evidence)

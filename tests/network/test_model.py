@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import gpubn
-from gpubn._network import triangulation
 from gpubn._network.conditionals import Conditional
+from gpubn._network.inference import triangulation
 from tests.network import brute
 
 

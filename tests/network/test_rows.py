@@ -90,7 +90,9 @@ def test_a_dense_network_needs_only_its_gaps_to_be_sparse(monkeypatch):
     expected = -np.log(8) * frame.count(axis=1)
     assert network.log_probability(frame).tolist() == pytest.approx(expected.tolist())
     monkeypatch.setattr("gpubn._memory.available_memory", lambda: 1 << 25)
-    with pytest.raises(GpubnError, match=r"gaps around '\d+_\d+' needs.*more of the columns"):
+    with pytest.raises(
+        GpubnError, match=r"missing values around '\d+_\d+' needs.*more of the columns"
+    ):
         network.log_probability(frame[["13_13"]])
 
 

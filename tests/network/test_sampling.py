@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import gpubn
-from gpubn._network.gaps import GappedRows
+from gpubn._network.inference.elimination import RowElimination
 from gpubn._network.labels import frame_of
 from gpubn._network.observations import row_codes
 from tests.network import brute
@@ -35,7 +35,9 @@ def test_gaps_are_filled_from_their_posterior(seed):
     rows, chances = brute.joint(network)
     row = network.sample(1).iloc[:, seed % 3 :: 3]
     codes, _ = row_codes(network._model, row, "error")
-    filled = GappedRows(network._model, codes.repeat(20_000, 1)).completed(np.random.default_rng(0))
+    filled = RowElimination(network._model, codes.repeat(20_000, 1)).completed(
+        np.random.default_rng(0)
+    )
     sample = frame_of(network._variables, filled)
     assert_drawn_from(sample, rows, brute.given(rows, chances, row.iloc[0]))
 

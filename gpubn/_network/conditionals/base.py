@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from gpubn._regression.families import Variance
-    from gpubn._scoring.regressed.samples import Sample
+    from gpubn._regression.samples import Sample
     from gpubn.scores import Score
 
 Values = NDArray[Any]
@@ -64,9 +64,6 @@ class Conditional(ABC):
 
     # Whether users see it as a table of probabilities, and not as coefficients.
     is_table: ClassVar[bool] = False
-    # Whether the log-density is quadratic in the continuous members, so that `linearised` is
-    # exact. Inference integrates such families in closed form, and samples the others.
-    is_normal: ClassVar[bool] = False
     # The rows behind each combination of the parents, if it was fitted by counting.
     support: Floats | None = None
 
@@ -144,6 +141,7 @@ class Conditional(ABC):
         """Residuals r[row, k] and their slopes J[row, k, continuous member], if there is one.
 
         When those members move by d, the log-density is about a constant less |r + J d|² / 2.
+        Inference takes that as exact for a continuous child, and corrects it for a discrete one.
         """
         raise NotImplementedError
 

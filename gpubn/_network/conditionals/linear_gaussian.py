@@ -44,8 +44,6 @@ class LinearGaussian(Regression):
     # [regression]. It is 0 only for a variable that an intervention has set.
     sd: Floats
 
-    is_normal = True
-
     @classmethod
     def point(cls, value: float) -> Self:
         return cls((), False, np.array([[value]]), np.zeros(1))

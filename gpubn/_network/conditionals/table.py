@@ -153,6 +153,11 @@ def cell_numbers(
     return cells
 
 
+def cell_counts(columns: Sequence[Codes], shape: Sequence[int], weights: Floats) -> Floats:
+    cells = cell_numbers(columns, shape, len(weights)).astype(np.intp)
+    return np.bincount(cells, weights, math.prod(shape)).reshape(shape).astype(np.float64)
+
+
 class TableSampler:
     """Draws one variable given its parents, by inverting the cumulative distribution.
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats
 from gpubn._memory import require_memory
-from gpubn._network import rows
 from gpubn._network.dynamic.history import History
 from gpubn._network.dynamic.paths import N_PATHS, Drawn, impossible_history, onward
 from gpubn._network.dynamic.process import Process
-from gpubn._network.mixed.queries import SUMMARY
+from gpubn._network.inference import rows
+from gpubn._network.inference.queries import SUMMARY
+from gpubn._network.inference.triangulation import least_degree, neighbours
 from gpubn._network.model import Model
-from gpubn._network.triangulation import least_degree, neighbours
 from gpubn._table.dataset import MISSING_CODE
 
 # Beyond so many cells for one answer, or variables in the unrolled network, paths cost less.
@@ -25,14 +25,15 @@ _VALUES_AT_ONCE = 1 << 22
 class Forecast(NamedTuple):
     # For each target, [subject, step, state], or the SUMMARY of a continuous one on the last axis.
     answers: dict[int, Floats]
-    is_exact: bool
+    # The largest standard error of a probability or a mean; None if no path was drawn.
+    error: float | None
 
 
 def forecast(
     process: Process, history: History, targets: Sequence[int], steps: int, seed: int
 ) -> Forecast:
     widths = {at: process.variables[at].arity or len(SUMMARY) for at in targets}
-    n_subjects, is_exact = len(history.depths), True
+    n_subjects, errors = len(history.depths), []
     work = f"A forecast of {steps:,} steps for {n_subjects:,} subjects"
     require_memory(24 * n_subjects * steps * sum(widths.values()), work, "Ask for fewer steps.")
     answers = {at: np.empty((n_subjects, steps, width)) for at, width in widths.items()}
@@ -44,13 +45,13 @@ def forecast(
             for at, chances in found.items():
                 answers[at][alike, n_exact] = chances
             n_exact += 1
-        is_exact &= n_exact == steps
         for start in range(0, len(alike) if n_exact < steps else 0, block):
             part = slice(start, start + block)
             for drawn in onward(process, known[:, :, part], steps, seed):
                 if drawn.variable in answers and drawn.step >= n_exact:
                     answers[drawn.variable][alike[part], drawn.step] = _summary(drawn)
-    return Forecast(answers, is_exact)
+                    errors.append(_standard_error(drawn))
+    return Forecast(answers, max(errors, default=None))
 
 
 def _exactly(
@@ -58,9 +59,7 @@ def _exactly(
 ) -> dict[int, Floats] | None:
     """The posteriors at one step, unless they need numbers or would cost too much."""
     n_steps, n = len(known) + step + 1, process.n
-    if process.transition.is_mixed or process.initial.is_mixed:
-        return None
-    if n * n_steps > _MAX_EXACT_VARIABLES:
+    if n * n_steps > _MAX_EXACT_VARIABLES or not all(x.arity for x in process.variables):
         return None
     model, offset = process.unrolled(n_steps), n * (n_steps - 1)
     codes = np.full((n * n_steps, known.shape[2]), MISSING_CODE, np.uint8)
@@ -69,10 +68,12 @@ def _exactly(
     observed = np.flatnonzero((codes != MISSING_CODE).any(axis=1)).tolist()
     if not all(_is_cheap(model, is_hidden, [*observed, offset + at]) for at in targets):
         return None
-    found = {at: rows.posteriors(model, codes.copy(), offset + at) for at in targets}
-    if any(np.isnan(chances).any() for chances in found.values()):
+    found = {at: rows.posteriors(model, codes, offset + at) for at in targets}
+    if any(np.isnan(own.values).any() for own in found.values()):
         raise impossible_history()
-    return found
+    if any(own.errors is not None for own in found.values()):
+        return None
+    return {at: own.values for at, own in found.items()}
 
 
 def _is_cheap(model: Model, is_hidden: Flags, wanted: Sequence[int]) -> bool:
@@ -83,6 +84,12 @@ def _is_cheap(model: Model, is_hidden: Flags, wanted: Sequence[int]) -> bool:
         if n_cells > _MAX_EXACT_CELLS:
             return False
     return True
+
+
+def _standard_error(drawn: Drawn) -> float:
+    """As if the paths were independent. Their evenly spaced random numbers do better."""
+    averaged = drawn.given_parents if drawn.values.dtype == np.uint8 else drawn.given_parents[0]
+    return float(averaged.std(axis=-1).max()) / math.sqrt(N_PATHS)
 
 
 def _summary(drawn: Drawn) -> Floats:

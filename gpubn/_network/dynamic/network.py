@@ -19,8 +19,8 @@ from gpubn._network.dynamic import paths
 from gpubn._network.dynamic.forecast import forecast
 from gpubn._network.dynamic.history import read_history
 from gpubn._network.dynamic.process import Process
+from gpubn._network.inference.queries import SUMMARY
 from gpubn._network.labels import categorical, labels
-from gpubn._network.mixed.queries import SUMMARY
 from gpubn._network.network import Network
 from gpubn._network.synthetic import best_guesses, with_numbers
 from gpubn._table import Data, Schema
@@ -163,6 +163,7 @@ class DynamicNetwork(Drawable):
 
         The index holds the subject, if `history` has that column, and `step`, which counts from 1.
         `.attrs["exact"]` is false if the answer rests on simulated paths, which `seed` fixes.
+        `.attrs["standard_error"]` is then the largest of any probability or mean.
 
         Args:
             history: A long table like the one that was learned from, in any order. Without the
@@ -224,7 +225,9 @@ class DynamicNetwork(Drawable):
             levels = [pd.Index(history.subjects, tupleize_cols=False), index]
             index = pd.MultiIndex.from_product(levels, names=[process.clock.unit, "step"])
         frame = pd.DataFrame(index=index)
-        frame.attrs["exact"] = found.is_exact
+        frame.attrs["exact"] = found.error is None
+        if found.error is not None:
+            frame.attrs["standard_error"] = found.error
         return [own.reshape(len(index), -1) for own in found.answers.values()], frame
 
     def save(self, path: PathLike) -> None:

@@ -9,12 +9,10 @@ from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._network.conditionals.base import Values, drawn_states
 from gpubn._network.dynamic.process import Family, Process
-from gpubn._network.mixed.relevance import relevance
-from gpubn._network.mixed.rows import copies
+from gpubn._network.inference.rows import copies
 from gpubn._progress import report_progress
 
 N_PATHS = 1024
-_COPIES_OF_A_HISTORY = 256
 _LEVELS = (np.arange(N_PATHS) + 0.5) / N_PATHS
 
 
@@ -72,8 +70,8 @@ def onward(process: Process, known: Floats, steps: int, seed: int) -> Iterator[D
         for family in process.families(len(known) + step):
             child, order = family.child, np.tile(rng.permutation(N_PATHS), shape[0])
             parents = [slices[-1 - lag][x] for x, lag in family.parents]
-            if arity := process.variables[child].arity:
-                given = _chances(family, parents, arity, len(order))
+            if process.variables[child].arity:
+                given = _chances(family, parents, len(order))
                 drawn = drawn_states(given, _LEVELS[order]).astype(np.uint8)
             else:
                 given = np.array(family.conditional.moments(parents, len(order)))
@@ -83,26 +81,26 @@ def onward(process: Process, known: Floats, steps: int, seed: int) -> Iterator[D
             yield Drawn(step, child, drawn.reshape(shape), given.reshape(-1, *shape))
 
 
-def _chances(family: Family, parents: Sequence[Values], arity: int, n_rows: int) -> Floats:
-    states = (np.full(n_rows, code, np.uint8) for code in range(arity))
-    return np.exp([family.conditional.log_density([*parents, codes]) for codes in states])
+def _chances(family: Family, parents: Sequence[Values], n_rows: int) -> Floats:
+    own = np.zeros(n_rows, np.uint8)
+    return np.exp(family.conditional.log_density_by_state([*parents, own], len(parents)))
 
 
 def _completed(process: Process, known: Floats, levels: Floats) -> Floats:
-    """[step, variable, subject and path]: the last steps, with gaps drawn from the posterior."""
+    """[step, variable, subject and path]: the last steps, completed from the posterior."""
     last = known[-process.lags :]
     paths = last.reshape(-1, last.shape[2], 1).repeat(N_PATHS, axis=2)
-    if len(gapped := np.flatnonzero(np.isnan(last).any(axis=(0, 1)))):
+    if len(incomplete := np.flatnonzero(np.isnan(last).any(axis=(0, 1)))):
         model = process.unrolled(len(known))
-        values = known.reshape(-1, known.shape[2])[:, gapped]
-        relevant = relevance(model, values, range(len(values) - len(paths), len(values)))
-        for part in copies(model, values, relevant, _COPIES_OF_A_HISTORY, with_spread=True):
+        values = known.reshape(-1, known.shape[2])[:, incomplete]
+        wanted = range(len(values) - len(paths), len(values))
+        for part in copies(model, values, None, N_PATHS, wanted, N_PATHS // 2):
             if (part.log_totals == -np.inf).any():
                 raise impossible_history()
             picks = np.searchsorted(
                 part.shares.cumsum(), np.arange(len(part.sources))[:, None] + levels
             )
-            paths[:, gapped[part.sources]] = part.values[-len(paths) :, picks]
+            paths[:, incomplete[part.sources]] = part.values[-len(paths) :, picks]
     return paths.reshape(len(last), process.n, -1)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from gpubn._families import Dag
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.plan import Plan
-from gpubn._network.mixed.rows import COPIES_IN_ANSWERS
+from gpubn._network.inference.rows import MAX_LISTED
 from gpubn._prediction.select.classifiers import (
     Classifier,
     Features,
@@ -113,7 +113,7 @@ def _is_free(rules: Rules) -> bool:
 def _max_components(views: Views, rows_each: int, copies_each: int) -> int:
     """For each class: as many as the rows can bear, and as a prediction can sum over exactly."""
     by_rows = views.dataset.n_rows // max(_MIN_ROWS_PER_COMPONENT, rows_each)
-    return max(min(by_rows, COPIES_IN_ANSWERS // copies_each) // views.n_classes, 1)
+    return max(min(by_rows, MAX_LISTED // copies_each) // views.n_classes, 1)
 
 
 class Fitter:

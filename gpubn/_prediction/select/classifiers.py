@@ -9,11 +9,10 @@ import numpy as np
 from gpubn._arrays import Codes, Floats
 from gpubn._families import Dag, Parents
 from gpubn._memory import require_memory
-from gpubn._network.conditional import Conditional
+from gpubn._network.conditionals import Conditional, LinearGaussian, Logistic
+from gpubn._network.conditionals.table import ProbabilityTable, cell_numbers
+from gpubn._network.inference.rows import posteriors
 from gpubn._network.model import Model
-from gpubn._network.probability_table import ProbabilityTable, cell_numbers
-from gpubn._network.regressions import LinearGaussian, Logistic
-from gpubn._network.rows import posteriors
 from gpubn._prediction.folds import weights_of
 from gpubn._regression.design import Design, step_coding
 from gpubn._regression.logistic import WideCoefficients, WideLogistic, softmax
@@ -118,7 +117,7 @@ class TableClassifier:
         self._model, self._target = Model(dataset.variables, parents, tuple(tables)), target
 
     def posteriors(self, rows: Dataset) -> Floats:
-        return posteriors(self._model, rows.codes.copy(), self._target)
+        return posteriors(self._model, rows.codes, self._target).values
 
     def model(self) -> Model:
         return self._model

@@ -11,10 +11,8 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from gpubn._arrays import Floats
-from gpubn._network.conditional import Conditional
+from gpubn._network.conditionals import Conditional, LinearGaussian, ProbabilityTable
 from gpubn._network.model import Model
-from gpubn._network.probability_table import ProbabilityTable
-from gpubn._network.regressions import LinearGaussian
 from gpubn._prediction.select.classifiers import Features, as_model, with_components
 from gpubn._regression.design import Indicators
 from gpubn._regression.logistic import softmax

@@ -1,4 +1,7 @@
-"""Exact inference for many rows with gaps: lays a model out for `buckets` and feeds it rows."""
+"""Summing out the missing states of many rows exactly, by the compiled `buckets`.
+
+The rows of a network of tables share those tables. Other rows each bring their own `Factors`.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,17 +11,20 @@ import numpy as np
 
 from gpubn._arrays import Codes, Floats, Integers, Positions
 from gpubn._memory import require_memory
-from gpubn._network import buckets
+from gpubn._network.inference import buckets
+from gpubn._network.inference.cases import Cases
+from gpubn._network.inference.factors import Factors
+from gpubn._network.inference.sampling import draw_missing
+from gpubn._network.inference.triangulation import least_degree, neighbours, order_towards
+from gpubn._network.inference.values import normalised
 from gpubn._network.model import Model
-from gpubn._network.sampling import fill_gaps
-from gpubn._network.triangulation import least_degree, neighbours, order_towards
 from gpubn._table.dataset import MAX_STATES, MISSING_CODE
 
 _BLOCK_CELLS = 1 << 19
 _FIRST_MESSAGE_CELLS = 1 << 12
 
 
-class GappedRows:
+class RowElimination:
     """Rows, in the shape (variables, rows), to be asked about under any tables for one graph.
 
     Where `intervened` names a variable, that row leaves out the variable's own table.
@@ -73,19 +79,19 @@ class GappedRows:
         ]
 
     def completed(self, rng: np.random.Generator) -> Codes:
-        """The rows with their gaps drawn from the posterior."""
+        """The rows with their missing values drawn from the posterior."""
         codes = np.empty_like(self._codes)
         for block, rows in self._blocks():
             self._sweep(buckets.DRAW, block, rows, rng.random(rows.shape))
             codes[self._order, block] = rows.T
-        return fill_gaps(self._model, codes, rng)
+        return draw_missing(self._model, codes, rng)
 
     def _blocks(self) -> Iterator[tuple[slice, Codes]]:
         step = max(1, _BLOCK_CELLS // len(self._order))
         for start in range(0, len(self.totals), step):
             block = slice(start, start + step)
             lines = self._codes[self._order, block]
-            lines[self._layout.arities == 1] = 0  # A constant is never a gap.
+            lines[self._layout.arities == 1] = 0  # A constant is never missing.
             yield block, np.ascontiguousarray(lines.T)
 
     def _sweep(self, task: int, block: slice, rows: Codes, numbers: Floats) -> None:
@@ -94,25 +100,101 @@ class GappedRows:
             n_done, crowded, n_cells = buckets.sweep(self._layout, self._scratch, task, *arrays)
             arrays = [array[n_done:] for array in arrays]
             if crowded >= 0:
-                self._grow(2 * n_cells, self._order[crowded])
+                self._grow(n_cells, self._order[crowded])
 
     def _grow(self, n_cells: float, crowded: int) -> None:
-        work = f"Summing out the gaps around {self._model.variables[crowded].name!r}"
+        work = f"Summing out the missing values around {self._model.variables[crowded].name!r}"
         advice = "Give more of the columns, drop the emptiest rows, or learn with fewer parents."
+        n_cells = min(2 * n_cells, n_cells + _BLOCK_CELLS)
         require_memory(16 * n_cells, work, advice)
-        old, self._scratch = self._scratch, _scratch(len(self._order), int(n_cells))
-        n_kept = self._layout.offsets[-1]
-        self._scratch.logs[:n_kept] = old.logs[:n_kept]
-        self._scratch.sums[:n_kept] = old.sums[:n_kept]
+        self._scratch = _grown(self._scratch, self._layout.offsets[-1], int(n_cells))
+
+
+def summed(factors: Factors, limit: int) -> tuple[Floats, Floats]:
+    """The logarithm of each row's sum, and each cell's posterior within its factor.
+
+    The sum is NaN where the messages would have more than `limit` cells.
+    """
+    if not factors.is_split:  # Each row has one factor.
+        totals = np.full(len(factors.cases), np.nan)
+        totals[factors.rows], chances = normalised(factors.logs, factors.starts)
+        return totals, chances
+    n_rows, order = len(factors.cases), _listed_order(factors.cases)
+    totals, scratch = _sweep_listed(factors, order, limit, np.zeros(0), np.zeros((n_rows, 0, 0)))
+    return totals, scratch.sums[: len(factors.logs)]
+
+
+def draw_states(
+    factors: Factors, limit: int, into: Cases, rng: np.random.Generator, shares: Floats
+) -> tuple[Floats, Floats]:
+    """Draw from the product of each row's factors, `into` equally many copies of each row.
+
+    With the chance `shares[row]` a state is drawn evenly instead. A state in no factor stays
+    missing, as do all where the sum is 0 or out of reach.
+
+    Returns each row's sum as `summed` does, and the log-chance of each draw.
+    """
+    cases, order = factors.cases, _listed_order(factors.cases)
+    n_draws = len(into) // len(cases)
+    draws = rng.random((len(into), len(order) + 1))
+    draws[:, -1] = 0
+    totals, _ = _sweep_listed(factors, order, limit, shares, draws.reshape(len(cases), n_draws, -1))
+    is_drawn = (draws[:, :-1].T >= 0) & (totals > -np.inf).repeat(n_draws)
+    into.values[order] = np.where(is_drawn, draws[:, :-1].T, into.values[order])
+    return totals, draws[:, -1]
+
+
+def _sweep_listed(
+    factors: Factors, order: Sequence[int], limit: int, shares: Floats, draws: Floats
+) -> tuple[Floats, buckets.Scratch]:
+    n_rows, n_cells, arities = len(factors.cases), len(factors.logs), factors.cases.model.arities
+    counts = np.bincount(factors.rows, minlength=n_rows)
+    rank = np.zeros(len(arities), np.int64)
+    rank[list(order)] = np.arange(len(order))
+    members = rank[factors.members]
+    ascending = np.lexsort((members, np.arange(len(factors.rows)).repeat(factors.widths)))
+    layout = buckets.Listed(
+        np.array([arities[at] for at in order], np.int64),
+        np.append(0, np.cumsum(counts)),
+        np.argsort(factors.rows, kind="stable"),
+        np.append(0, np.cumsum(factors.widths)),
+        members[ascending],
+        factors.strides[ascending],
+        np.append(factors.starts, n_cells),
+    )
+    n = len(order) + int(counts.max(initial=0))
+    scratch, totals, row = _scratch(n, n_cells + _FIRST_MESSAGE_CELLS), np.empty(n_rows), 0
+    scratch.logs[:n_cells] = factors.logs
+    n_steps = 50 * n_cells + 40 * draws.size
+    while row < n_rows:
+        sweep = buckets.sweep_listed.for_steps(n_steps)
+        row, needed = sweep(layout, scratch, row, limit, shares, draws, totals)
+        if needed:
+            scratch = _grown(scratch, n_cells, n_cells + 2 * (int(needed) - n_cells))
+            n_steps = 50 * (int(needed) - n_cells)
+    return totals + factors.constants, scratch
+
+
+def _listed_order(cases: Cases) -> list[int]:
+    model, is_hidden = cases.model, cases.hidden.any(axis=1).tolist()
+    families = (model.families[at] for at in np.flatnonzero(cases.active.any(axis=1)))
+    bags = least_degree(neighbours([at for at in family if is_hidden[at]] for family in families))
+    return [at for at, _ in bags if model.arities[at]]
+
+
+def _grown(old: buckets.Scratch, n_kept: int, n_cells: int) -> buckets.Scratch:
+    scratch = _scratch(len(old.state), n_cells)
+    scratch.logs[:n_kept], scratch.sums[:n_kept] = old.logs[:n_kept], old.sums[:n_kept]
+    return scratch
 
 
 def _order(model: Model, codes: Codes, target: int | None) -> list[int]:
     """One order of elimination for every row, with the target last."""
     kept = [] if target is None else [target]
-    gapped = set(np.flatnonzero(codes.max(axis=1, initial=0) == MISSING_CODE).tolist())
+    incomplete = set(np.flatnonzero(codes.max(axis=1, initial=0) == MISSING_CODE).tolist())
     observed = np.flatnonzero(codes.min(axis=1, initial=MISSING_CODE) != MISSING_CODE).tolist()
     families = (model.families[child] for child in model.ancestry([*observed, *kept]))
-    bags = dict(least_degree(neighbours([at for at in f if at in gapped] for f in families)))
+    bags = dict(least_degree(neighbours([at for at in f if at in incomplete] for f in families)))
     rest = [at for at in range(len(codes)) if at not in bags and at != target]
     return [*rest, *order_towards(bags, kept), *kept]
 

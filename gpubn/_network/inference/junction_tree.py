@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
-from gpubn._network.triangulation import MAX_CELLS, order_towards, triangulate
+from gpubn._network.inference.triangulation import MAX_CELLS, order_towards, triangulate
 from gpubn._table.variable import Variable
 
 Scope: TypeAlias = tuple[int, ...]
@@ -25,8 +25,8 @@ _MERGED_CELLS = 256
 _CLIQUE_BYTES, _MESSAGE_BYTES, _WORKING_BYTES = 8, 4, 32
 
 
-class TooLargeError(GpubnError):
-    """Exact inference does not fit in memory; sampling may still answer."""
+class NoExactAnswer(GpubnError):
+    """Exact inference has no formula, or does not fit in memory. Sampling may still answer."""
 
 
 class Clique(NamedTuple):
@@ -70,14 +70,14 @@ class JunctionTree:
             self._build(scopes, len(self._order) - len(kept))
 
     def require_memory(self, advice: str, *, keep_cliques: bool) -> None:
-        """Raise a `TooLargeError` that ends in `advice`, unless propagation fits in memory."""
+        """Raise a `NoExactAnswer` that ends in `advice`, unless propagation fits in memory."""
         kept_bytes = _MESSAGE_BYTES + _CLIQUE_BYTES * keep_cliques
         n_bytes = kept_bytes * self.n_cells + _WORKING_BYTES * self._max_cells
         work = f"Exact inference, which is hardest around {self._widest!r},"
         try:
             require_memory(min(n_bytes, 10**200), work, advice)
         except GpubnError as error:
-            raise TooLargeError(str(error)) from None
+            raise NoExactAnswer(str(error)) from None
 
     def _build(self, scopes: Sequence[Scope], n_eliminated: int) -> None:
         rank = {at: step for step, at in enumerate(self._order)}

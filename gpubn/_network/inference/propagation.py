@@ -6,6 +6,7 @@ under much evidence, the pass is repeated on logarithms, so that no answer ever 
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Floats
-from gpubn._network.junction_tree import Clique, Input, JunctionTree
+from gpubn._network.inference.junction_tree import Clique, Input, JunctionTree
 
 _FEW_CELLS = 256
 _TINY = float(np.finfo(np.float64).tiny)
@@ -46,6 +47,28 @@ _LOG_SUM_PRODUCT = Semiring(0.0, np.add, log_sum)
 _LOG_MAX_PRODUCT = Semiring(0.0, np.add, np.maximum.reduce)
 
 
+class Product(NamedTuple):
+    """Factors, and the tree that sums them."""
+
+    tree: JunctionTree
+    factors: Sequence[Floats]
+    # Whether they are given as logarithms, because they would underflow as they stand.
+    are_logs: bool = False
+
+    @classmethod
+    def of_logs(cls, tree: JunctionTree, logs: Sequence[Floats]) -> "Product":
+        """Up to a constant factor."""
+        try:
+            with np.errstate(under="raise"):
+                return cls(tree, [_scaled(own, own.max()) for own in logs])
+        except FloatingPointError:
+            return cls(tree, logs, True)
+
+    def logs(self) -> Sequence[Floats]:
+        with np.errstate(divide="ignore"):
+            return self.factors if self.are_logs else [np.log(own) for own in self.factors]
+
+
 class Collected(NamedTuple):
     """What the pass towards the root leaves."""
 
@@ -56,22 +79,22 @@ class Collected(NamedTuple):
     messages: list[Floats]
 
 
-def collect(tree: JunctionTree, factors: Sequence[Floats], *, keep_cliques: bool) -> Collected:
+def collect(product: Product, *, keep_cliques: bool) -> Collected:
     """Sum the product of the factors, from the leaves of the tree to its root."""
-    try:
-        with np.errstate(under="raise"):
-            collected = _collect(tree, factors, _SUM_PRODUCT, keep_cliques)
-    except FloatingPointError:
-        collected = _collect_logs(tree, factors, keep_cliques)
+    collected = None
+    if not product.are_logs:
+        with suppress(FloatingPointError), np.errstate(under="raise"):
+            collected = _collect(product.tree, product.factors, _SUM_PRODUCT, keep_cliques)
+    collected = collected or _collect_logs(product.tree, product.logs(), keep_cliques)
     if not collected.messages[-1].any():
         raise ImpossibleError
     return collected
 
 
-def variable_posteriors(tree: JunctionTree, factors: Sequence[Floats]) -> dict[int, Floats]:
+def variable_posteriors(product: Product) -> dict[int, Floats]:
     """The marginal of each variable in the normalised product of the factors."""
     found = {}
-    for (variables, n_own, shape, _), belief in _beliefs(tree, factors):
+    for (variables, n_own, shape, _), belief in _beliefs(product):
         own = _sum_middle(belief.reshape(math.prod(shape[:n_own]), -1, 1))
         for axis in range(n_own - 1):
             own = own.reshape(shape[axis], -1)
@@ -81,19 +104,20 @@ def variable_posteriors(tree: JunctionTree, factors: Sequence[Floats]) -> dict[i
     return found
 
 
-def factor_posteriors(tree: JunctionTree, factors: Sequence[Floats]) -> dict[int, Floats]:
+def factor_posteriors(product: Product) -> dict[int, Floats]:
     """The marginal over each factor's scope, with the factor's own axes."""
-    found = {}
-    for clique, belief in _beliefs(tree, factors):
+    found, (tree, factors, _) = {}, product
+    for clique, belief in _beliefs(product):
         own = [(source, shape) for source, shape in clique.inputs if source < len(factors)]
         for source, marginal in _marginals(belief, own):
             found[source] = marginal.squeeze().transpose(np.argsort(tree.axes[source]))
     return found
 
 
-def best_codes(tree: JunctionTree, factors: Sequence[Floats]) -> dict[int, int]:
+def best_codes(whole: Product) -> dict[int, int]:
     """The state of each variable where the product of the factors is greatest (Dawid 1992)."""
-    products, messages = _collect(tree, _logs(factors), _LOG_MAX_PRODUCT, keep_cliques=True)
+    tree = whole.tree
+    products, messages = _collect(tree, whole.logs(), _LOG_MAX_PRODUCT, keep_cliques=True)
     if messages[-1].max() == -math.inf:
         raise ImpossibleError
     codes: dict[int, int] = {}
@@ -126,9 +150,9 @@ def _collect(
     return Collected(products, sources[len(factors) :])
 
 
-def _collect_logs(tree: JunctionTree, factors: Sequence[Floats], keep_cliques: bool) -> Collected:
+def _collect_logs(tree: JunctionTree, logs: Sequence[Floats], keep_cliques: bool) -> Collected:
     with np.errstate(under="ignore"):
-        products, messages = _collect(tree, _logs(factors), _LOG_SUM_PRODUCT, keep_cliques)
+        products, messages = _collect(tree, logs, _LOG_SUM_PRODUCT, keep_cliques)
         # Back to probabilities: each column is scaled to sum to 1, and the root as a whole.
         messages[-1] = np.full_like(root := messages[-1], root.max())
         for at, product in enumerate(products):
@@ -137,14 +161,14 @@ def _collect_logs(tree: JunctionTree, factors: Sequence[Floats], keep_cliques: b
         return Collected(products, [*sums, _scaled(root, messages[-1])])
 
 
-def _beliefs(tree: JunctionTree, factors: Sequence[Floats]) -> Iterator[tuple[Clique, Floats]]:
+def _beliefs(whole: Product) -> Iterator[tuple[Clique, Floats]]:
     """Each clique with its posterior, from the root outwards (Jensen et al. 1990).
 
     A clique's product, divided by the message that it sent, is the distribution of its own
     variables given the separator. The separator's posterior comes from the parent.
     """
-    products, messages = collect(tree, factors, keep_cliques=True)
-    n_factors = len(factors)
+    products, messages = collect(whole, keep_cliques=True)
+    tree, n_factors = whole.tree, len(whole.factors)
     separators = {n_factors + len(messages) - 1: messages[-1] / messages[-1].sum()}
     for clique in reversed(tree.cliques):
         product, message = products.pop(), messages.pop()
@@ -210,8 +234,3 @@ def _stacked_identities(count: int, size: int) -> Floats:
 
 def _scaled(logs: Floats, log_scale: Floats) -> Floats:
     return np.asarray(np.exp(logs - np.maximum(log_scale, np.finfo(np.float64).min)))
-
-
-def _logs(factors: Sequence[Floats]) -> list[Floats]:
-    with np.errstate(divide="ignore"):
-        return [np.log(factor) for factor in factors]

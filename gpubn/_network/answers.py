@@ -1,0 +1,134 @@
+"""Between a network's public methods and its engine: questions are checked, answers labelled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpubn._errors import GpubnError, check_choice, check_positive, check_whole
+from gpubn._graphs.dag import as_names
+from gpubn._memory import require_memory
+from gpubn._names import Name, listing
+from gpubn._network.evidence import Evidence
+from gpubn._network.inference import exact, queries, rows
+from gpubn._network.inference.approximate import Accuracy
+from gpubn._network.inference.queries import SUMMARY, Answer, Method
+from gpubn._network.labels import frame_of, labels, state_index
+from gpubn._network.model import Model
+from gpubn._network.observations import positions_of, row_values
+from gpubn._table import Data
+
+
+def checked_method(method: str, epsilon: float, delta: float, error: str, seed: int) -> Method:
+    for option, value in (("epsilon", epsilon), ("delta", delta)):
+        if check_positive(option, value) >= 1:
+            raise GpubnError(f"{option} must lie between 0 and 1, not {value!r}.")
+    relative = check_choice("error", error, ("absolute", "relative")) == "relative"
+    return Method(
+        check_choice("method", method, ("exact", "rejection", "weighting")),
+        Accuracy(float(epsilon), float(delta), relative),
+        check_whole("seed", seed),
+    )
+
+
+def posterior(
+    model: Model, variables: Name | Iterable[Name], evidence: Evidence, method: Method
+) -> pd.Series[float]:
+    targets = _targets(model, variables)
+    (found,) = queries.posteriors(model, [targets], evidence, method)
+    return _series(model, targets, found, evidence, method)
+
+
+def marginals(model: Model, evidence: Evidence, method: Method) -> dict[Name, pd.Series[float]]:
+    return {
+        model.variables[at].name: _series(model, [at], found, evidence, method)
+        for at, found in enumerate(queries.marginals(model, evidence, method))
+    }
+
+
+def most_probable(model: Model, evidence: Evidence) -> dict[Name, Any]:
+    if evidence.ranges:
+        name = model.variables[min(evidence.ranges)].name
+        raise GpubnError(f"The likeliest row needs a number for {name!r}, not a range.")
+    row = exact.likeliest_row(model, evidence).tolist()
+    return {
+        variable.name: value if variable.continuous else variable.states[int(value)]
+        for variable, value in zip(model.variables, row, strict=True)
+    }
+
+
+def _series(
+    model: Model, targets: Sequence[int], found: Answer, evidence: Evidence, method: Method
+) -> pd.Series[float]:
+    variables = [model.variables[at] for at in targets]
+    if is_number := variables[0].continuous:
+        series = pd.Series(found.values, labels(SUMMARY), name=variables[0].name)
+    else:
+        series = pd.Series(found.values, state_index(variables), name="probability", copy=False)
+    attrs: dict[Any, Any] = {
+        "gpubn": "summary" if is_number else "posterior",
+        "method": method.name,
+        "exact": found.sampling is None,
+        "evidence": evidence.shown,
+    }
+    if found.sampling is not None:
+        attrs |= found.sampling | {
+            "epsilon": method.accuracy.epsilon,
+            "delta": method.accuracy.delta,
+            "error": "relative" if method.accuracy.relative else "absolute",
+            "error_is": "bound" if method.name == "rejection" else "estimate",
+        }
+    series.attrs = attrs
+    return series
+
+
+def _targets(model: Model, variables: Name | Iterable[Name]) -> list[int]:
+    if not (names := as_names(variables, model.index)):
+        raise GpubnError("A query needs at least one variable.")
+    targets = positions_of(model, names, "the query")
+    if len(targets) > 1 and (numeric := [at for at in targets if not model.arities[at]]):
+        raise GpubnError(
+            f"Variable {model.variables[numeric[0]].name!r} is continuous, so ask about it alone. "
+            "For a joint distribution, use Network.sample with the same evidence."
+        )
+    n_cells = min(math.prod(model.arities[at] for at in targets), 10**200)
+    work = f"The joint table of {listing(names)}"
+    require_memory((32 + 4 * len(targets)) * n_cells, work, "Ask about fewer variables.")
+    return targets
+
+
+def sample(model: Model, n: int, evidence: Evidence, seed: int) -> pd.DataFrame:
+    """`n` independent rows given the evidence."""
+    n, rng = check_whole("n", n), np.random.default_rng(check_whole("seed", seed))
+    n_bytes = 3 * n * (len(model.variables) + 7 * len(model.continuous))
+    require_memory(n_bytes, f"A sample of {n:,} rows", "Ask for fewer.")
+    return frame_of(model.variables, queries.sample(model, n, evidence, rng))
+
+
+def log_probabilities(model: Model, data: Data, unknown: str) -> pd.Series[float]:
+    values, index = row_values(model, data, unknown)
+    found = rows.log_probabilities(model, values)
+    series = pd.Series(found.values, index, name="log_probability")
+    series.attrs = found.attrs
+    return series
+
+
+def predictions(model: Model, data: Data, target: int, unknown: str) -> pd.DataFrame:
+    """The target's posterior in each row, or for a continuous target a column of its means."""
+    values, index = row_values(model, data, unknown, target)
+    found = rows.posteriors(model, values, target)
+    if (impossible := np.isnan(found.values[:, 0])).any():
+        raise GpubnError(
+            f"Row {index[impossible].tolist()[0]!r} has probability zero in this network, so "
+            f"nothing follows from it; {impossible.sum():,} of {len(index):,} rows do. "
+            "Leave them out, or fit with a prior so that nothing is impossible."
+        )
+    variable = model.variables[target]
+    columns = labels(variable.states or ["mean"], variable.name)
+    frame = pd.DataFrame(found.values, index, columns, copy=False)
+    frame.attrs = found.attrs
+    return frame

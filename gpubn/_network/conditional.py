@@ -1,1 +1,0 @@
-from gpubn._network.conditionals import Conditional as Conditional  # FORWARD

@@ -1,0 +1,201 @@
+"""The factors over hidden states that are left when the hidden numbers are integrated out.
+
+Families that hidden numbers join form a piece, which becomes one factor over all its hidden states
+(Lerner 2002). Every other family is a factor by itself. Each row has factors of its own.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gpubn._arrays import Flags, Floats, Integers
+from gpubn._network.inference.cases import Cases, n_combinations, numbered
+from gpubn._network.inference.normal import WIDE_EVERY, Normals
+from gpubn._network.inference.values import batches, log_densities
+from gpubn._network.model import MAX_TABLE_CELLS
+from gpubn._progress import report_progress
+
+# What a piece's factor holds: the integral over its numbers, by quadrature if it is tilted;
+# Laplace's approximation of that; or the greatest density.
+Reduction = Literal["integral", "laplace", "maximum"]
+
+CELLS_AT_ONCE = 1 << 21
+# The cases of a tilted piece share so many points, but each has at least so many.
+_POINTS, _LEAST_POINTS = 256, 32
+
+
+class Limits(NamedTuple):
+    """How many cells a case may have in a factor, and in all its messages.
+
+    A larger factor is left out.
+    """
+
+    family: int
+    piece: int
+    messages: int
+
+
+QUERY_LIMITS = Limits(MAX_TABLE_CELLS, 1 << 14, 1 << 20)
+ROW_LIMITS = Limits(1 << 14, 1 << 12, 1 << 20)
+
+
+class Moments(NamedTuple):
+    """Of a target, in each cell of the factors that hold its family. A state is its own mean."""
+
+    cells: Integers
+    means: Floats
+    sds: Floats
+    # The standard error of each mean.
+    errors: Floats
+
+
+class _Group(NamedTuple):
+    # For each factor: its row, its cells, and the variables in its scope.
+    rows: Integers
+    sizes: Integers
+    widths: Integers
+    # For each of those variables in turn, the first varying fastest.
+    members: Integers
+    strides: Integers
+    # For each cell: its logarithm, and the standard error of that.
+    logs: Floats
+    errors: Floats
+
+
+class Factors:
+    """Unless `split`, each row is a single piece, which is quicker if it has few combinations."""
+
+    def __init__(
+        self,
+        cases: Cases,
+        limits: Limits,
+        reduction: Reduction,
+        targets: Sequence[int] = (),
+        *,
+        split: bool,
+    ) -> None:
+        self.cases, self.is_split = cases, split
+        self._limits, self._reduction = limits, reduction
+        # For each row: the logarithm of its families with nothing hidden.
+        self.constants = np.zeros(len(cases))
+        # The rows from which a factor was left out.
+        self.is_partial = np.zeros(len(cases), np.bool_)
+        none, self._n_cells = np.zeros(0, np.int64), 0
+        self._groups = [_Group(none, none, none, none, none, np.zeros(0), np.zeros(0))]
+        self._moments = {at: [Moments(none, *np.zeros((3, 0)))] for at in targets}
+        if split:
+            pieces, sources, others = cases.pieces()
+            self._add_pieces(pieces, sources)
+            self._add_families(others)
+        else:
+            self._add_pieces(cases, np.arange(len(cases)))
+        merged = _Group(*map(np.concatenate, zip(*self._groups, strict=True)))
+        self.rows, self.sizes, self.widths, self.members, self.strides = merged[:5]
+        self.logs, self.errors = merged.logs, merged.errors
+        self.starts = np.cumsum(self.sizes) - self.sizes
+
+    def moments(self, target: int) -> Moments:
+        return Moments(*map(np.concatenate, zip(*self._moments[target], strict=True)))
+
+    def arrays(self) -> Iterator[tuple[tuple[int, ...], Floats]]:
+        """Each factor's scope, and its logarithms with an axis for each variable of that."""
+        arities, listed, end = self.cases.model.arities, self.members.tolist(), 0
+        for start, size, width in zip(self.starts, self.sizes, self.widths.tolist(), strict=True):
+            scope, end = tuple(listed[end : end + width][::-1]), end + width
+            yield scope, self.logs[start : start + size].reshape([arities[at] for at in scope])
+
+    def _add_families(self, counted: Flags) -> None:
+        cases, model = self.cases, self.cases.model
+        for child in np.flatnonzero(counted.any(axis=1)).tolist():
+            if len(rows := np.flatnonzero(counted[child] & ~cases.complete[child])):
+                self._add_family(child, rows)
+        self.constants += log_densities(model, cases.values, cases.complete)
+
+    def _add_family(self, child: int, rows: Integers) -> None:
+        cases, model = self.cases, self.cases.model
+        family = model.families[child]
+        hidden = cases.hidden[np.array(family)[:, None], rows]
+        sizes = n_combinations([model.arities[at] for at in family], hidden)
+        fits = sizes <= self._limits.family
+        self.is_partial[rows[~fits]] = True
+        rows, hidden = rows[fits], hidden[:, fits]
+        (owners, digits), lines = numbered(sizes[fits]), []
+        digits = digits.astype(np.int32)
+        for at, is_hidden in zip(family, hidden, strict=True):
+            line = cases.values[at, rows]
+            if arity := model.arities[at]:
+                line = np.where(is_hidden, 0, line).astype(np.uint8)
+            line = line.take(owners)
+            if is_hidden.any():
+                bases = np.where(is_hidden, arity, 1).astype(np.int32).take(owners)
+                digits, codes = np.divmod(digits, bases)
+                line += codes.astype(np.uint8)
+            lines.append(line)
+        logs = model.conditionals[child].log_density(lines)
+        if child in cases.evidence.likelihoods:
+            logs += cases.evidence.log_likelihoods[child][lines[-1]]
+        if child in self._moments:
+            cells, zeros = self._n_cells + np.arange(len(logs)), np.zeros(len(logs))
+            self._moments[child].append(Moments(cells, lines[-1] + zeros, zeros, zeros))
+        self._add(rows, family, hidden, logs, np.zeros(len(logs)))
+
+    def _add_pieces(self, pieces: Cases, sources: Integers) -> None:
+        sizes, counts = pieces.n_numbers, pieces.n_combinations
+        n_points = np.ones_like(sizes)
+        if self._reduction == "integral":
+            shared = _POINTS >> np.minimum(np.frexp(counts - 1)[1], 30)
+            least = np.maximum(_LEAST_POINTS, WIDE_EVERY * (sizes + 1))
+            n_points = np.where(pieces.is_tilted, np.maximum(shared, least), 1)
+        costs = counts * (len(pieces.values) * n_points + sizes**2)
+        fits = (counts == 1) | (costs <= 4 * CELLS_AT_ONCE)
+        fits &= counts * np.maximum(n_points // 8, 1) <= np.maximum(self._limits.piece, n_points)
+        self.is_partial[sources[~fits]] = True
+        kept = np.flatnonzero(fits)
+        kinds = 2 * (sizes * (n_points.max(initial=0) + 1) + n_points) + pieces.is_tilted
+        for part in batches(kinds[kept], costs[kept], CELLS_AT_ONCE):
+            report_progress()
+            batch = pieces if len(part) == len(pieces) else pieces.take(kept[part])
+            logs, errors = self._reduced(batch.with_every_state()[0], int(n_points[kept[part[0]]]))
+            states = batch.hidden_states
+            self._add(sources[kept[part]], states, batch.hidden[states], logs, errors)
+
+    def _reduced(self, listed: Cases, n_points: int) -> tuple[Floats, Floats]:
+        """Each case's cell and its standard error. The targets' moments are noted on the way."""
+        exact = np.zeros(len(listed))
+        if self._reduction == "maximum":
+            return Normals(listed, tolerance=1e-12).modes()[1], exact
+        normals = Normals(listed)
+        held = {at: x for at in self._moments if len(x := np.flatnonzero(listed.active[at]))}
+        if n_points == 1:
+            for at, own in held.items():
+                means, sds = normals.means[at, own], normals.sd(at)[own]
+                self._moments[at].append(Moments(self._n_cells + own, means, sds, exact[own]))
+            return normals.laplace_weights(), exact
+        values, logs = normals.quadrature(n_points)
+        tops = logs.max(axis=1)
+        with np.errstate(invalid="ignore"):
+            shares = np.where(tops[:, None] > -np.inf, np.exp(logs - tops[:, None]), 1.0)
+        totals = shares.sum(axis=1)
+        shares /= totals[:, None]
+        for at, own in held.items():
+            numbers, weights = values[at].reshape(logs.shape)[own], shares[own]
+            means = numbers[:, 0] + (weights * (numbers - numbers[:, :1])).sum(axis=1)
+            squares = weights * (numbers - means[:, None]) ** 2
+            sds, errors = np.sqrt([squares.sum(axis=1), (weights * squares).sum(axis=1)])
+            self._moments[at].append(Moments(self._n_cells + own, means, sds, errors))
+        strata = np.split(shares, [n_points // WIDE_EVERY], axis=1)
+        errors = np.sqrt(sum(own.var(axis=1) * own.shape[1] for own in strata))
+        return tops + np.log(totals / n_points), errors
+
+    def _add(
+        self, rows: Integers, members: Sequence[int], hidden: Flags, logs: Floats, errors: Floats
+    ) -> None:
+        """A factor for each row, over the members that `hidden[member, row]` marks."""
+        arities = np.array([self.cases.model.arities[at] for at in members], np.int64)
+        bases = np.where(hidden.T, arities, 1)
+        strides = (np.cumprod(bases, axis=1) // bases)[hidden.T]
+        scopes = np.array(members, np.int64)[np.nonzero(hidden.T)[1]]
+        widths = np.count_nonzero(hidden, axis=0)
+        self._groups.append(_Group(rows, bases.prod(axis=1), widths, scopes, strides, logs, errors))
+        self._n_cells += len(logs)

@@ -1,0 +1,111 @@
+"""Importance sampling: weighted draws of all that is hidden in some cases.
+
+`Guided` draws from close to the posterior. Its states come exactly from the product of the
+`Factors`, so rare evidence is no obstacle, and its numbers follow from `Normals`. The weights make
+up for tilts, and for factors that were too large. Where much was left out, plain likelihood
+weighting may do better, and `merits` tells which did.
+"""
+
+import numpy as np
+
+from gpubn._arrays import Floats, Integers
+from gpubn._network.inference import elimination
+from gpubn._network.inference.cases import Cases
+from gpubn._network.inference.factors import CELLS_AT_ONCE, Factors, Limits
+from gpubn._network.inference.normal import WIDE_EVERY, Normals
+from gpubn._network.inference.values import batches, log_densities, members, rows_where
+
+# Where a factor was left out, about so many of a draw's states are drawn evenly. A rare state that
+# explains the evidence then shows itself by its weight, and is not simply never seen.
+_EXPLORED_STATES = 0.5
+# An odd number without pattern, for hashing a draw's states.
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Guided:
+    def __init__(self, cases: Cases, limits: Limits) -> None:
+        self._cases, self._max_cells = cases, limits.messages
+        if cases.hidden_states:
+            self._factors = Factors(cases, limits, "laplace", split=True)
+        # As the latest draw found them: the cases that are certainly impossible.
+        self.is_impossible = np.zeros(len(cases), np.bool_)
+
+    def draw(self, n_draws: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Values with so many copies of each case in turn, and their log-weights.
+
+        The mean of a case's weights estimates its density. `n_draws` must be a multiple of
+        `WIDE_EVERY`.
+        """
+        cases = self._cases
+        sources = np.arange(len(cases)).repeat(n_draws)
+        if not cases.hidden_states:
+            self.is_impossible = log_densities(cases.model, cases.values, cases.complete) == -np.inf
+            return _with_numbers(cases, sources, rng)
+        drawn = cases.take(sources)
+        n_states = np.count_nonzero(cases.hidden[cases.hidden_states], axis=0)
+        shares = _EXPLORED_STATES / np.maximum(n_states, 1)
+        totals, log_chances = elimination.draw_states(
+            self._factors, self._max_cells, drawn, rng, shares * self._factors.is_partial
+        )
+        self.is_impossible = (totals == -np.inf) | (self._factors.constants == -np.inf)
+        log_chances += drawn.draw_states(rng, shares[sources])
+        # Equal states share the work on their normal.
+        keys = sources.astype(np.uint64)
+        for at in cases.hidden_states:
+            keys *= _MIXER
+            keys ^= keys >> np.uint64(29)
+            keys += np.where(drawn.hidden[at], drawn.values[at], 0).astype(np.uint64) * _MIXER >> 1
+        _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+        values, logs = _with_numbers(drawn.take(firsts), kinds, rng)
+        return values, logs - log_chances
+
+
+def likelihood_weighted(
+    cases: Cases, n_draws: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """As `Guided.draw` for rows of a table, but each value is drawn given its parents alone."""
+    model, drawn = cases.model, cases.take(np.arange(len(cases)).repeat(n_draws))
+    for at in filter(cases.hidden.any(axis=1).__getitem__, model.order):
+        rows = rows_where(drawn.hidden[at])
+        line = np.empty(np.count_nonzero(drawn.hidden[at]), model.dtypes[at])
+        parents = members(model, model.parents[at], drawn.values, rows)
+        model.conditionals[at].sampler(len(line)).draw(parents, line, rng)
+        drawn.values[at, rows] = line
+    return drawn.values, log_densities(model, drawn.values, drawn.active & ~drawn.hidden)
+
+
+def effective_shares(logs: Floats) -> tuple[Floats, Floats]:
+    """For log-weights on the last axis: the effective share of the draws, and the log-mean."""
+    tops = logs.max(axis=-1, keepdims=True)
+    weights = np.exp(logs - np.where(tops > -np.inf, tops, 0))
+    means = np.maximum(weights.mean(axis=-1), 1 / logs.shape[-1])
+    shares = weights.mean(axis=-1) ** 2 / np.maximum((weights**2).mean(axis=-1), 1e-300)
+    return shares, tops[..., 0] + np.log(means)
+
+
+def merits(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """The effective shares of two samples of the same cases, marked down for what they missed.
+
+    Even weights prove nothing if no draw came near the posterior. But such a sample then finds the
+    evidence much less likely than the other does.
+    """
+    (one, log_one), (other, log_other) = effective_shares(first), effective_shares(second)
+    top = np.maximum(np.maximum(log_one, log_other), np.finfo(np.float64).min / 4)
+    return one * np.exp(2 * (log_one - top)), other * np.exp(2 * (log_other - top))
+
+
+def _with_numbers(cases: Cases, picks: Integers, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """A weighted draw of the numbers for each pick among cases whose states are known."""
+    values, logs = np.empty((len(cases.values), len(picks))), np.empty(len(picks))
+    sizes, places = cases.n_numbers, np.empty(len(cases), np.int64)
+    for part in batches(2 * sizes + cases.is_tilted, (sizes + 1) ** 2, CELLS_AT_ONCE):
+        places[:] = -1
+        places[part] = np.arange(len(part))
+        draws = np.flatnonzero(places[picks] >= 0)
+        normals = Normals(cases.take(part))
+        noise = rng.standard_normal((len(draws), normals.size))
+        found = normals.weighted(places[picks[draws]], noise, draws % WIDE_EVERY == 0)
+        if len(draws) == len(picks):
+            return found
+        values[:, draws], logs[draws] = found
+    return values, logs

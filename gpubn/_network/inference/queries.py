@@ -1,0 +1,142 @@
+"""Posteriors and samples given one set of evidence: exact where they can be, and else sampled."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubn._arrays import Floats
+from gpubn._network.conditionals.base import Values
+from gpubn._network.evidence import Evidence
+from gpubn._network.inference import approximate, exact
+from gpubn._network.inference.approximate import Accuracy, Questions
+from gpubn._network.inference.cases import Cases
+from gpubn._network.inference.factors import CELLS_AT_ONCE, QUERY_LIMITS
+from gpubn._network.inference.junction_tree import NoExactAnswer
+from gpubn._network.inference.normal import Normals
+from gpubn._network.inference.sampling import fill, forward_draws, known_lines
+from gpubn._network.inference.values import members, normalised
+from gpubn._network.model import Lines, Model
+
+SUMMARY = ("mean", "sd", "2.5%", "50%", "97.5%")
+_LEVELS = np.array([0.025, 0.5, 0.975])
+_HALVINGS = 80
+_TYPICAL_ROWS = 100_000
+
+
+class Method(NamedTuple):
+    """How posteriors are to be found."""
+
+    name: str
+    accuracy: Accuracy
+    seed: int
+
+
+class Answer(NamedTuple):
+    # The probability of each combination of states, or the SUMMARY of one continuous variable.
+    values: Floats
+    # If it was sampled: its `standard_error`, the effective `samples`, and the rows `drawn`.
+    sampling: dict[str, float] | None = None
+
+
+def posteriors(
+    model: Model, questions: Questions, evidence: Evidence, method: Method
+) -> list[Answer]:
+    """A network of tables is sampled only on request, since its answers all have a formula."""
+    found = {}
+    for place, targets in enumerate(questions if method.name == "exact" else ()):
+        try:
+            if model.arities[targets[0]]:
+                found[place] = Answer(exact.posterior(model, targets, evidence))
+            else:
+                found[place] = Answer(_of_mixture(*exact.mixtures(model, targets, evidence)[0]))
+        except NoExactAnswer:
+            if model.is_tabular:
+                raise
+    if left := [place for place in range(len(questions)) if place not in found]:
+        asked, rng = [questions[place] for place in left], np.random.default_rng(method.seed)
+        answers, sizes = approximate.posteriors(model, asked, evidence, *method[:2], rng)
+        for place, (values, error) in zip(left, answers, strict=True):
+            values = values if values.ndim == 1 else _of_draws(*values)
+            found[place] = Answer(values, {"standard_error": error, **sizes})
+    return [found[place] for place in range(len(questions))]
+
+
+def marginals(model: Model, evidence: Evidence, method: Method) -> list[Answer]:
+    """Each variable's posterior, from one propagation if that will do."""
+    if method.name == "exact":
+        try:
+            return _exact_marginals(model, evidence)
+        except NoExactAnswer:
+            if model.is_tabular:
+                raise
+    return posteriors(model, [[at] for at in range(len(model.variables))], evidence, method)
+
+
+def sample(model: Model, n: int, evidence: Evidence, rng: np.random.Generator) -> Lines:
+    """`n` independent rows given the evidence."""
+    lines, ancestors = known_lines(model, evidence, n), model.ancestors(evidence.positions)
+    draws = None
+    if ancestors.intersection(model.continuous) <= {*evidence.numbers, *model.fixed_numbers}:
+        with suppress(NoExactAnswer):
+            draws = exact.posterior_draws(model, evidence, n)
+    if draws is None:
+        approximate.draw_ancestors(model, evidence, lines, rng)
+    else:
+        fill(lines, draws, rng)
+    fill(lines, forward_draws(model, [at for at in model.order if at not in ancestors], n), rng)
+    return lines
+
+
+def typical_rows(model: Model, children: Sequence[int]) -> list[tuple[list[Values], Floats]]:
+    """For each family: values, and weights that sum to 1, that stand for its distribution.
+
+    In a mixture of normals, each combination of states has its exact probability, means and
+    covariances. That is all that a table or a linear regression depends on. Other rows are drawn.
+    """
+    families, ancestry = [model.families[at] for at in children], model.ancestry(children)
+    cases = Cases.of_evidence(model, Evidence(), ancestry)
+    count, n_points = cases.n_combinations[0], int(cases.n_numbers[0]) + 1
+    is_small = count == 1 or count * n_points * len(model.variables) <= 8 * CELLS_AT_ONCE
+    if is_small and count <= QUERY_LIMITS.piece and not cases.is_tilted[0]:
+        values, logs = Normals(cases.with_every_state()[0]).quadrature(n_points)
+        _, weights = normalised(logs.ravel(), np.zeros(1, np.int64))
+        return [(members(model, family, values), weights) for family in families]
+    lines = [np.zeros(_TYPICAL_ROWS, dtype) for dtype in model.dtypes]
+    fill(lines, forward_draws(model, ancestry, _TYPICAL_ROWS), np.random.default_rng(0))
+    weights = np.full(_TYPICAL_ROWS, 1 / _TYPICAL_ROWS)
+    return [([lines[at] for at in family], weights) for family in families]
+
+
+def _exact_marginals(model: Model, evidence: Evidence) -> list[Answer]:
+    advice, offsets = 'Use method="weighting", which needs little.', model.offsets
+    chances = exact.marginals(model, evidence, advice) if offsets[-1] else np.zeros(0)
+    mixtures = iter(exact.mixtures(model, model.continuous, evidence) if model.continuous else ())
+    return [
+        Answer(chances[start : start + arity] if arity else _of_mixture(*next(mixtures)))
+        for start, arity in zip(offsets, model.arities, strict=False)
+    ]
+
+
+def _mean_and_sd(weights: Floats, means: Floats, sds: Floats | float) -> Sequence[float]:
+    mean = float(means[0] + weights @ (means - means[0]))
+    return mean, float(np.hypot.reduce(np.sqrt(weights) * np.hypot(means - mean, sds), initial=0.0))
+
+
+def _of_draws(numbers: Floats, weights: Floats) -> Floats:
+    quantiles = np.quantile(numbers, _LEVELS, weights=weights, method="inverted_cdf")
+    return np.array([*_mean_and_sd(weights, numbers, 0.0), *quantiles])
+
+
+def _of_mixture(weights: Floats, means: Floats, sds: Floats) -> Floats:
+    """A mixture's quantile lies between those of its components, and is found by bisection."""
+    from scipy.special import ndtr, ndtri
+
+    each = means + sds * ndtri(_LEVELS)[:, None]
+    low, high = each.min(axis=1), each.max(axis=1)
+    for _ in range(_HALVINGS if (low < high).any() else 0):
+        middle = (low + high) / 2
+        is_below = ndtr((middle[:, None] - means) / sds) @ weights < _LEVELS
+        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+    return np.array([*_mean_and_sd(weights, means, sds), *high])
