@@ -86,7 +86,8 @@ def _in_memory(data: Any) -> RawTable:
         from gpubn._table.readers.arrow import from_polars
 
         return from_polars(data)
-    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+    # A single column may speak Arrow's protocol too.
+    if hasattr(data, "__arrow_c_stream__") and any(hasattr(data, x) for x in ("schema", "columns")):
         from gpubn._table.readers.arrow import from_table
 
         return from_table(data)

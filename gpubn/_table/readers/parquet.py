@@ -5,14 +5,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpubn._errors import GpubnError
-from gpubn._table.raw import RawTable, block_runs
+from gpubn._table.raw import Origin, RawColumn, RawTable, block_runs
 from gpubn._table.readers.arrow import from_schema, from_table
+from gpubn._table.readers.collector import pieces_of
 from gpubn._table.types.labels import natural_key
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @contextmanager
@@ -56,35 +60,57 @@ def read_parquet_folder(folder: Path, source: str) -> RawTable:
     )
     if not parts:
         raise GpubnError(f"{source} is a folder with no Parquet file in it. Name a file.")
-    options = {"format": "parquet", "partitioning": "hive", "partition_base_dir": str(folder)}
     with _explained(source):
-        dataset = ds.dataset(parts, **options)
+        dataset = ds.dataset(parts, format="parquet")
         fragments = list(dataset.get_fragments())
         sizes = [part.count_rows() for part in fragments]
-    # The dataset's own schema has only the first part's columns, and the partitions.
+    # The dataset's own schema has only the first part's columns.
     fields: dict[str, list[pa.Field]] = {}
-    for schema in (dataset.schema, *(part.physical_schema for part in fragments)):
-        for field in schema:
+    for part in fragments:
+        for field in part.physical_schema:
             if field not in fields.setdefault(field.name, []):
                 fields[field.name].append(field)
     schema = pa.schema(own[0] for own in fields.values())
+    partitions = [_partition(Path(part).relative_to(folder)) for part in parts]
+    keys = list({key: None for own in partitions for key in own if key not in fields})
 
     def of_parts(run: range) -> RawTable:
-        chosen = fragments[run.start : run.stop]
-        together = ds.FileSystemDataset(chosen, schema, dataset.format, dataset.filesystem)
+        span = slice(run.start, run.stop)
+        together = ds.FileSystemDataset(fragments[span], schema, dataset.format, dataset.filesystem)
 
         def read(at: int) -> pa.ChunkedArray:
             name = schema.field(at).name
             with _explained(source):
-                if len(fields[name]) == 1 or name in keys:
+                if len(fields[name]) == 1:
                     return together.to_table([name]).column(0)
-                return _joined(name, [_cells_of(part, name) for part in chosen])
+                return _joined(name, [_cells_of(part, name) for part in fragments[span]])
 
-        return from_schema(schema, sum(sizes[run.start : run.stop]), read)
+        stored = from_schema(schema, sum(sizes[span]), read)
+        n_stored, own_cells = len(stored.names), stored.cells
+        assert own_cells is not None
 
-    keys = ds.get_partition_keys(fragments[0].partition_expression)
+        def load(at: int) -> RawColumn:
+            if at < n_stored:
+                return stored.load(at)
+            key = keys[at - n_stored]
+            (piece,) = pieces_of([[own.get(key, "")] for own in partitions[span]])
+            return RawColumn(key, piece.listed(), piece.indices.repeat(sizes[span]), Origin.FILE)
+
+        return RawTable(
+            [*stored.names, *keys],
+            stored.n_rows,
+            load,
+            cells=lambda at: own_cells(at) if at < n_stored else load(at).cells(),
+        )
+
     whole = of_parts(range(len(sizes)))
     return replace(whole, split=lambda size: map(of_parts, block_runs(sizes, size)))
+
+
+def _partition(part: Path) -> dict[str, str]:
+    """As text, since Arrow would take the codes 007 and 7 for one number."""
+    pairs = (name.split("=", 1) for name in part.parent.parts if "=" in name)
+    return {unquote(key): "" if text == _HIVE_NULL else unquote(text) for key, text in pairs}
 
 
 def _cells_of(part: Any, name: str) -> pa.ChunkedArray:
