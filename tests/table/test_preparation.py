@@ -33,10 +33,10 @@ def test_steps_that_nobody_asked_for_raise_one_warning():
     frame = pd.DataFrame({"id": [f"p{x}" for x in n], "row": n + 1, "x": n**2 / 7, "c": n % 30})
     with pytest.warns(GpubnWarning) as caught:
         table = Table(frame)
-    assert (len(caught), len(table.notes), table.columns) == (1, 3, ["x", "c"])
+    assert (len(caught), len(table.notes), table.columns) == (1, 4, ["x", "c"])
     assert gpubn.counts(table, "x").tolist() == [25] * 4
     assert len(table.states["c"]) == 30
-    assert gpubn.learn(table).notes[:3] == table.notes
+    assert gpubn.learn(table).notes[:4] == table.notes
     with warnings.catch_warnings(action="error"):
         assert Table(frame, columns=["x"], bins=5).notes
 
@@ -64,7 +64,7 @@ def test_a_network_keeps_its_cut_points(tmp_path):
 
 
 def test_the_rarest_labels_are_pooled():
-    labels = [f"s{x}" for x in range(300)] + [f"s{x}" for x in range(40, 300)] * 2 + [None]
+    labels = [f"s{x}" for x in range(300)] + [f"s{x}" for x in range(40, 300)] * 11 + [None]
     states = Table(pd.DataFrame({"a": labels})).states["a"]
     assert (len(states), states[-2:], "s39" in states) == (255, ["(other)", "(missing)"], False)
 

@@ -202,19 +202,17 @@ def _drop_stray_cells(rows: _Cells) -> list[Note]:
     """Remove last rows that hold one cell, far below a wider table, and say so."""
     numbers, notes = list(rows), []
     while len(numbers) > 2 and numbers[-1] - numbers[-2] > _STRAY_DISTANCE:
-        *before, cell = rows[numbers[-1]]
+        before = rows[numbers[-1]][:-1]
         if before.count("") < len(before) or all(len(row) == 1 for row in rows.values()):
             break
         del rows[numbers[-1]]
-        text = (
-            f"Left out the cell {plain(cell)!r} in row {numbers.pop() + 1:,}, far below the table."
-        )
+        text = f"Left out the cell in row {numbers.pop() + 1:,}, far below the table."
         notes.append(skipped_note(text))
     return notes
 
 
 def _rectangle(rows: list[list[Any]]) -> list[list[Any]]:
-    """_Cells of one length, without the columns that are empty throughout."""
+    """Rows of one length, without the columns that are empty throughout."""
     used = sorted({at for row in rows for at, cell in enumerate(row) if cell != ""})
     whole = len(used) if used and used[-1] == len(used) - 1 else None
     return [

@@ -15,7 +15,7 @@ from gpubn._errors import GpubnError
 from gpubn._notes import Level, Note
 from gpubn._table.raw import check_distinct
 from gpubn._table.reading import Request
-from gpubn._table.types.notation import DEFAULT_NA, POSSIBLE_NA, plain
+from gpubn._table.types.notation import DEFAULT_NA, may_be_na, plain
 from gpubn._table.types.numerals import decimal_mark, parse_number
 from gpubn._table.types.quantities import is_quantity
 
@@ -32,8 +32,6 @@ _MIN_ROWS = 10
 _NO_HEADER = "If the first row is data, pass header=False (--no-header)."
 # A Qualtrics export has two rows below its header: the questions, and then cells like this.
 _QUALTRICS = '{"ImportId"'
-# SurveyMonkey's second row has the choices of a question that has several, and otherwise these.
-_SURVEY_MONKEY = frozenset({"Response", "Open-Ended Response"})
 
 
 @dataclass(frozen=True)
@@ -50,6 +48,7 @@ class Layout:
 
 
 def skipped_note(text: str) -> Note:
+    """It names rows by their numbers and quotes no cell, since notes are saved with models."""
     return Note(text, "skipped_rows", Level.DOUBT)
 
 
@@ -82,7 +81,7 @@ def find_layout(sample: Sequence[Row], request: Request) -> Layout:
     top, below = rows[first], rows[first + 1 :]
     notes = []
     if first:
-        text = f"Skipped the text above the table, which starts {_start_of(rows[0])!r}."
+        text = f"Skipped the text above row {places[first] + 1} of the file."
         notes.append(skipped_note(f"{text} To say where the table starts, pass skip_rows=."))
     # Cells past the header's last name count only if the rows have them too.
     width = max(extent(top), min(len(top), usual_length(below or [top])))
@@ -200,9 +199,7 @@ def _further_headers(names: Sequence[str], below: Sequence[Row], body: "_Body") 
     for count, row in enumerate(below[:2], 1):
         if row[0].startswith(_QUALTRICS):
             return count
-    # One "Response" under a header without blanks may be a patient's outcome.
-    marks = [sum(cell in _SURVEY_MONKEY for cell in row) for row in below]
-    if marks and marks[0] > all(names) and not any(marks[1:]):
+    if below and body.holds_captions(below[0], names):
         return 1
     is_text = [body.cannot_be_data(row) or _is_rule(row) for row in below[:3]]
     return len(list(takewhile(bool, is_text)))
@@ -218,24 +215,20 @@ def _about_further_headers(
 ) -> Iterator[Note]:
     if n_skipped:
         yield skipped_note(
-            f"Skipped {n_skipped} row{'s' * (n_skipped > 1)} of text below the header, starting "
-            f"{_start_of(below[0])!r}. If that row names the columns, pass skip_rows={places[0]}; "
+            f"Skipped {n_skipped} row{'s' * (n_skipped > 1)} of text below the header. If row "
+            f"{places[0] + 1} of the file names the columns, pass skip_rows={places[0]}; "
             "if it is data, skip_rows=[]."
         )
     elif below and body.holds_names(below[0]):
         yield header_note(
-            f"The row that starts {_start_of(below[0])!r} is unlike those below it. If it is the "
+            f"Row {places[0] + 1} of the file is unlike those below it. If it is the "
             f"header, pass skip_rows={places[0]}; to leave it out, skip_rows=[{places[0]}]."
         )
     elif below and body.holds_arities(below[0]):
         yield header_note(
-            f"The row {_start_of(below[0])!r} may give each column's number of states, as "
+            f"Row {places[0] + 1} of the file may give each column's number of states, as "
             f"GOBNILP's files do. To leave it out, pass skip_rows=[{places[0]}]."
         )
-
-
-def _start_of(row: Row) -> str:
-    return " ".join(cell.strip() for cell in row if cell.strip())[:60]
 
 
 class _Fit(Enum):
@@ -254,7 +247,7 @@ def _is_numeral(text: str) -> bool:
 
 
 def _is_filled(text: str) -> bool:
-    return text not in DEFAULT_NA and text.casefold() not in POSSIBLE_NA
+    return text not in DEFAULT_NA and not may_be_na(text)
 
 
 class _Body:
@@ -294,6 +287,26 @@ class _Body:
             return False
         alone = fits[_Fit.WORD] == 1 and not fits[_Fit.UNCLEAR] and len(self._columns) > 1
         return len(self._rows) >= 3 and (fits[_Fit.WORD] >= 2 or alone)
+
+    def holds_captions(self, row: Row, names: Sequence[str]) -> bool:
+        """Whether the row is the second half of a survey's header.
+
+        It names the columns over which a question extends, or gives several the same caption.
+        """
+        cells, fits = [cell.strip() for cell in row], self.fits(row)
+        words = list(filter(None, cells))
+        if not fits[_Fit.NEW_LABEL] + fits[_Fit.WORD] or any(map(is_quantity, words)):
+            return False
+        if len(set(words)) < len(words) and self.holds_names(row):
+            return True
+        # A box that was ticked holds its own caption.
+        is_caption = [
+            bool(cell)
+            and (set(column) == {cell} or _fit(cell, column) in (_Fit.NEW_LABEL, _Fit.WORD))
+            for name, cell, column in zip(names[1:], cells[1:], self._columns[1:], strict=False)
+            if not name and column
+        ]
+        return bool(is_caption) and all(is_caption)
 
     def holds_arities(self, row: Row) -> bool:
         """Whether every cell is a count that exceeds its column's codes, which run from 0."""

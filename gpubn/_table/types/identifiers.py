@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gpubn._names import listing
 from gpubn._notes import Level, Note
 from gpubn._table.raw import UNNAMED, RawColumn
 from gpubn._table.types.infer import FEW_VALUES, TypedColumn, are_consecutive
@@ -14,7 +13,7 @@ _ALL_DIFFER = "every value differs, so it is an identifier"
 _MAX_ROWS_PER_SUBJECT = 50
 # Few categories have more labels than this, and few measurements have as many equally often.
 _MANY_SUBJECTS = 100
-# A subject's rows stand together, but so do those of a category by which the table was sorted.
+# A label with fewer rows than this points to them, and has too few for a table of its own.
 _FEW_VISITS = 10
 
 
@@ -78,13 +77,17 @@ def _numbers_the_rows(typed: TypedColumn) -> bool:
 
 
 def _why_names(typed: TypedColumn) -> str | None:
-    """Texts are names if the typical row shares its text with hardly any other."""
+    """Texts are names if the typical row has one to itself.
+
+    So they are if it shares it with few rows, and the texts are very many or stand in runs.
+    """
     rows = np.sort(typed.rows[typed.rows > 0])
     if len(rows) <= FEW_VALUES:
         return None
     typical = rows[np.searchsorted(rows.cumsum(), rows.sum() / 2, side="right")]
-    is_rare = typical <= (2 if len(rows) > _MANY_SUBJECTS else 1)
-    if not is_rare and not (typical < _FEW_VISITS and _stands_in_runs(typed)):
+    if typical >= _FEW_VISITS:
+        return None
+    if typical > 1 and len(rows) <= _MANY_SUBJECTS and not _stands_in_runs(typed):
         return None
     if typed.labels.doubt:
         return f"it {typed.labels.doubt}" if rows[-1] == 1 else None
@@ -93,7 +96,7 @@ def _why_names(typed: TypedColumn) -> str | None:
         return None  # Too few numbers for bins, and a stray word, which gets a note of its own.
     why = _ALL_DIFFER if rows[-1] == 1 else "few rows share a value, so it is an identifier"
     if 0 < len(words) <= len(rows) // 2:
-        return f"{why}, unless {listing(words)} belong in na_values"
+        return f"{why}, unless its {len(words)} words among numbers belong in na_values"
     return why
 
 

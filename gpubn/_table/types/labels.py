@@ -12,7 +12,7 @@ from gpubn._arrays import Floats
 from gpubn._names import Name
 from gpubn._table.raw import Indices, Origin, RawColumn, Values, index_type
 from gpubn._table.types.dates import date_kind, seconds_of
-from gpubn._table.types.notation import ALWAYS_NA, Notation, plain
+from gpubn._table.types.notation import ALWAYS_NA, Notation, may_be_na, plain
 from gpubn._table.types.numerals import parse_number
 from gpubn._table.types.quantities import Ambiguous, read_quantities
 from gpubn._table.variable import NUMERAL_KINDS
@@ -20,7 +20,7 @@ from gpubn._table.variable import NUMERAL_KINDS
 Item = TypeVar("Item")
 
 _DIGITS = re.compile(r"([0-9]{1,18})")
-_NEEDLESS_ZEROS = re.compile(r"(-?[0-9]+)\.0+")
+_NEEDLESS_ZEROS = re.compile(r"(-?[0-9]+)\.0")
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def find_labels(column: RawColumn, notation: Notation, *, allow_words: bool = Fa
     cells = [plain(value) for value in column.values]
     texts = [str(cell) for cell in cells]
     present = {text: cell for text, cell in zip(texts, cells, strict=True) if text not in missing}
-    if notation.na_values:
+    if notation.na_values or notation.kind:
         present = {text: cell for text, cell in present.items() if not notation.is_na_value(cell)}
     if declared:
         notation = replace(notation, kind=declared_kind(present.values()), decimal=None)
@@ -92,13 +92,15 @@ def find_labels(column: RawColumn, notation: Notation, *, allow_words: bool = Fa
     # A column of words is the commonest, and needs no attempt at each kind of quantity.
     if notation.kind == "text" or (present and not any(map(_may_be_quantity, present))):
         return _of_texts(texts, present, notation)
-    n = len(present)
+    marks = set(filter(may_be_na, present)) if notation.keep_default_na else set()
+    filled = {text: cell for text, cell in present.items() if text not in marks} or present
+    n = len(filled)
     max_words = min(n // 5, max(5, n // 50)) if allow_words else 0
     try:
-        found = _of_quantities(column, texts, present, notation, max_words)
+        found = _of_quantities(column, texts, filled, notation, max_words)
     except Ambiguous as error:
         # A column of nothing but numerals is not text, under either decimal mark.
-        if all(parse_number(text, mark) is not None for text in present for mark in ".,"):
+        if all(parse_number(text, mark) is not None for text in filled for mark in ".,"):
             raise
         return replace(_of_texts(texts, present, notation), doubt=error.doubt)
     return found or _of_texts(texts, present, notation)

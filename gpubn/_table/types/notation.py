@@ -1,5 +1,6 @@
 """How a column's cells are written: its type, its decimal mark and its codes for missing values."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,11 +16,17 @@ ALWAYS_NA = frozenset({"", MISSING_STATE})
 # A workbook holds no value in such a cell, so neither does the CSV file that is saved from it.
 _SPREADSHEET_ERRORS = {"#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?"}
 # "Na" and "Nan" are left alone, since they are sodium and a name.
-_NOT_AVAILABLE = {"NA", "na", "N/A", "n/a", "N/a", "#n/a", "NaN", "nan", "NAN", "?"}
+_NOT_AVAILABLE = {"NA", "na", "N/A", "n/a", "N/a", "n/A", "#n/a", "NaN", "nan", "NAN", "?"}
 DEFAULT_NA = ALWAYS_NA | _NOT_AVAILABLE | _SPREADSHEET_ERRORS
-# How databases and statistics packages write a missing value, in lower case.
-# They may also be labels, so they are only pointed out.
-POSSIBLE_NA = frozenset({"null", "(null)", "<null>", "\\n", "<na>", "nat", "n.a.", ".", "*"})
+_NA_MARK = re.compile(r"(?i)[(<\[#-]?(n[./]? ?a[nt]?\.?|null)[)>\]]?|\\N|[.?]+|\*")
+
+
+def may_be_na(text: str) -> bool:
+    """Whether some program writes a missing value so, as NULL, <NA> or a point.
+
+    Among quantities such a mark can be nothing else. Among labels it may be one of them.
+    """
+    return _NA_MARK.fullmatch(text) is not None
 
 
 def plain(value: object) -> Name:
@@ -76,8 +83,13 @@ class Notation:
         return [number for text in self.na_values if (number := parse_number(text)) is not None]
 
     def is_na_value(self, label: Name) -> bool:
-        """Whether a label is one of the user's codes; 99 is also 99.0 and 99,0."""
+        """Whether a label is one of the user's codes, or a mark such as NULL among quantities.
+
+        The code 99 is also 99.0 and 99,0.
+        """
         text = str(label)
+        if self.keep_default_na and self.kind not in (None, "text") and may_be_na(text):
+            return True
         if not self.na_numbers:
             return text in self.na_values
         mark = self.decimal if isinstance(label, str) else "."

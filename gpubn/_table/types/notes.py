@@ -14,7 +14,7 @@ from gpubn._notes import Level, Note
 from gpubn._table.raw import Origin
 from gpubn._table.types.identifiers import looks_like_identifier
 from gpubn._table.types.infer import FEW_VALUES, TypedColumn
-from gpubn._table.types.notation import POSSIBLE_NA
+from gpubn._table.types.notation import may_be_na
 from gpubn._table.types.quantities import is_quantity
 from gpubn._table.variable import NUMERAL_KINDS
 
@@ -62,7 +62,7 @@ def _about_numbers(typed: TypedColumn) -> _Findings:
         yield "words_among_numbers", f"{text}; {_ADVICE}"
     elif labels.notation.kind in NUMERAL_KINDS and (code := _far_nines(numbers)):
         yield "missing_code", f"has {code}, far from its other numbers; {_ADVICE}"
-    elif _may_be_measurement(typed):
+    elif len(numbers) > FEW_VALUES and typed.bins is not None and not typed.is_measurement:
         text = f"has {len(numbers)} whole numbers without a break, which were taken for codes"
         yield "codes", f"{text}; if it is a measurement, name it in bins= or continuous="
     if _ends_in_its_sum(typed, numbers):
@@ -83,14 +83,6 @@ def _far_nines(numbers: Floats) -> int | None:
         if abs(code) in _NINES and abs(code - rest[0]) > 5 * abs(rest[0] - rest[1]):
             return int(code)
     return None
-
-
-def _may_be_measurement(typed: TypedColumn) -> bool:
-    """Neighbouring ages are about equally common, and neighbouring codes need not be."""
-    if len(typed.seen) <= FEW_VALUES or typed.bins is None or typed.is_measurement:
-        return False
-    excess = typed.rows - typed.rows.mean()
-    return bool(excess[1:] @ excess[:-1] > excess @ excess / 2 > typed.rows.sum())
 
 
 def _ends_in_its_sum(typed: TypedColumn, numbers: Floats) -> bool:
@@ -117,7 +109,7 @@ def _about_texts(typed: TypedColumn) -> _Findings:
         yield "comments", f"has {listing(remarks[:3])}; {advice}"
 
     words = [at for at, label in enumerate(labels) if not _looks_numeric(label)]
-    marks = [label for label in labels if str(label).casefold() in POSSIBLE_NA]
+    marks = [label for label in labels if may_be_na(str(label))]
     if 0 < len(words) < len(labels) and _are_slips(typed, words):
         text = f"was read as text because of {listing(labels[at] for at in words)}"
         yield "words_among_numbers", f"{text}; correct that, or add it to na_values"

@@ -40,7 +40,8 @@ class Ambiguous(GpubnError):
 
     def __init__(self, name: Name, text: str, question: str) -> None:
         super().__init__(f"In column {name!r}, {text!r} {question}.")
-        self.doubt = f"was read as text, since {text!r} {question}"
+        # For a note, which quotes no cell of a column that may be left out.
+        self.doubt = f"was read as text, since its cells {question}"
 
 
 class Quantities(NamedTuple):
@@ -133,13 +134,8 @@ def _numerals(
     if len(readings) == 2 and likely.decimal is None:
         with_comma = [text for text in numbers if "," in text]
         if (text := min(with_comma, default=None)) is not None:
-            values = (
-                f"{numbers[text]} or {parse_number(text, ',')}"
-                if text in readings[","]
-                else "read in two ways"
-            )
             advice = "Say which mark is the decimal one: decimal='.' or decimal=','"
-            raise Ambiguous(name, text, f"can be {values}. {advice}")
+            raise Ambiguous(name, text, f"can have a comma for thousands or for decimals. {advice}")
     shown = given.decimal or likely.decimal or any("." in text or "," in text for text in numbers)
     kind = "integer" if all(isinstance(number, int) for number in numbers.values()) else "number"
     return Quantities(numbers, replace(given, kind=kind, decimal=mark if shown else None))
@@ -208,7 +204,7 @@ def _dates(
     if not readings:
         return None
     if given.kind is None and _may_be_days(texts):
-        question = "can end in a year or in a day. Write its year with four digits"
+        question = "can end in a year or in a day. Write years with four digits"
         raise Ambiguous(name, min(texts), question)
     day_first = next(iter(readings)) if len(readings) == 1 else likely.day_first
     if day_first is None and (text := _first_difference(readings[True], readings[False])):
@@ -234,6 +230,6 @@ def _times(
         return None
     short = [text for text in numbers if re.fullmatch(r"(2[5-9]|[3-5]\d):\d\d", text)]
     if short and any(text.count(":") == 2 for text in numbers):
-        question = "can be hours and minutes, or minutes and seconds. Write it as H:MM:SS"
+        question = "can be hours and minutes, or minutes and seconds. Write times as H:MM:SS"
         raise Ambiguous(name, min(short), question)
     return Quantities(numbers, replace(given, kind="time", decimal=None))
