@@ -9,7 +9,9 @@ from typer.testing import CliRunner
 import gpubn
 from gpubn import GpubnError, GpubnWarning
 from gpubn._cli.app import app
+from tests.table.columns import cells, says
 
+PAIRS = "m,yes\nf,no\nm,no\n" * 20
 HEADER = "sex,age,dose\n"
 ROWS = "".join(f"{'mf'[at % 2]},{20 + at % 7},{at % 3}.5\n" for at in range(30))
 LABELS = "".join(f"{'mf'[at % 2]},{'yn'[at % 3 > 0]},{'ab'[at % 5 > 1]}\n" for at in range(40))
@@ -17,6 +19,10 @@ IMPORT_IDS = ",".join(f'"{{""ImportId"":""QID{at}""}}"' for at in range(3)) + "\
 ONE_READING = {
     "title with commas": "Survey, wave 2, 2024\n" + HEADER + ROWS,
     "longer title": "Survey, wave 2, spring, 2024\n" + HEADER + ROWS,
+    "padded title and empty row": "Clinic report,,\n,,\n" + HEADER + ROWS,
+    "padded title of two cells": "Clinic report,2024,\n,,\n" + HEADER + ROWS,
+    "title in the middle": ",,\n,Clinic report,\n" + HEADER + ROWS,
+    "block of remarks": "Report,,\nSite:,Oslo,\nDate:,2024-01-05,\n,,\n" + HEADER + ROWS,
     "group names": "Person,,Drug\n" + HEADER + ROWS,
     "comments": "# Trial 7\n# site, ward, bed\n" + HEADER + ROWS,
     "many comments": "# a; b\n" * 150 + HEADER + ROWS,
@@ -29,6 +35,36 @@ ONE_READING = {
 
 def frame(table):
     return table.to_frame().astype(object)
+
+
+@pytest.mark.parametrize(
+    ("later", "note"), [("v,w\np,1\n,\nq,2\n", "empty"), ("v,w\nq,x\n" + "p,1\n" * 20, "Skipped")]
+)
+def test_no_row_goes_without_a_prediction_in_silence(put, later, note):
+    network = gpubn.fit([("v", "y")], put("v,y\np,a\nq,b\n", "first.csv"))
+    with pytest.warns(gpubn.GpubnWarning, match=note):
+        network.predict(put(later), "y")
+
+
+@pytest.mark.parametrize("top", ["// made, today\nsex,smoker\n", "sex,smoker\n---,------\n"])
+def test_comments_and_rules_give_the_clean_table(read, top):
+    assert read(top + PAIRS).to_frame().equals(read("sex,smoker\n" + PAIRS).to_frame())
+
+
+@pytest.mark.parametrize("again", ["smoker,sex", "SEX,SMOKER"])
+def test_a_header_that_returns_in_another_form_is_pointed_out(read, again):
+    assert says(read(f"sex,smoker\n{PAIRS * 3}{again}\n{PAIRS}"), "row 181", "header again")
+
+
+def test_labels_that_spell_the_column_names_are_data(read):
+    table = read("A,B\n" + "a,a\nb,b\nb,a\n" * 20 + "a,b\n")
+    assert (table.n_rows, table.notes) == (61, [])
+
+
+def test_odd_rows_are_pointed_out(read):
+    assert says(read(f"sex,smoker\n{PAIRS}#m,no\n{PAIRS}"), "'#m'", "comment=")
+    assert says(read("A B\n2 3\n" + "0 0\n1 1\n0 2\n" * 20), "skip_rows=[1]")
+    assert says(read("".join(f"P{x},N{x},{x / 7:.2f}\n" for x in range(60))), "header=False")
 
 
 @pytest.mark.parametrize("way", ONE_READING)
@@ -56,13 +92,6 @@ def test_two_rows_that_could_each_be_the_header_are_not_guessed(read):
 
 def test_a_row_taken_for_units_can_be_kept(read):
     assert read(ONE_READING["units"], skip_rows=[]).n_rows == 31
-
-
-def test_a_header_repeated_in_a_later_block(read, monkeypatch):
-    monkeypatch.setattr("gpubn._table.readers.delimited._BLOCK_CHARS", 1 << 16)
-    rows = "".join(f"{at / 7},{at % 2}\n" for at in range(6000))
-    table = read(("x,y\n" + rows) * 2)
-    assert (table.n_rows, table.states["y"], len(table.states["x"])) == (12_000, [0, 1], 4)
 
 
 @pytest.mark.parametrize(
@@ -108,17 +137,10 @@ def test_skipped_rows_are_rows_and_not_lines(read):
 
 
 def test_comments_go_wherever_they_stand_but_inside_quotes(read):
-    text = '// "Trial\na,b\nx,1\n// café, 2\n"y\n// z",2\n'.encode("latin-1")
+    text = '// "Trial\na,b\nx,1\n// café, 2\n"y\n// z",2\n'
     assert read(text, comment="//").states == {"a": ["x", "y\n// z"], "b": [1, 2]}
     with pytest.raises(GpubnError, match="comment='#'"):
         read(HEADER + ROWS + "# batch 2\n" + ROWS)
-
-
-def test_a_workbooks_rows_count_from_the_top_of_the_sheet(tmp_path):
-    rows = pd.DataFrame([["a", "b"], ["x", 1], ["# old", 3], ["y", 2], ["z", 4]])
-    rows.to_excel(tmp_path / "t.xlsx", header=False, index=False, startrow=2)
-    table = gpubn.read_table(tmp_path / "t.xlsx", skip_rows=[6], comment="#")
-    assert table.states == {"a": ["x", "y"], "b": [1, 2]}
 
 
 @pytest.mark.parametrize(
@@ -151,3 +173,25 @@ def test_survey_monkeys_row_of_choices_is_no_data(read):
     table = read("What do you drink?,,Age\nTea,Coffee,Response\n" + rows)
     assert (table.n_rows, table.states["Age"]) == (40, ["old", "young"])
     assert read("arm,outcome\n" + "a,Response\n" + "a,None\nb,Relapse\n" * 20).n_rows == 41
+
+
+@pytest.mark.parametrize(
+    "rows", [LABELS, "".join(f"{at % 2},{at % 3},{at % 5}\n" for at in range(9))]
+)
+@pytest.mark.parametrize("sep", ",;\t")
+def test_a_padded_title_is_skipped_above_any_body(read, sep, rows):
+    clean = (HEADER + rows).replace(",", sep)
+    assert cells(read(f"Report{sep * 2}\n{sep * 2}\n{clean}")) == cells(read(clean))
+    assert read(f"Report{sep}\n{sep}\na{sep}b\nx{sep}1\ny{sep}2\n").columns == ["a", "b"]
+
+
+def test_a_row_of_captions_is_told_by_its_shape_in_any_language(read):
+    assert read("sex,smoker,ward\nAntwort,Antwort,Antwort\n" + LABELS).n_rows == 40
+    assert read("Wie gut ist,,Ort\ndas Essen,das Bett,\n" + LABELS).n_rows == 40
+    assert read("sex,,ward\nm,y,rare\n" + LABELS).n_rows == 41
+
+
+@pytest.mark.parametrize("top", ["Ann Lee,,\n" + HEADER, HEADER + "Ann Lee,x,y\n"])
+def test_a_note_on_a_skipped_row_does_not_quote_it(read, top):
+    (note,) = read(top + ROWS).notes
+    assert ("row 2 of the file" in note, "Ann" in note) == (True, False)

@@ -1,0 +1,29 @@
+"""Small tables to read, and ways to look at what was read."""
+
+import pandas as pd
+
+import gpubn
+
+
+def column(cells, name="v", **options):
+    return gpubn.Table(pd.DataFrame({name: list(cells)}), **options)
+
+
+def column_file(cells):
+    return "g\tv\n" + "".join(f"{at % 2}\t{cell}\n" for at, cell in enumerate(cells))
+
+
+def cells(table):
+    return table.to_frame().astype(object).to_dict("list")
+
+
+def codes(table, name="v"):
+    return table.to_frame()[name].cat.codes.tolist()
+
+
+def says(table, *words):
+    return any(all(word in note for word in words) for note in table.notes)
+
+
+def kinds(table):
+    return [note.kind for note in table.notes]

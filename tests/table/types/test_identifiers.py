@@ -1,0 +1,85 @@
+"""Columns that name rows or subjects stay out, whatever they are called."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpubn
+from tests.table.columns import codes, column, kinds, says
+
+
+def test_one_word_among_twenty_numbers_makes_no_identifier():
+    assert says(column(["lost", *(str(7 * x) for x in range(20))]), "'lost'", "read as text")
+
+
+def test_measurements_and_school_subjects_are_no_identifiers():
+    heights = np.random.default_rng(0).normal(1700, 50, 800).astype(int)
+    assert not says(column(heights, "height"), "identifier")
+    assert column(list("abcdefghijkl") * 5, "subject").notes == []
+
+
+NAMES = [f"Person{x}" for x in range(300)]
+SUBJECTS = np.arange(60).repeat(3)
+
+
+def shuffled(values):
+    return np.random.default_rng(0).permutation(values)
+
+
+def beside_a_coin(values, **options):
+    return gpubn.Table(pd.DataFrame({"v": values, "coin": np.arange(len(values)) % 2}), **options)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        NAMES[:30],
+        [*NAMES[:30], NAMES[0]],
+        [*NAMES, *[None] * 900],
+        [*NAMES, *["anonymous"] * 100],
+        [*NAMES[:20], *map(str, range(30))],
+        shuffled(NAMES * 4),
+        pd.Categorical(NAMES[:100]),
+        [f"P{x}" for x in SUBJECTS],
+        np.arange(1, 87),
+        np.arange(1001, 1400),
+    ],
+)
+def test_names_and_row_numbers_are_left_out_unless_they_are_asked_for(values):
+    table = beside_a_coin(values)
+    assert (table.columns, kinds(table)) == (["coin"], ["identifier"])
+    assert not says(table, "Person")
+    assert beside_a_coin(values, columns=["v"]).columns == ["v"]
+
+
+@pytest.mark.parametrize("n", [30, 86, 1000])
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: x + 1.0, lambda x: (x + 1).astype(str)])
+def test_a_rank_is_a_measurement(n, form):
+    ranks = shuffled(n)
+    table = beside_a_coin(form(ranks))
+    assert (len(table.states["v"]), kinds(table)) == (4, ["binned"])
+    assert np.all(np.diff(np.array(codes(table))[ranks.argsort()]) >= 0)
+
+
+@pytest.mark.parametrize("ranks", [shuffled(60) // 2 + 1, np.r_[shuffled(60) + 1, [np.nan] * 90]])
+def test_a_rank_with_ties_or_missing_values_stays(ranks):
+    assert "v" in beside_a_coin(ranks).columns
+
+
+@pytest.mark.parametrize(
+    ("values", "is_doubtful"),
+    [
+        (SUBJECTS, True),
+        (np.tile(np.arange(200) * 7 + 1001, 4), True),
+        (np.repeat(NAMES[:30], 12), True),
+        (np.arange(50) * 7, True),
+        (SUBJECTS + 18, False),
+        (np.tile(np.arange(24), 5), False),
+        (np.arange(25).repeat(100), False),
+        (NAMES[:50] * 3, False),
+    ],
+)
+def test_a_column_that_may_number_subjects_stays_with_a_note(values, is_doubtful):
+    table = beside_a_coin(values)
+    assert ("v" in table.columns, "identifier" in kinds(table)) == (True, is_doubtful)
+    assert "identifier" not in kinds(beside_a_coin(values, columns=["v"]))
