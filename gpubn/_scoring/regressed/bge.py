@@ -18,7 +18,7 @@ from gpubn._regression.samples import Sample
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.regressed.likelihood import LIKELIHOOD_SCORES, LikelihoodScore
 from gpubn._scoring.regressed.rounded import RoundedScore, Rounding
-from gpubn.scores import BIC, BGe, Score
+from gpubn.scores import BGe, Score
 
 # Where t is tiny beside the scatter, a collinear column's pivot would be mere rounding.
 _MIN_PIVOT = 1e-13
@@ -35,9 +35,6 @@ class BGeScore(RoundedScore):
         if isinstance(score, LIKELIHOOD_SCORES):
             return LikelihoodScore(self.table, score, "additive")
         return self
-
-    def tree_gains(self) -> Floats:
-        return self.under(BIC()).tree_gains()
 
     def _nats(
         self, children: Positions, parents: Positions, rounded: Rounding, *, with_each: bool

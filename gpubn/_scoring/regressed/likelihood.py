@@ -73,11 +73,6 @@ class LikelihoodScore(RoundedScore):
         score = score if isinstance(score, LIKELIHOOD_SCORES) else BIC()
         return self if score == self.score else LikelihoodScore(self.table, score, self.form)
 
-    def tree_gains(self) -> Floats:
-        """The gain in log-likelihood, whatever the score."""
-        gains = LocalScore.tree_gains(self.under(LogLikelihood()))
-        return np.where(gains < self.floor / self.scale / 2, -1.0, np.maximum(gains, 0))
-
     def bounds(self, allowed: Flags, *, tight: bool) -> Bounds | None:
         """In a Gaussian network, no parents explain more than all that a variable may have."""
         if not self.design.is_continuous.all() or self.n > _MAX_FOR_CEILINGS:
