@@ -19,7 +19,7 @@ from gpubn._scoring.definitions import as_score
 from gpubn._scoring.measures import without_gaps
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.stored import StoredScore
-from gpubn._table import Data, encode
+from gpubn._table import Data, load
 from gpubn.scores import Score
 from gpubn.search._enumeration import enumerate_sets, n_subsets
 from gpubn.search._monitor import Listener, Monitor
@@ -118,7 +118,7 @@ def candidates(
     True
     """
     score, listener = as_score(score), as_listener(progress)
-    dataset = without_gaps(encode(data, preparation))
+    dataset = without_gaps(load(data, preparation))
     plan = make_plan(
         dataset,
         score=score,
@@ -128,15 +128,15 @@ def candidates(
     )
     table = PackedTable(dataset, backend, threads, n_subsets(plan.rules.n, max_parents))
     problem, monitor = plan.problem(table), Monitor(listener=listener)
-    cache = enumerate_sets(problem, monitor, plan.rules.parent_limit)
-    scores = problem.score.precise(cache.children, cache.parents).tolist()
+    found = enumerate_sets(problem, monitor, plan.rules.parent_limit)
+    scores = problem.score.precise(found.children, found.parents).tolist()
     monitor.report("done")
     place = np.argsort(dataset.shown).tolist()
     sets: jkl.Sets = [[] for _ in place]
-    for row, parents in enumerate(cache.parent_sets(np.arange(len(scores)))):
+    for row, parents in enumerate(found.parent_sets(np.arange(len(scores)))):
         members = tuple(sorted(place[x] for x in parents))
         if np.isfinite(scores[row]):  # A custom score may rule a family out.
-            sets[place[cache.children[row]]].append((scores[row], members))
+            sets[place[found.children[row]]].append((scores[row], members))
     return Candidates._of(dataset.columns, sets)
 
 

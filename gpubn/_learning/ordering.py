@@ -10,11 +10,11 @@ from gpubn._names import Name
 from gpubn._scoring.definitions import as_score, local_score
 from gpubn._scoring.measures import without_gaps
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import Data, encode
+from gpubn._table import Data, load
 from gpubn.scores import BIC, K2, Score
-from gpubn.search._estimators import ESTIMATORS, estimate
 from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor
+from gpubn.search._order_estimators import ESTIMATORS, estimate
 from gpubn.search._rules import Rules
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def estimate_order(
         method: `"oe1"` counts the columns that each one helps as an only parent, less those that
             it harms; `"oe2"` sums its mutual information; both put the lowest first. `"oe3"` reads
             the tree of most mutual information from its best-connected column. `"oe1r"`, `"oe2r"`
-            and `"oe3r"` are their reverses. `"auto"` improves on OE1 and OE3 by a short annealing.
+            and `"oe3r"` are their reverses. `"auto"` improves on OE1 by a short annealing.
             `"random"` shuffles.
         score: What `"oe1"` and `"auto"` judge parents by. With continuous columns, the default
             `"k2"` stands for `"bic"`.
@@ -67,8 +67,8 @@ def estimate_order(
     import pandas as pd
 
     method, score = check_choice("method", method, ESTIMATORS), as_score(score)
-    dataset = without_gaps(encode(data, preparation, seed=seed))
-    if dataset.is_regressed and score == K2():
+    dataset = without_gaps(load(data, preparation, seed=seed))
+    if dataset.continuous and score == K2():
         score = BIC()
     rules = Rules(dataset.index, None, None)
     table = PackedTable(dataset, backend, threads, rules.n**2 * (10 if method == "auto" else 0.5))

@@ -1,6 +1,7 @@
 """A user's own function as a local score."""
 
 import math
+from collections.abc import Callable
 from numbers import Real
 
 import numpy as np
@@ -11,11 +12,9 @@ from gpubn._families import Family, padded, unpadded
 from gpubn._independence import TestChoice, Tester
 from gpubn._local_score import LocalScore, WeighsEdges, finest_scale, mutual_information
 from gpubn._progress import report_progress
-from gpubn._scoring.counted import CountedScore
 from gpubn._scoring.independence import table_tester
 from gpubn._scoring.packed import PackedTable
-from gpubn._scoring.regressed.likelihood import LikelihoodScore
-from gpubn.scores import BIC, Custom, Score
+from gpubn.scores import Custom, Score
 
 # Fixed point needs a range. It reaches this many times the largest score with at most one parent.
 _HEADROOM = 1 << 20
@@ -24,8 +23,11 @@ _HEADROOM = 1 << 20
 class CustomScore(LocalScore, WeighsEdges):
     """Nothing is known about the function, so it offers no bounds and nothing is pruned."""
 
-    def __init__(self, table: PackedTable, score: Custom) -> None:
-        self._table, self._score = table, score
+    def __init__(
+        self, table: PackedTable, score: Custom, from_rows: Callable[[], LocalScore]
+    ) -> None:
+        """`from_rows` makes a built-in score of the table, for the methods that need one too."""
+        self._table, self._score, self._from_rows = table, score, from_rows
         self._names = table.dataset.names
         self._known: dict[Family, float] = {}
         self.n, self.n_rows, self.tolerance = len(self._names), table.dataset.n_rows, 4
@@ -65,13 +67,7 @@ class CustomScore(LocalScore, WeighsEdges):
         return table_tester(self._table, choice)
 
     def under(self, score: Score) -> LocalScore:
-        if score == self._score:
-            return self
-        if self._table.dataset.is_regressed:
-            return LikelihoodScore(self._table, BIC(), self._table.dataset.recipe.local).under(
-                score
-            )
-        return CountedScore(self._table, score)
+        return self if score == self._score else self._from_rows().under(score)
 
     def edge_weights(self, given: int | None) -> Floats:
         if given is not None:

@@ -56,10 +56,10 @@ def local_score(
     table: PackedTable, score: Score, odds: EdgeOdds | None = None, local: str = "auto"
 ) -> LocalScore:
     local = _recorded(table.dataset, local)
-    own = (
-        CustomScore(table, score) if isinstance(score, Custom) else _from_rows(table, score, local)
-    )
-    return with_priors(own, odds)
+    if isinstance(score, Custom):
+        custom = CustomScore(table, score, lambda: _from_rows(table, BIC(), local))
+        return with_priors(custom, odds)
+    return with_priors(_from_rows(table, score, local), odds)
 
 
 def check_score(score: Score, dataset: Dataset, local: str = "auto") -> None:

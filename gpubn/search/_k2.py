@@ -9,9 +9,9 @@ from gpubn._arrays import Flags
 from gpubn._families import Parents, with_parent
 from gpubn._names import Name
 from gpubn.search._cache import FamilyCache
-from gpubn.search._estimators import checked_order_option, starting_order
 from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor
+from gpubn.search._order_estimators import checked_order_option, starting_order
 
 
 @dataclass(frozen=True)

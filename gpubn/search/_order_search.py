@@ -14,10 +14,10 @@ from gpubn._family_scores import FamilyScores
 from gpubn._names import Name
 from gpubn.search._cache import FamilyCache
 from gpubn.search._enumeration import enumerate_sets, n_subsets
-from gpubn.search._estimators import checked_order_option, starting_order
 from gpubn.search._k2 import greedy_levels, predecessors
 from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor
+from gpubn.search._order_estimators import checked_order_option, starting_order
 
 # Given children and a row of predecessors for each: their parents, and their scores.
 Chooser: TypeAlias = Callable[[Sequence[int], Flags], tuple[list[Parents], list[int]]]
