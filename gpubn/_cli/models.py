@@ -11,7 +11,7 @@ from gpubn._cli.app import GraphFile, Json, Local, NetworkFile, Outputs, command
 from gpubn._cli.asking import Do, Encoding, Evidence, Unknown, all_states, intervened
 from gpubn._cli.evidence import evidence as read_evidence
 from gpubn._cli.output import check_outputs, draw, note, say_json, show_network, show_rows
-from gpubn._cli.sources import Cells, Source, open_graph, open_network
+from gpubn._cli.sources import Rows, Source, open_graph, open_network
 from gpubn._errors import GpubnError, check_choice
 
 Direction = Annotated[str, Option(help="Of the arrows: down, up, right, left, or auto to fit.")]
@@ -49,7 +49,7 @@ def fit(
 @command
 def predict(
     network: NetworkFile,
-    file: Cells,
+    file: Rows,
     target: Annotated[str | None, Option("--target", "-t", help="The column to predict.")] = None,
     unknown: Unknown = "error",
     network_encoding: Encoding = "utf-8",

@@ -20,7 +20,9 @@ _EXAMPLE, _EXAMPLE_ROWS = "asia", 10_000
 
 
 @dataclass
-class File:
+class Rows:
+    """A table with the keywords of `read_table`. Every command that takes data has all of them."""
+
     data: Annotated[
         str, Argument(help="A table's file, '-' for standard input, or 'asia' for a sample.")
     ]
@@ -32,66 +34,21 @@ class File:
         str | None, Option(help="How many leading rows; or row numbers from 0: 1,2 or 1,")
     ] = None
     comment: Annotated[str | None, Option(help="A mark that starts comment lines.")] = None
-
-    def raw(self) -> Any:
-        from gpubn._table.reading import Reading
-        from gpubn._table.sources import TableFile
-
-        if _is_example(self.data):
-            return gpubn.example().sample(_EXAMPLE_ROWS)
-        skip_rows: Any = self.skip_rows
-        if skip_rows is not None:
-            rows = [words.number(item, "--skip-rows") for item in words.items([skip_rows])]
-            skip_rows = rows if "," in skip_rows or not rows else rows[0]
-        options = (self.sep, self.header, self.encoding, self.sheet, skip_rows, self.comment)
-        return TableFile(self.data, Reading.checked(*options))
-
-
-@dataclass
-class Cells(File):
-    """The options that also apply to rows for a fitted network."""
-
     columns: Annotated[list[str] | None, Option(help="Keep only these: a,b,c.")] = None
     drop: Annotated[list[str] | None, Option(help="Leave these out.")] = None
     na_values: Annotated[
-        list[str] | None, Option(help="More codes for a gap: 99,-1 or COLUMN=99.")
+        list[str] | None, Option(help="More codes for a missing value: 99,-1 or COLUMN=99.")
     ] = None
-    keep_default_na: Annotated[bool, Option(help="Whether NA, N/A, NaN and ? are gaps.")] = True
+    keep_default_na: Annotated[bool, Option(help="Whether NA, N/A, NaN and ? are missing.")] = True
     decimal: Annotated[str | None, Option(help="The decimal mark, if it is not found.")] = None
     day_first: Annotated[
         bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")
     ] = None
-
-    def preparation(self) -> dict[str, Any]:
-        """The keywords for `raw()` that were given. A network's own record says the rest."""
-        na_values = self.na_values and _by_column(self.na_values, "--na-values", _codes)
-        return _given(
-            columns=words.items(self.columns) or None,
-            drop=words.items(self.drop) or None,
-            na_values=na_values or None,
-            keep_default_na=None if self.keep_default_na else False,
-            decimal=self.decimal,
-            day_first=self.day_first,
-        )
-
-
-@dataclass
-class Rows(Cells):
-    """With the options that say how much each row counts."""
-
     weights: Annotated[str | None, Option(help="The column of weights.")] = None
     weight_kind: Annotated[str | None, Option(help="frequency or survey.")] = None
     intervention: Annotated[
         str | None, Option(help="The column that says which variable was set.")
     ] = None
-
-    def preparation(self) -> dict[str, Any]:
-        roles = _roles(weights=self.weights, intervention=self.intervention)
-        return super().preparation() | roles | _given(weight_kind=self.weight_kind)
-
-
-@dataclass
-class Source(Rows):
     as_text: Annotated[
         list[str] | None, Option(help="Columns of labels that look like numbers or dates.")
     ] = None
@@ -99,7 +56,9 @@ class Source(Rows):
         str | None, Option(help="state (default), drop, error, marginal, nearest or em.")
     ] = None
     max_missing_share: Annotated[float | None, Option(help="Drop emptier columns.")] = None
-    max_missing_per_row: Annotated[int | None, Option(help="Drop rows with more gaps.")] = None
+    max_missing_per_row: Annotated[
+        int | None, Option(help="Drop rows with more missing values.")
+    ] = None
     group: Annotated[str | None, Option(help="The column that groups the rows.")] = None
     reference: Annotated[list[str] | None, Option(help="The ideal row: COLUMN=STATE.")] = None
     bins: Annotated[
@@ -115,9 +74,58 @@ class Source(Rows):
         list[str] | None, Option(help="Columns to keep as numbers: a,b,c; or auto.")
     ] = None
     states: Annotated[list[str] | None, Option(help="A column's states: COLUMN=a,b,c.")] = None
+    seed: Seed = 0
+
+    def raw(self) -> Any:
+        from gpubn._table import Reading, TableFile
+
+        if _is_example(self.data):
+            return gpubn.example().sample(_EXAMPLE_ROWS)
+        skip_rows: Any = self.skip_rows
+        if skip_rows is not None:
+            rows = [words.number(item, "--skip-rows") for item in words.items([skip_rows])]
+            skip_rows = rows if "," in skip_rows or not rows else rows[0]
+        options = (self.sep, self.header, self.encoding, self.sheet, skip_rows, self.comment)
+        return TableFile(self.data, Reading.checked(*options))
+
+    def preparation(self) -> dict[str, Any]:
+        """The keywords that were given. A network's own schema says the rest."""
+        states = words.settings(self.states, "--states", lists=True)
+        continuous = words.items(self.continuous)
+        given = _given(
+            columns=words.items(self.columns) or None,
+            drop=words.items(self.drop) or None,
+            keep_default_na=None if self.keep_default_na else False,
+            decimal=self.decimal,
+            day_first=self.day_first,
+            weight_kind=self.weight_kind,
+            as_text=words.items(self.as_text) or None,
+            missing=self.missing,
+            max_missing_share=self.max_missing_share,
+            max_missing_per_row=self.max_missing_per_row,
+            reference=words.settings(self.reference, "--reference") or None,
+            bin_target=self.bin_target,
+            continuous="auto" if continuous == ["auto"] else continuous or None,
+            states={name: words.items([text]) for name, text in states.items()} or None,
+            seed=self.seed or None,
+        )
+        if self.na_values:
+            given["na_values"] = _by_column(self.na_values, "--na-values", _codes)
+        if self.bins:
+            given["bins"] = _by_column(self.bins, "--bins", _bins)
+        if self.bin_method:
+            given["bin_method"] = _by_column(self.bin_method, "--bin-method", str)
+        return given | _roles(
+            weights=self.weights, intervention=self.intervention, group=self.group
+        )
+
+
+@dataclass
+class Source(Rows):
+    """With the options of a command that counts."""
+
     backend: Backend = "auto"
     threads: Threads = None
-    seed: Seed = 0
 
     def table(self, **keys: str | None) -> "gpubn.Table":
         """The columns that these options name are no variables, and stay at hand."""
@@ -130,26 +138,6 @@ class Source(Rows):
     def counting(self) -> dict[str, Any]:
         """The keywords of every function that counts."""
         return {"backend": self.backend, "threads": self.threads}
-
-    def preparation(self) -> dict[str, Any]:
-        states = words.settings(self.states, "--states", lists=True)
-        given = _given(
-            as_text=words.items(self.as_text) or None,
-            bin_target=self.bin_target,
-            missing=self.missing,
-            max_missing_share=self.max_missing_share,
-            max_missing_per_row=self.max_missing_per_row,
-            reference=words.settings(self.reference, "--reference") or None,
-            states={name: words.items([text]) for name, text in states.items()} or None,
-            seed=self.seed or None,
-        )
-        if names := words.items(self.continuous):
-            given["continuous"] = "auto" if names == ["auto"] else names
-        if self.bins:
-            given["bins"] = _by_column(self.bins, "--bins", _bins)
-        if self.bin_method:
-            given["bin_method"] = _by_column(self.bin_method, "--bin-method", str)
-        return super().preparation() | _roles(group=self.group) | given
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from gpubn._cli.app import Json, Outputs, Seed, command
 from gpubn._cli.asking import Encoding, Unknown
 from gpubn._cli.output import check_outputs, draw, note, say, say_json, show_network, show_rows
 from gpubn._cli.searching import Search
-from gpubn._cli.sources import Cells, Source, open_dynamic
+from gpubn._cli.sources import Rows, Source, open_dynamic
 from gpubn._errors import GpubnError, held_warnings
 
 DynamicFile = Annotated[str, Argument(help="A .json file from gpubn learn-dynamic.")]
@@ -85,7 +85,7 @@ def _as_lines(dynamic: "gpubn.DynamicNetwork") -> list[str]:
 @command
 def forecast(
     network: DynamicFile,
-    history: Cells,
+    history: Rows,
     steps: Annotated[int, Option(help="How many steps ahead.")] = 1,
     target: Annotated[
         str | None, Option("--target", "-t", help="Give this variable's whole distribution.")

@@ -132,6 +132,11 @@ class Dataset:
         states = variable.without_missing_state().states
         return bool(states) and all(type(state) in (int, float) for state in states)
 
+    def is_declared(self, at: int) -> bool:
+        """Whether a variable's states were listed, as a categorical's are, and not found."""
+        variable = self.variables[at]
+        return not variable.is_measurement and str(variable.name) not in self.source.origins
+
     def numbers_of(self, at: int) -> Floats:
         """A numeric variable's number in each row, with NaN for a word or a missing value."""
         if not self.variables[at].continuous:
@@ -323,6 +328,9 @@ class Dataset:
             return discretised(self, binnings, weights, classes, bin_means=bin_means)
         measured = (x for x in like.variables if x.is_measurement and x.name in self.index)
         variables = {self.index.position(x.name): x for x in measured}
+        variables = {
+            at: x for at, x in variables.items() if x.cuts is not None or x != self.variables[at]
+        }
         return recoded(self, variables, {at: self.ranked(at) for at in variables})
 
     def in_octiles(self) -> Dataset:

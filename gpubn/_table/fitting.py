@@ -1,13 +1,13 @@
 """Deciding one column's variable: a state for each label, pooled labels, bins, or its numbers."""
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubn._arrays import Floats
+from gpubn._arrays import Flags, Floats
 from gpubn._errors import GpubnError
 from gpubn._names import Name, listing
 from gpubn._notes import Level, Note
@@ -35,6 +35,10 @@ from gpubn._table.variable import (
 
 # From here on, a number may be a code for a missing value, and get a note.
 _FIRST_NINES = 99
+# Among more labels than this, one that two rows share is still likely to be a person's.
+_MANY_LABELS = 100
+# Any other kind of note on a pooled column could give away a label that was pooled.
+_QUOTING_NO_LABEL = ("ambiguous", "units", "codes")
 _UNITS = {"date": " of seconds since 1970", "datetime": " of seconds since 1970"}
 _UNITS["time"] = " of seconds"
 
@@ -130,16 +134,15 @@ class ColumnFitter:
         if typed.numbers is None and options.asks_bins_for(name):
             raise _cannot_bin(typed)
         fitted = self._binned(typed) if typed.is_measurement else self._labelled(typed)
-        fitted.notes += [
-            note
-            for note in column_notes(typed)
-            if not (
-                str(name) in options.as_text
-                if note.kind != "identifier"
-                else options.names_column(name)
-            )
-        ]
+        fitted.notes += filter(partial(self._is_shown, fitted.variable), column_notes(typed))
         return fitted
+
+    def _is_shown(self, variable: Variable, note: Note) -> bool:
+        if note.kind == "identifier":
+            return not self.options.names_column(variable.name)
+        if variable.pooled and note.kind not in _QUOTING_NO_LABEL:
+            return False
+        return str(variable.name) not in self.options.as_text
 
     def _labelled(self, typed: TypedColumn) -> FittedColumn:
         notation, labels = typed.labels.notation, typed.listed()
@@ -150,27 +153,25 @@ class ColumnFitter:
         variable = notation.variable(typed.column.name, tuple(labels))
         needs_room = self.options.missing == "state" and len(labels) >= MAX_STATES
         max_states = MAX_STATES - (needs_room and _has_missing(typed))
-        if len(labels) > max_states:
-            return self._pooled(typed, variable, max_states)
+        is_personal = self._personal_labels(typed, variable, len(labels) > max_states)
+        if len(labels) > max_states or is_personal.any():
+            return _pooled(typed, variable, is_personal, max_states)
         return FittedColumn(variable, _encoded(typed, np.arange(len(labels))))
 
-    def _pooled(self, typed: TypedColumn, variable: Variable, max_states: int) -> FittedColumn:
-        labels, counts = variable.states, typed.counts()
-        if not self.options.names_column(variable.name):
-            # The label of a single observation may be a name, and teaches nothing.
-            counts[self._observations(typed) <= 1] = -1
-        if OTHER in labels:
-            counts[labels.index(OTHER)] = -1
-        # A stable sort breaks ties by the order of the labels, which does not depend on the rows.
-        commonest = np.argsort(-counts, kind="stable")[: max_states - 1]
-        kept = np.sort(commonest[counts[commonest] >= 0]).tolist()
-        state_of = np.full(len(labels), len(kept))
-        state_of[kept] = np.arange(len(kept))
-        variable = replace(variable, states=(*(labels[at] for at in kept), OTHER), pooled=True)
-        n_rare = len(labels) - len(kept)
-        text = f"has {len(labels):,} labels, so the {n_rare:,} rarest were pooled as {OTHER!r}"
-        note = column_note(variable.name, text, "pooled", Level.DOUBT)
-        return FittedColumn(variable, _encoded(typed, state_of), [note])
+    def _personal_labels(self, typed: TypedColumn, variable: Variable, is_pooled: bool) -> Flags:
+        """Those that point to single rows, where they are many: free text, or some names.
+
+        They teach a network nothing, and would give the rows away in its file.
+        """
+        none = np.zeros(variable.arity, np.bool_)
+        if variable.arity <= FEW_VALUES or self.options.names_column(variable.name):
+            return none
+        counts = self._observations(typed)
+        if variable.kind != "text":
+            return counts <= 1 if is_pooled else none
+        is_rare = counts <= (2 if variable.arity > _MANY_LABELS else 1)
+        n_rare = np.count_nonzero(is_rare & (counts > 0))
+        return is_rare if is_pooled or n_rare > max(FEW_VALUES, variable.arity / 2) else none
 
     def _binned(self, typed: TypedColumn) -> FittedColumn:
         name, numbers, notation = typed.column.name, typed.numbers, typed.labels.notation
@@ -251,6 +252,23 @@ class ColumnFitter:
 
 def _encoded(typed: TypedColumn, states: NDArray[Any]) -> Encoded:
     return Encoded(typed.column.translate(typed.codes(states)))
+
+
+def _pooled(
+    typed: TypedColumn, variable: Variable, is_personal: Flags, max_states: int
+) -> FittedColumn:
+    labels = variable.states
+    counts = np.where(is_personal | [label == OTHER for label in labels], -1, typed.counts())
+    # A stable sort breaks ties by the order of the labels, which does not depend on the rows.
+    commonest = np.argsort(-counts, kind="stable")[: max_states - 1]
+    kept = np.sort(commonest[counts[commonest] >= 0]).tolist()
+    state_of = np.full(len(labels), len(kept))
+    state_of[kept] = np.arange(len(kept))
+    variable = replace(variable, states=(*(labels[at] for at in kept), OTHER), pooled=True)
+    n_rare = len(labels) - len(kept)
+    text = f"has {len(labels):,} labels, so the {n_rare:,} rarest were pooled as {OTHER!r}"
+    note = column_note(variable.name, text, "pooled", Level.DOUBT)
+    return FittedColumn(variable, _encoded(typed, state_of), [note])
 
 
 def _words(typed: TypedColumn) -> list[Name]:

@@ -4,30 +4,26 @@ import difflib
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeAlias
-
-import numpy as np
 
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, NameIndex, listing
 from gpubn._notes import Level, Note, announce
 from gpubn._table.dataset import Dataset
+from gpubn._table.inverse import to_raw
 from gpubn._table.keys import with_levels_as_columns
 from gpubn._table.options import Options
-from gpubn._table.raw import Origin, RawColumn, RawTable, from_numbers
+from gpubn._table.raw import RawTable
 from gpubn._table.readers import TableFile, read_raw, with_reading
 from gpubn._table.reading import STANDARD_INPUT, Reading
 from gpubn._table.roles import lost_roles
 from gpubn._table.schema import NO_SCHEMA, Schema
-from gpubn._table.transform import fit_transform, transform
-from gpubn._table.variable import MISSING_CODE, Variable
+from gpubn._table.transform import fit_transform
+from gpubn._table.variable import Variable
 
 # A path, a pandas or Polars frame, an Arrow table, a NumPy or CuPy array, or a Table.
 Data: TypeAlias = Any
-
-# A fitted network's variables cannot change.
-_DECIDING_STATES = ("bins", "bin_method", "bin_target", "states", "continuous")
 
 
 def load(
@@ -118,7 +114,7 @@ class OpenTable:
     def raw(self) -> RawTable:
         wants, keys = self._schema.options(self.given).wants, NameIndex(self.keys.values())
         if self.prepared is not None:
-            return _raw_again(self.prepared, self._schema.options(self.given), self.keys)
+            return to_raw(self.prepared, self._schema.options(self.given), self.keys)
         return _read(self.data, self.like, lambda x: self.every_column or wants(x) or x in keys)
 
     @cached_property
@@ -161,19 +157,14 @@ class OpenTable:
         if names is not None and self.prepared is None and is_alone:
             preparation["columns"] = names
         opened = self.with_keywords(preparation)
-        dataset, notes = opened._as_prepared(), []
-        if dataset is None:
+        if dataset := opened._as_prepared():
+            notes = opened._lost_roles(dataset)
+            dataset = replace(dataset, notes=(*dataset.notes, *notes)) if notes else dataset
+        else:
             dataset = opened._fit_transform(new_labels, fill)
-            notes = list(dataset.notes)
-        if (prepared := self.prepared) is not None:
-            present = {*prepared.options.asked, *dataset.schema.keywords(), *opened.given, "group"}
-            present |= {"weights"} if dataset.weights is not None else set()
-            notes = [x for x in notes if x not in prepared.notes] + lost_roles(self.like, present)
-            dataset = (
-                replace(dataset, notes=(*prepared.notes, *notes))
-                if notes or dataset is not prepared
-                else dataset
-            )
+            earlier = opened._notes_that_hold(dataset)
+            notes = [x for x in dataset.notes if x not in earlier] + opened._lost_roles(dataset)
+            dataset = replace(dataset, notes=(*earlier, *notes))
         if not quiet:
             announce(notes)
         if names is None:
@@ -190,36 +181,42 @@ class OpenTable:
             ignore: Variables whose columns are not read, such as the one that is predicted.
             roles: Whether weights and interventions count.
         """
-        if refused := [keyword for keyword in _DECIDING_STATES if keyword in self.given]:
-            raise GpubnError(
-                f"{refused[0]}= does not apply to rows for a network that is already fitted, "
-                "since it would change the network's variables. Give it to fit."
-            )
         raw, given, prepared = self.raw, dict(self.given), self.prepared
-        self.options.check_names(NameIndex(raw.names))
         self._check_columns(ignore)
-        recorded = self.like if prepared is None else prepared.schema
+        recorded = self.like if prepared is None else self._schema
         schema = replace(recorded, variables=self.like.variables, group=None, reference=())
-        schema = replace(schema, missing="state", max_missing_per_row=None, left_out=())
+        schema = replace(schema, missing="state", max_missing_per_row=None)
         if not roles:
             schema = replace(schema, weight_kind=None, intervention=None)
             given |= {"weights": None, "intervention": None}
-        dataset = transform(
-            schema,
-            raw,
-            schema.options(given, raw.names),
-            unknown=unknown,
-            prepared=prepared,
-            keys=list(self.keys.values()),
-            ignore=ignore,
+        options, keys = schema.options(given, raw.names), list(self.keys.values())
+        dataset = schema.transform(
+            raw, options, unknown=unknown, prepared=prepared, keys=keys, ignore=ignore
         )
         notes = [note for note in dataset.notes if note.kind != "missing"]
-        if roles and prepared is not None:
-            present = {*prepared.options.asked, *dataset.schema.keywords(), *given, "group"}
-            present |= {"weights"} if dataset.weights is not None else set()
-            notes += lost_roles(self.like, present)
-        announce(notes)
+        if names := [x.name for x in schema.variables if options.contradicts(x)]:
+            text = (
+                f"The network has its own states or bins for {listing(names)}, so the options that "
+                "ask for others have no effect on these rows. To change them, fit it again."
+            )
+            notes.append(Note(text, "options_ignored", Level.DOUBT))
+        announce(notes + self._lost_roles(dataset) * roles)
         return dataset
+
+    def _lost_roles(self, dataset: Dataset) -> list[Note]:
+        """The roles of `like` that a Table lacks. For other data, `transform` notes them."""
+        if self.prepared is None:
+            return []
+        present = {*self.prepared.options.asked, *dataset.schema.keywords(), *self.given, "group"}
+        return lost_roles(self.like, present | {*["weights"] * (dataset.weights is not None)})
+
+    def _notes_that_hold(self, dataset: Dataset) -> list[Note]:
+        """A Table's notes, but for those on a column that has now become another variable."""
+        if self.prepared is None:
+            return []
+        same = set(self.prepared.variables)
+        changed = NameIndex(x.name for x in dataset.variables if x not in same)
+        return [x for x in self.prepared.notes if not any(name in changed for name in x.columns)]
 
     @cached_property
     def _schema(self) -> Schema:
@@ -229,17 +226,17 @@ class OpenTable:
         index, chosen = self.like.index, prepared.source.chosen
 
         def wanted(own: Variable) -> Variable:
-            other = self.like.variables[index.position(own.name)] if own.name in index else own
+            if own.name not in index:
+                return own
+            other = self.like.variables[index.position(own.name)]
             # Bins that were asked for override the record, as the same keywords would. A variable
             # without a type is from a file that cannot say how numbers were binned.
             is_own = str(own.name) in chosen or not (other.kind or other.is_measurement)
-            return (
-                own
-                if other == own or (is_own and (own.is_measurement or other.continuous))
-                else other
-            )
+            is_kept = is_own and (own.is_measurement or other.continuous)
+            return own if is_kept or other == own else other
 
-        return prepared.schema.with_variables(map(wanted, prepared.schema.variables))
+        variables = tuple(map(wanted, prepared.schema.variables))
+        return replace(prepared.schema, variables=variables, left_out=())
 
     def _as_prepared(self) -> Dataset | None:
         """The Table's own dataset, if nothing would change it."""
@@ -265,7 +262,7 @@ class OpenTable:
             self.options,
             like,
             prepared=self.prepared,
-            fixed=list(map(str, self.like.index.names)),
+            fixed=set(map(str, self.like.index.names)),
             keys=list(self.keys.values()),
             new_labels=new_labels,
             fill=fill,
@@ -274,6 +271,9 @@ class OpenTable:
     def _check_columns(self, ignore: Collection[Name]) -> None:
         """Refuse a table that is not for this network, and warn of a name that seems misspelt."""
         variables, names = self.like.index, self.names
+        self.options.check_names(
+            NameIndex([*self.raw.names, *variables.names, *self.like.left_out])
+        )
         if not any(name in variables for name in names):
             raise GpubnError(
                 f"The table has none of the network's variables: its columns are "
@@ -329,63 +329,3 @@ def _with_note_on_skipped_rows(raw: RawTable, own: Reading) -> RawTable:
         "To keep them, read the file with skip_rows=[]."
     )
     return replace(raw, notes=(Note(text, "rows_skipped", Level.DOUBT), *raw.notes))
-
-
-def _raw_again(dataset: Dataset, options: Options, keys: Mapping[str, Name]) -> RawTable:
-    """A dataset's rows as a raw table, with the columns of the roles and the keys."""
-    schema, source = dataset.schema, dataset.source
-    loaders: dict[Name, Callable[[], RawColumn]] = {
-        dataset.names[at]: partial(_column_again, dataset, at) for at in dataset.shown
-    }
-    for option, name in keys.items():
-        if name in NameIndex(schema.left_out) and str(name) not in source.kept:
-            raise GpubnError(
-                f"This Table no longer holds the cells of {name!r}, which {option}= needs. "
-                "Pass the frame or the file itself, with the Table's keywords."
-            )
-    in_roles = (options.weight_column, options.intervention, options.group)
-    needed = NameIndex([*keys.values(), *(options.columns or ()), *options.drop, *in_roles])
-    for name in source.names:
-        is_asked = name in needed and (name not in options.drop or name in NameIndex(keys.values()))
-        if is_asked and name not in dataset.index and str(name) in source.kept:
-            loaders[name] = partial(_kept_again, dataset, name)
-    weights, intervened, group = dataset.weights, dataset.intervened, dataset.group
-    if weights is not None and schema.weights is not None and schema.weights in needed:
-        loaders[schema.weights] = partial(from_numbers, schema.weights, weights)
-    if intervened is not None and schema.intervention in needed:
-        cells = list(dataset.names), intervened, Origin.DECLARED
-        loaders[schema.intervention] = partial(RawColumn, schema.intervention, *cells)
-    if group is not None and schema.group in needed and schema.group not in dataset.index:
-        loaders[schema.group] = partial(_labels_again, *group)
-    names, listed = list(loaders), list(loaders.values())
-    return RawTable(
-        names,
-        dataset.n_rows,
-        lambda at: listed[at](),
-        dataset.row_index if source.rows is not None else source.index,
-        reading=schema.reading,
-        weights=weights if schema.weights is None else None,
-    )
-
-
-def _column_again(dataset: Dataset, at: int) -> RawColumn:
-    variable = dataset.variables[at]
-    if variable.continuous:
-        return from_numbers(variable.name, dataset.numbers_of(at))
-    if str(variable.name) in dataset.source.kept:
-        return _kept_again(dataset, variable.name)
-    column = _labels_again(variable.without_missing_state(), dataset.observed_codes(at))
-    if not dataset.is_numeric(at) or list(column.values) != sorted(column.values):
-        return column
-    # As numbers, so that they can be binned.
-    return replace(column, origin=Origin.FRAME)
-
-
-def _kept_again(dataset: Dataset, name: Name) -> RawColumn:
-    column, rows = dataset.source.kept[str(name)].load(), dataset.source.rows
-    return column if rows is None else column.take(rows)
-
-
-def _labels_again(variable: Variable, codes: Any) -> RawColumn:
-    indices = np.where(codes == MISSING_CODE, np.int16(-1), codes)
-    return RawColumn(variable.name, list(variable.states), indices, Origin.DECLARED)

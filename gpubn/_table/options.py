@@ -158,6 +158,11 @@ class Options:
         limits = (self.max_missing_per_row, self.max_missing_share)
         return self.missing == "drop" or limits != (None, None)
 
+    @property
+    def named_columns(self) -> list[Name]:
+        """Every column that an option names."""
+        return [name for names in self._named().values() for name in names]
+
     def names_column(self, name: Name) -> bool:
         """Whether an option shows that the user wants this column, even if it identifies rows."""
         text = str(name)
@@ -255,9 +260,34 @@ class Options:
             self.keep_default_na and recorded.keep_default_na,
         )
 
+    def takes_states_of(self, variable: Variable) -> bool:
+        """Whether `na_values` makes missing values of labels that a known variable has."""
+        if variable.is_measurement or not self.na_values.of(variable.name):
+            return False
+        return any(map(self.notation(variable.name).is_na_value, variable.states))
+
+    def contradicts(self, variable: Variable) -> bool:
+        """Whether these options ask for other states or bins than a known variable has."""
+        name, bins = str(variable.name), self.bins.of(variable.name)
+        if name in self.continuous:
+            return not variable.continuous
+        if given := self.given_variable(variable.name):
+            return list(map(str, given.states)) != list(map(str, variable.states))[: given.arity]
+        if variable.cuts is None:
+            return self.asks_bins_for(name)
+        if name in self.bins.own or self.asked_bins_for_all:
+            is_limit = self.method_for(name) == "mdl" and isinstance(bins, int)
+            return not is_limit and bins not in (variable.cuts, variable.n_bins)
+        return self.finds_continuous and variable.without_missing_state().arity == variable.n_bins
+
     def check_names(self, index: NameIndex) -> None:
         """Refuse a column that an option names and the table lacks."""
-        named: dict[str, Iterable[Name]] = {
+        for option, names in self._named().items():
+            for name in names:
+                index.position(name, option)
+
+    def _named(self) -> dict[str, Iterable[Name]]:
+        return {
             "columns": self.columns or (),
             "drop": self.drop,
             "na_values": self.na_values.own,
@@ -272,9 +302,6 @@ class Options:
             "intervention": [] if self.intervention is None else [self.intervention],
             "weights": [] if self.weight_column is None else [self.weight_column],
         }
-        for option, names in named.items():
-            for name in names:
-                index.position(name, option)
 
 
 def with_bin_target(given: Mapping[str, Any], target: Name | None) -> dict[str, Any]:

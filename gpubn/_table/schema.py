@@ -10,13 +10,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from gpubn._names import Edge, Name, NameIndex
+from gpubn._table.inverse import to_frame
 from gpubn._table.options import FILLING_POLICIES, Options
-from gpubn._table.raw import BATCH_ROWS, RawTable
+from gpubn._table.raw import RawTable
 from gpubn._table.reading import Reading
-from gpubn._table.variable import MISSING_CODE, Variable
+from gpubn._table.variable import Variable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,45 +66,26 @@ class Schema:
 
     @classmethod
     def fit(cls, raw: RawTable, options: Options) -> Schema:
-        """Decide which columns are variables, and the type and the states or bins of each."""
+        """Decide which columns are variables, and the type and the states or bins of each.
+
+        `fit_transform` also gives the rows, and so saves reading them twice.
+        """
         from gpubn._table.transform import fit_transform
 
         return fit_transform(raw, options, fill=False).schema
 
-    def transform(
-        self,
-        raw: RawTable,
-        options: Options | None = None,
-        *,
-        unknown: str = "error",
-        batch_rows: int = BATCH_ROWS,
-    ) -> Dataset:
-        """Any rows as these variables. One that has no column is missing in every row.
+    def transform(self, raw: RawTable, options: Options | None = None, **how: Any) -> Dataset:
+        """Any rows as these variables, by default under the options that the schema records.
 
-        Args:
-            options: By default those that the schema records.
-            unknown: Whether a cell that fits no state is an `"error"`, or `"missing"`.
-            batch_rows: How many rows are read at once. It does not change the result.
+        The keywords are those of `transform.transform`.
         """
         from gpubn._table.transform import transform
 
-        options = options or self.options({}, raw.names)
-        return transform(self, raw, options, unknown=unknown, batch_rows=batch_rows)
+        return transform(self, raw, options or self.options({}, raw.names), **how)
 
     def inverse_transform(self, dataset: Dataset) -> pd.DataFrame:
         """The rows as categoricals and floats, each under its raw index."""
-        import pandas as pd
-
-        cells: dict[Name, Any] = {}
-        for variable in self.variables:
-            at = dataset.index.position(variable.name)
-            if variable.continuous:
-                cells[variable.name] = dataset.numbers_of(at)
-                continue
-            codes = dataset.codes[at]
-            places = np.where(codes == MISSING_CODE, np.int16(-1), codes)
-            cells[variable.name] = pd.Categorical.from_codes(places, pd.Index(variable.states))
-        return pd.DataFrame(cells, index=dataset.row_index)
+        return to_frame(dataset, self.variables)
 
     @cached_property
     def index(self) -> NameIndex:

@@ -19,7 +19,7 @@ from gpubn._names import Name
 from gpubn._table.binning import Binning, RankedNumbers
 from gpubn._table.encoding import for_variable, value_numbers
 from gpubn._table.options import Options
-from gpubn._table.raw import RawColumn, RawTable, index_type
+from gpubn._table.raw import Origin, RawColumn, RawTable, index_type
 from gpubn._table.variable import Variable
 
 if TYPE_CHECKING:
@@ -84,6 +84,8 @@ class Source:
     binnings: Mapping[str, Binning] = field(default_factory=dict)
     # The columns of which the user has said whether they are binned, and how.
     chosen: frozenset[str] = frozenset()
+    # Where each column's labels came from, if they were not declared in an order of their own.
+    origins: Mapping[str, Origin] = field(default_factory=dict)
     # The variables that had no column.
     absent: tuple[Name, ...] = ()
 

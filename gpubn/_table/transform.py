@@ -9,6 +9,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,9 @@ from gpubn._table.fitting import (
     fit_plain_codes,
     fit_plain_floats,
 )
+from gpubn._table.inverse import state_cells
 from gpubn._table.options import FILLING_POLICIES, INFORMED_METHODS, Options
-from gpubn._table.raw import BATCH_ROWS, RawColumn, RawTable
+from gpubn._table.raw import BATCH_ROWS, Origin, RawColumn, RawTable
 from gpubn._table.schema import NO_SCHEMA, ROLES, Schema
 from gpubn._table.source import KeptColumn, Source
 from gpubn._table.types.infer import TypedColumn
@@ -80,7 +82,10 @@ def fit_transform(
     """
     if not raw.n_rows or not raw.names:
         raise GpubnError("The table is empty: it needs at least one row and one column.")
-    known = list(options.still_decided(like.variables))
+    # Without the labels that are now missing values, a Table's column may have another type.
+    free = (x for x in like.variables if fixed is not None and str(x.name) not in fixed)
+    retyped = NameIndex(x.name for x in free if options.takes_states_of(x))
+    known = [x for x in options.still_decided(like.variables) if x.name not in retyped]
     hidden = _hidden_variables(raw, options, known)
     advice = "Correct it, or pass the graph's edges alone to use the table's own states."
     loader = _Loader(raw, options, like, [*known, *hidden], advice, prepared, fixed)
@@ -116,12 +121,18 @@ def transform(
     ignore: Collection[Name] = (),
     batch_rows: int = BATCH_ROWS,
 ) -> Dataset:
-    """Rows as exactly the schema's variables. One that has no column, or is ignored, is absent."""
+    """Rows as exactly the schema's variables. One that has no column is missing in every row.
+
+    Args:
+        unknown: Whether a cell that fits no state is an `"error"`, or `"missing"`.
+        prepared, keys: As for `fit_transform`.
+        ignore: Variables whose columns are not read.
+        batch_rows: How many rows are read at once. It does not change the result.
+    """
     is_strict = check_choice("unknown", unknown, ("error", "missing")) == "error"
     advice = "Correct it, or pass unknown='missing' to treat it as a missing value."
     known = [options.rewritten(variable) for variable in schema.variables]
     loader = _Loader(raw, options, schema, known, advice if is_strict else None, prepared, None)
-    options.check_names(loader.index)
     names, ignored = schema.index.names, NameIndex(ignore)
     loader.add_absent(
         x for x in names if x not in loader.index or x in ignored or not options.wants(x)
@@ -208,6 +219,7 @@ class _Loader:
         self.variables: dict[int, Variable] = {}
         self.role_columns = {str(column.name): column for column in like.role_columns}
         self.binnings: dict[str, Binning] = {}
+        self.origins = dict(prepared.source.origins if prepared else {})
         self.kept: dict[str, KeptColumn] = {}
         present = {*options.asked, *["weights"] * (raw.weights is not None)}
         self.notes = [*raw.notes, *roles.lost_roles(like, present)]
@@ -246,7 +258,7 @@ class _Loader:
             recipe=self._schema(dataset, weight_kind, numbered),
             source=self._source(),
         )
-        return self._with_informed_bins(dataset)
+        return self._with_last_bins(dataset)
 
     def sorted_notes(self) -> tuple[Note, ...]:
         """Those on the whole table, and then each column's."""
@@ -372,6 +384,8 @@ class _Loader:
             raise GpubnError(
                 f"No column is left. {' '.join(list(reasons)[:5])} Name those to keep in columns=."
             )
+        for at in filter(self._is_outdated, self.variables):
+            self._drop_unused_states(at, matrix.line(at))
         stay_missing = [self._apply_policy(at, matrix.line(at)) for at in self.variables]
         order, codes, numbers = matrix.closed(self.variables)
         return Dataset(
@@ -391,6 +405,9 @@ class _Loader:
             fitted = fit_plain_floats(name, self.raw.floats(at))
         if fitted is None:
             column = self._load(at)
+            self.origins.pop(str(name), None)
+            if column.origin is not Origin.DECLARED and str(name) not in options.states:
+                self.origins[str(name)] = column.origin
             fitted = fit_plain_codes(column) if is_plain and not is_named else None
         if fitted is None:
             typed = None
@@ -424,10 +441,32 @@ class _Loader:
         own = prepared.variables[place := prepared.index.position(variable.name)]
         if own.cuts == variable.cuts and (binning := prepared.source.binnings.get(str(own.name))):
             self.binnings[str(own.name)] = binning
-        if own.without_missing_state() != variable.without_missing_state():
-            return None
-        numbers = self._staying(prepared.numbers_of(place)) if own.continuous else None
-        return Encoded(self._staying(prepared.observed_codes(place)), numbers)
+        codes = self._staying(prepared.observed_codes(place))
+        if own.without_missing_state() == variable.without_missing_state():
+            numbers = self._staying(prepared.numbers_of(place)) if own.continuous else None
+            return Encoded(codes, numbers)
+        # A network from a file without cut points knows the bins only by their names.
+        if own.cuts is not None and variable.cuts is None and own.states[0] in variable.states:
+            return encode_column(variable, state_cells(own, codes), self.advice)
+        return None
+
+    def _is_outdated(self, at: int) -> bool:
+        """Whether a Table's variable was decided from other rows or weights than count now."""
+        name, asked = str(self.index.names[at]), self.options.asked
+        if self.prepared is None or name not in self.known or name in self.fixed:
+            return False
+        return self.stays is not None or not asked.isdisjoint({"weights", "na_values"})
+
+    def _drop_unused_states(self, at: int, codes: Codes) -> None:
+        variable = self.variables[at].without_missing_state()
+        if variable.arity and str(variable.name) in self.origins and not variable.pooled:
+            is_used = np.bincount(codes, minlength=MISSING_CODE + 1)[: variable.arity] > 0
+            is_used[: variable.n_bins] = True
+            moved = np.full(MISSING_CODE + 1, MISSING_CODE, np.uint8)
+            moved[: variable.arity] = is_used.cumsum() - 1
+            codes[:] = moved[codes]
+            variable = replace(variable, states=tuple(compress(variable.states, is_used)))
+        self.variables[at] = variable
 
     def _read_in_batches(self, columns: list[int], matrix: _CodeMatrix, batch_rows: int) -> None:
         whole, start = set[int](), 0
@@ -489,13 +528,16 @@ class _Loader:
         codes[:] = with_missing_as_state(self.variables[at], codes)
         return False
 
-    def _with_informed_bins(self, dataset: Dataset) -> Dataset:
-        """The methods that look at other columns find their cut points once all are encoded."""
-        binnings = {
-            at: binning
-            for at, binning in dataset.binnings.items()
-            if binning.method in INFORMED_METHODS and str(dataset.names[at]) not in self.known
-        }
+    def _with_last_bins(self, dataset: Dataset) -> Dataset:
+        """Find the cut points that need the other columns, and a Table's that are outdated."""
+
+        def is_due(name: Name, binning: Binning) -> bool:
+            if str(name) not in self.known:
+                return binning.method in INFORMED_METHODS
+            has_target = binning.method != "mdl" or binning.target in dataset.index
+            return has_target and self._is_outdated(self.index.position(name))
+
+        binnings = {at: x for at, x in dataset.binnings.items() if is_due(dataset.names[at], x)}
         if not binnings:
             return dataset
         target = self.options.bin_target
@@ -549,7 +591,9 @@ class _Loader:
         if (name := self.options.group) is None:
             return None
         variable, codes = self._states_of(name)
-        self.role_columns[str(name)] = variable
+        # Groups are often people, whose names must stay out of the schema.
+        labelless = replace(variable, states=variable.states[: variable.n_bins], pooled=False)
+        self.role_columns[str(name)] = replace(labelless, bin_means=None)
         self._note(name, "gives the groups", "role")
         if codes.max(initial=0) == MISSING_CODE:
             variable = variable.with_missing_state()
@@ -559,9 +603,10 @@ class _Loader:
         """A column's state or MISSING_CODE in each row, whether or not it is a variable too."""
         at = self.index.position(name)
         variable = self._known(at) or self.options.given_variable(self.index.names[at])
-        variable = variable or self.role_columns.get(str(name))
+        column = self._only_staying(self.raw.load(at))
+        if not variable and (recorded := self.role_columns.get(str(name))) and recorded.n_bins:
+            variable = with_new_labels(recorded, column)
         if variable and variable.arity:
-            column = self._only_staying(self.raw.load(at))
             return Group(variable, encode_column(variable, column, self.advice).codes.copy())
         fitted = self.fitter.discrete(self.fitter.typed(self._only_staying(self._load(at))))
         return Group(fitted.variable, fitted.encoded.codes.copy())
@@ -581,7 +626,10 @@ class _Loader:
         used = NameIndex([*dataset.names, *in_roles.values()])
         earlier = ()
         if self.prepared is not None:
-            earlier = (*self.like.left_out, *(column.name for column in self.like.role_columns))
+            earlier = (
+                *self.prepared.schema.left_out,
+                *(column.name for column in self.like.role_columns),
+            )
         return Schema(
             reading=self.raw.reading,
             left_out=tuple(name for name in dict.fromkeys([*earlier, *names]) if name not in used),
@@ -606,6 +654,7 @@ class _Loader:
             kept=self.kept,
             options=self.options,
             binnings=self.binnings,
+            origins=self.origins,
             chosen=frozenset(chosen.union(self.prepared.source.chosen if self.prepared else ())),
             absent=tuple(self.variables[at].name for at in sorted(self.absent)),
         )

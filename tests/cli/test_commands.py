@@ -127,7 +127,7 @@ def test_prepare_shows_and_writes_what_was_done(call):
     clean = pd.read_csv("clean.csv")
     assert (clean.age.tolist(), clean.n.tolist()) == (["<=18", "(missing)", ">65"], [2, 1, 4])
     call("learn raw.csv --na-values 99 --json")
-    assert call.notes.count("1 gap") == 1
+    assert call.notes.count("1 missing value") == 1
 
 
 @pytest.mark.parametrize(

@@ -180,7 +180,7 @@ def test_an_update_without_the_weight_column_is_warned_of(put):
         assert n_rows(rows, weights="m", missing="drop") == 205
 
 
-def test_rows_for_a_network_take_the_keywords_that_leave_its_states_alone(put):
+def test_rows_for_a_network_take_the_keywords_but_keep_its_states(put):
     network = gpubn.fit([("a", "b")], put(COUNTED), weights="n", prior=None)
     path = put("März\na|b\nx|-\n-|y\n".encode("cp1252"), "later.csv")
     options = {"skip_rows": 1, "encoding": "cp1252", "na_values": "-"}
@@ -188,8 +188,8 @@ def test_rows_for_a_network_take_the_keywords_that_leave_its_states_alone(put):
     assert network.predict(path, "a", **options).tolist() == ["x", "y"]
     chances = np.exp(network.log_probability(path, drop="a", **options))
     assert chances.tolist() == pytest.approx([1, 0.5])
-    with pytest.raises(GpubnError, match="bins= does not apply"):
-        network.predict(path, "b", bins=3)
+    with pytest.warns(GpubnWarning, match="own states or bins for 'a'"):
+        network.predict(path, "b", states={"a": ["y", "x"]}, **options)
 
 
 def test_rare_rows_are_read_by_the_record_and_may_hold_new_labels(put, holder):

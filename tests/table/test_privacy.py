@@ -1,0 +1,73 @@
+"""Names and single rows stay out of what is saved or shown."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpubn
+
+SIZE = 600
+NAMES = np.array([f"Secret{row:03}" for row in range(SIZE)], dtype=object)
+ROWS = np.random.default_rng(0).permutation(SIZE)
+COLUMNS = {
+    "one duplicate": NAMES[np.maximum(ROWS, 1)],
+    "each twice": NAMES[ROWS // 2],
+    "each four times": NAMES[ROWS // 4],
+    "mostly empty": np.where(ROWS < 60, NAMES, None),
+    "a categorical": pd.Categorical(NAMES),
+    "remarks beside a usual one": np.where(ROWS < 80, NAMES, "nothing to report"),
+    "more remarks than states": np.where(ROWS < 280, NAMES, "nothing to report"),
+    "a categorical of remarks": pd.Categorical(np.where(ROWS < 80, NAMES, "nothing")),
+    "twice, beside a placeholder": np.where(ROWS < 240, NAMES[ROWS // 2], "withheld"),
+    "in two letter cases": np.where(ROWS < 80, NAMES, np.where(ROWS < 90, "secret001", "no")),
+    "among phone numbers": np.where(ROWS < 200, NAMES, (5550000 + 13 * ROWS).astype(str)),
+}
+
+
+def clients(column):
+    return pd.DataFrame({"text": column, "ill": ROWS % 2, "old": ROWS % 4 > 0})
+
+
+@pytest.mark.parametrize("column", COLUMNS.values(), ids=COLUMNS)
+def test_no_name_reaches_a_model_or_a_note(column, tmp_path):
+    rows = clients(column)
+    result = gpubn.learn(rows, "hc", backend="numpy")
+    network = gpubn.fit(result, rows, backend="numpy")
+    network.save(tmp_path / "n.json")
+    texts = [(tmp_path / "n.json").read_text(), gpubn.explore(network).html, *result.notes]
+    assert not re.findall(r"Secret\d+", " ".join(texts))
+    assert np.isfinite(network.log_probability(rows)).all()
+
+
+def test_a_new_remark_counts_as_the_rare_ones_did():
+    rows = clients(COLUMNS["remarks beside a usual one"])
+    network = gpubn.fit([], gpubn.Table(rows), prior=None)
+    assert network.states["text"] == ["nothing to report", "(other)"]
+    new = pd.DataFrame({"text": ["never said before"]})
+    assert np.exp(network.log_probability(new).item()) == pytest.approx(80 / SIZE)
+
+
+def test_a_column_that_is_asked_for_keeps_its_rare_labels():
+    rows = clients(COLUMNS["remarks beside a usual one"])
+    assert len(gpubn.Table(rows, as_text="text").states["text"]) == 81
+
+
+def test_the_names_of_groups_are_not_recorded(tmp_path):
+    rows = clients(NAMES[ROWS // 12]).assign(ill=np.where(ROWS % 12, ROWS // 12 % 2, np.nan))
+    table = gpubn.Table(rows, group="text", drop="text", missing="marginal")
+    gpubn.fit([], table).save(tmp_path / "n.json")
+    assert "Secret" not in (tmp_path / "n.json").read_text()
+    again = gpubn.fit(gpubn.load(tmp_path / "n.json"), rows, prior=None)
+    assert again.query("ill").tolist() == [0.5, 0.5]
+
+
+def test_no_bin_mean_is_a_single_rows_number(tmp_path):
+    pay = np.append(np.random.default_rng(0).normal(50_000, 9000, 59).round(2), 987_654.32)
+    for options in ({}, {"bin_method": "width"}):
+        gpubn.fit([], pd.DataFrame({"pay": pay}), **options).save(tmp_path / "n.json")
+        means = json.loads((tmp_path / "n.json").read_text())["variables"][0]["bin_means"]["means"]
+        assert 0 < len(flat := np.concatenate(means)) <= len(pay) / 5
+        assert not np.isin(flat, pay).any()
