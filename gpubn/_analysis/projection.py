@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from gpubn._arrays import Floats
-from gpubn._table.dataset import MISSING_CODE, Dataset
+from gpubn._table import MISSING_CODE, Dataset
 
 _MAX_CELLS = 1 << 21
 _DIRECTIONS, _STEPS = 8, 30
@@ -15,7 +15,7 @@ _NEIGHBOURS = 10
 
 
 def project(dataset: Dataset, shares: Sequence[Floats]) -> Floats:
-    """[row, axis]. `shares` is each column's distribution; a gap lies at the column's mean."""
+    """[row, axis]. `shares` is each column's distribution; a missing value is its mean."""
     offsets = np.append(0, np.cumsum(dataset.arities))
     axes = _principal_axes(dataset, offsets[:-1], np.concatenate(shares))
     points = np.zeros((dataset.n_rows, 2))

@@ -12,7 +12,7 @@ import pandas as pd
 from gpubn._analysis.projection import isolation, project
 from gpubn._arrays import Codes, Flags, Floats
 from gpubn._errors import GpubnError, check_choice, check_whole, held_warnings
-from gpubn._graphs import Graph, as_dag, variables_of
+from gpubn._graphs import Graph, as_dag
 from gpubn._learning.fit import fit
 from gpubn._learning.learn import learn
 from gpubn._names import Name
@@ -21,19 +21,15 @@ from gpubn._network.inference import rows
 from gpubn._network.inference.propagation import log_sum
 from gpubn._network.inference.sampling import forward_sample
 from gpubn._network.inference.values import (
-    distinct_rows,
     is_missing,
     log_densities_by_state,
     members,
     rows_where,
 )
 from gpubn._network.model import Model
-from gpubn._result import recipe_of
+from gpubn._result import local_of, schema_of
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import Data, later_table
-from gpubn._table.coarse import with_bins
-from gpubn._table.dataset import MISSING_CODE
-from gpubn._table.recode import row_codes
+from gpubn._table import MISSING_CODE, Data, Table, distinct_rows, encode_row, load
 
 METHODS = ("network", "reference", "centre", "frequency", "projection")
 _TAIL_SAMPLES, _CELLS_AT_ONCE = 50_000, 1 << 22
@@ -82,9 +78,8 @@ def rarity(
         if value is not None and method != needed:
             raise GpubnError(f"{option} is used only by the method {needed!r}. Leave it out.")
     random = np.random.default_rng(check_whole("seed", seed))
-    record = ((), None) if graph is None else (variables_of(graph), recipe_of(graph))
-    table = later_table(data, preparation, seed, *record)
-    dataset = with_bins(table._dataset)
+    loaded = load(data, preparation, seed=seed, like=None if graph is None else schema_of(graph))
+    table, dataset = Table.of(loaded), loaded.in_octiles()
     packed = PackedTable(replace(dataset, intervened=None), backend, threads)
     counts = [packed.counts([at]) for at in range(len(dataset.variables))]
     shares = [own / (own.sum() or 1) for own in counts]
@@ -95,15 +90,14 @@ def rarity(
         if graph is None:
             with held_warnings():  # They would concern edges that the user never sees.
                 graph = learn(table, seed=seed, **options)
-        form = recipe.local if (recipe := recipe_of(graph)) else "auto"
-        model = fit(as_dag(graph), table, local=form, **options)._model
-        shown = rows.values_of(table._dataset)[table._dataset.shown]
+        model = fit(as_dag(graph), table, local=local_of(graph), **options)._model
+        shown = rows.values_of(loaded)[model.places_in(loaded)]
         logs, extras["tail_probability"], extras["blame"] = _by_network(model, shown, random)
         values, accuracy = -logs.values, logs.attrs
     elif method == "reference":
         ideal = np.array([own.argmax() for own in shares])
         if reference is not None:
-            ideal = row_codes(dataset.variables, reference, "reference")
+            ideal = encode_row(dataset.variables, reference, "reference")
         differs = (np.arange(MISSING_CODE) != ideal[:, None]) & (ideal[:, None] != MISSING_CODE)
         values = _summed(dataset.codes, differs.astype(np.float64))
     elif method == "centre":
@@ -113,7 +107,7 @@ def rarity(
     else:
         values = isolation(points, dataset.weights)
 
-    frame = pd.DataFrame({"rarity": values + 0.0}, index=table._row_index)
+    frame = pd.DataFrame({"rarity": values + 0.0}, index=loaded.row_index)
     frame["rank"] = frame["rarity"].round(9).rank(method="min", ascending=False).to_numpy(np.int64)
     frame = frame.assign(**extras, x=points[:, 0], y=points[:, 1])
     frame.attrs = {"gpubn": "rarity", **accuracy}

@@ -11,7 +11,7 @@ from gpubn._arrays import Flags, Floats
 from gpubn._effects.study import Cells
 from gpubn._errors import GpubnError
 from gpubn._names import Name, listing
-from gpubn._network.observations import state_code
+from gpubn._network.evidence import state_code
 from gpubn._table.dataset import MISSING_CODE
 
 

@@ -8,15 +8,15 @@ from typing import Any
 from gpubn._errors import GpubnError
 from gpubn._files import PathLike
 from gpubn._formats import native
-from gpubn._formats.records import from_json, read_recipe, to_json, write_schema
+from gpubn._formats.records import from_json, read_schema, to_json, write_schema
 from gpubn._formats.source import suffix_of, write_text
 from gpubn._graphs.lags import node_text, step_text
 from gpubn._names import Name, NameIndex
 from gpubn._network.dynamic.process import Process, sliced, with_text_names
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError
+from gpubn._table import Variable
 from gpubn._table.timeline import SCALES, Clock
-from gpubn._table.variable import Variable
 
 
 def check_path(path: PathLike) -> None:
@@ -36,7 +36,7 @@ def save(process: Process, path: PathLike) -> None:
         "names": [to_json(name) for name in names],
         "lags": process.lags,
         "clock": to_json(process.clock),
-        "preparation": write_schema(process.recipe),
+        "preparation": write_schema(process.schema),
         "static": [to_json(names[at]) for at in process.static],
         "score": process.score,
         "notes": process.notes,
@@ -72,7 +72,7 @@ def read(document: dict[str, Any]) -> Process:
         replace(initial, variables=sliced(variables, range(lags))),
         replace(transition, variables=sliced(variables, range(lags, -1, -1))),
         clock,
-        read_recipe(document.get("preparation", {})),
+        read_schema(document.get("preparation", {})),
         tuple(NameIndex(names, "variable").position(name, '"static"') for name in static),
         from_json(document.get("score"), float | None, '"score"'),
         from_json(document.get("notes", []), tuple[str, ...], '"notes"'),

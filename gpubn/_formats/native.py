@@ -7,7 +7,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from gpubn._formats.records import from_json, read_recipe, read_variable, to_json, write_schema
+from gpubn._formats.records import from_json, read_schema, read_variable, to_json, write_schema
 from gpubn._formats.source import decode
 from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.pdag import Pdag
@@ -36,19 +36,19 @@ def from_document(document: Any) -> Model:
         lambda at, family: FORMS[forms[at]].from_json(forms[at], family, entries[at]),
     )
     pdag = _pdag(model, document["undecided"]) if "undecided" in document else None
-    schema = read_recipe(preparation := document.get("preparation", {}))
+    schema = read_schema(preparation := document.get("preparation", {}))
     # Up to version 2, these two stood among the table's options.
     given = {"constraints": None, "local": "auto"} | preparation | document
     constraints = from_json(given["constraints"], Constraints | None, '"constraints"')
     if given["local"] not in LOCAL_CHOICES:
         raise FormatError(f'"local" must be one of {", ".join(LOCAL_CHOICES)}.')
-    return replace(model, pdag=pdag, recipe=schema, constraints=constraints, local=given["local"])
+    return replace(model, pdag=pdag, schema=schema, constraints=constraints, local=given["local"])
 
 
 def write(model: Model) -> str:
     names = [to_json(name) for name in model.index.names]
     head: dict[str, Any] = {"format": _FORMAT, "version": VERSION}
-    head["preparation"] = write_schema(model.recipe)
+    head["preparation"] = write_schema(model.schema)
     head |= {"constraints": to_json(model.constraints, Constraints | None), "local": model.local}
     if model.pdag is not None:
         head["undecided"] = [[names[a], names[b]] for a, b in model.pdag.undirected]

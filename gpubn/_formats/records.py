@@ -136,9 +136,6 @@ def read_schema(saved: Any, variables: Iterable[Variable] = ()) -> Schema:
     return schema
 
 
-read_recipe = read_schema  # FORWARD
-
-
 def _record(saved: Any, kind: type[Record], where: str) -> Record:
     """Entries that are no fields, such as a remark that the user added, are passed over."""
     if not isinstance(saved, dict):

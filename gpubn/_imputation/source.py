@@ -57,7 +57,7 @@ class Source:
 
 
 def for_network(data: Data, model: Model, preparation: Mapping[str, Any], unknown: str) -> Source:
-    sheet, options = open_cells(data, model.variables, model.recipe, preparation)
+    sheet, options = open_cells(data, model.variables, model.schema, preparation)
     variables = tuple(
         replace(x, states=x.states[:-1]) if x.states[-1:] == (MISSING_STATE,) else x
         for x in under_options(model.variables, options)

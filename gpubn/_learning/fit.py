@@ -81,7 +81,7 @@ def model_of(graph: Graph, table: PackedTable, prior: Score, seed: int, local: s
     return replace(
         model,
         pdag=pdag and pdag.relabelled(model.index.position),
-        recipe=dataset.schema,
+        schema=dataset.schema,
         constraints=constraints_of(graph),
         local=local,
     )

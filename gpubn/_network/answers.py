@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,14 @@ from gpubn._errors import GpubnError, check_choice, check_positive, check_whole
 from gpubn._graphs.dag import as_names
 from gpubn._memory import require_memory
 from gpubn._names import Name, listing
-from gpubn._network.evidence import Evidence
+from gpubn._network.conditionals.base import Values
+from gpubn._network.evidence import Evidence, positions_of
 from gpubn._network.inference import exact, queries, rows
 from gpubn._network.inference.approximate import Accuracy
 from gpubn._network.inference.queries import SUMMARY, Answer, Method
 from gpubn._network.labels import frame_of, labels, state_index
 from gpubn._network.model import Model
-from gpubn._network.observations import positions_of, row_values
-from gpubn._table import Data
+from gpubn._table import Data, load_rows
 
 
 def checked_method(method: str, epsilon: float, delta: float, error: str, seed: int) -> Method:
@@ -109,17 +109,22 @@ def sample(model: Model, n: int, evidence: Evidence, seed: int) -> pd.DataFrame:
     return frame_of(model.variables, queries.sample(model, n, evidence, rng))
 
 
-def log_probabilities(model: Model, data: Data, unknown: str) -> pd.Series[float]:
-    values, index = row_values(model, data, unknown)
+def log_probabilities(
+    model: Model, data: Data, unknown: str, preparation: Mapping[str, Any]
+) -> pd.Series[float]:
+    values, index = _read(model, data, unknown, preparation)
     found = rows.log_probabilities(model, values)
     series = pd.Series(found.values, index, name="log_probability")
     series.attrs = found.attrs
     return series
 
 
-def predictions(model: Model, data: Data, target: int, unknown: str) -> pd.DataFrame:
+def predictions(
+    model: Model, data: Data, target: int, unknown: str, preparation: Mapping[str, Any]
+) -> pd.DataFrame:
     """The target's posterior in each row, or for a continuous target a column of its means."""
-    values, index = row_values(model, data, unknown, target)
+    variable = model.variables[target]
+    values, index = _read(model, data, unknown, preparation, [variable.name])
     found = rows.posteriors(model, values, target)
     if (impossible := np.isnan(found.values[:, 0])).any():
         raise GpubnError(
@@ -127,8 +132,18 @@ def predictions(model: Model, data: Data, target: int, unknown: str) -> pd.DataF
             f"nothing follows from it; {impossible.sum():,} of {len(index):,} rows do. "
             "Leave them out, or fit with a prior so that nothing is impossible."
         )
-    variable = model.variables[target]
     columns = labels(variable.states or ["mean"], variable.name)
     frame = pd.DataFrame(found.values, index, columns, copy=False)
     frame.attrs = found.attrs
     return frame
+
+
+def _read(
+    model: Model,
+    data: Data,
+    unknown: str,
+    preparation: Mapping[str, Any],
+    ignore: Sequence[Name] = (),
+) -> tuple[Values, pd.Index[Any]]:
+    dataset = load_rows(data, model.schema, preparation, unknown=unknown, ignore=ignore)
+    return rows.values_of(dataset)[model.places_in(dataset)], dataset.row_index

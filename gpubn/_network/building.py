@@ -17,11 +17,10 @@ from gpubn._errors import GpubnError
 from gpubn._graphs.dag import cycle_message
 from gpubn._names import Name, NameIndex, listing
 from gpubn._network.conditionals import Conditional, ProbabilityTable
+from gpubn._network.evidence import state_code
 from gpubn._network.labels import ROWS
 from gpubn._network.model import Model
-from gpubn._network.observations import state_code
-from gpubn._table.dataset import MAX_STATES, MISSING_CODE
-from gpubn._table.variable import Variable
+from gpubn._table import MAX_STATES, MISSING_CODE, Variable
 
 TypedTable: TypeAlias = "ArrayLike | pd.DataFrame | pd.Series[float] | Mapping[Any, float]"
 

@@ -12,23 +12,15 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from gpubn._arrays import Floats
+from gpubn._arrays import Flags, Floats
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, listing
 from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.model import Model
-from gpubn._network.numbers import number_of, range_of
-from gpubn._network.observations import positions_of, state_code
-from gpubn._network.ranges import states_within
-from gpubn._table.dataset import MISSING_CODE
-from gpubn._table.variable import Variable
+from gpubn._table import MAX_MAGNITUDE, MISSING_CODE, Variable, encode_value
 
 # From variables' names to what is known of each. A Series, such as one row of a frame, will do.
 Settings: TypeAlias = "Mapping[Any, Any] | pd.Series[Any]"
-
-
-class ImpossibleEvidence(GpubnError):
-    """The network gives the evidence the probability zero."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +46,9 @@ class Evidence:
         with np.errstate(divide="ignore"):
             return {at: np.log(own) for at, own in self.likelihoods.items()}
 
-    def impossible(self) -> ImpossibleEvidence:
+    def impossible(self) -> GpubnError:
         settings = (f"{name}={value}" for name, value in self.shown.items())
-        return ImpossibleEvidence(
+        return GpubnError(
             f"The evidence has probability zero in this network: {listing(settings)}. "
             "Leave part of it out, or fit with a prior so that nothing is impossible."
         )
@@ -75,9 +67,9 @@ def as_evidence(model: Model, settings: Settings | None) -> Evidence:
         variable = model.variables[at]
         if variable.continuous:
             if isinstance(value, slice):
-                low, high = range_of(variable, value)
+                low, high = _range_of(variable, value)
             else:
-                low = high = number_of(variable, value, "evidence")
+                low = high = _number_of(variable, value, "evidence")
             if low == high:
                 numbers[at] = shown[variable.name] = low
             elif low < high:
@@ -108,10 +100,10 @@ def as_policies(model: Model, settings: Settings) -> dict[int, Floats | float]:
     for at, value in _by_position(model, settings, where):
         variable = model.variables[at]
         if variable.continuous:
-            policies[at] = number = number_of(variable, value, where)
+            policies[at] = number = _number_of(variable, value, where)
             if math.isnan(number):
                 raise GpubnError(
-                    f"Variable {variable.name!r} needs a number in {where}, not a gap."
+                    f"Variable {variable.name!r} needs a number in {where}, not a missing value."
                 )
         elif _is_mapping(value):
             policies[at] = _policy(variable, _weights(variable, value, where))
@@ -149,7 +141,7 @@ def _likelihood(variable: Variable, value: Any) -> Floats | None:
     if isinstance(value, str):
         return None
     if isinstance(value, slice):
-        weights = states_within(variable, value).astype(np.float64)
+        weights = _states_within(variable, value).astype(np.float64)
     elif _is_mapping(value):
         weights = _weights(variable, value, "evidence")
     elif _is_collection(variable, value):
@@ -198,7 +190,9 @@ def _weights(variable: Variable, numbers: Settings, where: str) -> Floats:
 
 def _code(variable: Variable, state: object, where: str) -> int:
     if (code := state_code(variable, state, where)) == MISSING_CODE:
-        raise GpubnError(f"Variable {variable.name!r} needs a state in {where}, not a gap.")
+        raise GpubnError(
+            f"Variable {variable.name!r} needs a state in {where}, not a missing value."
+        )
     return code
 
 
@@ -211,3 +205,128 @@ def _is_collection(variable: Variable, value: object) -> bool:
         return str(value) not in map(str, variable.states)
     is_scalar = isinstance(value, str | bytes) or getattr(value, "ndim", 1) == 0
     return isinstance(value, Iterable) and not is_scalar
+
+
+def positions_of(model: Model, names: Iterable[Name], where: str) -> list[int]:
+    positions = [model.index.position(name, where) for name in names]
+    if len(set(positions)) < len(positions):
+        twice = model.variables[max(positions, key=positions.count)].name
+        raise GpubnError(f"Variable {twice!r} stands twice in {where}. Name it once.")
+    return positions
+
+
+def state_code(variable: Variable, value: object, where: str) -> int:
+    """The state that a label or a raw value stands for, or MISSING_CODE for a missing value."""
+    texts = [str(state) for state in variable.states]
+    if isinstance(value, str | int) and str(value) in texts:
+        return texts.index(str(value))
+    try:
+        code = encode_value(variable, value)
+    except GpubnError:
+        numbers = "" if variable.cuts is None else ", or give a number"
+        raise GpubnError(
+            f"Variable {variable.name!r} has no state {value!r}, given in {where}. "
+            f"Choose from: {listing(variable.states)}{numbers}."
+        ) from None
+    return MISSING_CODE if math.isnan(code) else int(code)
+
+
+def _number_of(variable: Variable, value: Any, where: str) -> float:
+    """A number, or a value as the column spells it, such as a date. NaN is a missing value."""
+    is_plain = isinstance(value, Real) and not variable.na_values
+    if is_plain and abs(float(value)) <= MAX_MAGNITUDE:
+        return float(value)
+    try:
+        if pd.api.types.is_scalar(value):
+            return encode_value(variable, value)
+    except GpubnError:
+        pass
+    limit = f" of at most {MAX_MAGNITUDE:g} in size" if isinstance(value, Real) else ""
+    raise GpubnError(
+        f"Variable {variable.name!r} is continuous, so it needs a finite number{limit} in {where}, "
+        f"not {value!r}."
+    )
+
+
+def _range_of(variable: Variable, bounds: slice) -> tuple[float, float]:
+    """Both ends are included, and None leaves one open."""
+    what = f"The range given for {variable.name!r}"
+    if bounds.step is not None:
+        raise GpubnError(f"{what} has a step. Give slice(low, high).")
+    low, high = (
+        unbounded if end is None or end == unbounded else _number_of(variable, end, "evidence")
+        for end, unbounded in ((bounds.start, -math.inf), (bounds.stop, math.inf))
+    )
+    if not low <= high:
+        raise GpubnError(f"{what} runs from {low} to {high}. Give two numbers, the lower first.")
+    return low, high
+
+
+def _states_within(variable: Variable, bounds: slice) -> Flags:
+    """Both ends are included, and None leaves one open. A state for missing values never is."""
+    what = f"The range given for {variable.name!r}"
+    if bounds.step is not None:
+        raise GpubnError(f"{what} has a step. Give slice(low, high).")
+    low = -math.inf if bounds.start is None else bounds.start
+    high = math.inf if bounds.stop is None else bounds.stop
+    if _is_number(low) and _is_number(high) and low > high:
+        raise _backwards(variable, low, high)
+    if variable.cuts is not None:
+        return _bins_within(variable, variable.cuts, low, high)
+    numbers = np.array([_number(state) for state in variable.states])
+    if np.isnan(numbers).all() or not (_is_number(low) and _is_number(high)):
+        raise GpubnError(
+            f"{what} needs numbers, both at its ends and as the variable's states, which are "
+            f"{listing(variable.states)}. Give a list of states instead."
+        )
+    return np.asarray((numbers >= low) & (numbers <= high))
+
+
+def _bins_within(variable: Variable, cuts: tuple[float, ...], low: Any, high: Any) -> Flags:
+    """A bin counts if the range overlaps it. Touching it at a cut point is not enough."""
+    first, splits_first = _bin_at(variable, cuts, low, is_low=True)
+    last, splits_last = _bin_at(variable, cuts, high, is_low=False)
+    if low == high:
+        first = last = state_code(variable, low, "evidence")
+    elif first > last:
+        raise _backwards(variable, low, high)
+    elif splits_first or splits_last:
+        warn(
+            f"The range given for {variable.name!r} ends inside a bin, which counts whole: the "
+            f"evidence is {listing(variable.states[first : last + 1])}. For an exact range, bin "
+            "the column at its ends."
+        )
+    codes = np.arange(variable.arity)
+    return (codes >= first) & (codes <= last)
+
+
+def _bin_at(
+    variable: Variable, cuts: tuple[float, ...], end: Any, is_low: bool
+) -> tuple[int, bool]:
+    """The outermost bin at this end of a range, and whether the end lies inside that bin."""
+    if not _is_number(end):  # A bin's name, or a value as the column spells it.
+        if (code := state_code(variable, end, "evidence")) > len(cuts):
+            raise GpubnError(f"The range given for {variable.name!r} cannot end at {end!r}.")
+        return code, end != variable.states[code]
+    for code, cut in enumerate(cuts):
+        if math.isclose(end, cut, rel_tol=1e-14, abs_tol=1e-300):
+            return code + is_low, False
+    return int(np.searchsorted(cuts, float(end))), math.isfinite(end)
+
+
+def _backwards(variable: Variable, low: object, high: object) -> GpubnError:
+    return GpubnError(
+        f"The range given for {variable.name!r} runs from {low} down to {high}. "
+        "Give the lower end first."
+    )
+
+
+def _is_number(end: object) -> bool:
+    return isinstance(end, Real) and not math.isnan(end)
+
+
+def _number(state: object) -> float:
+    try:
+        return float(str(state))
+    except ValueError:
+        return math.nan

@@ -19,7 +19,7 @@ from gpubn._regression.design import Design
 from gpubn._regression.logistic import RIDGE
 from gpubn._regression.samples import Sample
 from gpubn._scoring.packed import PackedTable
-from gpubn._table.variable import Variable
+from gpubn._table import Variable
 from gpubn.scores import LogLikelihood, Score
 
 # So many that the ridge of a logistic regression counts for nothing.

@@ -13,13 +13,12 @@ from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network.conditionals import ProbabilityTable
-from gpubn._network.evidence import Evidence
+from gpubn._network.evidence import Evidence, state_code
 from gpubn._network.inference import exact
 from gpubn._network.inference.relevance import relevant
 from gpubn._network.labels import labels
 from gpubn._network.model import Model
-from gpubn._network.observations import state_code
-from gpubn._table.dataset import MISSING_CODE
+from gpubn._table import MISSING_CODE
 
 _ADVICE = 'Give more evidence, or compare what query gives with method="weighting".'
 # A derivative is a posterior divided by its parameter, so a parameter of zero is raised to this.

@@ -12,7 +12,7 @@ import pandas as pd
 
 from gpubn._arrays import Codes, Floats
 from gpubn._names import Name
-from gpubn._table.variable import Variable
+from gpubn._table import Variable
 
 # The column of `cpt` that holds the row counts.
 ROWS = "(rows)"

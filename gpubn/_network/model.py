@@ -19,8 +19,7 @@ from gpubn._network.conditionals import Conditional, ProbabilityTable
 from gpubn._network.conditionals.base import Values
 from gpubn._network.conditionals.table import cell_counts
 from gpubn._network.inference.junction_tree import JunctionTree, Scope
-from gpubn._table.recipe import DEFAULT_RECIPE, Recipe
-from gpubn._table.variable import Variable
+from gpubn._table import NO_SCHEMA, Dataset, Schema, Variable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,11 +42,14 @@ class Model:
     conditionals: tuple[Conditional, ...]
     # Which directions the search decided; None for a graph that the user gave.
     pdag: Pdag[int] | None = None
-    # How the table behind it was read and prepared.
-    recipe: Recipe = DEFAULT_RECIPE
+    # How the table behind it was read, and so how later rows are.
+    schema: Schema = NO_SCHEMA
     # What the graph was learned under, and the choice of `local` that its families were given.
     constraints: Constraints | None = None
     local: str = "auto"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "schema", self.schema.with_variables(self.variables))
 
     @classmethod
     def of_tables(
@@ -200,6 +202,10 @@ class Model:
         shape = [self.arities[at] for at in self.families[child]]
         return cell_counts(family, shape, weights)
 
+    def places_in(self, dataset: Dataset) -> list[int]:
+        """Where each variable stands in some rows."""
+        return list(map(dataset.index.position, self.index.names))
+
     def ancestors(self, positions: Iterable[int]) -> set[int]:
         """These variables and their ancestors. No other affects their joint distribution."""
         reached = set(positions)
@@ -217,4 +223,5 @@ class Model:
         return [position for position in self.order if position in reached]
 
     def __getstate__(self) -> dict[str, Any]:
+        """What is cached stays out of a pickle."""
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -20,11 +20,9 @@ from gpubn._network.building import TypedTable, typed_model
 from gpubn._network.evidence import Settings, as_evidence, as_policies
 from gpubn._network.labels import categorical, table_frame
 from gpubn._network.model import Model
-from gpubn._network.observations import under_keywords
 from gpubn._network.potentials import potentials
 from gpubn._network.synthetic import with_numbers
-from gpubn._table import Data, Schema
-from gpubn._table.variable import Variable
+from gpubn._table import Data, Schema, Variable
 
 _BIN_THEM = "Learn the network without continuous=, so that they are binned."
 
@@ -68,7 +66,7 @@ class Network(Drawable):
 
     @property
     def _schema(self) -> Schema:
-        return self._model.recipe.with_variables(self._model.variables)
+        return self._model.schema
 
     @property
     def _constraints(self) -> Constraints | None:
@@ -175,7 +173,8 @@ class Network(Drawable):
         `"exact"` uses a junction tree. `"rejection"` samples until each probability is within
         `epsilon` of the truth with probability 1 − `delta`; `error` is `"absolute"` or
         `"relative"`. `"weighting"` suits rare evidence, and only estimates its error. `.attrs`
-        gives the `samples` behind the answer, and the rows `drawn` to get them.
+        says whether the answer is `exact`. If not, it gives the `standard_error` (the largest of a
+        probability, or that of the mean), the effective `samples`, and the rows `drawn`.
 
         A continuous variable gives its `mean`, `sd`, and the quantiles `2.5%`, `50%` and `97.5%`.
         Where a network with regressions has no exact answer, `"exact"` samples as `"weighting"`
@@ -343,21 +342,25 @@ class Network(Drawable):
 
         With continuous variables it is the log-density, which may be positive.
         Keywords of `read_table` that say how cells are written, such as `na_values`, apply.
+        `.attrs["exact"]` is false if some rows had to be sampled. `.attrs` then also gives the
+        number of `sampled_rows`, and their largest `standard_error`.
 
         Raises:
             GpubnError: A cell holds a label that its variable lacks, unless `unknown="missing"`
-                makes it a missing value.
+                makes it a missing value. Or a row lacks so much that its answer is out of reach.
 
         >>> import gpubn
         >>> gpubn.example().log_probability(pd.DataFrame({"smoke": ["no"]})).round(3).tolist()
         [-0.693]
         """
-        return answers.log_probabilities(*under_keywords(self._model, frame, preparation), unknown)
+        return answers.log_probabilities(self._model, frame, unknown, preparation)
 
     def predict_proba(
         self, frame: Data, target: Name, *, unknown: str = "error", **preparation: Any
     ) -> pd.DataFrame:
         """The posterior of `target` given each row's other cells, with a column for each state.
+
+        `.attrs` is as for `log_probability`.
 
         Raises:
             GpubnError: As for `log_probability`, or a row's other cells have probability zero.
@@ -369,9 +372,7 @@ class Network(Drawable):
         """
         position = self._model.index.position(target, "target")
         self._model.require_discrete("predict_proba", "Use predict for its mean.", [position])
-        return answers.predictions(
-            *under_keywords(self._model, frame, preparation), position, unknown
-        )
+        return answers.predictions(self._model, frame, position, unknown, preparation)
 
     def predict(
         self, frame: Data, target: Name, *, unknown: str = "error", **preparation: Any
@@ -385,8 +386,7 @@ class Network(Drawable):
         ['yes', 'no']
         """
         position = self._model.index.position(target, "target")
-        model, data = under_keywords(self._model, frame, preparation)
-        chances = answers.predictions(model, data, position, unknown)
+        chances = answers.predictions(self._model, frame, position, unknown, preparation)
         variable, found = self._variables[position], chances.to_numpy()
         if variable.continuous:
             guesses: Any = found[:, 0]

@@ -1,4 +1,4 @@
-"""Sampled rows as a table like the user's own: numbers for bins, and gaps for `(missing)`."""
+"""Sampled rows as a table like the user's own: numbers for bins, and none for `(missing)`."""
 
 from __future__ import annotations
 
@@ -12,8 +12,14 @@ from gpubn._arrays import Floats
 from gpubn._errors import warn
 from gpubn._names import listing
 from gpubn._network.labels import categorical
-from gpubn._table.spread import drawn_numbers, mean_of_bins, rounded_like
-from gpubn._table.variable import MISSING_STATE, TIME_KINDS, Variable
+from gpubn._table import (
+    MISSING_STATE,
+    TIME_KINDS,
+    Variable,
+    drawn_numbers,
+    mean_of_bins,
+    rounded_like,
+)
 
 _LARGEST_EXACT_INTEGER = 2**53
 

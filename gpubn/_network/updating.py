@@ -12,10 +12,7 @@ from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.editing import parent_distributions
 from gpubn._network.inference.elimination import RowElimination
 from gpubn._network.model import Model
-from gpubn._network.observations import row_codes
-from gpubn._table import Data
-from gpubn._table.dataset import MISSING_CODE
-from gpubn._table.rows import read_rows
+from gpubn._table import MISSING_CODE, Data, load_rows
 
 _MAX_EM_STEPS, _TOLERANCE = 1000, 1e-7
 
@@ -65,11 +62,12 @@ def _old_support(model: Model, weight: float | None) -> Sequence[Floats]:
 def _rows(model: Model, data: Data, unknown: str, preparation: Mapping[str, Any]) -> _Rows:
     given = dict(preparation)
     missing = check_choice("missing", given.pop("missing", "em"), ("em", "drop"))
-    raw = read_rows(data, model.variables, model.recipe, given, with_roles=True)
-    codes, _ = row_codes(replace(model, variables=raw.variables), raw.frame, unknown)
-    n_rows = codes.shape[1]
-    weights = np.ones(n_rows) if raw.weights is None else raw.weights
-    intervened = np.full(n_rows, -1, np.int32) if raw.intervened is None else raw.intervened
+    dataset = load_rows(data, model.schema, given, unknown=unknown, roles=True)
+    places = model.places_in(dataset)
+    codes, weights = dataset.codes[places], dataset.row_weights
+    intervened = np.full(dataset.n_rows, -1, np.int32)
+    if dataset.intervened is not None:
+        intervened[:] = np.append(np.argsort(places), -1)[dataset.intervened]
     kept = weights > 0
     if missing == "drop":
         kept &= codes.max(axis=0, initial=0) != MISSING_CODE

@@ -373,9 +373,9 @@ class Dataset:
         return np.array(lines) if lines else None
 
 
-def distinct_rows(codes: Codes) -> tuple[Integers, Integers]:
+def distinct_rows(codes: Codes | Floats) -> tuple[Integers, Integers]:
     """One row of each kind, in an order that ignores the table's own; and each row's kind."""
-    rows = np.ascontiguousarray(codes.T).view(f"V{len(codes)}").ravel()
+    rows = np.ascontiguousarray(codes.T).view(f"V{len(codes) * codes.itemsize}").ravel()
     _, firsts, kinds = np.unique(rows, return_index=True, return_inverse=True)
     return firsts, kinds
 

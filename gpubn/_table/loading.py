@@ -297,6 +297,9 @@ def _read(data: Data, like: Schema, wanted: Callable[[Name], bool]) -> RawTable:
     """A file is read with the recorded options, unless only the defaults find its columns."""
     if isinstance(data, str | os.PathLike):
         data = TableFile(os.fspath(data), Reading())
+    if like.variables and getattr(getattr(data, "columns", None), "nlevels", 1) > 1:
+        # The variables of an unrolled network are named by pairs, which pandas makes into levels.
+        data = data.set_axis(data.columns.to_flat_index(), axis=1)
     if not isinstance(data, TableFile) or like.reading == Reading():
         return read_raw(data, None, wanted)
     own = {each.name: getattr(data.reading, each.name) for each in fields(Reading)}

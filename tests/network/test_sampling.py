@@ -5,7 +5,7 @@ import pytest
 import gpubn
 from gpubn._network.inference.elimination import RowElimination
 from gpubn._network.labels import frame_of
-from gpubn._network.observations import row_codes
+from gpubn._table import encode_row
 from tests.network import brute
 
 
@@ -34,7 +34,7 @@ def test_gaps_are_filled_from_their_posterior(seed):
     network = brute.random_network(seed, n=6)
     rows, chances = brute.joint(network)
     row = network.sample(1).iloc[:, seed % 3 :: 3]
-    codes, _ = row_codes(network._model, row, "error")
+    codes = encode_row(network._variables, row.iloc[0].to_dict(), "row")[:, None]
     filled = RowElimination(network._model, codes.repeat(20_000, 1)).completed(
         np.random.default_rng(0)
     )

@@ -19,7 +19,7 @@ from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._names import Name
-from gpubn._table.variable import Variable
+from gpubn._table import Variable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -25,7 +25,7 @@ from gpubn._network.conditionals.table import cell_numbers
 from gpubn._network.labels import labels, state_index
 from gpubn._regression.design import linear_predictor, width
 from gpubn._regression.families import fit_linear_family
-from gpubn._table.variable import Variable
+from gpubn._table import Variable
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 # A residual of more standard deviations counts as so many, so that its square stays finite.

@@ -28,7 +28,7 @@ from gpubn._network.conditionals.table import ProbabilityTable
 from gpubn._network.labels import labels
 from gpubn._regression.design import linear_predictor, width
 from gpubn._regression.families import MAX_COEFFICIENTS, fit_logistic_family
-from gpubn._table.variable import Variable
+from gpubn._table import Variable
 
 # Log-odds at which a state's chance rounds to 0.
 _NEVER = -1e6

@@ -20,7 +20,7 @@ from gpubn._names import Name
 from gpubn._network.conditionals.base import Conditional, FamilyData
 from gpubn._regression.design import Design, width
 from gpubn._regression.families import max_columns
-from gpubn._table.variable import Variable
+from gpubn._table import Variable
 
 
 class Regression(Conditional):

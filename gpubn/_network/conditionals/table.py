@@ -16,7 +16,7 @@ from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network.conditionals.base import Conditional
 from gpubn._network.labels import table_frame
-from gpubn._table.variable import Variable
+from gpubn._table import Variable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,7 @@ from gpubn._network.inference import rows
 from gpubn._network.inference.queries import SUMMARY
 from gpubn._network.inference.triangulation import least_degree, neighbours
 from gpubn._network.model import Model
-from gpubn._table.dataset import MISSING_CODE
+from gpubn._table import MISSING_CODE
 
 # Beyond so many cells for one answer, or variables in the unrolled network, paths cost less.
 _MAX_EXACT_CELLS, _MAX_EXACT_VARIABLES = 20_000, 400

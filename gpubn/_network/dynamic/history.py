@@ -1,6 +1,7 @@
 """The last steps of each subject, as far back as they bear on a forecast."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,7 @@ from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, NameIndex, listing
 from gpubn._network.dynamic.process import Process
-from gpubn._table import Data
-from gpubn._table.cells import cell_values, columns_of, open_cells
-from gpubn._table.keys import with_levels_as_columns
-from gpubn._table.later import under_options
+from gpubn._table import Data, open_table
 from gpubn._table.timeline import Timeline, read_timeline
 
 # Where the last steps have missing values, up to so many earlier ones help to infer them.
@@ -31,23 +29,20 @@ class History(NamedTuple):
 def read_history(
     process: Process, data: Data, unknown: str, preparation: Mapping[str, Any]
 ) -> History:
-    data = with_levels_as_columns(data, (process.clock.unit, process.clock.time))
-    sheet, options = open_cells(data, process.variables, process.recipe, preparation)
-    if not sheet.n_rows:
-        raise GpubnError("The history has no rows. For subjects without one, use sample or unroll.")
-    clock, names = process.clock, process.index.names
-    timeline = read_timeline(sheet, clock, options.notation(clock.time))
-    variables, columns = (
-        list(under_options(process.variables, options)),
-        columns_of(sheet, names, options),
+    clock, schema = process.clock, process.schema.with_variables(process.variables)
+    opened = open_table(
+        data, preparation, like=schema, keys={"unit": clock.unit, "time": clock.time}
     )
-    if absent := [x for at, x in enumerate(names) if at not in columns and options.wants(x)]:
+    raw, options = opened.raw, opened.options
+    if not raw.n_rows:
+        raise GpubnError("The history has no rows. For subjects without one, use sample or unroll.")
+    timeline = read_timeline(raw, clock, options.notation(clock.time))
+    dataset = replace(opened, data=raw, keys={}).load_rows(unknown=unknown)
+    if absent := list(filter(options.wants, dataset.absent)):
         warn(f"The history has no column for {listing(absent)}, which count as never observed.")
-    cells = np.full((process.n, sheet.n_rows), np.nan)
-    for at, place in columns.items():
-        cells[at] = cell_values(variables[at], sheet.load(place), unknown)[timeline.rows]
-    values, depths = _last_steps(process, timeline, cells)
-    if clock.unit is None or clock.unit not in NameIndex(sheet.names):
+    cells = dataset.values()[list(map(dataset.index.position, process.index.names))]
+    values, depths = _last_steps(process, timeline, cells[:, timeline.rows])
+    if clock.unit is None or clock.unit not in NameIndex(raw.names):
         return History(values, depths, None)
     return History(
         values, depths, [timeline.names[x] for x in timeline.subjects[timeline.firsts()]]

@@ -74,7 +74,7 @@ class DynamicNetwork(Drawable):
 
     @property
     def score(self) -> float | None:
-        """The score of the present given the past, in nats; None if EM had to fill gaps."""
+        """The score of the present given the past, in nats; None if EM filled missing values."""
         return self._process.score
 
     @property

@@ -14,9 +14,8 @@ from gpubn._memory import require_memory
 from gpubn._names import Name, NameIndex
 from gpubn._network.conditionals import Conditional
 from gpubn._network.model import Model
-from gpubn._table.recipe import Recipe
+from gpubn._table import NO_SCHEMA, Schema, Variable
 from gpubn._table.timeline import Clock
-from gpubn._table.variable import Variable
 
 _LAGGED = re.compile(r"(.+)\[t(?:\s*[-−]\s*([0-9]{1,9}))?\]", re.DOTALL)
 _BYTES_A_NODE = 2000
@@ -27,7 +26,7 @@ def with_text_names(model: Model, text: Callable[[Name], str] = step_text) -> Mo
     variables = tuple(replace(x, name=text(x.name)) for x in model.variables)
     known = model.constraints
     tiers = known and Constraints(tiers=[list(map(text, tier)) for tier in known.tiers])
-    return replace(model, variables=variables, recipe=Recipe(), constraints=tiers)
+    return replace(model, variables=variables, schema=NO_SCHEMA, constraints=tiers)
 
 
 def as_node(given: Name, index: NameIndex, lags: int, where: str) -> tuple[Name, int | None]:
@@ -69,7 +68,7 @@ class Process:
     # Over lags + 1 steps, named (name, lag). Only the families of the last slice are used.
     transition: Model
     clock: Clock
-    recipe: Recipe
+    schema: Schema
     # The variables that never change within a subject. Each is a copy of itself a step before.
     static: tuple[int, ...] = ()
     score: float | None = None

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpubn._arrays import Codes, Flags, Floats, Integers
 from gpubn._jit import kernel
-from gpubn._table.dataset import MISSING_CODE
+from gpubn._table import MISSING_CODE
 
 WIDEST = 64
 _HOPELESS_CELLS = 2.0**48

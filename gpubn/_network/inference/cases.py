@@ -137,12 +137,10 @@ class Cases:
                     found = log_densities_by_state(model, at, child, values, cases[counts])
                     logs[:, rows_where(counts)] += found
             logs[:, logs.max(axis=0) == -np.inf] = 0  # The case is impossible, whatever is drawn.
-            chances = np.exp(logs - logs.max(axis=0))
-            chances /= chances.sum(axis=0)
-            is_possible = logs > -np.inf
-            chances += exploring[cases] * (is_possible / is_possible.sum(axis=0) - chances)
-            values[at, cases] = states = drawn_states(chances, rng.random(len(cases)))
-            log_chances[cases] += np.log(chances[states, np.arange(len(cases))])
+            # A weight that underflows must still count as possible.
+            weights = np.where(logs > -np.inf, np.exp(np.maximum(logs - logs.max(axis=0), -600)), 0)
+            values[at, cases], own = explored(weights, exploring[cases], rng)
+            log_chances[cases] += own
         return log_chances
 
     def log_likelihoods(self) -> Floats:
@@ -184,6 +182,19 @@ class Cases:
         hidden, tilting = whole.hidden & is_member, whole.tilting & active
         pieces = replace(whole, active=active, hidden=hidden, tilting=tilting)
         return pieces, sources, self.active & (of_family == n)
+
+
+def explored(
+    weights: Floats, exploring: Floats | float, rng: np.random.Generator
+) -> tuple[Integers, Floats]:
+    """A state for each column of `weights[state, draw]`, and its log-chance.
+
+    With the chance `exploring` it is drawn evenly from the states that have any weight.
+    """
+    chances, is_possible = weights / weights.sum(axis=0), weights > 0
+    chances += exploring * (is_possible / is_possible.sum(axis=0) - chances)
+    states = drawn_states(chances, rng.random(weights.shape[1]))
+    return states, np.log(chances[states, np.arange(len(states))])
 
 
 def n_combinations(arities: Sequence[int], hidden: Flags) -> Floats:

@@ -18,7 +18,7 @@ from gpubn._network.inference.sampling import draw_missing
 from gpubn._network.inference.triangulation import least_degree, neighbours, order_towards
 from gpubn._network.inference.values import normalised
 from gpubn._network.model import Model
-from gpubn._table.dataset import MAX_STATES, MISSING_CODE
+from gpubn._table import MAX_STATES, MISSING_CODE
 
 _BLOCK_CELLS = 1 << 19
 _FIRST_MESSAGE_CELLS = 1 << 12

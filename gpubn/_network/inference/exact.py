@@ -81,7 +81,7 @@ def mixtures(model: Model, targets: Sequence[int], evidence: Evidence) -> list[M
     cases = Cases.of_evidence(model, evidence, relevant(model, free, evidence))
     factors = _factors(cases, "integral", _USE_SAMPLING, free)
     with _naming(evidence):
-        product, cells = _of_factors(factors), np.ones(len(factors.logs))
+        product, cells = factors.product(), np.ones(len(factors.logs))
         product.tree.require_memory(_USE_SAMPLING, keep_cliques=True)
         starts = factors.starts[factors.widths > 0]
         for source, chances in propagation.factor_posteriors(product).items():
@@ -134,15 +134,8 @@ def posterior_draws(model: Model, evidence: Evidence, n_rows: int) -> list[Draw]
     with _naming(evidence):
         product = _product(model, sorted(model.ancestors(evidence.positions)), evidence, "")
         product.tree.require_memory("", keep_cliques=True)
-        products = propagation.collect(product, keep_cliques=True).products
-    draws = []
-    for (variables, n_own, shape, _), own in zip(product.tree.cliques, products, strict=True):
-        weights = own.reshape(shape)
-        for axis in range(n_own):
-            sampler = TableSampler(np.moveaxis(weights, 0, -1), n_rows)
-            draws.append(Draw(variables[axis], variables[axis + 1 :], sampler))
-            weights = weights.sum(axis=0)
-    return draws[::-1]
+        steps = propagation.conditionals(product)
+        return [Draw(at, given, TableSampler(weights, n_rows)) for at, given, weights in steps]
 
 
 def _product(
@@ -157,7 +150,7 @@ def _product(
     if model.is_tabular:
         return _of_tables(model, children, evidence, kept)[0]
     cases = Cases.of_evidence(model, evidence, children)
-    return _of_factors(_factors(cases, reduction, advice), kept)
+    return _factors(cases, reduction, advice).product(kept)
 
 
 def _of_tables(
@@ -191,19 +184,6 @@ def _factors(
             f"regression, or beside the same unobserved numbers. {advice}"
         )
     return factors
-
-
-def _of_factors(factors: Factors, kept: Scope = ()) -> Product:
-    scopes, logs, constant = [], [], factors.constants[0]
-    for scope, own in factors.arrays():
-        if scope:
-            scopes.append(scope)
-            logs.append(own)
-        else:
-            constant += own
-    if constant == -np.inf:
-        raise ImpossibleError
-    return Product.of_logs(factors.cases.model.junction_tree(tuple(scopes), kept), logs)
 
 
 def _whole(model: Model, evidence: Evidence) -> Product:

@@ -4,14 +4,16 @@ Families that hidden numbers join form a piece, which becomes one factor over al
 (Lerner 2002). Every other family is a factor by itself. Each row has factors of its own.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._network.inference.cases import Cases, n_combinations, numbered
+from gpubn._network.inference.junction_tree import Scope
 from gpubn._network.inference.normal import WIDE_EVERY, Normals
+from gpubn._network.inference.propagation import ImpossibleError, Product
 from gpubn._network.inference.values import batches, log_densities
 from gpubn._network.model import MAX_TABLE_CELLS
 from gpubn._progress import report_progress
@@ -98,12 +100,20 @@ class Factors:
     def moments(self, target: int) -> Moments:
         return Moments(*map(np.concatenate, zip(*self._moments[target], strict=True)))
 
-    def arrays(self) -> Iterator[tuple[tuple[int, ...], Floats]]:
-        """Each factor's scope, and its logarithms with an axis for each variable of that."""
-        arities, listed, end = self.cases.model.arities, self.members.tolist(), 0
+    def product(self, kept: Scope = ()) -> Product:
+        """Those of a single case, on their junction tree. A factor of one cell is left out."""
+        model, listed, end = self.cases.model, self.members.tolist(), 0
+        if self.constants[0] + self.logs[self.starts[self.widths == 0]].sum() == -np.inf:
+            raise ImpossibleError
+        scopes, logs = [], []
         for start, size, width in zip(self.starts, self.sizes, self.widths.tolist(), strict=True):
-            scope, end = tuple(listed[end : end + width][::-1]), end + width
-            yield scope, self.logs[start : start + size].reshape([arities[at] for at in scope])
+            if width:
+                scopes.append(scope := tuple(listed[end : end + width][::-1]))
+                logs.append(
+                    self.logs[start : start + size].reshape([model.arities[x] for x in scope])
+                )
+                end += width
+        return Product.of_logs(model.junction_tree(tuple(scopes), kept), logs)
 
     def _add_families(self, counted: Flags) -> None:
         cases, model = self.cases, self.cases.model
@@ -178,14 +188,16 @@ class Factors:
             shares = np.where(tops[:, None] > -np.inf, np.exp(logs - tops[:, None]), 1.0)
         totals = shares.sum(axis=1)
         shares /= totals[:, None]
+        # The points integrate a quadratic exactly, so only uneven weights bring an error.
+        strata = np.split(shares, [n_points // WIDE_EVERY], axis=1)
+        uneven = np.hstack([own - own.mean(axis=1, keepdims=True) for own in strata]) ** 2
         for at, own in held.items():
             numbers, weights = values[at].reshape(logs.shape)[own], shares[own]
             means = numbers[:, 0] + (weights * (numbers - numbers[:, :1])).sum(axis=1)
-            squares = weights * (numbers - means[:, None]) ** 2
-            sds, errors = np.sqrt([squares.sum(axis=1), (weights * squares).sum(axis=1)])
+            squares = (numbers - means[:, None]) ** 2
+            sds, errors = np.sqrt([(x * squares).sum(axis=1) for x in (weights, uneven[own])])
             self._moments[at].append(Moments(self._n_cells + own, means, sds, errors))
-        strata = np.split(shares, [n_points // WIDE_EVERY], axis=1)
-        errors = np.sqrt(sum(own.var(axis=1) * own.shape[1] for own in strata))
+        errors = np.sqrt(uneven.sum(axis=1))
         return tops + np.log(totals / n_points), errors
 
     def _add(

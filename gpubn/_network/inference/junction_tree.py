@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network.inference.triangulation import MAX_CELLS, order_towards, triangulate
-from gpubn._table.variable import Variable
+from gpubn._table import Variable
 
 Scope: TypeAlias = tuple[int, ...]
 # What a clique multiplies: its source, and the shape that lines it up with the clique's axes.

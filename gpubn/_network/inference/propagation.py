@@ -114,6 +114,22 @@ def factor_posteriors(product: Product) -> dict[int, Floats]:
     return found
 
 
+def conditionals(product: Product) -> Iterator[tuple[int, list[int], Floats]]:
+    """Each variable, some that came before it, and its weights given those, on the last axis.
+
+    Drawing from them in turn is drawing from the normalised product.
+    """
+    products = collect(product, keep_cliques=True).products
+    for (variables, n_own, shape, _), own in zip(
+        product.tree.cliques[::-1], products[::-1], strict=True
+    ):
+        sums = [own.reshape(shape)]
+        while len(sums) < n_own:
+            sums.append(sums[-1].sum(axis=0))
+        for axis in reversed(range(n_own)):
+            yield variables[axis], variables[axis + 1 :], np.moveaxis(sums[axis], 0, -1)
+
+
 def best_codes(whole: Product) -> dict[int, int]:
     """The state of each variable where the product of the factors is greatest (Dawid 1992)."""
     tree = whole.tree

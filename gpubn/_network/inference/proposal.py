@@ -6,13 +6,16 @@ up for tilts, and for factors that were too large. Where much was left out, plai
 weighting may do better, and `merits` tells which did.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from gpubn._arrays import Floats, Integers
 from gpubn._network.inference import elimination
-from gpubn._network.inference.cases import Cases
+from gpubn._network.inference.cases import Cases, explored
 from gpubn._network.inference.factors import CELLS_AT_ONCE, Factors, Limits
 from gpubn._network.inference.normal import WIDE_EVERY, Normals
+from gpubn._network.inference.propagation import ImpossibleError, conditionals
 from gpubn._network.inference.values import batches, log_densities, members, rows_where
 
 # Where a factor was left out, about so many of a draw's states are drawn evenly. A rare state that
@@ -44,10 +47,14 @@ class Guided:
         drawn = cases.take(sources)
         n_states = np.count_nonzero(cases.hidden[cases.hidden_states], axis=0)
         shares = _EXPLORED_STATES / np.maximum(n_states, 1)
-        totals, log_chances = elimination.draw_states(
-            self._factors, self._max_cells, drawn, rng, shares * self._factors.is_partial
-        )
-        self.is_impossible = (totals == -np.inf) | (self._factors.constants == -np.inf)
+        exploring = shares * self._factors.is_partial
+        if len(cases) == 1:
+            log_chances = self._from_tree(drawn, rng, exploring[0])
+        else:
+            totals, log_chances = elimination.draw_states(
+                self._factors, self._max_cells, drawn, rng, exploring
+            )
+            self.is_impossible = (totals == -np.inf) | (self._factors.constants == -np.inf)
         log_chances += drawn.draw_states(rng, shares[sources])
         # Equal states share the work on their normal.
         keys = sources.astype(np.uint64)
@@ -58,6 +65,29 @@ class Guided:
         _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
         values, logs = _with_numbers(drawn.take(firsts), kinds, rng)
         return values, logs - log_chances
+
+    def _from_tree(self, into: Cases, rng: np.random.Generator, exploring: float) -> Floats:
+        """What `elimination.draw_states` does, for one case, which needs no compiled code."""
+        log_chances = np.zeros(len(into))
+        for at, given, weights in self._steps:
+            own = weights[*members(into.model, given, into.values), ...].reshape(
+                -1, weights.shape[-1]
+            )
+            own = np.broadcast_to(own, (len(into), own.shape[1]))
+            into.values[at], logs = explored(own.T, exploring, rng)
+            log_chances += logs
+        return log_chances
+
+    @cached_property
+    def _steps(self) -> list[tuple[int, list[int], Floats]]:
+        try:
+            product = self._factors.product()
+            return (
+                list(conditionals(product)) if product.tree.n_cells <= 8 * self._max_cells else []
+            )
+        except ImpossibleError:
+            self.is_impossible[0] = True
+            return []
 
 
 def likelihood_weighted(

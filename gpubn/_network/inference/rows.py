@@ -28,7 +28,6 @@ from gpubn._network.inference.values import (
     as_codes,
     as_floats,
     batches,
-    distinct_rows,
     is_complete,
     is_missing,
     log_densities_by_state,
@@ -37,7 +36,7 @@ from gpubn._network.inference.values import (
 )
 from gpubn._network.model import Model
 from gpubn._progress import report_progress
-from gpubn._table import MISSING_CODE, Dataset
+from gpubn._table import MISSING_CODE, Dataset, distinct_rows
 
 # A row with no more combinations of hidden states is cheap to sum over, whatever its graph.
 MAX_LISTED = 512

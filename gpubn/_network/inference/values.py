@@ -11,7 +11,7 @@ import numpy as np
 from gpubn._arrays import Codes, Flags, Floats, Integers
 from gpubn._network.conditionals.base import Values
 from gpubn._network.model import Model
-from gpubn._table.dataset import MISSING_CODE
+from gpubn._table import MISSING_CODE
 
 EVERY_ROW = slice(None)
 
@@ -69,13 +69,6 @@ def log_densities_by_state(
     family, member = members(model, others, values, rows), model.families[child].index(at)
     family.insert(member, np.zeros(len(values[at][rows]), np.uint8))
     return model.conditionals[child].log_density_by_state(family, member)
-
-
-def distinct_rows(values: Values) -> tuple[Integers, Integers]:
-    """One row of each kind, in an order that ignores the table's own; and each row's kind."""
-    rows = np.ascontiguousarray(values.T).view(f"V{len(values) * values.itemsize}").ravel()
-    _, firsts, kinds = np.unique(rows, return_index=True, return_inverse=True)
-    return firsts, kinds
 
 
 def batches(kinds: Integers, costs: Floats | Integers, budget: int) -> Iterator[Integers]:

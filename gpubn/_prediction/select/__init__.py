@@ -63,7 +63,7 @@ def select(
     model = fitter.fit(chosen).model()
     shown = [*views.dataset.shown, *range(len(views.dataset.variables), len(model.variables))]
     form = "additive" if chosen.structure == "logistic" else "conditional"
-    model = replace(reordered(model, shown), recipe=views.dataset.recipe, local=form)
+    model = replace(reordered(model, shown), schema=views.dataset.recipe, local=form)
     network = Network._from_model(model)
     return Selection(_result(network, chosen, fitter), network, race.table())
 
