@@ -10,25 +10,18 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from gpubn._effects.answer import Effect, Reading, as_effect, joined
-from gpubn._effects.contrast import Doses, as_contrast, lacking, outcome_columns
-from gpubn._effects.estimate import Question, estimate
+from gpubn._effects.answer import Effect, Orientation, as_effect, joined
+from gpubn._effects.estimand import Doses, Estimand, as_contrast, outcome_columns
+from gpubn._effects.estimators import estimate
 from gpubn._effects.identification import Strategy, identify, parent_choices
-from gpubn._effects.study import Source, Study
+from gpubn._effects.study import Column, load_study, observations, open_study, without
 from gpubn._errors import GpubnError, check_whole
-from gpubn._graphs import (
-    Graph,
-    as_member,
-    learned_pdag,
-    named_as_in,
-    tiers_of,
-    variables_of,
-)
+from gpubn._graphs import Graph, as_member, learned_pdag, named_as_in, tiers_of
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import Name, NameIndex, canonical_key, listing
-from gpubn._result import recipe_of
-from gpubn._table import Data
-from gpubn._table.recipe import DEFAULT_RECIPE
+from gpubn._notes import Level, Note
+from gpubn._result import schema_of
+from gpubn._table import Data, Dataset
 
 __all__ = ["Effect", "effect"]
 
@@ -72,18 +65,17 @@ def effect(
     if check_whole("n_resamples", n_resamples) == 1:
         raise GpubnError("One resample gives no interval. Ask for more, or for 0.")
     check_whole("seed", seed)
-    dag, recipe = as_member(graph), recipe_of(graph) or DEFAULT_RECIPE
-    source = Source(data, preparation, variables_of(graph), recipe)
-    dag = named_as_in(dag, source.index)
-    treatment, outcome = (_node(x, dag, source.index) for x in (treatment, outcome))
+    dag, like = as_member(graph), schema_of(graph)
+    table = open_study(data, preparation, like, seed)
+    columns = NameIndex(table.names)
+    dag = named_as_in(dag, columns)
+    treatment, outcome = (_node(x, dag, columns) for x in (treatment, outcome))
     if treatment == outcome:
         raise GpubnError(f"The treatment and the outcome are both {outcome!r}. Name two columns.")
-    absent = [name for name in (treatment, outcome) if name not in dag]
-    notes = [f"The graph lacks {name}, so it counts as having no causes." for name in absent]
-    dag.add_nodes_from(absent)
-    unmeasured = {name for name in dag if name not in source.index}
-    misspellings = list(_misspellings(unmeasured, dag, source.index))
-    notes += [*_notes_on_unmeasured(unmeasured), *misspellings]
+    notes = list(_notes_on_nodes(dag, columns, [treatment, outcome]))
+    dag.add_nodes_from([treatment, outcome])
+    unmeasured = {name for name in dag if name not in columns}
+    notes += (misspellings := list(_misspellings(unmeasured, dag, columns)))
 
     pdag = replace(learned_pdag(graph, dag) or Pdag((), tuple(dag.edges), ()), nodes=tuple(dag))
     open_ends = sorted(pdag.neighbours(treatment), key=canonical_key)
@@ -98,23 +90,22 @@ def effect(
     adjusted = list(dict.fromkeys(name for each in strategies for name in each.adjustment))
     mediators = list(dict.fromkeys(name for each in strategies for name in each.front_door))
     names = list(dict.fromkeys([treatment, outcome, *adjusted, *mediators]))
-    study = source.study(names, treatment)
-    contrast = as_contrast(study.columns[treatment], values)
-    study = _complete(study, treatment, outcome, mediators, as_doses=isinstance(contrast, Doses))
-    question = Question(treatment, outcome, contrast, n_resamples, seed)
-    found = {strategy: estimate(study, question, strategy) for strategy in set(strategies)}
-    readings = [
-        Reading(tuple(sorted(x.parents(treatment), key=canonical_key)), strategy, found[strategy])
-        for x, strategy in zip(parts, strategies, strict=True)
+    dataset = load_study(table, like, names, treatment)
+    estimand = Estimand(treatment, outcome, as_contrast(Column.of(dataset, treatment), values))
+    dataset = _complete_cases(dataset, estimand, mediators)
+    found = {x: estimate(dataset, estimand, x, n_resamples, seed) for x in set(strategies)}
+    orientations = [
+        Orientation(tuple(sorted(part.parents(treatment), key=canonical_key)), x, found[x])
+        for part, x in zip(parts, strategies, strict=True)
     ]
-    cells = study.columns[outcome]
+    column = Column.of(dataset, outcome)
     return as_effect(
-        question,
-        readings,
-        cells.states if cells.numbers is None else [None],
+        estimand,
+        orientations,
+        column.states if column.numbers is None else [None],
         decided=not open_ends,
-        n_rows=round(study.counts.sum()),
-        notes=[*notes, *study.notes, *_notes_on_rows(study, outcome, adjusted)],
+        n_rows=round(observations(dataset).sum()),
+        notes=[*notes, *dataset.notes, *_notes_on_rows(dataset, column, adjusted)],
     )
 
 
@@ -136,28 +127,37 @@ def _later_than(node: Name, tiers: Sequence[Sequence[Name]], dag: nx.DiGraph[Nam
     return {name for name in dag if tier_of.get(str(name), -1) > own}
 
 
-def _complete(
-    study: Study, treatment: Name, outcome: Name, mediators: Sequence[Name], *, as_doses: bool
-) -> Study:
-    gaps = {treatment: lacking(study.columns[treatment], as_number=as_doses)}
-    gaps |= {name: lacking(study.columns[name], as_number=True) for name in (outcome, *mediators)}
-    names = " or ".join(str(name) for name, rows in gaps.items() if rows.any())
-    return study.without(np.any(list(gaps.values()), axis=0), f"lack {names}")
+def _complete_cases(dataset: Dataset, estimand: Estimand, mediators: Sequence[Name]) -> Dataset:
+    treatment, outcome, contrast = estimand
+    as_number = {treatment: isinstance(contrast, Doses)} | dict.fromkeys(
+        [outcome, *mediators], True
+    )
+    missing = {x: Column.of(dataset, x).missing(as_number=as_number[x]) for x in as_number}
+    names = " or ".join(str(name) for name, rows in missing.items() if rows.any())
+    return without(dataset, np.any(list(missing.values()), axis=0), f"lack {names}")
 
 
-def _notes_on_unmeasured(unmeasured: Set[Name]) -> Iterator[str]:
-    if unmeasured:
-        yield f"Taken as unmeasured, having no column: {listing(sorted(unmeasured, key=str))}."
+def _notes_on_nodes(
+    dag: nx.DiGraph[Name], columns: NameIndex, asked: Iterable[Name]
+) -> Iterator[Note]:
+    for name in asked:
+        if name not in dag:
+            text = f"The graph lacks {name}, so it counts as having no causes."
+            yield Note(text, "not_in_graph", Level.DOUBT, [name])
+    if unmeasured := sorted((name for name in dag if name not in columns), key=str):
+        text = f"Taken as unmeasured, having no column: {listing(unmeasured)}."
+        yield Note(text, "unmeasured", Level.ROUTINE)
 
 
 def _misspellings(
     unmeasured: Set[Name], dag: nx.DiGraph[Name], columns: NameIndex
-) -> Iterator[str]:
+) -> Iterator[Note]:
     nodes = NameIndex(dag)
     spare = {str(name).casefold(): name for name in columns.names if name not in nodes}
     for name in sorted(unmeasured, key=str):
-        if close := difflib.get_close_matches(str(name).casefold(), spare, 1, 0.8):
-            yield f"If {name!r} is the column {spare[close[0]]!r}, give the two one name."
+        for close in difflib.get_close_matches(str(name).casefold(), spare, 1, 0.8):
+            text = f"If {name!r} is the column {spare[close]!r}, give the two one name."
+            yield Note(text, "misspelt", Level.DOUBT, [spare[close]])
 
 
 def _notes_on_graph(
@@ -167,32 +167,38 @@ def _notes_on_graph(
     open_ends: Sequence[Name],
     *,
     is_too_late: bool,
-) -> Iterator[str]:
+) -> Iterator[Note]:
     if open_ends:
-        yield (
+        text = (
             f"The data cannot direct {joined(f'{treatment} — {other}' for other in open_ends)}. "
             "Tiers or a required edge would settle the effect: learn again with Constraints."
         )
+        yield Note(text, "undecided", Level.DOUBT, [treatment, *open_ends])
     if all(strategy.has_path for strategy in strategies):
         return
     if is_too_late:
-        yield (
+        text = (
             f"The tiers put {outcome} before {treatment}, which then cannot affect it, so this "
             "estimate is only an association. Check the order of the two names."
         )
     else:
-        yield (
+        text = (
             f"The graph {'may have' if open_ends else 'has'} no directed path from {treatment} to "
             f"{outcome}. A search drops weak edges, so the effect was estimated all the same."
         )
+    yield Note(text, "no_path", Level.DOUBT, [treatment, outcome])
 
 
-def _notes_on_rows(study: Study, outcome: Name, adjusted: Iterable[Name]) -> Iterator[str]:
-    if not np.ptp(outcome_columns(study.columns[outcome]), axis=0).any():
-        yield f"Every row has the same {outcome}, so the rows can show no effect on it."
-    gaps = {x: study.counts[lacking(study.columns[x], as_number=False)].sum() for x in adjusted}
-    if counted := [f"{name} ({n:,.0f})" for name, n in gaps.items() if n]:
-        yield (
-            f"Some rows lack {joined(counted)}. A missing value counts as a category of its own, "
-            "so those rows are only partly adjusted."
+def _notes_on_rows(dataset: Dataset, outcome: Column, adjusted: Iterable[Name]) -> Iterator[Note]:
+    if not np.ptp(outcome_columns(outcome), axis=0).any():
+        name = outcome.variable.name
+        text = f"Every row has the same {name}, so the rows can show no effect on it."
+        yield Note(text, "constant", Level.DOUBT, [name])
+    counts = observations(dataset)
+    missing = {x: counts @ Column.of(dataset, x).missing(as_number=False) for x in adjusted}
+    if names := [name for name, n in missing.items() if n]:
+        text = (
+            f"Some rows lack {joined(f'{name} ({missing[name]:,.0f})' for name in names)}. A "
+            "missing value counts as a category of its own, so those rows are only partly adjusted."
         )
+        yield Note(text, "missing", Level.DOUBT, names)

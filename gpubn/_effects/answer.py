@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from gpubn._effects.contrast import Groups
-from gpubn._effects.estimate import Estimate, Question
+from gpubn._effects.estimand import Estimand, Groups
+from gpubn._effects.estimators import Estimate
 from gpubn._effects.identification import Strategy
 from gpubn._names import Name
+from gpubn._notes import Note
 
 _COLUMNS = ("parents", "adjustment", "state", "reference", "treated", "estimate", "low", "high")
-_MAX_READINGS_STATED = 8
+_MAX_ORIENTATIONS_STATED = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,7 +48,7 @@ class Effect:
     decided: bool
     table: pd.DataFrame
     n_rows: int
-    notes: list[str]
+    notes: list[Note]
     # What was found and what it assumes, in paragraphs.
     _statement: tuple[str, ...]
 
@@ -59,7 +60,7 @@ class Effect:
         )
 
 
-class Reading(NamedTuple):
+class Orientation(NamedTuple):
     """One way to direct the treatment's edges, and what follows from it."""
 
     parents: tuple[Name, ...]
@@ -68,35 +69,35 @@ class Reading(NamedTuple):
 
 
 def as_effect(
-    question: Question,
-    readings: Sequence[Reading],
+    estimand: Estimand,
+    orientations: Sequence[Orientation],
     states: Sequence[Name],
     *,
     decided: bool,
     n_rows: int,
-    notes: Iterable[str],
+    notes: Iterable[Note],
 ) -> Effect:
     """`states` are the outcome's, or `[None]` for a numeric one."""
     rows = [
         (parents, strategy.adjustment, state, reference, treated, treated - reference, low, high)
-        for parents, strategy, found in readings
+        for parents, strategy, found in orientations
         for state, reference, treated, low, high in zip(states, *found[:4], strict=True)
         if decided or state is states[-1]
     ]
     table = pd.DataFrame(rows, columns=_COLUMNS)
     estimate, low, high = map(float, rows[-1][-3:])
-    sets = [reading.strategy.adjustment for reading in readings]
-    words = _Words(question, states[-1])
-    statement = words.decided(readings[0], n_rows) if decided else words.undecided(readings)
+    sets = [orientation.strategy.adjustment for orientation in orientations]
+    words = _Words(estimand, states[-1])
+    statement = words.decided(orientations[0], n_rows) if decided else words.undecided(orientations)
     doubts = [
-        doubt if decided else f"{doubt} That concerns the estimate {_adjusted(strategy)}."
-        for _, strategy, found in readings
+        doubt if decided else _concerning(doubt, strategy)
+        for _, strategy, found in orientations
         for doubt in found.doubts
     ]
     return Effect(
-        treatment=question.treatment,
-        outcome=question.outcome,
-        values=question.contrast.values,
+        treatment=estimand.treatment,
+        outcome=estimand.outcome,
+        values=estimand.contrast.values,
         state=states[-1],
         estimate=estimate if decided else None,
         interval=(low, high) if decided and not math.isnan(low) else None,
@@ -110,8 +111,8 @@ def as_effect(
 
 
 class _Words:
-    def __init__(self, question: Question, state: Name | None) -> None:
-        self._treatment, self._outcome, self._contrast = question[:3]
+    def __init__(self, estimand: Estimand, state: Name | None) -> None:
+        self._treatment, self._outcome, self._contrast = estimand
         self._change = f"raising {self._treatment} by one unit"
         if values := self._contrast.values:
             reference, treated = (f"{x:.12g}" if isinstance(x, float) else x for x in values)
@@ -120,8 +121,8 @@ class _Words:
         if state is not None:
             self._mean = f"the probability that {self._outcome} is {state}"
 
-    def decided(self, reading: Reading, n_rows: int) -> tuple[str, ...]:
-        _, strategy, found = reading
+    def decided(self, orientation: Orientation, n_rows: int) -> tuple[str, ...]:
+        _, strategy, found = orientation
         if strategy.is_reversed:
             return (
                 f"The effect of {self._change} on {self._mean} is 0, because the graph makes "
@@ -153,17 +154,17 @@ class _Words:
             f"It assumes that the graph is right, so that {hidden}{shape}.",
         )
 
-    def undecided(self, readings: Sequence[Reading]) -> tuple[str, ...]:
+    def undecided(self, orientations: Sequence[Orientation]) -> tuple[str, ...]:
         lines = [
             f"The effect of {self._change} on {self._mean} is undecided: it depends on the "
             "direction of edges that the data cannot tell."
         ]
-        for parents, strategy, found in readings[:_MAX_READINGS_STATED]:
+        for parents, strategy, found in orientations[:_MAX_ORIENTATIONS_STATED]:
             cause = f"is caused by {joined(parents)}" if parents else "has no cause in the graph"
             size = "0" if strategy.is_reversed else f"{_size(found)}, {_adjusted(strategy)}"
             lines.append(f"If {self._treatment} {cause}, it is {size}.")
-        if len(readings) > _MAX_READINGS_STATED:
-            lines.append(f"The table has all {len(readings)} possibilities.")
+        if len(orientations) > _MAX_ORIENTATIONS_STATED:
+            lines.append(f"The table has all {len(orientations)} possibilities.")
         both = f"{self._treatment} and {self._outcome}"
         return (*lines, f"Each assumes that nothing outside the graph drives both {both}.")
 
@@ -171,6 +172,11 @@ class _Words:
 def joined(names: Iterable[object]) -> str:
     *first, last = map(str, names)
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def _concerning(doubt: Note, strategy: Strategy) -> Note:
+    text = f"{doubt} That concerns the estimate {_adjusted(strategy)}."
+    return Note(text, doubt.kind, doubt.level, doubt.columns)
 
 
 def _adjusted(strategy: Strategy) -> str:

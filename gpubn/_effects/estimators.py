@@ -1,16 +1,23 @@
-"""The outcome's mean under each setting of the treatment, from weighted rows."""
+"""Estimators of the outcome's mean under each treatment, and the bootstrap's interval."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import stdtrit
 
 from gpubn._arrays import Floats
-from gpubn._effects.contrast import Doses, Groups
+from gpubn._effects.estimand import Doses, Estimand, Groups, outcome_columns
+from gpubn._effects.identification import Strategy
 from gpubn._effects.nuisance import Regression, adjustment_terms
-from gpubn._effects.study import Cells
+from gpubn._effects.study import Column, Study
 from gpubn._errors import GpubnError
+from gpubn._names import Name
+from gpubn._notes import Level, Note
+from gpubn._table import Dataset
 
+_CONFIDENCE = 0.95
+_PLENTY_OF_ROWS, _PLENTY_IN_A_STATE = 20_000, 2000
 # A row lacks overlap if a group is this many times rarer among rows like it than overall.
 _RARER = 20
 _SHARE_WITHOUT_OVERLAP = 0.05
@@ -18,9 +25,72 @@ _FEW_ROWS = 20
 _LITTLE_VARIANCE_LEFT = 0.05
 
 
+class Estimate(NamedTuple):
+    """Each array has an entry for each state of the outcome, or one for its mean."""
+
+    reference: Floats
+    treated: Floats
+    # NaN without resamples.
+    low: Floats
+    high: Floats
+    doubts: list[Note]
+    is_logistic: bool = False
+
+
+def estimate(
+    dataset: Dataset, estimand: Estimand, strategy: Strategy, n_resamples: int, seed: int
+) -> Estimate:
+    treatment, outcome, contrast = estimand
+    study = Study.of(dataset, [treatment, outcome, *strategy.adjustment, *strategy.front_door])
+    outcomes, weights = outcome_columns(study.columns[outcome]), study.counts * study.weights
+    if strategy.is_reversed:
+        mean = np.average(outcomes, axis=0, weights=weights)
+        return Estimate(mean, mean, np.zeros_like(mean), np.zeros_like(mean), [])
+
+    is_probability = bool(np.isin(outcomes, (0, 1)).all())
+    adjustment = [study.columns[name] for name in strategy.adjustment]
+    inputs = Inputs(study.columns[treatment], adjustment, study.counts, is_probability)
+    estimator: Estimator = back_door(inputs, contrast)
+    if strategy.front_door:
+        estimator = FrontDoor(inputs, contrast, [study.columns[x] for x in strategy.front_door])
+    reference, treated = estimator.means(outcomes, weights)
+
+    rng, total = np.random.default_rng(seed), study.counts.sum()
+    n_drawn = _resample_size(study, [treatment, outcome, *strategy.front_door])
+    differences = np.zeros((n_resamples, outcomes.shape[1]))
+    for difference in differences:
+        drawn = rng.multinomial(n_drawn, study.counts / total)
+        difference[:] = np.diff(estimator.means(outcomes, drawn * study.weights), axis=0)
+    margin = _margin(differences) * np.sqrt(n_drawn / total)
+    low, high = treated - reference - margin, treated - reference + margin
+    if is_probability:
+        low, high = np.maximum(low, -1), np.minimum(high, 1)
+    is_logistic = is_probability and not strategy.front_door
+    return Estimate(reference, treated, low, high, estimator.doubts(weights), is_logistic)
+
+
+def _resample_size(study: Study, names: Sequence[Name]) -> int:
+    """As many as there are rows, unless fewer still hold plenty of each state of these columns.
+
+    The spread of such smaller resamples scales with the root of their size, and they cost less.
+    """
+    total = study.counts.sum()
+    sizes = np.concatenate([np.bincount(study.columns[x].codes, study.counts) for x in names])
+    enough = max(_PLENTY_OF_ROWS, _PLENTY_IN_A_STATE * total / sizes[sizes > 0].min())
+    return max(round(enough if enough < min(total, len(study.counts)) else total), 1)
+
+
+def _margin(differences: Floats) -> Floats:
+    """From the resamples' standard deviation, which 200 of them fix far better than their tails."""
+    usable = differences[np.isfinite(differences).all(axis=1)]
+    if len(usable) < 2:
+        return np.full(differences.shape[1], np.nan)
+    return np.asarray(stdtrit(len(usable) - 1, (1 + _CONFIDENCE) / 2) * usable.std(axis=0, ddof=1))
+
+
 class Inputs(NamedTuple):
-    treatment: Cells
-    adjustment: Sequence[Cells]
+    treatment: Column
+    adjustment: Sequence[Column]
     # The observations behind each row.
     counts: Floats
     # Whether the outcome's means are probabilities.
@@ -34,7 +104,7 @@ class Estimator(Protocol):
         They are NaN for a resample that has lost a whole group.
         """
 
-    def doubts(self, weights: Floats) -> list[str]:
+    def doubts(self, weights: Floats) -> list[Note]:
         """Notes on what these rows can hardly show."""
 
 
@@ -77,18 +147,20 @@ class AugmentedWeighting:
                 means[at] = weights @ predicted / total + correction
         return means
 
-    def doubts(self, weights: Floats) -> list[str]:
+    def doubts(self, weights: Floats) -> list[Note]:
         notes, shares = [], self._members @ weights / weights.sum()
         propensities = self._propensity.predict(self._groups, weights)
         for at, (label, size) in enumerate(zip(self._labels, self._sizes, strict=True)):
             alone = np.average(propensities[:, at] < shares[at] / _RARER, weights=weights)
             if alone >= _SHARE_WITHOUT_OVERLAP:
-                notes.append(
+                text = (
                     f"The groups hardly overlap: {alone:.0%} of the rows have almost no "
                     f"counterpart {label}. For them the estimate rests on the regression alone."
                 )
+                notes.append(Note(text, "poor_overlap", Level.DOUBT))
             if size < _FEW_ROWS:
-                notes.append(f"There are only {size:.0f} rows {label}, so the interval is rough.")
+                text = f"There are only {size:.0f} rows {label}, so the interval is rough."
+                notes.append(Note(text, "few_rows", Level.DOUBT))
         return notes
 
 
@@ -118,20 +190,22 @@ class DoseRegression:
         predicted = self._model.predict(outcomes, weights, self._settings)
         return np.asarray(weights @ predicted.reshape(2, len(weights), -1) / weights.sum())
 
-    def doubts(self, weights: Floats) -> list[str]:
+    def doubts(self, weights: Floats) -> list[Note]:
         notes, (low, high) = [], self._range
         if outside := [dose for dose in self._doses or () if not low <= dose <= high]:
-            notes.append(
+            text = (
                 f"In the rows, {self._name} runs from {low:g} to {high:g}, so the outcome at "
                 f"{outside[0]:g} is an extrapolation."
             )
+            notes.append(Note(text, "extrapolation", Level.DOUBT, [self._name]))
         expected = Regression(self._others, logistic=False).predict(self._scores[:, None], weights)
         left = np.average((self._scores - expected[:, 0]) ** 2, weights=weights)
         if left < _LITTLE_VARIANCE_LEFT:
-            notes.append(
+            text = (
                 f"The doses hardly overlap: the adjustment explains {1 - left:.0%} of the variance "
                 f"of {self._name}, so little is left to show its effect."
             )
+            notes.append(Note(text, "poor_overlap", Level.DOUBT, [self._name]))
         return notes
 
 
@@ -143,7 +217,7 @@ class FrontDoor:
     """
 
     def __init__(
-        self, inputs: Inputs, contrast: Groups | Doses, mediators: Sequence[Cells]
+        self, inputs: Inputs, contrast: Groups | Doses, mediators: Sequence[Column]
     ) -> None:
         treatment, adjustment, counts, logistic = inputs
         self._second = back_door(inputs._replace(logistic=False), contrast)
@@ -152,10 +226,8 @@ class FrontDoor:
             self._treatments = (treatment.codes[:, None] == np.unique(treatment.codes)) * 1.0
             n_rows = (counts @ self._treatments).min()
         else:
-            self._treatments, n_rows = (
-                _standard_scores(treatment.numbers[None], counts).T,
-                counts.sum(),
-            )
+            self._treatments = _standard_scores(treatment.numbers[None], counts).T
+            n_rows = counts.sum()
         self._terms = adjustment_terms([*mediators, *adjustment], counts, n_rows)
         self._usual = Regression(
             adjustment_terms(adjustment, counts, n_rows), logistic=self._is_discrete
@@ -177,7 +249,7 @@ class FrontDoor:
             expected += usual[:, [at]] * model.predict(outcomes, weights * self._treatments[:, at])
         return self._second.means(expected, weights)
 
-    def doubts(self, weights: Floats) -> list[str]:
+    def doubts(self, weights: Floats) -> list[Note]:
         return self._second.doubts(weights)
 
 

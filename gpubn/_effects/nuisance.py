@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpubn._arrays import Floats
-from gpubn._effects.study import Cells
+from gpubn._effects.study import Column
 from gpubn._regression.design import ROWS_PER_COLUMN, Design
 from gpubn._regression.elimination import ridge_regression
 from gpubn._regression.logistic import fit_logistic, predict_logistic
@@ -16,20 +16,22 @@ _LINEAR_RIDGE, _LOGISTIC_RIDGE, _INTERCEPT_RIDGE = 1e-7, 1e-2, 1e-9
 _TOLERANCE = 5e-8
 
 
-def adjustment_terms(columns: Sequence[Cells], weights: Floats, n_rows: float) -> Floats:
+def adjustment_terms(columns: Sequence[Column], weights: Floats, n_rows: float) -> Floats:
     """[term, row], for models that will be fitted to groups of `n_rows` rows or more.
 
     A missing value is a category, and so is a word among numbers. Such a row has the mean number.
     """
     codes, numbers, groups = [], [], []
-    for cells in columns:
-        categories, first = cells.codes.astype(np.intp), len(codes)
+    for column in columns:
+        categories, first = column.codes.astype(np.intp), len(codes)
         # Whole numbers that were not binned may be mere codes, so each is a category if rows allow.
-        has_room = cells.has_labels and len(cells.states) * ROWS_PER_COLUMN <= n_rows
-        if cells.numbers is not None and cells.is_measurement and not has_room:
-            known = np.isfinite(cells.numbers)
-            mean = np.average(cells.numbers[known], weights=weights[known]) if known.any() else 0
-            numbers.append(np.where(known, cells.numbers, mean))
+        has_room = (
+            not column.variable.is_measurement and len(column.states) * ROWS_PER_COLUMN <= n_rows
+        )
+        if column.numbers is not None and column.is_measurement and not has_room:
+            known = np.isfinite(column.numbers)
+            mean = np.average(column.numbers[known], weights=weights[known]) if known.any() else 0
+            numbers.append(np.where(known, column.numbers, mean))
             codes.append(np.full(len(weights), -1))
             categories = np.where(known, 0, categories + 1)
         # The commonest category comes first, as the reference, and those without rows go.

@@ -1,18 +1,19 @@
-"""What is compared: two settings of the treatment, and the mean of the outcome under each."""
+"""The estimand: two settings of the treatment, and the mean of the outcome under each."""
 
 import math
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats
-from gpubn._effects.study import Cells
+from gpubn._arrays import Floats
+from gpubn._effects.study import Column
 from gpubn._errors import GpubnError
 from gpubn._names import Name, listing
 from gpubn._network.evidence import state_code
-from gpubn._table.dataset import MISSING_CODE
+from gpubn._table import MISSING_CODE
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,13 @@ class Doses:
     values: tuple[float, float] | None
 
 
-def as_contrast(treatment: Cells, values: Iterable[Name] | None) -> Groups | Doses:
+class Estimand(NamedTuple):
+    treatment: Name
+    outcome: Name
+    contrast: Groups | Doses
+
+
+def as_contrast(treatment: Column, values: Iterable[Name] | None) -> Groups | Doses:
     variable, states = treatment.variable, treatment.states
     seen = np.setdiff1d(treatment.codes, MISSING_CODE).tolist()
     if values is None:
@@ -62,15 +69,7 @@ def as_contrast(treatment: Cells, values: Iterable[Name] | None) -> Groups | Dos
     return Groups((states[reference], states[treated]), (reference, treated))
 
 
-def lacking(cells: Cells, *, as_number: bool) -> Flags:
-    return (
-        np.isnan(cells.numbers)
-        if as_number and cells.numbers is not None
-        else cells.codes == MISSING_CODE
-    )
-
-
-def outcome_columns(outcome: Cells) -> Floats:
+def outcome_columns(outcome: Column) -> Floats:
     """What is averaged: a column of numbers, or an indicator for each state."""
     if outcome.numbers is not None:
         return outcome.numbers[:, None]
