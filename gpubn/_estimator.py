@@ -1,6 +1,7 @@
 """A scikit-learn estimator."""
 
 from collections.abc import Mapping
+from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
@@ -8,15 +9,18 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from gpubn._arrays import Floats
+from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_choice, import_extra
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.fit import fit
 from gpubn._learning.learn import learn
-from gpubn._table import Table
-from gpubn._table.options import DEFAULT_BINS, Options, with_bin_target
-from gpubn._table.sources import open_data
+from gpubn._learning.plan import make_plan
+from gpubn._notes import announce, doubts
+from gpubn._table import DEFAULT_BINS, Table, load, several, with_bin_target
+from gpubn._threads import usable_threads
 from gpubn.scores import K2, BDeu, Score
 from gpubn.search._method import METHODS, Method, as_method
+from gpubn.search._monitor import Monitor
 from gpubn.search._naive_bayes import aimed_at
 
 import_extra("sklearn", "sklearn", "NetworkClassifier")
@@ -131,27 +135,34 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "local": self.local,
             "max_parents": self.max_parents,
             "constraints": self.constraints,
-            "backend": self.backend,
             "seed": self.seed,
             "time_limit": self.time_limit,
-            "threads": self.threads,
         }
         if hasattr(self, "selection_"):
             del self.selection_
         if self.method == _SELECT:
-            from gpubn._prediction.select import select
-
-            sheet = open_data(frame, Options(preparation).wants)
-            chosen = select(sheet, self._target, preparation, **options)
-            self.result_, self.network_, self.selection_ = chosen
-            return self
+            return self._select(frame, preparation, options)
         # The default bins are asked for, so that they raise no warning. They would limit "mdl".
         defaults = {} if "bin_target" in preparation else {"bins": DEFAULT_BINS}
-        table = Table(frame, **defaults | preparation)
-        self.result_ = learn(table, aimed_at(as_method(self.method), self._target), **options)
-        self.network_ = fit(
-            self.result_, table, prior=self.prior, backend=self.backend, threads=self.threads
+        table, method = Table(frame, **defaults | preparation), as_method(self.method)
+        machine: dict[str, Any] = {"backend": self.backend, "threads": self.threads}
+        self.result_ = learn(table, aimed_at(method, self._target), **options, **machine)
+        self.network_ = fit(self.result_, table, prior=self.prior, **machine)
+        return self
+
+    def _select(self, frame: pd.DataFrame, preparation: Any, options: dict[str, Any]) -> Self:
+        from gpubn._prediction.select import select  # It needs SciPy's optimisers.
+
+        began = perf_counter()
+        backend, threads = check_backend(self.backend), usable_threads(self.threads)
+        dataset = load(frame, preparation, fill=False, quiet=True)
+        # The other notes speak of bins that the classifier may not use.
+        announce(doubts(dataset.notes))
+        plan, target = make_plan(dataset, **options), dataset.index.position(self._target)
+        found = select(
+            dataset, target, plan, backend, threads, Monitor(plan.time_limit, None, began)
         )
+        self.network_, self.result_, self.selection_ = found.network, found.result, found.candidates
         return self
 
     def _preparation(self, sample_weight: ArrayLike | None) -> Any:
@@ -160,7 +171,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         states = options.get("states") or {}
         options["states"] = {**states, self._target: range(len(self.classes_))}
         if options.get("columns") is not None:
-            options["columns"] = [*options["columns"], self._target]
+            options["columns"] = [*several(options["columns"]), self._target]
         if sample_weight is not None:
             options["weights"] = np.asarray(sample_weight)
         return with_bin_target(options, self._target)

@@ -1,19 +1,15 @@
 """Dealing rows into folds. A fold is the weight that it holds out of each row."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gpubn._arrays import Floats, Integers
-from gpubn._table.dataset import MISSING_CODE, Dataset
+from gpubn._table import Dataset
 
 # NumPy draws without replacement from fewer items than this.
 _MAX_UNITS = 10**9
-
-
-def weights_of(dataset: Dataset) -> Floats:
-    return np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
 
 
 def units_of(dataset: Dataset) -> Integers:
@@ -21,8 +17,8 @@ def units_of(dataset: Dataset) -> Integers:
 
     A row with the frequency 50 stands for 50 rows. With survey weights, a row is what was sampled.
     """
-    weights = weights_of(dataset)
-    is_whole = dataset.recipe.weight_kind != "survey" and (weights == np.rint(weights)).all()
+    weights = dataset.row_weights
+    is_whole = dataset.schema.weight_kind != "survey" and (weights == np.rint(weights)).all()
     return (weights if is_whole and weights.sum() < _MAX_UNITS else weights > 0).astype(np.int64)
 
 
@@ -31,7 +27,7 @@ def random_folds(
 ) -> Iterator[Floats]:
     """Folds of equal size, with equal shares of each stratum. The draws go to rows in `order`."""
     left = units_of(dataset)
-    per_unit = weights_of(dataset) / np.maximum(left, 1)
+    per_unit = dataset.row_weights / np.maximum(left, 1)
     groups = [order[strata[order] == stratum] for stratum in np.unique(strata)]
     ends = np.cumsum([0, *(left[rows].sum() for rows in groups)])
     for fold in range(n_folds):
@@ -56,19 +52,20 @@ def cluster_folds(
     return fold_of[clusters]
 
 
+def rows_by_content(dataset: Dataset) -> Integers:
+    """An order that ignores the table's, and its bins, so that other bins meet the same folds."""
+    keys = list[Any]()
+    for at, codes in enumerate(dataset.codes):
+        if dataset.variables[at].is_measurement:
+            numbers = dataset.numbers_of(at)
+            keys += [codes * np.isnan(numbers), numbers]
+        else:
+            keys.append(codes)
+    extras = (dataset.intervened, dataset.weights, dataset.group and dataset.group.codes)
+    return np.lexsort([*keys, *(key for key in extras if key is not None)])
+
+
 def weighed_rows(dataset: Dataset, weights: Floats) -> Dataset:
-    """A copy of the rows that have any of these weights, with them."""
+    """The rows that have any of these weights, with them."""
     rows = np.flatnonzero(weights > 0)
-    return rows_at(dataset, rows, weights[rows])
-
-
-def rows_at(dataset: Dataset, rows: Integers, weights: Floats) -> Dataset:
-    codes = dataset.codes.take(rows, axis=1)
-    return replace(
-        dataset,
-        codes=codes,
-        numbers=None if dataset.numbers is None else dataset.numbers.take(rows, axis=1),
-        weights=None if (weights == 1).all() else weights,
-        intervened=None if dataset.intervened is None else dataset.intervened[rows],
-        has_missing=dataset.has_missing and bool((codes == MISSING_CODE).any()),
-    )
+    return dataset.take(rows, weights[rows])

@@ -1,108 +1,138 @@
-"""How well a fold's network does on the rows that were held out."""
+"""How well a network does on the test rows, which have the bins of its training rows."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats, Integers
+from gpubn._arrays import Floats
 from gpubn._errors import warn
-from gpubn._network.conditionals import Conditional, LinearGaussian, ProbabilityTable
-from gpubn._network.inference.rows import log_probabilities, posteriors, values_of
+from gpubn._network.inference.rows import Estimate, log_probabilities, posteriors, values_of
 from gpubn._network.model import Model
-from gpubn._prediction.densities import log_densities
-from gpubn._prediction.folds import rows_at, weights_of
-from gpubn._prediction.splits import Split
-from gpubn._table.dataset import MISSING_CODE, Dataset
-from gpubn._table.rebinning import Ranked, class_codes, with_spreads
-from gpubn._table.spread import bin_means
-from gpubn._table.variable import MISSING_STATE
+from gpubn._table import MISSING_CODE, Dataset
+
+# Smaller shares of a column's range are errors of rounding, and no step between its values.
+_ROUNDING = 1e-9
+# A cut that lies this share of a step below a value counts as that value.
+_SLACK = 0.01
 
 
-def log_likelihood(model: Model, split: Split, ranked: Mapping[int, Ranked]) -> float:
-    """The mean for a row. Missing values are summed out, and what was set is not judged."""
-    places = np.flatnonzero(split.held)
-    rows = rows_at(split.dataset, places, split.held[places])
-    logs = log_probabilities(model, values_of(rows), rows.intervened).values
-    for at, column in ranked.items():
-        cuts = rows.variables[at].cuts or ()
-        within = log_densities(column.numbers()[places], cuts, *column.seen(split.training))
-        logs += within if rows.intervened is None else within * (rows.intervened != at)
+class Measures(NamedTuple):
+    by_name: dict[str, float]
+    # The answers behind them, which say whether they had to be sampled.
+    estimates: list[Estimate]
+
+
+def measure(model: Model, train: Dataset, test: Dataset, target: int | None) -> Measures:
+    """The model's variables are those of the rows, and then any latent ones.
+
+    Missing values are summed out, and what an intervention set is not judged.
+    """
+    if n_latent := len(model.variables) - len(test.variables):
+        codes = np.pad(test.codes, ((0, n_latent), (0, 0)), constant_values=MISSING_CODE)
+        test = replace(test.with_codes(codes), variables=model.variables)
+    logs = log_probabilities(model, values_of(test), test.intervened)
+    found = {"log_likelihood": _log_likelihood(logs.values, train, test)}
+    if target is None:
+        return Measures(found, [logs])
+    if is_number := test.variables[target].is_measurement:
+        has_value = np.isfinite(test.numbers_of(target))
+    else:
+        has_value = test.observed_codes(target) != MISSING_CODE
+    test = test.take(has_value & test.counts_for(target))
+    answers = posteriors(model, values_of(test), target, test.intervened)
+    if is_number:
+        found |= _of_numbers(answers.values, train, test, target)
+    else:
+        found |= _of_classes(answers.values, test, target)
+    if np.isnan(list(found.values())).any():
+        warn("No held-out row could be judged by its target, so that fold has NaN.")
+    return Measures(found, [logs, answers])
+
+
+def _log_likelihood(logs: Floats, train: Dataset, test: Dataset) -> float:
+    for at, variable in enumerate(test.variables):
+        if variable.cuts is not None:
+            seen = train.ranked(at).seen(train.weights)
+            logs += log_densities(test.numbers_of(at), variable.cuts, *seen) * test.counts_for(at)
     if np.isneginf(logs).any():
         warn(
             "Some held-out rows have probability zero, since their training rows lack such a "
             "combination. Fit with a prior, so that nothing is impossible."
         )
-    return _mean(logs, weights_of(rows))
+    return _mean(logs, test)
 
 
-def of_classes(model: Model, split: Split, target: int) -> dict[str, float]:
-    variable = split.dataset.variables[target]
-    has_class = class_codes(variable, split.dataset.codes[target]) != MISSING_CODE
-    rows = _judged(split, target, has_class)[1]
-    n_classes = variable.arity - (MISSING_STATE in variable.states[-1:])
-    chances, classes = _posteriors(model, rows, target, n_classes), rows.codes[target]
-    own = chances[np.arange(rows.n_rows), classes]
+def _of_classes(chances: Floats, test: Dataset, target: int) -> dict[str, float]:
+    chances = _among_first(chances, test.variables[target].without_missing_state().arity)
+    own = chances[np.arange(test.n_rows), test.codes[target]]
     with np.errstate(divide="ignore"):
         losses = -np.log(own)
-    hits = (chances.argmax(axis=1) == classes) & (own > 0)
-    weights = weights_of(rows)
-    return {"accuracy": _mean(hits * 1.0, weights), "log_loss": _mean(losses, weights)}
+    hits = (chances.argmax(axis=1) == test.codes[target]) & (own > 0)
+    return {"accuracy": _mean(hits * 1.0, test), "log_loss": _mean(losses, test)}
 
 
-def of_numbers(model: Model, split: Split, target: int, numbers: Floats) -> dict[str, float]:
+def _of_numbers(answers: Floats, train: Dataset, test: Dataset, target: int) -> dict[str, float]:
     """The prediction is the posterior mean, in which a bin counts as its training values' mean."""
-    variable = split.dataset.variables[target]
-    places, rows = _judged(split, target, np.isfinite(numbers))
-    if variable.continuous:
-        predicted = _posteriors(model, rows, target, 0)[:, 0]
-    else:
-        known = with_spreads(split.dataset, {target: Ranked.of_numbers(numbers)}, split.training)
-        means = bin_means(known.variables[target])
-        chances = _posteriors(model, rows, target, len(means))
+    predicted = answers[:, 0]
+    if (cuts := test.variables[target].cuts) is not None:
+        means = _bin_means(cuts, *train.ranked(target).seen(train.weights))
+        chances = _among_first(answers, len(means))
         predicted = np.where(chances.any(axis=1), chances @ means, np.nan)
-    return {"rmse": math.sqrt(_mean((predicted - numbers[places]) ** 2, weights_of(rows)))}
+    return {"rmse": math.sqrt(_mean((predicted - test.numbers_of(target)) ** 2, test))}
 
 
-def _judged(split: Split, target: int, has_value: Flags) -> tuple[Integers, Dataset]:
-    """The held-out rows in which the target was observed, and not set."""
-    is_judged = has_value & (split.held > 0)
-    if split.dataset.intervened is not None:
-        is_judged &= split.dataset.intervened != target
-    places = np.flatnonzero(is_judged)
-    return places, rows_at(split.dataset, places, split.held[places])
+def _among_first(chances: Floats, n_states: int) -> Floats:
+    """Given that the target is in one of its first states; all 0 if that is impossible."""
+    first = chances[:, :n_states]
+    totals = first.sum(axis=1, keepdims=True)
+    return np.asarray(np.divide(first, totals, out=np.zeros_like(first), where=totals > 0))
 
 
-def _posteriors(model: Model, rows: Dataset, target: int, n_states: int) -> Floats:
-    """Given that the target is in one of its first states; all 0 if that is impossible.
+def _mean(values: Floats, rows: Dataset) -> float:
+    return float(np.average(values, weights=rows.weights)) if len(values) else math.nan
 
-    A continuous target has no states, and gets one column of means.
+
+def _bin_means(cuts: tuple[float, ...], seen: Floats, counts: Floats) -> Floats:
+    """A bin that has no training value counts as its middle or, at an end, as its cut."""
+    seen, counts = seen[np.isfinite(seen)], counts[np.isfinite(seen)]
+    ends = np.pad(cuts, 1, mode="edge") if cuts else np.zeros(2)
+    bins, middles = np.searchsorted(cuts, seen), (ends[:-1] + ends[1:]) / 2
+    sums, totals = (np.bincount(bins, x, len(middles)) for x in (seen * counts, counts))
+    return np.asarray(np.divide(sums, totals, out=middles, where=totals > 0))
+
+
+def log_densities(numbers: Floats, cuts: tuple[float, ...], seen: Floats, counts: Floats) -> Floats:
+    """ln p(number | its bin), and 0 for NaN. The training values `seen` rise, and have `counts`.
+
+    It makes likelihoods under different bins comparable. Each bin's probability is spread evenly
+    over it. The first and last bin end at the least and the greatest training value, but keep the
+    share of one row for a tail beyond it.
     """
-    found = np.zeros((rows.n_rows, n_states or 1))
-    set_ones = np.full(rows.n_rows, -1) if rows.intervened is None else rows.intervened
-    for set_one in np.unique(set_ones).tolist():
-        alike = np.flatnonzero(set_ones == set_one)
-        own, part = _cut_off(model, set_one), rows_at(rows, alike, np.ones(len(alike)))
-        found[alike] = posteriors(own, values_of(part), target).values[:, : n_states or 1]
-    if not n_states:
-        return found
-    totals = found.sum(axis=1, keepdims=True)
-    return np.asarray(np.divide(found, totals, out=np.zeros_like(found), where=totals > 0))
+    seen, counts = seen[np.isfinite(seen)], counts[np.isfinite(seen)]
+    if not len(seen):
+        return np.zeros(len(numbers))
+    # A value stands for all within half a step, so a bin that holds only 0 has a width too.
+    steps = np.diff(seen)
+    step = steps[steps > _ROUNDING * (seen[-1] - seen[0])].min() if len(steps) else 1.0
+    inner = seen[0] + (np.floor((np.array(cuts) - seen[0]) / step + _SLACK) + 0.5) * step
+    low, high = min([seen[0] - step / 2, *inner[:1]]), max([seen[-1] + step / 2, *inner[-1:]])
+    widths = np.maximum(np.diff([low, *inner, high]), step)
 
+    in_bins = np.bincount(np.searchsorted(cuts, seen), counts, len(widths))
+    n_tails = np.bincount([0, len(cuts)], minlength=len(widths))
+    tail_shares = 1 / np.maximum(in_bins + n_tails, 1)
+    body_shares = 1 - n_tails * tail_shares
 
-def _cut_off(model: Model, at: int) -> Model:
-    """The model in which this variable says nothing about its parents."""
-    if at < 0:
-        return model
-    arity, conditionals = model.arities[at], list[Conditional](model.conditionals)
-    if arity:
-        conditionals[at] = ProbabilityTable(np.full(arity, 1 / arity))
-    else:
-        conditionals[at] = LinearGaussian((), False, np.zeros((1, 1)), np.ones(1))
-    parents = (*model.parents[:at], (), *model.parents[at + 1 :])
-    return replace(model, parents=parents, conditionals=tuple(conditionals))
-
-
-def _mean(values: Floats, weights: Floats) -> float:
-    return float(np.average(values, weights=weights)) if len(values) else math.nan
+    # Infinity has a bin but no density, like a missing value.
+    is_finite = np.isfinite(numbers)
+    numbers, logs = numbers[is_finite], np.zeros(len(numbers))
+    bins = np.searchsorted(cuts, numbers)
+    beyond = np.maximum((low - numbers) * (bins == 0), (numbers - high) * (bins == len(cuts)))
+    in_body = (beyond <= 0) & (body_shares[bins] > 0)
+    # The tail is so heavy that one outlier cannot outweigh all other rows.
+    scale = seen[-1] - seen[0] + step
+    heights = np.where(in_body, (body_shares / widths)[bins], tail_shares[bins] / scale)
+    logs[is_finite] = np.log(heights) - 2 * np.log1p(beyond.clip(0) / scale)
+    return logs

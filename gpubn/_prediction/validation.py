@@ -1,15 +1,16 @@
 """`cross_validate`: learn and fit without each fold, and judge the network by that fold."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from gpubn._arrays import Floats
+from gpubn._arrays import Floats, Integers
 from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_whole, held_warnings, warn
 from gpubn._graphs.constraints import Constraints
@@ -18,21 +19,28 @@ from gpubn._learning.fit import as_prior, fitted_model
 from gpubn._learning.learn import run_on
 from gpubn._learning.plan import Plan, as_listener, make_plan
 from gpubn._names import Edge, Name
+from gpubn._network.inference.rows import Estimate
 from gpubn._network.model import Model
-from gpubn._prediction import measures
-from gpubn._prediction.folds import cluster_folds, random_folds, units_of, weights_of
-from gpubn._prediction.splits import Split, Splitter, check_for_select
-from gpubn._scoring.definitions import as_score
+from gpubn._notes import announce, doubts
+from gpubn._prediction.folds import (
+    cluster_folds,
+    random_folds,
+    rows_by_content,
+    units_of,
+    weighed_rows,
+)
+from gpubn._prediction.measures import measure
+from gpubn._scoring.definitions import as_score, has_regressions
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import Data
-from gpubn._table.dataset import MISSING_CODE
-from gpubn._table.options import several, with_bin_target
-from gpubn._table.rebinning import class_codes
+from gpubn._table import MISSING_CODE, Data, Dataset, open_table, several, with_bin_target
 from gpubn._threads import usable_threads
 from gpubn.scores import K2, BDeu, Custom, Score
 from gpubn.search._method import Method, as_method
 from gpubn.search._monitor import Listener, Monitor, Progress
 from gpubn.search._naive_bayes import aimed_at
+
+# From a weight for each row of the table, to the training rows and the model learned from them.
+Learner: TypeAlias = Callable[[Floats], tuple[Dataset, Model]]
 
 _MAX_WARNINGS = 5
 
@@ -62,7 +70,8 @@ def cross_validate(
     Cut points, filled-in values, the graph and its distributions are all learned without the fold.
     `log_likelihood` is the mean for one of its rows, in nats. A binned number counts by its
     density, so other bins, and `continuous=`, give figures that can be compared. The same rows and
-    `seed` give the same folds under any method, score or bins.
+    `seed` give the same folds under any method, score or bins. `.attrs["exact"]` is false if the
+    answers for some rows had to be sampled.
 
     Args:
         folds: How many. They are drawn at random, with equal shares of a discrete target's states.
@@ -85,108 +94,170 @@ def cross_validate(
     began, listener = perf_counter(), as_listener(progress)
     # Before a large file is read.
     n_folds, seed = check_whole("folds", folds, 2), check_whole("seed", seed)
-    if selects := method == "select":
-        check_for_select(data, target)
-        method = "auto"
-    method, dirichlet = aimed_at(as_method(method), target), as_prior(prior)
+    selects = method == "select"
+    if selects and target is None:
+        raise GpubnError('The method "select" needs the column to predict, as target= (--target).')
+    method, dirichlet = aimed_at(as_method("auto" if selects else method), target), as_prior(prior)
     backend, threads = check_backend(backend), usable_threads(threads)
     if isinstance(as_score(score), Custom):
         raise GpubnError("A custom score never sees the rows, so none can be held out from it.")
-    preparation = with_bin_target(preparation, target)
-    if target is not None and preparation.get("columns") is not None:
-        preparation["columns"] = list(dict.fromkeys([*several(preparation["columns"]), target]))
-    # Under "select" the warnings would speak of bins that no fold uses.
-    with held_warnings() if selects else nullcontext():
-        splitter = Splitter(data, preparation, cluster=cluster, local=local, seed=seed)
-    if selects and splitter.dataset.doubts:
-        warn("\n".join(splitter.dataset.doubts))
-    position = None if target is None else _target_position(splitter, target)
-    options: dict[str, Any] = {
-        "score": score,
-        "max_parents": max_parents,
-        "constraints": constraints,
-        "edge_priors": edge_priors,
-        "seed": seed,
-        "time_limit": time_limit,
-    }
-    plan = make_plan(splitter.dataset, method, **options)
-    held_weights = _folds(splitter, n_folds, position, np.random.default_rng(seed))
-    whole = None
-    if splitter.only_reweighs and not selects:
-        whole = PackedTable(splitter.dataset, backend, threads, n_folds * plan.n_families)
+    dataset = _load(data, preparation, target, cluster, seed, quiet=selects)
+    position = None if target is None else _target_position(dataset, target)
+    plan = make_plan(
+        dataset,
+        method,
+        score=score,
+        local=local,
+        max_parents=max_parents,
+        constraints=constraints,
+        edge_priors=edge_priors,
+        seed=seed,
+        time_limit=time_limit,
+    )
+    clusters = None if cluster is None else dataset.subjects(cluster)
+    held_weights = _folds(dataset, n_folds, position, clusters, np.random.default_rng(seed))
+    learner: Learner
+    if selects and position is not None:
+        # The other notes speak of bins that no fold uses.
+        announce(doubts(dataset.notes))
+        dataset = _with_classes(dataset, position)
+        learner = partial(_selected, dataset, position, plan, backend, threads)
+    else:
+        learner = _searcher(dataset, plan, dirichlet, backend, threads, n_folds)
 
-    def judged(split: Split) -> dict[str, float]:
-        if selects and position is not None:
-            from gpubn._prediction.select import validation  # It needs SciPy's optimisers.
-
-            return validation.judged(
-                splitter, split, position, local=local, backend=backend, threads=threads, **options
-            )
-        if whole is None:
-            table = PackedTable(splitter.training_rows(split), backend, threads, plan.n_families)
-        else:
-            table = whole.reweighted(split.training)
-        return _record(_learned(plan, table, dirichlet), splitter, split, position)
-
-    records, doubts = [], Counter[str]()
+    measured, warnings = [], Counter[str]()
     for held in held_weights:
         with held_warnings() as messages:
-            records.append(judged(splitter.split(held)))
-        doubts.update(dict.fromkeys(messages, 1))
+            train, model = learner(_training_weights(dataset, held))
+            test = weighed_rows(dataset, held).discretise(like=train)
+            measured.append(measure(model, train, test, position))
+        warnings.update(dict.fromkeys(messages, 1))
         if listener:
-            stage = "done" if len(records) == n_folds else f"fold {len(records):,} of {n_folds:,}"
+            n_done = len(measured)
+            stage = "done" if n_done == n_folds else f"fold {n_done:,} of {n_folds:,}"
             listener(Progress(stage, perf_counter() - began, None))
-    if doubts:
-        common = doubts.most_common(_MAX_WARNINGS)
+    if common := warnings.most_common(_MAX_WARNINGS):
         warn("\n".join(f"In {n:,} of {n_folds:,} folds: {text}" for text, n in common))
-    return pd.DataFrame(records).rename_axis("fold")
+    found = pd.DataFrame([fold.by_name for fold in measured]).rename_axis("fold")
+    found.attrs = Estimate.attrs_of(x for fold in measured for x in fold.estimates)
+    return found
 
 
-def _target_position(splitter: Splitter, target: Name) -> int:
-    dataset = splitter.dataset
+def _load(
+    data: Data,
+    preparation: Mapping[str, Any],
+    target: Name | None,
+    cluster: Name | None,
+    seed: int,
+    *,
+    quiet: bool,
+) -> Dataset:
+    """Types and labels come from all rows, so every fold has the same variables.
+
+    Each fold finds its own cut points, and fills its own missing values.
+    """
+    given = with_bin_target(preparation, target)
+    if target is not None and given.get("columns") is not None:
+        given["columns"] = list(dict.fromkeys([*several(given["columns"]), target]))
+    table = open_table(data, given, seed=seed, keys={"cluster": cluster})
+    if table.prepared is not None and table.prepared.schema.fills:
+        raise GpubnError(
+            "This Table's missing values were filled from all of its rows, which would let each "
+            "fold see the others. Pass the frame or the file itself, with the Table's keywords."
+        )
+    return table.load(fill=False, quiet=quiet)
+
+
+def _target_position(dataset: Dataset, target: Name) -> int:
     at = dataset.index.position(target, "target")
-    if (class_codes(dataset.variables[at], dataset.codes[at]) == MISSING_CODE).all():
+    if (dataset.observed_codes(at) == MISSING_CODE).all():
         raise GpubnError(f"The target {target!r} is missing in every row. Choose another column.")
     return at
 
 
 def _folds(
-    splitter: Splitter, n_folds: int, target: int | None, rng: np.random.Generator
+    dataset: Dataset,
+    n_folds: int,
+    target: int | None,
+    clusters: Integers | None,
+    rng: np.random.Generator,
 ) -> Iterator[Floats]:
     """The weight that each fold holds out of each row."""
-    dataset, clusters = splitter.dataset, splitter.clusters
     size = int(units_of(dataset).sum() if clusters is None else clusters.max() + 1)
     if size < n_folds:
         units = "rows" if clusters is None else "subjects"
         advice = "Ask for fewer folds." if size > 1 else "It takes two at least."
         raise GpubnError(f"{n_folds:,} folds need as many {units}, not {size:,}. {advice}")
     if clusters is not None:
-        fold_of = cluster_folds(clusters, weights_of(dataset), n_folds, rng)
-        return (weights_of(dataset) * (fold_of == fold) for fold in range(n_folds))
+        fold_of = cluster_folds(clusters, dataset.row_weights, n_folds, rng)
+        return (dataset.row_weights * (fold_of == fold) for fold in range(n_folds))
     strata = np.zeros(dataset.n_rows, np.int64)
-    if target is not None and splitter.numbers(target) is None:
+    if target is not None and not dataset.variables[target].is_measurement:
         strata += dataset.codes[target]
-    return random_folds(dataset, n_folds, splitter.rows_by_content(), strata, rng)
+    return random_folds(dataset, n_folds, rows_by_content(dataset), strata, rng)
 
 
-def _learned(plan: Plan, table: PackedTable, prior: Score) -> Model:
-    result = run_on(plan, table, Monitor(plan.time_limit))
-    if result.stop_reason == "interrupted":
-        raise KeyboardInterrupt
-    if result.stop_reason == "time_limit":
-        warn("The time limit ended the search.")
-    dag = by_position(result.graph, table.dataset.index, "the graph")
-    return fitted_model(table, dag, prior, plan.seed)
+def _training_weights(dataset: Dataset, held: Floats) -> Floats:
+    weights = dataset.row_weights - held
+    if dataset.schema.weight_kind == "survey":
+        weights *= np.count_nonzero(weights) / weights.sum()
+    return weights
 
 
-def _record(model: Model, splitter: Splitter, split: Split, target: int | None) -> dict[str, float]:
-    record = {"log_likelihood": measures.log_likelihood(model, split, splitter.ranked)}
-    if target is None:
-        return record
-    if (numbers := splitter.numbers(target)) is None:
-        record |= measures.of_classes(model, split, target)
-    else:
-        record |= measures.of_numbers(model, split, target, numbers)
-    if np.isnan(list(record.values())).any():
-        warn("No held-out row could be judged by its target, so that fold has NaN.")
-    return record
+def _searcher(
+    dataset: Dataset, plan: Plan, prior: Score, backend: str, threads: int, n_folds: int
+) -> Learner:
+    """A table is packed only once if its folds differ in nothing but their weights."""
+    fills, whole = dataset.has_missing and dataset.schema.fills, None
+    # Regressions standardise their columns, which counts as learning from the rows.
+    if not (dataset.binnings or fills or has_regressions(dataset, plan.local)):
+        whole = PackedTable(dataset, backend, threads, n_folds * plan.n_families)
+
+    def learned(weights: Floats) -> tuple[Dataset, Model]:
+        if whole is None:
+            train = _filled(weighed_rows(dataset, weights).discretise(bin_means=False))
+            table = PackedTable(train, backend, threads, plan.n_families)
+        else:
+            table = whole.reweighted(weights)
+        result = run_on(plan, table, Monitor(plan.time_limit))
+        if result.stop_reason == "interrupted":
+            raise KeyboardInterrupt
+        if result.stop_reason == "time_limit":
+            warn("The time limit ended the search.")
+        dag = by_position(result.graph, dataset.index, "the graph")
+        return table.dataset, fitted_model(table, dag, prior, plan.seed, plan.local)
+
+    return learned
+
+
+def _filled(train: Dataset) -> Dataset:
+    try:
+        return train.filled()
+    except GpubnError as error:
+        raise GpubnError(f"In one fold's training rows: {error}") from None
+
+
+def _with_classes(dataset: Dataset, target: int) -> Dataset:
+    """A classifier's target has no state for missing values."""
+    variables, codes = list(dataset.variables), dataset.codes.copy()
+    if variables[target].is_measurement:
+        raise GpubnError(
+            f'The method "select" predicts a class, and {dataset.names[target]!r} is a number. '
+            "Choose another method, or list its values in states=."
+        )
+    variables[target] = variables[target].without_missing_state()
+    codes[target] = dataset.observed_codes(target)
+    return replace(dataset.with_codes(codes), variables=tuple(variables))
+
+
+def _selected(
+    dataset: Dataset, target: int, plan: Plan, backend: str, threads: int, weights: Floats
+) -> tuple[Dataset, Model]:
+    """The choice too is made from the training rows alone."""
+    from gpubn._prediction.select import select  # It needs SciPy's optimisers.
+
+    rows = weighed_rows(dataset, weights * (dataset.codes[target] != MISSING_CODE))
+    if not rows.n_rows:
+        raise GpubnError(f"One fold's training rows all lack the target {rows.names[target]!r}.")
+    chosen = select(rows, target, plan, backend, threads, Monitor(plan.time_limit))
+    return chosen.train, chosen.model

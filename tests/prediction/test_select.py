@@ -16,11 +16,10 @@ from sklearn.utils.estimator_checks import check_estimator
 import gpubn
 from gpubn import Constraints, GpubnError, NetworkClassifier
 from gpubn._learning.plan import make_plan
-from gpubn._prediction.folds import weights_of
 from gpubn._prediction.select.candidates import Candidate, Fitter, Task
 from gpubn._prediction.select.race import Race
 from gpubn._prediction.select.views import Views
-from gpubn._table.sources import open_data
+from gpubn._table import load
 from gpubn.search._monitor import Monitor
 
 IRIS = load_iris(return_X_y=True, as_frame=True)
@@ -37,10 +36,10 @@ def mixed(n=120):
 
 def fitted(features, classes, candidate):
     """One candidate's own posteriors on its training rows, and its network."""
-    sheet = open_data(features.assign(y=classes))
-    views = Views.of(sheet, "y", {"states": {"y": sorted(set(classes))}})
-    dataset = views.seen_as(candidate.bins, weights_of(views.dataset))
-    task = Task(views.target, make_plan(dataset), "auto", "auto", 1, Monitor())
+    rows = load(features.assign(y=classes), {"states": {"y": sorted(set(classes))}}, quiet=True)
+    views = Views(rows, rows.index.position("y"))
+    dataset = views.training_rows(candidate.bins, rows, bin_means=False)
+    task = Task(views.target, make_plan(dataset), "auto", 1, Monitor())
     fit = Fitter(dataset, task).fit(candidate)
     return fit.posteriors(dataset), gpubn.Network._from_model(fit.model())
 
@@ -155,7 +154,7 @@ def test_bins_are_cut_without_the_rows_that_judge_them():
     assert tried["accuracy"][tried["rows"] == 60].max() < 0.7
 
 
-def test_gaps_new_labels_and_rare_classes():
+def test_missing_values_new_labels_and_rare_classes():
     features, classes = mixed()
     features = features.mask(np.random.default_rng(0).random(features.shape) < 0.1)
     features = features.assign(empty=np.nan, same=1.5)
@@ -163,6 +162,13 @@ def test_gaps_new_labels_and_rare_classes():
     new = features[:3].assign(colour=["new", None, "r"], x=[np.nan, 1e9, 0], empty=1.0)
     assert model.predict_proba(new).sum(axis=1) == pytest.approx(np.ones(3))
     assert model.score(features, classes) > 0.65
+
+
+def test_whole_numbers_may_be_binned_unless_they_are_declared_categories():
+    features, classes = mixed(60)
+    counts, model = features[["x"]].round().astype(int), NetworkClassifier("select", max_parents=1)
+    assert set(model.fit(counts, classes).selection_["bins"]) == {"mdl", "quantile", "numbers"}
+    assert set(model.fit(counts.astype("category"), classes).selection_["bins"]) == {"given"}
 
 
 def test_one_warning_and_none_about_bins():

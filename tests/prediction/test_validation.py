@@ -13,8 +13,8 @@ from sklearn import metrics
 import gpubn
 from gpubn import GpubnError, GpubnWarning, cross_validate
 from gpubn._cli import run
-from gpubn._prediction.densities import log_densities
 from gpubn._prediction.folds import random_folds
+from gpubn._prediction.measures import log_densities
 
 
 def mixed(n=300, seed=0):
@@ -25,9 +25,9 @@ def mixed(n=300, seed=0):
     return frame.assign(flag=np.where(rng.normal(x) > 1, "on", "off"), site=np.arange(n) % 3)
 
 
-def with_gaps(frame, columns):
-    is_gap = np.random.default_rng(1).random((len(frame), len(columns))) < 0.1
-    return frame.assign(**frame[columns].mask(is_gap))
+def with_missing(frame, columns):
+    is_missing = np.random.default_rng(1).random((len(frame), len(columns))) < 0.1
+    return frame.assign(**frame[columns].mask(is_missing))
 
 
 def plain_loop(frame, method="hc", **preparation):
@@ -53,7 +53,7 @@ def sites(asia):
 
 @pytest.mark.parametrize("missing", [None, "state", "em", "marginal", "nearest"])
 def test_discrete_folds_are_a_plain_loop(sites, missing):
-    frame = with_gaps(sites, ["smoke", "dysp"]) if missing else sites
+    frame = with_missing(sites, ["smoke", "dysp"]) if missing else sites
     options = {"missing": missing} if missing else {}
     expected = {"log_likelihood": [], "accuracy": [], "log_loss": []}
     for rows, network in plain_loop(frame, **options):
@@ -68,9 +68,9 @@ def test_discrete_folds_are_a_plain_loop(sites, missing):
     assert all(agree(found[name], expected[name]) for name in expected)
 
 
-@pytest.mark.parametrize("gaps", [[], ["x", "y"]])
-def test_continuous_folds_are_a_plain_loop(gaps):
-    frame, likelihoods, errors = with_gaps(mixed()[["x", "y", "site"]], gaps), [], []
+@pytest.mark.parametrize("incomplete", [[], ["x", "y"]])
+def test_continuous_folds_are_a_plain_loop(incomplete):
+    frame, likelihoods, errors = with_missing(mixed()[["x", "y", "site"]], incomplete), [], []
     for rows, network in plain_loop(frame, continuous="auto"):
         likelihoods.append(network.log_probability(rows).mean())
         rows = rows.dropna(subset="y")
@@ -83,7 +83,7 @@ def test_continuous_folds_are_a_plain_loop(gaps):
 
 @pytest.mark.parametrize("bin_method", ["quantile", "width", "mdl", "hartemink"])
 def test_cut_points_come_from_the_training_rows(bin_method):
-    frame, losses = with_gaps(mixed(), ["x"]), []
+    frame, losses = with_missing(mixed(), ["x"]), []
     options = {"bin_method": bin_method} | ({"bin_target": "kind"} if bin_method == "mdl" else {})
     for rows, network in plain_loop(frame, method=gpubn.search.TAN("kind"), **options):
         losses.append(metrics.log_loss(rows["kind"], network.predict_proba(rows, "kind")))
@@ -244,9 +244,7 @@ def test_the_folds_raise_one_warning_between_them():
         (mixed(), {"score": gpubn.scores.Custom(lambda *_: 0)}, "custom score"),
         (mixed(), {"method": "select"}, "needs the column to predict"),
         (mixed(), {"method": "select", "target": "x"}, "'x' is a number"),
-        (gpubn.Table(mixed(), bins=4), {"method": "select", "target": "kind"}, "Pass the frame"),
         (mixed().assign(z=[1] + [None] * 299), {"missing": "marginal"}, "one fold's training rows"),
-        (gpubn.Table(mixed(), bins=4), {"bins": 6}, "binned already"),
         (gpubn.Table(mixed(), missing="nearest", bins=4), {}, "filled from all of its rows"),
     ],
 )
@@ -256,7 +254,7 @@ def test_what_cannot_be_done_is_named(data, options, message):
 
 
 def test_select_is_judged_as_the_classifier_would_be(tmp_path, capsys):
-    frame = with_gaps(mixed(90), ["x", "kind"]).assign(count=np.arange(90) % 7, site=[0, 1] * 45)
+    frame = with_missing(mixed(90), ["x", "kind"]).assign(count=np.arange(90) % 7, site=[0, 1] * 45)
     expected = {"accuracy": [], "log_loss": []}
     for site in (0, 1):
         known, new = (
@@ -274,6 +272,19 @@ def test_select_is_judged_as_the_classifier_would_be(tmp_path, capsys):
     found = pd.DataFrame(json.loads(capsys.readouterr().out)["folds"])
     assert all(agree(found[name], own) for name, own in expected.items())
     assert np.isfinite(found["log_likelihood"]).all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"bins": 6}, {"continuous": "auto"}, {"missing": "marginal"}, {"method": "select"}],
+    ids=str,
+)
+def test_a_table_takes_the_options_that_its_frame_takes(options):
+    frame = with_missing(mixed(60), ["x", "flag"]).assign(site=[0, 1] * 30)
+    options = {"folds": 2, "cluster": "site", "target": "kind", "method": "hc"} | options
+    options |= {"max_parents": 1} if options["method"] == "select" else {}
+    expected = cross_validate(frame, **options)
+    pd.testing.assert_frame_equal(cross_validate(gpubn.Table(frame), **options), expected)
 
 
 def test_the_target_need_not_be_among_the_columns():

@@ -18,10 +18,10 @@ from gpubn._prediction.select.mixtures import Mixtures
 from gpubn._prediction.select.views import Views
 from gpubn._regression.logistic import WideLogistic
 from gpubn._scoring.packed import PackedTable
-from gpubn._table.dataset import Dataset
+from gpubn._table import Dataset
 from gpubn.scores import AIC
 from gpubn.search import TAN, HillClimb, NaiveBayes
-from gpubn.search._driver import run_search
+from gpubn.search._method import run_search
 from gpubn.search._monitor import Monitor
 from gpubn.search._rules import Rules
 
@@ -41,7 +41,6 @@ class Task:
 
     target: int
     plan: Plan
-    local: str
     backend: str
     threads: int
     monitor: Monitor
@@ -64,16 +63,16 @@ class Candidate(NamedTuple):
 Ladder: TypeAlias = list[Candidate]
 
 
-def ladders(views: Views, view: str, task: Task) -> list[Ladder]:
+def ladders(views: Views, view: str, task: Task, n_rows: int) -> list[Ladder]:
     """The candidates for one view that keep to the user's constraints and form."""
-    found = [] if task.local == "conditional" else _logistic(views, view, task)
-    if task.local != "additive":
-        found += _mixtures(views, view, task.plan.rules)
+    found = [] if task.plan.local == "conditional" else _logistic(views, view, task, n_rows)
+    if task.plan.local != "additive":
+        found += _mixtures(views, view, task.plan.rules, n_rows)
         found += [] if views.n_numbers(view) else _tables(view, task.plan.rules)
     return found
 
 
-def _logistic(views: Views, view: str, task: Task) -> list[Ladder]:
+def _logistic(views: Views, view: str, task: Task, n_rows: int) -> list[Ladder]:
     rules, target = task.plan.rules, task.target
     features = [at for at in range(rules.n) if at != target]
     may_all_lead = rules.allowed[target, features].all() and len(features) <= rules.parent_limit
@@ -81,17 +80,18 @@ def _logistic(views: Views, view: str, task: Task) -> list[Ladder]:
         return []
     found = [[Candidate("logistic", view, penalty) for penalty in _PENALTIES]]
     # A component needs a row for each coefficient. A prediction tries it with every class.
-    k = min(_LOGISTIC_COMPONENTS, _max_components(views, views.n_columns(view), views.n_classes))
-    if k > 1 and view != "mdl" and _is_free(rules) and task.local == "auto":
+    most = _max_components(n_rows, views.n_classes, views.n_columns(view), views.n_classes)
+    k = min(_LOGISTIC_COMPONENTS, most)
+    if k > 1 and view != "mdl" and _is_free(rules) and task.plan.local == "auto":
         found.append([Candidate("logistic", view, _PENALTY_WITH_COMPONENTS, k)])
     return found
 
 
-def _mixtures(views: Views, view: str, rules: Rules) -> list[Ladder]:
+def _mixtures(views: Views, view: str, rules: Rules, n_rows: int) -> list[Ladder]:
     n_numbers = views.n_numbers(view)
     if view == "mdl" or n_numbers > _MAX_JOINTLY_NORMAL or not _is_free(rules):
         return []
-    most = _max_components(views, n_numbers // 2, 1)
+    most = _max_components(n_rows, views.n_classes, n_numbers // 2, 1)
     sizes = sorted({min(k, most) for k in _MIXTURE_COMPONENTS})
     noises = _NOISES if n_numbers else (0.0,)
     return [[Candidate("mixture", view, noise, k) for k in sizes] for noise in noises]
@@ -110,10 +110,10 @@ def _is_free(rules: Rules) -> bool:
     return not rules.constrained and rules.max_parents is None
 
 
-def _max_components(views: Views, rows_each: int, copies_each: int) -> int:
+def _max_components(n_rows: int, n_classes: int, rows_each: int, copies_each: int) -> int:
     """For each class: as many as the rows can bear, and as a prediction can sum over exactly."""
-    by_rows = views.dataset.n_rows // max(_MIN_ROWS_PER_COMPONENT, rows_each)
-    return max(min(by_rows, MAX_LISTED // copies_each) // views.n_classes, 1)
+    by_rows = n_rows // max(_MIN_ROWS_PER_COMPONENT, rows_each)
+    return max(min(by_rows, MAX_LISTED // copies_each) // n_classes, 1)
 
 
 class Fitter:

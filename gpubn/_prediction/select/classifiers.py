@@ -9,15 +9,13 @@ import numpy as np
 from gpubn._arrays import Codes, Floats
 from gpubn._families import Dag, Parents
 from gpubn._memory import require_memory
-from gpubn._network.conditionals import Conditional, LinearGaussian, Logistic
-from gpubn._network.conditionals.table import ProbabilityTable, cell_numbers
-from gpubn._network.inference.rows import posteriors
+from gpubn._network.conditionals import Conditional, LinearGaussian, Logistic, ProbabilityTable
+from gpubn._network.conditionals.table import cell_numbers
 from gpubn._network.model import Model
-from gpubn._prediction.folds import weights_of
+from gpubn._network.inference.rows import posteriors
 from gpubn._regression.design import Design, step_coding
 from gpubn._regression.logistic import WideCoefficients, WideLogistic, softmax
-from gpubn._table.dataset import Dataset
-from gpubn._table.variable import Variable
+from gpubn._table import Dataset, Variable
 
 
 class Classifier(Protocol):
@@ -31,7 +29,7 @@ class Features:
     """Complete training rows, with the design matrix of every variable but the class."""
 
     def __init__(self, dataset: Dataset, target: int) -> None:
-        self.dataset, self.target, self.weights = dataset, target, weights_of(dataset)
+        self.dataset, self.target, self.weights = dataset, target, dataset.row_weights
         self.classes, self.n_classes = dataset.codes[target], int(dataset.arities[target])
         require_memory(
             dataset.n_rows * (32.0 * len(dataset.variables) + 48.0 * self.n_classes),
@@ -57,7 +55,7 @@ class Features:
         discrete = (self.dataset.variables[at] for at in self.states)
         return WideLogistic(
             self.design,
-            [step_coding(x.arity, 0 if x.cuts is None else len(x.cuts) + 1) for x in discrete],
+            [step_coding(x.arity, x.n_bins) for x in discrete],
             self.classes,
             self.weights,
             n_classes=self.n_classes,
@@ -135,10 +133,10 @@ def backed_off(dataset: Dataset, family: Sequence[int], strength: float) -> Prob
     levels = [counts.astype(np.float64)]
     while levels[-1].ndim > 1:
         levels.append(levels[-1].sum(axis=-2))
-    table = ProbabilityTable.fit(levels.pop(), 1 / shape[-1])
+    table = ProbabilityTable.from_counts(levels.pop(), 1 / shape[-1])
     for level in reversed(levels):
         worth = 1.0 if level.ndim == 2 else strength
-        table = ProbabilityTable.fit(level, worth * table.probabilities[..., None, :])
+        table = ProbabilityTable.from_counts(level, worth * table.probabilities[..., None, :])
     return table
 
 

@@ -16,7 +16,7 @@ from gpubn._network.model import Model
 from gpubn._prediction.select.classifiers import Features, as_model, with_components
 from gpubn._regression.design import Indicators
 from gpubn._regression.logistic import softmax
-from gpubn._table.dataset import Dataset
+from gpubn._table import Dataset
 
 _K_MEANS_ROUNDS, _EM_ROUNDS = 5, 5
 # EM runs once for all amounts of noise, with this one.
@@ -126,11 +126,11 @@ class MixtureClassifier:
         whiteners = np.concatenate([own.whiteners(self._noise) for own in self._classes])
         parents: dict[int, tuple[int, ...]] = {features.target: ()}
         conditionals: dict[int, Conditional] = {}
-        conditionals[features.target] = ProbabilityTable.fit(weights.sum(axis=1), 0.0)
+        conditionals[features.target] = ProbabilityTable.from_counts(weights.sum(axis=1), 0.0)
         given, shape = [features.target], [features.n_classes]
         if self._n_components > 1:
             parents[len(variables)] = (features.target,)
-            conditionals[len(variables)] = ProbabilityTable.fit(weights, 0.0)
+            conditionals[len(variables)] = ProbabilityTable.from_counts(weights, 0.0)
             given, shape = [*given, len(variables)], [*shape, self._n_components]
             variables = with_components(variables, self._n_components)
         for at, states in features.states.items():
