@@ -10,7 +10,6 @@ from scipy.special import expit
 
 import gpubn
 from gpubn._cli import run
-from gpubn._table import prepare
 
 GRAPH = "age -> t; age -> y; t -> y"
 
@@ -185,13 +184,6 @@ def test_every_form_of_the_same_rows_gives_the_same_answer(rows, tmp_path):
     assert note in quick(GRAPH, padded, na_values=-99).notes
 
 
-def test_a_table_that_kept_no_numbers_says_so(rows, monkeypatch):
-    monkeypatch.setattr(prepare, "_MAX_RAW_CELLS", len(rows))
-    with pytest.raises(gpubn.GpubnError, match="numbers behind the bins of 'y'"):
-        quick(GRAPH, gpubn.Table(rows))
-    assert quick(GRAPH, rows).estimate == pytest.approx(2, abs=0.2)
-
-
 def test_frequencies_count_as_rows_and_survey_weights_do_not(rows):
     def width(data, **options):
         return np.ptp(gpubn.effect(GRAPH, data, "t", "y", n_resamples=10, **options).interval)
@@ -268,3 +260,21 @@ def test_the_command_gives_the_librarys_answer(rows, tmp_path, monkeypatch, caps
             run(shlex.split(line))
         assert json.loads(capsys.readouterr().out)["interval"] == list(expected.interval)
     assert pd.read_csv("e.csv")["adjustment"].tolist() == ["age"]
+
+
+@pytest.mark.parametrize(
+    ("treatment", "outcome", "values"),
+    [("dose", "level", None), ("dose", "dead", (0, 2)), ("stage", "level", ("a", "c"))],
+)
+def test_an_effect_is_that_of_the_raw_numbers(
+    clinic, clinic_edges, clinic_network, treatment, outcome, values
+):
+    frame = clinic.mask(np.random.default_rng(0).random(clinic.shape) < 0.02)
+    options = {"values": values, "n_resamples": 0}
+    expected = gpubn.effect(clinic_edges, frame, treatment, outcome, **options).estimate
+    for graph, data in (
+        (clinic_network, frame),
+        (clinic_edges, gpubn.Table(frame, continuous="auto")),
+    ):
+        found = gpubn.effect(graph, data, treatment, outcome, **options)
+        assert found.estimate == pytest.approx(expected)

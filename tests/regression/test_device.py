@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import gpubn
-from gpubn._scoring.regressed import likelihood
+from gpubn._scoring.packed import PackedTable
+from gpubn._scoring.regressed.likelihood import LinearisedScore
 
 
 def unwrapped(thing, *, from_host=False):
@@ -74,21 +75,24 @@ class Module:
 
 def every_kind_of_regression(frame, edges):
     table = gpubn.Table(frame, continuous="auto", weights=np.arange(len(frame)) % 3)
-    numbers = frame.select_dtypes("number").to_numpy()
+    numbers = gpubn.Table(frame.select_dtypes("number"), continuous="auto")
     network = gpubn.fit(edges, table)
+    linearised = LinearisedScore(PackedTable(table._dataset), gpubn.scores.BIC(), "auto")
     return pd.concat(
         [
             pd.Series([gpubn.learn(table, x).score for x in ("anneal", "hc", "pc")]),
             pd.Series([gpubn.learn(numbers, "anneal", score=x).score for x in ("bic", "bge")]),
+            pd.Series(linearised.additions(np.int32([1, 5]), np.int32([[0], [4]])).ravel()),
             gpubn.edge_tests(edges, table)["p_value"],
             *(network.coefficients(x).stack() for x in ("dose", "level", "stage")),
         ]
     ).to_numpy()
 
 
-def test_host_and_device_arrays_never_mix_and_agree(monkeypatch, clinic, edges):
-    monkeypatch.setattr(likelihood, "_MIN_WORK_TO_LINEARISE", 0)
-    expected, module = every_kind_of_regression(clinic.head(300), edges), Module()
+def test_host_and_device_arrays_never_mix_and_agree(monkeypatch, clinic, clinic_edges):
+    expected, module = every_kind_of_regression(clinic.head(300), clinic_edges), Module()
     monkeypatch.setattr("gpubn._scoring.packed.array_module", lambda _: module)
-    assert every_kind_of_regression(clinic.head(300), edges) == pytest.approx(expected, rel=1e-6)
+    assert every_kind_of_regression(clinic.head(300), clinic_edges) == pytest.approx(
+        expected, rel=1e-6
+    )
     assert module.n_uploads > 100

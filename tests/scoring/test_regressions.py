@@ -12,7 +12,7 @@ import gpubn
 from gpubn._families import padded
 from gpubn._scoring.definitions import as_score, local_score
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import encode
+from gpubn._table import load
 from scripts.benchmarks.linear import linear_rows
 
 
@@ -26,29 +26,29 @@ def design(frame, parents):
     return columns.assign(intercept=1.0)
 
 
-def test_a_linear_family_is_ordinary_least_squares(clinic, network):
+def test_a_linear_family_is_ordinary_least_squares(clinic, clinic_network):
     inputs = design(clinic, ["dose", "stage"])
-    theirs, ours = sm.OLS(clinic["level"], inputs).fit(), network.coefficients("level")
+    theirs, ours = sm.OLS(clinic["level"], inputs).fit(), clinic_network.coefficients("level")
     assert ours[inputs.columns].to_numpy()[0] == pytest.approx(theirs.params.to_numpy())
     assert ours["sd"].item() == pytest.approx(math.sqrt(theirs.scale))
     found = share(clinic, "level", ["dose", "stage"], local="additive")
     assert found == pytest.approx(theirs.llf - 5 * math.log(len(clinic)) / 2, abs=1e-8)
 
 
-def test_a_conditional_family_is_a_regression_for_each_state(clinic, network):
+def test_a_conditional_family_is_a_regression_for_each_state(clinic, clinic_network):
     fits = {x: sm.OLS(own["dose"], design(own, ["age"])).fit() for x, own in clinic.groupby("sex")}
     for sex, theirs in fits.items():
         expected = [theirs.params["intercept"], theirs.params["age"], math.sqrt(theirs.scale)]
-        assert network.coefficients("dose").loc[sex].tolist() == pytest.approx(expected)
+        assert clinic_network.coefficients("dose").loc[sex].tolist() == pytest.approx(expected)
     found = share(clinic, "dose", ["age", "sex"], "aic", local="conditional")
     assert found == pytest.approx(sum(theirs.llf for theirs in fits.values()) - 6, abs=1e-8)
 
 
 @pytest.mark.parametrize(("child", "parents"), [("dead", ["level"]), ("stage", ["age", "sex"])])
-def test_a_logistic_family_has_the_maximum_likelihood(clinic, network, child, parents):
+def test_a_logistic_family_has_the_maximum_likelihood(clinic, clinic_network, child, parents):
     inputs = design(clinic, parents)
     theirs = sm.MNLogit(clinic[child], inputs).fit(disp=False)
-    ours = network.coefficients(child)[inputs.columns]
+    ours = clinic_network.coefficients(child)[inputs.columns]
     assert ours.to_numpy() == pytest.approx(theirs.params.to_numpy().T, rel=1e-5)
     expected = theirs.llf - ours.size * math.log(len(clinic)) / 2
     assert share(clinic, child, parents) == pytest.approx(expected, abs=1e-6)
@@ -95,8 +95,10 @@ def test_bge_follows_its_definition(score):
 )
 def test_additions_are_the_families_with_one_more_parent(clinic, local, score):
     frame = clinic.head(300) if score != "bge" else pd.DataFrame(linear_rows(6, 3, 50)[1])
-    dataset = encode(frame, {"continuous": "auto"}, local=local)
-    batched, single = (local_score(PackedTable(dataset), as_score(score)) for _ in range(2))
+    dataset = load(frame, {"continuous": "auto"})
+    batched, single = (
+        local_score(PackedTable(dataset), as_score(score), None, local) for _ in range(2)
+    )
     families = [(x, own) for x in range(6) for own in [(), (0,), (4,), (2, 5)] if x not in own]
     rows = batched.additions(np.int32([x for x, _ in families]), padded([x for _, x in families]))
     for row, (child, parents) in zip(rows, families, strict=True):
@@ -105,33 +107,38 @@ def test_additions_are_the_families_with_one_more_parent(clinic, local, score):
         assert np.abs(row - expected).max() <= single.tolerance
 
 
-def test_weights_are_repeated_rows(clinic, edges):
+def test_weights_are_repeated_rows(clinic, clinic_edges):
     frame, times = clinic.head(400), np.arange(400) % 3
     options = {"continuous": "auto", "by_node": True}
-    weighted = gpubn.score(edges, frame, weights=times, **options)
+    weighted = gpubn.score(clinic_edges, frame, weights=times, **options)
     repeated = frame.loc[frame.index.repeat(times)]
-    assert weighted.tolist() == pytest.approx(gpubn.score(edges, repeated, **options).tolist())
-    ours = gpubn.fit(edges, frame, weights=times, continuous="auto")
-    plain = gpubn.fit(edges, repeated, continuous="auto")
+    assert weighted.tolist() == pytest.approx(
+        gpubn.score(clinic_edges, repeated, **options).tolist()
+    )
+    ours = gpubn.fit(clinic_edges, frame, weights=times, continuous="auto")
+    plain = gpubn.fit(clinic_edges, repeated, continuous="auto")
     for name in ("level", "dose", "stage"):
         pd.testing.assert_frame_equal(ours.coefficients(name), plain.coefficients(name), rtol=1e-5)
 
 
-def test_a_row_in_which_a_variable_was_set_does_not_count_towards_its_family(clinic, edges):
+def test_a_row_in_which_a_variable_was_set_does_not_count_towards_its_family(clinic, clinic_edges):
     is_set = np.arange(len(clinic)) % 4 == 0
     for name in ("dose", "level", "stage"):
         frame = clinic.assign(done=np.where(is_set, name, None))
-        found = gpubn.score(edges, frame, by_node=True, continuous="auto", intervention="done")
-        rest = gpubn.score(edges, clinic[~is_set], by_node=True, continuous="auto")
+        found = gpubn.score(
+            clinic_edges, frame, by_node=True, continuous="auto", intervention="done"
+        )
+        rest = gpubn.score(clinic_edges, clinic[~is_set], by_node=True, continuous="auto")
         assert found[name] == pytest.approx(rest[name])
 
 
 def test_mutual_information_is_that_of_the_correlation():
     rows = linear_rows(4, 3, 200)[1]
-    found, r = gpubn.mutual_information(rows).to_numpy(), np.corrcoef(rows.T)[0, 1:]
+    table = gpubn.Table(rows, continuous="auto")
+    found, r = gpubn.mutual_information(table).to_numpy(), np.corrcoef(rows.T)[0, 1:]
     assert found[0, 1:] == pytest.approx(-np.log1p(-(r**2)) / 2, abs=1e-8)
     assert found[0, 0] == pytest.approx(math.log(2 * math.pi * math.e) / 2)
-    assert gpubn.entropy(rows)["pooled"][0] == pytest.approx(found[0, 0])
+    assert gpubn.entropy(table)["pooled"][0] == pytest.approx(found[0, 0])
 
 
 @pytest.mark.parametrize(
@@ -143,6 +150,6 @@ def test_mutual_information_is_that_of_the_correlation():
         ({"local": "conditional"}, "cannot be a parent of the discrete"),
     ],
 )
-def test_what_has_no_score_is_refused(clinic, edges, options, message):
+def test_what_has_no_score_is_refused(clinic, clinic_edges, options, message):
     with pytest.raises(gpubn.GpubnError, match=message):
-        gpubn.score(edges, clinic, continuous="auto", **options)
+        gpubn.score(clinic_edges, clinic, continuous="auto", **options)
