@@ -11,8 +11,8 @@ from gpubn._families import Dag, Parents
 from gpubn._memory import require_memory
 from gpubn._network.conditionals import Conditional, LinearGaussian, Logistic, ProbabilityTable
 from gpubn._network.conditionals.table import cell_numbers
-from gpubn._network.model import Model
 from gpubn._network.inference.rows import posteriors
+from gpubn._network.model import Model
 from gpubn._regression.design import Design, step_coding
 from gpubn._regression.logistic import WideCoefficients, WideLogistic, softmax
 from gpubn._table import Dataset, Variable
