@@ -7,6 +7,7 @@ import numpy as np
 
 from gpubn._arrays import Floats, Positions
 from gpubn._errors import GpubnError, check_choice
+from gpubn._notes import Note
 
 TESTS = ("auto", "g2", "chi2", "fisher_z", "likelihood_ratio")
 
@@ -47,7 +48,7 @@ class Questions(NamedTuple):
 
 class Tester(Protocol):
     # What the user should know about the rows that the tests rest on.
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     def log_p_values(self, questions: Questions) -> Floats:
         """Logarithms, so that dependences can be ranked even where a p-value would round to 0."""

@@ -2,9 +2,11 @@
 //
 // Each state above 0 of each variable has a column: variable y has those from offsets[y] up to
 // offsets[y + 1]. State 0 needs none, since its count is the total less the other states' counts.
+// If the table has missing values, each variable has one more code and a last column for those.
 //
 // A task asks for one count table. Its row of `members` holds the child, or -1 for a plain set,
 // then the other variables, padded with -1. Its cells are numbered with the child varying fastest.
+// It counts only the rows that are in all its row masks, so no member's value is ever missing.
 //
 // Tasks `begin` up to `end` are counted together, into one matrix. Row 0 of it is for all rows of
 // the table, and each cell of each task has a row after that. A row holds the columns of the
@@ -22,8 +24,9 @@ typedef long long i64;
 // Every kernel runs in blocks of this many threads.
 constexpr int THREADS = 256;
 
-// How a task is counted. A hashed one is a histogram of only the combinations that occur.
-enum Route { BY_PRODUCT = 0, BY_HISTOGRAM = 1, BY_HASHING = 2 };
+// How a task is counted. A plain product finds the first cell by subtraction, and a full one counts
+// it. A hashed task is a histogram of only the combinations that occur.
+enum Route { BY_PRODUCT = 0, BY_FULL_PRODUCT = 1, BY_HISTOGRAM = 2, BY_HASHING = 3 };
 
 // The first three are running totals over the earlier tasks, so one more record ends the list.
 struct Task {
@@ -60,6 +63,23 @@ struct Codes {
   }
 };
 
+// One task's row masks. `words` holds all of the table's, and `listed` numbers the task's, or is -1.
+struct RowMasks {
+  const u32* words;
+  int n_words;
+  const int* listed;
+  int n_listed;
+
+  __device__ u32 common_bits(int word) const {
+    u32 bits = ~0u;
+#pragma unroll 1
+    for (int place = 0; place < n_listed; ++place)
+      if (listed[place] >= 0) bits &= words[(i64)listed[place] * n_words + word];
+    return bits;
+  }
+  __device__ bool keep(int row) const { return (common_bits(row / 32) >> (row % 32)) & 1; }
+};
+
 // A weight takes 1 or 8 bytes, or none if every row weighs 1.
 struct Weights {
   const u8* bytes;
@@ -86,8 +106,8 @@ struct Counts {
   }
 };
 
-__device__ inline int arity(const int* offsets, int variable) {
-  return offsets[variable + 1] - offsets[variable] + 1;
+__device__ inline int arity(const int* offsets, int variable, int has_missing) {
+  return offsets[variable + 1] - offsets[variable] + 1 - has_missing;
 }
 
 __device__ inline i64 thread_number() { return (i64)blockIdx.x * THREADS + threadIdx.x; }

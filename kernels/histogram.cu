@@ -63,9 +63,10 @@ struct SharedCounts {
 struct Histogram {
   Codes codes;
   Weights weights;
+  RowMasks row_masks;
   // `numbers` is null unless the task is hashed. Variable `last` stands for the cell's total.
   const int *offsets, *members, *numbers;
-  int n_members, n_rows, first, last;
+  int has_missing, n_members, n_rows, first, last;
 
   // Where a variable's columns begin in a row of counts.
   __device__ int column(int variable) const {
@@ -78,7 +79,7 @@ struct Histogram {
 #pragma unroll 1
     for (int place = numbers ? 0 : n_members - 1; place >= 0; --place)
       if (const int member = members[place]; member >= 0)
-        cell = cell * arity(offsets, member) + codes.in_byte(member, byte, shift);
+        cell = cell * arity(offsets, member, has_missing) + codes.in_byte(member, byte, shift);
     return cell;
   }
 
@@ -89,7 +90,7 @@ struct Histogram {
     for (int byte = blockIdx.z * THREADS + threadIdx.x; byte < codes.stripe; byte += step) {
       for (int row = byte, shift = 0; row < n_rows; row += codes.stripe, shift += codes.bits) {
         const u64 weight = weights[row];
-        if (!weight) continue;
+        if (!weight || !row_masks.keep(row)) continue;
         const int own_cell = cell(row, byte, shift);
 #pragma unroll 2
         for (int y = begin; y < end; ++y)
@@ -103,7 +104,8 @@ struct Histogram {
 // Grid: (listed tasks, variables from `first` through `last` / GROUP, parts of the rows).
 extern "C" __global__ void __launch_bounds__(THREADS, 3) count_rows(
     const u8* bytes, int bits, int stripe, int n_rows, const u8* weight_bytes, int weight_size,
-    const int* offsets, const i64* records, int begin, const int* members, int n_members,
+    const int* offsets, int has_missing, const i64* records, int begin, const int* members,
+    int n_members, const u32* row_words, int n_words, const int* row_masks, int n_row_masks,
     const int* listed, const int* numbers, int first, int last, u32* words, int is_wide) {
   __shared__ u32 counters[SHARED_WORDS];
   const Tasks tasks(records, begin);
@@ -111,8 +113,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 3) count_rows(
   const i64 task = listed[blockIdx.x], n_cells = tasks.n_cells(task);
   const i64 hashed = tasks[task].hashed_before - tasks[begin].hashed_before;
   const int* own_numbers = tasks[task].route == BY_HASHING ? numbers + hashed * n_rows : nullptr;
-  const Histogram rows{{bytes, bits, stripe}, {weight_bytes, weight_size}, offsets,
-                       members + task * n_members, own_numbers, n_members, n_rows, first, last};
+  const RowMasks own_masks{row_words, n_words, row_masks + task * n_row_masks, n_row_masks};
+  const Histogram rows{{bytes, bits, stripe}, {weight_bytes, weight_size}, own_masks, offsets,
+                       members + task * n_members, own_numbers, has_missing, n_members, n_rows,
+                       first, last};
   const i64 stride = rows.column(last + 1), origin = tasks.first_row(task) * stride;
   const int capacity = SHARED_WORDS >> is_wide, rows_a_block = n_rows / gridDim.z;
 

@@ -3,7 +3,7 @@
 // Three kernels give the same counts: a plain one, and one for each kind of one-bit tensor core.
 // Their grid is (masks / TILE, stride / TILE, parts of the words). `n_words` and `words_a_part` are
 // multiples of DEPTH.
-#include "masks.cu"
+#include "cells.cu"
 
 // One block's share of the product.
 struct Tile {

@@ -77,12 +77,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) keep_undominated(
     without += sets.digit(parent, place - 1);
     with_child += sets.digit(parent, place + (parent > child));
     n_below_child += parent < child;
-    q *= arity(offsets, parent);
+    q *= arity(offsets, parent, false);
   }
   with_child += sets.first_of_size(size + 1) + sets.digit(child, n_below_child + 1);
 
   const i64 sum = set_sums[with_child] - margins[classes[child] * margin_stride + number];
-  const i64 n_parameters = least(q * (arity(offsets, child) - 1), max_parameters);
+  const i64 n_parameters = least(q * (arity(offsets, child, false) - 1), max_parameters);
   const i64 score = greatest(sum - n_parameters * per_parameter - size * per_parent, floor);
   const bool wins = size == 0 || score > to_beat + min_gain;
   if (will_grow) best[number * n + child] = wins ? score : to_beat;

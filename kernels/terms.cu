@@ -51,12 +51,13 @@ struct Term {
 // A thread for each variable from `first` through `last`, for each of `n_parts` parts of the
 // combinations of each task. Variable `last` stands for none, and is summed only if it is `n`.
 // `which_priors` is [task, 0 for a cell or 1 for a combination, class of the added variable].
-// `sums` starts at 0, and is [task - begin, variable - origin].
+// `sums` starts at 0, and is [task - begin, variable - origin]. With `as_gains`, a sum is less that
+// without the variable on the same rows, which are those in which it is observed.
 extern "C" __global__ void __launch_bounds__(THREADS, 2) sum_terms(
     const i64* records, int begin, int end, const int* members, int n_members, const int* offsets,
     const int* classes, int n_classes, const int* which_priors, const double* priors,
-    const i64* tables, int length, double unit, double scale, int first, int last, u32* words,
-    int is_wide, int n_parts, int origin, int n, i64* sums) {
+    const i64* tables, int length, double unit, double scale, int has_missing, int as_gains,
+    int first, int last, u32* words, int is_wide, int n_parts, int origin, int n, i64* sums) {
   const Tasks tasks(records, begin);
   const Counts counts{words, is_wide};
   const int n_variables = last + 1 - first, y = first + thread_number() % n_variables;
@@ -65,12 +66,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) sum_terms(
   if (task >= end || y < tasks[task].first_added || (y == last && last < n)) return;
 
   const int child = members[task * n_members];
-  const int r = child >= 0 ? arity(offsets, child) : 1, s = y < n ? arity(offsets, y) : 1;
-  const int* which = which_priors + 2 * task * n_classes + (y < n ? classes[y] : 0);
-  const i64 for_cell = which[0], for_combination = which[n_classes];
-  const Term of_cell{tables + for_cell * length, length, priors[for_cell], unit, scale};
-  const Term of_combination{
-      tables + for_combination * length, length, priors[for_combination], unit, scale};
+  const int r = child >= 0 ? arity(offsets, child, has_missing) : 1;
+  const int s = y < n ? arity(offsets, y, has_missing) : 1;
+  const auto term = [&](int side, int added_class) {
+    const i64 prior = which_priors[(2 * task + side) * n_classes + added_class];
+    return Term{tables + prior * length, length, priors[prior], unit, scale};
+  };
+  const int own_class = y < n ? classes[y] : 0;
+  const Term of_cell = term(0, own_class), of_combination = term(1, own_class);
   const int column = offsets[y] - offsets[first], total = offsets[last] - offsets[first];
   const i64 stride = total + 1, first_row = tasks.first_row(task), n_cells = tasks.n_cells(task);
 
@@ -81,7 +84,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) sum_terms(
     i64 in_state_0 = 0, in_any_state = 0;
     for (int k = 0; k < r; ++k) {
       i64 rest = counts[rows + k * stride + total];
+      if (has_missing && y < n) rest -= counts[rows + k * stride + column + s - 1];
       if (!rest) continue;
+      if (as_gains) sum -= term(0, 0)(rest);
       in_any_state += rest;
       for (int state = 1; state < s; ++state) {
         const i64 count = counts[rows + k * stride + column + state - 1];
@@ -92,6 +97,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) sum_terms(
       in_state_0 += rest;
     }
     if (child < 0 || !in_any_state) continue;
+    if (as_gains) sum += term(1, 0)(in_any_state);
     sum -= of_combination(in_state_0);
     for (int state = 1; state < s; ++state) {
       i64 in_state = 0;

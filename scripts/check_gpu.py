@@ -24,17 +24,23 @@ from gpubn._backends.selftest import Case, wrong_calls
 
 CASES = [
     Case([2, 3, 1, 4, 7], 1025, max_parents=3),
-    Case([3, 2, 4, 17], 2100, "light", seed=1, max_parents=2),
+    Case([3, 2, 4, 17], 2100, "light", seed=1, max_parents=2, missing=0.1, intervened=0.3),
     Case([30, 9, 20, 2], 700, "heavy", seed=2),
     Case([3, 2, 1, 4, 17], 300_000, "medium", seed=3),
     Case([2, 3, 4, 5, 2, 3], 200_001, seed=4),
     Case([3, 2, 4, 9, 5], 100_000, "heavy", seed=5),
     Case([2, 3, 4, 9] * 20, 20_000, seed=6),
     Case([255, 2, 254, 3], 600, seed=7),
+    Case([2, 3, 4, 5, 2, 3], 200_001, seed=8, missing=0.03),
+    Case([3, 2, 4, 17], 100_000, "light", seed=9, intervened=0.5),
+    Case([255, 2, 4, 9], 20_000, "heavy", seed=10, missing=0.3, intervened=0.3),
 ]
 _N_QUICK_CASES = 3
 # So little memory that a table of this many rows is sent block by block.
-_SMALL_MEMORY, _LONG_CASE = 300_000, Case([3, 2, 4, 30, 2, 9] + [2] * 8, 22_000, "light", 1, 2)
+_SMALL_MEMORY = 300_000
+_LONG_CASE = Case(
+    [3, 2, 4, 30, 2, 9] + [2] * 8, 22_000, "light", 1, 2, missing=0.03, intervened=0.3
+)
 
 
 def main():
@@ -73,13 +79,14 @@ def lines(status, start_seconds, quick, faults):
     )
     yield from contract(CASES[: _N_QUICK_CASES if quick else None], faults)
     if not faults:
+        yield masked_searches(300 if quick else 20_000, faults)
         yield regressions(faults)
         yield from timings(Setup(quick=quick, backend="cuda"), faults)
 
 
 def contract(cases, faults):
     from gpubn._backends.cuda.backend import CudaBackend
-    from gpubn._backends.cuda.link import current_link
+    from gpubn._backends.cuda.device import current_link
     from gpubn._backends.cuda.product import PLAIN, fastest_kernel, tensor_kernel
 
     def row(label, route, tried):
@@ -105,6 +112,24 @@ def contract(cases, faults):
         yield f"\nThe product runs on tensor cores, {kernel.speed:.1f} times as fast as without."
     else:
         yield "\nThe product runs in the plain kernel."
+
+
+def masked_searches(n_rows, faults):
+    """Whole searches on a table with missing values, and on one with interventions."""
+    rows, random = gpubn.example().sample(n_rows), np.random.default_rng(0)
+    with_missing = gpubn.Table(rows.mask(random.random(rows.shape) < 0.03), missing="em")
+    were_set = random.choice(["", "lung", "smoke"], n_rows)
+    with_set = gpubn.Table(rows.assign(set=were_set), intervention="set")
+    wrong = []
+    for table, method in ((with_missing, "pc"), (with_set, "pc"), (with_set, "hc")):
+        on_gpu, on_host = (gpubn.learn(table, method, backend=x) for x in ("cuda", "numpy"))
+        if (on_gpu.score, [*on_gpu.graph.edges]) != (on_host.score, [*on_host.graph.edges]):
+            wrong.append(
+                f"{method} with {'interventions' if table is with_set else 'missing values'}"
+            )
+    faults.extend(wrong)
+    verdict = f"differ from NumPy's in {', '.join(wrong)}" if wrong else "are those of NumPy"
+    return f"\nWith missing values and interventions, the graphs {verdict}."
 
 
 def regressions(faults):

@@ -26,7 +26,7 @@ def entropy(
 ) -> pd.DataFrame:
     """Each column's entropy in nats: `pooled` over all rows, and within each state of `by`.
 
-    A group with no rows is left out. Gaps that the table keeps open do not count. A continuous
+    A group with no rows is left out. Missing values do not count. A continuous
     column has the entropy of the normal distribution with its variance, which depends on its unit
     and may be negative.
 

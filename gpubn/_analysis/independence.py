@@ -16,11 +16,10 @@ from gpubn._graphs import Graph, as_dag, named_as_in, variables_of
 from gpubn._graphs.dag import by_position
 from gpubn._independence import Questions, TestChoice
 from gpubn._names import Edge, Name, listing
-from gpubn._result import recipe_of
-from gpubn._scoring.complete_rows import family_score
-from gpubn._scoring.definitions import as_score, local_score
-from gpubn._scoring.independence.statistics import Statistics
-from gpubn._scoring.independence.tester import TableTester
+from gpubn._result import local_of, recipe_of
+from gpubn._scoring.available_cases import AvailableCases
+from gpubn._scoring.definitions import as_score
+from gpubn._scoring.independence.tester import BY_COUNTS, Statistics, TableTester
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, encode
 from gpubn.scores import Score
@@ -28,7 +27,6 @@ from gpubn.scores import Score
 if TYPE_CHECKING:
     import pandas as pd
 
-_BY_COUNTS = ("g2", "chi2")
 # A p-value that finds nothing, and a change of score, in nats, that chance hardly brings about.
 _INSIGNIFICANT, _DECISIVE = 0.01, 10.0
 
@@ -89,19 +87,20 @@ def independence_test(
     first, second, *others = (dataset.index.position(name) for name in names)
     tester = TableTester(PackedTable(dataset, backend, threads, 2), choice)
     questions = _questions([(first, second, tuple(sorted(others)))])
-    found = tester.statistics(questions)
-    if not found.n_rows[0]:
+    found, n_rows = tester.statistics(questions), tester.n_rows(questions)
+    if not n_rows[0]:
         raise GpubnError(
             f"No row is left for a test of {listing(names)}: each lacks a value, or has {x!r} or "
             f"{y!r} set by an intervention."
         )
-    _warn_of_doubts(tester, found, [(x, y)], adjust_dof or tester.name(questions) not in _BY_COUNTS)
+    ignores_cells = adjust_dof or tester.name(questions) not in BY_COUNTS
+    _warn_of_doubts(tester, found, n_rows, [(x, y)], ignores_cells)
     return IndependenceTest(
         statistic=float(found.values[0]),
         dof=int(found.dof[0]),
         p_value=math.exp(found.log_p_values[0]),
         test=tester.name(questions),
-        n_rows=float(found.n_rows[0]),
+        n_rows=float(n_rows[0]),
     )
 
 
@@ -143,15 +142,18 @@ def edge_tests(
     asked = [(child, parent, without_parent(dag[child], parent)) for parent, child in edges]
     table = PackedTable(dataset, backend, threads, 4 * len(edges))
     tester = TableTester(table, choice, a_parent=True)
-    found = np.zeros((len(Statistics._fields), len(edges)))
+    found, n_rows = np.zeros((len(Statistics._fields), len(edges))), np.zeros(len(edges))
     sizes = np.array([len(others) for *_, others in asked])
     for size in np.unique(sizes).tolist():
         places = np.flatnonzero(sizes == size)
-        found[:, places] = tester.statistics(_questions([asked[at] for at in places]))
+        questions = _questions([asked[at] for at in places])
+        found[:, places], n_rows[places] = tester.statistics(questions), tester.n_rows(questions)
     shown = [(dataset.names[parent], dataset.names[child]) for parent, child in edges]
-    is_regressed = test not in _BY_COUNTS and (test != "auto" or bool(dataset.continuous))
-    _warn_of_doubts(tester, statistics := Statistics(*found), shown, adjust_dof or is_regressed)
-    p_values, changes = np.exp(statistics.log_p_values), _score_changes(table, score, asked)
+    is_regressed = test not in BY_COUNTS and (test != "auto" or bool(dataset.continuous))
+    statistics = Statistics(*found)
+    _warn_of_doubts(tester, statistics, n_rows, shown, adjust_dof or is_regressed)
+    p_values, (children, parents, others) = np.exp(statistics.log_p_values), _questions(asked)
+    changes = AvailableCases(table, score, local_of(graph)).gains(children, others, parents)
     if is_regressed:
         _warn_of_interactions(shown, p_values, changes)
     frame = pd.DataFrame(shown, columns=["parent", "child"])
@@ -172,44 +174,21 @@ def _checked_names(x: Name, y: Name, given: Any) -> list[Name]:
 
 
 def _questions(asked: list[tuple[int, int, Parents]]) -> Questions:
-    x, y, given = zip(*asked, strict=True)
-    return Questions(np.array(x, dtype=np.int32), np.array(y, dtype=np.int32), padded(given))
-
-
-def _score_changes(
-    table: PackedTable, score: Score, asked: list[tuple[int, int, Parents]]
-) -> np.ndarray:
-    """With missing values, both scores of an edge rest on the rows that its family has complete."""
-    if not table.dataset.has_missing:
-        children = np.array([child for child, *_ in asked], dtype=np.int32)
-        own = local_score(table, score)
-        with_edge = padded([sorted((*others, parent)) for _, parent, others in asked])
-        without = padded([others for *_, others in asked])
-        return _change(own.precise(children, with_edge), own.precise(children, without))
-    changes = np.zeros(len(asked))
-    for at, (child, parent, others) in enumerate(asked):
-        if (part := family_score(table, score, [child, parent, *others])) is not None:
-            parents = padded([range(1, part.n), range(2, part.n)])
-            changes[at] = _change(*part.precise(np.zeros(2, dtype=np.int32), parents))
-    return changes
-
-
-def _change(with_edge: Floats, without: Floats) -> Floats:
-    """It is −inf where the family with the edge has too few rows for a score."""
-    return with_edge - np.where(with_edge == -np.inf, 0, without)
+    x, y = np.array([pair for *pair, _ in asked], dtype=np.int32).reshape(-1, 2).T
+    return Questions(x.copy(), y.copy(), padded([given for *_, given in asked]))
 
 
 def _warn_of_doubts(
-    tester: TableTester, found: Statistics, pairs: list[Edge], ignores_cells: bool
+    tester: TableTester, found: Statistics, n_rows: Floats, pairs: list[Edge], ignores_cells: bool
 ) -> None:
     for note in tester.notes:
         warn(note)
-    is_sparse = found.n_rows < np.maximum(found.n_needed, 1)
+    is_sparse = n_rows < np.maximum(found.n_needed, 1)
     if sparse := [pair for pair, flag in zip(pairs, is_sparse, strict=True) if flag]:
         advice = "" if ignores_cells else ", or pass adjust_dof=True if many cells are empty"
         warn(
             f"There are too few rows for a sound p-value for {listing(sparse)}: "
-            f"{found.n_rows[is_sparse][0]:,.0f}, where {max(found.n_needed[is_sparse][0], 1):,.0f} "
+            f"{n_rows[is_sparse][0]:,.0f}, where {max(found.n_needed[is_sparse][0], 1):,.0f} "
             f"are needed. Use fewer states or fewer given variables{advice}."
         )
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpubn._arrays import Codes, Positions
 from gpubn._backends.costs import Work, expected_seconds, record_choice
+from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import Backend
 from gpubn._errors import GpubnError, check_choice
 
@@ -39,9 +40,14 @@ class BackendStatus(NamedTuple):
     is_faulty: bool = False
 
 
-def build_backend(name: str, codes: Codes, arities: Positions, threads: int) -> Backend:
+def build_backend(
+    name: str, codes: Codes, arities: Positions, threads: int, masks: RowMasks | None = None
+) -> Backend:
+    """Without `masks`, every row counts."""
     module, class_name = _CLASSES[name]
-    backend: Backend = getattr(import_module(module), class_name)(codes, arities, threads)
+    if masks is None:
+        masks = RowMasks.of_table(codes, None, has_missing=False)
+    backend: Backend = getattr(import_module(module), class_name)(codes, arities, masks, threads)
     return backend
 
 

@@ -1,8 +1,12 @@
 """The seam between counting and everything above it.
 
-A back end is built as `Backend(codes, arities, threads)`, from one byte a cell in the shape
+A back end is built as `Backend(codes, arities, masks, threads)`, from one byte a cell in the shape
 (variables, rows). It keeps the table packed and answers batches. NumPy arrays go in and out, and
 every back end returns the same integers, bit for bit.
+
+Every count leaves out the rows that lack a value for one of its variables, and a family's those in
+which its child was set. `RowMasks` says which they are. A call that takes `masks` leaves out the
+rows that are not in those as well.
 
 A batch of sets is a C-contiguous int32 array, a row a set: distinct variables, then -1 as padding.
 The batch may be empty, and so may a set. Several threads may call one back end at once.
@@ -52,11 +56,13 @@ class Backend(ABC):
         """The same packed table with one whole weight a row: 0 or more, under 2^53 in all."""
 
     @abstractmethod
-    def counts(self, columns: Sequence[int]) -> Integers:
+    def counts(self, columns: Sequence[int], masks: Sequence[int] = ()) -> Integers:
         """The weight in each cell, one axis a column. The caller knows that the table fits."""
 
     @abstractmethod
-    def families(self, term: Term, children: Positions, parents: Positions) -> Integers:
+    def families(
+        self, term: Term, children: Positions, parents: Positions, masks: Positions | None = None
+    ) -> Integers:
         """For each family, the sum of `term` over its cells less that over its combinations."""
 
     @abstractmethod
@@ -66,6 +72,13 @@ class Backend(ABC):
         """[b, y] is `families` for family b with y as one more parent, less its penalty.
 
         Where y is the child or a parent already, it is the score of family b as it stands.
+        """
+
+    @abstractmethod
+    def gains(self, term: Term, children: Positions, parents: Positions) -> Integers:
+        """[b, y] is what y adds to the sum of family b as one more parent, or 0 for a member.
+
+        The sum without y is taken over the same rows as that with it: those in which y is observed.
         """
 
     @abstractmethod
@@ -110,6 +123,6 @@ class Backend(ABC):
         """Every family that gains more than `min_gain` over each such subset of its parents.
 
         They come by size, then child, then parents. None means that the caller should list them
-        itself through `extensions`, which costs nothing extra where the counts are on the host.
+        itself, which costs nothing extra where the counts are on the host.
         """
         return None

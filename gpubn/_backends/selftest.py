@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpubn._arrays import Codes, Integers, Positions
+from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import Backend, LinearPenalty, Penalties, arity_classes
 from gpubn._backends.reference import NumpyBackend
 from gpubn._backends.terms import Term
 from gpubn._families import Family, as_batch, padded, unpadded
 from gpubn._selection import Wanted
+from gpubn._table.dataset import MISSING_CODE
+
+# It takes the codes, the arities, and `masks=`.
+Builder: TypeAlias = Callable[..., Backend]
 
 _TERMS = (Term(2.0**20), Term(2.0**20, prior=1.0), Term(2.0**20, prior=3.0, shared=True))
 _WEIGHT_LIMITS = {"light": 4, "medium": 200, "heavy": 1 << 36}
@@ -26,11 +31,19 @@ class Case(NamedTuple):
     # It also picks the term: entropy, K2's or BDeu's.
     seed: int = 0
     max_parents: int = 4
+    # The share of the cells that are missing, and that of the rows in which a variable was set.
+    missing: float = 0.0
+    intervened: float = 0.0
 
     @property
     def term(self) -> Term:
         unit = 1 / _WEIGHT_LIMITS["heavy"] if self.weights == "heavy" else 1.0
         return _TERMS[self.seed % len(_TERMS)]._replace(unit=unit)
+
+    @property
+    def description(self) -> str:
+        kind = "masked" if self.missing or self.intervened else "complete"
+        return f"{'weighted' if self.weights else 'plain'}, {kind} rows"
 
 
 # Between them, these reach each way of counting.
@@ -38,29 +51,31 @@ _QUICK_CASES = (
     Case([2, 3, 1, 4, 7], 1061, max_parents=2),
     Case([3, 2, 4], 300, "light", seed=1, max_parents=2),
     Case([30, 9, 20, 2], 200, "heavy", seed=2),
+    Case([2, 3, 1, 4], 333, seed=2, max_parents=2, missing=0.1, intervened=0.3),
+    Case([9, 2, 3], 150, "heavy", max_parents=2, missing=0.1, intervened=0.3),
 )
 
 
-def differences(build: Callable[[Codes, Positions], Backend]) -> list[str]:
+def differences(build: Builder) -> list[str]:
     """The calls in which the back end that `build` makes disagrees with `numpy`."""
     return [
-        f"{call} on {'weighted' if case.weights else 'plain'} rows"
+        f"{call} on {case.description}"
         for case in _QUICK_CASES
         for call in wrong_calls(build, case)
     ]
 
 
-def wrong_calls(build: Callable[[Codes, Positions], Backend], case: Case) -> list[str]:
+def wrong_calls(build: Builder, case: Case) -> list[str]:
     """Where the back end that `build` makes of the case's table disagrees with `numpy`."""
     random = np.random.default_rng(case.seed)
-    codes, arities = random_codes(random, case.arities, case.n_rows)
-    backends = [build(codes, arities), NumpyBackend(codes, arities, 1)]
+    codes, arities, masks = random_table(random, case)
+    backends = [build(codes, arities, masks=masks), NumpyBackend(codes, arities, masks, 1)]
     if case.weights:
         weights = random_weights(random, case.weights, case.n_rows)
         backends = [backend.reweighted(weights) for backend in backends]
     wrong = [
         call
-        for call, *arguments in _questions(random, arities, case)
+        for call, *arguments in _questions(random, arities, masks, case)
         if not _are_same(*(getattr(backend, call)(*arguments) for backend in backends))
     ]
     if not _lists_undominated(backends[0], backends[1], random, arities, case):
@@ -68,14 +83,18 @@ def wrong_calls(build: Callable[[Codes, Positions], Backend], case: Case) -> lis
     return list(dict.fromkeys(wrong))
 
 
-def random_codes(
-    random: np.random.Generator, arities: Sequence[int], n_rows: int
-) -> tuple[Codes, Positions]:
-    """Skewed columns, and one more that repeats the first."""
-    every = np.array([*arities, arities[0]], dtype=np.int32)
-    codes = (random.random((len(every), n_rows)) ** 3 * every[:, None]).astype(np.uint8)
-    codes[-1], codes[:, -1] = codes[0], every - 1
-    return codes, every
+def random_table(random: np.random.Generator, case: Case) -> tuple[Codes, Positions, RowMasks]:
+    """Skewed columns, and one more that repeats the first but is never missing."""
+    arities = np.array([*case.arities, case.arities[0]], dtype=np.int32)
+    shape, intervened = (len(arities), case.n_rows), None
+    codes = (random.random(shape) ** 3 * arities[:, None]).astype(np.uint8)
+    codes[-1], codes[:, -1] = codes[0], arities - 1
+    if case.missing:
+        codes[:-1][random.random(shape)[:-1] < case.missing] = MISSING_CODE
+    if case.intervened:
+        targets = random.integers(len(arities), size=case.n_rows, dtype=np.int32)
+        intervened = np.where(random.random(case.n_rows) < case.intervened, targets, -1)
+    return codes, arities, RowMasks.of_table(codes, intervened, has_missing=True)
 
 
 def random_weights(random: np.random.Generator, kind: str, n_rows: int) -> Integers:
@@ -83,7 +102,7 @@ def random_weights(random: np.random.Generator, kind: str, n_rows: int) -> Integ
 
 
 def _questions(
-    random: np.random.Generator, arities: Positions, case: Case
+    random: np.random.Generator, arities: Positions, masks: RowMasks, case: Case
 ) -> Iterator[tuple[Any, ...]]:
     """The name of a method of `Backend`, then its arguments."""
     n, term = len(arities), case.term
@@ -94,15 +113,19 @@ def _questions(
     by_arity = random.integers(0, 1 << 21, (len(children), len(arity_classes(arities))))
     penalties = Penalties(by_arity, floor=-case.n_rows << 21)
     allowed, places = random.random((n, n)) < 0.8, random.permutation(n).astype(np.int32)
+    further = masks.as_child[random.integers(n, size=(len(children), 2))]
 
     yield "counts", members[1]
+    yield "counts", members[1], further[0].tolist()
     yield "counts", []
     yield "families", term, children, parents
+    yield "families", term, children, parents, further
     yield "families", term, children[:0], parents[:0]
     yield "additions", term, children, parents, penalties
     yield "additions", term, children[:0], parents[:0], Penalties(by_arity[:0], 0)
     for wanted in (Wanted(3, 0), Wanted(2, 256, allowed, 1, places)):
         yield "best_additions", term, children, parents, penalties, wanted
+    yield "gains", term, children, parents
     yield "extensions", term, parents, firsts
     if arities.sum() < _MAX_STATES_FOR_PAIRS:
         yield "pairs", term, n

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
-from gpubn._backends.protocol import Backend, Penalties, arity_classes
+from gpubn._backends.protocol import Penalties, arity_classes
 from gpubn._backends.terms import MAX_COMBINATIONS, Term, combinations
 from gpubn._families import Families, padded, set_sizes
 from gpubn._independence import TestChoice, Tester
@@ -41,6 +40,11 @@ _FINE_ENOUGH = 2.0**32
 
 
 class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Coarsenable, ScreensTriples):
+    """On a table with missing values only `precise` and `single_gains` apply.
+
+    No search could use its scores: a family with fewer rows has less to explain, and scores higher.
+    """
+
     def __init__(self, table: PackedTable, score: Score) -> None:
         self.table, self.score = table, score
         self.arities = table.arities
@@ -58,32 +62,21 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Coarsenab
 
     def families(self, children: Positions, parents: Positions) -> Integers:
         q = combinations(self.arities, parents)
-        sums = self._sums(self.term, children, parents)
+        sums = self.table.backend.families(self.term, children, parents)
         sums -= self.penalty.fixed(children, q, set_sizes(parents))
         return np.maximum(sums, self.floor, out=sums)
 
     def additions(self, children: Positions, parents: Positions) -> Integers:
-        if not self.has_uneven_rows:
-            penalties = self._penalties(children, parents)
-            scores = self.table.backend.additions(self.term, children, parents, penalties)
-        else:
-            scores = np.empty((len(children), self.n), dtype=np.int64)
-            for backend, rows in self._by_backend(children):
-                batch = children[rows], parents[rows]
-                scores[rows] = backend.additions(self.term, *batch, self._penalties(*batch))
+        penalties = self._penalties(children, parents)
+        scores = self.table.backend.additions(self.term, children, parents, penalties)
         self.penalty.charge_constants(scores, children, parents)
         return scores
 
     def best_additions(
         self, children: Positions, parents: Positions, wanted: Wanted
     ) -> BestAdditions:
-        best = BestAdditions.empty(len(children), wanted)
-        for backend, rows in self._by_backend(children):
-            batch = children[rows], parents[rows]
-            best.put(
-                rows, backend.best_additions(self.term, *batch, self._penalties(*batch), wanted)
-            )
-        return best
+        penalties = self._penalties(children, parents)
+        return self.table.backend.best_additions(self.term, children, parents, penalties, wanted)
 
     def _singles(self) -> Integers:
         """From the sums over pairs, so that each pair is counted once for both directions."""
@@ -107,19 +100,35 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Coarsenab
             scores[uneven] = self.additions(variables[uneven], none[uneven])
         return scores
 
-    def precise(self, children: Positions, parents: Positions) -> Floats:
-        term = self.term
-        if term.scale < _FINE_ENOUGH:
-            term = term._replace(scale=finest_scale(self._span))
-        nats = self._sums(term, children, parents) / term.scale
+    def precise(
+        self, children: Positions, parents: Positions, masks: Positions | None = None
+    ) -> Floats:
+        """`masks` leaves out further rows."""
+        table, term, families = self.table, self._fine_term, (children, parents, masks)
+        nats = table.backend.families(term, *families) / term.scale
         arities = np.append(self.arities, 1).astype(np.float64)[parents]
         beyond = np.log(arities).sum(axis=1) - math.log(MAX_COMBINATIONS)
         if term.shared and (beyond > 0).any():
             # With so small a prior, the score is linear in its logarithm.
-            lighter = self._sums(term._replace(prior=term.prior / math.e), children, parents)
+            lighter = table.backend.families(term._replace(prior=term.prior / math.e), *families)
             nats -= np.rint(nats - lighter / term.scale) * np.maximum(beyond, 0)
+        n_rows = table.weight_in(table.masks.of_families(*families))
         with np.errstate(over="ignore"):
-            return nats - self.penalty.nats(children, arities.prod(axis=1), set_sizes(parents))
+            q = arities.prod(axis=1)
+            return nats - self.penalty.nats(children, q, set_sizes(parents), n_rows)
+
+    def single_gains(self) -> Floats:
+        """[child, parent]: what one parent adds in nats, on the rows that count for the two."""
+        table, term, variables = self.table, self._fine_term, self.variables
+        gains = table.backend.gains(term, variables, padded([()] * self.n)) / term.scale
+        q, one = self.arities.astype(np.float64), np.ones(self.n, dtype=np.int64)
+        for child, row in enumerate(gains):
+            children = np.full(self.n, child, dtype=np.int32)
+            n_rows = table.weight_in(table.masks.of_families(children, variables[:, None]))
+            row -= self.penalty.nats(children, q, one, n_rows)
+            row += self.penalty.nats(children, 1.0 * one, 0 * one, n_rows)
+        np.fill_diagonal(gains, 0)
+        return gains
 
     def tester(self, choice: TestChoice) -> Tester:
         return table_tester(self.table, choice)
@@ -178,17 +187,9 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Coarsenab
     def _classes(self) -> Positions:
         return arity_classes(self.arities)
 
-    def _sums(self, term: Term, children: Positions, parents: Positions) -> Integers:
-        sums = np.empty(len(children), dtype=np.int64)
-        for backend, rows in self._by_backend(children):
-            sums[rows] = backend.families(term, children[rows], parents[rows])
-        return sums
-
-    def _by_backend(self, children: Positions) -> Iterator[tuple[Backend, slice | Flags]]:
-        """Each child is asked about on the rows that count towards its family."""
-        if not self.has_uneven_rows:
-            yield self.table.backend, slice(None)
-            return
-        groups = np.where(np.isin(children, self.table.intervened_on), children, -1)
-        for group in np.unique(groups).tolist():
-            yield self.table.backend_for(group), groups == group
+    @property
+    def _fine_term(self) -> Term:
+        """One family's sum has room for more digits than that of a whole graph."""
+        if self.scale >= _FINE_ENOUGH:
+            return self.term
+        return self.term._replace(scale=finest_scale(self._span))

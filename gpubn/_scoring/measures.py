@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import combinations_with_replacement
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +15,11 @@ from gpubn._errors import GpubnError, warn
 from gpubn._families import padded
 from gpubn._graphs import Graph, as_dag, variables_of
 from gpubn._graphs.dag import by_position
-from gpubn._local_score import LocalScore
 from gpubn._names import Name, listing
-from gpubn._result import recipe_of
-from gpubn._scoring.definitions import as_score, check_score, local_score, refuse_family
+from gpubn._notes import Level, Note
+from gpubn._result import local_of, recipe_of
+from gpubn._scoring.available_cases import AvailableCases
+from gpubn._scoring.definitions import as_score, has_regressions, refuse_family
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, encode
 from gpubn._table.dataset import Dataset
@@ -28,7 +28,11 @@ from gpubn.scores import Custom, LogLikelihood, Score
 if TYPE_CHECKING:
     import pandas as pd
 
-_GAPS_NOTE = "The table keeps its gaps, so this uses the rows complete in the columns at hand."
+_AVAILABLE_CASES = Note(
+    "The table has missing values, so this uses the rows that are complete in the columns at hand.",
+    "available_cases",
+    Level.ROUTINE,
+)
 
 
 @overload
@@ -80,26 +84,18 @@ def score(
     >>> round(score([(0, 1)], rows), 6)
     -13.163021
     """
-    named, score = as_dag(graph), as_score(score)
-    dataset = encode(
-        data, preparation, variables=variables_of(graph), recipe=recipe_of(graph), local=local
-    )
+    named, score, local = as_dag(graph), as_score(score), local_of(graph, local)
+    dataset = encode(data, preparation, variables=variables_of(graph), recipe=recipe_of(graph))
     dag = by_position(named, dataset.index, "the graph")
-    children = np.arange(len(dag), dtype=np.int32)
-    check_score(score, dataset)
-    if dataset.has_missing:
-        warn(_GAPS_NOTE)
-        shares, score = np.zeros(len(dag)), score._on_part_of(len(dag))
-        for child, parents in enumerate(dag):
-            table = PackedTable(_complete(dataset, [child, *parents]), backend, threads, 1)
-            family = children[:1], children[None, 1 : len(parents) + 1]
-            shares[child] = local_score(table, score).precise(*family)[0]
-    else:
-        table = PackedTable(dataset, backend, threads)
-        shares = local_score(table, score).precise(children, padded(dag))
-    if dataset.is_regressed and not isinstance(score, Custom):
-        for child in np.flatnonzero(shares == -np.inf).tolist():
-            refuse_family(dataset, child, dag[child])
+    cases = AvailableCases(_packed(dataset, backend, threads, len(dag)), score, local)
+    shares = cases.scores(np.arange(len(dag), dtype=np.int32), padded(dag))
+    for child in (
+        np.flatnonzero(shares == -np.inf).tolist() if not isinstance(score, Custom) else ()
+    ):
+        if not cases.have_rows(padded([family := [child, *dag[child]]]))[0]:
+            _refuse_incomplete(dataset, family)
+        if has_regressions(dataset, local):
+            refuse_family(dataset, child, dag[child], local)
     if not by_node:
         return math.fsum(shares)
     import pandas as pd
@@ -128,9 +124,7 @@ def counts(
     if len(set(map(str, names))) < len(names):
         raise GpubnError(f"A column is named twice among {listing(names)}.")
     dataset = encode(data, preparation, columns=names or None)
-    if dataset.has_missing:
-        warn(_GAPS_NOTE)
-    table = PackedTable(dataset, backend, threads, 1)
+    table = _packed(dataset, backend, threads, 1)
     cells = table.counts([dataset.index.position(name) for name in names])
     return cells.astype(np.int64) if table.unit >= 1 else cells
 
@@ -148,14 +142,17 @@ def mutual_information(
     [[0.6931, 0.6931], [0.6931, 0.6931]]
     """
     dataset = replace(encode(data, preparation), intervened=None)
-    if dataset.has_missing:
-        values = _pair_by_pair(dataset, LogLikelihood(), backend, threads, per_row=True)
-    else:
-        table = _for_pairs(dataset, backend, threads)
-        values = _gains(local_score(table, LogLikelihood()), entropies=True) / table.total
+    table = _packed(dataset, backend, threads, len(dataset.variables) ** 2 / 2)
+    cases = AvailableCases(table, LogLikelihood())
+    variables = np.arange(len(dataset.variables), dtype=np.int32)
+    values, alone = cases.single_gains(), cases.scores(variables, padded([()] * len(variables)))
+    np.fill_diagonal(values, np.where(np.isfinite(alone), -alone, 0))
+    for x, row in enumerate(values):
+        n_rows = table.weight_in(table.masks.of_families(x, variables[:, None]))
+        row /= np.where(n_rows > 0, n_rows, 1)
     diagonal = values.diagonal().copy()
     # With regressions the two directions are different models, and the better one counts.
-    values = np.maximum(np.maximum(values, values.T) if dataset.is_regressed else values, 0)
+    values = np.maximum(np.maximum(values, values.T) if dataset.continuous else values, 0)
     values[dataset.continuous, dataset.continuous] = diagonal[dataset.continuous]
     return _square_frame(dataset, values, "mutual_information")
 
@@ -175,60 +172,33 @@ def score_gains(
     1.3863
     """
     score, dataset = as_score(score), encode(data, preparation)
-    if dataset.has_missing:
-        values = _pair_by_pair(dataset, score, backend, threads, per_row=False)
-    else:
-        values = _gains(local_score(_for_pairs(dataset, backend, threads), score), entropies=False)
-    return _square_frame(dataset, values.T, "score_gains")
+    table = _packed(dataset, backend, threads, len(dataset.variables) ** 2 / 2)
+    return _square_frame(dataset, AvailableCases(table, score).single_gains().T, "score_gains")
 
 
-def without_gaps(dataset: Dataset) -> Dataset:
-    """The rows that are complete in every column."""
+def complete_cases(dataset: Dataset) -> Dataset:
+    """The rows that are complete in every column, for work that compares all families."""
     if not dataset.has_missing:
         return dataset
-    warn(_GAPS_NOTE)
-    return replace(_complete(dataset, list(range(len(dataset.variables)))), columns=dataset.columns)
+    warn(_AVAILABLE_CASES)
+    every = list(range(len(dataset.variables)))
+    if not (kept := dataset.complete_in(every)).any():
+        _refuse_incomplete(dataset, every)
+    return replace(dataset.part(every, kept), columns=dataset.columns)
 
 
-def _for_pairs(dataset: Dataset, backend: str, threads: int | None) -> PackedTable:
-    return PackedTable(dataset, backend, threads, len(dataset.variables) ** 2 / 2)
+without_gaps = complete_cases  # FORWARD
 
 
-def _gains(score: LocalScore, *, entropies: bool) -> Floats:
-    """[child, parent], in nats. The diagonal is 0, or N times the entropy."""
-    alone = score.singles.diagonal()
-    values = (score.singles - alone[:, None]) / score.scale
-    # A score held at the searches' floor is not the true one.
-    children, parents = (at.astype(np.int32) for at in np.nonzero(score.singles == score.floor))
-    if len(children):
-        true = score.precise(children, np.where(children == parents, -1, parents)[:, None])
-        values[children, parents] = true - alone[children] / score.scale
-    np.fill_diagonal(values, -alone / score.scale if entropies else 0)
-    return values
+def _packed(dataset: Dataset, backend: str, threads: int | None, n_tables: float) -> PackedTable:
+    if dataset.has_missing:
+        warn(_AVAILABLE_CASES)
+    return PackedTable(dataset, backend, threads, n_tables)
 
 
-def _pair_by_pair(
-    dataset: Dataset, score: Score, backend: str, threads: int | None, *, per_row: bool
-) -> Floats:
-    warn(_GAPS_NOTE)
-    n = len(dataset.variables)
-    values, score = np.zeros((n, n)), score._on_part_of(n)
-    for x, y in combinations_with_replacement(range(n), 2):
-        pair = sorted({x, y})
-        if dataset.complete_in(pair).any():
-            table = _for_pairs(_complete(dataset, pair), backend, threads)
-            gains = _gains(local_score(table, score), entropies=per_row)
-            gains /= table.total if per_row else 1
-            values[x, y], values[y, x] = gains[0, -1], gains[-1, 0]
-    return values
-
-
-def _complete(dataset: Dataset, positions: list[int]) -> Dataset:
-    """Those columns alone, in that order, with the rows that have no gap in them."""
-    if not (kept := dataset.complete_in(positions)).any():
-        names = listing(dataset.names[position] for position in positions)
-        raise GpubnError(f"No row is complete in {names}. Use another `missing` policy.")
-    return dataset.part(positions, kept)
+def _refuse_incomplete(dataset: Dataset, positions: list[int]) -> NoReturn:
+    names = listing(dataset.names[position] for position in positions)
+    raise GpubnError(f"No row is complete in {names}. Use another `missing` policy.")
 
 
 def _square_frame(dataset: Dataset, values: Floats, kind: str) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""A table packed on a back end, with its weights, interventions and missing values."""
+"""A table packed on a back end, with its weights and row masks."""
 
 import math
 from collections.abc import Sequence
@@ -9,19 +9,21 @@ from typing import Self
 
 import numpy as np
 
-from gpubn._arrays import Floats, Integers
+from gpubn._arrays import Floats, Integers, Positions
 from gpubn._backends import Work, array_module, build_backend, choose_backend
-from gpubn._backends.protocol import Backend
+from gpubn._backends.masks import RowMasks
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._names import listing
 from gpubn._regression.design import Design
-from gpubn._scoring.regressed.samples import Samples
-from gpubn._scoring.rows import as_counted, find_repeats, n_rows_if_pooled, row_hashes, sample_rows
+from gpubn._regression.samples import Samples
+from gpubn._scoring.rows import find_repeats, n_rows_if_pooled, row_hashes, sample_rows
 from gpubn._table.dataset import Dataset
 from gpubn._threads import usable_threads
 
 _MAX_AXES = 64
+# Finding the rows that repeat takes longer than counting fewer tables than this.
+_MIN_TABLES_TO_POOL = 3
 # A long table is first searched on a sample so many times shorter, if that is this long at least.
 _SAMPLE_RATIO, _MIN_SAMPLE = 8, 10_000
 
@@ -31,6 +33,9 @@ class PackedTable:
 
     `n_tables` is roughly how many count tables will be asked for, from which `"auto"` chooses a
     back end. It is one for each column by default.
+
+    Every count leaves out the rows that `masks` rules out, so callers need not ask whether the
+    table has missing values or interventions.
     """
 
     def __init__(
@@ -43,15 +48,22 @@ class PackedTable:
         self.threads = usable_threads(threads)
         # A continuous column counts as one with a single state.
         self.arities = np.maximum(dataset.arities, 1)
-        codes, arities = as_counted(dataset)
-        self._repeats = find_repeats(codes, arities)
+        # They are numbered alike for the table's rows and for those that the back end holds.
+        self.masks = self._held_masks = RowMasks.of_table(
+            dataset.codes, dataset.intervened, has_missing=dataset.has_missing
+        )
+        pools = n_tables is None or n_tables >= _MIN_TABLES_TO_POOL
+        codes, self._repeats = dataset.codes, find_repeats(dataset) if pools else None
         if self._repeats is not None:
             codes = codes.take(self._repeats.examples, axis=1)
+            self._held_masks = self.masks.take(self._repeats.examples)
         # The rows that the back end holds, which are fewer than the table's if many repeat.
         self.n_rows = codes.shape[1]
         self.work = _work(dataset, self.n_rows, n_tables or len(codes), self.threads)
         self.backend_name = choose_backend(backend, self.work)
-        self._unweighted = build_backend(self.backend_name, codes, arities, self.threads)
+        self._unweighted = build_backend(
+            self.backend_name, codes, self.arities, self.threads, self._held_masks
+        )
         numbers = np.empty((0, dataset.n_rows)) if dataset.numbers is None else dataset.numbers
         xp = array_module(self.backend_name)
         # These are made when first needed, and shared by every weighting of the rows.
@@ -84,62 +96,65 @@ class PackedTable:
         n_rows = self.effective_rows() // _SAMPLE_RATIO
         return self.sample(n_rows) if n_rows >= _MIN_SAMPLE else None
 
-    def _weigh(self, dataset: Dataset) -> None:
-        self.dataset = dataset
-        self.unit, self._whole = 1.0, None
-        self.total = float(dataset.n_rows)
-        if dataset.weights is not None:
-            self.unit, self._whole = _as_whole_numbers(dataset.weights)
-            self.total = int(self._whole.sum()) * self.unit
-        self.backend = self._backend_with(self._whole)
-        # For each variable, the weight of the rows that count towards its family.
-        self.totals = np.full(len(dataset.variables), self.total)
-        self.intervened_on: list[int] = []
-        if dataset.intervened is not None:
-            lost = np.bincount(dataset.intervened + 1, self._whole, len(self.totals) + 1)[1:]
-            self.totals -= lost * self.unit
-            self.intervened_on = np.flatnonzero(lost).tolist()
-        self._masked: dict[int, Backend] = {}
-        self._samples: Samples | None = None
+    def counts(self, columns: Sequence[int], child: int = -1, masks: Sequence[int] = ()) -> Floats:
+        """The weight in each cell, one axis a column, on the rows that count towards `child`."""
+        self.dataset.require_discrete("A table of counts", columns)
+        work = f"A table of {listing(self.dataset.names[column] for column in columns)}"
+        if len(columns) > _MAX_AXES:
+            raise GpubnError(f"{work} has more than {_MAX_AXES} axes. Use fewer columns.")
+        cells = math.prod(float(self.arities[column]) for column in columns)
+        require_memory(24 * cells, work, "Use fewer columns, or fewer states.")
+        counts = self.backend.counts(columns, [self.masks.as_child.item(child), *masks])
+        return np.asarray(counts * self.unit)
+
+    def weight_in(self, masks: Positions) -> Floats:
+        """For each row of a batch of masks, the weight of the rows that are in all of them."""
+        if masks.max(initial=-1) < 0:
+            return np.full(len(masks), self.total)
+        weights = None if self._held_weights is None else self._held_weights.astype(np.float64)
+        return self._held_masks.weight_in(masks, weights) * self.unit
+
+    def subset(self, variables: Sequence[int], masks: Positions) -> Dataset | None:
+        """Only these variables, in the rows that are in all the masks; None if they weigh nothing.
+
+        A regression needs its rows side by side. Whatever is counted has no use for this copy.
+        """
+        kept = self.masks.rows_in(masks)
+        if self.dataset.weights is not None:
+            kept &= self.dataset.weights > 0
+        return self.dataset.part(list(variables), kept) if kept.any() else None
 
     @property
     def samples(self) -> Samples:
-        """What regressions are fitted to. The table must have no gaps."""
+        """What regressions are fitted to. The table must have no missing value."""
         if self._samples is None:
-            self._samples = Samples(self._design(), self.dataset, self.intervened_on)
+            masks = {x: self.masks.rows_in(self.masks.as_child[[x]]) for x in self.intervened_on}
+            self._samples = Samples(self._design(), self.dataset.weights, masks)
         return self._samples
 
-    def _backend_with(self, weights: Integers | None) -> Backend:
-        if self._repeats is not None:
-            weights = self._repeats.pooled(weights)
-        return self._unweighted if weights is None else self._unweighted.reweighted(weights)
-
-    def backend_for(self, child: int | None) -> Backend:
-        """The rows that count towards `child`'s family: those in which nobody set it."""
-        if child is None or child not in self.intervened_on:
-            return self.backend
-        if child not in self._masked:
-            kept = np.asarray(self.dataset.intervened != child, dtype=np.int64)
-            weights = kept if self._whole is None else kept * self._whole
-            self._masked[child] = self._backend_with(weights)
-        return self._masked[child]
-
-    def counts(self, columns: Sequence[int], child: int | None = None) -> Floats:
-        """Weighted counts of the rows that are complete in `columns`, one axis a column."""
-        self.dataset.require_discrete("A table of counts", columns)
-        shape = [self.dataset.variables[column].arity for column in columns]
-        work = f"A table of {listing(self.dataset.names[column] for column in columns)}"
-        if len(shape) > _MAX_AXES:
-            raise GpubnError(f"{work} has more than {_MAX_AXES} axes. Use fewer columns.")
-        cells = math.prod(float(size + self.dataset.has_missing) for size in shape)
-        require_memory(24 * cells, work, "Use fewer columns, or fewer states.")
-        counts = self.backend_for(child).counts(columns)
-        return np.asarray(counts[tuple(map(slice, shape))] * self.unit)
+    def _weigh(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self.unit, whole, self.total = 1.0, None, float(dataset.n_rows)
+        if dataset.weights is not None:
+            self.unit, whole = _as_whole_numbers(dataset.weights)
+            self.total = int(whole.sum()) * self.unit
+        self._held_weights = whole if self._repeats is None else self._repeats.pooled(whole)
+        self.backend = self._unweighted
+        if self._held_weights is not None:
+            self.backend = self._unweighted.reweighted(self._held_weights)
+        # For each variable, the weight of the rows in which it was not set.
+        self.totals = np.full(len(dataset.variables), self.total)
+        self.intervened_on: list[int] = []
+        if dataset.intervened is not None:
+            lost = np.bincount(dataset.intervened + 1, whole, len(self.totals) + 1)[1:]
+            self.totals -= lost * self.unit
+            self.intervened_on = np.flatnonzero(lost).tolist()
+        self._samples: Samples | None = None
 
 
 def work_on(dataset: Dataset, n_tables: float, threads: int) -> Work:
     """What a `PackedTable` would choose its back end by, without packing anything."""
-    repeats = find_repeats(*as_counted(dataset))
+    repeats = find_repeats(dataset)
     n_rows = dataset.n_rows if repeats is None else len(repeats.examples)
     return _work(dataset, n_rows, n_tables, threads)
 

@@ -17,11 +17,9 @@ class Penalty:
         """`n_rows` is, for each variable, the weight of the rows that count towards its family."""
         self._score, self._arities, self._n_rows = score, arities, n_rows
         self._scale, self.floor = scale, floor
-        distinct, places = np.unique(n_rows, return_inverse=True)
-        self._nats_a_parameter = np.array([score._parameter_cost(x) for x in distinct])[places]
         self._nats_a_parent = score._edge_cost(len(arities))
         # Each cost is rounded once, so that equivalent graphs pay exactly the same.
-        self._per_parameter = self._rounded(self._nats_a_parameter)
+        self._per_parameter = self._rounded(self._nats_a_parameter(n_rows))
         self._per_parent = int(self._rounded(np.array(self._nats_a_parent)))
         # Beyond these, a score is at the floor.
         self._max_parameters = -floor // max(int(self._per_parameter.max()), 1) + 1
@@ -33,7 +31,7 @@ class Penalty:
         parameters = np.minimum(q * (self._arities[children] - 1), self._max_parameters)
         penalties = parameters.astype(np.int64) * self._per_parameter[children]
         penalties += np.minimum(n_parents, self._max_parents) * self._per_parent
-        if regrets := self._regrets(children, q):
+        if regrets := self._regrets(children, q, self._n_rows[children]):
             penalties += self._rounded(regrets[0]) - self._rounded(regrets[1])
         return np.asarray(penalties)
 
@@ -46,23 +44,30 @@ class Penalty:
             is_new = (children != added) & (parents != added).all(axis=1)
             scores[:, added] = np.maximum(scores[:, added] - is_new * self._per_parent, self.floor)
 
-    def nats(self, children: Positions, q: Floats, n_parents: Integers) -> Floats:
-        per_combination = self._nats_a_parameter[children] * (self._arities[children] - 1)
+    def nats(self, children: Positions, q: Floats, n_parents: Integers, n_rows: Floats) -> Floats:
+        """Unrounded, for families whose rows have the weights `n_rows`."""
+        per_combination = self._nats_a_parameter(n_rows) * (self._arities[children] - 1)
         penalties = per_combination * np.where(per_combination > 0, q, 0)
         penalties += n_parents * self._nats_a_parent
-        if regrets := self._regrets(children, q):
+        if regrets := self._regrets(children, q, n_rows):
             penalties += regrets[0] - regrets[1]
         return np.asarray(penalties)
 
     def as_linear(self) -> LinearPenalty | None:
         """The form that a device can work out by itself, if every variable has the same rows."""
-        if self._regrets(np.zeros(1, dtype=np.int32), np.ones(1)):
+        if self._regrets(np.zeros(1, dtype=np.int32), np.ones(1), self._n_rows[:1]):
             return None
         per_parameter = int(self._per_parameter[0])
         return LinearPenalty(per_parameter, self._max_parameters, self._per_parent, self.floor)
 
-    def _regrets(self, children: Positions, q: Floats) -> tuple[Floats, Floats] | None:
-        n_rows, q = self._n_rows[children], np.minimum(q, MAX_COMBINATIONS)
+    def _nats_a_parameter(self, n_rows: Floats) -> Floats:
+        distinct, places = np.unique(n_rows, return_inverse=True)
+        return np.array([self._score._parameter_cost(x) for x in distinct])[places]
+
+    def _regrets(
+        self, children: Positions, q: Floats, n_rows: Floats
+    ) -> tuple[Floats, Floats] | None:
+        q = np.minimum(q, MAX_COMBINATIONS)
         with_child = self._score._regret(n_rows, q * self._arities[children])
         without = self._score._regret(n_rows, q)
         return None if with_child is None or without is None else (with_child, without)

@@ -28,16 +28,9 @@ class Repeats(NamedTuple):
         return np.bincount(self.kinds, weights).astype(np.int64)
 
 
-def as_counted(dataset: Dataset) -> tuple[Codes, Positions]:
-    """The codes and arities with a missing value as one more state."""
-    arities = np.maximum(dataset.arities, 1)
-    if not dataset.has_missing:
-        return dataset.codes, arities
-    return np.minimum(dataset.codes, arities[:, None].astype(np.uint8)), arities + 1
-
-
 def row_hashes(dataset: Dataset) -> Words:
-    return _hashes(_words(*as_counted(dataset)))
+    """Equal for rows that have the same states, and the same variable set."""
+    return _hashes(_words(dataset, dataset.n_rows))
 
 
 def n_rows_if_pooled(hashes: Words) -> int:
@@ -49,15 +42,15 @@ def n_rows_if_pooled(hashes: Words) -> int:
     return len(hashes) if n_distinct > _MAX_DISTINCT * len(hashes) else n_distinct
 
 
-def find_repeats(codes: Codes, arities: Positions) -> Repeats | None:
+def find_repeats(dataset: Dataset) -> Repeats | None:
     """The distinct rows, if it pays to count those alone and the first rows show as much."""
-    n_rows = codes.shape[1]
+    n_rows = dataset.n_rows
     if n_rows < _MIN_ROWS:
         return None
-    early = np.sort(_hashes(_words(codes[:, : n_rows // _FIRST_PART], arities)))
+    early = np.sort(_hashes(_words(dataset, n_rows // _FIRST_PART)))
     if np.mean(early[1:] == early[:-1]) < _MIN_EARLY_REPEATS:
         return None
-    words = _words(codes, arities)
+    words = _words(dataset, n_rows)
     rows = _by_hash(_hashes(words))
     # Only rows that are equal in every word are pooled, so a collision of hashes does no harm.
     is_new = np.zeros(n_rows, dtype=np.bool_)
@@ -89,8 +82,6 @@ def sample_rows(dataset: Dataset, hashes: Words, n_rows: int) -> Dataset:
 
     So the sample depends on the table alone, and neither on its order nor on a back end.
     """
-    if dataset.intervened is not None:
-        hashes = _hashes([hashes, dataset.intervened.astype(np.uint64)])
     steps = (np.arange(n_rows) + 0.5) / n_rows
     if dataset.weights is None:
         rows = np.argsort(hashes)[(steps * len(hashes)).astype(np.int64)]
@@ -104,8 +95,19 @@ def sample_rows(dataset: Dataset, hashes: Words, n_rows: int) -> Dataset:
     return replace(dataset, codes=codes, weights=None, intervened=intervened)
 
 
-def _words(codes: Codes, arities: Positions) -> Words:
-    """[word, row]: each row's states as the digits of a few numbers, so equal only if rows are."""
+def _words(dataset: Dataset, n_rows: int) -> list[Words]:
+    """A few numbers for each of the first rows, which are all equal only if the rows are."""
+    codes, arities = dataset.codes[:, :n_rows], np.maximum(dataset.arities, 1)
+    if dataset.has_missing:
+        codes, arities = np.minimum(codes, arities[:, None].astype(np.uint8)), arities + 1
+    words = list(_as_digits(codes, arities))
+    if dataset.intervened is None:
+        return words
+    return [*words, dataset.intervened[:n_rows].astype(np.uint64)]
+
+
+def _as_digits(codes: Codes, arities: Positions) -> Words:
+    """[word, row]: each row's states as the digits of a few numbers."""
     byte_groups: list[list[int]] = [[]]
     capacity = 1
     for variable, arity in enumerate(arities.tolist()):
@@ -128,7 +130,7 @@ def _words(codes: Codes, arities: Positions) -> Words:
     return words.view("<u8")[:, :, 0]
 
 
-def _hashes(words: Words | list[Words]) -> Words:
+def _hashes(words: list[Words]) -> Words:
     hashes = np.zeros(len(words[0]), dtype=np.uint64)
     for word in words:
         hashes ^= word

@@ -9,10 +9,9 @@ from scipy.special import gammaln
 
 import gpubn
 from gpubn._backends import backend_status, check_backend, terms
-from gpubn._backends.cpu import packing
 from gpubn._scoring.packed import PackedTable
 from gpubn._table.door import encode
-from tests.backends.contract import assert_agrees
+from tests.backends.contract import MASKED, assert_agrees
 
 
 @pytest.fixture
@@ -25,12 +24,22 @@ def tested(backend):
 @pytest.mark.parametrize("n_rows", [1, 31, 32, 63, 64, 65, 240, 255, 256, 257, 513, 1024, 1025])
 def test_row_counts_around_word_and_counter_boundaries(tested, n_rows):
     assert_agrees(tested, [2, 1, 3, 5, 2, 9], n_rows, seed=n_rows)
+    assert_agrees(tested, [2, 1, 3, 5], n_rows, seed=n_rows, **MASKED)
 
 
+@pytest.mark.parametrize("masks", [{}, MASKED], ids=["complete", "masked"])
 @pytest.mark.parametrize("weights", [None, "light", "medium", "heavy"])
-@pytest.mark.parametrize("n_rows", [700, 16385, 66000])
-def test_weights_and_several_tiles(tested, weights, n_rows):
-    assert_agrees(tested, [3, 2, 1, 4, 17], n_rows, weights, seed=n_rows)
+@pytest.mark.parametrize("n_rows", [700, 8193, pytest.param(66000, marks=pytest.mark.slow)])
+def test_weights_and_several_tiles(tested, weights, n_rows, masks):
+    assert_agrees(tested, [3, 2, 1, 4, 17], n_rows, weights, seed=n_rows, **masks)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "masks", [{"missing": 0.7}, {"missing": 1.0}, {"intervened": 1.0}, {"missing": 0.001}], ids=str
+)
+def test_masks_that_leave_most_rows_few_or_none(tested, masks, seed):
+    assert_agrees(tested, [3, 2, 1, 4], 900, "light", seed=seed, **masks)
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
@@ -50,11 +59,13 @@ def test_255_states(tested, weights, monkeypatch):
     # The emulator would take long over count tables of hundreds of megabytes.
     monkeypatch.setenv("GPUBN_CUDA_MEMORY", "20000000")
     assert_agrees(tested, [255, 2, 254, 3], 600, weights, seed=2)
+    assert_agrees(tested, [255, 2, 3], 600, weights, seed=2, **MASKED)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_more_bit_columns_than_one_vector_holds(tested, seed):
     assert_agrees(tested, [9] * 70, 300, seed=seed)
+    assert_agrees(tested, [9] * 30, 300, seed=seed, max_parents=2, **MASKED)
 
 
 @pytest.mark.parametrize("n_columns", [31, 32, 33, 97, 257])
@@ -66,17 +77,19 @@ def test_rows_of_counts_that_end_within_a_vector(n_columns):
 @pytest.mark.parametrize("weights", [None, "light", "heavy"])
 @pytest.mark.parametrize("n_rows", [5, 200, 5000])
 def test_families_that_take_several_passes_to_sort(n_rows, weights):
-    assert_agrees("cpu", [2, 3, 1, 2, 7, 2] * 3, n_rows, weights, seed=n_rows, max_parents=17)
+    arities, options = [2, 3, 1, 2, 7, 2] * 3, {"seed": n_rows, "max_parents": 17}
+    assert_agrees("cpu", arities, n_rows, weights, **options)
+    assert_agrees("cpu", arities, n_rows, weights, **options, missing=0.02, intervened=0.5)
 
 
 def test_constant_columns_alone(tested):
     assert_agrees(tested, [1, 1, 1, 1], 100)
+    assert_agrees(tested, [1, 1, 1, 1], 100, **MASKED)
 
 
-def test_a_cpu_table_too_large_to_pack_is_counted_from_its_bytes(monkeypatch):
-    monkeypatch.setattr(packing, "_MAX_PACKED_BYTES", 0)
-    monkeypatch.setattr(packing, "_MAX_PACKED_BYTES_A_CELL", 0)
-    assert_agrees("cpu", [3, 2, 40, 4], 500, "light")
+@pytest.mark.parametrize("masks", [{}, MASKED], ids=["complete", "masked"])
+def test_a_cpu_table_of_very_many_states_is_counted_from_its_bytes(masks):
+    assert_agrees("cpu", [200, 2, 40, 4], 500, "light", **masks)
 
 
 def test_the_portable_logarithms_match_scipy():

@@ -218,7 +218,7 @@ class _Emulator:
 
 
 @contextmanager
-def emulated(program, memory=1 << 30, capability="70"):
+def emulated(program, memory=1 << 30, capability="70", runs_kernels=True):
     """Inside, the `cuda` back end runs on the emulator."""
 
     def forget():
@@ -231,6 +231,8 @@ def emulated(program, memory=1 << 30, capability="70"):
 
     real, cupy = sys.modules.get("cupy"), Cupy(program, memory, capability)
     sys.modules["cupy"] = cupy
+    if not runs_kernels:
+        cupy._emulator.run = lambda *arguments: None
     forget()
     try:
         yield cupy

@@ -11,7 +11,7 @@ from gpubn._backends.cuda import current_device, on_device
 from gpubn._backends.cuda.sources import signatures
 from gpubn._backends.selftest import Case, differences, wrong_calls
 from gpubn._cli import run
-from tests.backends.contract import assert_agrees
+from tests.backends.contract import MASKED, assert_agrees
 from tests.cuda.standin import KernelFault, build_with_fault, emulated
 
 MUCH_WORK = Work(n_variables=1000, n_rows=10**7, n_tables=1e8, threads=1)
@@ -20,7 +20,7 @@ MUCH_WORK = Work(n_variables=1000, n_rows=10**7, n_tables=1e8, threads=1)
 def wrong_by(route, *case, **options):
     from gpubn._backends.cuda.backend import CudaBackend
 
-    return wrong_calls(lambda *table: CudaBackend(*table, 1, route), Case(*case, **options))
+    return wrong_calls(partial(CudaBackend, threads=1, route=route), Case(*case, **options))
 
 
 @pytest.mark.parametrize("kind", ["address", "thread"])
@@ -31,6 +31,7 @@ def test_every_kernel_is_clean_under_the_sanitizers(emulator, kind):
             assert not wrong_by("tensor", [2, 3], 70, max_parents=1)
             if capability == "80":
                 assert not wrong_by("cheapest", [2, 1, 3, 70, 9], 200, "light")
+                assert not wrong_by("cheapest", [2, 3, 70, 9], 200, max_parents=3, **MASKED)
             if capability == "80" and kind == "address":
                 assert not wrong_by("cheapest", [255, 200, 3], 333, "heavy", max_parents=2)
         launched.update(cupy.launched)
@@ -63,6 +64,7 @@ def test_the_sanitizers_catch_a_planted_fault(emulator, tmp_path, kind, right, w
 def test_each_route_keeps_the_contract(emulator, route, capability, kernel):
     with emulated(emulator("plain"), capability=capability) as cupy:
         assert not wrong_by(route, [3, 2, 4, 5], 2100, "light", seed=2, max_parents=2)
+        assert not wrong_by(route, [3, 2, 4], 1100, "light", seed=1, max_parents=2, **MASKED)
     assert {name for name in cupy.launched if name.startswith("count_")} == {kernel}
 
 
@@ -92,7 +94,7 @@ def test_tensor_cores_are_used_only_if_they_agree_and_are_faster(
     program = emulator("plain") if is_right else build_with_fault(tmp_path, "plain", *swapped)
     with emulated(program, capability="86") as cupy:
         import gpubn._backends.cuda.product as product
-        from gpubn._backends.cuda.link import current_link
+        from gpubn._backends.cuda.device import current_link
 
         def clock():
             return sum(1 if name == "count_masks" else seconds for name in cupy.launched)
@@ -106,12 +108,15 @@ def test_tensor_cores_are_used_only_if_they_agree_and_are_faster(
 @pytest.mark.parametrize("weights", [None, "light", "heavy"])
 def test_each_route_keeps_the_contract_on_a_device(route, weights):
     assert not wrong_by(route, [3, 2, 4, 5, 17], 200_001, weights, seed=2)
+    assert not wrong_by(route, [3, 2, 4, 5, 17], 200_001, weights, seed=2, **MASKED)
 
 
-@pytest.mark.parametrize("weights", [None, "light", "heavy"])
-def test_a_table_larger_than_the_device_is_counted_in_row_blocks(emulator, weights):
+@pytest.mark.parametrize(
+    ("weights", "masks"), [(None, {}), ("light", {}), ("heavy", {}), ("light", MASKED)]
+)
+def test_a_table_larger_than_the_device_is_counted_in_row_blocks(emulator, weights, masks):
     with emulated(emulator("plain"), memory=300_000) as cupy:
-        assert_agrees("cuda", [3, 2, 4, 30, 2, 9] + [2] * 8, 22_000, weights, seed=1)
+        assert_agrees("cuda", [3, 2, 4, 30, 2, 9] + [2] * 8, 22_000, weights, seed=1, **masks)
     assert cupy.peak < 300_000 < 15 * 22_000
 
 
@@ -119,6 +124,7 @@ def test_a_count_table_larger_than_the_scratch_memory_is_cut(emulator, monkeypat
     monkeypatch.setenv("GPUBN_CUDA_MEMORY", "300000")
     with emulated(emulator("plain")):
         assert_agrees("cuda", [20] * 6, 900, max_parents=2)
+        assert_agrees("cuda", [20] * 4, 900, max_parents=3, **MASKED)
         codes = np.random.default_rng(0).integers(0, 20, (3, 900), dtype=np.uint8)
         counts = build_backend("cuda", codes, np.full(3, 20, np.int32), 1).counts([0, 1, 2])
     assert (counts == np.histogramdd(codes.T, [np.arange(21)] * 3)[0]).all()
@@ -132,7 +138,7 @@ def test_too_little_device_memory_is_a_clear_error(emulator, monkeypatch, asia):
 
 def test_the_launcher_refuses_what_cupy_would_misread(emulator):
     with emulated(emulator("plain")) as cupy:
-        from gpubn._backends.cuda.launch import launch
+        from gpubn._backends.cuda.device import launch
 
         weights, planes = cupy.zeros(32, np.uint8), cupy.zeros(1, np.uint32)
         for wrong in (np.zeros(32, np.uint8), cupy.zeros(32, np.int32), cupy.zeros(64, "u1")[::2]):

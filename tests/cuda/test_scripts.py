@@ -31,14 +31,14 @@ def test_the_check_reports_every_route_and_case(emulator, monkeypatch, tmp_path)
         assert check_gpu(monkeypatch, tmp_path / "report.md") == 0
     report = (tmp_path / "report.md").read_text()
     assert "On a mixed table" in report
+    assert "the graphs are those of NumPy" in report
     assert (report.count("| agrees |"), report.count("| yes |")) == (4, 5)
 
 
 def test_the_check_fails_on_a_device_that_miscounts(miscounting, monkeypatch, tmp_path):
     with emulated(miscounting):
-        monkeypatch.setattr("check_gpu._N_QUICK_CASES", 1)
         assert "additions (plain product)" in check_gpu(monkeypatch, tmp_path / "report.md")
-    assert "| Histograms | 1 | agrees |" in (tmp_path / "report.md").read_text()
+    assert "| Histograms | 3 | agrees |" in (tmp_path / "report.md").read_text()
 
 
 @pytest.mark.parametrize(("method", "max_parents"), [("order", 2), ("anneal", None)])

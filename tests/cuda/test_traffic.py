@@ -10,7 +10,7 @@ import pytest
 import gpubn
 from gpubn._backends import Work, backend_status, build_backend, choose_backend
 from gpubn._backends.protocol import Penalties, arity_classes
-from gpubn._backends.selftest import random_codes
+from gpubn._backends.selftest import Case, random_table
 from gpubn._backends.terms import Term
 from gpubn._families import as_batch
 from gpubn._progress import on_progress
@@ -21,7 +21,7 @@ TERM = Term(2.0**20)
 
 
 def table(n_rows, n=12):
-    return random_codes(np.random.default_rng(0), [3] * (n - 1), n_rows)
+    return random_table(np.random.default_rng(0), Case([3] * (n - 1), n_rows))[:2]
 
 
 def question(arities, n_families=24):
@@ -60,17 +60,23 @@ def test_a_table_that_does_not_fit_crosses_once_a_call_and_its_weights_only_once
     assert crossed[0] - crossed[1] == n_rows
 
 
-def test_uploads_wait_before_they_reuse_the_pinned_buffer(emulator, monkeypatch):
-    codes, arities = table(3000)
+def test_uploads_wait_before_they_reuse_the_pinned_buffer(emulator):
+    """The stand-in fails if bytes change while the device may still be reading them."""
     with emulated(emulator("plain")) as cupy:
-        import gpubn._backends.cuda.link as link
-        import gpubn._backends.cuda.storage as storage
+        from gpubn._backends.cuda.device import STAGING_BYTES, current_link
 
-        monkeypatch.setattr(link, "STAGING_BYTES", 1024)
-        monkeypatch.setattr(storage, "_PIECE", 512)
-        found = build_backend("cuda", codes, arities, 1).additions(*question(arities))
-    assert (found == on_numpy(codes, arities)).all()
-    assert cupy.traffic["syncs"] >= cupy.traffic["bytes_up"] / 1024 > 8
+        link, numbers = current_link(), np.arange(STAGING_BYTES // 4 + 5)
+        (sent,) = link.send(numbers)
+        assert cupy.traffic["syncs"] == 2
+        assert (link.fetch(sent) == numbers).all()
+
+
+def test_a_long_column_is_sent_in_pieces(emulator):
+    codes = np.random.default_rng(0).integers(0, 40, (1, 600_000), dtype=np.uint8)
+    with emulated(emulator("plain")) as cupy:
+        backend = build_backend("cuda", codes, np.array([40], np.int32), 1)
+        assert cupy.traffic["uploads"] > 2
+        assert (backend.counts([0]) == np.bincount(codes[0])).all()
 
 
 def test_batches_shrink_when_another_program_takes_the_memory(emulator):
@@ -100,14 +106,16 @@ def test_a_forked_process_falls_back_to_the_cpu(emulator):
     assert child.exitcode == 0
 
 
-def test_long_work_is_queued_in_pieces_between_which_a_search_can_stop(emulator, monkeypatch):
-    codes, arities = table(500)
+def test_long_work_is_queued_in_pieces_between_which_a_search_can_stop(emulator):
+    """It would take a device seconds and the emulator days, so here the kernels do nothing."""
+    codes, arities = table(n_rows := 200_000)
     pulses = itertools.count()
-    with emulated(emulator("plain")) as cupy:
-        backend = build_backend("cuda", codes, arities, 1)
-        for module in ("link", "plan"):
-            monkeypatch.setattr(f"gpubn._backends.cuda.{module}.MAX_QUEUED_SECONDS", 1e-7)
+    with emulated(emulator("plain"), runs_kernels=False) as cupy:
+        backend = build_backend("cuda", codes, arities, 1).reweighted(np.full(n_rows, 1 << 10))
+        term, children, parents, penalties = question(arities)
+        batch = (x.repeat(6000, axis=0) for x in (children, parents, penalties.by_arity))
+        children, parents, by_arity = batch
+        cupy.traffic.clear()
         with on_progress(lambda: next(pulses)):
-            found = backend.additions(*question(arities))
-    assert (found == on_numpy(codes, arities)).all()
+            backend.additions(term, children, parents, penalties._replace(by_arity=by_arity))
     assert min(next(pulses), cupy.traffic["syncs"]) >= 3

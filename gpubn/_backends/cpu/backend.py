@@ -1,23 +1,38 @@
-"""Cutting a call into groups of tasks, and sending each the cheaper way on some thread."""
+"""The `cpu` back end: a call is cut into tasks, and threads count each densely or sparsely."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gpubn._arrays import Codes, Floats, Integers, Positions
-from gpubn._backends.cpu.cells import count_cells
-from gpubn._backends.cpu.packing import pack
-from gpubn._backends.cpu.sorting import MAX_KEYS
-from gpubn._backends.cpu.sparse import add_counts, answer_sparsely
-from gpubn._backends.cpu.summing import sum_terms
-from gpubn._backends.cpu.tasks import Tasks, TermTables, term_table
-from gpubn._backends.cpu.weights import weigh
-from gpubn._backends.cpu.workspace import Workspace, count_width
+from gpubn._backends.cpu.dense import (
+    MAX_COMMON,
+    MAX_KEYS,
+    NO_KEY,
+    CellCounts,
+    SortScratch,
+    count_cells,
+)
+from gpubn._backends.cpu.packing import (
+    VECTOR_BITS,
+    VECTOR_BYTES,
+    Columns,
+    Packed,
+    aligned_zeros,
+    pack,
+    rounded_up,
+    tile_rows,
+    weigh,
+)
+from gpubn._backends.cpu.sparse import MAX_BASE, SparseScratch, add_counts, answer_sparsely
+from gpubn._backends.cpu.summing import SumScratch, Tasks, TermTables, sum_terms, term_table
+from gpubn._backends.cpu.vectors import ROW_GROUP
+from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import Backend, Penalties
 from gpubn._backends.terms import Term, combinations, distinct_priors
 from gpubn._selection import BestAdditions, Wanted, select_additions
@@ -46,12 +61,76 @@ class _Batch(NamedTuple):
     seconds: Floats
 
 
+def _count_width(columns: Columns, are_heavy: bool) -> int:
+    """The length of a row of counts. Heavy weights are added to whole vectors only."""
+    return rounded_up(int(columns.column_starts[-1]), VECTOR_BITS if are_heavy else VECTOR_BYTES)
+
+
+class _Workspace:
+    """It is made for one table, and for heavy weights (64-bit counts) or light ones (32-bit)."""
+
+    def __init__(self, table: Packed, columns: Columns, are_heavy: bool) -> None:
+        self._n, self._n_rows = table.codes.shape
+        self._width = _count_width(columns, are_heavy) if len(table.bit_rows) else 0
+        self._dtype: Any = np.int64 if are_heavy else np.int32
+        self._counts = aligned_zeros((0, self._width), self._dtype)
+        self.histograms = aligned_zeros((256 * VECTOR_BYTES,), np.int64) if are_heavy else None
+        size = tile_rows(self._n_rows)
+        self.sorting = SortScratch(
+            keys=np.zeros(size, dtype=np.uint16),
+            unsorted=np.empty(size // 64, dtype=np.int64),
+            listed=np.empty(size, dtype=np.uint16),
+            tallies=np.empty(MAX_KEYS, dtype=np.uint32),
+            rows=np.empty(ROW_GROUP * (size + 4), dtype=np.uint16),
+            run_keys=np.empty(size + MAX_COMMON, dtype=np.int64),
+            run_starts=np.empty(size + MAX_COMMON, dtype=np.int64),
+            run_sizes=np.empty(size + MAX_COMMON, dtype=np.int64),
+        )
+        self.summing = SumScratch(
+            sums=np.zeros(self._n + 1, dtype=np.int64),
+            rests=np.empty(self._n + 1, dtype=self._dtype),
+            merged=np.empty(self._width, dtype=self._dtype),
+            firsts=np.empty(len(columns.arities), dtype=np.int64),
+        )
+
+    @cached_property
+    def sparse(self) -> SparseScratch:
+        return SparseScratch(
+            rows=np.empty((2, self._n_rows), dtype=np.uint32),
+            endings=np.empty(self._n_rows, dtype=np.uint8),
+            digits=np.empty(self._n_rows, dtype=np.uint16),
+            digit_starts=np.empty(MAX_BASE, dtype=np.int64),
+            tallies=np.zeros((2, 256), dtype=np.int64),
+            seen=np.empty((2, 256), dtype=np.uint8),
+            sums=self.summing.sums,
+        )
+
+    def cell_counts(self, n_keys: Integers, n_slots: Integers, *, extended: bool) -> CellCounts:
+        """Empty count tables for a group of tasks. Unless `extended`, they have only totals."""
+        starts = np.zeros((2, len(n_keys) + 1), dtype=np.int64)
+        np.cumsum(n_keys, out=starts[0, 1:])
+        np.cumsum(n_slots, out=starts[1, 1:])
+        all_keys, all_slots = starts[:, -1].tolist()
+        if extended and len(self._counts) < all_slots:
+            self._counts = aligned_zeros((2 * all_slots, self._width), self._dtype)
+        return CellCounts(
+            key_starts=starts[0],
+            slot_starts=starts[1],
+            overflowed=np.zeros(len(n_keys), dtype=np.bool_),
+            next_slots=starts[1, :-1].copy(),
+            common=np.full((len(n_keys), MAX_COMMON + 1), NO_KEY),
+            slots=np.full(all_keys, -1, dtype=np.int32),
+            totals=np.empty(all_slots, dtype=np.int64),
+            counts=self._counts if extended else np.empty((all_slots, 0), self._dtype),
+        )
+
+
 class CpuBackend(Backend):
-    def __init__(self, codes: Codes, arities: Positions, threads: int) -> None:
-        self._table, self._columns = pack(codes, arities, threads)
-        self._threads, self._n = threads, len(arities)
+    def __init__(self, codes: Codes, arities: Positions, masks: RowMasks, threads: int) -> None:
+        self._table, self._columns = pack(codes, arities, masks, threads)
+        self._masks, self._threads, self._n = masks, threads, len(arities)
         # Workspaces that no thread is using, for light and for heavy weights. Copies share them.
-        self._idle: dict[bool, list[Workspace]] = {False: [], True: []}
+        self._idle: dict[bool, list[_Workspace]] = {False: [], True: []}
         self._term_table = lru_cache(512)(term_table)
         self._weights = weigh(None, codes.shape[1])
         # The counts of all rows. It is empty until they are first needed.
@@ -62,21 +141,30 @@ class CpuBackend(Backend):
         other._weights, other._whole = weigh(weights, len(weights)), self._whole[:0]
         return other
 
-    def counts(self, columns: Sequence[int]) -> Integers:
-        codes, arities = self._table.codes, self._table.arities
+    def counts(self, columns: Sequence[int], masks: Sequence[int] = ()) -> Integers:
         positions = np.array(columns, dtype=np.int32)
-        counts = np.zeros(arities[positions], dtype=np.int64)
-        add_counts(codes, arities, positions, self._weights.values, counts.reshape(-1))
+        every = np.array([*self._masks.observed[positions], *masks], dtype=np.int32)
+        counts = np.zeros(self._table.arities[positions], dtype=np.int64)
+        add_counts(self._table, positions, every, self._weights.values, counts.reshape(-1))
         return counts
 
-    def families(self, term: Term, children: Positions, parents: Positions) -> Integers:
-        return self._answer(self._batch(term, children, parents, None), self._threads).alone
+    def families(
+        self, term: Term, children: Positions, parents: Positions, masks: Positions | None = None
+    ) -> Integers:
+        batch = self._batch(term, children, parents, None, masks=masks)
+        return self._answer(batch, self._threads).alone
 
     def additions(
         self, term: Term, children: Positions, parents: Positions, penalties: Penalties
     ) -> Integers:
         batch = self._batch(term, children, parents, 0, penalties)
         return self._answer(batch, self._threads).extended
+
+    def gains(self, term: Term, children: Positions, parents: Positions) -> Integers:
+        # With no missing value, one sum without the added variable serves for all of them.
+        batch = self._batch(term, children, parents, 0, as_gains=self._columns.has_missing)
+        tasks = self._answer(batch, self._threads)
+        return np.subtract(tasks.extended, tasks.alone[:, None], out=tasks.extended)
 
     def extensions(self, term: Term, sets: Positions, firsts: Positions) -> Integers:
         return self._answer(self._batch(term, -1, sets, firsts), self._threads).extended
@@ -111,6 +199,9 @@ class CpuBackend(Backend):
         sets: Positions,
         firsts: Positions | int | None,
         penalties: Penalties | None = None,
+        *,
+        masks: Positions | None = None,
+        as_gains: bool = False,
     ) -> _Batch:
         """With no `firsts`, no variable is added."""
         size, arities, classes = len(sets), self._table.arities, self._columns.arities
@@ -122,7 +213,9 @@ class CpuBackend(Backend):
             penalties = Penalties(np.zeros((size, len(classes)), np.int64), np.iinfo(np.int64).min)
         tasks = Tasks(
             members=members,
+            masks=np.ascontiguousarray(self._masks.of_families(children, sets, masks), np.int32),
             firsts=np.full(size, self._n if firsts is None else firsts, dtype=np.int32),
+            as_gains=as_gains,
             table_rows=table_rows,
             penalties=np.ascontiguousarray(penalties.by_arity),
             floor=int(penalties.floor),
@@ -143,8 +236,9 @@ class CpuBackend(Backend):
     def _costs(self, members: Positions, firsts: Positions) -> tuple[Integers, Integers, Floats]:
         """The last three fields of a `_Batch`."""
         n_rows, n_vectors = self._table.codes.shape[1], len(self._table.last_variables)
-        width = count_width(self._columns, self._weights.are_heavy)
-        n_cells = combinations(self._table.arities, members)
+        width = _count_width(self._columns, self._weights.are_heavy)
+        # One more cell takes the rows that do not count.
+        n_cells = combinations(self._table.arities, members) + 1
         share = (self._n - firsts) / self._n
         sparse_seconds = n_rows * _TALLY * (self._n * share + members.shape[1])
         a_vector = _HEAVY_VECTOR if self._weights.are_heavy else _LIGHT_VECTOR
@@ -155,7 +249,8 @@ class CpuBackend(Backend):
         limit = np.minimum(
             2 * sparse_seconds / seconds_a_slot + 8, _MAX_BYTES_A_TASK / (8 * width + 8)
         )
-        n_slots = np.minimum(n_cells, np.minimum(limit, n_rows)).astype(np.int64)
+        n_filled = n_cells if len(self._masks.bits) else n_cells - 1
+        n_slots = np.minimum(n_filled, np.minimum(limit, n_rows)).astype(np.int64)
         is_dense = (n_cells <= min(MAX_KEYS, 8 * n_rows + 256)) & (len(self._table.bit_rows) > 0)
         # Each tile of rows adds to the counts of every slot once more.
         seconds_a_slot += _UPDATE * share * width * len(self._table.bit_rows)
@@ -187,14 +282,14 @@ class CpuBackend(Backend):
 
     def _groups(self, batch: _Batch, tasks: Integers) -> Iterator[Integers]:
         extended = batch.tasks.extended.size
-        width = count_width(self._columns, self._weights.are_heavy) if extended else 0
+        width = _count_width(self._columns, self._weights.are_heavy) if extended else 0
         n_bytes = batch.n_slots[tasks] * (4 * width + 8) + 4 * batch.n_keys[tasks]
         if len(self._table.bit_rows) > 4:
             n_bytes = np.maximum(np.minimum(n_bytes, _BYTES_A_GROUP // _MIN_GROUP), n_bytes // 16)
         cuts = np.flatnonzero(np.diff(np.cumsum(n_bytes) // _BYTES_A_GROUP)) + 1
         return (tasks[first:last] for first, last in pairwise([0, *cuts.tolist(), len(tasks)]))
 
-    def _count_group(self, batch: _Batch, group: Integers, workspace: Workspace) -> np.ndarray:
+    def _count_group(self, batch: _Batch, group: Integers, workspace: _Workspace) -> np.ndarray:
         """Answer the tasks that fit their slots, and flag the others."""
         table, columns, tasks, tables = self._table, self._columns, batch.tasks, batch.tables
         extended = bool(tasks.extended.size)
@@ -205,6 +300,7 @@ class CpuBackend(Backend):
             self._whole,
             workspace.histograms,
             tasks.members[group],
+            tasks.masks[group],
             tasks.firsts[group],
             cells,
             workspace.sorting,
@@ -227,6 +323,7 @@ class CpuBackend(Backend):
                 self._whole[:0],
                 workspace.histograms,
                 batch.tasks.members,
+                batch.tasks.masks,
                 batch.tasks.firsts,
                 cells,
                 workspace.sorting,
@@ -234,11 +331,11 @@ class CpuBackend(Backend):
             self._whole = np.append(cells.counts[0], 0).astype(np.int64)
 
     @contextmanager
-    def _workspace(self) -> Iterator[Workspace]:
+    def _workspace(self) -> Iterator[_Workspace]:
         idle = self._idle[self._weights.are_heavy]
         try:
             workspace = idle.pop()
         except IndexError:
-            workspace = Workspace(self._table, self._columns, self._weights.are_heavy)
+            workspace = _Workspace(self._table, self._columns, self._weights.are_heavy)
         yield workspace
         idle.append(workspace)

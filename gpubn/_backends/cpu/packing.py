@@ -1,4 +1,4 @@
-"""The table as the CPU kernels read it: its bytes, and each row once more as one-hot bits."""
+"""The table as the CPU kernels read it: its bytes, each row as one-hot bits, and its weights."""
 
 from typing import Any, NamedTuple
 
@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubn._arrays import Codes, Integers, Positions
+from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import arity_classes
 from gpubn._memory import require_memory
+from gpubn._table.dataset import MISSING_CODE
 from gpubn._threads import for_each
 
 # A row's bits are added in vectors of this many columns.
@@ -18,6 +20,8 @@ TILE = 8192
 _MAX_PACKED_BYTES, _MAX_PACKED_BYTES_A_CELL = 1 << 28, 2
 # So is one whose variables have more states than this on average, for which bits are no quicker.
 _MAX_MEAN_ARITY = 48
+# Adding a row once for each bit of its weight stops paying at about so many bits a row.
+_MAX_ONES_A_ROW = 5
 
 
 class Columns(NamedTuple):
@@ -25,7 +29,8 @@ class Columns(NamedTuple):
 
     State 0 has no column, since its count is what the other states leave. Variables are grouped in
     classes of equal arity. A class has a run of columns for its variables' state 1, then a run for
-    their state 2, and so on, so that a loop over a class reads consecutive counts.
+    their state 2, and so on, so that a loop over a class reads consecutive counts. If the table
+    has missing values, a last run is for those.
     """
 
     # The variables by class, ascending within each. Class 0 has one state, and ends with the
@@ -36,6 +41,7 @@ class Columns(NamedTuple):
     arities: Positions
     variable_starts: Integers
     column_starts: Integers
+    has_missing: bool
 
 
 class Packed(NamedTuple):
@@ -46,35 +52,39 @@ class Packed(NamedTuple):
     bit_rows: Codes
     # For each vector: the highest variable that has a column in it.
     last_variables: Positions
+    # `RowMasks.bits`.
+    masks: Integers
 
 
-def lay_out(arities: Positions) -> tuple[Columns, Positions, Codes]:
-    """The layout, and each column's variable and state. Padding has the state 255."""
+def lay_out(arities: Positions, has_missing: bool) -> tuple[Columns, Positions, Codes]:
+    """The layout, and each column's variable and code."""
     classes, with_none = arity_classes(arities), np.append(arities, 1)
     variables = np.argsort(with_none, kind="stable").astype(np.int32)
     variable_starts = np.append(np.searchsorted(with_none[variables], classes), len(variables))
-    widths = np.diff(variable_starts) * (classes - 1)
-    owners = np.zeros(rounded_up(int(widths.sum()), VECTOR_BITS), dtype=np.int32)
-    states = np.full(len(owners), 255, dtype=np.uint8)
-    column_starts = np.append(0, np.cumsum(widths))
+    owners, states = [], []
     for c, arity in enumerate(classes.tolist()):
-        members = variables[variable_starts[c] : variable_starts[c + 1]]
-        run = slice(column_starts[c], column_starts[c + 1])
-        owners[run] = np.tile(members, arity - 1)
-        states[run] = np.arange(1, arity).repeat(len(members))
-    return Columns(variables, classes, variable_starts, column_starts), owners, states
+        # The number n has no codes. Any variable will do for its column, which is never read.
+        members = variables[variable_starts[c] : variable_starts[c + 1]] % len(arities)
+        own = np.array([*range(1, arity), *[MISSING_CODE] * has_missing], dtype=np.uint8)
+        owners.append(np.tile(members, len(own)))
+        states.append(own.repeat(len(members)))
+    column_starts = np.cumsum([0, *map(len, owners)])
+    columns = Columns(variables, classes, variable_starts, column_starts, has_missing)
+    return columns, np.concatenate(owners), np.concatenate(states)
 
 
-def pack(codes: Codes, arities: Positions, threads: int) -> tuple[Packed, Columns]:
+def pack(codes: Codes, arities: Positions, masks: RowMasks, threads: int) -> tuple[Packed, Columns]:
     # One layout and one flag, or Numba would compile again for each.
     codes, arities = np.ascontiguousarray(codes).view(), arities.astype(np.int32)
     codes.flags.writeable = False
-    columns, owners, states = lay_out(arities)
-    n_rows, row_bytes = codes.shape[1], len(owners) // 8
-    last_variables = owners.reshape(-1, VECTOR_BITS).max(axis=1, initial=0)
+    columns, owners, states = lay_out(arities, masks.has_missing)
+    vectors = np.pad(owners, (0, -len(owners) % VECTOR_BITS)).reshape(-1, VECTOR_BITS)
+    n_rows, row_bytes = codes.shape[1], vectors.size // 8
+    no_bits, last_variables = aligned_zeros((0, 0, 0), np.uint8), vectors.max(axis=1, initial=0)
+    table = Packed(codes, arities, no_bits, last_variables, masks.bits.view(np.int64))
     affordable = max(_MAX_PACKED_BYTES, _MAX_PACKED_BYTES_A_CELL * codes.size)
     if n_rows * row_bytes > affordable or arities.sum() > _MAX_MEAN_ARITY * len(arities):
-        return Packed(codes, arities, aligned_zeros((0, 0, 0), np.uint8), last_variables), columns
+        return table, columns
 
     require_memory(n_rows * row_bytes, "Packing the table", "Use fewer rows or columns.")
     shape = -(-n_rows // TILE), tile_rows(n_rows) + 1, row_bytes
@@ -83,8 +93,8 @@ def pack(codes: Codes, arities: Positions, threads: int) -> tuple[Packed, Column
     def pack_tile(tile: int) -> None:
         _pack_rows(codes[:, tile * TILE : (tile + 1) * TILE], owners, states, bit_rows[tile])
 
-    for_each(pack_tile, range(len(bit_rows)), 3e-10 * n_rows * len(owners), threads)
-    return Packed(codes, arities, bit_rows, last_variables), columns
+    for_each(pack_tile, range(len(bit_rows)), 3e-10 * n_rows * vectors.size, threads)
+    return table._replace(bit_rows=bit_rows), columns
 
 
 def _pack_rows(codes: Codes, owners: Positions, states: Codes, bit_rows: Codes) -> None:
@@ -94,11 +104,47 @@ def _pack_rows(codes: Codes, owners: Positions, states: Codes, bit_rows: Codes) 
         vector = np.zeros((VECTOR_BYTES, n_rows + 64), dtype=np.uint8)[:, :n_rows]
         for bit in range(8):
             run = slice(first + VECTOR_BYTES * bit, first + VECTOR_BYTES * (bit + 1))
-            if states[run.start] != 255:
-                ones = (codes[owners[run]] == states[run, None]).view(np.uint8)
-                ones *= 1 << bit
-                vector |= ones
+            ones = (codes[owners[run]] == states[run, None]).view(np.uint8)
+            ones *= 1 << bit
+            vector[: len(ones)] |= ones
         bit_rows[:n_rows, first // 8 : first // 8 + VECTOR_BYTES] = vector.T
+
+
+class Weights(NamedTuple):
+    """A row of weight 5 is counted once in the plane of ones and once in the plane of fours."""
+
+    # [bit of the weight, word]: a bit for each row.
+    planes: Integers
+    # [bit of the weight, tile]: how many rows are there, and the words up to the last of them.
+    n_rows: Integers
+    n_words: Integers
+    # One for each row, or empty if every row weighs 1.
+    values: Integers
+    total: int
+    # Heavy weights are added as they are, and their one plane flags the rows that weigh anything.
+    are_heavy: bool
+
+
+def weigh(weights: Integers | None, n_rows: int) -> Weights:
+    if weights is None:
+        values, total, are_heavy = np.zeros(0, dtype=np.int64), n_rows, False
+    else:
+        values = np.require(weights, np.int64, ["C", "W"])
+        total, n_ones = int(values.sum()), int(np.bitwise_count(values).sum())
+        are_heavy = total >> 31 > 0 or n_ones > _MAX_ONES_A_ROW * int(np.count_nonzero(values))
+    n_planes = 1 if weights is None or are_heavy else int(values.max()).bit_length()
+    n_tiles = -(-n_rows // TILE)
+    planes = np.zeros((n_planes, n_tiles * TILE // 8), dtype=np.uint8)
+    for bit, plane in enumerate(planes):
+        if weights is None:
+            flags = np.ones(n_rows, dtype=np.bool_)
+        else:
+            flags = values > 0 if are_heavy else values & (1 << bit) > 0
+        plane[: -(-n_rows // 8)] = np.packbits(flags, bitorder="little")
+    words = planes.view(np.int64)
+    ones = np.bitwise_count(planes.view(np.uint64)).reshape(n_planes, n_tiles, TILE // 64)
+    n_words = ((ones > 0) * np.arange(1, TILE // 64 + 1)).max(axis=2)
+    return Weights(words, ones.sum(axis=2, dtype=np.int64), n_words, values, total, are_heavy)
 
 
 def tile_rows(n_rows: int) -> int:

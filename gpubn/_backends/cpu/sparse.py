@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubn._arrays import Codes, Integers, Positions
+from gpubn._backends.cpu.dense import Shorts, common_bits, number_cells
 from gpubn._backends.cpu.packing import Columns, Packed
-from gpubn._backends.cpu.sorting import Rows, number_cells
-from gpubn._backends.cpu.tasks import Tasks, TermTables, write_answer
+from gpubn._backends.cpu.summing import Tasks, TermTables, write_answer
 from gpubn._backends.terms import cell_value
 from gpubn._jit import kernel, signed, unsigned
+from gpubn._table.dataset import MISSING_CODE
 
 # What ends after a row, in sorted order.
 _NOTHING, _CELL, _COMBINATION = range(3)
@@ -27,7 +28,7 @@ class SparseScratch(NamedTuple):
     rows: NDArray[np.uint32]
     endings: Codes
     # For each row: the digit that it is being sorted by. For each value of that: a place.
-    digits: Rows
+    digits: Shorts
     digit_starts: Integers
     # [cell or combination, state]: its weight so far; and the states that have any.
     tallies: Integers
@@ -50,32 +51,48 @@ def answer_sparsely(
     n = len(table.codes)
     for task in group:
         members = tasks.members[task]
-        rows = _sorted_rows(table, weights, members, scratch)
+        n_rows = _list_rows(table, weights, tasks.masks[task], scratch.rows[0])
+        rows = scratch.rows[_sort_rows(table, members, n_rows, scratch), :n_rows]
         _mark_endings(table, members, rows, scratch)
         for c in range(len(columns.arities)):
-            table_rows = tasks.table_rows[task, :, c]
             for place in range(columns.variable_starts[c], columns.variable_starts[c + 1]):
                 y = columns.variables[place]
-                if y >= tasks.firsts[task]:
-                    codes = table.codes[min(y, n - 1), : table.codes.shape[1] * (y < n)]
-                    scratch.sums[place] = _sum(
-                        codes, weights, rows, members[0] >= 0, tables, table_rows, scratch
+                if y < tasks.firsts[task]:
+                    continue
+                codes = table.codes[min(y, n - 1), : table.codes.shape[1] * (y < n)]
+                for is_merged in range(1 + tasks.as_gains):
+                    table_rows = tasks.table_rows[task, :, 0 if is_merged else c]
+                    total = _sum(
+                        codes,
+                        is_merged,
+                        weights,
+                        rows,
+                        members[0] >= 0,
+                        tables,
+                        table_rows,
+                        scratch,
                     )
+                    scratch.sums[place] += -total if is_merged else total
         write_answer(columns, scratch.sums, tasks, task)
 
 
-def _sorted_rows(
-    table: Packed, weights: Integers, members: Positions, scratch: SparseScratch
-) -> NDArray[np.uint32]:
-    """The rows that weigh anything, by combination and then by the child: a radix sort."""
-    source, target = scratch.rows[0], scratch.rows[1]
-    digits, starts = scratch.digits, scratch.digit_starts
+def _list_rows(table: Packed, weights: Integers, masks: Positions, rows: NDArray[np.uint32]) -> int:
+    """List the rows that are in all the masks and weigh anything. Returns how many."""
     n_rows = 0
-    for row in range(len(source)):
-        source[unsigned(n_rows)] = row
-        n_rows += not len(weights) or weights[row] > 0
+    for start in range(0, len(rows), 64):
+        bits = common_bits(table, masks, start // 64)
+        for row in range(start, min(start + 64, len(rows))):
+            rows[unsigned(n_rows)] = row
+            n_rows += bits >> (row - start) & (not len(weights) or weights[row] > 0)
+    return n_rows
+
+
+def _sort_rows(table: Packed, members: Positions, n_rows: int, scratch: SparseScratch) -> int:
+    """A radix sort by combination and then by the child. Returns which list holds the result."""
+    digits, starts, side = scratch.digits, scratch.digit_starts, 0
     n_done = 0
     while n_done < len(members):
+        source, target = scratch.rows[side], scratch.rows[1 - side]
         n_done, base = _next_digits(table, members, n_done, digits)
         for digit in range(base):
             starts[digit] = 0
@@ -88,11 +105,11 @@ def _sorted_rows(
             own = digits[source[place]]
             target[unsigned(starts[own])] = source[place]
             starts[own] += 1
-        source, target = target, source
-    return source[:n_rows]  # type: ignore[no-any-return]
+        side = 1 - side
+    return side
 
 
-def _next_digits(table: Packed, members: Positions, first: int, digits: Rows) -> tuple[int, int]:
+def _next_digits(table: Packed, members: Positions, first: int, digits: Shorts) -> tuple[int, int]:
     """Number each row's states in the members from `first` on, as many as fit in one digit.
 
     Returns where those members end, and how many values the digit has.
@@ -125,6 +142,7 @@ def _mark_endings(
 
 def _sum(
     codes: Codes,
+    is_merged: int,
     weights: Integers,
     rows: NDArray[np.uint32],
     has_child: bool,
@@ -132,16 +150,21 @@ def _sum(
     table_rows: Positions,
     scratch: SparseScratch,
 ) -> int:
-    """The sum with the variable of `codes` added, or with none if that is empty."""
+    """The sum with the variable of `codes` added, or with none if that is empty.
+
+    If `is_merged`, its states count as one, so that it only leaves out the rows that lack it.
+    """
     in_cell, in_combination = scratch.tallies[0], scratch.tallies[1]
     cell_states, combination_states = scratch.seen[0], scratch.seen[1]
     total = n_in_cell = n_in_combination = 0
     for place in range(len(rows)):
         row = rows[place]
         state = codes[row] if len(codes) else np.uint8(0)
-        cell_states[n_in_cell] = state
-        n_in_cell += in_cell[state] == 0
-        in_cell[state] += weights[row] if len(weights) else 1
+        if state != MISSING_CODE:
+            state = np.uint8(0) if is_merged else state
+            cell_states[n_in_cell] = state
+            n_in_cell += in_cell[state] == 0
+            in_cell[state] += weights[row] if len(weights) else 1
         if scratch.endings[place] != _NOTHING:
             for state in cell_states[:n_in_cell]:
                 total += _value(tables, table_rows[0], in_cell[state])
@@ -167,11 +190,15 @@ def _value(tables: TermTables, table_row: int, count: int) -> int:
 
 @kernel
 def add_counts(
-    codes: Codes, arities: Positions, columns: Positions, weights: Integers, counts: Integers
+    table: Packed, columns: Positions, masks: Positions, weights: Integers, counts: Integers
 ) -> None:
     """A plain count table. `weights` is empty for a weight of 1 in each row."""
-    for row in range(codes.shape[1]):
-        cell = 0
-        for column in columns:
-            cell = cell * arities[unsigned(column)] + codes[unsigned(column), row]
-        counts[unsigned(cell)] += weights[row] if len(weights) else 1
+    for start in range(0, table.codes.shape[1], 64):
+        bits = common_bits(table, masks, start // 64)
+        for row in range(start, min(start + 64, table.codes.shape[1])):
+            if bits >> (row - start) & 1:
+                cell = 0
+                for column in columns:
+                    own = unsigned(column)
+                    cell = cell * table.arities[own] + table.codes[own, unsigned(row)]
+                counts[unsigned(cell)] += weights[row] if len(weights) else 1

@@ -67,6 +67,16 @@ def equal_bits(builder: Any, address: Any, key: Any) -> Any:
     return builder.bitcast(builder.icmp_unsigned("==", keys, wanted), _I64)
 
 
+@_instruction(types.void(*[types.int64] * 3))
+def keep_keys(builder: Any, address: Any, word: Any, key: Any) -> None:
+    """Of 64 16-bit keys at `address`, replace with `key` those whose bit in `word` is 0."""
+    kind = ir.VectorType(_I16, 64)
+    keys = _pointer(builder, address, _I64(0), kind)
+    kept = builder.bitcast(word, ir.VectorType(ir.IntType(1), 64))
+    others = _spread(builder, builder.trunc(key, _I16), kind)
+    builder.store(builder.select(kept, builder.load(keys, align=2), others), keys, align=2)
+
+
 @_instruction(types.int64(types.int64))
 def count_ones(builder: Any, word: Any) -> Any:
     return builder.ctpop(word)

@@ -1,9 +1,4 @@
-"""The `cuda` back end. A call uploads its plan, queues its kernels, and waits once for the answer.
-
-Read the files in this order: `storage` keeps the table, `plan` cuts a call into batches,
-`counting` fills their count tables, and `scoring` turns those into scores. `subsets` scores
-every small family at once, `product` picks a kernel, and `link` is the bus.
-"""
+"""The `cuda` back end. A call uploads its plan, queues its kernels, and waits for them once."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -13,12 +8,12 @@ import cupy
 import numpy as np
 
 from gpubn._arrays import Codes, Flags, Integers, Positions
-from gpubn._backends.cuda.counting import CountMatrix, DevicePlan
-from gpubn._backends.cuda.launch import DeviceArray
-from gpubn._backends.cuda.plan import Batch, Plan, Questions, Route
-from gpubn._backends.cuda.scoring import Call, on_host, selection_extras
+from gpubn._backends.cuda.counting import Call, CountMatrix, DevicePlan, on_host, selection_extras
+from gpubn._backends.cuda.device import DeviceArray
+from gpubn._backends.cuda.plan import Batch, Plan, Route, Tasks
 from gpubn._backends.cuda.storage import DeviceTable, DeviceWeights
 from gpubn._backends.cuda.subsets import SubsetSearch, suits_device
+from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import Backend, LinearPenalty, Penalties
 from gpubn._backends.terms import Term
 from gpubn._families import Families
@@ -31,9 +26,14 @@ class CudaBackend(Backend):
     batch_size = 64
 
     def __init__(
-        self, codes: Codes, arities: Positions, threads: int, route: Route = "cheapest"
+        self,
+        codes: Codes,
+        arities: Positions,
+        masks: RowMasks,
+        threads: int,
+        route: Route = "cheapest",
     ) -> None:
-        self._table, self._route = DeviceTable(codes, arities), route
+        self._table, self._route = DeviceTable(codes, arities, masks), route
         self._weights = DeviceWeights(self._table, None)
 
     def reweighted(self, weights: Integers) -> Self:
@@ -41,20 +41,25 @@ class CudaBackend(Backend):
         other._weights = DeviceWeights(self._table, weights)
         return other
 
-    def counts(self, columns: Sequence[int]) -> Integers:
-        return self._table.within_memory(lambda: self._counts(columns))
+    def counts(self, columns: Sequence[int], masks: Sequence[int] = ()) -> Integers:
+        return self._table.within_memory(lambda: self._counts(columns, masks))
 
-    def families(self, term: Term, children: Positions, parents: Positions) -> Integers:
-        firsts = np.full(len(children), self._table.n, dtype=np.int32)
-        return self._scores(term, Questions(children, parents, firsts), None, alone=True)[:, 0]
+    def families(
+        self, term: Term, children: Positions, parents: Positions, masks: Positions | None = None
+    ) -> Integers:
+        tasks = Tasks.of(self._table, children, parents, self._table.n, masks)
+        return self._scores(term, tasks, alone=True)[:, 0]
 
     def additions(
         self, term: Term, children: Positions, parents: Positions, penalties: Penalties
     ) -> Integers:
-        return self._scores(term, Questions(children, parents, np.zeros_like(children)), penalties)
+        return self._scores(term, Tasks.of(self._table, children, parents, 0), penalties)
+
+    def gains(self, term: Term, children: Positions, parents: Positions) -> Integers:
+        return self._scores(term, Tasks.of(self._table, children, parents, 0), as_gains=True)
 
     def extensions(self, term: Term, sets: Positions, firsts: Positions) -> Integers:
-        return self._scores(term, Questions.of_sets(sets, firsts), None)
+        return self._scores(term, Tasks.of(self._table, -1, sets, firsts))
 
     def best_additions(
         self,
@@ -64,12 +69,13 @@ class CudaBackend(Backend):
         penalties: Penalties,
         wanted: Wanted,
     ) -> BestAdditions:
-        questions = Questions(children, parents, np.zeros_like(children))
+        tasks = Tasks.of(self._table, children, parents, 0)
         width = 1 + 2 * (wanted.n_best + wanted.n_earlier)
 
-        def queue(tasks: slice, best: DeviceArray) -> None:
-            extras = selection_extras(questions.only(tasks), wanted)
-            call = self._call(term, questions, penalties, tasks, False, extras)
+        def queue(part: slice, best: DeviceArray) -> None:
+            own, own_penalties = tasks.only(part), _part_of(penalties, part)
+            extras = selection_extras(own, wanted)
+            call = Call(self._weights, self._route, term, own, own_penalties, extras)
             for group, sums in call.sums():
                 call.write_best(group, sums, wanted, best[group.start * width : group.stop * width])
 
@@ -96,30 +102,23 @@ class CudaBackend(Backend):
         return self._table.within_memory(answer)
 
     def _scores(
-        self, term: Term, questions: Questions, penalties: Penalties | None, *, alone: bool = False
+        self,
+        term: Term,
+        tasks: Tasks,
+        penalties: Penalties | None = None,
+        *,
+        alone: bool = False,
+        as_gains: bool = False,
     ) -> Integers:
         width = 1 if alone else self._table.n
 
-        def queue(tasks: slice, scores: DeviceArray) -> None:
-            call = self._call(term, questions, penalties, tasks, alone)
+        def queue(part: slice, scores: DeviceArray) -> None:
+            own = tasks.only(part), _part_of(penalties, part)
+            call = Call(self._weights, self._route, term, *own, alone=alone, as_gains=as_gains)
             for group, sums in call.sums():
                 call.write_scores(group, sums, scores[group.start * width : group.stop * width])
 
-        return self._fetch(len(questions.children), width, queue)
-
-    def _call(
-        self,
-        term: Term,
-        questions: Questions,
-        penalties: Penalties | None,
-        tasks: slice,
-        alone: bool,
-        extras: Sequence[np.ndarray] = (),
-    ) -> Call:
-        if penalties is not None:
-            penalties = penalties._replace(by_arity=penalties.by_arity[tasks])
-        own = questions.only(tasks)
-        return Call(self._weights, self._route, term, own, penalties, extras, alone=alone)
+        return self._fetch(len(tasks.children), width, queue)
 
     def _fetch(
         self, n_tasks: int, width: int, queue: Callable[[slice, DeviceArray], None]
@@ -139,20 +138,23 @@ class CudaBackend(Backend):
         numbers = table.within_memory(answer) if n_tasks else np.zeros(0, dtype=np.int64)
         return numbers.reshape(n_tasks, width)
 
-    def _counts(self, columns: Sequence[int]) -> Integers:
+    def _counts(self, columns: Sequence[int], masks: Sequence[int]) -> Integers:
         table, weights = self._table, self._weights
         shape = table.arities[list(columns)].tolist()
         # Sending every column to count a few would cost more than counting them here.
         if not table.is_resident:
-            return on_host(weights).counts(columns)
-        sets = np.array([list(columns)[::-1]], dtype=np.int32)
-        questions = Questions.of_sets(sets, np.array([table.n], dtype=np.int32))
-        plan = Plan(table, weights, questions, self._route)
+            return on_host(weights).counts(columns, masks)
+        sets, further = np.array([list(columns)[::-1]], np.int32), np.array([masks], np.int32)
+        plan = Plan(table, weights, Tasks.of(table, -1, sets, table.n, further), self._route)
         if len(plan.hashed) or plan.on_host[0]:
-            return on_host(weights).counts(columns)
-        sent = table.link.send(plan.records, plan.members, plan.by_histogram, plan.hashed)
+            return on_host(weights).counts(columns, masks)
+        sent = table.link.send(*plan.arrays)
         matrix = CountMatrix(table, weights, plan, DevicePlan(*sent), Batch(0, 1, table.n, table.n))
         counts = table.link.fetch(matrix.counts[0]).view(
             np.uint64 if weights.is_wide else np.uint32
         )
         return counts[1:].astype(np.int64).reshape(shape)
+
+
+def _part_of(penalties: Penalties | None, part: slice) -> Penalties | None:
+    return None if penalties is None else penalties._replace(by_arity=penalties.by_arity[part])

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
-from gpubn._backends.cuda.link import MAX_QUEUED_SECONDS
+from gpubn._backends.cuda.device import MAX_QUEUED_SECONDS
 from gpubn._backends.cuda.product import PLAIN, TILE, Kernel, fastest_kernel, tensor_kernel
 from gpubn._backends.cuda.sources import constant
 from gpubn._backends.cuda.storage import DeviceTable, DeviceWeights
@@ -16,7 +16,8 @@ from gpubn._backends.terms import combinations
 # Checks force a route, to reach every kernel. "cheapest" chooses one for each task.
 Route: TypeAlias = Literal["cheapest", "histogram", "popcount", "tensor"]
 
-BY_PRODUCT, BY_HISTOGRAM, BY_HASHING = map(constant, ("BY_PRODUCT", "BY_HISTOGRAM", "BY_HASHING"))
+BY_PRODUCT, BY_FULL_PRODUCT = constant("BY_PRODUCT"), constant("BY_FULL_PRODUCT")
+BY_HISTOGRAM, BY_HASHING = constant("BY_HISTOGRAM"), constant("BY_HASHING")
 GROUP = constant("GROUP")
 # Seconds on a T4, modelled from its instruction rates and not measured: for one bit of the plain
 # product, for one variable of one row in a histogram, and for one count's term.
@@ -32,19 +33,32 @@ _MAX_CELLS = 1 << 30
 _BYTES_A_TASK, _BYTES_A_SCORE, _BYTES_A_HASHED_ROW, _BYTES_A_MASK = 64, 20.0, 12.0, 16
 
 
-class Questions(NamedTuple):
-    """Tasks: a child or −1, a set, and the first variable to add to them, or n to add none."""
+class Tasks(NamedTuple):
+    """Each has a child or −1, a set, and the first variable to add to them, or n to add none."""
 
     children: Positions
     sets: Positions
     firsts: Positions
+    # All the row masks of each, as `RowMasks.of_families` gives them.
+    row_masks: Positions
 
     @classmethod
-    def of_sets(cls, sets: Positions, firsts: Positions) -> "Questions":
-        return cls(np.full_like(firsts, -1), sets, firsts)
+    def of(
+        cls,
+        table: DeviceTable,
+        children: Positions | int,
+        sets: Positions,
+        firsts: Positions | int,
+        masks: Positions | None = None,
+    ) -> "Tasks":
+        row_masks = table.masks.of_families(children, sets, masks).astype(np.int32)
+        size = len(sets)
+        return cls(
+            np.full(size, children, np.int32), sets, np.full(size, firsts, np.int32), row_masks
+        )
 
-    def only(self, tasks: slice) -> "Questions":
-        return Questions(self.children[tasks], self.sets[tasks], self.firsts[tasks])
+    def only(self, part: slice) -> "Tasks":
+        return Tasks(*(field[part] for field in self))
 
 
 class Batch(NamedTuple):
@@ -58,37 +72,45 @@ class Batch(NamedTuple):
 
 class Plan:
     def __init__(
-        self, table: DeviceTable, weights: DeviceWeights, questions: Questions, route: Route
+        self, table: DeviceTable, weights: DeviceWeights, tasks: Tasks, route: Route
     ) -> None:
-        self._table, self.firsts = table, questions.firsts
-        self.members = np.column_stack([questions.children, questions.sets]).astype(np.int32)
-        self.q = combinations(table.arities, questions.sets)
-        self.r = np.append(table.arities, 1).astype(np.int32).take(questions.children)
+        self._table, self.firsts, self.row_masks = table, tasks.firsts, tasks.row_masks
+        self.members = np.column_stack([tasks.children, tasks.sets]).astype(np.int32)
+        self.q = combinations(table.arities, tasks.sets)
+        self.r = np.append(table.arities, 1).astype(np.int32).take(tasks.children)
         # No more combinations occur than there are rows, so beyond that they are numbered anew.
         is_hashed = self.q > 2 * table.n_rows + 256
         n_cells: Floats = np.where(is_hashed, float(table.n_rows), self.q) * self.r
 
         self._count_size = 8 if weights.is_wide else 4
         adds = int(self.firsts.min()) < table.n
-        has_rows = adds or questions.children[0] < 0
+        has_rows = adds or tasks.children[0] < 0
         other_bytes = _BYTES_A_HASHED_ROW * table.n_rows * is_hashed.astype(np.float64)
         other_bytes += _BYTES_A_TASK + _BYTES_A_SCORE * table.n * bool(has_rows)
         # A task is left to the host if its counts do not fit even for one added variable, or if
         # its combinations would be numbered differently in each block of rows.
-        min_bytes = (n_cells + 1) * self._count_size * (table.max_arity if adds else 1)
+        min_bytes = (n_cells + 1) * self._count_size * (table.max_codes if adds else 1)
         self.on_host = (min_bytes + other_bytes > table.count_bytes) | (n_cells > _MAX_CELLS)
         self.on_host |= is_hashed & (not table.is_resident)
         n_cells[self.on_host] = 1
 
-        n_masks = (n_cells - 1) * weights.n_planes
+        # Where every row counts, the first cell is what the others leave.
+        has_all_rows = (self.row_masks < 0).all(axis=1)
+        n_masks = (n_cells - has_all_rows) * weights.n_planes
         may_multiply = ~is_hashed & (n_masks <= _MAX_MASKS_A_TASK) & (weights.n_planes > 0)
         self.kernel, by_product, self.seconds = self._choose(n_cells, n_masks, may_multiply, route)
         n_masks *= by_product
-        routes = np.where(by_product, BY_PRODUCT, np.where(is_hashed, BY_HASHING, BY_HISTOGRAM))
+        products = np.where(has_all_rows, BY_PRODUCT, BY_FULL_PRODUCT)
+        routes = np.where(by_product, products, np.where(is_hashed, BY_HASHING, BY_HISTOGRAM))
         self.records = _records(n_cells, n_masks, is_hashed, routes, self.firsts)
         self.by_histogram = np.flatnonzero(~by_product).astype(np.int32)
         self.hashed = np.flatnonzero(is_hashed).astype(np.int32)
         self.n_cells, self._other_bytes = n_cells, other_bytes + _BYTES_A_MASK * n_masks
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        """What the kernels read, in the order of `DevicePlan`."""
+        return [self.records, self.members, self.row_masks, self.by_histogram, self.hashed]
 
     def groups(self) -> Iterator[range]:
         """Runs of tasks whose counts fit on the device together. A task may be too wide alone."""

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
-from gpubn._backends.cuda.launch import DeviceArray, blocks, launch, parts
-from gpubn._backends.cuda.link import Link
+from gpubn._backends.cuda.device import DeviceArray, Link, blocks, launch, parts
 from gpubn._backends.cuda.sources import constant
 
 TILE, _DEPTH = constant("TILE"), constant("DEPTH")
@@ -28,7 +27,7 @@ class Kernel(NamedTuple):
 PLAIN = Kernel("count_masks")
 
 
-class Masks(NamedTuple):
+class CellMasks(NamedTuple):
     """The kernels' `Mask` and `list_masks` describe the second and third."""
 
     bits: DeviceArray
@@ -39,7 +38,7 @@ class Masks(NamedTuple):
 
 def multiply(
     kernel: Kernel,
-    masks: Masks,
+    masks: CellMasks,
     columns: DeviceArray,
     span: range,
     n_words: int,
@@ -100,7 +99,7 @@ def _square(link: Link, kernel: Kernel, bits: DeviceArray, n_lines: int) -> Devi
     listed[:, -1] = np.arange(n_lines)
     reaches = np.full(blocks(n_lines, TILE), n_lines, dtype=np.int32)
     sent_listed, sent_reaches = link.send(listed, reaches)
-    masks = Masks(bits, sent_listed, sent_reaches, n_lines)
+    masks = CellMasks(bits, sent_listed, sent_reaches, n_lines)
     counts = cupy.zeros(n_lines * n_lines, dtype=np.uint32)
     multiply(kernel, masks, bits, range(n_lines - 1), len(bits) // n_lines, (counts, False))
     return counts

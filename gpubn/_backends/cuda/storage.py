@@ -9,9 +9,9 @@ import cupy
 import numpy as np
 
 from gpubn._arrays import Codes, Integers, Positions
-from gpubn._backends.cuda.launch import DeviceArray, blocks, launch_threads
-from gpubn._backends.cuda.link import current_link
+from gpubn._backends.cuda.device import DeviceArray, blocks, current_link, launch_threads
 from gpubn._backends.cuda.sources import constant
+from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import arity_classes
 from gpubn._errors import GpubnError
 from gpubn._progress import report_progress
@@ -31,15 +31,16 @@ _PIECE = 1 << 19
 _MAX_SHARE = 1 << 29
 
 
-class Rows(NamedTuple):
+class RowBlock(NamedTuple):
     """A block of the table's rows. The kernels' `Codes` describes the first three."""
 
     codes: DeviceArray
     bits: int
     stripe: int
     n_rows: int
-    # The bit columns, of so many words each.
+    # The bit columns and the row masks, of so many words each.
     columns: DeviceArray
+    masks: DeviceArray
     n_words: int
 
 
@@ -65,17 +66,20 @@ class DeviceTable:
     and term tables take one each.
     """
 
-    def __init__(self, codes: Codes, arities: Positions) -> None:
+    def __init__(self, codes: Codes, arities: Positions, masks: RowMasks) -> None:
         self.link = current_link()
         self.codes, self.arities = codes, arities.astype(np.int32)
         self.n, self.n_rows = len(codes), int(codes.shape[1])
-        self.offsets = np.append(0, np.cumsum(self.arities - 1)).astype(np.int32)
-        self.max_arity, self.class_arities = int(arities.max()), arity_classes(arities)
+        self.masks, self.has_missing = masks, masks.has_missing
+        # On the device, a missing value has the code after a variable's last state.
+        n_codes = self.arities + self.has_missing
+        self.offsets = np.append(0, np.cumsum(n_codes - 1)).astype(np.int32)
+        self.max_codes, self.class_arities = int(n_codes.max()), arity_classes(arities)
         self.has_columns = bool(arities.mean() <= _MAX_MEAN_ARITY)
         self._n_columns = int(self.offsets[-1]) * self.has_columns
-        self._bits = next(bits for bits in (1, 2, 4, 8) if self.max_arity <= 1 << bits)
-        self._bytes_a_row = (self.n * self._bits + self._n_columns) / 8
-        self._resident: Rows | None = None
+        self._bits = next(bits for bits in (1, 2, 4, 8) if self.max_codes <= 1 << bits)
+        self._bytes_a_row = (self.n * self._bits + self._n_columns + len(masks.bits)) / 8
+        self._resident: RowBlock | None = None
         self.weight_bytes = 0
         with self.link.held():
             self.budget = memory_budget()
@@ -122,7 +126,7 @@ class DeviceTable:
     def has_room_for_weights(self, n_bytes: int) -> bool:
         return self.weight_bytes + n_bytes <= self.budget // 8
 
-    def blocks(self) -> Iterator[tuple[range, Rows]]:
+    def blocks(self) -> Iterator[tuple[range, RowBlock]]:
         step = self.block_rows
         for start in range(0, self.n_rows, step):
             span = range(start, min(start + step, self.n_rows))
@@ -133,13 +137,13 @@ class DeviceTable:
 
     def _upload(self) -> None:
         classes = np.searchsorted(self.class_arities, self.arities).astype(np.int32)
-        owners = np.repeat(np.arange(self.n, dtype=np.int32), (self.arities - 1) * self.has_columns)
+        owners = np.arange(self.n, dtype=np.int32).repeat(np.diff(self.offsets) * self.has_columns)
         sent = self.link.send(self.offsets, classes, owners)
         self.device_offsets, self.device_classes, self._device_owners = sent
         if self._bytes(self.n_rows) <= self.budget / 2 and self.n_rows <= _MAX_BLOCK_ROWS:
             self._resident = self._sent(range(self.n_rows))
 
-    def _sent(self, span: range) -> Rows:
+    def _sent(self, span: range) -> RowBlock:
         n_words = blocks(len(span), _ROW_STEP) * _ROW_STEP // 32
         stripe = 4 * n_words * self._bits
         codes = cupy.empty(self.n * stripe, dtype=np.uint8)
@@ -148,6 +152,9 @@ class DeviceTable:
         for variable in range(0, self.n, step):
             report_progress()
             source = self.codes[variable : variable + step, span.start : span.stop]
+            if self.has_missing:
+                missing = self.arities[variable : variable + step, None].astype(np.uint8)
+                source = np.minimum(source, missing)
             for byte in range(0, stripe, _PIECE):
                 start, size = variable * stripe + byte, len(source) * min(stripe - byte, _PIECE)
                 with self.link.writing(codes[start : start + size]) as staged:
@@ -158,7 +165,12 @@ class DeviceTable:
             *(codes, self._bits, stripe, self.device_offsets, self._device_owners),
             *(self._n_columns, n_words, columns),
         )
-        return Rows(codes, self._bits, stripe, len(span), columns, n_words)
+        masks = self._sent_masks(span, n_words)
+        return RowBlock(codes, self._bits, stripe, len(span), columns, masks, n_words)
+
+    def _sent_masks(self, span: range, n_words: int) -> DeviceArray:
+        words = self.masks.bits.view(np.uint32)[:, span.start // 32 :][:, :n_words]
+        return self.link.send(np.pad(words, [(0, 0), (0, n_words - words.shape[1])]))[0]
 
 
 def _pack(codes: Codes, bits: int, stripe: int, packed: Codes) -> None:

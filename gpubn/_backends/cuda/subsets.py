@@ -11,9 +11,9 @@ import cupy
 import numpy as np
 
 from gpubn._arrays import Flags, Integers, Positions
-from gpubn._backends.cuda.launch import DeviceArray, launch_threads
-from gpubn._backends.cuda.plan import Plan, Questions, Route
-from gpubn._backends.cuda.scoring import Call
+from gpubn._backends.cuda.counting import Call
+from gpubn._backends.cuda.device import DeviceArray, launch_threads
+from gpubn._backends.cuda.plan import Plan, Route, Tasks
 from gpubn._backends.cuda.storage import DeviceWeights
 from gpubn._backends.protocol import LinearPenalty
 from gpubn._backends.terms import Term
@@ -54,7 +54,8 @@ def suits_device(
 ) -> bool:
     """Whether trying every set beats the host's listing, which prunes whole branches."""
     table, n = weights.table, weights.table.n
-    if not 0 < max_parents <= _MAX_PARENTS:
+    # A family's sum is a difference of two sets' sums only if both count the same rows.
+    if len(table.masks.bits) or not 0 < max_parents <= _MAX_PARENTS:
         return False
     n_sets = sum(math.comb(n, size) for size in range(max_parents + 2))
     n_grown = sum(math.comb(n, size) for size in range(max_parents))
@@ -67,7 +68,7 @@ def suits_device(
             return False
     # Where combinations outnumber rows, bounds rule out nearly every set.
     largest = np.argsort(-table.arities)[None, :max_parents].astype(np.int32)
-    plan = Plan(table, weights, Questions.of_sets(largest, np.zeros(1, np.int32)), "histogram")
+    plan = Plan(table, weights, Tasks.of(table, -1, largest, 0), "histogram")
     return not (len(plan.hashed) or plan.on_host[0])
 
 
@@ -120,7 +121,7 @@ class SubsetSearch:
             firsts = np.zeros(len(stems), dtype=np.int32)
             for members in stems.T:
                 np.maximum(firsts, members + 1, out=firsts)
-            call = Call(self._weights, self._route, term, Questions.of_sets(stems, firsts))
+            call = Call(self._weights, self._route, term, Tasks.of(table, -1, stems, firsts))
             for group, sums in call.sums():
                 tasks = group.start, group.stop, *call.members
                 launch_threads("store_set_sums", len(sums), *tasks, binomials, n, sums, by_number)

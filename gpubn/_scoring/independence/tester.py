@@ -1,29 +1,29 @@
-"""Which rows and which test each question gets."""
+"""Which test each question gets, the rows that it rests on, and its p-value."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc, gammaln, log_ndtr
 
-from gpubn._arrays import Flags, Floats, Integers, Positions
+from gpubn._arrays import Flags, Floats, Positions
 from gpubn._backends.terms import combinations
 from gpubn._errors import GpubnError
-from gpubn._families import ascending, distinct_sets
 from gpubn._independence import Questions, TestChoice
 from gpubn._names import listing
-from gpubn._progress import report_progress
-from gpubn._scoring.independence.g_squared import GSquared
-from gpubn._scoring.independence.regressed import fisher_z, likelihood_ratio
-from gpubn._scoring.independence.statistics import Statistics, chi_squared
-from gpubn._scoring.independence.strata import strata
+from gpubn._notes import Level, Note
+from gpubn._regression.design import VARIANCE_FLOOR
+from gpubn._scoring.independence.discrete import GSquared, strata
+from gpubn._scoring.independence.regressed import RegressionTests
 from gpubn._scoring.packed import PackedTable
-from gpubn._table.dataset import MISSING_CODE, Dataset
+from gpubn._table.dataset import Dataset
 
-_REGRESSED = {"fisher_z": fisher_z, "likelihood_ratio": likelihood_ratio}
+BY_COUNTS = ("g2", "chi2")
+_SMALLEST = 1e-300
+# With fewer rows for each degree of freedom, χ² is a poor guide.
+_ROWS_PER_DOF = 5
 
-_GAPS = (
+_MISSING = (
     "Each test uses the rows that are complete in its own columns. If a value's being missing "
     "depends on the columns tested, that can suggest a dependence where there is none."
 )
@@ -34,102 +34,106 @@ _SURVEY = (
 )
 
 
-class TableTester:
-    """Tests on a packed table, whatever its weights, missing values and interventions.
+class Statistics(NamedTuple):
+    """For each test of a batch."""
 
-    A row in which a variable was set says nothing about what causes that variable. So a test
+    values: Floats
+    dof: Floats
+    log_p_values: Floats
+    # How many rows its p-value needs to be sound.
+    n_needed: Floats
+
+
+class TableTester:
+    """Tests on a packed table. Each uses the rows that are complete in its own variables.
+
+    A row in which a variable was set says nothing about what causes that variable. So a test also
     leaves out the rows in which x was set and, unless y is known to be `a_parent`, those for y.
     """
 
     def __init__(self, table: PackedTable, choice: TestChoice, *, a_parent: bool = False) -> None:
-        self._table, self._choice, self._a_parent = table, choice, a_parent
+        self._table, self._choice = table, choice
+        self._masks_of_y = table.masks.observed if a_parent else table.masks.as_child
         dataset, notes = table.dataset, []
-        self._has_gaps = np.zeros(len(dataset.variables), dtype=np.bool_)
-        if dataset.has_missing:
-            self._has_gaps = (dataset.codes == MISSING_CODE).any(axis=1)
-            notes.append(_GAPS)
+        if table.masks.has_missing:
+            notes.append(Note(_MISSING, "available_cases", Level.ROUTINE))
         if table.intervened_on and not a_parent:
-            notes.append(_INTERVENTIONS)
-        if (share := _effective_share(dataset)) < 1 - 1e-9:
-            notes.append(_SURVEY.format(dataset.n_rows, share * table.total))
+            notes.append(Note(_INTERVENTIONS, "interventions", Level.ROUTINE))
+        self._squared_weights = None
+        if dataset.weights is not None and dataset.recipe.weight_kind == "survey":
+            self._squared_weights = table.reweighted(dataset.weights**2)
+            if (share := table.total / self._squared_weights.total) < 1 - 1e-9:
+                text = _SURVEY.format(dataset.n_rows, share * table.total)
+                notes.append(Note(text, "survey_weights", Level.ROUTINE))
         self.notes = tuple(notes)
-        is_uneven = dataset.has_missing or table.intervened_on
-        self._whole = None if is_uneven else _OnSameRows(table, choice)
 
     def name(self, questions: Questions) -> str:
         """The test that the first question gets."""
         tests = _tests(self._table.dataset, self._choice, questions)
         return next(name for name, chosen in tests.items() if chosen[0])
 
+    def n_rows(self, questions: Questions) -> Floats:
+        """How many independent rows each test rests on."""
+        masks = self._masks(questions)
+        return self._table.weight_in(masks) * self._shares(masks)
+
     def log_p_values(self, questions: Questions) -> Floats:
         return self.statistics(questions).log_p_values
 
     def statistics(self, questions: Questions) -> Statistics:
-        """A test without rows has no degree of freedom, and so the p-value 1."""
-        if self._whole is not None:
-            return self._whole.statistics(questions)
+        """A test without rows has the p-value 1."""
         found = np.zeros((len(Statistics._fields), len(questions.x)))
-        for table, places, own in self._by_rows(questions):
-            found[:, places] = _OnSameRows(table, self._choice).statistics(own)
-        return Statistics(*found)
-
-    def _by_rows(self, questions: Questions) -> Iterator[tuple[PackedTable, Integers, Questions]]:
-        """The questions that rest on the same rows, with a table of only those."""
-        table, members = self._table, questions.members
-        ends = np.column_stack([questions.x, questions.x if self._a_parent else questions.y])
-        were_set = ascending(np.where(np.isin(ends, table.intervened_on), ends, -1))
-        with_gaps = ascending(np.where(self._has_gaps[members], members, -1))
-        reasons, reason_of = distinct_sets(np.column_stack([were_set, with_gaps]))
-        groups = np.split(np.argsort(reason_of), np.cumsum(np.bincount(reason_of))[:-1])
-        for reason, places in zip(reasons, groups, strict=True):
-            report_progress()
-            used = np.unique(members[places])
-            if (part := self._part(used, reason[:2], len(places))) is not None:
-                own = (np.searchsorted(used, x).astype(np.int32) for x in questions.only(places))
-                yield part, places, Questions(*own)
-
-    def _part(self, variables: Positions, were_set: Positions, n_tests: int) -> PackedTable | None:
-        table, dataset = self._table, self._table.dataset
-        kept = dataset.complete_in(variables[self._has_gaps[variables]].tolist())
-        if dataset.intervened is not None:
-            kept &= ~np.isin(dataset.intervened, were_set[were_set >= 0])
-        if not kept.any():
-            return None
-        part = replace(dataset.part(variables.tolist(), kept), intervened=None)
-        return PackedTable(part, table.backend_name, table.threads, n_tests)
-
-
-class _OnSameRows:
-    """Tests on a table in which every row counts towards every test."""
-
-    def __init__(self, table: PackedTable, choice: TestChoice) -> None:
-        self._table, self._choice = table, choice
-        self._share = _effective_share(table.dataset)
-
-    def statistics(self, questions: Questions) -> Statistics:
-        found = np.zeros((len(Statistics._fields), len(questions.x)))
+        ways = {"fisher_z": self._fisher_z, "likelihood_ratio": self._likelihood_ratio}
         for name, chosen in _tests(self._table.dataset, self._choice, questions).items():
             if chosen.any():
                 own = questions if chosen.all() else questions.only(chosen)
-                if regress := _REGRESSED.get(name):
-                    found[:, chosen] = regress(self._table, own, self._share)
-                else:
-                    found[:, chosen] = self._from_counts(own)
+                found[:, chosen] = ways.get(name, self._from_counts)(own, self._masks(own))
         return Statistics(*found)
+
+    def _from_counts(self, questions: Questions, masks: Positions) -> Statistics:
+        table, choice, arities = self._table, self._choice, self._table.arities
+        dof = (arities[questions.x] - 1.0) * (arities[questions.y] - 1.0)
+        dof *= combinations(arities, questions.given)
+        if choice.name == "chi2" or choice.adjust_dof:
+            tests = zip(questions.members.tolist(), masks, strict=True)
+            values, adjusted = np.array([strata(table, *test) for test in tests]).T
+            dof = adjusted if choice.adjust_dof else dof
+        if choice.name != "chi2":
+            values = self._g_squared(questions, self._masks_of_y[questions.y])
+        return _chi_squared(values * self._shares(masks), dof)
+
+    def _fisher_z(self, questions: Questions, masks: Positions) -> Statistics:
+        """√(N − 3 − given) · artanh of the partial correlation, which is standard normal."""
+        correlations, totals = self._regressions.partial_correlations(questions, masks)
+        largest, n_used = np.sqrt(1 - VARIANCE_FLOOR), questions.given.shape[1] + 3
+        dof = np.maximum(totals * self._shares(masks) - n_used, 0)
+        z = np.sqrt(dof) * np.arctanh(np.clip(correlations, -largest, largest))
+        return Statistics(z, dof, np.log(2) + log_ndtr(-np.abs(z)), np.full(len(z), n_used + 1.0))
+
+    def _likelihood_ratio(self, questions: Questions, masks: Positions) -> Statistics:
+        """Twice what y adds to the log-likelihood of x's linear or logistic regression."""
+        gains, dof, n_columns = self._regressions.likelihood_gains(questions, masks)
+        found = _chi_squared(2 * gains * self._shares(masks), dof)
+        return found._replace(n_needed=np.maximum(found.n_needed, 2 * n_columns))
+
+    def _masks(self, questions: Questions) -> Positions:
+        x, y, given = questions
+        return self._table.masks.of_families(x, given, self._masks_of_y[y, None])
+
+    def _shares(self, masks: Positions) -> Floats | float:
+        """Kish's effective sample size over the total weight. Frequencies count in full."""
+        if self._squared_weights is None:
+            return 1.0
+        squares = self._squared_weights.weight_in(masks)
+        return self._table.weight_in(masks) / np.where(squares > 0, squares, 1)
 
     @cached_property
     def _g_squared(self) -> GSquared:
         return GSquared(self._table)
 
-    def _from_counts(self, questions: Questions) -> Statistics:
-        table, choice, arities = self._table, self._choice, self._table.dataset.arities
-        dof = (arities[questions.x] - 1.0) * (arities[questions.y] - 1.0)
-        dof *= combinations(arities, questions.given)
-        if choice.name == "chi2" or choice.adjust_dof:
-            pearson, adjusted = np.array([strata(table, x) for x in questions.members.tolist()]).T
-            dof = adjusted if choice.adjust_dof else dof
-        values = pearson if choice.name == "chi2" else self._g_squared(questions)
-        return chi_squared(values * self._share, dof, table.total * self._share)
+    @cached_property
+    def _regressions(self) -> RegressionTests:
+        return RegressionTests(self._table)
 
 
 def _tests(dataset: Dataset, choice: TestChoice, questions: Questions) -> dict[str, Flags]:
@@ -145,13 +149,18 @@ def _tests(dataset: Dataset, choice: TestChoice, questions: Questions) -> dict[s
             f"fisher_z needs continuous columns, not the states of {listing(names)}. Name columns "
             "of numbers in continuous=, or use g2, chi2 or likelihood_ratio."
         )
-    if choice.name not in _REGRESSED and is_continuous.any():
+    if choice.name in BY_COUNTS and is_continuous.any():
         dataset.require_discrete(f"The test {choice.name}", np.unique(members).tolist())
     return {choice.name: np.ones(len(members), dtype=np.bool_)}
 
 
-def _effective_share(dataset: Dataset) -> float:
-    """Kish's effective sample size over the total weight. Frequencies count in full."""
-    if dataset.weights is None or dataset.recipe.weight_kind != "survey":
-        return 1.0
-    return math.fsum(dataset.weights) / math.fsum(dataset.weights**2)
+def _chi_squared(values: Floats, dof: Floats) -> Statistics:
+    """Statistics that follow χ² under independence. With no degree of freedom, p is 1."""
+    values = np.where(dof > 0, np.maximum(values, 0), 0.0)
+    p_values = np.where(values > 0, chdtrc(np.maximum(dof, 1), values), 1.0)
+    logs = np.log(np.maximum(p_values, _SMALLEST))
+    if (far := p_values < _SMALLEST).any():
+        # The first term of the incomplete gamma function's continued fraction.
+        a, x = dof[far] / 2, values[far] / 2
+        logs[far] = a * np.log(x) - x - gammaln(a) - np.log(x - a + 1)
+    return Statistics(values, dof, logs, _ROWS_PER_DOF * dof)

@@ -1,43 +1,49 @@
 """PC's last stage: direct the skeleton, and choose one DAG of that class within the rules."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
 import networkx as nx
 import numpy as np
 
-from gpubn._arrays import Flags
+from gpubn._arrays import Flags, Positions
 from gpubn._families import Parents, as_batch, without_parent
 from gpubn._graphs.pdag import Pdag
+from gpubn._notes import Level, Note
 from gpubn.search._pc.colliders import Triples, by_first_separator
 from gpubn.search._pc.skeleton import Skeleton
-from gpubn.search._problem import Outcome, Problem
+from gpubn.search._problem import Outcome
 from gpubn.search._rules import Rules
 
 Arrow: TypeAlias = tuple[int, int]
+# Which of a batch of families have enough rows for a score, in a form that it allows.
+CanScore: TypeAlias = Callable[[Positions, Positions], Flags]
 
 _MIN_EARLY_PARENTS, _MAX_NAMED = 2, 5
-_NO_DAG = (
+_NO_DAG = Note(
     "The tests contradict each other, so no DAG has exactly the colliders that they show. The "
     "graph is an acyclic orientation of PC's edges; cpdag(result) leaves the doubtful ones "
-    "undirected."
+    "undirected.",
+    "contradictory_tests",
+    Level.DOUBT,
 )
 
 
 def conclusion(
-    problem: Problem,
     skeleton: Skeleton,
     triples: Triples,
+    can_score: CanScore,
     max_parents: int,
     adjacent: Flags | None = None,
 ) -> Outcome:
-    adjacent = skeleton.adjacent if adjacent is None else adjacent
+    rules, adjacent = skeleton.rules, skeleton.adjacent if adjacent is None else adjacent
     known, on_cycles = _known_arrows(skeleton, adjacent)
     pairs = [(a, b) for a, b in np.argwhere(np.triu(adjacent)).tolist()]
     cut = {*on_cycles, *((b, a) for a, b in on_cycles)}
     arrows = {(end, b) for a, b, c in triples.colliders.tolist() for end in (a, c)}
     found = Pdag.from_skeleton(
-        range(problem.n),
+        range(rules.n),
         [pair for pair in pairs if pair not in cut],
         arrows,
         known=known,
@@ -45,8 +51,8 @@ def conclusion(
     )
     graph, is_consistent = found.extension()
     is_consistent &= arrows <= set(found.directed) | cut | {(b, a) for a, b in known}
-    dag = [tuple(sorted(graph.pred[x])) for x in range(problem.n)]
-    too_many, unscored = _trim(problem, skeleton, dag, max_parents)
+    dag = [tuple(sorted(graph.pred[x])) for x in range(rules.n)]
+    too_many, unscored = _trim(skeleton, dag, can_score, max_parents)
 
     edges = [(parent, child) for child, parents in enumerate(dag) for parent in parents]
     directed = set(found.directed)
@@ -61,16 +67,16 @@ def conclusion(
         "a family had too few rows for a score, or a form that the score rules out": unscored,
     }
     notes = [*skeleton.tester.notes, *[_NO_DAG] * (not is_consistent)]
-    notes += [_left_out(problem.rules, some, why) for why, some in left_out.items() if some]
+    notes += [_left_out(rules, some, why) for why, some in left_out.items() if some]
     return Outcome(dag, pdag=pdag, notes=tuple(notes))
 
 
-def early_conclusion(problem: Problem, skeleton: Skeleton) -> Outcome:
+def early_conclusion(skeleton: Skeleton, can_score: CanScore) -> Outcome:
     """What a search that was stopped can say without a further test.
 
     An unfinished skeleton may be nearly complete, so only each variable's strongest edges stay.
     """
-    adjacent, max_parents = skeleton.adjacent, problem.rules.parent_limit
+    adjacent, max_parents = skeleton.adjacent, skeleton.rules.parent_limit
     note = "PC had found its edges, and directed them by the first separating sets, not by a vote."
     if not skeleton.is_complete:
         max_parents = min(max(skeleton.depth, _MIN_EARLY_PARENTS), max_parents)
@@ -85,8 +91,8 @@ def early_conclusion(problem: Problem, skeleton: Skeleton) -> Outcome:
             "lets it finish."
         )
     triples = by_first_separator(skeleton, adjacent)
-    outcome = conclusion(problem, skeleton, triples, max_parents, adjacent)
-    return replace(outcome, notes=(*outcome.notes, note))
+    outcome = conclusion(skeleton, triples, can_score, max_parents, adjacent)
+    return replace(outcome, notes=(*outcome.notes, Note(note, "stopped", Level.DOUBT)))
 
 
 def _known_arrows(skeleton: Skeleton, adjacent: Flags) -> tuple[list[Arrow], list[Arrow]]:
@@ -107,7 +113,7 @@ def _unshielded_by(cut: set[Arrow], adjacent: Flags) -> list[tuple[int, int, int
 
 
 def _trim(
-    problem: Problem, skeleton: Skeleton, dag: list[Parents], max_parents: int
+    skeleton: Skeleton, dag: list[Parents], can_score: CanScore, max_parents: int
 ) -> tuple[list[Arrow], list[Arrow]]:
     """Remove the weakest parents in place: those beyond the limit, and those that cost a score."""
 
@@ -117,19 +123,21 @@ def _trim(
         dag[child] = without_parent(dag[child], parent)
         return parent, child
 
-    required, too_many, unscored = problem.rules.required, [], list[Arrow]()
-    for child in range(problem.n):
+    required, too_many, unscored = skeleton.rules.required, [], list[Arrow]()
+    for child in range(len(dag)):
         while len(dag[child]) > max(max_parents, len(required[child])):
             too_many.append(remove_weakest(child))
-    suspects = list(range(problem.n))
+    suspects = list(range(len(dag)))
     while suspects := [x for x in suspects if dag[x] != required[x]]:
-        scores = problem.score.precise(*as_batch([(x, dag[x]) for x in suspects]))
-        suspects = [x for x, score in zip(suspects, scores, strict=True) if not np.isfinite(score)]
+        are_scored = can_score(*as_batch([(x, dag[x]) for x in suspects]))
+        suspects = [x for x, is_scored in zip(suspects, are_scored, strict=True) if not is_scored]
         unscored += map(remove_weakest, suspects)
     return too_many, unscored
 
 
-def _left_out(rules: Rules, edges: list[Arrow], why: str) -> str:
+def _left_out(rules: Rules, edges: list[Arrow], why: str) -> Note:
     named = ", ".join(rules.edge_name(*edge) for edge in edges[:_MAX_NAMED])
     more = f" and {len(edges) - _MAX_NAMED:,} more" if len(edges) > _MAX_NAMED else ""
-    return f"The weakest of PC's edges were left out where {why}: {named}{more}."
+    columns = dict.fromkeys(rules.index.names[end] for edge in edges for end in edge)
+    text = f"The weakest of PC's edges were left out where {why}: {named}{more}."
+    return Note(text, "edges_left_out", Level.DOUBT, columns)

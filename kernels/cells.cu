@@ -1,5 +1,5 @@
-// Before and after the product. A mask has a 1 for each row that lies in one cell of a task and
-// has one bit of its weight set. The first `n_planes` masks are for all rows instead.
+// Before and after the product. A cell mask has a 1 for each row that counts towards one cell of a
+// task and has one bit of its weight set. The first `n_planes` masks are for all rows instead.
 #include "common.cuh"
 
 // The product takes TILE masks by TILE columns in a block, DEPTH words at a time.
@@ -36,25 +36,31 @@ extern "C" __global__ void list_masks(
     if (tasks[middle].masks_before <= number) task = middle;
     else after = middle;
   }
-  // Cell 0 has no mask: see fill_first_cells.
-  const int place = number - tasks[task].masks_before, cell = 1 + place / n_planes;
+  // In a plain product cell 0 has no mask: see fill_first_cells.
+  const int place = number - tasks[task].masks_before;
+  const int cell = (tasks[task].route == BY_PRODUCT) + place / n_planes;
   ((Mask*)listed)[mask] = {task, cell, place % n_planes, (int)tasks.first_row(task) + cell};
   atomicMax(reaches + mask / TILE, right - offsets[tasks[task].first_added]);
 }
 
 // A thread for each run of words of each mask.
 extern "C" __global__ void make_masks(
-    const u32* columns, const u32* planes, int n_words, const int* offsets, const int* members,
-    int n_members, const int* listed, int n_masks, u32* masks) {
+    const u32* columns, const u32* planes, int n_words, const int* offsets, int has_missing,
+    const int* members, int n_members, const u32* row_words, const int* row_masks, int n_row_masks,
+    const int* listed, int n_masks, u32* masks) {
   const int n_runs = n_words / RUN, run = thread_number() % n_runs;
   if (thread_number() / n_runs >= n_masks) return;
   const Mask mask = ((const Mask*)listed)[thread_number() / n_runs];
   Run rows = ((const Run*)planes)[(i64)mask.plane * n_runs + run];
+  if (mask.task >= 0) {
+    const RowMasks own{row_words, n_words, row_masks + (i64)mask.task * n_row_masks, n_row_masks};
+    for (int at = 0; at < RUN; ++at) rows.words[at] &= own.common_bits(run * RUN + at);
+  }
   int cell = mask.cell;
   for (int place = 0; place < n_members && mask.task >= 0; ++place) {
     const int member = members[(i64)mask.task * n_members + place];
     if (member < 0) continue;
-    const int n_states = arity(offsets, member), state = cell % n_states;
+    const int n_states = arity(offsets, member, has_missing), state = cell % n_states;
     cell /= n_states;
     // State 0 holds the rows that are in no other state.
     for (int other = state ? state : 1; other < (state ? state + 1 : n_states); ++other) {
