@@ -17,7 +17,6 @@ import numpy as np
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import Dag, Families, ascending, padded
 from gpubn._family_scores import FamilyScores
-from gpubn._independence import TestChoice, Tester
 from gpubn._memory import require_memory
 from gpubn._progress import report_progress
 from gpubn._selection import BestAdditions, Wanted, select_additions
@@ -86,9 +85,6 @@ class LocalScore(ABC):
 
     def _singles(self) -> Integers:
         return self.additions(self.variables, padded([()] * self.n))
-
-    def tester(self, choice: TestChoice) -> Tester | None:  # FORWARD
-        return None
 
     def under(self, score: Score) -> LocalScore:
         """The same rows under another score, without priors. If it has no rows, itself."""

@@ -9,11 +9,10 @@ from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_choice
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.candidates import Candidates, as_candidates
-from gpubn._learning.plan import Plan, as_listener, make_plan, solve
+from gpubn._learning.plan import Plan, as_listener, make_plan, solve, solve_by_tests
 from gpubn._learning.review import review_graph
 from gpubn._names import Edge
 from gpubn._result import LOCAL_CHOICES, Result
-from gpubn._scoring.complete_rows import CompleteRowsScore
 from gpubn._scoring.definitions import as_score
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import with_priors
@@ -23,6 +22,7 @@ from gpubn._threads import usable_threads
 from gpubn.scores import Score
 from gpubn.search._method import Method, Problem, as_method
 from gpubn.search._monitor import Listener, Monitor
+from gpubn.search._pc import PC
 
 
 def learn(
@@ -109,9 +109,8 @@ def learn(
 
 
 def run_on(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:
-    if table.dataset.has_missing and plan.method._works_by_tests:
-        score = with_priors(CompleteRowsScore(table, plan.score), plan.odds)
-        return solve(plan, Problem(score, plan.rules, plan.seed), monitor, table)
+    if isinstance(plan.method, PC):
+        return solve_by_tests(plan, plan.method, table, monitor)
     if table.dataset.has_missing:
         from gpubn._learning.structural_em import structural_em
 

@@ -4,15 +4,19 @@ import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from graphlib import TopologicalSorter
 
 import networkx as nx
+import numpy as np
 
 from gpubn._errors import GpubnError, check_choice, check_positive, check_whole
+from gpubn._families import padded
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.review import review_tiers
 from gpubn._names import Edge, Name, NameIndex
 from gpubn._result import LOCAL_CHOICES, Result
+from gpubn._scoring.available_cases import AvailableCases
 from gpubn._scoring.definitions import (
     _recorded,
     as_score,
@@ -20,12 +24,14 @@ from gpubn._scoring.definitions import (
     check_score,
     local_score,
 )
+from gpubn._scoring.independence import table_tester
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import EdgeOdds, edge_odds
 from gpubn._table import NO_SCHEMA, Dataset
 from gpubn.scores import Score
-from gpubn.search._method import Method, Outcome, Problem, as_method, run_search
+from gpubn.search._method import Method, Outcome, Problem, as_method, run_search, run_until_stopped
 from gpubn.search._monitor import Listener, Monitor, Progress
+from gpubn.search._pc import PC
 from gpubn.search._rules import Rules
 
 
@@ -50,7 +56,9 @@ class Plan:
 
     def problem(self, table: PackedTable) -> Problem:
         score = local_score(table, self.score, self.odds, self.local)
-        return Problem(score, self.rules, self.seed, table.threads)
+        return Problem(
+            score, self.rules, self.seed, table.threads, tests=partial(table_tester, table)
+        )
 
 
 def make_plan(
@@ -112,6 +120,20 @@ def solve(
     """Run a search and name what it found. One over stored scores has no table."""
     outcome = run_search(plan.method._search, problem, monitor)
     return conclude(plan, outcome, problem.score.total(outcome.dag), monitor, table)
+
+
+def solve_by_tests(plan: Plan, method: PC, table: PackedTable, monitor: Monitor) -> Result:
+    """PC needs no score to search by, and so no value filled in. A score is only reported."""
+    if plan.odds is not None:
+        raise GpubnError(
+            "PC decides by tests, so it cannot use edge_priors. Give it Constraints, or use "
+            "another method."
+        )
+    rules, cases = plan.rules, AvailableCases(table, plan.score, plan.local)
+    search = partial(method._from_tests, partial(table_tester, table), rules, cases.scores, monitor)
+    outcome = run_until_stopped(search, monitor, lambda: rules.required)
+    shares = cases.scores(np.arange(rules.n, dtype=np.int32), padded(outcome.dag))
+    return conclude(plan, outcome, math.fsum(shares), monitor, table)
 
 
 def conclude(

@@ -11,7 +11,6 @@ from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._backends.protocol import Penalties, arity_classes
 from gpubn._backends.terms import MAX_COMBINATIONS, Term, combinations
 from gpubn._families import Families, padded, set_sizes
-from gpubn._independence import TestChoice, Tester
 from gpubn._local_score import (
     Bounded,
     Bounds,
@@ -23,7 +22,6 @@ from gpubn._local_score import (
     SelectsOnDevice,
     finest_scale,
 )
-from gpubn._scoring.independence import table_tester
 from gpubn._scoring.interactions import interacting_triples
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.penalty import Penalty
@@ -129,9 +127,6 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Coarsenab
             row += self.penalty.nats(children, 1.0 * one, 0 * one, n_rows)
         np.fill_diagonal(gains, 0)
         return gains
-
-    def tester(self, choice: TestChoice) -> Tester:
-        return table_tester(self.table, choice)
 
     def under(self, score: Score) -> CountedScore:
         return self if score == self.score else CountedScore(self.table, score)

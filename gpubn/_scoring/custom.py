@@ -9,10 +9,8 @@ import numpy as np
 from gpubn._arrays import Floats, Integers, Positions
 from gpubn._errors import GpubnError
 from gpubn._families import Family, padded, unpadded
-from gpubn._independence import TestChoice, Tester
 from gpubn._local_score import LocalScore, WeighsEdges, finest_scale, mutual_information
 from gpubn._progress import report_progress
-from gpubn._scoring.independence import table_tester
 from gpubn._scoring.packed import PackedTable
 from gpubn.scores import Custom, Score
 
@@ -62,9 +60,6 @@ class CustomScore(LocalScore, WeighsEdges):
     def precise(self, children: Positions, parents: Positions) -> Floats:
         families = zip(children.tolist(), unpadded(parents), strict=True)
         return np.array([self._value((child, tuple(sorted(own)))) for child, own in families])
-
-    def tester(self, choice: TestChoice) -> Tester:
-        return table_tester(self._table, choice)
 
     def under(self, score: Score) -> LocalScore:
         return self if score == self._score else self._from_rows().under(score)

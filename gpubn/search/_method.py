@@ -97,9 +97,6 @@ class Problem:
 class Method:
     """What the search methods have in common. It is not for subclassing."""
 
-    # Whether it decides by independence tests. Those must never be given filled-in values.
-    _works_by_tests = False
-
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
             METHODS[name] = cls

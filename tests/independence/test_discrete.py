@@ -5,13 +5,13 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from gpubn._scoring.independence.statistics import chi_squared
 from scipy import stats
 
 import gpubn
 from gpubn import GpubnError, GpubnWarning, independence_test
 from gpubn._independence import Questions
 from gpubn._independence import TestChoice as Choice
-from gpubn._scoring.independence.statistics import chi_squared
 from gpubn._scoring.independence.tester import TableTester
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import encode

@@ -11,33 +11,23 @@ import pytest
 import gpubn
 from gpubn import Constraints, GpubnError
 from gpubn._graphs.pdag import Pdag
-from gpubn._local_score import LocalScore
 from gpubn._names import NameIndex
 from gpubn.search import PC, HillClimb
-from gpubn.search._driver import run_search
+from gpubn.search._method import run_until_stopped
 from gpubn.search._monitor import Monitor, OutOfTime
-from gpubn.search._problem import Problem
 from gpubn.search._rules import Rules
 from tests import naive
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubn.GpubnWarning")
 
 
-class Oracle(LocalScore):
+class Oracle:
     """Answers from a function in place of rows, and raises `stop` after so many batches."""
 
     notes = ()
 
     def __init__(self, n, is_independent, n_batches=-1, stop=OutOfTime):
         self.n, self.is_independent, self.n_batches, self.stop = n, is_independent, n_batches, stop
-
-    def precise(self, children, parents):
-        return np.zeros(len(children))
-
-    families = precise
-
-    def tester(self, choice):
-        return self
 
     def log_p_values(self, questions):
         if self.n_batches == 0:
@@ -48,8 +38,12 @@ class Oracle(LocalScore):
 
 
 def run(oracle, constraints=None, max_parents=None):
-    rules = Rules(NameIndex(range(oracle.n)), constraints, max_parents)
-    return run_search(PC()._search, Problem(oracle, rules), Monitor())
+    rules, monitor = Rules(NameIndex(range(oracle.n)), constraints, max_parents), Monitor()
+
+    def search():
+        return PC()._from_tests(lambda choice: oracle, rules, lambda x, _: 0.0 * x, monitor)
+
+    return run_until_stopped(search, monitor, lambda: rules.required)
 
 
 def separation(dag, **options):

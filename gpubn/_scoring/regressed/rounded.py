@@ -13,9 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gpubn._arrays import Floats, Integers, Positions
-from gpubn._independence import TestChoice, Tester
 from gpubn._local_score import LocalScore
-from gpubn._scoring.independence import table_tester
 from gpubn._scoring.packed import PackedTable
 
 Rounding: TypeAlias = Callable[[Floats], Floats]
@@ -48,9 +46,6 @@ class RoundedScore(LocalScore):
 
     def precise(self, children: Positions, parents: Positions) -> Floats:
         return self._nats(children, parents, np.asarray, with_each=False)[:, 0]
-
-    def tester(self, choice: TestChoice) -> Tester:
-        return table_tester(self.table, choice)
 
     def _with_own(self, children: Positions, parents: Positions, scores: Integers) -> Integers:
         """Put each family's own score at its members, and at the variables with only one state."""

@@ -12,16 +12,13 @@ from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 
-import numpy as np
-
 from gpubn._errors import GpubnError, check_whole
 from gpubn._independence import TestChoice, Tester
-from gpubn.search._method import Method
+from gpubn.search._method import Method, Outcome, Problem
 from gpubn.search._monitor import Monitor
 from gpubn.search._pc.colliders import by_majority
-from gpubn.search._pc.conclusion import CanScore, conclusion, early_conclusion
+from gpubn.search._pc.conclusion import Scorer, conclusion, early_conclusion
 from gpubn.search._pc.skeleton import Skeleton
-from gpubn.search._problem import Outcome, Problem
 from gpubn.search._rules import Rules
 
 
@@ -45,8 +42,6 @@ class PC(Method, name="pc"):
     max_depth: int | None = None
     adjust_dof: bool = False
 
-    _works_by_tests = True
-
     def __post_init__(self) -> None:
         if not isinstance(self.alpha, Real) or not 0 < self.alpha < 1:
             raise GpubnError(f"alpha must be a number between 0 and 1, not {self.alpha!r}.")
@@ -55,39 +50,30 @@ class PC(Method, name="pc"):
         TestChoice(self.test, self.adjust_dof)
 
     def _from_tests(
-        self,
-        tests: Callable[[TestChoice], Tester] | None,
-        rules: Rules,
-        can_score: CanScore,
-        monitor: Monitor,
+        self, tests: Callable[[TestChoice], Tester], rules: Rules, scores: Scorer, monitor: Monitor
     ) -> Outcome:
-        """`can_score` only keeps out of the graph the families that a result could not report."""
-        if tests is None:
-            raise GpubnError(
-                "PC decides by tests on a table's rows, so it can use neither edge_priors nor "
-                "stored parent sets. Give it the table and Constraints, or use another method."
-            )
+        """`scores` only keeps out of the graph the families that a result could not report."""
         # Two variables that are not adjacent are separated by the parents of one of them.
         max_depth = rules.parent_limit
         if self.max_depth is not None:
             max_depth = min(self.max_depth, max_depth)
         tester = tests(TestChoice(self.test, self.adjust_dof))
         skeleton = Skeleton(rules, tester, math.log(self.alpha))
-        monitor.if_stopped = partial(early_conclusion, skeleton, can_score)
+        monitor.if_stopped = partial(early_conclusion, skeleton, scores)
         skeleton.thin(max_depth, monitor)
         triples = by_majority(skeleton, max_depth, monitor)
-        outcome = conclusion(skeleton, triples, can_score, rules.parent_limit)
+        outcome = conclusion(skeleton, triples, scores, rules.parent_limit)
         monitor.if_stopped = None
         return outcome
 
     def _search(self, problem: Problem, monitor: Monitor) -> Outcome:
         """As the start of a score search, such as `HillClimb(start=PC())`."""
-        return self._from_tests(
-            problem.tests,
-            problem.rules,
-            lambda *families: np.isfinite(problem.score.precise(*families)),
-            monitor,
-        )
+        if problem.tests is None:
+            raise GpubnError(
+                "PC decides by tests on a table's rows, so it cannot use stored parent sets. Give "
+                "it the table, or use another method."
+            )
+        return self._from_tests(problem.tests, problem.rules, problem.score.precise, monitor)
 
     def _n_families(self, n: int, max_parents: int | None) -> float:
         return 8.0 * n * n

@@ -7,18 +7,18 @@ from typing import TypeAlias
 import networkx as nx
 import numpy as np
 
-from gpubn._arrays import Flags, Positions
+from gpubn._arrays import Flags, Floats, Positions
 from gpubn._families import Parents, as_batch, without_parent
 from gpubn._graphs.pdag import Pdag
 from gpubn._notes import Level, Note
+from gpubn.search._method import Outcome
 from gpubn.search._pc.colliders import Triples, by_first_separator
 from gpubn.search._pc.skeleton import Skeleton
-from gpubn.search._problem import Outcome
 from gpubn.search._rules import Rules
 
 Arrow: TypeAlias = tuple[int, int]
-# Which of a batch of families have enough rows for a score, in a form that it allows.
-CanScore: TypeAlias = Callable[[Positions, Positions], Flags]
+# The scores of a batch of families: −inf for too few rows, or for a form that is not allowed.
+Scorer: TypeAlias = Callable[[Positions, Positions], Floats]
 
 _MIN_EARLY_PARENTS, _MAX_NAMED = 2, 5
 _NO_DAG = Note(
@@ -33,7 +33,7 @@ _NO_DAG = Note(
 def conclusion(
     skeleton: Skeleton,
     triples: Triples,
-    can_score: CanScore,
+    scores: Scorer,
     max_parents: int,
     adjacent: Flags | None = None,
 ) -> Outcome:
@@ -52,7 +52,7 @@ def conclusion(
     graph, is_consistent = found.extension()
     is_consistent &= arrows <= set(found.directed) | cut | {(b, a) for a, b in known}
     dag = [tuple(sorted(graph.pred[x])) for x in range(rules.n)]
-    too_many, unscored = _trim(skeleton, dag, can_score, max_parents)
+    too_many, unscored = _trim(skeleton, dag, scores, max_parents)
 
     edges = [(parent, child) for child, parents in enumerate(dag) for parent in parents]
     directed = set(found.directed)
@@ -71,7 +71,7 @@ def conclusion(
     return Outcome(dag, pdag=pdag, notes=tuple(notes))
 
 
-def early_conclusion(skeleton: Skeleton, can_score: CanScore) -> Outcome:
+def early_conclusion(skeleton: Skeleton, scores: Scorer) -> Outcome:
     """What a search that was stopped can say without a further test.
 
     An unfinished skeleton may be nearly complete, so only each variable's strongest edges stay.
@@ -91,7 +91,7 @@ def early_conclusion(skeleton: Skeleton, can_score: CanScore) -> Outcome:
             "lets it finish."
         )
     triples = by_first_separator(skeleton, adjacent)
-    outcome = conclusion(skeleton, triples, can_score, max_parents, adjacent)
+    outcome = conclusion(skeleton, triples, scores, max_parents, adjacent)
     return replace(outcome, notes=(*outcome.notes, Note(note, "stopped", Level.DOUBT)))
 
 
@@ -113,7 +113,7 @@ def _unshielded_by(cut: set[Arrow], adjacent: Flags) -> list[tuple[int, int, int
 
 
 def _trim(
-    skeleton: Skeleton, dag: list[Parents], can_score: CanScore, max_parents: int
+    skeleton: Skeleton, dag: list[Parents], scores: Scorer, max_parents: int
 ) -> tuple[list[Arrow], list[Arrow]]:
     """Remove the weakest parents in place: those beyond the limit, and those that cost a score."""
 
@@ -129,7 +129,7 @@ def _trim(
             too_many.append(remove_weakest(child))
     suspects = list(range(len(dag)))
     while suspects := [x for x in suspects if dag[x] != required[x]]:
-        are_scored = can_score(*as_batch([(x, dag[x]) for x in suspects]))
+        are_scored = np.isfinite(scores(*as_batch([(x, dag[x]) for x in suspects])))
         suspects = [x for x, is_scored in zip(suspects, are_scored, strict=True) if not is_scored]
         unscored += map(remove_weakest, suspects)
     return too_many, unscored
