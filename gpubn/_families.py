@@ -1,6 +1,6 @@
 """Families (a child with its parents) by position: one at a time, and in batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
@@ -105,3 +105,10 @@ def distinct_sets(sets: Positions) -> tuple[Positions, Integers]:
         keys, span = keys * base + (column + 1), span * base
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     return sets[firsts], places
+
+
+def equal_sets(sets: Positions) -> Iterator[tuple[Positions, Integers]]:
+    """Each distinct row of a batch, with the places at which it stands."""
+    distinct, places = distinct_sets(sets)
+    groups = np.split(np.argsort(places, kind="stable"), np.cumsum(np.bincount(places)))
+    return zip(distinct, groups, strict=False)

@@ -12,8 +12,7 @@ from gpubn._errors import GpubnError
 from gpubn._names import Name
 from gpubn._regression.design import VARIANCE_FLOOR
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import Data, Table, as_table
-from gpubn._table.dataset import MISSING_CODE, Dataset
+from gpubn._table import MISSING_CODE, Data, Dataset, load
 
 
 def entropy(
@@ -26,15 +25,15 @@ def entropy(
 ) -> pd.DataFrame:
     """Each column's entropy in nats: `pooled` over all rows, and within each state of `by`.
 
-    A group with no rows is left out. Missing values do not count. A continuous
-    column has the entropy of the normal distribution with its variance, which depends on its unit
-    and may be negative.
+    A group with no rows is left out. Missing values do not count. A continuous column has the
+    entropy of the normal distribution with its variance, which depends on its unit and may be
+    negative.
 
     >>> rows = pd.DataFrame({"grade": [1, 1, 2, 2], "slant": ["left", "right", "left", "left"]})
     >>> entropy(rows, by="grade").round(3).loc["slant"].to_dict()
     {'pooled': 0.562, 1: 0.693, 2: 0.0}
     """
-    dataset, group = _with_group(as_table(data, preparation), by)
+    dataset, group = _with_group(load(data, preparation), by)
     packed = PackedTable(dataset, backend, threads)
     shown = [at for at in dataset.shown if at != group]
     columns = [[float(_of_column(packed, at, None)) for at in shown]]
@@ -62,7 +61,7 @@ def entropy_change(
     >>> entropy_change(rows, by="grade").round(3).loc["slant"].to_dict()
     {'1 → 2': -0.693}
     """
-    groups = entropy(data, by=by, backend=backend, **preparation).iloc[:, 1:]
+    groups = entropy(data, by=by, backend=backend, threads=threads, **preparation).iloc[:, 1:]
     if groups.shape[1] < 2:
         raise GpubnError(f"A change needs two groups, but by={by!r} gives {groups.shape[1]}.")
     pairs = combinations(groups.items(), 2)
@@ -71,15 +70,14 @@ def entropy_change(
     return frame
 
 
-def _with_group(table: Table, by: Name | None) -> tuple[Dataset, int | None]:
+def _with_group(dataset: Dataset, by: Name | None) -> tuple[Dataset, int | None]:
     """The table's `group` column can be asked for even if it is no variable."""
-    dataset = replace(table._dataset, intervened=None)
+    dataset = replace(dataset, intervened=None)
     if by is None:
         return dataset, None
-    if by not in dataset.index and table._group and str(table._group[0].name) == str(by):
-        variables = (*dataset.variables, table._group[0])
-        codes = np.vstack([dataset.codes, table._group[1]])
-        dataset = replace(dataset, variables=variables, codes=codes)
+    if by not in dataset.index and (group := dataset.group) and str(group.variable.name) == str(by):
+        codes = np.vstack([dataset.codes, group.codes])
+        dataset = replace(dataset, variables=(*dataset.variables, group.variable), codes=codes)
     return dataset, dataset.index.position(by, "by")
 
 

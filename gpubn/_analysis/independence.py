@@ -12,16 +12,16 @@ import numpy as np
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError, warn
 from gpubn._families import Parents, padded, without_parent
-from gpubn._graphs import Graph, as_dag, named_as_in, variables_of
+from gpubn._graphs import Graph, as_dag, named_as_in
 from gpubn._graphs.dag import by_position
 from gpubn._independence import Questions, TestChoice
 from gpubn._names import Edge, Name, listing
-from gpubn._result import local_of, recipe_of
+from gpubn._result import local_of, schema_of
 from gpubn._scoring.available_cases import AvailableCases
 from gpubn._scoring.definitions import as_score
 from gpubn._scoring.independence.tester import BY_COUNTS, Statistics, TableTester
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import Data, encode
+from gpubn._table import Data, load
 from gpubn.scores import Score
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def independence_test(
     (20.0, 1, '7.7e-06')
     """
     choice, names = TestChoice(test, adjust_dof), _checked_names(x, y, given)
-    dataset = encode(data, preparation, columns=names)
+    dataset = load(data, preparation, columns=names)
     first, second, *others = (dataset.index.position(name) for name in names)
     tester = TableTester(PackedTable(dataset, backend, threads, 2), choice)
     questions = _questions([(first, second, tuple(sorted(others)))])
@@ -136,7 +136,7 @@ def edge_tests(
     import pandas as pd
 
     named, choice, score = as_dag(graph), TestChoice(test, adjust_dof), as_score(score)
-    dataset = encode(data, preparation, variables=variables_of(graph), recipe=recipe_of(graph))
+    dataset = load(data, preparation, like=schema_of(graph))
     dag = by_position(named, dataset.index, "the graph")
     edges = [tuple(map(dataset.index.position, x)) for x in named_as_in(named, dataset.index).edges]
     asked = [(child, parent, without_parent(dag[child], parent)) for parent, child in edges]

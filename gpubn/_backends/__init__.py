@@ -53,11 +53,13 @@ def build_backend(
 
 def array_module(name: str) -> ModuleType:
     """What a back end's covariances and regressions run on: CuPy for `cuda`, and else NumPy."""
-    if name == "cuda":
-        from gpubn._backends import cuda
+    if name != "cuda":
+        return np
+    from gpubn._backends import cuda
 
-        return cuda.array_module()
-    return np
+    if not (verdict := cuda.probe_regressions()).usable:
+        raise GpubnError(f"{verdict.reason} Or use the 'cpu' back end.")
+    return cuda.array_module()
 
 
 def check_backend(name: str) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from gpubn._arrays import Codes, Flags, Floats, Integers, Positions, Words
 from gpubn._families import distinct_sets
 from gpubn._progress import report_progress
-from gpubn._table.dataset import MISSING_CODE
+from gpubn._table import MISSING_CODE
 
 _ROWS_AT_ONCE = 1 << 20
 
@@ -72,11 +72,13 @@ class RowMasks(NamedTuple):
         if not len(self.bits):
             return np.zeros((len(parents), 0), dtype=np.int32)
         own = np.broadcast_to(self.as_child[children], len(parents))
-        return np.column_stack([own, self.observed[parents], *[further] * (further is not None)])
+        return np.column_stack(
+            [own, self.observed[parents], *([] if further is None else [further])]
+        )
 
     def rows_in(self, masks: Positions) -> Flags:
         """The rows that are in all these masks."""
-        return self._unpacked(self._common(masks[None]))[0]
+        return np.asarray(self._unpacked(self._common(masks[None]))[0])
 
     def weight_in(self, masks: Positions, weights: Floats | None) -> Floats:
         """For each row of a batch of masks, the weight of the rows that are in all of them."""

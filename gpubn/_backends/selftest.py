@@ -13,7 +13,7 @@ from gpubn._backends.reference import NumpyBackend
 from gpubn._backends.terms import Term
 from gpubn._families import Family, as_batch, padded, unpadded
 from gpubn._selection import Wanted
-from gpubn._table.dataset import MISSING_CODE
+from gpubn._table import MISSING_CODE
 
 # It takes the codes, the arities, and `masks=`.
 Builder: TypeAlias = Callable[..., Backend]

@@ -16,7 +16,7 @@ from gpubn._graphs.constraints import Constraints
 from gpubn._learning.plan import as_listener, make_plan
 from gpubn._names import Edge, Name, NameIndex
 from gpubn._scoring.definitions import as_score
-from gpubn._scoring.measures import without_gaps
+from gpubn._scoring.measures import complete_cases
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.stored import StoredScore
 from gpubn._table import Data, load
@@ -118,7 +118,7 @@ def candidates(
     True
     """
     score, listener = as_score(score), as_listener(progress)
-    dataset = without_gaps(load(data, preparation))
+    dataset = complete_cases(load(data, preparation))
     plan = make_plan(
         dataset,
         score=score,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from gpubn._errors import check_choice, check_whole
 from gpubn._names import Name
 from gpubn._scoring.definitions import as_score, local_score
-from gpubn._scoring.measures import without_gaps
+from gpubn._scoring.measures import complete_cases
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, load
 from gpubn.scores import BIC, K2, Score
@@ -67,7 +67,7 @@ def estimate_order(
     import pandas as pd
 
     method, score = check_choice("method", method, ESTIMATORS), as_score(score)
-    dataset = without_gaps(load(data, preparation, seed=seed))
+    dataset = complete_cases(load(data, preparation, seed=seed))
     if dataset.continuous and score == K2():
         score = BIC()
     rules = Rules(dataset.index, None, None)

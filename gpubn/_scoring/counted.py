@@ -119,12 +119,12 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Coarsenab
         """[child, parent]: what one parent adds in nats, on the rows that count for the two."""
         table, term, variables = self.table, self._fine_term, self.variables
         gains = table.backend.gains(term, variables, padded([()] * self.n)) / term.scale
-        q, one = self.arities.astype(np.float64), np.ones(self.n, dtype=np.int64)
+        q, ones = self.arities.astype(np.float64), np.ones(self.n)
         for child, row in enumerate(gains):
             children = np.full(self.n, child, dtype=np.int32)
             n_rows = table.weight_in(table.masks.of_families(children, variables[:, None]))
-            row -= self.penalty.nats(children, q, one, n_rows)
-            row += self.penalty.nats(children, 1.0 * one, 0 * one, n_rows)
+            row -= self.penalty.nats(children, q, 1, n_rows)
+            row += self.penalty.nats(children, ones, 0, n_rows)
         np.fill_diagonal(gains, 0)
         return gains
 

@@ -13,16 +13,15 @@ from numpy.typing import NDArray
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError, warn
 from gpubn._families import padded
-from gpubn._graphs import Graph, as_dag, variables_of
+from gpubn._graphs import Graph, as_dag
 from gpubn._graphs.dag import by_position
 from gpubn._names import Name, listing
 from gpubn._notes import Level, Note
-from gpubn._result import local_of, recipe_of
+from gpubn._result import local_of, schema_of
 from gpubn._scoring.available_cases import AvailableCases
 from gpubn._scoring.definitions import as_score, has_regressions, refuse_family
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import Data, encode
-from gpubn._table.dataset import Dataset
+from gpubn._table import MISSING_CODE, Data, Dataset, load
 from gpubn.scores import Custom, LogLikelihood, Score
 
 if TYPE_CHECKING:
@@ -85,13 +84,13 @@ def score(
     -13.163021
     """
     named, score, local = as_dag(graph), as_score(score), local_of(graph, local)
-    dataset = encode(data, preparation, variables=variables_of(graph), recipe=recipe_of(graph))
+    dataset = load(data, preparation, like=schema_of(graph))
     dag = by_position(named, dataset.index, "the graph")
     cases = AvailableCases(_packed(dataset, backend, threads, len(dag)), score, local)
     shares = cases.scores(np.arange(len(dag), dtype=np.int32), padded(dag))
-    for child in (
-        np.flatnonzero(shares == -np.inf).tolist() if not isinstance(score, Custom) else ()
-    ):
+    # A user's own score may rule a family out.
+    unscored = [] if isinstance(score, Custom) else np.flatnonzero(shares == -np.inf).tolist()
+    for child in unscored:
         if not cases.have_rows(padded([family := [child, *dag[child]]]))[0]:
             _refuse_incomplete(dataset, family)
         if has_regressions(dataset, local):
@@ -123,7 +122,7 @@ def counts(
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if len(set(map(str, names))) < len(names):
         raise GpubnError(f"A column is named twice among {listing(names)}.")
-    dataset = encode(data, preparation, columns=names or None)
+    dataset = load(data, preparation, columns=names or None)
     table = _packed(dataset, backend, threads, 1)
     cells = table.counts([dataset.index.position(name) for name in names])
     return cells.astype(np.int64) if table.unit >= 1 else cells
@@ -141,7 +140,7 @@ def mutual_information(
     >>> mutual_information(np.array([[0, 0], [1, 1]])).round(4).to_numpy().tolist()
     [[0.6931, 0.6931], [0.6931, 0.6931]]
     """
-    dataset = replace(encode(data, preparation), intervened=None)
+    dataset = replace(load(data, preparation), intervened=None)
     table = _packed(dataset, backend, threads, len(dataset.variables) ** 2 / 2)
     cases = AvailableCases(table, LogLikelihood())
     variables = np.arange(len(dataset.variables), dtype=np.int32)
@@ -171,7 +170,7 @@ def score_gains(
     >>> round(float(score_gains(np.array([[0, 0], [1, 1]]), "loglik").loc[0, 1]), 4)
     1.3863
     """
-    score, dataset = as_score(score), encode(data, preparation)
+    score, dataset = as_score(score), load(data, preparation)
     table = _packed(dataset, backend, threads, len(dataset.variables) ** 2 / 2)
     return _square_frame(dataset, AvailableCases(table, score).single_gains().T, "score_gains")
 
@@ -181,13 +180,10 @@ def complete_cases(dataset: Dataset) -> Dataset:
     if not dataset.has_missing:
         return dataset
     warn(_AVAILABLE_CASES)
-    every = list(range(len(dataset.variables)))
-    if not (kept := dataset.complete_in(every)).any():
-        _refuse_incomplete(dataset, every)
-    return replace(dataset.part(every, kept), columns=dataset.columns)
-
-
-without_gaps = complete_cases  # FORWARD
+    kept = (dataset.codes.max(axis=0) != MISSING_CODE) & (dataset.row_weights > 0)
+    if not kept.any():
+        _refuse_incomplete(dataset, dataset.shown)
+    return dataset.take(kept)
 
 
 def _packed(dataset: Dataset, backend: str, threads: int | None, n_tables: float) -> PackedTable:

@@ -18,7 +18,7 @@ from gpubn._names import listing
 from gpubn._regression.design import Design
 from gpubn._regression.samples import Samples
 from gpubn._scoring.rows import find_repeats, n_rows_if_pooled, row_hashes, sample_rows
-from gpubn._table.dataset import Dataset
+from gpubn._table import Dataset
 from gpubn._threads import usable_threads
 
 _MAX_AXES = 64
@@ -64,11 +64,10 @@ class PackedTable:
         self._unweighted = build_backend(
             self.backend_name, codes, self.arities, self.threads, self._held_masks
         )
-        numbers = np.empty((0, dataset.n_rows)) if dataset.numbers is None else dataset.numbers
-        xp = array_module(self.backend_name)
         # These are made when first needed, and shared by every weighting of the rows.
         self._hashes = cache(partial(row_hashes, dataset))
-        self._design = cache(partial(Design, dataset.codes, dataset.arities, numbers, xp))
+        self._design = cache(partial(design_of, dataset, self.backend_name))
+        self._samples: Samples | None
         self._weigh(dataset)
 
     def reweighted(self, weights: Floats) -> Self:
@@ -122,7 +121,7 @@ class PackedTable:
         kept = self.masks.rows_in(masks)
         if self.dataset.weights is not None:
             kept &= self.dataset.weights > 0
-        return self.dataset.part(list(variables), kept) if kept.any() else None
+        return self.dataset.select(variables).take(kept) if kept.any() else None
 
     @property
     def samples(self) -> Samples:
@@ -149,7 +148,12 @@ class PackedTable:
             lost = np.bincount(dataset.intervened + 1, whole, len(self.totals) + 1)[1:]
             self.totals -= lost * self.unit
             self.intervened_on = np.flatnonzero(lost).tolist()
-        self._samples: Samples | None = None
+        self._samples = None
+
+
+def design_of(dataset: Dataset, backend: str = "numpy") -> Design:
+    numbers = np.empty((0, dataset.n_rows)) if dataset.numbers is None else dataset.numbers
+    return Design(dataset.codes, dataset.arities, numbers, array_module(backend))
 
 
 def work_on(dataset: Dataset, n_tables: float, threads: int) -> Work:
@@ -161,7 +165,7 @@ def work_on(dataset: Dataset, n_tables: float, threads: int) -> Work:
 
 def _work(dataset: Dataset, n_rows: int, n_tables: float, threads: int) -> Work:
     n_columns = float(np.maximum(dataset.arities, 1).sum())
-    n_products = n_columns**2 * dataset.n_rows / 2 if dataset.is_regressed else 0.0
+    n_products = n_columns**2 * dataset.n_rows / 2 if dataset.continuous else 0.0
     return Work(len(dataset.variables), n_rows, n_tables, threads, n_products)
 
 

@@ -44,7 +44,9 @@ class Penalty:
             is_new = (children != added) & (parents != added).all(axis=1)
             scores[:, added] = np.maximum(scores[:, added] - is_new * self._per_parent, self.floor)
 
-    def nats(self, children: Positions, q: Floats, n_parents: Integers, n_rows: Floats) -> Floats:
+    def nats(
+        self, children: Positions, q: Floats, n_parents: Integers | int, n_rows: Floats
+    ) -> Floats:
         """Unrounded, for families whose rows have the weights `n_rows`."""
         per_combination = self._nats_a_parameter(n_rows) * (self._arities[children] - 1)
         penalties = per_combination * np.where(per_combination > 0, q, 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpubn._arrays import Codes, Integers, Positions, Words
 from gpubn._progress import report_progress
-from gpubn._table.dataset import Dataset
+from gpubn._table import Dataset
 
 # Weights cost something, so a table is left alone if it is short or if its rows mostly differ.
 _MIN_ROWS, _MAX_DISTINCT = 16_000, 0.6

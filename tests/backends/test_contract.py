@@ -10,7 +10,7 @@ from scipy.special import gammaln
 import gpubn
 from gpubn._backends import backend_status, check_backend, terms
 from gpubn._scoring.packed import PackedTable
-from gpubn._table.door import encode
+from gpubn._table import load
 from tests.backends.contract import MASKED, assert_agrees
 
 
@@ -45,7 +45,7 @@ def test_masks_that_leave_most_rows_few_or_none(tested, masks, seed):
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_rows_that_repeat_are_counted_once_with_a_weight(backend, is_weighted):
     rows = gpubn.example().sample(60_000, seed=1)
-    dataset = encode(rows)
+    dataset = load(rows)
     table = PackedTable(dataset, backend)
     assert table.n_rows == len(rows.drop_duplicates())
     weights = np.random.default_rng(0).integers(1, 9, len(rows)) / 4 if is_weighted else None

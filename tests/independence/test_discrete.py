@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from gpubn._scoring.independence.statistics import chi_squared
 from scipy import stats
 
 import gpubn
@@ -14,7 +13,7 @@ from gpubn._independence import Questions
 from gpubn._independence import TestChoice as Choice
 from gpubn._scoring.independence.tester import TableTester
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import encode
+from gpubn._table import load
 from tests import naive
 
 pytestmark = pytest.mark.filterwarnings("ignore:There are too few rows")
@@ -47,7 +46,7 @@ def test_statistic_freedom_and_p_value(test, n_given):
 
 @pytest.mark.parametrize("size", [0, 1, 2])
 def test_a_batch_is_symmetric_and_the_same_as_single_tests_on_every_back_end(backend, size):
-    dataset, random = encode(naive.random_frame(0, 7, 200)), np.random.default_rng(size)
+    dataset, random = load(naive.random_frame(0, 7, 200)), np.random.default_rng(size)
     members = np.array([random.permutation(7) for _ in range(150)], dtype=np.int32)
     asked = Questions(members[:, 0], members[:, 1], np.sort(members[:, 2 : 2 + size]))
     here, plain = (TableTester(PackedTable(dataset, x), Choice()) for x in (backend, "numpy"))
@@ -57,9 +56,13 @@ def test_a_batch_is_symmetric_and_the_same_as_single_tests_on_every_back_end(bac
 
 
 def test_logarithms_of_p_values_go_on_below_the_smallest_float():
-    values = np.array([1500.0, 4000.0, 1e6])
-    found = chi_squared(values, np.full(3, 4.0), 1).log_p_values
-    assert found == pytest.approx(-values / 2 + np.log1p(values / 2))
+    """Two equal columns of three states have G² = 2 N ln 3, on four degrees of freedom."""
+    asked = Questions(*np.array([[0], [1]], np.int32), np.zeros((1, 0), np.int32))
+    for n_rows in (900, 30_000):
+        table = PackedTable(load(np.arange(n_rows).repeat(2).reshape(-1, 2) % 3))
+        half = n_rows * math.log(3)
+        found = TableTester(table, Choice()).log_p_values(asked)
+        assert found == pytest.approx(-half + math.log1p(half))
 
 
 def test_exact_independence_and_a_constant_column():

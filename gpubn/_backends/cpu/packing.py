@@ -9,7 +9,7 @@ from gpubn._arrays import Codes, Integers, Positions
 from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import arity_classes
 from gpubn._memory import require_memory
-from gpubn._table.dataset import MISSING_CODE
+from gpubn._table import MISSING_CODE
 from gpubn._threads import for_each
 
 # A row's bits are added in vectors of this many columns.

@@ -15,7 +15,7 @@ from gpubn._backends.cpu.packing import Columns, Packed
 from gpubn._backends.cpu.summing import Tasks, TermTables, write_answer
 from gpubn._backends.terms import cell_value
 from gpubn._jit import kernel, signed, unsigned
-from gpubn._table.dataset import MISSING_CODE
+from gpubn._table import MISSING_CODE
 
 # What ends after a row, in sorted order.
 _NOTHING, _CELL, _COMBINATION = range(3)

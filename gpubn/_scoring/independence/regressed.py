@@ -12,12 +12,12 @@ from gpubn._families import ascending, equal_sets, unpadded
 from gpubn._independence import Questions
 from gpubn._names import Name
 from gpubn._progress import report_progress
-from gpubn._regression.design import VARIANCE_FLOOR, Design
+from gpubn._regression.design import VARIANCE_FLOOR
 from gpubn._regression.elimination import eliminate
 from gpubn._regression.families import MAX_COEFFICIENTS, Sizes, max_columns
 from gpubn._regression.samples import Sample
 from gpubn._scoring.independence.moments import MaskedMoments
-from gpubn._scoring.packed import PackedTable
+from gpubn._scoring.packed import PackedTable, design_of
 
 
 class _Group(NamedTuple):
@@ -94,8 +94,7 @@ class RegressionTests:
             own = questions.only(places)
             variables = np.unique(own.members)
             if (subset := table.subset(variables.tolist(), own_masks)) is not None:
-                numbers = np.empty((0, subset.n_rows)) if subset.numbers is None else subset.numbers
-                sample = Sample(Design(subset.codes, subset.arities, numbers), subset.weights)
+                sample = Sample(design_of(subset), subset.weights)
                 renumbered = (np.searchsorted(variables, x).astype(np.int32) for x in own)
                 yield _Group(sample, subset.names, places, Questions(*renumbered))
 

@@ -16,7 +16,7 @@ from gpubn._regression.design import VARIANCE_FLOOR
 from gpubn._scoring.independence.discrete import GSquared, strata
 from gpubn._scoring.independence.regressed import RegressionTests
 from gpubn._scoring.packed import PackedTable
-from gpubn._table.dataset import Dataset
+from gpubn._table import Dataset
 
 BY_COUNTS = ("g2", "chi2")
 _SMALLEST = 1e-300
@@ -60,7 +60,7 @@ class TableTester:
         if table.intervened_on and not a_parent:
             notes.append(Note(_INTERVENTIONS, "interventions", Level.ROUTINE))
         self._squared_weights = None
-        if dataset.weights is not None and dataset.recipe.weight_kind == "survey":
+        if dataset.weights is not None and dataset.schema.weight_kind == "survey":
             self._squared_weights = table.reweighted(dataset.weights**2)
             if (share := table.total / self._squared_weights.total) < 1 - 1e-9:
                 text = _SURVEY.format(dataset.n_rows, share * table.total)
