@@ -61,8 +61,11 @@ def marginals(
     outputs = check_outputs(output, [situation.network], "table")
     network, evidence = situation.opened()
     posteriors = network.marginals(evidence, **inference.keywords())
-    # One that was sampled, if any was.
-    first = min(posteriors.values(), key=lambda posterior: posterior.attrs["exact"])
+    # The least accurate speaks for all. Errors of probabilities come before those of means.
+    first = max(
+        posteriors.values(),
+        key=lambda x: (not x.attrs["exact"], not _is_summary(x), x.attrs.get("standard_error", 0)),
+    )
     last = "value" if network.continuous else "probability"
     rows = [(name, *cell) for name, posterior in posteriors.items() for cell in posterior.items()]
     frame = pd.DataFrame(rows, columns=["variable", "state", last], dtype=object)
@@ -157,9 +160,10 @@ def _is_summary(posterior: "pd.Series[float]") -> bool:
 
 
 def _listed(posterior: "pd.Series[float]") -> dict[str, Any]:
+    error = {key: x for key, x in posterior.attrs.items() if key == "standard_error"}
     if _is_summary(posterior):
-        return {str(key): value for key, value in posterior.items()}
-    return {"states": list(posterior.index), "probabilities": posterior.tolist()}
+        return {str(key): value for key, value in posterior.items()} | error
+    return {"states": list(posterior.index), "probabilities": posterior.tolist()} | error
 
 
 def _facts(posterior: "pd.Series[float]") -> dict[str, Any]:
@@ -169,8 +173,9 @@ def _facts(posterior: "pd.Series[float]") -> dict[str, Any]:
 def _note_sampling(posterior: "pd.Series[float]") -> None:
     if "samples" in (facts := posterior.attrs):
         note(
-            f"From {facts['samples']:,.0f} samples, of {facts['drawn']:,} drawn. The "
-            f"{facts['error']} error's {facts['error_is']} is {facts['epsilon']:g}, "
+            f"From {facts['samples']:,.0f} samples, of {facts['drawn']:,} drawn, with a "
+            f"standard error of {facts['standard_error']:.2g}. The {facts['error']} error's "
+            f"{facts['error_is']} is {facts['epsilon']:g}, "
             f"with confidence {1 - facts['delta']:g}."
         )
 

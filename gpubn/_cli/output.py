@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 # A name must not be able to drive the terminal.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CLEAR_LINE = "\r\x1b[K"
+# The `attrs` by which an answer says that it was sampled.
+_ACCURACY = ("exact", "standard_error", "sampled_rows")
 _QUIET_SECONDS, _SECONDS_BETWEEN_LINES = 1.0, 5.0
 _OUTPUT_FAULTS = {
     errno.EPIPE: "the pipe was closed before its end. To keep all of it, write a file with -o.",
@@ -136,9 +138,18 @@ def show_frame(
         draw(frame, path) if kind == "picture" else write_frame(frame, path, index=index)
     if as_json:
         cells = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-        say_json({"columns": list(frame.columns), "index": list(frame.index), "data": cells})
+        listed = {"columns": list(frame.columns), "index": list(frame.index), "data": cells}
+        say_json(listed | {key: frame.attrs[key] for key in _ACCURACY if key in frame.attrs})
     elif not outputs:
         say(frame.to_string(index=index, float_format="{:.6g}".format))
+    _note_accuracy(frame)
+
+
+def _note_accuracy(frame: pd.DataFrame) -> None:
+    if (error := frame.attrs.get("standard_error")) is not None:
+        n_rows = frame.attrs.get("sampled_rows")
+        which = "The answers" if n_rows is None else f"The answers for {n_rows:,} of the rows"
+        note(f"{which} were sampled. The largest standard error is {error:.2g}.")
 
 
 def show_rows(frame: pd.DataFrame, outputs: dict[str, str], as_json: bool) -> None:
@@ -151,6 +162,7 @@ def show_rows(frame: pd.DataFrame, outputs: dict[str, str], as_json: bool) -> No
         # Unbuffered output misses a write that was cut short, unless another follows: the newline.
         text = frame_to_csv(frame).removesuffix("\n")
         print(_printable(text) if sys.stdout.isatty() else text)
+        _note_accuracy(frame)
 
 
 def show_network(network: gpubn.Network, outputs: dict[str, str], as_json: bool) -> None:

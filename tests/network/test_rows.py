@@ -84,12 +84,11 @@ def test_long_rows_do_not_underflow(last):
     assert network.log_probability(frame)[0] == pytest.approx(expected)
 
 
-def test_a_dense_network_needs_only_its_gaps_to_be_sparse(monkeypatch):
+def test_a_dense_network_needs_only_its_missing_values_to_be_sparse():
     network = brute.grid(14, 8)
     frame = brute.with_gaps(network.sample(50), 0.1)
     expected = -np.log(8) * frame.count(axis=1)
     assert network.log_probability(frame).tolist() == pytest.approx(expected.tolist())
-    monkeypatch.setattr("gpubn._memory.available_memory", lambda: 1 << 25)
     with pytest.raises(
         GpubnError, match=r"missing values around '\d+_\d+' needs.*more of the columns"
     ):
@@ -102,5 +101,5 @@ def test_columns_that_do_not_match_are_pointed_out():
         network.log_probability(pd.DataFrame({"age": [3]}))
     with pytest.warns(gpubn.GpubnWarning, match="'Smoke'.*'smoke'"):
         network.log_probability(pd.DataFrame({"Smoke": ["yes"], "tub": ["no"]}))
-    with pytest.raises(GpubnError, match="'tub' stands twice"):
+    with pytest.raises(GpubnError, match="2 columns named 'tub'"):
         network.log_probability(pd.DataFrame([["no", "no"]], columns=["tub", "tub"]))

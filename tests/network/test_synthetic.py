@@ -75,7 +75,7 @@ def test_json_keeps_the_numbers_and_other_files_say_that_they_do_not(network, tm
     network.save(path := tmp_path / "net.json")
     assert gpubn.load(path).sample(99, numbers=True).equals(network.sample(99, numbers=True))
     document = json.loads(path.read_text())
-    del document["variables"][0]["spread"]
+    del document["variables"][0]["bin_means"]
     path.write_text(json.dumps(document))
     with pytest.warns(gpubn.GpubnWarning, match="guessed from the cut points"):
         rows = gpubn.load(path).sample(99, numbers=True)

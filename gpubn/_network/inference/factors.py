@@ -162,7 +162,7 @@ class Factors:
         fits &= counts * np.maximum(n_points // 8, 1) <= np.maximum(self._limits.piece, n_points)
         self.is_partial[sources[~fits]] = True
         kept = np.flatnonzero(fits)
-        kinds = 2 * (sizes * (n_points.max(initial=0) + 1) + n_points) + pieces.is_tilted
+        kinds = sizes * (n_points.max(initial=0) + 1) + n_points
         for part in batches(kinds[kept], costs[kept], CELLS_AT_ONCE):
             report_progress()
             batch = pieces if len(part) == len(pieces) else pieces.take(kept[part])

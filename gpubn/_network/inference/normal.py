@@ -45,7 +45,7 @@ class Normals:
     Newton's method ends when a step is expected to gain under `tolerance` nats.
     """
 
-    def __init__(self, cases: Cases, tolerance: float = 1e-3) -> None:
+    def __init__(self, cases: Cases, tolerance: float = 0.2) -> None:
         self.cases, self._model, self._tolerance = cases, cases.model, tolerance
         self._hidden = cases.hidden & (np.array(cases.model.arities) == 0)[:, None]
         # [case, slot]
@@ -192,15 +192,16 @@ class Normals:
         n_cases = len(self.cases)
         modes, heights = np.zeros((n_cases, self.size)), np.full(n_cases, -np.inf)
         steps, found = np.linalg.solve(curvatures, pulls[:, :, None])[:, :, 0], curvatures.copy()
-        picks = np.arange(n_cases)
+        picks, promised = np.arange(n_cases), np.zeros(n_cases)
         for _ in range(_MAX_NEWTON_STEPS):
             z = modes[picks] + steps[picks]
             values, tilts = self.at(picks, z)
             slopes = pulls[picks] - (curvatures[picks] @ z[:, :, None])[:, :, 0]
             trials = tilts + floors[picks] + ((pulls[picks] + slopes) * z).sum(axis=1) / 2
-            # A step that overshot is tried again at half its length.
-            improved = trials >= heights[picks] - 1e-12 * np.abs(trials)
+            # A step that gains too little of its promise is tried again at half its length.
+            improved = trials >= heights[picks] + promised[picks] / 4 - 1e-12 * np.abs(trials)
             steps[failed := picks[~improved]] /= 2
+            promised[failed] /= 2
             moved = picks[improved]
             modes[moved], heights[moved] = z[improved], trials[improved]
             tilting, whiteners = self.cases.tilting.take(moved, axis=1), self._whiteners[moved]
@@ -208,8 +209,12 @@ class Normals:
             found[moved] = curvatures[moved] + whiteners @ precision @ whiteners.transpose(0, 2, 1)
             slopes = slopes[improved][:, :, None] + whiteners @ pull[:, :, None]
             steps[moved] = np.linalg.solve(found[moved], slopes)[:, :, 0]
-            gains = (slopes[:, :, 0] * steps[moved]).sum(axis=1) / 2
-            if not len(picks := np.union1d(failed, moved[gains > self._tolerance])):
+            promised[moved] = gains = (slopes[:, :, 0] * steps[moved]).sum(axis=1) / 2
+            # A last small step needs no check.
+            done = moved[is_done := gains <= self._tolerance]
+            modes[done] += steps[done]
+            heights[done] += gains[is_done]
+            if not len(picks := np.union1d(failed, moved[~is_done])):
                 break
         found *= 1 + self.size * _JITTER * np.eye(self.size)
         return _Peak(modes, heights, np.linalg.cholesky(found))

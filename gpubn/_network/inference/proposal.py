@@ -128,7 +128,7 @@ def _with_numbers(cases: Cases, picks: Integers, rng: np.random.Generator) -> tu
     """A weighted draw of the numbers for each pick among cases whose states are known."""
     values, logs = np.empty((len(cases.values), len(picks))), np.empty(len(picks))
     sizes, places = cases.n_numbers, np.empty(len(cases), np.int64)
-    for part in batches(2 * sizes + cases.is_tilted, (sizes + 1) ** 2, CELLS_AT_ONCE):
+    for part in batches(sizes, (sizes + 1) ** 2, CELLS_AT_ONCE):
         places[:] = -1
         places[part] = np.arange(len(part))
         draws = np.flatnonzero(places[picks] >= 0)

@@ -7,6 +7,7 @@ No function here changes the `values[variable, row]` that it is given.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -359,12 +360,10 @@ def _listed(
 ) -> Iterator[Copies]:
     """Every combination of states in the `chosen` cases, each at some points of its normal."""
     sizes, counts = cases.n_numbers[chosen], cases.n_combinations[chosen].astype(np.int64)
-    is_tilted = cases.is_tilted[chosen]
     n_points = np.ones_like(sizes) if rng else sizes + 1
-    shared = np.maximum(limit >> np.frexp(counts - 1)[1], WIDE_EVERY)
-    n_points = np.where(is_tilted, np.maximum(shared, n_points), n_points)
-    kinds = 2 * (sizes * (n_points.max(initial=0) + 1) + n_points) + is_tilted
-    for part in batches(kinds, counts * (len(cases.values) * n_points + sizes**2), CELLS_AT_ONCE):
+    if cases.is_tilted[chosen].any():
+        n_points = np.maximum(n_points, (sizes > 0) * max(math.isqrt(limit), WIDE_EVERY))
+    for part in batches(sizes, counts * (len(cases.values) * n_points + sizes**2), CELLS_AT_ONCE):
         report_progress()
         listed, owners = cases.take(chosen[part]).with_every_state()
         count = int(n_points[part[0]])
