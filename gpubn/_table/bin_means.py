@@ -12,6 +12,7 @@ from gpubn._table.variable import BinMeans, Variable
 _SLICES = 20
 # A slice's mean is saved with the model, so it has to hide among this many observations.
 _LEAST_IN_SLICE = 5
+_ROUNDING = 1e-6
 _MAX_DECIMALS = 9
 _FIRST_LOOK = 100
 
@@ -22,7 +23,7 @@ def find_bin_means(
     """`numbers` rise. Each has a weight, and a count of the observations that hold it."""
     if not (is_seen := np.isfinite(numbers) & (weights > 0)).all():
         numbers, weights, counts = numbers[is_seen], weights[is_seen], counts[is_seen]
-    ends = [0, *np.searchsorted(numbers, cuts, side="right").tolist(), len(numbers)]
+    ends = [0, *numbers.searchsorted(cuts, side="right").tolist(), len(numbers)]
     bins = (slice(*pair) for pair in pairwise(ends))
     means = (_slice_means(numbers[own], weights[own], counts[own]) for own in bins)
     return BinMeans(tuple(means), decimals_of(numbers))
@@ -30,26 +31,29 @@ def find_bin_means(
 
 def _slice_means(numbers: Floats, weights: Floats, counts: Floats) -> tuple[float, ...]:
     """No slice is made of a single observation, and a bin that holds only one has no slices."""
+    is_single = counts < 1 + _ROUNDING
     if len(numbers) < 2:
-        return tuple(numbers[counts.round(6) > 1].tolist())
-    shares = np.append(0, weights / weights.sum())
-    heaviest = shares[1:][counts.round(6) <= 1].max(initial=1 / (4 * _SLICES))
-    n_slices = max(1, int(min(_SLICES, round(counts.sum(), 6) / _LEAST_IN_SLICE, 0.5 / heaviest)))
-    # The integral of the quantile function is linear between the cumulative shares.
-    integral = np.cumsum(shares * np.append(0, numbers - numbers[0]))
-    at_ends = np.interp(np.linspace(0, 1, n_slices + 1), np.cumsum(shares), integral)
-    means = [float(f"{mean:.12g}") for mean in numbers[0] + np.diff(at_ends) * n_slices]
-    return tuple(np.sort(np.clip(means, numbers[0], numbers[-1])).tolist())
+        return tuple(numbers[~is_single].tolist())
+    # The integral of the quantile function is linear between the cumulative weights.
+    totals, integral = np.zeros((2, len(numbers) + 1))
+    weights.cumsum(out=totals[1:])
+    (weights * (numbers - numbers[0])).cumsum(out=integral[1:])
+    heaviest = weights.max(where=is_single, initial=totals[-1] / (4 * _SLICES)) / totals[-1]
+    n_slices = max(1, int(min(_SLICES, counts.sum() / _LEAST_IN_SLICE, 0.5 / heaviest) + _ROUNDING))
+    width, low, high = totals[-1] / n_slices, float(numbers[0]), float(numbers[-1])
+    at_ends = np.interp(np.arange(n_slices + 1) * width, totals, integral)
+    means = (low + (at_ends[1:] - at_ends[:-1]) / width).tolist()
+    return tuple(sorted(min(max(float(f"{mean:.12g}"), low), high) for mean in means))
 
 
 def decimals_of(numbers: Floats) -> int | None:
     """The fewest decimal places that hold every one of these numbers, if a few do."""
+    scales = 10.0 ** np.arange(_MAX_DECIMALS + 1)[:, None]
     with np.errstate(over="ignore"):
-        for decimals in range(_MAX_DECIMALS + 1):
-            if all(
-                (part.round(decimals) == part).all() for part in (numbers[:_FIRST_LOOK], numbers)
-            ):
-                return decimals
+        first = numbers[:_FIRST_LOOK]
+        for decimals in np.flatnonzero((np.rint(first * scales) / scales == first).all(axis=1)):
+            if (numbers.round(decimals) == numbers).all():
+                return int(decimals)
     return None
 
 

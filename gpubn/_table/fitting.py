@@ -53,6 +53,8 @@ class FittedColumn:
     notes: list[Note] = field(default_factory=list)
     # How its cut points were found, if it has any that the user did not give.
     binning: Binning | None = None
+    # Whether it is already known to have no missing value.
+    is_complete: bool = False
 
 
 def column_note(name: Name, text: str, kind: str, level: Level) -> Note:
@@ -88,7 +90,7 @@ class ColumnFitter:
         is_wanted = options.names_column(name)
         if not is_wanted and (note := is_identifier_unlisted(column)):
             return note
-        typed = replace(self, weights=None).typed(column)
+        typed = self.typed(column, weighted=False)
         if not is_wanted and (note := identifier_note(typed)):
             return note
         needs_value = options.missing not in ("state", "error") or str(name).startswith(UNNAMED)
@@ -98,14 +100,14 @@ class ColumnFitter:
             return column_note(name, text, "left_out", Level.DOUBT)
         return typed
 
-    def typed(self, column: RawColumn) -> TypedColumn:
+    def typed(self, column: RawColumn, weighted: bool = True) -> TypedColumn:
         name, options = column.name, self.options
         return infer_type(
             column,
             options.notation(name),
             bins=options.bins.of(name),
             force_bins=options.asks_bins_for(name),
-            weights=self.weights,
+            weights=self.weights if weighted else None,
         )
 
     def fit(self, column: RawColumn, typed: TypedColumn | None = None) -> FittedColumn:
@@ -127,7 +129,8 @@ class ColumnFitter:
             )
             notes.append(column_note(name, text, "not_continuous", Level.DOUBT))
         fitted = self.discrete(typed)
-        return replace(fitted, notes=notes + fitted.notes)
+        fitted.notes[:0] = notes
+        return fitted
 
     def discrete(self, typed: TypedColumn) -> FittedColumn:
         name, options = typed.column.name, self.options
@@ -195,7 +198,7 @@ class ColumnFitter:
         values = typed.column.values
         if not isinstance(values, list) and values.dtype.kind == "f":
             numbers = numbers.astype(values.dtype, copy=False)
-        states = np.r_[bins_of(variable, numbers), np.arange(len(words)) + variable.n_bins]
+        states = np.append(bins_of(variable, numbers), np.arange(len(words)) + variable.n_bins)
         is_draft = binning is not None and binning.method in INFORMED_METHODS
         notes = [] if is_draft else [self.note_on_bins(variable, binning)]
         return FittedColumn(variable, _encoded(typed, states), notes, binning)
@@ -335,7 +338,8 @@ def fit_plain_codes(column: RawColumn) -> FittedColumn | None:
         kind = "integer" if is_small and all(at in cells for at in range(len(states))) else None
     if kind is None:
         return None
-    return FittedColumn(Variable(name, states, kind=kind), Encoded(column.indices.view(np.uint8)))
+    encoded = Encoded(column.indices.view(np.uint8))
+    return FittedColumn(Variable(name, states, kind=kind), encoded, is_complete=True)
 
 
 @lru_cache(maxsize=1024, typed=True)

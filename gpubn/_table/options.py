@@ -29,7 +29,7 @@ INFORMED_METHODS = ("mdl", "hartemink")
 BIN_METHODS = ("quantile", "width", *INFORMED_METHODS)
 WEIGHT_KINDS = ("auto", "frequency", "survey")
 _NOTATION_KEYWORDS = frozenset({"decimal", "day_first", "na_values", "keep_default_na"})
-_UNRECORDED = Variable(None, ())
+_UNRECORDED, _UNSAID = Variable(None, ()), Notation()
 # A function hands on every keyword that it does not know, so its own arrive here when misspelt.
 _OTHER_KEYWORDS = "backend constraints max_parents method n_jobs prior score threads time_limit"
 
@@ -171,9 +171,8 @@ class Options:
 
     def has_defaults_for(self, name: Name) -> bool:
         """Whether no option says how this column is written or what its states are."""
-        text, named = str(name), (self.states, self.bins.own, self.bin_method.own, self.as_text)
-        is_named = any(text in option for option in named) or self.na_values.of(name)
-        return not is_named and self.notation(name) == Notation()
+        text, named = str(name), (self.states, self.bins.own, self.bin_method.own)
+        return not any(text in option for option in named) and self.notation(name) == _UNSAID
 
     def wants(self, name: Name) -> bool:
         """Whether a column is a variable or has a role, and so must be read."""
@@ -202,13 +201,13 @@ class Options:
         return self.asked_bins_for_all or ("bin_method" in self.asked and not self.bin_method.own)
 
     def notation(self, name: Name) -> Notation:
-        recorded = self._recorded.get(str(name), _UNRECORDED)
-        return replace(
-            self._overlaid(name, recorded),
-            kind="text" if str(name) in self.as_text else None,
-            decimal=self.decimal,
-            currency=None,
-        )
+        """What is known of how a column is written, before its type is inferred."""
+        text = str(name)
+        if text not in self._recorded and self.asked.isdisjoint((*_NOTATION_KEYWORDS, "as_text")):
+            return _UNSAID
+        known = self._overlaid(name, self._recorded.get(text, _UNRECORDED))
+        kind = "text" if text in self.as_text else None
+        return replace(known, kind=kind, decimal=self.decimal, currency=None)
 
     def given_variable(self, name: Name) -> Variable | None:
         """The variable of a column that `states` names."""

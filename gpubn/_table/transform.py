@@ -364,12 +364,14 @@ class _Loader:
     def _encode(self, chosen: list[int], batch_rows: int) -> Dataset:
         n_rows = self.raw.n_rows if self.stays is None else int(np.count_nonzero(self.stays))
         matrix = _CodeMatrix({at: self.index.names[at] for at in chosen}, n_rows)
-        unread = []
+        unread, complete = [], set()
         for at in chosen:
             if (variable := self._known(at)) is None:
                 if fitted := self._fit(at):
                     self.variables[at] = fitted.variable
                     matrix.write(at, fitted.encoded)
+                    if fitted.is_complete:
+                        complete.add(at)
                 continue
             self.variables[at] = variable
             if encoded := self._at_hand(at, variable, n_rows):
@@ -386,7 +388,8 @@ class _Loader:
             )
         for at in filter(self._is_outdated, self.variables):
             self._drop_unused_states(at, matrix.line(at))
-        stay_missing = [self._apply_policy(at, matrix.line(at)) for at in self.variables]
+        unchecked = (at for at in self.variables if at not in complete)
+        stay_missing = [self._apply_policy(at, matrix.line(at)) for at in unchecked]
         order, codes, numbers = matrix.closed(self.variables)
         return Dataset(
             tuple(self.variables[at] for at in order),
