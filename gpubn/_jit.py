@@ -2,7 +2,8 @@
 
 A kernel is a plain Python function, as is every function that it calls. It runs as it stands where
 Numba is missing or the work is too little to pay for loading Numba, and gives the same answer.
-Kernels work in arrays that the caller gives them: they allocate nothing and raise nothing.
+Kernels work in arrays that the caller gives them. Neither they nor the functions that they call
+may allocate or return a view of an array: Numba refuses to compile that without reference counts.
 """
 
 import hashlib
@@ -20,7 +21,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
-from gpubn._compiling import announce_compiling
+from gpubn._progress import show_status
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -31,9 +32,9 @@ LOAD_SECONDS, _COMPILE_SECONDS = 0.5, 0.25
 # One pass through the body of a short loop, uncompiled.
 _PLAIN_STEP_SECONDS = 5e-7
 
-# Reference counting and wrappers cost much compile time, but Numba does not document the options
-# that leave them out. `Kernel._recover` does without these if a later Numba refuses them.
-_LEAN = {"_nrt": False, "no_cfunc_wrapper": True}
+# `_nrt` turns off the counting of references to arrays, which makes annealing slower both to
+# compile and to run. Numba's manual omits the option; `register_jitable`'s docstring shows it.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
 _compiling_lock = threading.RLock()
 
 
@@ -95,14 +96,14 @@ class Kernel(Generic[Arguments, Answer]):
         return 0.0 if is_ready else _COMPILE_SECONDS
 
     def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Answer:
+        if self._dispatcher is None:
+            self._prepare()
         answer: Answer
         try:
-            if self._dispatcher is None:
-                self._prepare()
             answer = self._dispatcher(*arguments, **named)
-        except Exception:
-            # Kernels raise nothing, so the fault lies in the cache or the options.
-            answer = self._recover(*arguments, **named)
+        except OSError:
+            # The disk is full. Numba holds the code in memory before it tries to save it.
+            answer = self._dispatcher(*arguments, **named)
         if len(getattr(self._dispatcher, "overloads", ())) != self._n_sealed:  # NUMBA_DISABLE_JIT.
             self._seal()
         return answer
@@ -111,68 +112,68 @@ class Kernel(Generic[Arguments, Answer]):
         import numba
 
         with _compiling_lock:
-            if self._dispatcher is None:
-                _set_up_numba()
-                function = _with_compiled_helpers(self.plain, lean=True)
-                # Numba's own key would miss an edit to a helper in another file.
-                function.__qualname__ = _cache_name(self.plain)
-                options = {"nogil": True, "error_model": "numpy", **_LEAN}
-                dispatcher = numba.njit(cache=True, **options)(function)
-                # Damaged machine code would crash the process. Numba compiles what is missing.
-                for code, seal in self._cache_files(dispatcher):
-                    if seal.exists() and seal.read_bytes() != _checksum(code):
-                        code.unlink()
-                self._dispatcher = dispatcher
+            if self._dispatcher is not None:
+                return
+            _set_up_numba()
+            function = _with_compiled_helpers(self.plain)
+            # Numba's own key would miss an edit to a helper in another file.
+            function.__qualname__ = _cache_name(self.plain)
+            try:
+                dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+            except RuntimeError:  # No folder for the cache can be written.
+                dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+            # A damaged file would crash every later run. Numba compiles what is missing.
+            for file, seal in self._cache_files(dispatcher):
+                with suppress(OSError):
+                    if not _is_sealed(file, seal):
+                        file.unlink()
+            self._dispatcher = dispatcher
 
     def _seal(self) -> None:
         self._n_sealed = len(self._dispatcher.overloads)
         with suppress(OSError):
-            for code, seal in self._cache_files(self._dispatcher):
-                checksum = _checksum(code)
-                if not seal.exists() or seal.read_bytes() != checksum:
-                    seal.write_bytes(checksum)
+            for file, seal in self._cache_files(self._dispatcher):
+                if not _is_sealed(file, seal):
+                    seal.write_bytes(_checksum(file))
 
     def _cache_files(self, dispatcher: Any) -> list[tuple[Path, Path]]:
-        """Each file of this kernel's machine code, with the file for its checksum."""
-        folder, pattern = dispatcher.stats.cache_path, f"*.{_cache_name(self.plain)}-*.nbc"
-        return [(x, x.with_suffix(".crc")) for x in Path(folder).glob(pattern)] if folder else []
-
-    def _recover(self, *arguments: Any, **named: Any) -> Any:
-        """Rebuild a damaged cache; failing that, compile with no cache and no special options."""
-        import numba
-
-        with _compiling_lock:
-            with suppress(Exception):
-                self._dispatcher.recompile()  # This also empties the cache's index.
-                return self._dispatcher(*arguments, **named)
-            function = _with_compiled_helpers(self.plain, lean=False)
-            self._dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
-            return self._dispatcher(*arguments, **named)
+        """This kernel's index and machine code, each with the file for its checksum."""
+        folder = hasattr(dispatcher, "stats") and dispatcher.stats.cache_path
+        files = Path(folder).glob(f"*.{_cache_name(self.plain)}-*.nb[ic]") if folder else ()
+        return [(file, file.with_suffix(".crc")) for file in files]
 
 
 kernel = Kernel
+
+
+def _is_sealed(file: Path, seal: Path) -> bool:
+    return seal.exists() and seal.read_bytes() == _checksum(file)
 
 
 def _checksum(file: Path) -> bytes:
     return zlib.crc32(file.read_bytes()).to_bytes(4)
 
 
-def _with_compiled_helpers(function: Any, *, lean: bool) -> Any:
+def _with_compiled_helpers(function: Any) -> Any:
     """A copy of `function` in which the names of this package's functions mean compiled ones."""
     scope = dict(function.__globals__)
     for name in function.__code__.co_names:
         value = scope.get(name)
         if isinstance(value, FunctionType) and value.__module__.startswith("gpubn."):
-            scope[name] = _SUBSTITUTES.get(value) or _helper(value, lean)
+            scope[name] = _SUBSTITUTES.get(value) or _helper(value)
     return FunctionType(function.__code__, scope, function.__name__)
 
 
 @cache
-def _helper(function: Callable[..., Any], lean: bool) -> Any:
+def _helper(function: Callable[..., Any]) -> Any:
     from numba.extending import register_jitable
 
-    options = {"error_model": "numpy", **(_LEAN if lean else {})}
-    return register_jitable(**options)(_with_compiled_helpers(function, lean=lean))
+    return register_jitable(**_OPTIONS)(_with_compiled_helpers(function))
+
+
+@cache
+def _announce_compiling() -> None:
+    show_status("Compiling gpubn for this CPU. That takes some seconds, and the result is kept.")
 
 
 @cache
@@ -189,7 +190,7 @@ def _set_up_numba() -> None:
     class Announcer(event.Listener):  # type: ignore[misc]
         def on_start(self, started: Any) -> None:
             if started.data["dispatcher"].py_func.__module__.startswith("gpubn."):
-                announce_compiling()
+                _announce_compiling()
 
         def on_end(self, ended: Any) -> None:
             pass

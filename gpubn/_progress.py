@@ -1,5 +1,6 @@
-"""Letting long work at any depth give a search's clock and progress line a turn."""
+"""Progress: long work at any depth gives the search's clock a turn, and the user gets a line."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -21,3 +22,14 @@ def on_progress(listener: Callable[[], None] | None) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def is_terminal() -> bool:
+    """Whether standard error is a terminal. It may be None, or a logger that can only write."""
+    return hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
+
+
+def show_status(text: str, end: str = "\n") -> None:
+    """Write to standard error, if the program has one. A terminal's unfinished line is replaced."""
+    if sys.stderr is not None:
+        print("\r\x1b[K" * is_terminal() + text, end=end, file=sys.stderr)

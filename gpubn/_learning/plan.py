@@ -1,7 +1,6 @@
 """A search with its options checked, and running it to a `Result`."""
 
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +14,7 @@ from gpubn._families import padded
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.review import review_tiers
 from gpubn._names import Edge, Name, NameIndex
+from gpubn._progress import show_status
 from gpubn._result import LOCAL_CHOICES, Result
 from gpubn._scoring.available_cases import AvailableCases
 from gpubn._scoring.definitions import (
@@ -111,7 +111,7 @@ def as_listener(progress: Listener | bool | None) -> Listener | None:
 
 
 def _print_progress(progress: Progress) -> None:
-    print(f"\r{progress!s:<70}", end="\n" if progress.stage == "done" else "", file=sys.stderr)
+    show_status(f"\r{progress!s:<70}", end="\n" if progress.stage == "done" else "")
 
 
 def solve(

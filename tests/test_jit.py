@@ -3,23 +3,31 @@
 import errno
 import importlib
 import os
+import subprocess
 import sys
 
 import numba
+import numpy as np
 import pytest
 
 from gpubn._jit import Kernel
 
 
 @pytest.fixture
-def double(tmp_path, monkeypatch):
-    """A function that has never been compiled, and whose cache is under `tmp_path`."""
-    (tmp_path / "doubling.py").write_text("def double(x):\n    return 2 * x\n")
+def module(tmp_path, monkeypatch):
+    """Functions that have never been compiled, and whose cache is under `tmp_path`."""
+    source = "def double(x):\n    return 2 * x\ndef tail(x):\n    return x[1:]\n"
+    (tmp_path / "doubling.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    yield importlib.import_module("doubling").double
+    yield importlib.import_module("doubling")
     del sys.modules["doubling"]
+
+
+@pytest.fixture
+def double(module):
+    return module.double
 
 
 @pytest.mark.parametrize("files", ["*.nbi", "*.nbc"])
@@ -66,6 +74,25 @@ def test_a_full_disk_does_not_stop_it(double, tmp_path, monkeypatch):
     assert not list(tmp_path.rglob("*.nb?"))
 
 
-def test_an_undocumented_option_that_numba_refuses_is_left_out(double, monkeypatch):
-    monkeypatch.setattr("gpubn._jit._LEAN", {"_withdrawn": True})
-    assert Kernel(double)(1 << 62) == -(1 << 63)
+def test_a_kernel_that_cannot_be_compiled_fails_at_once(module):
+    with pytest.raises(numba.TypingError):
+        Kernel(module.tail)(np.arange(3))
+
+
+@pytest.mark.parametrize("stream", ["None", "type('Log', (), {'write': len, 'flush': int})()"])
+def test_a_program_without_standard_error_compiles_and_shows_progress(stream, tmp_path):
+    script = f"""
+import sys, numpy as np, gpubn
+from gpubn._jit import Kernel, signed
+sys.stderr = {stream}
+gpubn.learn(np.eye(3, dtype=int), progress=True, backend="numpy")
+print(Kernel(signed)(7))
+"""
+    ran = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert (ran.returncode, ran.stdout) == (0, "7\n")
+    assert list(tmp_path.rglob("*.nbc"))
