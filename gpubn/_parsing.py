@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from gpubn._errors import GpubnError
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from lark import Lark, Transformer
 
 _MAX_SHOWN = 30
+# A name holds the separator at most so often, which keeps `split_names` linear.
+_MAX_SEPARATORS = 20
 
 
 class FormatError(GpubnError):
@@ -68,13 +71,26 @@ def split_names(text: str, separator: str, names: Collection[str]) -> list[str]:
     If no reading uses only those names, the plain split is returned, for the caller to refuse.
     """
     pieces = text.split(separator)
-    # Up to two readings of the first i pieces; a second one is enough to show an ambiguity.
-    readings: list[list[tuple[str, ...]]] = [[()], *([] for _ in pieces)]
+    # Where the last name starts in each reading of the first i pieces.
+    starts: list[list[int]] = [[0], *([] for _ in pieces)]
     for start in range(len(pieces)):
-        for end in range(start + 1, len(pieces) + 1) if readings[start] else ():
-            if (name := separator.join(pieces[start:end])) in names:
-                readings[end] = [*readings[end], *((*x, name) for x in readings[start])][:2]
-    if len(readings[-1]) > 1:
-        first, second = map(list, readings[-1])
+        if starts[start]:
+            ahead = pieces[start : start + _MAX_SEPARATORS + 1]
+            for end, name in enumerate(
+                accumulate(ahead, lambda a, b: a + separator + b), start + 1
+            ):
+                if name in names:
+                    starts[end].append(start)
+    if not starts[-1]:
+        return pieces
+
+    def reading(choice: int) -> list[str]:
+        found, end = [], len(pieces)
+        while end:
+            found.append(separator.join(pieces[(start := starts[end][choice]) : end]))
+            end = start
+        return found[::-1]
+
+    if (first := reading(0)) != (second := reading(-1)):
         raise FormatError(f"{text!r} may mean {first} or {second}. Rename one of these variables.")
-    return list(readings[-1][0]) if readings[-1] else pieces
+    return first

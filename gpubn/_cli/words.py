@@ -6,14 +6,16 @@ from collections.abc import Iterable, Iterator
 
 from gpubn._errors import GpubnError
 
-_WHOLE_GRAPH = re.compile(r"\s*(?:\[[^>]*\|.*\]\s*$|(?:dag|digraph)\b[^{]*\{)", re.DOTALL)
+_WHOLE_GRAPH = re.compile(r"\s*+(?:\[[^>|]*+\|.*\]\s*+$|(?:dag|digraph)\b[^{]*+\{)", re.DOTALL)
 
 
 def items(texts: Iterable[str] | None) -> list[str]:
     """Repeated or comma-separated; an item that holds a comma goes in double quotes."""
-    rows = (
-        next(csv.reader([text.replace("\n", " ")], skipinitialspace=True)) for text in texts or ()
-    )
+    lines = (" ".join(text.splitlines()) for text in texts or ())
+    try:
+        rows = [next(csv.reader([line], skipinitialspace=True)) for line in lines]
+    except csv.Error as error:
+        raise GpubnError(f"Cannot read a list of names: {error}.") from None
     return [item.strip() for row in rows for item in row if item.strip()]
 
 
@@ -41,20 +43,21 @@ def settings(texts: Iterable[str] | None, option: str, *, lists: bool = False) -
     for text in texts or ():
         parts = items([text])
         for part in parts if not lists and all("=" in part for part in parts) else [text]:
-            name, value = readings(part, option)[0]
+            name, value = next(readings(part, option))
             if found.setdefault(name, value) != value:
                 raise GpubnError(f"{option} sets {name!r} twice. Give it once.")
     return found
 
 
-def readings(text: str, option: str) -> list[tuple[str, str]]:
+def readings(text: str, option: str) -> Iterator[tuple[str, str]]:
     """Each way to read NAME=VALUE, since either may hold an equals sign; the likeliest is first."""
-    signs = [at for at, letter in enumerate(text) if letter == "=" and text[:at].strip()]
+    text = text.strip()
+    signs = [at for at, letter in enumerate(text) if letter == "=" and at]
     if not signs:
         raise GpubnError(f"{option} takes NAME=VALUE, not {text!r}.")
     # The sign in `age>=65` belongs to a comparison.
     signs.sort(key=lambda at: text[at - 1] in "<>!")
-    return [(text[:at].strip(), text[at + 1 :].strip()) for at in signs]
+    return ((text[:at].strip(), text[at + 1 :].strip()) for at in signs)
 
 
 def number(text: str, option: str) -> int | float | None:

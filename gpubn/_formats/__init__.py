@@ -27,10 +27,11 @@ NETWORK_FORMATS = {
     ".xdsl": "xdsl",
     ".json": "native",
 }
-GRAPH_FORMATS = {".dot": "dot", ".gv": "dot", ".graphml": "graphml", ".csv": "edges"}
+# Each suffix's reader and writer in `graphs`.
+GRAPH_FORMATS = {".dot": "text", ".gv": "text", ".graphml": "graphml", ".csv": "csv"}
 # These are read, and not written.
 _READ_NETWORKS = NETWORK_FORMATS | {".dne": "dne", ".dnet": "dne"}
-_READ_GRAPHS = GRAPH_FORMATS | {".dagitty": "dot", ".dag": "dot", ".txt": "dot"}
+_READ_GRAPHS = GRAPH_FORMATS | {".dagitty": "text", ".dag": "text", ".txt": "text"}
 
 
 def load(path: PathLike, *, encoding: str = "utf-8") -> Network | DynamicNetwork:
@@ -49,15 +50,14 @@ def load(path: PathLike, *, encoding: str = "utf-8") -> Network | DynamicNetwork
     >>> load(FOLDER / "asia.bif")
     <Network: 8 variables, 8 edges>
     """
-    from gpubn._formats.spelling import restored
+    from gpubn._formats.export import restored
     from gpubn._network import Network
 
-    language = _format_of(path, _READ_NETWORKS, "read a network from")
+    language = _language(path, _READ_NETWORKS, "read a network from")
     with reading(path, encoding) as content:
         if suffix_of(path) == ".json":
             return _of_json(content)
-        model = language.read(content)
-        return Network._from_model(restored(model, content) if language.SPELLING else model)
+        return Network._from_model(restored(language.read(content), content))
 
 
 def _of_json(content: bytes) -> Network | DynamicNetwork:
@@ -74,44 +74,50 @@ def _of_json(content: bytes) -> Network | DynamicNetwork:
 
 
 def save(model: Model, path: PathLike) -> None:
-    from gpubn._formats.spelling import changes, comments, respelled
+    from gpubn._formats.export import Export
 
-    language = _format_of(path, NETWORK_FORMATS, "write a network to")
-    if (spelling := language.SPELLING) is None:
+    language = _language(path, NETWORK_FORMATS, "write a network to")
+    if suffix_of(path) == ".json":
         write_text(language.write(model), path)
         return
     model.require_discrete(f"The format of {path}", "Save the network as .json.")
-    written = respelled(model, spelling)
-    changed = changes(model, written)
-    write_text(language.write(written) + comments(changed, spelling), path)
-    if changed:
+    export = Export(model, language.DIALECT)
+    write_text(language.write(export.variables) + export.comments(), path)
+    if changes := export.changes():
         warn(
-            f"{path}: other programs will see {len(changed):,} of the names and states respelled, "
-            f"such as {changed[0][-1]!r} as {changed[0][-2]!r}. gpubn restores them on loading; "
-            ".json holds them as they are."
+            f"{path}: other programs will see {', and '.join(changes)}. gpubn restores the "
+            "network on loading; .json holds it as it is."
         )
 
 
 def read_graph(path: PathLike, encoding: str = "utf-8") -> Graph:
     """The graph in a graph file, or the network in a network file."""
-    language = _format_of(path, _READ_GRAPHS | _READ_NETWORKS, "read a graph from")
+    from gpubn._formats.graphs import READERS
+
+    kind = _format_of(path, _READ_GRAPHS | _READ_NETWORKS, "read a graph from")
     if suffix_of(path) in _READ_NETWORKS:
         return load(path, encoding=encoding)
     with reading(path, encoding) as content:
-        return as_dag(language.read(content))
+        return as_dag(READERS[kind](content))
 
 
 def write_graph(graph: Graph, path: PathLike) -> None:
     """Write the graph alone, marking the edges whose direction the data cannot decide."""
-    language = _format_of(path, GRAPH_FORMATS, "write a graph to")
+    from gpubn._formats.graphs import WRITERS
+
+    kind = _format_of(path, GRAPH_FORMATS, "write a graph to")
     dag, essential = (with_lags_as_text(x) for x in (as_dag(graph), cpdag(graph)))
     undecided = {
         (parent, child) for parent, child in dag.edges if essential.has_edge(child, parent)
     }
-    write_text(language.write(dag, undecided), path)
+    write_text(WRITERS[kind](dag, undecided), path)
 
 
-def _format_of(path: PathLike, formats: dict[str, str], action: str) -> ModuleType:
+def _language(path: PathLike, formats: dict[str, str], action: str) -> ModuleType:
+    return import_module(f"gpubn._formats.{_format_of(path, formats, action)}")
+
+
+def _format_of(path: PathLike, formats: dict[str, str], action: str) -> str:
     if (suffix := suffix_of(path)) == ".neta":
         raise GpubnError(f"Cannot {action} {path}: it is Netica's binary format. Use .dne.")
     if suffix not in formats:
@@ -119,4 +125,4 @@ def _format_of(path: PathLike, formats: dict[str, str], action: str) -> ModuleTy
             f"Cannot {action} {path}: the suffix picks the format, and must be one of "
             f"{', '.join(formats)}, with or without .gz."
         )
-    return import_module(f"gpubn._formats.{formats[suffix]}")
+    return formats[suffix]

@@ -11,13 +11,19 @@ import numpy as np
 from lark import Token, Transformer
 
 from gpubn._arrays import Floats
-from gpubn._formats.draft import Family, Node, assemble, flat_table, numbers, shape_of, unsupported
+from gpubn._formats.declarations import (
+    Family,
+    Node,
+    assemble,
+    flat_table,
+    numbers,
+    shape_of,
+    unsupported,
+)
 from gpubn._formats.source import decode
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError, Grammar
-from gpubn._table.dataset import MAX_STATES
-
-SPELLING = None  # It is only read.
+from gpubn._table import MAX_STATES
 
 # A value is a flat run of tokens, since brackets only group, and some writers leave them out.
 _RULES = r"""

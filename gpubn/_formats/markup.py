@@ -9,12 +9,20 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
 from gpubn._formats.source import decode
-from gpubn._formats.unquoted import escape_xml
 from gpubn._parsing import FormatError
 
 # What XML 1.0 can hold and gives back unchanged: no control character, no blank at either end.
 PLAIN_TEXT = r"(?!\s)[^\x00-\x1f\ud800-\udfff\ufffe\uffff]+(?<!\s)"
 _DECLARATION = re.compile(rb"\A(?:\xef\xbb\xbf)?(\s*)(<\?xml\s[^>]*>)", re.IGNORECASE)
+# aGrUM writes names as they are, one to a line, where XML needs some of their signs escaped.
+_AGRUM_TEXT = re.compile(
+    rb"^([ \t]*<(NAME|OUTCOME|PROPERTY|FOR|GIVEN|name|parents)>)((?:(?!</|<!).)*)(</\2>[ \t\r]*)$",
+    re.MULTILINE,
+)
+_AGRUM_ID = re.compile(
+    rb'^([ \t]*<(state|cpt|node) id=")((?:(?!" \w+=").)*)("(?: /)?>[ \t\r]*)$', re.MULTILINE
+)
+_SIGN = re.compile(rb'[<"]|&(?!(?:lt|gt|amp|quot|apos|#\w+);)')
 
 
 class Element(ElementTree.Element):
@@ -50,7 +58,7 @@ def parse(content: bytes, root: str) -> Element:
 
     parser: Any = DefusedXMLParser(target=ElementTree.TreeBuilder(element_factory=element))
     try:
-        parser.feed(escape_xml(_DECLARATION.sub(_mended, content)))
+        parser.feed(_escaped(_DECLARATION.sub(_mended, content)))
         found: Element = parser.close()
     except ElementTree.ParseError as error:
         if not re.match(rb"<\?xml[^>]*encoding=.(?!utf-8)|\xff\xfe|\xfe\xff", content, re.I):
@@ -84,6 +92,16 @@ def add(
 def document(root: ElementTree.Element) -> str:
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _escaped(content: bytes) -> bytes:
+    if b"aGrUM" not in content:
+        return content
+
+    def escaped(found: re.Match[bytes]) -> bytes:
+        return found[1] + _SIGN.sub(lambda sign: b"&#%d;" % ord(sign[0]), found[3]) + found[4]
+
+    return _AGRUM_ID.sub(escaped, _AGRUM_TEXT.sub(escaped, content))
 
 
 def _mended(declaration: re.Match[bytes]) -> bytes:

@@ -18,7 +18,6 @@ from gpubn._network.model import Model
 from gpubn._parsing import FormatError
 from gpubn._result import LOCAL_CHOICES
 
-SPELLING = None  # It holds any name.
 _FORMAT, DYNAMIC_FORMAT, VERSION = "gpubn-network", "gpubn-dynamic-network", 3
 
 

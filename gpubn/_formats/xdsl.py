@@ -10,14 +10,21 @@ import numpy as np
 
 from gpubn._arrays import Floats
 from gpubn._formats import markup
-from gpubn._formats.draft import Family, Node, assemble, flat_table, numbers, shape_of, unsupported
-from gpubn._formats.listed import Listed, listed
+from gpubn._formats.declarations import (
+    Family,
+    Node,
+    assemble,
+    flat_table,
+    numbers,
+    shape_of,
+    unsupported,
+)
+from gpubn._formats.export import Dialect, Exported
 from gpubn._formats.markup import Element, add
-from gpubn._formats.spelling import Spelling
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError
 
-SPELLING = Spelling(name=r"[A-Za-z][A-Za-z0-9_]*", state=r"[A-Za-z0-9_]+", comment="<!-- {} -->")
+DIALECT = Dialect(name=r"[A-Za-z][A-Za-z0-9_]*", state=r"[A-Za-z0-9_]+", comment="<!-- {} -->")
 
 _BOX_WIDTH, _BOX_HEIGHT = 100, 50
 
@@ -41,11 +48,11 @@ def read(content: bytes) -> Model:
     return assemble(nodes, families)
 
 
-def write(model: Model) -> str:
+def write(variables: Sequence[Exported]) -> str:
     root = ElementTree.Element("smile", version="1.0", id="unknown")
     nodes = add(root, "nodes")
     drawing = add(add(root, "extensions"), "genie", version="1.0", app="gpubn", name="unknown")
-    for level, layer in enumerate(_layers(model)):
+    for level, layer in enumerate(_layers(variables)):
         for place, variable in enumerate(layer):
             node = add(nodes, "cpt", id=variable.name)
             for state in variable.states:
@@ -57,12 +64,12 @@ def write(model: Model) -> str:
     return markup.document(root)
 
 
-def _layers(model: Model) -> list[list[Listed]]:
+def _layers(variables: Sequence[Exported]) -> list[list[Exported]]:
     """A node must follow its parents in the file."""
-    variables = listed(model)
+    places = {variable.name: at for at, variable in enumerate(variables)}
     graph: nx.DiGraph[int] = nx.DiGraph()
-    graph.add_nodes_from(range(len(model.parents)))
-    graph.add_edges_from((x, y) for y, parents in enumerate(model.parents) for x in parents)
+    graph.add_nodes_from(places.values())
+    graph.add_edges_from((places[x], at) for at, own in enumerate(variables) for x in own.parents)
     return [[variables[at] for at in sorted(layer)] for layer in nx.topological_generations(graph)]
 
 

@@ -1,17 +1,24 @@
 """XMLBIF 0.3, as JavaBayes, Weka, pgmpy and aGrUM write it. Version 0.2 is read too."""
 
+from collections.abc import Sequence
 from functools import partial
 from xml.etree import ElementTree
 
 from gpubn._formats import markup
-from gpubn._formats.draft import Family, Node, assemble, flat_table, unsupported
-from gpubn._formats.entries import Entry, table_of
-from gpubn._formats.listed import listed
+from gpubn._formats.declarations import (
+    Entry,
+    Family,
+    Node,
+    assemble,
+    flat_table,
+    table_of,
+    unsupported,
+)
+from gpubn._formats.export import Dialect, Exported
 from gpubn._formats.markup import Element, add
-from gpubn._formats.spelling import Spelling
 from gpubn._network.model import Model
 
-SPELLING = Spelling(name=markup.PLAIN_TEXT, state=markup.PLAIN_TEXT, comment="<!-- {} -->")
+DIALECT = Dialect(name=markup.PLAIN_TEXT, state=markup.PLAIN_TEXT, comment="<!-- {} -->")
 
 
 def read(content: bytes) -> Model:
@@ -20,11 +27,10 @@ def read(content: bytes) -> Model:
     return assemble(nodes, [_family(each) for each in network.every("definition", "probability")])
 
 
-def write(model: Model) -> str:
+def write(variables: Sequence[Exported]) -> str:
     root = ElementTree.Element("BIF", VERSION="0.3")
     network = add(root, "NETWORK")
     add(network, "NAME", "unknown")
-    variables = listed(model)
     for variable in variables:
         declaration = add(network, "VARIABLE", TYPE="nature")
         add(declaration, "NAME", variable.name)

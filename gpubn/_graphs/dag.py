@@ -1,17 +1,15 @@
-"""The door through which every `graph` argument passes."""
+"""Any `graph` argument as a DiGraph: a list or a frame of edges, text, a result or a network."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, cast, runtime_checkable
 
 import networkx as nx
 
 from gpubn._errors import GpubnError
-from gpubn._graphs.dot import IDENTIFIER, UNDECIDED
-from gpubn._graphs.frames import from_frame, is_frame
-from gpubn._graphs.notation import is_graph_text, parse_graph
-from gpubn._names import Edge, Name, NameIndex
+from gpubn._graphs.notation import IDENTIFIER, UNDECIDED, is_graph_text, parse_graph
+from gpubn._names import Edge, Name, NameIndex, listing
 from gpubn._parsing import FormatError
 
 if TYPE_CHECKING:
@@ -20,6 +18,9 @@ if TYPE_CHECKING:
     from gpubn._graphs.constraints import Constraints
     from gpubn._graphs.pdag import Pdag
     from gpubn._table import Schema, Variable
+
+# Ours, then bnlearn's, then that of NetworkX and Gephi.
+EDGE_HEADERS = (("parent", "child"), ("from", "to"), ("source", "target"))
 
 
 @runtime_checkable
@@ -119,7 +120,7 @@ def _digraph(graph: object, subject: str = "A graph is") -> nx.DiGraph[Name]:
     if isinstance(graph, str) and is_graph_text(graph):
         return _parsed(graph)
     if is_frame(graph):
-        return from_frame(graph)
+        return _from_frame(graph)
     if isinstance(graph, GraphHolder):
         return graph.graph
     if _is_list(graph):
@@ -161,3 +162,51 @@ def _edge(item: object) -> Edge:
         if len(ends) == 2 and all(isinstance(end, Name) and end is not None for end in ends):
             return ends[0], ends[1]
     raise GpubnError(f"An edge is a (parent, child) pair of names, not {item!r}.")
+
+
+def edge_columns(titles: Sequence[object]) -> tuple[int, int] | None:
+    """Where the parents and the children stand, if the titles say so."""
+    plain = [str(title).strip().lower() for title in titles]
+    for first, second in EDGE_HEADERS:
+        if first in plain and second in plain:
+            return plain.index(first), plain.index(second)
+    return None
+
+
+def is_frame(thing: object) -> bool:
+    """Whether this is a pandas or Polars frame, or an Arrow table."""
+    return hasattr(thing, "columns") and hasattr(thing, "shape")
+
+
+def _from_frame(frame: Any) -> nx.DiGraph[Name]:
+    """A row without a child declares a node that may have no edge."""
+    titles = list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
+    is_matrix = hasattr(type(frame), "index") and list(frame.index) == titles != [0, 1]
+    places = edge_columns(titles) or ((0, 1) if len(titles) == 2 and not is_matrix else None)
+    if places is None:
+        raise GpubnError(
+            f"A frame of edges has two columns, parent and child, and this has {listing(titles)}. "
+            "For an adjacency matrix, use networkx.from_pandas_adjacency(matrix, networkx.DiGraph)."
+        )
+    graph: nx.DiGraph[Name] = nx.DiGraph()
+    parents, children = (_cells(frame, titles[place], place) for place in places)
+    for row, (parent, child) in enumerate(zip(parents, children, strict=True), 1):
+        are_names = isinstance(parent, Name) and isinstance(child, Name)
+        if not are_names or (parent is None and child is not None):
+            raise GpubnError(f"Row {row} of the frame of edges must name a parent and a child.")
+        if child is not None:
+            graph.add_edge(parent, child)
+        elif parent is not None:
+            graph.add_node(parent)
+    return graph
+
+
+def _cells(frame: Any, title: object, place: int) -> list[Any]:
+    """A column's names, with None for each empty cell."""
+    if hasattr(frame, "iloc"):
+        column = frame.iloc[:, place]
+        # One missing value turns pandas's whole numbers into floats.
+        cells = column.convert_dtypes().astype(object).where(column.notna(), None).tolist()
+    else:
+        cells = frame[title].to_pylist() if hasattr(frame, "to_pylist") else frame[title].to_list()
+    return [None if cell == "" else cell for cell in cells]

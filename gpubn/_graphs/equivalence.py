@@ -7,7 +7,7 @@ from collections.abc import Collection
 import networkx as nx
 
 from gpubn._graphs.dag import Graph, GraphHolder, as_dag
-from gpubn._graphs.dot import UNDECIDED
+from gpubn._graphs.notation import UNDECIDED
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import Edge, Name
 

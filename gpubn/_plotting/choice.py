@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from gpubn._errors import GpubnError, check_choice
 from gpubn._graphs import Comparison, Graph, as_dag, cpdag, tiers_of
-from gpubn._graphs.frames import edge_columns, is_frame
+from gpubn._graphs.dag import edge_columns, is_frame
 from gpubn._graphs.notation import is_graph_text
 from gpubn._names import listing
 from gpubn._network import Network

@@ -1,5 +1,6 @@
 """Files as other programs really write them."""
 
+import re
 import warnings
 
 import numpy as np
@@ -206,7 +207,9 @@ def as_bnlearn_writes(suffix, name, first, second):
 
 
 ODD_NAMES = ["my var", "age (years)", "fat%", "a>=65", "R&D", "a, c", "x{1};", "node", 'a"c']
+ODD_NAMES += ["decision.made", "utility-bill", "net.income", "potential gain", "table", "fat %"]
 ODD_STATES = [("", "y"), ("n", ""), ("<5", ">=5"), ("a;b", "a//b"), ('5"', "c\\"), ("a&b", "[0;1[")]
+ODD_STATES += [("cat;dog", "b;"), ("(0,1]", "(1,2]"), ("{a}", "5%"), ("a=b", "(none)")]
 
 
 @pytest.mark.parametrize("suffix", ["bif", "net"])
@@ -222,6 +225,37 @@ def test_any_name_that_bnlearn_writes_loads(load, suffix, name, states):
     assert load(suffix, padded).states == network.states
 
 
+@pytest.mark.parametrize("name", ["decision.made", "node-1", "function_2", "net.pay", "classes"])
+def test_a_net_name_may_start_with_a_keyword(load, name):
+    text = re.sub(r"\ba\b", name, NET % "0.2 0.8")
+    assert load("net", text).query("b")["y"] == pytest.approx(0.31)
+
+
+@pytest.mark.parametrize("listed", ["[0;5[ [5;9]", "(0;5] (5;9)", "]-inf;0] ]0;+inf[", "a;b c;"])
+@pytest.mark.parametrize("end", [" ", "\n"])
+def test_unquoted_net_states_may_hold_semicolons(load, listed, end):
+    text = (NET % "0.2 0.8").replace('("n" "y"); ', f"({listed});{end}")
+    assert load("net", text).states["a"] == listed.split()
+
+
+def test_a_bif_state_may_hold_a_semicolon_in_any_layout(load):
+    text = (BIF % "0.2, 0.8").replace("{ n,", "{ cat;dog,").replace("(n)", "(cat;dog)")
+    for layout in (text, text.replace("; ", ";\n\t"), text.replace(", ", ",")):
+        assert load("bif", layout).query("b", {"a": "cat;dog"})["y"] == pytest.approx(0.1)
+
+
+def test_comments_may_stand_between_any_two_words(load):
+    bif, net = BIF % "0.2, 0.8", NET % "0.2 0.8"
+    for suffix, text, comment in [
+        ("bif", bif, " /* a (b), c; */ "),
+        ("bif", bif, " // a (b), c;\n"),
+        ("net", net, ' % a (b) "c";\n'),
+    ]:
+        for blank in re.finditer(" ", text):
+            network = load(suffix, text[: blank.start()] + comment + text[blank.end() :])
+            assert network.query("b", {"a": "y"})["y"] == pytest.approx(0.8)
+
+
 def written_by_pyagrum(path, name, states):
     gum = pytest.importorskip("pyagrum")
     network = gum.BayesNet("my net (v2)")
@@ -234,7 +268,7 @@ def written_by_pyagrum(path, name, states):
 
 
 @pytest.mark.parametrize("suffix", ["net", "bifxml", "xdsl"])
-@pytest.mark.parametrize("states", [*ODD_STATES, ("(0,1]", "(1,2]")])
+@pytest.mark.parametrize("states", ODD_STATES)
 def test_any_state_that_pyagrum_writes_loads(tmp_path, suffix, states):
     network = gpubn.load(written_by_pyagrum(tmp_path / f"n.{suffix}", "a", states))
     assert network.states == {"a": list(states), "b": list(states)}
@@ -246,6 +280,12 @@ def test_any_state_that_pyagrum_writes_loads(tmp_path, suffix, states):
 def test_any_name_that_pyagrum_writes_loads(tmp_path, suffix, name):
     network = gpubn.load(written_by_pyagrum(tmp_path / f"n.{suffix}", name, "ny"))
     assert list(network.graph.edges) == [(name, "b")]
+
+
+def test_the_intervals_of_a_pyagrum_variable_load(tmp_path):
+    gum = pytest.importorskip("pyagrum")
+    gum.saveBN(gum.fastBN("a[0,5,9]->b[1,3]"), str(tmp_path / "n.net"))
+    assert gpubn.load(tmp_path / "n.net").states == {"a": ["[0;5[", "[5;9]"], "b": ["1", "2", "3"]}
 
 
 def test_unquoted_states_with_spaces_are_ambiguous(tmp_path):

@@ -87,6 +87,38 @@ def test_pyagrum_reads_what_we_write_and_agrees(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", ["bif", "net", "bifxml", "xdsl"])
+def test_pyagrum_reads_a_variable_with_one_state(tmp_path, suffix):
+    gum = pytest.importorskip("pyagrum")
+    states = {"a": ["n", "y"], "site": ["here"], "b": ["n", "y"]}
+    tables = {"a": [0.7, 0.3], "site": [[1.0], [1.0]], "b": [[0.9, 0.1]]}
+    network = Network(states, tables, {"site": ["a"], "b": ["site"]})
+    back = through(network, path := tmp_path / f"n.{suffix}")
+    assert back.states == states
+    assert back.cpt("b").equals(network.cpt("b"))
+    theirs = gum.getPosterior(gum.loadBN(str(path)), target="b", evs={"a": "y"})
+    assert theirs.tolist() == pytest.approx([0.9, 0.1])
+
+
+def test_a_padded_state_that_another_program_has_used_stays(tmp_path):
+    Network({"site": ["here"]}, {"site": [1.0]}, {}).save(path := tmp_path / "n.bif")
+    path.write_text(path.read_text().replace("1.0, 0.0", "0.6, 0.4"))
+    assert gpubn.load(path).query("site").tolist() == [0.6, 0.4]
+
+
+@pytest.mark.parametrize("suffix", ["bif", "net", "xdsl"])
+def test_other_programs_see_names_of_letters_digits_and_underscores(tmp_path, suffix):
+    gum = pytest.importorskip("pyagrum")
+    names = ["Sepal.Length", "Sepal_Length", "blood-type", "2nd", "Größe", "table", "node"]
+    network = Network(dict.fromkeys(names, ("n", "y")), {x: [0.5, 0.5] for x in names}, {})
+    with pytest.warns(gpubn.GpubnWarning, match="respelled"):
+        network.save(path := tmp_path / f"n.{suffix}")
+    assert sorted(gpubn.load(path).states) == sorted(names)
+    seen = gum.loadBN(str(path)).names()
+    assert len(seen) == len(names)
+    assert all(name.isascii() and name.isidentifier() for name in seen)
+
+
+@pytest.mark.parametrize("suffix", ["bif", "net", "bifxml", "xdsl"])
 def test_we_read_what_pyagrum_writes(tmp_path, suffix):
     gum = pytest.importorskip("pyagrum")
     network = naive.random_network(5, 8, most_states=4, most_parents=3)

@@ -1,9 +1,10 @@
-"""What a reader has found in a file, and the checks that turn it into a model."""
+"""The variables and tables that a network file declares, and the checks that make them a model."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from gpubn._names import NameIndex, listing
 from gpubn._network.building import FamilyError, checked_model
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError
-from gpubn._table.variable import Variable
+from gpubn._table import Variable
 
 _MAX_AXES = 64  # NumPy's limit.
+_OVERRIDING = ("default", "table", "row")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,17 @@ class Family:
     make_table: Callable[[Sequence[Node]], Floats]
 
 
+class Entry(NamedTuple):
+    """A part of a table, as BIF and XMLBIF 0.2 allow: the whole, one row, or a default row."""
+
+    kind: Literal["default", "table", "row"]
+    # For a row, the state of each parent.
+    labels: tuple[str, ...]
+    # A whole table is listed with the child's state varying slowest.
+    numbers: str
+    line: int | None
+
+
 def shape_of(nodes: Sequence[Node]) -> tuple[int, ...]:
     return tuple(len(node.states) for node in nodes)
 
@@ -57,7 +70,7 @@ def numbers(text: str, count: int, what: str, line: int | None) -> list[float]:
     try:
         values = [float(word) for word in words]
     except ValueError as error:
-        word = str(error).partition(": ")[2]
+        word = str(error).partition(": ")[2][:40]
         raise FormatError(f"{what} holds {word}, which is not a number.", line) from None
     if len(values) != count:
         raise FormatError(f"{what} needs {count} numbers, but has {len(values)}.", line)
@@ -69,6 +82,50 @@ def flat_table(text: str, line: int | None, nodes: Sequence[Node]) -> Floats:
     shape = shape_of(nodes)
     what = f"the table of {nodes[-1].name!r}"
     return np.reshape(numbers(text, math.prod(shape), what, line), shape)
+
+
+def table_of(entries: Sequence[Entry], line: int | None, nodes: Sequence[Node]) -> Floats:
+    """A row overrides a whole table, and that overrides the default, wherever each stands."""
+    *parents, child = nodes
+    shape = shape_of(nodes)
+    table, is_set = np.zeros(shape), np.zeros(shape[:-1], dtype=np.bool_)
+    codes = [{state: code for code, state in enumerate(node.states)} for node in parents]
+    seen = set()
+    for entry in sorted(entries, key=lambda entry: _OVERRIDING.index(entry.kind)):
+        part = f"row ({', '.join(entry.labels)})" if entry.kind == "row" else f"the {entry.kind}"
+        what = f"{part} of {child.name!r}"
+        if (entry.kind, entry.labels) in seen:
+            raise FormatError(f"{what} is given twice.", entry.line)
+        seen.add((entry.kind, entry.labels))
+        place = _row(entry, what, parents, codes) if entry.kind == "row" else ()
+        if entry.kind == "table":
+            values = numbers(entry.numbers, math.prod(shape), what, entry.line)
+            table[...] = np.moveaxis(np.reshape(values, (shape[-1], *shape[:-1])), 0, -1)
+        else:
+            table[place] = numbers(entry.numbers, shape[-1], what, entry.line)
+        is_set[place] = True
+    if not is_set.all():
+        row = np.unravel_index(is_set.argmin(), is_set.shape)
+        labels = ", ".join(node.states[code] for node, code in zip(parents, row, strict=True))
+        lack = f"row for ({labels})" if parents else "probabilities"
+        raise FormatError(f"the table of {child.name!r} has no {lack}.", line)
+    return table
+
+
+def _row(
+    entry: Entry, what: str, parents: Sequence[Node], codes: Sequence[dict[str, int]]
+) -> tuple[int, ...]:
+    if len(entry.labels) != len(parents):
+        raise FormatError(
+            f"{what} must name one state for each of its {len(parents)} parents.", entry.line
+        )
+    for label, parent, known in zip(entry.labels, parents, codes, strict=True):
+        if label not in known:
+            raise FormatError(
+                f"{label!r} is not a state of {parent.name!r}, which has {listing(parent.states)}.",
+                entry.line,
+            )
+    return tuple(known[label] for label, known in zip(entry.labels, codes, strict=True))
 
 
 def assemble(nodes: Sequence[Node], families: Sequence[Family]) -> Model:
