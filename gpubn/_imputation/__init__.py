@@ -1,16 +1,10 @@
-"""`impute`: the user's own table, with its missing values filled from a network.
-
-- `source`: the table as the values of a network's variables.
-- `chain`: learning networks from that table, where none is given.
-- `indicators`: the score by which it finds their graphs.
-- `scales`: which numbers it takes logarithms of.
-- `neighbours`: blending their best guesses with the values of similar rows.
-- `posterior`: what a given network says of the missing values.
-- `cells`: writing those answers as each column writes its own.
-"""
+"""`impute`: read the table, ask a network about its missing values, and write the answers in."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 import numpy as np
@@ -18,17 +12,19 @@ import pandas as pd
 
 from gpubn._arrays import Floats
 from gpubn._backends import check_backend
-from gpubn._errors import GpubnError, check_choice, check_whole
-from gpubn._imputation import posterior
-from gpubn._imputation.cells import Filler
+from gpubn._errors import GpubnError, check_choice, check_whole, held_warnings
+from gpubn._imputation.cells import IncompleteTable
 from gpubn._imputation.chain import Chain
 from gpubn._imputation.neighbours import blended_guesses
-from gpubn._imputation.source import Source, for_network, to_learn_from
 from gpubn._memory import require_memory
 from gpubn._network import Network
+from gpubn._network.inference import rows
 from gpubn._network.model import Model
-from gpubn._table import Data
+from gpubn._notes import announce, doubts
+from gpubn._table import FEW_VALUES, Data, Dataset, OpenTable, Origin, Variable, open_table
 from gpubn._threads import usable_threads
+
+_FEW_IN_ANY_TABLE = 5
 
 
 @overload
@@ -52,8 +48,8 @@ def impute(
 ) -> pd.DataFrame | list[pd.DataFrame]:
     """A copy of the table in which each missing value is filled, given the rest of its row.
 
-    A label gets its most probable value, and a number its mean. The columns, their types and
-    units, the index and every observed cell stay as they were.
+    A label gets its most probable value, and a number its mean. The rows, the columns, their types
+    and units, the index and every observed cell stay as they were.
 
     Args:
         network: The network to fill from. Without one, several networks of linear and logistic
@@ -62,10 +58,9 @@ def impute(
         draws: For multiple imputation: a list of so many tables, in each of which the missing
             values of a row are drawn together from their posterior. Without a `network`, each
             table has its own, so that the doubt about the network is in the draws too.
-        unknown: `"missing"` fills a cell whose label the network lacks, which is else an error.
-        preparation: The keywords of `read_table` that say how cells are written, such as
-            `na_values`. What `columns` or `drop` leave out is returned as it is. Without a
-            `network`, `as_text`, `continuous`, `states` and `weights` apply too.
+        unknown: `"missing"` fills a cell whose label `network` lacks, which is else an error.
+        preparation: The keywords of `read_table`. They say how the cells are written and what
+            the networks are learned from. A column that they leave out is returned as it is.
 
     Raises:
         GpubnError: A label is unknown, or a row with a missing value has probability zero.
@@ -75,6 +70,43 @@ def impute(
     >>> impute(rows, gpubn.example())["xray"].tolist()
     ['yes', 'no']
     """
+    frames = imputation(data, network, draws, seed, unknown, backend, threads, preparation).frames()
+    return frames[0] if draws is None else frames
+
+
+@dataclass(frozen=True, eq=False)
+class Imputation:
+    """A table and what a network says of its missing values."""
+
+    table: IncompleteTable
+    rng: np.random.Generator
+    # For each variable, [row, state] or a column of means, in the rows where it is NaN.
+    guesses: Mapping[int, Floats] = field(default_factory=dict)
+    # In place of those, each draw of all the values.
+    draws: list[Floats] | None = None
+    # Whether the guesses are exact, and else their standard error.
+    attrs: dict[Any, Any] = field(default_factory=dict)
+
+    def frames(self, *, as_written: bool = False) -> list[pd.DataFrame]:
+        """`as_written` keeps the numbers of a text file as text. The answers are the same."""
+        filler = self.table.filler(deepcopy(self.rng), as_written)
+        if self.draws is not None:
+            return list(map(filler.with_draw, self.draws))
+        frame = filler.with_guesses(self.guesses)
+        frame.attrs |= self.attrs
+        return [frame]
+
+
+def imputation(
+    data: Data,
+    network: Network | None,
+    draws: int | None,
+    seed: int,
+    unknown: str,
+    backend: str,
+    threads: int | None,
+    preparation: Mapping[str, Any],
+) -> Imputation:
     draws = None if draws is None else check_whole("draws", draws, 1)
     rng, backend = np.random.default_rng(check_whole("seed", seed)), check_backend(backend)
     check_choice("unknown", unknown, ("error", "missing"))
@@ -84,43 +116,103 @@ def impute(
             f"network must be a Network, not a {type(network).__name__}. gpubn.fit makes one of a "
             "graph, and gpubn.load reads one from a file."
         )
-    if network is None:
-        source, dataset = to_learn_from(data, preparation, unknown)
-    else:
-        source = for_network(data, network._model, preparation, unknown)
-    n_bytes = 16 * (draws or 1) * source.frame.size
+    like = None if network is None else network._schema
+    opened = open_table(data, preparation, seed=seed, like=like, every_column=True)
+    n_bytes = 16 * (draws or 1) * opened.raw.n_rows * len(opened.raw.names)
     require_memory(n_bytes, f"Filling {draws or 1:,} such tables", "Ask for fewer draws or rows.")
-
-    filler = Filler(source, rng)
-    if not source.gaps:
-        return [filler.with_guesses({}) for _ in range(draws)] if draws else filler.with_guesses({})
     if network is None:
-        chain = Chain(dataset, backend, threads, rng)
-        if draws is not None:
-            return [filler.with_draws(chain.drawn(source.values)) for _ in range(draws)]
-        if dataset.weights is not None:  # Such a row may stand for many, and be its own neighbour.
-            return filler.with_guesses(chain.posteriors(source.values))
-        return filler.with_guesses(blended_guesses(chain, source.values, rng))
-    model = posterior.without_missing_states(network._model)
-    if draws is not None:
-        return [filler.with_draws(_drawn(source, model, rng)) for _ in range(draws)]
-    answers = {at: posterior.posteriors(model, source.values, at) for at in source.gaps}
-    for at, own in answers.items():
-        _check_possible(source, at, own[:, 0])
-    return filler.with_guesses(answers)
-
-
-def _drawn(source: Source, model: Model, rng: np.random.Generator) -> Floats:
-    filled = posterior.drawn(model, source.values, rng)
-    for at, rows in source.gaps.items():
-        _check_possible(source, at, filled[at, rows])
-    return filled
-
-
-def _check_possible(source: Source, at: int, answers: Floats) -> None:
-    if len(impossible := source.gaps[at][np.isnan(answers)]):
+        return _by_learning(opened, draws, backend, threads, rng)
+    if opened.given.get("missing", "em") not in ("em", "state") or (
+        {"max_missing_per_row", "max_missing_share"} & opened.given.keys()
+    ):
         raise GpubnError(
-            f"The values in {source.sheet.row_name(impossible[0])} have probability zero in this "
-            f"network, so its {source.variables[at].name!r} cannot be filled. Correct the row, or "
-            "fit the network with a prior."
+            "A policy or a limit for missing values does not apply here: nothing is learned, and "
+            "the network fills every row. Leave it out."
         )
+    dataset = _every_row(opened, unknown)
+    table = IncompleteTable(opened, dataset, network._model.index.names, refills=True)
+    return _by_network(table, _without_missing_states(network._model), draws, rng)
+
+
+def _every_row(opened: OpenTable, unknown: str) -> Dataset:
+    """Weights do not bear on a row's own answer, and one of zero would leave the row out."""
+    has_roles = opened.options.intervention is not None
+    return opened.with_keywords({"weights": None}).load_rows(unknown=unknown, roles=has_roles)
+
+
+def _by_network(
+    table: IncompleteTable, model: Model, draws: int | None, rng: np.random.Generator
+) -> Imputation:
+    values, intervened = table.values, table.intervened
+    if draws is not None:
+        drawn = [rows.completed(model, values, rng, intervened) for _ in range(draws)]
+        for at, lacking in table.to_fill.items():
+            table.check_possible(at, drawn[0][at, lacking])
+        return Imputation(table, rng, draws=drawn)
+    found = {}
+    for at, lacking in table.to_fill.items():
+        were_set = None if intervened is None else intervened[lacking]
+        found[at] = rows.posteriors(model, values[:, lacking], at, were_set)
+        table.check_possible(at, found[at].values[:, 0])
+    guesses = {at: estimate.values for at, estimate in found.items()}
+    return Imputation(table, rng, guesses, attrs=rows.Estimate.attrs_of(found.values()))
+
+
+def _without_missing_states(model: Model) -> Model:
+    """Each family given that its child is not in the state `(missing)`, which is no answer."""
+    conditionals = (
+        own.without_last_state() if variable.arity > 1 and variable.has_missing_state else own
+        for variable, own in zip(model.variables, model.conditionals, strict=True)
+    )
+    return replace(model, conditionals=tuple(conditionals))
+
+
+def _by_learning(
+    opened: OpenTable, draws: int | None, backend: str, threads: int, rng: np.random.Generator
+) -> Imputation:
+    training = _training_rows(opened)
+    source = opened.raw if opened.prepared is None else opened.data
+    # The options may have kept rows out of that, and with them some labels.
+    with held_warnings():
+        every_row = _every_row(open_table(source, like=training.schema), "missing")
+    table = IncompleteTable(opened, every_row, training.names, refills=False)
+    values, intervened = table.values, table.intervened
+    if not table.to_fill:
+        return Imputation(table, rng, draws=None if draws is None else [values] * draws)
+    chain = Chain(training, backend, threads, rng)
+    if draws is not None:
+        return Imputation(table, rng, draws=[chain.drawn(values, intervened) for _ in range(draws)])
+    # A weighted row may stand for many and be its own neighbour, and one that was set is like none.
+    if training.weights is None and intervened is None and training.n_rows == every_row.n_rows:
+        return Imputation(table, rng, blended_guesses(chain, values, rng))
+    return Imputation(table, rng, chain.posteriors(values, intervened))
+
+
+def _training_rows(opened: OpenTable) -> Dataset:
+    """Missing values stay missing and measurements stay numbers, unless an option objects."""
+    options, given = opened.options, opened.given
+    bins_all = options.asked_bins_for_all or isinstance(given.get("bin_method"), str)
+    own: Any = {"missing": "em"} if given.get("missing", "state") == "state" else {}
+    if not bins_all and "continuous" not in given:
+        own["continuous"] = "auto"
+    dataset = opened.load(quiet=True, **own)
+    columns = {str(name): at for at, name in enumerate(opened.raw.names)}
+
+    def is_number(variable: Variable) -> bool:
+        name = str(variable.name)
+        if bins_all or name in options.states or name in options.bins.own:
+            return False
+        if variable.cuts is not None:
+            has_words = variable.arity > variable.n_bins
+            return not ("continuous" in own or has_words or options.asks_bins_for(name))
+        # Whole numbers that pass for codes, such as ages, but are too many to learn as states.
+        return (
+            variable.arity > min(FEW_VALUES, max(dataset.n_rows / 2, _FEW_IN_ANY_TABLE))
+            and all(type(state) is int for state in variable.states)
+            and opened.raw.load(columns[name]).origin is not Origin.DECLARED
+        )
+
+    numbers = {at: None for at, variable in enumerate(dataset.variables) if is_number(variable)}
+    changed = {dataset.names[at] for at in numbers}
+    announce(note for note in doubts(dataset.notes) if changed.isdisjoint(note.columns))
+    return dataset.discretise(numbers)

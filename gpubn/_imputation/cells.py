@@ -1,65 +1,177 @@
-"""Writing states and numbers into the user's table, as each column writes its own."""
+"""The user's own cells, and writing answers among them as each column writes its own.
+
+An observed cell never passes through a code or a float. It stays in the frame that the reader gave.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpubn._arrays import Flags, Floats, Integers
-from gpubn._imputation.source import Source
+from gpubn._errors import GpubnError, warn
+from gpubn._names import Name, NameIndex, listing
 from gpubn._network.synthetic import as_quantities
-from gpubn._table.census import FEW_VALUES
-from gpubn._table.measurements import row_numbers
-from gpubn._table.notation import Notation, plain
-from gpubn._table.numerals import tidy
-from gpubn._table.quantities import quantity_label
-from gpubn._table.spread import decimals_of, drawn_numbers, mean_of_bins, rounded_like
-from gpubn._table.variable import MISSING_STATE, NUMERAL_KINDS, OTHER, TIME_KINDS, Variable
+from gpubn._notes import Level, Note
+from gpubn._table import (
+    FEW_VALUES,
+    MISSING_CODE,
+    MISSING_STATE,
+    NUMERAL_KINDS,
+    OTHER,
+    TIME_KINDS,
+    Dataset,
+    Notation,
+    OpenTable,
+    Origin,
+    RawColumn,
+    Variable,
+    decimals_of,
+    drawn_numbers,
+    mean_of_bins,
+    plain,
+    rounded_like,
+)
+from gpubn._table.encoding import missing_rows, read_cells
+from gpubn._table.types.labels import find_labels
+from gpubn._table.types.numerals import EXACT_FLOATS, parse_number, tidy
+from gpubn._table.types.quantities import quantity_label
+
+# A float holds every numeral of so many digits.
+_FLOAT_DIGITS = 15
+# For each kind of column, the kinds of value that it holds without loss.
+_FITTING = {"f": "fiu", "i": "iu", "u": "iu", "b": "b", "M": "M", "m": "m", "U": "O", "S": "O"}
+
+
+class IncompleteTable:
+    """The table to be filled, with its rows as the values of a network's variables.
+
+    Attributes:
+        values: [variable, row]: numbers and codes, with NaN where missing.
+        to_fill: The rows that get an answer, for each variable that has any.
+    """
+
+    def __init__(
+        self, opened: OpenTable, rows: Dataset, names: Sequence[Name], *, refills: bool
+    ) -> None:
+        """`refills` says whether a cell that its variable cannot hold is replaced too."""
+        self._data, self._raw, index = opened.data, opened.raw, NameIndex(opened.raw.names)
+        self._rows = rows = rows.select([rows.index.position(name) for name in names])
+        self.variables = [variable.without_missing_state() for variable in rows.variables]
+        self.values, self.intervened = rows.values(), rows.intervened
+        # The column of each variable that has one, and that has a state to answer with.
+        self._places: dict[int, int] = {}
+        self.to_fill: dict[int, Integers] = {}
+        for at, variable in enumerate(self.variables):
+            is_missing = rows.observed_codes(at) == MISSING_CODE
+            self.values[at, is_missing] = np.nan
+            if variable.name not in rows.absent and (variable.arity or variable.continuous):
+                self._places[at] = place = index.position(variable.name)
+                if is_missing.any() and not refills:
+                    is_missing = is_missing & missing_rows(variable, self._raw.load(place))
+                if is_missing.any():
+                    self.to_fill[at] = np.flatnonzero(is_missing)
+        self._warn_of_unfilled(opened)
+
+    def check_possible(self, at: int, answers: Floats) -> None:
+        """`answers` has one for each of the variable's rows to fill."""
+        if len(impossible := self.to_fill[at][np.isnan(answers)]):
+            raise GpubnError(
+                f"The values in {self._raw.row_name(impossible[0])} have probability zero in this "
+                f"network, so its {self.variables[at].name!r} cannot be filled. Correct the row, "
+                "or fit the network with a prior."
+            )
+
+    def filler(self, rng: np.random.Generator, as_written: bool) -> Filler:
+        """Unless `as_written`, the numerals of a text file become numbers."""
+        frame = self._data if isinstance(self._data, pd.DataFrame) else self._frame(as_written)
+        columns = {
+            at: _Column(self._rows, at, self.values[at], rows, frame.iloc[:, self._places[at]], rng)
+            for at, rows in self.to_fill.items()
+        }
+        has_types = isinstance(self._data, pd.DataFrame | np.ndarray)
+        return Filler(frame, self._places, columns, has_types)
+
+    def _frame(self, as_written: bool) -> pd.DataFrame:
+        raw, variables = self._raw, {at: self.variables[x] for x, at in self._places.items()}
+        if raw.cells is not None or as_written:
+            return raw.to_frame()
+        return replace(raw, cells=lambda at: _read(raw.load(at), variables.get(at))).to_frame()
+
+    def _warn_of_unfilled(self, opened: OpenTable) -> None:
+        options, places, unfilled = opened.options, set(self._places.values()), []
+        for at, name in enumerate(self._raw.names):
+            # An empty cell in the column of interventions says that nothing was set.
+            if at not in places and options.wants(name) and str(name) != str(options.intervention):
+                column = self._raw.load(at)
+                if (find_labels(column, options.notation(name)).places[column.indices] < 0).any():
+                    unfilled.append(name)
+        if unfilled:
+            text = (
+                f"The missing values of {listing(unfilled)} stay, since such a column is no "
+                "variable of the network. An identifier or an empty column is none."
+            )
+            warn(Note(text, "not_filled", Level.DOUBT, unfilled))
 
 
 class Filler:
-    def __init__(self, source: Source, rng: np.random.Generator) -> None:
-        self._source = source
-        self._columns = {at: _Column(source, at, rng) for at in source.gaps}
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        places: Mapping[int, int],
+        columns: Mapping[int, _Column],
+        has_types: bool,
+    ) -> None:
+        self._frame, self._places, self._columns = frame, places, columns
+        self._has_types = has_types
 
     def with_guesses(self, answers: Mapping[int, Floats]) -> pd.DataFrame:
-        """`answers` holds each variable's posteriors in the rows that lack it."""
-        return self._table({at: own.guessed(answers[at]) for at, own in self._columns.items()})
+        """`answers` holds each variable's posteriors in the rows where its value is NaN."""
+        return self._filled({at: own.guessed(answers[at]) for at, own in self._columns.items()})
 
-    def with_draws(self, values: Floats) -> pd.DataFrame:
-        return self._table({at: own.drawn(values[at]) for at, own in self._columns.items()})
+    def with_draw(self, values: Floats) -> pd.DataFrame:
+        return self._filled({at: own.drawn(values[at]) for at, own in self._columns.items()})
 
-    def _table(self, filled: Mapping[int, pd.Series[Any]]) -> pd.DataFrame:
-        frame = self._source.frame.copy()
-        for at, cells in filled.items():
-            frame.isetitem(self._source.places[at], cells)  # type: ignore[arg-type]
-        if self._source.is_own_frame:
-            return frame
-        for at, (_, cells) in enumerate(frame.items()):
-            frame.isetitem(at, _plainly_typed(cells))  # type: ignore[arg-type]
+    def _filled(self, columns: Mapping[int, pd.Series[Any]]) -> pd.DataFrame:
+        frame = self._frame.copy()
+        for at, cells in columns.items():
+            frame.isetitem(self._places[at], cells)  # type: ignore[arg-type]
+        if not self._has_types:
+            for at, (_, cells) in enumerate(frame.items()):
+                frame.isetitem(at, _plainly_typed(cells))  # type: ignore[arg-type]
         return frame
 
 
 class _Column:
     """One column with missing values. Where it can, it copies an observed cell into each."""
 
-    def __init__(self, source: Source, at: int, rng: np.random.Generator) -> None:
-        self._variable = variable = source.variables[at]
-        self._rows, self._values, self._rng = source.gaps[at], source.values[at], rng
-        self._cells = source.frame.iloc[:, source.places[at]]
-        column = source.sheet.load(source.places[at])
+    def __init__(
+        self,
+        dataset: Dataset,
+        at: int,
+        values: Floats,
+        rows: Integers,
+        cells: pd.Series[Any],
+        rng: np.random.Generator,
+    ) -> None:
+        self._variable = variable = dataset.variables[at].without_missing_state()
+        self._values, self._rows, self._cells, self._rng = values, rows, cells, rng
+        self._numbers = dataset.numbers_of(at) if variable.is_measurement else values
         # A sample from a network holds the names of the bins, and no numbers.
-        is_labelled = isinstance(column.values, list) and not set(
-            variable.states[: len(variable.cuts or ()) + 1]
-        ).isdisjoint(map(plain, column.values))
-        self._n_bins = 0 if variable.cuts is None or is_labelled else len(variable.cuts) + 1
-        self._numbers = row_numbers(variable, column, None) if self._n_bins else self._values
+        is_labelled = (np.isnan(self._numbers) & (values < variable.n_bins)).any()
+        self._n_bins = 0 if is_labelled else variable.n_bins
 
     def guessed(self, answers: Floats) -> pd.Series[Any]:
         variable, n_bins = self._variable, self._n_bins
+        answers = answers[np.cumsum(np.isnan(self._values))[self._rows] - 1]
         if variable.continuous:
             return self._with(np.ones(len(answers), np.bool_), answers[:, 0])
         chances = answers[:, : variable.arity].copy()
@@ -80,7 +192,7 @@ class _Column:
         return self._with(is_number, values)
 
     def _with(self, is_number: Flags, values: Any) -> pd.Series[Any]:
-        """The column with a number or the code of a state in each of its gaps."""
+        """The column with a number or the code of a state in each row to fill."""
         cells = self._cells.copy()
         if isinstance(cells.dtype, pd.SparseDtype):  # It cannot be written to.
             cells = cells.astype(cells.dtype.subtype)
@@ -91,19 +203,12 @@ class _Column:
             if len(donors := np.flatnonzero(self._values == code)):
                 cells = _copied(cells, rows, self._donors(donors, code, len(rows)))
             else:
-                cells = _written(cells, rows, self._labels(code, len(rows)))
+                cells = _written(cells, rows, [self._variable.states[code]] * len(rows))
         return cells.astype(own) if isinstance(own := self._cells.dtype, pd.SparseDtype) else cells
 
     def _donors(self, rows: Integers, code: int, count: int) -> Integers:
-        return self._rng.choice(rows, count) if self._is_pool(code) else rows[:1].repeat(count)
-
-    def _labels(self, code: int, count: int) -> list[Any]:
-        variable = self._variable
-        labels = variable.states[code : code + 1]
-        return [labels[at] for at in self._rng.integers(len(labels), size=count)]
-
-    def _is_pool(self, code: int) -> bool:
-        return bool(self._variable.pooled) and self._variable.states[code] == OTHER
+        is_pool = self._variable.pooled and self._variable.states[code] == OTHER
+        return self._rng.choice(rows, count) if is_pool else rows[:1].repeat(count)
 
     def _with_numbers(self, cells: pd.Series[Any], rows: Integers, numbers: Floats) -> Any:
         variable, observed = self._variable, np.flatnonzero(np.isfinite(self._numbers))
@@ -113,19 +218,46 @@ class _Column:
             numbers = numbers.clip(seen[0], seen[-1])  # A short scale has no further points.
         elif is_telling and seen[0] >= 0 and variable.kind not in TIME_KINDS:
             numbers = np.where(numbers < 0, seen[0], numbers)
-        if is_telling and (decimals := decimals_of(seen)) is not None:
+        if (decimals := decimals_of(seen) if is_telling else None) is not None:
             numbers = numbers.round(decimals)
         numbers = rounded_like(variable, numbers)
         if cells.dtype.kind in "iufmM":
             return _written(cells, rows, _typed(variable, numbers, cells))
-        holds_numbers = all(isinstance(x, int | float) for x in cells.iloc[observed[firsts]])
-        if holds_numbers and cells.dtype == object and variable.kind in NUMERAL_KINDS:
-            return _written(cells, rows, as_quantities(variable, numbers).tolist())
-        # Text has many notations, so the nearest observed cell stands in if there are enough.
-        if is_telling:
+        examples = cells.iloc[observed[firsts]].tolist()
+        if (new := _like(examples, variable, numbers, decimals)) is not None:
+            return _written(cells, rows, new)
+        # Such cells have many notations, so the nearest observed one stands in if there are enough.
+        if is_telling or not all(isinstance(cell, str) for cell in examples):
             nearest = np.searchsorted((seen[1:] + seen[:-1]) / 2, numbers)
             return _copied(cells, rows, observed[firsts[nearest]])
         return _written(cells, rows, [_text(variable, number) for number in numbers.tolist()])
+
+
+def _like(
+    examples: list[Any], variable: Variable, numbers: Floats, decimals: int | None
+) -> list[Any] | None:
+    """Numbers as objects of the examples' type; None if that is not one that is known here."""
+
+    def are(kind: Any) -> bool:
+        return all(isinstance(cell, kind) for cell in examples)
+
+    if variable.kind in ("date", "datetime") and examples and are(date):
+        times = pd.DatetimeIndex(as_quantities(variable, np.rint(numbers)))
+        if not any(isinstance(cell, datetime) for cell in examples):
+            return list(times.date)
+        zone = getattr(examples[0], "tzinfo", None)
+        return list((times.tz_localize("UTC").tz_convert(zone) if zone else times).to_pydatetime())
+    if variable.kind not in NUMERAL_KINDS:
+        return None
+    if examples and are(Decimal):
+        places = max(0, *(-cell.as_tuple().exponent for cell in examples))
+        return [Decimal(f"{number:.{places}f}") for number in numbers.tolist()]
+    is_whole = variable.kind == "integer"
+    found = [int(number) if is_whole else number for number in numbers.tolist()]
+    if not any(isinstance(cell, str) for cell in examples):
+        return found
+    texts = (str(x) if is_whole or decimals is None else f"{x:.{decimals}f}" for x in found)
+    return [text.replace(".", variable.decimal or ".") for text in texts]
 
 
 def _typed(variable: Variable, numbers: Floats, cells: pd.Series[Any]) -> Any:
@@ -162,23 +294,70 @@ def _written(cells: pd.Series[Any], rows: Integers, new: Any) -> pd.Series[Any]:
         )
     elif isinstance(cells.dtype, pd.StringDtype):
         new = list(map(str, new))
-    is_fitting = cells.dtype.kind == "O" or pd.Series(new).dtype.kind in _FITTING[cells.dtype.kind]
-    if not is_fitting:
-        cells = cells.astype(object)
+    if cells.dtype.kind == "O" or pd.Series(new).dtype.kind in _FITTING[cells.dtype.kind]:
+        with suppress(TypeError, ValueError):  # Such as a decimal beyond its column's precision.
+            cells.iloc[rows] = new
+            return cells
+    cells = cells.astype(object)
     cells.iloc[rows] = new
-    return cells if is_fitting else cells.infer_objects()
+    return _plainly_typed(cells)
 
 
-# For each kind of column, the kinds of value that it holds without loss.
-_FITTING = {"f": "fiu", "i": "iu", "u": "iu", "b": "b", "M": "M", "m": "m", "U": "O"}
+def _read(column: RawColumn, variable: Variable | None) -> Any:
+    """A text file's numerals become numbers, unless a digit or a code's spelling would be lost."""
+    is_numeral = variable is not None and variable.kind in NUMERAL_KINDS
+    if column.origin is not Origin.FILE or (variable is not None and not is_numeral):
+        return column.cells()
+    written = column.as_written() if column.as_written else column
+    texts, numbers = [text for text in written.values if text], dict[Any, Any]()
+    if variable is None:
+        for text in texts:
+            number = parse_number(text)
+            if number is None or text not in (str(number), str(float(number))):
+                return written.cells()
+            numbers[text] = number
+        if len(set(numbers.values())) < len(numbers):
+            return written.cells()
+    elif column.as_written and variable.decimal != ",":  # The reader has them as floats already.
+        long = (text for text in texts if len(text) > _FLOAT_DIGITS)
+        if not all(_has_every_digit(float(text), text) for text in long):
+            return written.cells()
+        floats = np.append(column.values, np.nan)[column.indices]
+        return pd.array(floats, "Int64") if variable.kind == "integer" else floats
+    else:
+        labels, found = read_cells(variable, written)
+        pairs = zip(written.values, map(str, labels), strict=True)
+        numbers = {text: found[label] for text, label in pairs if label in found}
+        if not all(_has_every_digit(number, text) for text, number in numbers.items()):
+            return written.cells()
+    return replace(written, dictionary=[numbers.get(x, x) for x in written.values]).cells()
+
+
+def _has_every_digit(number: float, text: str) -> bool:
+    if len(text) <= _FLOAT_DIGITS or str(number) == text:
+        return True
+    digits = re.sub("[eE].*|[^0-9]", "", text).strip("0")
+    rounded = f"{abs(Decimal(number)):.{max(len(digits) - 1, 0)}e}"
+    return re.sub("e.*|[^0-9]", "", rounded).strip("0") == digits
 
 
 def _plainly_typed(cells: pd.Series[Any]) -> pd.Series[Any]:
-    """For a table that came with no pandas types."""
+    """The usual type of pandas for these cells, if it holds each of them exactly."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return cells.cat.remove_categories([x for x in cells.cat.categories if x == MISSING_STATE])
-    if pd.api.types.infer_dtype(cells) != "integer":
-        return cells.infer_objects()
-    if not cells.hasnans:
-        return pd.Series(cells.tolist(), cells.index)
-    return cells.convert_dtypes()
+    if isinstance(cells.array, pd.arrays.IntegerArray | pd.arrays.FloatingArray):
+        return cells if cells.hasnans else cells.astype(cells.array.dtype.numpy_dtype)
+    kind = pd.api.types.infer_dtype(cells) if cells.dtype == object else None
+    if kind == "integer":
+        low, high = min(seen := cells.dropna().tolist()), max(seen)
+        for name in ("Int64", "UInt64"):
+            if (limits := np.iinfo(name.lower())).min <= low and high <= limits.max:
+                whole = np.array(cells.where(cells.notna(), 0).tolist(), name.lower())
+                masked = pd.arrays.IntegerArray(whole, cells.isna().to_numpy())
+                return pd.Series(masked if cells.hasnans else whole, cells.index)
+        return cells
+    if kind in ("mixed-integer-float", "integer-na") and any(
+        isinstance(cell, int) and abs(cell) > EXACT_FLOATS for cell in cells
+    ):
+        return cells
+    return cells.infer_objects()

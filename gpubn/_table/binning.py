@@ -230,7 +230,8 @@ def quantile_cuts(numbers: Floats, counts: Floats, n_bins: int) -> tuple[float, 
         for stretch, share in zip(stretches, shares, strict=True):
             starts.update(stretch.start + start for start in _even_starts(counts[stretch], share))
     cuts = (_shortest_between(numbers[start - 1], numbers[start]) for start in sorted(starts - {0}))
-    return tuple(cut for cut in cuts if np.isfinite(cut))
+    # Very long integers that differ can be equal as floats.
+    return tuple(dict.fromkeys(cut for cut in cuts if np.isfinite(cut)))
 
 
 def _midway_cut(low: float, high: float) -> float:

@@ -2,6 +2,7 @@
 
 import io
 import re
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +17,17 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 SUFFIXES = (*_SEPARATORS, *(f"{suffix}.gz" for suffix in _SEPARATORS), ".parquet", ".xlsx")
 _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
+# A signed quantity in any notation, such as -1,5 or -$3, calls no function and names no cell.
+_SIGNED = re.compile(r"\s*[+\-][0-9.,%$€£¥ ]*")
+# A number in a workbook has no more.
+_EXCEL_DIGITS = 15
 
 
 def escape(text: str) -> str:
     """Keep a spreadsheet from running a cell. Numbers and bare signs, such as --, are safe."""
-    harmless = not _FORMULA.match(text) or not text.strip("+-") or parse_number(text) is not None
-    return text if harmless else f"'{text}"
+    if not _FORMULA.match(text) or not text.strip("+-") or _SIGNED.fullmatch(text):
+        return text
+    return text if parse_number(text) is not None else f"'{text}"
 
 
 def unescape(text: str) -> str:
@@ -67,7 +73,7 @@ def _escaped(frame: "pd.DataFrame") -> "pd.DataFrame":
         if isinstance(value, list | tuple):
             value = ", ".join(map(str, value))
         # The csv module leaves a lone carriage return unquoted, where it would start a new row.
-        return escape(value.replace("\r", "\n")) if isinstance(value, str) else value
+        return escape(re.sub("\r(?!\n)", "\n", value)) if isinstance(value, str) else value
 
     safe = frame.set_axis([cell(name) for name in frame.columns], axis=1)
     for at, dtype in enumerate(frame.dtypes):
@@ -88,6 +94,23 @@ def _write_parquet(frame: "pd.DataFrame", draft: Path) -> None:
     plain.to_parquet(draft, index=False)
 
 
+def _for_excel(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """What a workbook would round or cannot hold becomes text: long numbers and zoned times."""
+    import pandas as pd
+
+    def is_too_fine(value: Any) -> bool:
+        if isinstance(value, int | Decimal):
+            return len(str(value).replace(".", "").strip("-0")) > _EXCEL_DIGITS
+        return getattr(value, "tzinfo", None) is not None
+
+    safe = frame.copy(deep=False)
+    for at, (_, cells) in enumerate(frame.items()):
+        if cells.dtype.kind in "iuOM" and any(map(is_too_fine, cells.dropna().tolist())):
+            texts = [None if pd.isna(value) else str(value) for value in cells.tolist()]
+            safe.isetitem(at, pd.array(texts, dtype=object))
+    return safe
+
+
 def _write_excel(frame: "pd.DataFrame", draft: Path) -> None:
     import pandas as pd
     from openpyxl.utils.exceptions import IllegalCharacterError
@@ -101,7 +124,7 @@ def _write_excel(frame: "pd.DataFrame", draft: Path) -> None:
     book = io.BytesIO()
     try:
         with pd.ExcelWriter(book, engine="openpyxl") as writer:
-            frame.to_excel(writer, sheet_name="table", index=False)
+            _for_excel(frame).to_excel(writer, sheet_name="table", index=False)
             for row in writer.sheets["table"].iter_rows():
                 for cell in row:
                     if isinstance(cell.value, str):

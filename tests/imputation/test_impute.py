@@ -17,10 +17,10 @@ def masked(frame, share=0.1, seed=0):
     return frame.mask(np.random.default_rng(seed).random(frame.shape) < share)
 
 
-def assert_only_gaps_changed(filled, gapped):
+def assert_only_missing_changed(filled, holed):
     assert not filled.isna().any(axis=None)
-    pd.testing.assert_series_equal(filled.dtypes, gapped.dtypes)
-    pd.testing.assert_frame_equal(filled.where(gapped.notna()), gapped)
+    pd.testing.assert_series_equal(filled.dtypes, holed.dtypes)
+    pd.testing.assert_frame_equal(filled.where(holed.notna()), holed)
 
 
 @pytest.fixture(scope="module")
@@ -38,10 +38,10 @@ def given(joint, row):
 
 
 def test_each_cell_gets_its_most_probable_state(asia, joint):
-    gapped = masked(asia[:40], 0.4)
-    filled = impute(gapped, gpubn.example())
-    assert_only_gaps_changed(filled, gapped)
-    for at, row in gapped.iterrows():
+    holed = masked(asia[:40], 0.4)
+    filled = impute(holed, gpubn.example())
+    assert_only_missing_changed(filled, holed)
+    for at, row in holed.iterrows():
         for name in row.index[row.isna()]:
             chances = given(joint, row).groupby(name)["chance"].sum()
             assert chances[filled.loc[at, name]] == pytest.approx(chances.max())
@@ -67,9 +67,9 @@ def test_numbers_follow_the_conditional_normal(normal):
     network = gpubn.fit([("x", "y"), ("x", "z"), ("y", "z")], normal, continuous="auto")
     inputs = normal[["y", "z"]].assign(one=1).to_numpy()
     line = inputs @ np.linalg.lstsq(inputs, normal["x"], rcond=None)[0]
-    gapped = normal.assign(x=np.nan)
-    assert impute(gapped, network)["x"].to_numpy() == pytest.approx(line, abs=0.02)
-    residuals = np.array([table["x"] - line for table in impute(gapped, network, draws=10)])
+    holed = normal.assign(x=np.nan)
+    assert impute(holed, network)["x"].to_numpy() == pytest.approx(line, abs=0.02)
+    residuals = np.array([table["x"] - line for table in impute(holed, network, draws=10)])
     assert residuals.std() == pytest.approx((normal["x"] - line).std(), rel=0.05)
 
 
@@ -78,7 +78,7 @@ def test_bins_come_back_as_numbers_and_missing_is_no_answer(normal):
     network = gpubn.fit([("y", "x")], rows, bins=2, prior=None)
     assert network.query("x").idxmax() == "(missing)"
     filled, is_high = impute(rows, network), rows["y"] > rows["y"].median()
-    assert_only_gaps_changed(filled, rows)
+    assert_only_missing_changed(filled, rows)
     # Each of the two bins of x stands for its mean.
     stand_ins = rows["x"].groupby(rows["x"] > rows["x"].median()).transform("mean")
     expected = stand_ins.where(rows["x"].notna()).groupby(is_high).transform("mean")
@@ -87,20 +87,18 @@ def test_bins_come_back_as_numbers_and_missing_is_no_answer(normal):
     )
     assert impute(rows, network, draws=1)[0]["x"].std() == pytest.approx(rows["x"].std(), rel=0.15)
     labelled = masked(network.sample(30)[["y", "z"]], 0.3)
-    assert_only_gaps_changed(impute(labelled, network), labelled)
+    assert_only_missing_changed(impute(labelled, network), labelled)
 
 
 def test_learning_from_the_table_comes_near_the_true_posterior(normal):
     rows = normal.assign(high=np.where(normal["z"] > -5, "yes", "no"))
-    gapped = rows.assign(
-        x=rows["x"].mask(rows.index < 60), high=rows["high"].mask(rows.index > 340)
-    )
-    filled = impute(gapped)
-    assert_only_gaps_changed(filled, gapped)
+    holed = rows.assign(x=rows["x"].mask(rows.index < 60), high=rows["high"].mask(rows.index > 340))
+    filled = impute(holed)
+    assert_only_missing_changed(filled, holed)
     true = (rows[["y", "z"]] - [5, -5]) @ np.linalg.solve([[1, 0.6], [0.6, 1]], [0.8, 0.5])
     assert (filled["x"] - true)[:60].std() < 0.12
     assert (filled["high"] == rows["high"])[341:].mean() > 0.9
-    pd.testing.assert_frame_equal(impute(gapped), filled)
+    pd.testing.assert_frame_equal(impute(holed), filled)
 
 
 def test_similar_rows_give_what_no_regression_can():
@@ -113,9 +111,9 @@ def test_similar_rows_give_what_no_regression_can():
 
 
 def test_a_sparse_column_stays_sparse(normal):
-    gapped = masked(normal[:50], 0.1)
+    holed = masked(normal[:50], 0.1)
     sparse = pd.SparseDtype(float)
-    pd.testing.assert_frame_equal(impute(gapped.astype(sparse)), impute(gapped).astype(sparse))
+    pd.testing.assert_frame_equal(impute(holed.astype(sparse)), impute(holed).astype(sparse))
 
 
 def test_draws_carry_the_doubt_about_the_network():
@@ -158,12 +156,12 @@ def typed():
 
 @pytest.mark.parametrize("how", ["learned", "drawn", "binned"])
 def test_types_units_and_the_index_stay(typed, how):
-    gapped = masked(typed, 0.08)
-    before = gapped.copy()
+    holed = masked(typed, 0.08)
+    before = holed.copy()
     network = gpubn.fit(gpubn.learn(typed, "tree"), typed) if how == "binned" else None
-    filled = impute(gapped, network, draws=1)[0] if how == "drawn" else impute(gapped, network)
-    pd.testing.assert_frame_equal(gapped, before)
-    assert_only_gaps_changed(filled, gapped)
+    filled = impute(holed, network, draws=1)[0] if how == "drawn" else impute(holed, network)
+    pd.testing.assert_frame_equal(holed, before)
+    assert_only_missing_changed(filled, holed)
     assert filled["price"].str.fullmatch(r"\$[\d,]+\.\d\d").all()
     assert filled["written"].str.fullmatch(r"\d\d/\d\d/2024").all()
     assert (filled["day"] == filled["day"].dt.normalize()).all()
@@ -204,9 +202,9 @@ def test_weights_count():
 def test_other_kinds_of_table(normal):
     import polars as pl
 
-    gapped = masked(normal[:80])
-    expected = impute(gapped)
-    for table in (pl.from_pandas(gapped), gpubn.Table(gapped), gapped.to_numpy()):
+    holed = masked(normal[:80])
+    expected = impute(holed)
+    for table in (pl.from_pandas(holed), gpubn.Table(holed), holed.to_numpy()):
         assert impute(table).to_numpy() == pytest.approx(expected.to_numpy())
     pd.testing.assert_frame_equal(impute(normal), normal)
 
@@ -220,7 +218,7 @@ def test_other_kinds_of_table(normal):
         ({}, {"draws": 0}, "draws must be"),
         ({}, {"draws": 10**13}, "fewer draws"),
         ({}, {"missing": "drop"}, "does not apply"),
-        ({}, {"network": None, "missing": "drop"}, "does not apply"),
+        ({}, {"bins": 3}, "does not apply"),
         ({}, {"network": [("a", "b")]}, "gpubn.fit"),
     ],
 )
@@ -252,3 +250,35 @@ def test_prepare_points_here(tmp_path, capsys):
     with pytest.raises(SystemExit):
         run(["prepare", str(path), "--missing", "em", "-o", str(tmp_path / "out.csv")])
     assert "gpubn impute" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"missing": "drop"},
+        {"missing": "marginal"},
+        {"max_missing_per_row": 1},
+        {"bins": 6},
+        {"bins": {"x": 8}},
+        {"continuous": ["y"]},
+        {"weights": np.arange(400) % 3},
+    ],
+    ids=lambda options: str(options)[:24],
+)
+def test_the_table_options_shape_what_is_learned_and_every_row_comes_back(normal, options):
+    holed = normal.assign(x=normal["x"][40:], z=normal["z"][1:], label=["rare"] + ["usual"] * 399)
+    filled = impute(holed, **options)
+    assert_only_missing_changed(filled, holed)
+    assert filled["x"][:40].corr(normal["x"][:40]) > 0.6
+
+
+@pytest.mark.parametrize("learned", [True, False])
+def test_a_value_that_was_set_says_nothing_of_its_causes(learned):
+    cause = np.arange(600) % 4 == 0
+    rows = pd.DataFrame({"cause": np.where(cause, "on", "off"), "set": None})
+    rows["effect"] = np.where(cause | (rows.index >= 300), "on", "off")
+    rows.loc[300:, "set"] = "effect"
+    network = None if learned else gpubn.fit([("cause", "effect")], rows, intervention="set")
+    rows.loc[[0, 599], "cause"] = None
+    filled = impute(rows, network, intervention="set")
+    assert filled.loc[[0, 599], "cause"].tolist() == ["on", "off"]

@@ -135,6 +135,10 @@ def _for_pandas(cells: pa.ChunkedArray) -> Any:
         cells = pc.run_end_decode(cells)
     if cells.null_count and pa.types.is_integer(cells.type):
         return pd.arrays.IntegerArray(cells.fill_null(0).to_numpy(), cells.is_null().to_numpy())
+    if any(
+        test(cells.type) for test in (pa.types.is_decimal, pa.types.is_time, pa.types.is_nested)
+    ):
+        return pd.arrays.ArrowExtensionArray(cells)  # As objects they would lose their precision.
     return _unified(cells).to_pandas()
 
 
