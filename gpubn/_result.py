@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 import networkx as nx
@@ -79,10 +79,6 @@ def schema_of(graph: Graph) -> Schema:
     if isinstance(graph, nx.DiGraph):
         return Schema.of_graph_attributes(graph.graph)
     return graph._schema if isinstance(graph, GraphHolder) else NO_SCHEMA
-
-
-def recipe_of(graph: Graph) -> Schema:  # FORWARD
-    return replace(schema_of(graph), local=local_of(graph))
 
 
 def local_of(graph: Graph, given: str = "auto") -> str:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from gpubn._arrays import Floats
 from gpubn._backends import check_backend
-from gpubn._errors import GpubnError, check_choice, check_whole, held_warnings
+from gpubn._errors import GpubnError, check_choice, check_whole, held_warnings, warn
 from gpubn._imputation.cells import IncompleteTable
 from gpubn._imputation.chain import Chain
 from gpubn._imputation.neighbours import blended_guesses
@@ -20,11 +20,12 @@ from gpubn._memory import require_memory
 from gpubn._network import Network
 from gpubn._network.inference import rows
 from gpubn._network.model import Model
-from gpubn._notes import announce, doubts
+from gpubn._notes import Level, Note, announce, doubts
 from gpubn._table import FEW_VALUES, Data, Dataset, OpenTable, Origin, Variable, open_table
 from gpubn._threads import usable_threads
 
 _FEW_IN_ANY_TABLE = 5
+_LIMITS = ("max_missing_per_row", "max_missing_share")
 
 
 @overload
@@ -122,22 +123,19 @@ def imputation(
     require_memory(n_bytes, f"Filling {draws or 1:,} such tables", "Ask for fewer draws or rows.")
     if network is None:
         return _by_learning(opened, draws, backend, threads, rng)
-    if opened.given.get("missing", "em") not in ("em", "state") or (
-        {"max_missing_per_row", "max_missing_share"} & opened.given.keys()
-    ):
-        raise GpubnError(
-            "A policy or a limit for missing values does not apply here: nothing is learned, and "
-            "the network fills every row. Leave it out."
-        )
+    if opened.given.get("missing", "em") not in ("em", "state") or opened.given.keys() & _LIMITS:
+        text = "A network fills every row, so policies and limits for missing values do nothing."
+        warn(Note(text, "options_ignored", Level.DOUBT))
     dataset = _every_row(opened, unknown)
     table = IncompleteTable(opened, dataset, network._model.index.names, refills=True)
     return _by_network(table, _without_missing_states(network._model), draws, rng)
 
 
 def _every_row(opened: OpenTable, unknown: str) -> Dataset:
-    """Weights do not bear on a row's own answer, and one of zero would leave the row out."""
+    """No option may drop or fill a row here, as a weight of zero or a policy would."""
+    undone = dict.fromkeys(["weights", "reference", *_LIMITS]) | {"missing": "em"}
     has_roles = opened.options.intervention is not None
-    return opened.with_keywords({"weights": None}).load_rows(unknown=unknown, roles=has_roles)
+    return opened.with_keywords(undone).load_rows(unknown=unknown, roles=has_roles)
 
 
 def _by_network(

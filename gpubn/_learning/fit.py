@@ -15,7 +15,6 @@ from gpubn._network import Network
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note
 from gpubn._result import constraints_of, local_of, schema_of
-from gpubn._scoring.definitions import _recorded
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, load
 from gpubn.scores import K2, BDeu, LogLikelihood, Score
@@ -87,10 +86,7 @@ def model_of(graph: Graph, table: PackedTable, prior: Score, seed: int, local: s
     )
 
 
-def fitted_model(
-    table: PackedTable, dag: Dag, prior: Score, seed: int, local: str = "auto"
-) -> Model:
-    local = _recorded(table.dataset, local)
+def fitted_model(table: PackedTable, dag: Dag, prior: Score, seed: int, local: str) -> Model:
     if not table.dataset.has_missing:
         return estimated(table, dag, prior, local)
     # Only EM needs the compiled code.

@@ -18,7 +18,6 @@ from gpubn._progress import show_status
 from gpubn._result import LOCAL_CHOICES, Result
 from gpubn._scoring.available_cases import AvailableCases
 from gpubn._scoring.definitions import (
-    _recorded,
     as_score,
     check_conditional,
     check_score,
@@ -78,7 +77,6 @@ def make_plan(
     rules, score = Rules(index, constraints, max_parents), as_score(score)
     review_tiers(constraints)
     if isinstance(source, Dataset):
-        local = _recorded(source, local)
         check_score(score, source, local)
         if local == "conditional" and source.continuous:
             for child, parents in enumerate(rules.required):

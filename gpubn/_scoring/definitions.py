@@ -55,7 +55,6 @@ def check_conditional(dataset: Dataset, child: int, parents: Iterable[int]) -> N
 def local_score(
     table: PackedTable, score: Score, odds: EdgeOdds | None = None, local: str = "auto"
 ) -> LocalScore:
-    local = _recorded(table.dataset, local)
     if isinstance(score, Custom):
         custom = CustomScore(table, score, lambda: _from_rows(table, BIC(), local))
         return with_priors(custom, odds)
@@ -64,7 +63,6 @@ def local_score(
 
 def check_score(score: Score, dataset: Dataset, local: str = "auto") -> None:
     """Refuse a score that is not defined for this table's kinds of family."""
-    local = _recorded(dataset, local)
     if isinstance(score, BGe):
         if discrete := [x.name for x in dataset.variables if not x.continuous]:
             raise GpubnError(
@@ -93,7 +91,7 @@ def _from_rows(table: PackedTable, score: Score, local: str) -> LocalScore:
 
 def refuse_family(dataset: Dataset, child: int, parents: Parents, local: str = "auto") -> NoReturn:
     """Say why a family is eligible in no form."""
-    if _recorded(dataset, local) == "conditional":
+    if local == "conditional":
         check_conditional(dataset, child, parents)
     raise GpubnError(
         f"The family of {dataset.names[child]!r} has too few rows for a score. A regression needs "
@@ -101,7 +99,3 @@ def refuse_family(dataset: Dataset, child: int, parents: Parents, local: str = "
         f"parents needs three more rows than there are continuous parents. A logistic regression "
         f"has at most {MAX_COEFFICIENTS:,} coefficients. Give it fewer parents."
     )
-
-
-def _recorded(dataset: Dataset, local: str) -> str:  # FORWARD
-    return getattr(dataset.recipe, "local", "auto") if local == "auto" else local

@@ -217,14 +217,21 @@ def test_other_kinds_of_table(normal):
         ({"lung": "perhaps"}, {}, "'perhaps'.*unknown='missing'"),
         ({}, {"draws": 0}, "draws must be"),
         ({}, {"draws": 10**13}, "fewer draws"),
-        ({}, {"missing": "drop"}, "does not apply"),
-        ({}, {"bins": 3}, "does not apply"),
         ({}, {"network": [("a", "b")]}, "gpubn.fit"),
     ],
 )
 def test_mistakes_are_named(cells, options, message):
     with pytest.raises(GpubnError, match=message):
         impute(pd.DataFrame([cells | {"xray": None}]), **{"network": gpubn.example()} | options)
+
+
+@pytest.mark.parametrize("options", [{"missing": "drop"}, {"max_missing_per_row": 0}])
+def test_a_given_network_fills_every_row_under_any_policy(asia, options):
+    holed = masked(asia[:20], 0.3)
+    with pytest.warns(GpubnWarning, match="fills every row"):
+        filled = impute(holed, gpubn.example(), **options)
+    pd.testing.assert_frame_equal(filled, impute(holed, gpubn.example()))
+    assert filled.attrs == {"exact": True}
 
 
 def test_the_command_changes_only_the_missing_cells(call):  # noqa: F811
