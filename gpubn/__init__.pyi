@@ -22,6 +22,7 @@ from ._graphs import cpdag as cpdag
 from ._graphs import d_separated as d_separated
 from ._graphs import markov_blanket as markov_blanket
 from ._graphs import markov_network as markov_network
+from ._graphs.constraints import Constraints as Constraints
 from ._imputation import impute as impute
 from ._learning.candidates import Candidates as Candidates
 from ._learning.candidates import candidates as candidates
@@ -44,7 +45,6 @@ from ._scoring.measures import score as score
 from ._scoring.measures import score_gains as score_gains
 from ._table import Table as Table
 from ._table import read_table as read_table
-from .search._constraints import Constraints as Constraints
 from .search._monitor import Progress as Progress
 
 __version__: str

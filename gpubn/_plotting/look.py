@@ -7,9 +7,9 @@ from typing import Any
 from matplotlib.colors import is_color_like, to_hex
 
 from gpubn._errors import GpubnError, check_choice
+from gpubn._graphs.constraints import Constraints
 from gpubn._names import Edge, Name, NameIndex
 from gpubn._plotting.layout import DIRECTIONS
-from gpubn.search._constraints import Constraints
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from gpubn._analysis.entropy import entropy, entropy_change
 from gpubn._analysis.rarity import rarity
+from gpubn._graphs.constraints import Constraints
 from gpubn._names import Edge, Name
 from gpubn._network import Network
 from gpubn._network.conditionals import ProbabilityTable
@@ -15,7 +16,6 @@ from gpubn._report.study import LEARN_DEFAULTS, Study, options_for
 from gpubn._scoring.definitions import as_score
 from gpubn._table import Table
 from gpubn._table.dataset import Dataset
-from gpubn.search._constraints import Constraints
 from gpubn.search._method import METHODS, Method, as_method
 
 _MAX_TABLES, _MAX_TABLE_ROWS, _RARE_ROWS, _MAX_GROUPS_COMPARED = 200, 40, 15, 6

@@ -1,1 +1,0 @@
-from gpubn._graphs.constraints import Constraints as Constraints  # FORWARD
