@@ -77,7 +77,7 @@ def find_layout(sample: Sequence[Row], request: Request) -> Layout:
     has_header = reading.header or (
         request.inherited and len(rows[0]) > 2 and _is_numbered(rows[0])
     )
-    first = 0 if isinstance(reading.skip_rows, int) else _first_row(rows, has_header)
+    first = 0 if isinstance(reading.skip_rows, int) else _first_row(rows, places, has_header)
     top, below = rows[first], rows[first + 1 :]
     notes = []
     if first:
@@ -107,15 +107,27 @@ def find_layout(sample: Sequence[Row], request: Request) -> Layout:
     return Layout(names, has_header, start, decimal, tuple(notes), is_certain)
 
 
-def _first_row(rows: Sequence[Row], has_header: bool) -> int:
+def _first_row(rows: Sequence[Row], places: Sequence[int], has_header: bool) -> int:
     """The position of the header or, if there is none, of the first row of data."""
-    first = _comment_rows(rows, has_header)
+    first = _comment_rows(rows, has_header) or _set_apart(rows, places, has_header)
     first += title_rows(rows[first:], has_header)
     while (
         has_header and first + 2 < len(rows) and _is_better_header(rows[first + 1 :], rows[first])
     ):
         first += 1
     return first
+
+
+def _set_apart(rows: Sequence[Row], places: Sequence[int], has_header: bool) -> int:
+    """How many rows make a title that an empty row separates from the table."""
+    end = next((at for at in range(1, len(rows)) if places[at] > places[at - 1] + 1), len(rows))
+    if end + 2 > len(rows) or places[end + 1] > places[end] + 1:
+        return 0  # No empty row, or one after every row.
+    n_filled = [sum(bool(cell.strip()) for cell in row) for row in rows[: end + 1]]
+    if max(n_filled[:-1]) == 1 < n_filled[-1]:
+        return end
+    is_full = has_header and end == 1 and n_filled[1] == len(rows[1])
+    return int(is_full and _Body(rows[1], rows[2:]).cannot_be_data(rows[1]))
 
 
 def _comment_rows(rows: Sequence[Row], has_header: bool) -> int:

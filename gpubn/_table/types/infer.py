@@ -21,8 +21,8 @@ from gpubn._table.variable import MAX_STATES, NUMERAL_KINDS
 # With more values than this a column of quantities is a measurement.
 FEW_VALUES = 20
 _USUAL_BINS = 4
-# Such as 01234, V45.1 or 12A. Numbers beside these are codes too.
-_CODE = re.compile(r"0[0-9][0-9.]*|[A-Za-z]{1,3}[-.]?[0-9][0-9.]*|[0-9]+[A-Z]")
+# Such as 01234, V45.1, S72.001A or 12A. Numbers beside these are codes too.
+_CODE = re.compile(r"(0|[A-Za-z]+[-._]?)[0-9][\w.-]*|[0-9]+[A-Z]")
 
 
 @dataclass(frozen=True)

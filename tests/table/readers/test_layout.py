@@ -195,3 +195,21 @@ def test_a_row_of_captions_is_told_by_its_shape_in_any_language(read):
 def test_a_note_on_a_skipped_row_does_not_quote_it(read, top):
     (note,) = read(top + ROWS).notes
     assert ("row 2 of the file" in note, "Ann" in note) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("title", "header"),
+    [
+        ("Report,,", "sex,2019,2020"),
+        ("Report,,", ",2019,2020"),
+        ("Report,Oslo,May", "sex,age,dose"),
+    ],
+)
+def test_an_empty_row_sets_a_title_apart(read, title, header):
+    assert cells(read(f"{title}\n,,\n{header}\n{ROWS}")) == cells(read(f"{header}\n{ROWS}"))
+    assert read(f"Report,,\n,,\n{ROWS}", header=False).n_rows == 30
+
+
+def test_an_empty_row_below_the_header_makes_it_no_title(read):
+    for rows in (ROWS, LABELS, ",years,mg\n" + ROWS):
+        assert cells(read(f"{HEADER},,\n{rows}")) == cells(read(HEADER + rows))

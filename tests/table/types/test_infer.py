@@ -48,8 +48,9 @@ def test_a_stray_word_stays_beside_the_bins(read, word):
     assert (table.states["v"][-1], codes(table)) == (word, [*np.repeat(range(4), 10), 4])
 
 
-def test_numbers_beside_a_code_with_a_letter_are_codes(read):
-    labels = [f"{250 + x}.1" for x in range(30)] + ["V45.1"]
+@pytest.mark.parametrize("code", ["V45.1", "S72.001A", "CODE_7"])
+def test_numbers_beside_a_code_with_a_letter_are_codes(read, code):
+    labels = [f"{250 + x}.1" for x in range(30)] + [code]
     assert read(column_file(labels * 3)).states["v"] == labels
 
 
