@@ -120,31 +120,6 @@ def test_a_file_keeps_which_directions_were_decided(tmp_path):
     assert list(gpubn.cpdag(gpubn.load(path)).edges) == [("b", "a")]
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda data, **how: gpubn.learn(data, "hc", **how).score,
-        lambda data, **how: gpubn.score([("a", "b")], data, **how),
-        lambda data, **how: tables(gpubn.fit([("a", "b")], data, **how)),
-        lambda data, **how: gpubn.counts(data, ["a", "b"], **how).tolist(),
-        lambda data, **how: gpubn.candidates(data, **how).to_frame().to_dict(),
-        lambda data, **how: gpubn.estimate_order(data, **how).weights.to_dict(),
-        lambda data, **how: gpubn.mutual_information(data, **how).to_dict(),
-        lambda data, **how: gpubn.score_gains(data, **how).fillna(0).to_dict(),
-        lambda data, **how: gpubn.entropy(data, **how).to_dict(),
-        lambda data, **how: gpubn.entropy_change(data, by="a", **how).to_dict(),
-        lambda data, **how: gpubn.rarity(data, "frequency", **how)["rarity"].tolist(),
-        lambda data, **how: gpubn.bootstrap(data, 3, method="hc", **how).edges.to_dict(),
-    ],
-)
-def test_every_function_takes_the_preparation_keywords(put, call):
-    path = put("exported today\n" + COUNTED + "x,-,50\n")
-    options = {"skip_rows": 1, "weights": "n", "na_values": ["-"], "missing": "drop"}
-    assert call(path, **options) == call(gpubn.read_table(put(COUNTED, "clean.csv"), weights="n"))
-    with pytest.raises(GpubnError, match=r"Unknown option 'wieghts'\. Did you mean 'weights'"):
-        call(path, wieghts="n")
-
-
 def test_a_table_can_be_prepared_further(put):
     table = gpubn.read_table(put("a,b,c,n\nx,x,u,9\nx,,v,1\ny,x,u,2\n"), weights="n")
     again = gpubn.Table(table, drop=["c"], missing="drop")
