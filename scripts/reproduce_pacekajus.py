@@ -13,7 +13,7 @@ from benchmarks.setup import Setup
 import gpubn
 from gpubn._learning.plan import make_plan
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import encode
+from gpubn._table import load
 from gpubn.search._enumeration import enumerate_sets
 from gpubn.search._monitor import Monitor
 from gpubn.search._order_search import best_sets, swap_neighbours
@@ -31,7 +31,7 @@ ESTIMATORS = ("oe1", "oe1r", "oe2", "oe2r", "oe3", "oe3r", "auto")
 def trial(truth, frame, most, n_random, seed):
     """A record for each search and order. Ordering searches share one scoring; each pays it."""
     table, random = gpubn.Table(frame), np.random.default_rng(seed)
-    dataset, monitor = encode(table), Monitor()
+    dataset, monitor = load(table), Monitor()
     plan = make_plan(dataset.index, "order", score="k2", max_parents=most)
     problem = plan.problem(PackedTable(dataset, "cpu"))
     cache, scoring = enumerate_sets(problem, monitor, most), monitor.seconds

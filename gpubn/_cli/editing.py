@@ -1,14 +1,18 @@
 """Commands that make a new network from an old one."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+import gpubn
 from gpubn._cli import words
 from gpubn._cli.app import Json, NetworkFile, Outputs, command
 from gpubn._cli.asking import Do, Encoding, Unknown, intervened
 from gpubn._cli.output import check_outputs, show_frame, show_network
 from gpubn._cli.sources import Rows, open_either, open_network
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @command
@@ -57,16 +61,26 @@ def edit(
     as_json: Json = False,
 ) -> None:
     """Remove edges, add edges, replace tables and intervene, in that order."""
-    from gpubn._table import as_frame
-
     outputs, edited = check_outputs(output, [], "network"), open_network(network, encoding)
     for edge in words.edges(without_edge, "--without-edge"):
         edited = edited.without_edge(*edge)
     for edge in words.edges(with_edge, "--with-edge"):
         edited = edited.with_edge(*edge)
     for name, path in words.settings(with_cpt, "--with-cpt").items():
-        edited = edited.with_cpt(name, as_frame(path, variables=edited._variables))
+        edited = edited.with_cpt(name, _read_cpt(path, edited))
     show_network(intervened(edited, do), outputs, as_json)
+
+
+def _read_cpt(path: str, network: "gpubn.Network") -> "pd.DataFrame":
+    """The parents' states stay as they are written, and every other column holds numbers."""
+    from gpubn._table import open_table
+
+    table = open_table(path)
+    frame = table.raw.to_frame()
+    if names := [name for name in table.names if name not in network._schema.index]:
+        numbers = table.load(names, continuous=names)
+        frame[names] = numbers.schema.inverse_transform(numbers)[names]
+    return frame
 
 
 @command

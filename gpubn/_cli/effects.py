@@ -36,7 +36,7 @@ def effect(
     as_json: Json = False,
 ) -> None:
     """Estimate the effect of a treatment on an outcome; -o writes its table."""
-    from gpubn._table.writing import write_frame
+    from gpubn._table import write_frame
 
     outputs = check_outputs(output, [source.data, graph], "table")
     flagged = [name for name in (treatment, outcome) if name is not None]

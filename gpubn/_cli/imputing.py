@@ -45,7 +45,7 @@ def impute(
 
 
 def _is_text(path: str) -> bool:
-    from gpubn._table.writing import check_table_path
+    from gpubn._table import check_table_path
 
     return check_table_path(path) not in (".parquet", ".xlsx")
 

@@ -1,24 +1,31 @@
 """The command that says what this machine can run."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option
 
 import gpubn
-from gpubn._cli.app import Backend, Json, Threads, command
+from gpubn._cli.app import Json, command
 from gpubn._cli.output import say, say_json
+from gpubn._cli.sources import Source
 
 # What `auto` is asked about when no table is named.
 _TYPICAL_COLUMNS, _TYPICAL_ROWS = 400, 1_000_000
 
 
+@dataclass
+class _OptionalSource(Source):
+    data: Annotated[
+        str, Argument(help="A table, to see the choice for it.", show_default=False)
+    ] = ""
+
+
 @command
 def info(
-    data: Annotated[str | None, Argument(help="A table, to see the choice for it.")] = None,
+    source: _OptionalSource,
     check: Annotated[bool, Option("--check", help="Hold the back end against numpy.")] = False,
-    backend: Backend = "auto",
-    threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Say which back end the default search uses, and why."""
@@ -26,9 +33,9 @@ def info(
     from gpubn._backends.selftest import differences
     from gpubn._threads import usable_threads
 
-    threads = usable_threads(threads)
+    threads = usable_threads(source.threads)
     # Describing the back ends imports them, and the choice would then leave out that cost.
-    chosen, why = _choice(backend, data, threads)
+    chosen, why = _choice(source, threads)
     statuses = describe_backends()
     wrong = differences(partial(build_backend, chosen, threads=1)) if check else None
     if as_json:
@@ -46,17 +53,17 @@ def info(
         raise SystemExit(1)
 
 
-def _choice(backend: str, data: str | None, threads: int) -> tuple[str, str]:
+def _choice(source: Source, threads: int) -> tuple[str, str]:
     from gpubn._backends import Work, check_backend, choose_backend
     from gpubn._scoring.packed import work_on
     from gpubn.search._method import as_method
 
-    if (named := check_backend(backend)) != "auto":
-        return named, "as GPUBN_BACKEND asks" if backend == "auto" else "as --backend asks"
+    if (named := check_backend(source.backend)) != "auto":
+        return named, "as GPUBN_BACKEND asks" if source.backend == "auto" else "as --backend asks"
     n, n_rows, default = _TYPICAL_COLUMNS, _TYPICAL_ROWS, as_method("auto")
     work = Work(n, n_rows, default._n_families(n, None), threads)
-    if data is not None:
-        dataset = gpubn.read_table(data)._dataset
+    if source.data:
+        dataset = source.table()._dataset
         n, n_rows = dataset.codes.shape
         work = work_on(dataset, default._n_families(n, None), threads)
     distinct = f" ({work.n_rows:,} distinct)" if work.n_rows < n_rows else ""

@@ -84,7 +84,7 @@ def kind_of(path: str, *kinds: str) -> str:
     """Which of these kinds of file the suffix names. Call it before the work that it is for."""
     from gpubn._formats import GRAPH_FORMATS, NETWORK_FORMATS
     from gpubn._formats.source import suffix_of
-    from gpubn._table.writing import SUFFIXES
+    from gpubn._table import SUFFIXES
 
     known: dict[str, Iterable[str]] = {
         "network": NETWORK_FORMATS,
@@ -132,7 +132,7 @@ def show_frame(
     frame: pd.DataFrame, outputs: dict[str, str], as_json: bool, *, index: bool = True
 ) -> None:
     """To the files if there are any, as JSON if asked, and otherwise as aligned text."""
-    from gpubn._table.writing import write_frame
+    from gpubn._table import write_frame
 
     for path, kind in outputs.items():
         draw(frame, path) if kind == "picture" else write_frame(frame, path, index=index)
@@ -154,7 +154,7 @@ def _note_accuracy(frame: pd.DataFrame) -> None:
 
 def show_rows(frame: pd.DataFrame, outputs: dict[str, str], as_json: bool) -> None:
     """Rows of data are printed as CSV, to be piped on."""
-    from gpubn._table.writing import frame_to_csv
+    from gpubn._table import frame_to_csv
 
     if outputs or as_json:
         show_frame(frame, outputs, as_json, index=False)

@@ -29,7 +29,7 @@ def prepare(source: Source, output: Outputs = None, as_json: Json = False) -> No
     """Show what is done to each column; -o writes the prepared table."""
     import warnings
 
-    from gpubn._table.writing import write_frame
+    from gpubn._table import write_frame
 
     outputs = check_outputs(output, [source.data], "table")
     with warnings.catch_warnings(action="ignore", category=GpubnWarning):
@@ -61,10 +61,10 @@ def _with_roles(table: "gpubn.Table") -> "pd.DataFrame":
     frame, dataset = table.to_frame(), table._dataset
     if dataset.weights is not None:
         # Weights that an ARFF file held have no column of their own.
-        frame[dataset.recipe.weights or "(weight)"] = dataset.weights
+        frame[dataset.schema.weights or "(weight)"] = dataset.weights
     if dataset.intervened is not None:
         names = (*dataset.names, None)
-        frame[dataset.recipe.intervention] = [names[at] for at in dataset.intervened]
+        frame[dataset.schema.intervention] = [names[at] for at in dataset.intervened]
     return frame
 
 
@@ -140,7 +140,7 @@ def bootstrap(
     """
     from gpubn._formats import write_graph
     from gpubn._graphs.lags import node_text
-    from gpubn._table.writing import write_frame
+    from gpubn._table import write_frame
 
     outputs = check_outputs(output, [source.data], "table", "picture", "graph", "network")
     if threshold is not None and not 0 <= threshold <= 1:

@@ -15,7 +15,7 @@ from gpubn._network.model import Model
 from gpubn._plotting.layers import TangledError
 from gpubn._plotting.layout import DIRECTIONS, lay_out, tier_bands
 from gpubn._plotting.placement import Drawing
-from gpubn._table.variable import Variable
+from gpubn._table import Variable
 
 MAX_VARIABLES = 1000
 # For one click. The page keeps four bytes for each.

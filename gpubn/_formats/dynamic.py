@@ -15,8 +15,7 @@ from gpubn._names import Name, NameIndex
 from gpubn._network.dynamic.process import Process, sliced, with_text_names
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError
-from gpubn._table import Variable
-from gpubn._table.timeline import SCALES, Clock
+from gpubn._table import SCALES, Clock, Variable
 
 
 def check_path(path: PathLike) -> None:

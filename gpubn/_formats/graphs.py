@@ -56,14 +56,13 @@ def _read_csv(content: bytes) -> nx.DiGraph[Name]:
 def _write_csv(dag: nx.DiGraph[Name], undecided: Collection[Edge]) -> str:
     import pandas as pd
 
-    from gpubn._table.writing import frame_to_csv
+    from gpubn._table import frame_to_csv
 
     return frame_to_csv(pd.DataFrame(list(dag.edges), columns=EDGE_HEADERS[0], dtype=object))
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    from gpubn._table import plain
-    from gpubn._table.writing import unescape
+    from gpubn._table import plain, unescape
 
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:

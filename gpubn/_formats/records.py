@@ -54,8 +54,6 @@ OMITTED: dict[str, dict[str, Any]] = {
         "numbered": [],
         "group": None,
         "role_columns": [],
-        "constraints": None,  # FORWARD
-        "local": "auto",  # FORWARD
     },
     "Reading": {
         "sep": None,
@@ -75,7 +73,6 @@ OMITTED: dict[str, dict[str, Any]] = {
     },
     "Constraints": {"required": [], "forbidden": [], "allowed": None, "tiers": []},
 }
-OMITTED["Knowledge"] = OMITTED["Constraints"]  # FORWARD
 _annotations = cache(get_type_hints)
 
 

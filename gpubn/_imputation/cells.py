@@ -22,6 +22,7 @@ from gpubn._names import Name, NameIndex, listing
 from gpubn._network.synthetic import as_quantities
 from gpubn._notes import Level, Note
 from gpubn._table import (
+    EXACT_FLOATS,
     FEW_VALUES,
     MISSING_CODE,
     MISSING_STATE,
@@ -36,14 +37,16 @@ from gpubn._table import (
     Variable,
     decimals_of,
     drawn_numbers,
+    find_labels,
     mean_of_bins,
+    missing_rows,
+    parse_number,
     plain,
+    quantity_label,
+    read_cells,
     rounded_like,
+    tidy,
 )
-from gpubn._table.encoding import missing_rows, read_cells
-from gpubn._table.types.labels import find_labels
-from gpubn._table.types.numerals import EXACT_FLOATS, parse_number, tidy
-from gpubn._table.types.quantities import quantity_label
 
 # A float holds every numeral of so many digits.
 _FLOAT_DIGITS = 15
@@ -73,7 +76,7 @@ class IncompleteTable:
         for at, variable in enumerate(self.variables):
             is_missing = rows.observed_codes(at) == MISSING_CODE
             self.values[at, is_missing] = np.nan
-            if variable.name not in rows.absent and (variable.arity or variable.continuous):
+            if variable.name not in rows.latent and (variable.arity or variable.continuous):
                 self._places[at] = place = index.position(variable.name)
                 if is_missing.any() and not refills:
                     is_missing = is_missing & missing_rows(variable, self._raw.load(place))

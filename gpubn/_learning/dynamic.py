@@ -30,8 +30,7 @@ from gpubn._notes import Level, Note
 from gpubn._result import Result
 from gpubn._scoring.definitions import as_score
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import Data, Dataset, load
-from gpubn._table.timeline import checked_step
+from gpubn._table import Data, Dataset, checked_step, load
 from gpubn._threads import usable_threads
 from gpubn.scores import BIC, BDeu, Custom, Score
 from gpubn.search._method import Method, as_method

@@ -12,8 +12,7 @@ from gpubn._memory import require_memory
 from gpubn._names import Name, canonical_key
 from gpubn._network.dynamic.process import sliced
 from gpubn._notes import Level, Note
-from gpubn._table import MISSING_CODE, Dataset
-from gpubn._table.timeline import Clock, Timeline, doubt_about_spacing, fit_timeline
+from gpubn._table import MISSING_CODE, Clock, Dataset, Timeline, doubt_about_spacing, fit_timeline
 
 # A variable counts as static once so many pairs of a subject's values agree, and none differs.
 _MIN_UNCHANGED = 20

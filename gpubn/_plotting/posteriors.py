@@ -15,7 +15,7 @@ from gpubn._plotting.bars import figure, percent, stated
 from gpubn._plotting.boxes import Bar, Posterior
 from gpubn._plotting.canvas import label
 from gpubn._plotting.diagram import Diagram
-from gpubn._table.variable import Variable
+from gpubn._table import Variable
 
 _MAX_BARS = 8
 

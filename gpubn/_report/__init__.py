@@ -15,12 +15,13 @@ import gpubn
 from gpubn._errors import GpubnError, check_whole, held_warnings, warn
 from gpubn._files import PathLike, check_writable, replacing
 from gpubn._names import Name
+from gpubn._notes import doubts as doubts_in
 from gpubn._plotting import notebook_svg, require_matplotlib
 from gpubn._report import sections
 from gpubn._report.effect import Asked, effect_section
 from gpubn._report.study import LEARN_DEFAULTS, run_study
 from gpubn._result import Result
-from gpubn._table import Data, as_table
+from gpubn._table import Data, Table, load
 
 
 def report(
@@ -56,7 +57,7 @@ def report(
     check_whole("n_resamples", n_resamples)
     preparation = {key: x for key, x in learn_options.items() if key not in LEARN_DEFAULTS}
     options = {key: x for key, x in learn_options.items() if key in LEARN_DEFAULTS}
-    table = as_table(data, preparation, options.get("seed", 0))
+    table = Table.of(load(data, preparation, seed=options.get("seed", 0)))
     if title is None:
         title = Path(data).name if isinstance(data, str | os.PathLike) else "Bayesian network"
     with held_warnings() as held:
@@ -78,7 +79,7 @@ def report(
         summary=table._summary(),
         result=study.result,
         strengths=study.strengths,
-        doubts=[*doubts, *table._dataset.doubts],
+        doubts=[*doubts, *doubts_in(table._dataset.notes)],
         **shown,
         **sections.method_section(study),
     )

@@ -14,8 +14,7 @@ from gpubn._network import Network
 from gpubn._network.conditionals import ProbabilityTable
 from gpubn._report.study import LEARN_DEFAULTS, Study, options_for
 from gpubn._scoring.definitions import as_score
-from gpubn._table import Table
-from gpubn._table.dataset import Dataset
+from gpubn._table import Dataset, Table
 from gpubn.search._method import METHODS, Method, as_method
 
 _MAX_TABLES, _MAX_TABLE_ROWS, _RARE_ROWS, _MAX_GROUPS_COMPARED = 200, 40, 15, 6
@@ -43,7 +42,7 @@ def method_section(study: Study) -> dict[str, Any]:
         "Score": str(score),
         **{key.replace("_", " ").capitalize(): value for key, value in options.items()},
         **({key: text for key, text in knowledge.items() if text} or {"Constraints": "none"}),
-        "Missing values": study.table._dataset.recipe.missing,
+        "Missing values": study.table._dataset.schema.missing,
         "Resamples": study.strengths and study.strengths.n_resamples,
     }
     return {"settings": settings, "score": settings["Score"]}
@@ -108,8 +107,8 @@ def _regression(network: Network, name: Name, parents: list[Name]) -> dict[str, 
 
 
 def entropy_section(table: Table, by: Name | None, options: Mapping[str, Any]) -> dict[str, Any]:
-    if by is None and table._group is not None:
-        by = table._group[0].name
+    if by is None and table._dataset.group is not None:
+        by = table._dataset.group.variable.name
     options, changes = options_for(entropy, options), None
     entropies = entropy(table, by=by, **options)
     if by is not None and 2 <= entropies.shape[1] - 1 <= _MAX_GROUPS_COMPARED:

@@ -21,8 +21,7 @@ from gpubn._resampling.resampler import Outcome, Resampler
 from gpubn._resampling.strengths import Bootstrap
 from gpubn._scoring.definitions import as_score
 from gpubn._scoring.packed import work_on
-from gpubn._table import Data, load
-from gpubn._table.timeline import checked_step
+from gpubn._table import Data, checked_step, load
 from gpubn._threads import usable_threads
 from gpubn.scores import Custom, Score
 from gpubn.search._method import Method, as_method

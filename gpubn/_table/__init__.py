@@ -21,7 +21,7 @@ from gpubn._table.bin_means import (
 )
 from gpubn._table.binning import Binning, RankedNumbers
 from gpubn._table.dataset import Dataset, distinct_rows
-from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value
+from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value, missing_rows, read_cells
 from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
 from gpubn._table.options import DEFAULT_BINS, Options, several, with_bin_target
 from gpubn._table.raw import Origin, RawColumn, RawTable
@@ -29,9 +29,21 @@ from gpubn._table.readers import TableFile
 from gpubn._table.reading import Reading
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.table import Table, read_table
+from gpubn._table.timeline import (
+    SCALES,
+    Clock,
+    Timeline,
+    checked_step,
+    doubt_about_spacing,
+    fit_timeline,
+    read_timeline,
+)
 from gpubn._table.types.dates import DAY
 from gpubn._table.types.infer import FEW_VALUES
+from gpubn._table.types.labels import find_labels
 from gpubn._table.types.notation import Notation, plain
+from gpubn._table.types.numerals import EXACT_FLOATS, parse_number, tidy
+from gpubn._table.types.quantities import quantity_label
 from gpubn._table.variable import (
     KINDS,
     MAX_STATES,
@@ -42,15 +54,12 @@ from gpubn._table.variable import (
     TIME_KINDS,
     Variable,
 )
-
-from gpubn._table.door import as_frame as as_frame  # FORWARD  # isort: skip
-from gpubn._table.door import as_table as as_table  # FORWARD  # isort: skip
-from gpubn._table.door import encode as encode  # FORWARD  # isort: skip
-from gpubn._table.door import later_table as later_table  # FORWARD  # isort: skip
+from gpubn._table.writing import SUFFIXES, check_table_path, frame_to_csv, unescape, write_frame
 
 __all__ = [
     "DAY",
     "DEFAULT_BINS",
+    "EXACT_FLOATS",
     "FEW_VALUES",
     "KINDS",
     "MAX_MAGNITUDE",
@@ -60,8 +69,11 @@ __all__ = [
     "NO_SCHEMA",
     "NUMERAL_KINDS",
     "OTHER",
+    "SCALES",
+    "SUFFIXES",
     "TIME_KINDS",
     "Binning",
+    "Clock",
     "Data",
     "Dataset",
     "Notation",
@@ -75,20 +87,35 @@ __all__ = [
     "Schema",
     "Table",
     "TableFile",
+    "Timeline",
     "Variable",
+    "check_table_path",
+    "checked_step",
     "decimals_of",
     "distinct_rows",
+    "doubt_about_spacing",
     "drawn_numbers",
     "encode_row",
     "encode_value",
+    "find_labels",
+    "fit_timeline",
+    "frame_to_csv",
     "load",
     "load_rows",
     "mean_of_bins",
     "means_by_bin",
+    "missing_rows",
     "open_table",
+    "parse_number",
     "plain",
+    "quantity_label",
+    "read_cells",
     "read_table",
+    "read_timeline",
     "rounded_like",
     "several",
+    "tidy",
+    "unescape",
     "with_bin_target",
+    "write_frame",
 ]

@@ -17,7 +17,7 @@ import numpy as np
 from gpubn._arrays import Codes, Flags, Floats, Integers, Positions
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, listing
-from gpubn._notes import Note, doubts
+from gpubn._notes import Note
 from gpubn._table.binning import Binning, RankedNumbers, discretised, recoded
 from gpubn._table.filling import fill_in_place
 from gpubn._table.keys import subjects
@@ -25,9 +25,7 @@ from gpubn._table.options import Options
 from gpubn._table.raw import RawTable, row_slices
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.source import Source
-from gpubn._table.variable import MAX_STATES as MAX_STATES  # FORWARD
-from gpubn._table.variable import MISSING_CODE as MISSING_CODE  # FORWARD
-from gpubn._table.variable import Variable
+from gpubn._table.variable import MISSING_CODE, Variable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +59,7 @@ class Dataset:
     group: Group | None = None
     notes: tuple[Note, ...] = ()
     # The schema by which the rows were loaded. `schema` has the variables as they are now.
-    recipe: Schema = NO_SCHEMA
+    loaded_by: Schema = NO_SCHEMA
     source: Source = field(default_factory=Source)
 
     # What it holds
@@ -69,7 +67,7 @@ class Dataset:
     @cached_property
     def schema(self) -> Schema:
         """It reads later rows as these are."""
-        return self.recipe.with_variables(self.variables[at] for at in self.shown)
+        return self.loaded_by.with_variables(self.variables[at] for at in self.shown)
 
     @cached_property
     def index(self) -> NameIndex:
@@ -103,7 +101,7 @@ class Dataset:
 
     def observations(self, weights: Floats) -> Floats:
         """How many observations each row stands for. With a survey weight, a row is one."""
-        return (weights > 0) * 1.0 if self.recipe.weight_kind == "survey" else weights
+        return (weights > 0) * 1.0 if self.loaded_by.weight_kind == "survey" else weights
 
     def observed_codes(self, at: int) -> Codes:
         """A variable's codes, with MISSING_CODE also for the state of missing values."""
@@ -172,9 +170,9 @@ class Dataset:
         return self.source.options
 
     @property
-    def absent(self) -> tuple[Name, ...]:
+    def latent(self) -> tuple[Name, ...]:
         """The variables for which the raw table had no column."""
-        return self.source.absent
+        return self.source.latent
 
     @property
     def raw_rows(self) -> Integers:
@@ -289,12 +287,12 @@ class Dataset:
 
     def filled(self, policy: str | None = None) -> Dataset:
         """Without missing values, if this policy or the schema's is one that fills them."""
-        schema = replace(self.recipe, missing=policy, seed=0) if policy else self.recipe
+        schema = replace(self.loaded_by, missing=policy, seed=0) if policy else self.loaded_by
         if not (self.has_missing and schema.fills):
             return self
         numbers = None if self.numbers is None else self.numbers.copy()
         filled = replace(self, codes=self.codes.copy(), numbers=numbers, has_missing=False)
-        fill_in_place(replace(filled, recipe=schema))
+        fill_in_place(replace(filled, loaded_by=schema))
         return filled
 
     @property
@@ -342,35 +340,6 @@ class Dataset:
             states = tuple(f"bin {number}" for number in range(len(cuts) + 1))
             variables[at] = replace(self.variables[at], states=states, cuts=cuts, continuous=False)
         return recoded(self, variables, columns)
-
-    # FORWARD: all that follows.
-
-    @property
-    def doubts(self) -> tuple[str, ...]:
-        return tuple(doubts(self.notes))
-
-    def part(self, positions: list[int], kept: Flags) -> Dataset:
-        return self.select(positions).take(kept)
-
-    def complete_in(self, positions: list[int]) -> Flags:
-        is_complete = np.asarray((self.codes[positions] != MISSING_CODE).all(axis=0))
-        return is_complete if self.weights is None else is_complete & (self.weights > 0)
-
-    @property
-    def is_regressed(self) -> bool:
-        return self.numbers is not None or self.recipe.local == "additive"
-
-    def check_conditional(self, child: int, parents: Iterable[int]) -> None:
-        numeric = [self.names[at] for at in parents if self.variables[at].continuous]
-        if numeric and not self.variables[child].continuous:
-            raise GpubnError(
-                f'With local="conditional", the continuous {numeric[0]!r} cannot be a parent of '
-                f'the discrete {self.names[child]!r}. Use local="auto", or remove that edge.'
-            )
-
-    def numbers_at(self, positions: Iterable[int], rows: Any = slice(None)) -> Floats | None:
-        lines = [self.numbers_of(at)[rows] for at in positions if self.variables[at].continuous]
-        return np.array(lines) if lines else None
 
 
 def distinct_rows(codes: Codes | Floats) -> tuple[Integers, Integers]:

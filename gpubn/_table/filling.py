@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -129,20 +128,3 @@ def _nearest(takers: Codes, donors: Codes, reference: Codes) -> Integers:
     own = (compared & (takers != reference[:, None])).sum(axis=0)
     theirs = compared.T.astype(np.float32) @ (donors != reference[:, None]).astype(np.float32)
     return np.asarray((np.abs(theirs - own[:, None]) * (len(takers) + 1) - matches).argmin(axis=1))
-
-
-FILLING_POLICIES = ("marginal", "nearest")  # FORWARD
-
-
-def left_open(preparation: Any) -> Any:  # FORWARD
-    fills = preparation.get("missing") in FILLING_POLICIES
-    return {**preparation, "missing": "em", "reference": None} if fills else {**preparation}
-
-
-def fill_gaps(dataset: Any, groups: Any, options: Any) -> Any:  # FORWARD
-    reference = tuple(options.reference.items())
-    recipe = replace(
-        dataset.recipe, missing=options.missing, seed=options.seed, reference=reference
-    )
-    group = None if groups is None else dataset.group._replace(codes=groups)
-    return fill_in_place(replace(dataset, recipe=recipe, group=group))

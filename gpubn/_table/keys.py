@@ -43,24 +43,3 @@ def subjects(raw: RawTable, name: Name, option: str) -> tuple[Labels, Integers]:
     """Identifiers are compared as text, so 1.1 and 1.10 are two subjects."""
     column = raw.load(NameIndex(raw.names).position(name, option))
     return key_labels(column, raw, Notation(kind="text"), option)
-
-
-class Keyed:  # FORWARD
-    def __init__(self, table: Any) -> None:
-        dataset = table._dataset
-        self.table, self.sheet, self.options = table, dataset.keys, dataset.options
-        self.kept = dataset.raw_rows
-
-
-def with_keys(data: Any, preparation: Any, seed: int, keys: Any) -> Keyed:  # FORWARD
-    from gpubn._table import Table, load
-
-    if isinstance(data, Keyed):
-        return data
-    return Keyed(Table.of(load(data, preparation, seed=seed, keys=keys)))
-
-
-def raw_sheet(table: Any, keys: Any) -> RawTable:  # FORWARD
-    from gpubn._table import open_table
-
-    return open_table(table, keys=keys).raw

@@ -280,15 +280,15 @@ class OpenTable:
                 f"{listing(names)}, and the network has {listing(variables.names)}."
             )
         found = NameIndex([*names, *ignore])
-        absent = {str(name).casefold(): name for name in variables.names if name not in found}
+        lacking = {str(name).casefold(): name for name in variables.names if name not in found}
         options = self.options
         in_roles = (options.weight_column, options.intervention, options.group)
         known = NameIndex([*variables.names, *self.like.left_out, *self.keys.values(), *in_roles])
-        for name in (name for name in names if absent and name not in known):
-            if close := difflib.get_close_matches(str(name).strip().casefold(), absent, 1, 0.8):
+        for name in (name for name in names if lacking and name not in known):
+            if close := difflib.get_close_matches(str(name).strip().casefold(), lacking, 1, 0.8):
                 warn(
                     f"Column {name!r} is not in the network and is ignored, while variable "
-                    f"{absent[close[0]]!r} has no column. If they are the same, rename the column."
+                    f"{lacking[close[0]]!r} has no column. If they are the same, rename the column."
                 )
                 return
 

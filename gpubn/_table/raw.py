@@ -44,7 +44,6 @@ class Origin(Enum):
     FILE = auto()  # Text that may spell numbers.
     FRAME = auto()  # Values that have a type of their own.
     DECLARED = auto()  # A categorical: its values are the states, in order, seen or not.
-    ARRAY = auto()  # FORWARD: no reader gives it.
 
 
 @dataclass(frozen=True)
@@ -142,13 +141,6 @@ class RawColumn:
         table = known.ljust(256, last)
         return np.frombuffer(self.indices.tobytes().translate(table), np.uint8)
 
-    @property
-    def picks(self) -> Indices:  # FORWARD
-        return self.indices
-
-    distinct = property(lambda self: self.dictionary)  # FORWARD
-    through = take  # FORWARD
-
 
 @dataclass(frozen=True)
 class RawTable:
@@ -171,8 +163,6 @@ class RawTable:
     split: "Callable[[int], Iterable[RawTable]] | None" = None
     # For a batch, the number of rows that come before it.
     first_row: int = 0
-
-    is_float_array = False  # FORWARD
 
     @classmethod
     def of_columns(cls, columns: Sequence[RawColumn]) -> "RawTable":
@@ -307,12 +297,3 @@ def from_numbers(name: Name, numbers: NDArray[Any], origin: Origin = Origin.FRAM
         values = values[:-1]
         indices[indices == len(values)] = -1
     return RawColumn(name, values, indices, origin)
-
-
-# FORWARD: lets replace(column, picks=, distinct=) work.
-def _init(self: Any, *args: Any, picks: Any = None, distinct: Any = None, **given: Any) -> None:
-    old = {"indices": picks, "dictionary": distinct}
-    _INIT(self, *args, **given | {key: x for key, x in old.items() if x is not None})
-
-
-_INIT, RawColumn.__init__ = RawColumn.__init__, _init  # type: ignore[method-assign]

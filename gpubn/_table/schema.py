@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from gpubn._names import Edge, Name, NameIndex
+from gpubn._names import Name, NameIndex
 from gpubn._table.inverse import to_frame
 from gpubn._table.options import FILLING_POLICIES, Options
 from gpubn._table.raw import RawTable
@@ -25,14 +25,6 @@ if TYPE_CHECKING:
 ROLES = ("weights", "intervention", "group")
 _KEYWORDS = (*ROLES, "weight_kind", "missing", "max_missing_per_row", "seed")
 _GRAPH_ATTRIBUTES = {f"gpubn_{name}": name for name in ("weights", "weight_kind", "intervention")}
-
-
-@dataclass(frozen=True)
-class Knowledge:  # FORWARD
-    required: tuple[Edge, ...] = ()
-    forbidden: tuple[Edge, ...] = ()
-    allowed: tuple[Edge, ...] | None = None
-    tiers: tuple[tuple[Name, ...], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -60,9 +52,6 @@ class Schema:
     group: Name | None = None
     # How the weight, intervention and group columns were written.
     role_columns: tuple[Variable, ...] = ()
-
-    constraints: Knowledge | None = None  # FORWARD
-    local: str = "auto"  # FORWARD
 
     @classmethod
     def fit(cls, raw: RawTable, options: Options) -> Schema:

@@ -87,7 +87,7 @@ class Source:
     # Where each column's labels came from, if they were not declared in an order of their own.
     origins: Mapping[str, Origin] = field(default_factory=dict)
     # The variables that had no column.
-    absent: tuple[Name, ...] = ()
+    latent: tuple[Name, ...] = ()
 
     def take(self, rows: Integers) -> Source:
         numbers = {name: column.take(rows) for name, column in self.numbers.items()}

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack
 
 from gpubn._errors import GpubnError
 from gpubn._files import PathLike
 from gpubn._names import Name
 from gpubn._table.dataset import Dataset
-from gpubn._table.loading import Data as Data
-from gpubn._table.loading import load
+from gpubn._table.loading import Data, load
 from gpubn._table.options import Preparation
 from gpubn._table.readers import TableFile
 from gpubn._table.reading import Reading
@@ -115,21 +114,6 @@ class Table:
         ]
         index = pd.Index(list(names), name="column", tupleize_cols=False)
         return pd.DataFrame(rows, index=index, columns=["states", "labels", "preparation"])
-
-    # FORWARD: all that follows.
-    _group = property(lambda self: self._dataset.group)
-    _row_index = property(lambda self: self._dataset.row_index)
-    _asked = property(lambda self: self._dataset.options.asked)
-
-    @property
-    def _prepared(self) -> Any:
-        from gpubn._table.prepare import Prepared
-
-        return Prepared(self._dataset)
-
-    @classmethod
-    def _of(cls, prepared: Any, index: Any, asked: Any) -> Self:
-        return cls.of(prepared.dataset)
 
 
 def read_table(

@@ -89,7 +89,7 @@ def fit_transform(
     hidden = _hidden_variables(raw, options, known)
     advice = "Correct it, or pass the graph's edges alone to use the table's own states."
     loader = _Loader(raw, options, like, [*known, *hidden], advice, prepared, fixed)
-    loader.add_absent(variable.name for variable in hidden)
+    loader.add_latent(variable.name for variable in hidden)
     options.check_names(loader.index)
     if hidden:
         text = (
@@ -134,12 +134,12 @@ def transform(
     known = [options.rewritten(variable) for variable in schema.variables]
     loader = _Loader(raw, options, schema, known, advice if is_strict else None, prepared, None)
     names, ignored = schema.index.names, NameIndex(ignore)
-    loader.add_absent(
+    loader.add_latent(
         x for x in names if x not in loader.index or x in ignored or not options.wants(x)
     )
     dataset = loader.run([loader.index.position(x) for x in names], keys, batch_rows)
     if dataset.has_missing and dataset.schema.fills:
-        present = [at for at, name in enumerate(dataset.names) if name not in dataset.absent]
+        present = [at for at, name in enumerate(dataset.names) if name not in dataset.latent]
         values = dataset.values()
         values[present] = dataset.select(present).filled().values()
         dataset = dataset.with_values(values)
@@ -191,7 +191,7 @@ class _CodeMatrix:
 
 
 class _Loader:
-    """One pass over a raw table. Columns go by their position, and absent ones follow the rest."""
+    """One pass over a raw table. Columns go by their position, and latent ones follow the rest."""
 
     def __init__(
         self,
@@ -212,7 +212,7 @@ class _Loader:
         self.options = options.with_recorded((*like.variables, *like.role_columns))
         self.known = {str(variable.name): variable for variable in known}
         self.fixed = self.known.keys() if fixed is None else self.known.keys() & set(fixed)
-        self.index, self.absent = NameIndex(raw.names), set[int]()
+        self.index, self.latent = NameIndex(raw.names), set[int]()
         # None while every row stays.
         self.stays: Flags | None = None
         self.fitter = ColumnFitter(self.options)
@@ -255,7 +255,7 @@ class _Loader:
             weights=weights,
             intervened=intervened,
             group=group,
-            recipe=self._schema(dataset, weight_kind, numbered),
+            loaded_by=self._schema(dataset, weight_kind, numbered),
             source=self._source(),
         )
         return self._with_last_bins(dataset)
@@ -275,10 +275,10 @@ class _Loader:
 
     # Which columns and rows stay
 
-    def add_absent(self, names: Iterator[Name]) -> None:
+    def add_latent(self, names: Iterator[Name]) -> None:
         listed = list(names)
         self.index = NameIndex([*self.index.names, *(x for x in listed if x not in self.index)])
-        self.absent = set(map(self.index.position, listed))
+        self.latent = set(map(self.index.position, listed))
 
     def choose_columns(self, keys: Sequence[Name]) -> list[int]:
         """The columns that the options leave as variables."""
@@ -293,7 +293,7 @@ class _Loader:
         return list(chosen)
 
     def add_new_labels(self, chosen: list[int]) -> None:
-        for at in set(chosen) - self.absent:
+        for at in set(chosen) - self.latent:
             if (variable := self._known(at)) and variable.arity:
                 self.known[str(variable.name)] = with_new_labels(variable, self.raw.load(at))
 
@@ -305,7 +305,7 @@ class _Loader:
         per_row = np.zeros(self.raw.n_rows, np.int32)
         for at in chosen:
             name = self.index.names[at]
-            if at in self.absent:
+            if at in self.latent:
                 staying.append(at)
                 continue
             if variable := self._known(at) or options.given_variable(name):
@@ -378,7 +378,7 @@ class _Loader:
                 matrix.write(at, encoded)
             else:
                 unread.append(at)
-            if at not in self.absent and (variable.cuts is not None or variable.pooled):
+            if at not in self.latent and (variable.cuts is not None or variable.pooled):
                 self.kept[str(variable.name)] = KeptColumn(partial(self.raw.load, at))
         self._read_in_batches(unread, matrix, batch_rows)
         if not self.variables:
@@ -436,7 +436,7 @@ class _Loader:
 
     def _at_hand(self, at: int, variable: Variable, n_rows: int) -> Encoded | None:
         """The rows of a known variable, if no cell has to be read for them."""
-        if at in self.absent:
+        if at in self.latent:
             numbers = np.full(n_rows, np.nan) if variable.continuous else None
             return Encoded(np.full(n_rows, MISSING_CODE, np.uint8), numbers)
         if self.prepared is None or variable.name not in (prepared := self.prepared).index:
@@ -503,8 +503,8 @@ class _Loader:
 
     def _apply_policy(self, at: int, codes: Codes) -> bool:
         """Give the missing values their state, if they are to have one. Returns if any are left."""
-        if at in self.absent or codes.max(initial=0) != MISSING_CODE:
-            return at in self.absent
+        if at in self.latent or codes.max(initial=0) != MISSING_CODE:
+            return at in self.latent
         variable, policy, name = self.variables[at], self.options.missing, self.index.names[at]
         if policy == "error":
             row = self._staying(np.arange(self.raw.n_rows))[codes.argmax()]
@@ -659,7 +659,7 @@ class _Loader:
             binnings=self.binnings,
             origins=self.origins,
             chosen=frozenset(chosen.union(self.prepared.source.chosen if self.prepared else ())),
-            absent=tuple(self.variables[at].name for at in sorted(self.absent)),
+            latent=tuple(self.variables[at].name for at in sorted(self.latent)),
         )
 
 

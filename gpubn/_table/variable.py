@@ -53,8 +53,6 @@ class Variable:
     # A column that is kept as numbers has no states, and so the arity 0.
     continuous: bool = False
 
-    spread = property(lambda self: self.bin_means)  # FORWARD
-
     @property
     def arity(self) -> int:
         return len(self.states)

@@ -1,7 +1,7 @@
 """Every function and command that takes data takes the same options, and they mean the same."""
 
 import inspect
-import re
+import tempfile
 import warnings
 
 import numpy as np
@@ -94,8 +94,8 @@ def tables(fitted):
 
 
 def page(data, **how):
-    html = gpubn.report(data, n_resamples=0, **SEARCH, **how).html
-    return re.findall(r"<title>[^<]*</title>", html)
+    with tempfile.TemporaryDirectory() as folder:
+        return gpubn.report(data, f"{folder}/page.html", n_resamples=0, **SEARCH, **how).score
 
 
 CALLS = {
@@ -103,17 +103,19 @@ CALLS = {
     "bootstrap": lambda data, **how: gpubn.bootstrap(data, 2, **SEARCH, **how).edges,
     "candidates": lambda data, **how: gpubn.candidates(data, **QUICK, **how).to_frame(),
     "counts": lambda data, **how: gpubn.counts(data, ["a", "größe"], **QUICK, **how),
-    "cross_validate": lambda data, **how: gpubn.cross_validate(data, 2, **SEARCH, **how),
+    "cross_validate": lambda data, **how: gpubn.cross_validate(data, folds=2, **SEARCH, **how),
     "edge_tests": lambda data, **how: gpubn.edge_tests(EDGES, data, **QUICK, **how),
     "effect": lambda data, **how: gpubn.effect(EDGES, data, "a", "b", n_resamples=0, **how).table,
     "entropy": lambda data, **how: gpubn.entropy(data, **QUICK, **how),
     "entropy_change": lambda data, **how: gpubn.entropy_change(data, by="a", **QUICK, **how),
     "estimate_order": lambda data, **how: gpubn.estimate_order(data, **QUICK, **how).weights,
     "fit": lambda data, **how: tables(gpubn.fit(EDGES, data, **QUICK, **how)),
-    "impute": lambda data, **how: len(gpubn.impute(data, **QUICK, **how)["größe"][:80]),
+    "impute": lambda data, **how: gpubn.impute(data, **QUICK, **how)["größe"][:80],
     "independence_test": lambda data, **how: gpubn.independence_test(data, "a", "größe", **how),
     "learn": lambda data, **how: gpubn.learn(data, **SEARCH, **how).score,
-    "learn_dynamic": lambda data, **how: gpubn.learn_dynamic(data, time="week", **SEARCH, **how).score,
+    "learn_dynamic": lambda data, **how: (
+        gpubn.learn_dynamic(data, time="week", **SEARCH, **how).score
+    ),
     "mutual_information": lambda data, **how: gpubn.mutual_information(data, **QUICK, **how),
     "rarity": lambda data, **how: gpubn.rarity(data, "frequency", **QUICK, **how)["rarity"],
     "report": page,

@@ -10,8 +10,7 @@ from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, NameIndex, listing
 from gpubn._network.dynamic.process import Process
-from gpubn._table import Data, open_table
-from gpubn._table.timeline import Timeline, read_timeline
+from gpubn._table import Data, Timeline, open_table, read_timeline
 
 # Where the last steps have missing values, up to so many earlier ones help to infer them.
 LOOK_BACK = 8
@@ -38,9 +37,12 @@ def read_history(
         raise GpubnError("The history has no rows. For subjects without one, use sample or unroll.")
     timeline = read_timeline(raw, clock, options.notation(clock.time))
     dataset = replace(opened, data=raw, keys={}).load_rows(unknown=unknown)
-    if absent := list(filter(options.wants, dataset.absent)):
-        warn(f"The history has no column for {listing(absent)}, which count as never observed.")
-    cells = dataset.values()[list(map(dataset.index.position, process.index.names))]
+    if latent := list(filter(options.wants, dataset.latent)):
+        warn(f"The history has no column for {listing(latent)}, which count as never observed.")
+    # A row that the options leave out is a step at which nothing was observed.
+    cells = np.full((process.n, raw.n_rows), np.nan)
+    places = list(map(dataset.index.position, process.index.names))
+    cells[:, dataset.raw_rows] = dataset.values()[places]
     values, depths = _last_steps(process, timeline, cells[:, timeline.rows])
     if clock.unit is None or clock.unit not in NameIndex(raw.names):
         return History(values, depths, None)

@@ -14,8 +14,7 @@ from gpubn._memory import require_memory
 from gpubn._names import Name, NameIndex
 from gpubn._network.conditionals import Conditional
 from gpubn._network.model import Model
-from gpubn._table import NO_SCHEMA, Schema, Variable
-from gpubn._table.timeline import Clock
+from gpubn._table import NO_SCHEMA, Clock, Schema, Variable
 
 _LAGGED = re.compile(r"(.+)\[t(?:\s*[-−]\s*([0-9]{1,9}))?\]", re.DOTALL)
 _BYTES_A_NODE = 2000

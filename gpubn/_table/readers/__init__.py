@@ -68,9 +68,6 @@ def read_raw(
     return raw
 
 
-open_table = read_raw  # FORWARD
-
-
 def _in_memory(data: Any) -> RawTable:
     if isinstance(data, RawTable):
         return data

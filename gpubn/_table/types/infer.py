@@ -97,8 +97,6 @@ class TypedColumn:
         """Which rows hold a missing value."""
         return self.column.translate((self.labels.places < 0).view(np.uint8)).view(np.bool_)
 
-    gaps = missing  # FORWARD
-
     def counts(self) -> Floats:
         """The weight behind each seen label, up to a factor."""
         if self.weights is None:

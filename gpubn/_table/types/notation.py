@@ -95,6 +95,3 @@ class Notation:
         mark = self.decimal if isinstance(label, str) else "."
         number = parse_number(text, mark or ("," if "," in text else "."))
         return text in self.na_values or number in self.na_numbers
-
-    default_gaps, is_own_gap = default_na, is_na_value  # FORWARD
-    gap_numbers = property(lambda self: self.na_numbers)  # FORWARD

@@ -1,3 +1,0 @@
-"""Forwards."""
-
-from gpubn._table.binning import quantile_cuts as quantile_cuts  # FORWARD

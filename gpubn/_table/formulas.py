@@ -1,3 +1,0 @@
-"""Forwards."""
-
-from gpubn._table.writing import unescape as unescape  # FORWARD

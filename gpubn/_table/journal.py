@@ -1,3 +1,0 @@
-"""Forwards."""
-
-shortened = "\n".join  # FORWARD
