@@ -81,6 +81,11 @@ def _ending_after_ctrl_c() -> Iterator[None]:
         yield
         if interrupted.is_set():
             raise KeyboardInterrupt
+    except Exception:
+        # A library may turn the signal into an error of its own, as a reader or an import does.
+        if interrupted.is_set():
+            raise KeyboardInterrupt from None
+        raise
     finally:
         interrupted.clear()
         if listens:

@@ -16,13 +16,15 @@ import gpubn
 from gpubn._errors import GpubnError
 from gpubn._files import check_writable
 from gpubn._plotting import PICTURE_SUFFIXES, require_matplotlib, save_figure
+from gpubn._progress import is_terminal, show_status
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gpubn._network.model import Model
+
 # A name must not be able to drive the terminal.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_CLEAR_LINE = "\r\x1b[K"
 # The `attrs` by which an answer says that it was sampled.
 _ACCURACY = ("exact", "standard_error", "sampled_rows")
 _QUIET_SECONDS, _SECONDS_BETWEEN_LINES = 1.0, 5.0
@@ -55,7 +57,7 @@ def say(*lines: str) -> None:
 
 
 def note(text: str) -> None:
-    print(_CLEAR_LINE * sys.stderr.isatty() + _printable(text), file=sys.stderr)
+    show_status(_printable(text))
 
 
 def say_json(value: dict[str, Any]) -> None:
@@ -70,9 +72,9 @@ def show_progress() -> Callable[[gpubn.Progress], None]:
 
     def show(progress: gpubn.Progress) -> None:
         nonlocal due
-        if sys.stderr.isatty():
+        if is_terminal():
             hidden = progress.stage == "done" or progress.seconds < _QUIET_SECONDS
-            print(_CLEAR_LINE + ("" if hidden else str(progress)), end="", file=sys.stderr)
+            show_status("" if hidden else str(progress), end="")
         elif progress.seconds >= due and progress.stage != "done":
             due = progress.seconds + _SECONDS_BETWEEN_LINES
             note(str(progress))
@@ -174,17 +176,11 @@ def show_network(network: gpubn.Network, outputs: dict[str, str], as_json: bool)
     if as_json:
         print(native.write(network._model).removesuffix("\n"))
     elif not outputs:
-        say("\n\n".join(_family_text(network, at) for at in range(len(network._variables))))
+        say("\n\n".join(_family_text(network._model, at) for at in range(len(network.graph))))
 
 
-def _family_text(network: gpubn.Network, at: int) -> str:
-    from gpubn._network.conditionals import ProbabilityTable
-
-    name, own = network._variables[at].name, network._model.conditionals[at]
-    if isinstance(own, ProbabilityTable):
-        frame = network.cpt(name, counts=own.support is not None)
-    else:
-        frame = network.coefficients(name).rename_axis(columns=str(name))
+def _family_text(model: Model, at: int) -> str:
+    frame = model.frame(at).rename_axis(columns=str(model.variables[at].name))
     return frame.to_string(float_format="{:.6g}".format)
 
 

@@ -52,7 +52,7 @@ def prepare(source: Source, output: Outputs = None, as_json: Json = False) -> No
         return
     for name, n_states, labels, done in table._summary().itertuples():
         say(f"{name}: {done}", *[f"    {n_states} states: {labels}"] * (n_states > 0))
-    remarks = [text for text in table.notes if not text.startswith("Column ")]
+    remarks = [remark for remark in table._dataset.notes if not remark.columns]
     say(*remarks, f"{table.n_rows:,} rows, {len(table.columns):,} columns")
 
 
@@ -186,14 +186,15 @@ def report(
     values: Values = None,
     n_resamples: Resamples = 100,
     n_jobs: Jobs = None,
+    show_rows: Annotated[bool, Option("--show-rows", help="List the rarest rows.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Write one page: findings, network, edges, method, tables, entropy and rare rows."""
+    """Write one page: findings, network, edges, method, tables and entropy."""
     from gpubn._report import check_report
 
     check_report(output)
     options, title = search.options(), title or Path(source.data).name
     options |= {"title": title, "by": by, "n_resamples": n_resamples, "n_jobs": n_jobs}
     options |= {"treatment": treatment, "outcome": outcome, "values": settings(values)}
-    result = gpubn.report(source.table(), output, **options)
+    result = gpubn.report(source.table(), output, show_rows=show_rows, **options)
     say_json({"report": output, "score": result.score}) if as_json else note(f"Wrote {output}.")

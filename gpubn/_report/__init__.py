@@ -12,13 +12,12 @@ from typing import Any
 import jinja2
 
 import gpubn
+from gpubn._effects import effect
 from gpubn._errors import GpubnError, check_whole, held_warnings, warn
 from gpubn._files import PathLike, check_writable, replacing
 from gpubn._names import Name
-from gpubn._notes import doubts as doubts_in
+from gpubn._notes import doubts
 from gpubn._plotting import notebook_svg, require_matplotlib
-from gpubn._report import sections
-from gpubn._report.effect import Asked, effect_section
 from gpubn._report.study import LEARN_DEFAULTS, run_study
 from gpubn._result import Result
 from gpubn._table import Data, Table, load
@@ -35,13 +34,14 @@ def report(
     values: Iterable[Name] | None = None,
     n_resamples: int = 100,
     n_jobs: int | None = None,
+    show_rows: bool = False,
     **learn_options: Any,
 ) -> Result:
     """Write an HTML page with the findings, the network, and how they were reached.
 
-    The page also has each edge's strength, the probability tables, the entropies and the rarest
-    rows. It holds no script and loads nothing. It needs the `plot` extra. Ctrl-C ends the work,
-    and no page is written.
+    The page also has each edge's strength, the probability tables and the entropies. It holds no
+    script and loads nothing. It needs the `plot` extra. Ctrl-C ends the work, and no page is
+    written.
 
     Args:
         data: As for `learn`, which gets `learn_options`. Its `Result` is returned.
@@ -50,28 +50,32 @@ def report(
         by: The groups for the entropies. By default, the table's `group`.
         treatment, outcome, values: Add the `effect` that the learned graph gives.
         n_resamples: For the edge strengths, with `n_jobs` as in `bootstrap`; 0 leaves them out.
+        show_rows: Whether to list the rarest rows, by their index and with some of their cells.
+            Otherwise the page shows no single row.
     """
     check_report(path)
-    from gpubn._report.edges import edge_section  # It imports Matplotlib.
+    from gpubn._report import sections  # It imports Matplotlib.
 
     check_whole("n_resamples", n_resamples)
+    if not isinstance(show_rows, bool):
+        raise GpubnError(f"show_rows must be True or False, not {show_rows!r}.")
+    if (treatment is None) != (outcome is None) or (treatment is None and values is not None):
+        raise GpubnError("An effect needs both a treatment and an outcome. Name the two.")
+    question: dict[str, Any] = {"treatment": treatment, "outcome": outcome, "values": values}
     preparation = {key: x for key, x in learn_options.items() if key not in LEARN_DEFAULTS}
     options = {key: x for key, x in learn_options.items() if key in LEARN_DEFAULTS}
-    table = Table.of(load(data, preparation, seed=options.get("seed", 0)))
+    dataset = load(data, preparation, seed=options.get("seed", 0))
     if title is None:
         title = Path(data).name if isinstance(data, str | os.PathLike) else "Bayesian network"
+    if treatment is not None:
+        with held_warnings():  # This only refuses a wrong name or value before the search.
+            effect([], dataset, **question, n_resamples=0)
     with held_warnings() as held:
-        # First, so that a wrong name is refused before the search.
-        (asked := Asked(treatment, outcome, values)).check(table)
-        shown = sections.entropy_section(table, by, options)
-        study = run_study(table, options, n_resamples, n_jobs)
-        shown |= effect_section(study, asked)
-        shown |= edge_section(study) | sections.table_section(study) | sections.rare_section(study)
-    # The search and the resamples raise the same doubts, with other edges after the colon.
-    firsts: dict[str, str] = {}
-    for doubt in held:
-        firsts.setdefault(doubt.partition(":")[0], doubt)
-    doubts = list(firsts.values())
+        shown = sections.entropy_section(dataset, by, options)
+        study = run_study(dataset, options, n_resamples, n_jobs)
+        shown |= sections.edge_section(study) | sections.effect_section(study, question)
+        shown |= sections.table_section(study) | sections.rare_section(study, show_rows)
+    raised, table = list(dict.fromkeys(held)), Table.of(dataset)
     page = _rendered(
         title=title,
         version=gpubn.__version__,
@@ -79,13 +83,13 @@ def report(
         summary=table._summary(),
         result=study.result,
         strengths=study.strengths,
-        doubts=[*doubts, *doubts_in(table._dataset.notes)],
+        doubts=list(dict.fromkeys([*raised, *doubts(dataset.notes)])),
         **shown,
         **sections.method_section(study),
     )
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
-    for doubt in doubts:
+    for doubt in raised:
         warn(doubt)
     return study.result
 

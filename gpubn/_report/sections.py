@@ -1,48 +1,125 @@
-"""The values of the sections on the method, the probability tables, entropy and rare rows."""
+"""The values of a report's sections. Each has a template of its own in `templates/`."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
+import networkx as nx
+import numpy as np
 import pandas as pd
 
 from gpubn._analysis.entropy import entropy, entropy_change
 from gpubn._analysis.rarity import rarity
+from gpubn._effects import effect
+from gpubn._errors import GpubnError
+from gpubn._graphs import cpdag, tiers_of
 from gpubn._graphs.constraints import Constraints
 from gpubn._names import Edge, Name
-from gpubn._network import Network
-from gpubn._network.conditionals import ProbabilityTable
+from gpubn._network.model import Model
+from gpubn._plotting.graphs import directed_diagram, strength_diagram, with_signs
 from gpubn._report.study import LEARN_DEFAULTS, Study, options_for
 from gpubn._scoring.definitions import as_score
-from gpubn._table import Dataset, Table
+from gpubn._scoring.measures import score
+from gpubn._table import Dataset
 from gpubn.search._method import METHODS, Method, as_method
 
 _MAX_TABLES, _MAX_TABLE_ROWS, _RARE_ROWS, _MAX_GROUPS_COMPARED = 200, 40, 15, 6
+_RARE_TAIL = 0.01
+
+
+@dataclass(frozen=True)
+class EdgeRow:
+    parent: Name
+    child: Name
+    decided: bool = False
+    # What the score would lose without this edge.
+    gain: float | None = None
+    # As in `Bootstrap.edges`.
+    strength: float = 0.0
+    direction: float | None = None
+
+
+def edge_section(study: Study) -> dict[str, Any]:
+    """The graph's edges, strongest first, and those that only the resamples hold."""
+    graph, classes, strengths = study.result.graph, cpdag(study.result), study.strengths
+    found = strengths._rows if strengths else []
+    votes = {(a, b): (strength, direction) for a, b, strength, direction in found}
+    votes |= {(b, a): (strength, 1 - direction) for a, b, strength, direction in found}
+    gains = _gains(study)
+    edges = [
+        EdgeRow(a, b, not classes.has_edge(b, a), gains.get((a, b)), *votes.get((a, b), ()))
+        for a, b in graph.edges
+    ]
+    edges.sort(key=lambda edge: (-edge.strength, -(edge.gain or 0)))
+    lacking = [
+        EdgeRow(a, b, strength=strength, direction=direction)
+        for a, b, strength, direction in found
+        if strengths and strength >= strengths.threshold
+        if not (graph.has_edge(a, b) or graph.has_edge(b, a))
+    ]
+    widths = {edge: strength for edge, (strength, _) in votes.items()}
+    diagram = strength_diagram(classes, widths) if strengths else directed_diagram(classes)
+    return {
+        "edges": edges,
+        "lacking": lacking,
+        "alone": list(nx.isolates(graph)),
+        "diagram": replace(with_signs(diagram, study.network), tiers=tiers_of(study.result)),
+    }
+
+
+def _gains(study: Study) -> dict[Edge, float]:
+    """Families are scored apart, so one pass can take a parent from each of them."""
+    if study.dataset.has_missing:
+        return {}  # A family with one parent fewer would be scored on other rows.
+    graph, options = study.result.graph, options_for(score, study.options)
+    parents = {child: list(graph.predecessors(child)) for child in graph}
+    whole = score(graph, study.dataset, by_node=True, **options).to_dict()
+    gains: dict[Edge, float] = {}
+    for place in range(max(map(len, parents.values()))):
+        removed = [(own[place], child) for child, own in parents.items() if place < len(own)]
+        fewer = graph.copy()
+        fewer.remove_edges_from(removed)
+        left = score(fewer, study.dataset, by_node=True, **options).to_dict()
+        gains |= {(parent, child): whole[child] - left[child] for parent, child in removed}
+    return gains
+
+
+def effect_section(study: Study, question: Mapping[str, Any]) -> dict[str, Any]:
+    """If the learned graph allows no estimate, the page says why, and the rest is not lost."""
+    if question["treatment"] is None:
+        return {"effect": None, "refusal": None}
+    try:
+        found = effect(study.result, study.dataset, **question, seed=study.options.get("seed", 0))
+    except GpubnError as error:
+        return {"effect": None, "refusal": str(error)}
+    return {"effect": found, "refusal": None}
 
 
 def method_section(study: Study) -> dict[str, Any]:
     """Every option that can change the graph, given or not, so that the study can be repeated."""
     options = {**LEARN_DEFAULTS, **study.options}
-    method, score = options.pop("method"), as_score(options.pop("score"))
-    if not study.table._dataset.continuous and options["local"] == "auto":
+    method, chosen = options.pop("method"), as_score(options.pop("score"))
+    if not study.dataset.continuous and options["local"] == "auto":
         del options["local"]
-    known = options.pop("constraints") or Constraints()
+    constraints = options.pop("constraints") or Constraints()
     priors = options.pop("edge_priors", None) or {}
     for no_influence in ("backend", "threads", "progress"):
         del options[no_influence]
-    knowledge = {
-        "Required edges": _arrows(known.required),
-        "Forbidden edges": _arrows(known.forbidden),
-        "Allowed edges": "" if known.allowed is None else _arrows(known.allowed) or "none",
-        "Tiers, earliest first": "; ".join(", ".join(map(str, tier)) for tier in known.tiers),
+    limits = {
+        "Required edges": _arrows(constraints.required),
+        "Forbidden edges": _arrows(constraints.forbidden),
+        "Allowed edges": ""
+        if constraints.allowed is None
+        else _arrows(constraints.allowed) or "none",
+        "Tiers, earliest first": "; ".join(", ".join(map(str, tier)) for tier in constraints.tiers),
         "Edge priors": ", ".join(f"{a} → {b}: {p:g}" for (a, b), p in priors.items()),
     }
     settings = {
         "Method": _method_name(method),
-        "Score": str(score),
+        "Score": str(chosen),
         **{key.replace("_", " ").capitalize(): value for key, value in options.items()},
-        **({key: text for key, text in knowledge.items() if text} or {"Constraints": "none"}),
-        "Missing values": study.table._dataset.schema.missing,
+        **({key: text for key, text in limits.items() if text} or {"Constraints": "none"}),
+        "Missing values": study.dataset.schema.missing,
         "Resamples": study.strengths and study.strengths.n_resamples,
     }
     return {"settings": settings, "score": settings["Score"]}
@@ -63,66 +140,60 @@ def _arrows(edges: Iterable[Edge]) -> str:
 
 
 def table_section(study: Study) -> dict[str, Any]:
-    return {"tables": list(_tables(study.network))}
+    model = study.network._model
+    return {"tables": [_parameters(model, at) for at in range(len(model.variables))[:_MAX_TABLES]]}
 
 
-def _tables(network: Network) -> Iterator[dict[str, Any]]:
-    model = network._model
-    for variable, parents, own in zip(
-        model.variables[:_MAX_TABLES], model.parents, model.conditionals, strict=False
-    ):
-        if not isinstance(own, ProbabilityTable):
-            yield _regression(network, variable.name, [network._variables[x].name for x in parents])
-            continue
-        whole = network.cpt(variable.name, counts=True)
-        fullest = (-whole.iloc[:, -1].to_numpy()).argsort(kind="stable")[:_MAX_TABLE_ROWS]
-        rows = whole.iloc[sorted(fullest)]
-        yield {
-            "name": variable.name,
-            "parents": [network._variables[parent].name for parent in parents],
-            "states": variable.states,
-            "n_rows": len(whole),
-            "rows": [
-                ((given if len(parents) > 1 else (given,))[: len(parents)], chances, count)
-                for given, *chances, count in rows.itertuples(name=None)
-            ],
-        }
-
-
-def _regression(network: Network, name: Name, parents: list[Name]) -> dict[str, Any]:
-    whole = network.coefficients(name)
-    keys = [key for key in whole.index.names if key is not None]
+def _parameters(model: Model, at: int) -> dict[str, Any]:
+    """One variable's frame. Where it counts its rows, in its last column, the fullest are shown."""
+    frame, own = model.frame(at), model.conditionals[at]
+    family = [model.variables[member] for member in model.families[at]]
+    is_counted = own.support is not None
+    order = np.arange(len(frame))
+    if is_counted:
+        order = (-frame.iloc[:, -1].to_numpy()).argsort(kind="stable")
+    shown = frame.iloc[np.sort(order[:_MAX_TABLE_ROWS])]
+    keys = [key for key in frame.index.names if key is not None]
     return {
-        "name": name,
-        "parents": parents,
-        "keys": keys,
-        "terms": list(whole.columns),
-        "against": network.states[name][0] if name in network.states else None,
-        "n_rows": len(whole),
-        "rows": [
-            ((given if len(keys) > 1 else (given,))[: len(keys)], values)
-            for given, *values in whole.head(_MAX_TABLE_ROWS).itertuples(name=None)
+        "name": family[-1].name,
+        "parents": [parent.name for parent in family[:-1]],
+        "caption": own.caption(family),
+        "is_counted": is_counted,
+        "given": keys,
+        "columns": list(frame.columns)[: -1 if is_counted else None],
+        "n_lines": len(frame),
+        "lines": [
+            ((states if len(keys) > 1 else (states,))[: len(keys)], values)
+            for states, *values in shown.itertuples(name=None)
         ],
     }
 
 
-def entropy_section(table: Table, by: Name | None, options: Mapping[str, Any]) -> dict[str, Any]:
-    if by is None and table._dataset.group is not None:
-        by = table._dataset.group.variable.name
+def entropy_section(
+    dataset: Dataset, by: Name | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    if by is None and dataset.group is not None:
+        by = dataset.group.variable.name
     options, changes = options_for(entropy, options), None
-    entropies = entropy(table, by=by, **options)
+    entropies = entropy(dataset, by=by, **options)
     if by is not None and 2 <= entropies.shape[1] - 1 <= _MAX_GROUPS_COMPARED:
-        changes = entropy_change(table, by=by, **options)
+        changes = entropy_change(dataset, by=by, **options)
     return {"by": by, "entropies": entropies, "changes": changes}
 
 
-def rare_section(study: Study) -> dict[str, Any]:
-    rare = rarity(study.table, graph=study.result, **options_for(rarity, study.options))
-    return {"rare": rare, "rarest": list(_rarest(study.table, rare))}
+def rare_section(study: Study, show_rows: bool) -> dict[str, Any]:
+    """Without `show_rows`, the template gets nothing of any single row."""
+    rare = rarity(study.dataset, graph=study.result, **options_for(rarity, study.options))
+    is_rare = rare["tail_probability"].to_numpy() < _RARE_TAIL
+    return {
+        "rare_tail": _RARE_TAIL,
+        "rare_share": np.average(is_rare, weights=study.dataset.row_weights),
+        "rare": rare if show_rows else None,
+        "rarest": list(_rarest(study.dataset, rare)) if show_rows else [],
+    }
 
 
-def _rarest(table: Table, rare: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    dataset = table._dataset
+def _rarest(dataset: Dataset, rare: pd.DataFrame) -> Iterator[dict[str, Any]]:
     for row in rare["rank"].to_numpy().argsort(kind="stable")[:_RARE_ROWS].tolist():
         blamed = [dataset.index.position(name) for name in rare["blame"].iloc[row]]
         cells = [(dataset.names[at], _cell(dataset, at, row)) for at in blamed]

@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from gpubn._errors import held_warnings, warn
 from gpubn._learning.fit import fit
 from gpubn._learning.learn import learn
 from gpubn._network import Network
+from gpubn._notes import Note
 from gpubn._resampling import Bootstrap, bootstrap
 from gpubn._result import Result
-from gpubn._table import Table
+from gpubn._table import Dataset
 
 LEARN_DEFAULTS = {
     name: parameter.default
@@ -21,7 +23,7 @@ LEARN_DEFAULTS = {
 
 @dataclass(frozen=True)
 class Study:
-    table: Table
+    dataset: Dataset
     # The keywords of `learn` that the user gave.
     options: Mapping[str, Any]
     result: Result
@@ -30,18 +32,24 @@ class Study:
 
 
 def run_study(
-    table: Table, options: Mapping[str, Any], n_resamples: int, n_jobs: int | None
+    dataset: Dataset, options: Mapping[str, Any], n_resamples: int, n_jobs: int | None
 ) -> Study:
     """`learn` and `bootstrap` answer Ctrl-C with what they have, so it is raised again here."""
-    result, strengths = learn(table, **options), None
+    result, strengths = learn(dataset, **options), None
     if result.stop_reason == "interrupted":
         raise KeyboardInterrupt
     if n_resamples:
-        strengths = bootstrap(table, n_resamples, n_jobs=n_jobs, **options)
+        with held_warnings() as held:
+            strengths = bootstrap(dataset, n_resamples, n_jobs=n_jobs, **options)
         if strengths.n_resamples < n_resamples:
             raise KeyboardInterrupt
-    network = fit(result, table, **options_for(fit, options))
-    return Study(table, options, result, network, strengths)
+        # The consensus raises the search's doubts again, about other edges.
+        raised = {note.kind for note in result.notes}
+        for doubt in held:
+            if not (isinstance(doubt, Note) and doubt.kind in raised):
+                warn(doubt)
+    network = fit(result, dataset, **options_for(fit, options))
+    return Study(dataset, options, result, network, strengths)
 
 
 def options_for(function: Callable[..., object], options: Mapping[str, Any]) -> dict[str, Any]:

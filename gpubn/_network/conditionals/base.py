@@ -103,6 +103,10 @@ class Conditional(ABC):
     def frame(self, family: Sequence[Variable]) -> pd.DataFrame:
         """Its parameters, labelled for users."""
 
+    def caption(self, family: Sequence[Variable]) -> str:
+        """A sentence on how to read the `frame`, unless its labels say enough."""
+        return ""
+
     def signs(self) -> list[int]:
         """For each parent: 1 if it raises the child, -1 if it lowers it, and else 0."""
         return [0] * (len(self.shape) - 1)

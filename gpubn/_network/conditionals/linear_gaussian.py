@@ -113,6 +113,9 @@ class LinearGaussian(Regression):
         values = np.column_stack([self.coefficients, self.sd])
         return pd.DataFrame(values, state_index(splitting), columns)
 
+    def caption(self, family: Sequence[Variable]) -> str:
+        return "A linear regression, where sd is the spread of what it leaves unexplained."
+
     def moments(self, parents: Sequence[Values], n_rows: int) -> tuple[Floats, Floats]:
         which = self._regressions(parents, n_rows)
         if self.is_conditional:

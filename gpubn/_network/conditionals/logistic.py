@@ -85,6 +85,10 @@ class Logistic(Regression):
         index, names = labels(child.states[1:], child.name), self.coefficient_names(parents)
         return pd.DataFrame(self.coefficients, index, labels(names), copy=True)
 
+    def caption(self, family: Sequence[Variable]) -> str:
+        first = family[-1].states[0]
+        return f"A logistic regression, which gives the log-odds of each state against {first}."
+
     def log_density(self, family: Sequence[Values]) -> Floats:
         n_rows = len(family[-1])
         return np.asarray(self._log_chances(family, n_rows)[family[-1], np.arange(n_rows)])

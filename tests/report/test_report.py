@@ -6,6 +6,8 @@ import shutil
 import subprocess
 from html.parser import HTMLParser
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import gpubn
@@ -40,7 +42,7 @@ def test_the_page_loads_nothing_and_keeps_text_as_text(asia, tmp_path):
         pytest.skip("Chromium is not installed.")
     frame = asia.astype(object).replace("yes", STATE).rename(columns={"lung": NAME})
     path = tmp_path / "report.html"
-    result = gpubn.report(frame, path, title=NAME, by="smoke", n_resamples=5)
+    result = gpubn.report(frame, path, title=NAME, by="smoke", n_resamples=5, show_rows=True)
     flags = "--headless --disable-gpu --disable-background-networking --disable-component-update"
     flags += " --no-first-run --no-proxy-server" + " --no-sandbox" * (os.geteuid() == 0)
     offline = "--host-resolver-rules=MAP * ~NOTFOUND"
@@ -117,3 +119,52 @@ def test_ctrl_c_ends_the_report_and_keeps_the_old_page(asia, tmp_path, during):
     with pytest.raises(KeyboardInterrupt):
         gpubn.report(asia, path, method="hc", n_resamples=3, progress=interrupt)
     assert path.read_text() == "old"
+
+
+def test_the_report_shows_regressions(clinic, tmp_path):
+    path = tmp_path / "report.html"
+    gpubn.report(clinic, path, continuous="auto", method="hc", n_resamples=2, by="sex")
+    page = path.read_text(encoding="utf-8")
+    assert "A linear regression" in page
+    assert "A logistic regression" in page
+
+
+@pytest.fixture(scope="module")
+def clients():
+    random = np.random.default_rng(0)
+    names = [f"Person{row:03}" for row in range(300)]
+    rows = pd.DataFrame({"name": names, "ill": random.choice(["no", "yes"], 300, p=[0.9, 0.1])})
+    rows["pay"] = np.append(random.normal(500, 90, 299).round(), 98_765)
+    return rows
+
+
+@pytest.mark.parametrize(
+    "arranged",
+    [
+        lambda rows: rows,
+        lambda rows: rows.set_index("name"),
+        lambda rows: rows.set_index(["name", rows.index]),
+        lambda rows: gpubn.Table(rows.set_index("name"), continuous="auto"),
+    ],
+    ids=["column", "index", "levels", "continuous"],
+)
+def test_no_single_row_is_shown(clients, tmp_path, arranged):
+    gpubn.report(arranged(clients), tmp_path / "r.html", n_resamples=0, method="hc")
+    texts = " ".join(Page((tmp_path / "r.html").read_text()).texts)
+    assert not re.findall(r"Person\d|98,?765|row \d|(?:ill|pay) = ", texts)
+
+
+def test_the_rarest_rows_are_shown_on_request(clients, tmp_path):
+    rows, path = clients.set_index("name"), tmp_path / "r.html"
+    gpubn.report(rows, path, n_resamples=0, method="hc", continuous="auto", show_rows=True)
+    assert re.search("Person299.*pay = 98765", path.read_text())
+
+
+def test_a_doubt_of_both_the_search_and_the_resamples_is_raised_once(tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.choice(["u", "v"], (400, 2)), columns=["a", "b"], dtype=object)
+    rows.iloc[:100] = None
+    with pytest.warns(gpubn.GpubnWarning) as raised:
+        gpubn.report(rows, tmp_path / "r.html", n_resamples=3, method="hc")
+    assert sum("missing together" in str(each.message) for each in raised) == 1
+    assert (tmp_path / "r.html").read_text().count("missing together") == 1
