@@ -133,43 +133,47 @@ def _by_network(
     firsts, kinds = distinct_rows(values)
     values = values.take(firsts, axis=1)
     # The drawn rows are whole, so these must be too.
-    whole = rows.log_probabilities(model, rows.completed(model, values, random)).values
-    tails = (np.searchsorted(drawn, whole + 1e-9) + 1) / (len(drawn) + 1)
-    lacking = is_missing(values)
-    chances = (_cell_chances(model, values, lacking, at) for at in range(len(values)))
+    whole = rows.completed(model, values, random)
+    places = np.searchsorted(drawn, rows.log_probabilities(model, whole).values + 1e-9)
+    tails, lacking = (places + 1) / (len(drawn) + 1), is_missing(values)
+    chances = (
+        _state_chances(model, values, lacking, at)
+        if arity
+        else np.where(lacking[at], 1.0, _number_chances(model, whole, at))
+        for at, arity in enumerate(model.arities)
+    )
     blame = _blame(model, chances, len(firsts))
     logs = rows.log_probabilities(model, values).at(kinds)
     return logs, tails[kinds], [blame[kind] for kind in kinds.tolist()]
 
 
-def _cell_chances(model: Model, values: Values, lacking: Flags, at: int) -> Floats:
-    """How well each of a variable's cells fits the rest of its row, from 0 to 1; 1 if missing.
-
-    For a state that is its probability. For a number it is its density against the highest.
-    """
+def _state_chances(model: Model, values: Values, lacking: Flags, at: int) -> Floats:
+    """The probability of each of a variable's cells given the rest of its row; 1 if missing."""
     near = [at, *model.children[at]]
     is_open = lacking[[x for child in near for x in model.families[child]]].any(axis=0)
     chances, plain = np.ones(len(is_open)), rows_where(~is_open)
-    own = values[at, plain]
-    if model.arities[at]:
-        logs = np.asarray(sum(log_densities_by_state(model, at, x, values, plain) for x in near))
-        chances[plain] = np.exp(logs[own.astype(np.intp), np.arange(len(own))] - log_sum(logs))
-    else:
-        slope, curvature = np.zeros((2, len(own)))
-        for child in near:
-            family = members(model, model.families[child], values, plain)
-            residuals, slopes = model.conditionals[child].linearised(family)
-            slopes = slopes[:, :, model.continuous_members[child].index(at)]
-            slope += (residuals * slopes).sum(axis=1)
-            curvature += (slopes**2).sum(axis=1)
-        chances[plain] = np.exp(-(slope**2) / curvature / 2)
+    own = values[at, plain].astype(np.intp)
+    logs = np.asarray(sum(log_densities_by_state(model, at, x, values, plain) for x in near))
+    chances[plain] = np.exp(logs[own, np.arange(len(own))] - log_sum(logs))
     if len(rest := np.flatnonzero(is_open & ~lacking[at])):
-        found, own = rows.posteriors(model, values[:, rest], at), values[at, rest]
-        if found.sds is None:
-            chances[rest] = found.values[np.arange(len(rest)), own.astype(np.intp)]
-        else:
-            chances[rest] = np.exp(-(((own - found.values[:, 0]) / found.sds) ** 2) / 2)
+        found = rows.posteriors(model, values[:, rest], at).values
+        chances[rest] = found[np.arange(len(rest)), values[at, rest].astype(np.intp)]
     return chances
+
+
+def _number_chances(model: Model, whole: Values, at: int) -> Floats:
+    """Each cell's density given the rest of its row, against the highest that a number has there.
+
+    That peak is found by a parabola, which is exact for a normal.
+    """
+    slope, curvature = np.zeros((2, whole.shape[1]))
+    for child in (at, *model.children[at]):
+        family = members(model, model.families[child], whole)
+        residuals, slopes = model.conditionals[child].linearised(family)
+        slopes = slopes[:, :, model.continuous_members[child].index(at)]
+        slope += (residuals * slopes).sum(axis=1)
+        curvature += (slopes**2).sum(axis=1)
+    return np.asarray(np.exp(-(slope**2) / curvature / 2))
 
 
 def _blame(model: Model, by_variable: Iterable[Floats], n_rows: int) -> list[tuple[Name, ...]]:

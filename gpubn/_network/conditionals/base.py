@@ -87,6 +87,11 @@ class Conditional(ABC):
         """The one number that it allows, as after an intervention."""
         return None
 
+    @property
+    def max_log_density(self) -> float:
+        """No row has more. Sampling is quicker where this is known."""
+        return 0.0 if self.shape[-1] else math.inf
+
     @classmethod
     @abstractmethod
     def fit(cls, form: str, data: FamilyData, options: FitOptions) -> Self: ...

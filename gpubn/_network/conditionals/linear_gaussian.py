@@ -60,6 +60,10 @@ class LinearGaussian(Regression):
     def fixed_number(self) -> float | None:
         return None if self.sd[0] else float(self.coefficients[0, 0])
 
+    @property
+    def max_log_density(self) -> float:
+        return -math.log(self.sd.min()) - LOG_ROOT_TWO_PI if self.sd[0] else 0.0
+
     @cached_property
     def widths(self) -> list[int]:
         return _widths(self.arities, self.is_conditional)

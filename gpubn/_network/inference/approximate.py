@@ -33,8 +33,8 @@ _MAX_WORK = 5e9
 _REGRESSION_COST, _GUIDED_COST = 5, 25
 _BLOCK_BYTES, _PILOT_DRAWS, _GUIDED_DRAWS = 1 << 24, 1 << 10, 1 << 14
 # Likelihood weighting is compared with nothing if this share of its draws is effective, and if its
-# weights, which must be probabilities, sum to so much that no unseen row could matter.
-_GOOD_SHARE, _SAFE_WEIGHT = 0.05, 200
+# weights sum to so many times the greatest possible one that no unseen row could matter.
+_GOOD_SHARE, _SAFE_WEIGHT = 0.05, 100
 # A number's draws are thinned to about so many for each effective one that is needed.
 _KEPT_PER_NEEDED = 8
 
@@ -104,7 +104,8 @@ class Sampler:
         forwards = self._forwards()
         first = next(forwards)
         share, log_mean = effective_shares(first[1])
-        is_safe = not self._evidence.numbers and log_mean > math.log(_SAFE_WEIGHT / self._n_rows)
+        ceiling = sum(self._model.conditionals[at].max_log_density for at in self._weighed)
+        is_safe = log_mean - ceiling > math.log(_SAFE_WEIGHT / self._n_rows)
         if is_safe and share >= _GOOD_SHARE:
             return chain([first], forwards)
         cases = Cases.of_evidence(self._model, self._evidence, self._children)

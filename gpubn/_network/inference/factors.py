@@ -24,7 +24,7 @@ Reduction = Literal["integral", "laplace", "maximum"]
 
 CELLS_AT_ONCE = 1 << 21
 # The cases of a tilted piece share so many points, but each has at least so many.
-_POINTS, _LEAST_POINTS = 256, 32
+_POINTS, _LEAST_POINTS = 128, 16
 
 
 class Limits(NamedTuple):
@@ -159,7 +159,7 @@ class Factors:
             n_points = np.where(pieces.is_tilted, np.maximum(shared, least), 1)
         costs = counts * (len(pieces.values) * n_points + sizes**2)
         fits = (counts == 1) | (costs <= 4 * CELLS_AT_ONCE)
-        fits &= counts * np.maximum(n_points // 8, 1) <= np.maximum(self._limits.piece, n_points)
+        fits &= counts * np.maximum(n_points // 4, 1) <= np.maximum(self._limits.piece, n_points)
         self.is_partial[sources[~fits]] = True
         kept = np.flatnonzero(fits)
         kinds = sizes * (n_points.max(initial=0) + 1) + n_points

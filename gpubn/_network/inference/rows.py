@@ -46,7 +46,7 @@ _SPARSE_SHARE = 0.3
 # Up to so many combinations, listing them all is quicker than splitting a row into pieces.
 _UNSPLIT = 32
 # Fixed points do better than their nominal error says, so a row may keep this much of it, in nats.
-_QUADRATURE_ERROR = 0.06
+_QUADRATURE_ERROR = 0.08
 # A sampled row aims for this standard error: in a probability, and three times as much in nats or
 # in standard deviations. It is refused if the most draws give fewer effective ones than the least.
 _SAMPLED_ERROR, _LEAST_EFFECTIVE = 0.01, 100
@@ -157,7 +157,7 @@ def completed(
         codes, is_possible = summed.completed(rng), summed.totals > -np.inf
         filled[:, rows[is_possible]] = codes[:, is_possible]
         return filled
-    n_effective = 1 if limit else _DRAWS_FOR_ONE // 2
+    n_effective = 1 if limit else _DRAWS_FOR_ONE // 4
     for part in copies(model, values, intervened, limit or _DRAWS_FOR_ONE, (), n_effective, rng):
         with np.errstate(divide="ignore"):
             keys = np.log(part.shares) + rng.gumbel(size=len(part.rows))
@@ -189,11 +189,12 @@ def copies(
     """Weighted copies that stand for each row's posterior, complete in all that is `wanted`.
 
     Up to `limit` combinations of states are listed. The numbers then stand at points that have the
-    posterior's means and covariances, or with `rng` at random ones. Any other row gets `limit`
-    draws, or as many more as `n_effective` takes.
+    posterior's means and covariances, or with `rng` at random ones. Any other row gets about
+    as many draws, or as many more as it takes to have `n_effective` of them.
     """
     wanted = range(len(values)) if wanted is None else list(wanted)
     random, limits = rng or np.random.default_rng(0), Limits(16 * limit, 2 * limit, 256 * limit)
+    n_draws = limit // 2 if rng else limit
 
     def is_enough(part: Copies) -> Flags:
         return np.asarray(_effective(part) >= n_effective - 1e-9)
@@ -202,7 +203,7 @@ def copies(
         is_listed = cases.n_combinations <= limit
         listed, drawn = np.flatnonzero(is_listed), np.flatnonzero(~is_listed)
         yield from _listed(cases, listed, block, limit, rng)
-        yield from _sampled(cases, drawn, block, limits, limit, n_effective, is_enough, random)
+        yield from _sampled(cases, drawn, block, limits, n_draws, n_effective, is_enough, random)
 
 
 def _without_costly_repeats(values: Values) -> tuple[Values, Any]:
