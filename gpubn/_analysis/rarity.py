@@ -150,7 +150,7 @@ def _by_network(
 def _state_chances(model: Model, values: Values, lacking: Flags, at: int) -> Floats:
     """The probability of each of a variable's cells given the rest of its row; 1 if missing."""
     near = [at, *model.children[at]]
-    is_open = lacking[[x for child in near for x in model.families[child]]].any(axis=0)
+    is_open = np.asarray(lacking[[x for own in near for x in model.families[own]]].any(axis=0))
     chances, plain = np.ones(len(is_open)), rows_where(~is_open)
     own = values[at, plain].astype(np.intp)
     logs = np.asarray(sum(log_densities_by_state(model, at, x, values, plain) for x in near))

@@ -72,8 +72,8 @@ class Model:
         return tuple(variable.arity for variable in self.variables)
 
     @cached_property
-    def dtypes(self) -> tuple[type, ...]:
-        return tuple(np.uint8 if arity else np.float64 for arity in self.arities)
+    def dtypes(self) -> tuple[np.dtype[Any], ...]:
+        return tuple(np.dtype(np.uint8 if arity else np.float64) for arity in self.arities)
 
     @cached_property
     def offsets(self) -> tuple[int, ...]:

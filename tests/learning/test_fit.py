@@ -90,7 +90,7 @@ def test_em_uses_the_rows_that_dropping_loses():
 @pytest.mark.parametrize("seed", range(4))
 def test_em_ends_at_a_fixed_point_of_the_exact_expected_counts(seed):
     truth = brute.random_network(seed, n=5)
-    frame = brute.with_gaps(truth.sample(60), 0.3, seed)
+    frame = brute.with_missing(truth.sample(60), 0.3, seed)
     weights = np.random.default_rng(seed).random(len(frame)) * 3
     table = gpubn.Table(frame.assign(w=weights), missing="em", weights="w", weight_kind="frequency")
     network = gpubn.fit(truth, table, prior="k2")

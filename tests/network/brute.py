@@ -13,11 +13,11 @@ def two_step(states=("n", "y"), first=(0.7, 0.3)):
     return gpubn.Network({"A": states, "B": states}, tables, {"B": ["A"]})
 
 
-def random_network(seed, n=7, zeros=0.15):
+def random_network(seed, n=7, zeros=0.15, arities=(1, 2, 2, 3, 3, 4)):
     """Its variables are not listed parents first; some are constant, and some cells are zero."""
     rng = np.random.default_rng(seed)
     names = [f"v{at}" for at in rng.permutation(n)]
-    states = {name: [f"s{k}" for k in range(rng.choice([1, 2, 2, 3, 3, 4]))] for name in names}
+    states = {name: [f"s{k}" for k in range(rng.choice(arities))] for name in names}
     parents, tables = {}, {}
     for at, name in enumerate(names):
         parents[name] = [names[p] for p in rng.permutation(at)[: rng.integers(4)]]
@@ -25,6 +25,11 @@ def random_network(seed, n=7, zeros=0.15):
         cells[(rng.random(cells.shape) < zeros) & (cells < cells.max(axis=-1, keepdims=True))] = 0
         tables[name] = cells / cells.sum(axis=-1, keepdims=True)
     return gpubn.Network(dict(sorted(states.items())), tables, parents)
+
+
+def small_network(seed, n=7):
+    """One in three has so many states that its junction tree is not merged into one clique."""
+    return random_network(seed, n) if seed % 3 else random_network(seed, 4, arities=(6, 7))
 
 
 def joint(network):
@@ -43,7 +48,7 @@ def joint(network):
 
 
 def given(rows, chances, evidence):
-    """The joint, with zero for each row that disagrees with the evidence. Gaps agree with all."""
+    """The joint, with zero for each row that disagrees with the evidence. None agrees with all."""
     for name, state in evidence.items():
         if isinstance(state, dict):
             chances = chances * np.array([state.get(x, 0.0) for x in rows[name]])
@@ -69,18 +74,21 @@ def mixed_evidence(network, seed, n=3):
     return evidence
 
 
-def with_gaps(frame, share, seed=0):
+def with_missing(frame, share, seed=0):
     return frame.mask(np.random.default_rng(seed).random(frame.shape) < share)
 
 
-def grid(side, arity):
-    """A network of small tables that is too dense to eliminate."""
+def grid(side, arity, seed=None):
+    """A dense network of small tables, which are uniform unless there is a seed."""
     cells = list(itertools.product(range(side), repeat=2))
     parents = {
         f"{x}_{y}": [f"{a}_{b}" for a, b in ((x - 1, y), (x, y - 1)) if min(a, b) >= 0]
         for x, y in cells
     }
     tables = {name: np.full([arity] * (len(p) + 1), 1 / arity) for name, p in parents.items()}
+    if seed is not None:
+        draw = np.random.default_rng(seed).dirichlet
+        tables = {name: draw([1] * arity, table.shape[:-1]) for name, table in tables.items()}
     return gpubn.Network({name: list(range(arity)) for name in parents}, tables, parents)
 
 

@@ -35,7 +35,7 @@ def assert_all_say(network, evidence, target, expected):
 def test_random_mixed_networks(seed):
     entries = hybrid.random_entries(seed)
     network = hybrid.network(entries)
-    frame = brute.with_gaps(network.sample(3, seed=seed), 0.6, seed)
+    frame = brute.with_missing(network.sample(3, seed=seed), 0.6, seed)
     first = network.continuous[
         seed % 3
     ]  # It stays observed, so that the grid has two axes at most.
@@ -182,3 +182,13 @@ def test_a_long_sample_is_thinned_without_bias():
     )["x"]
     assert found.attrs["samples"] > 100_000
     assert_close(found, found["mean"], hybrid.mean(entries, {"y": "yes"}, "x"))
+
+
+def test_a_target_with_one_value_beside_many_hidden_states():
+    constant = {"name": "one", "parents": [], "states": ["only"], "table": [1]}
+    entries = [*chain(9, 0.5, [[1, 0], [0.5, 0.5]]), number("x", [], [0]), constant]
+    network = hybrid.network(entries).intervene({"x": 3})
+    frame = pd.DataFrame({"d8": ["yes", None], "d0": [None, "no"]})
+    assert network.predict(frame, "x").tolist() == [3, 3]
+    assert network.predict_proba(frame, "one")["only"].tolist() == [1, 1]
+    assert network.predict(frame[:0], "x").empty

@@ -10,6 +10,7 @@ import pytest
 import gpubn
 from gpubn._cli import run, words
 from gpubn._cli.evidence import evidence
+from tests.network import hybrid
 
 
 @pytest.fixture
@@ -142,3 +143,18 @@ def test_an_edge_is_reversed_and_rows_are_added_by_command(call):
     assert "weight" in call("update asia rows.csv", status=2)
     call("update asia rows.csv --weight 10 -o updated.json")
     assert gpubn.load("updated.json").query("smoke")["yes"] == pytest.approx(0.875)
+
+
+def test_a_sampled_answer_says_so_with_its_error(call, capsys):
+    entries = [hybrid.number("x", [], [0]), hybrid.flag("y", ["x"], logits=[-3, 2])]
+    hybrid.network(entries).save("n.json")
+    Path("rows.csv").write_text("x,y\n1,yes\n,yes\n")
+    for line in ("query n.json x -e y=yes", "marginals n.json", "predict n.json rows.csv"):
+        found = call(f"{line} --json")
+        assert (found["exact"], 0 < found["standard_error"] < 0.05) == (False, True)
+        with pytest.raises(SystemExit):
+            run(line.split())
+        assert "standard error" in capsys.readouterr().err
+    assert found["sampled_rows"] == 1
+    assert call("predict n.json rows.csv --target x --json")["sampled_rows"] == 2
+    assert "standard_error" not in call("query n.json y -e x=1 --json")

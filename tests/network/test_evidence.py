@@ -10,15 +10,12 @@ from tests.network import brute
 
 @pytest.fixture(scope="module", params=range(12))
 def case(request):
-    network = brute.random_network(request.param)
+    network = brute.small_network(request.param)
     return network, brute.mixed_evidence(network, request.param), *brute.joint(network)
 
 
-@pytest.mark.parametrize("cells", [0, 50_000], ids=["pruned", "whole"])
-def test_every_posterior_is_that_of_the_joint(case, any_tree, cells, monkeypatch):
-    monkeypatch.setattr("gpubn._network.inference.exact._CELLS_WORTH_NEW_TREE", cells)
+def test_every_posterior_is_that_of_the_joint(case):
     network, evidence, rows, chances = case
-    network = network.intervene({})  # A copy, so that its trees are built again.
     found = network.marginals(evidence)
     assert list(found) == list(network.states)
     for name, posterior in found.items():

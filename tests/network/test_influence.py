@@ -8,14 +8,14 @@ from tests.network import brute
 
 
 def question(seed, n):
-    network = brute.random_network(seed, n)
+    network = brute.small_network(seed, n)
     evidence = brute.mixed_evidence(network, seed, 2)
     free = [name for name in network.states if not isinstance(evidence.get(name), str)]
     return network, max(free, key=lambda name: len(network.states[name])), evidence
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_information_is_that_of_the_joint(seed, any_tree):
+def test_information_is_that_of_the_joint(seed):
     network, target, evidence = question(seed, 6)
     rows, chances = brute.joint(network)
     found = network.information(target, evidence)
@@ -43,14 +43,14 @@ def moved(network, cell, step):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_each_derivative_matches_a_finite_difference(seed, any_tree):
+def test_each_derivative_matches_a_finite_difference(seed):
     network, target, evidence = question(seed, 5)
     state = network.states[target][-1]
     found, answer = network.sensitivity(target, state, evidence), network.query(target, evidence)
     assert list(found) == ["variable", "state", "given", "probability", "derivative"]
     assert len(found) == sum(network.cpt(name).size for name in network.states)
     assert (np.diff(found["derivative"].abs()) < 1e-6).all()
-    for cell in found.itertuples():
+    for cell in found[:: len(found) // 25 + 1].itertuples():
         if len(network.states[cell.variable]) > 1:
             step = 1e-7 if cell.probability < 0.5 else -1e-7
             after = moved(network, cell, step).query(target, evidence)

@@ -6,12 +6,13 @@ import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.stats import norm
 
 import gpubn
 from gpubn._network.conditionals import Conditional
-from gpubn._network.inference import triangulation
-from tests.network import brute
+from tests.network import brute, hybrid
 
 
 @dataclass
@@ -47,17 +48,46 @@ def test_a_network_asks_nothing_of_a_conditional_beyond_the_protocol(tmp_path):
     assert gpubn.load(tmp_path / "n.bif").cpt("dysp").equals(network.cpt("dysp"))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_every_elimination_order_gives_the_same_answer(monkeypatch, seed):
-    def answer():
-        network = brute.random_network(seed, n=45)
-        return network.query("v0", network.sample(1).iloc[0, 1::4]).tolist()
+@pytest.mark.parametrize("side", [5, 7, 9])
+def test_the_junction_tree_and_the_buckets_agree_on_ever_denser_networks(side):
+    """The denser the network, the more orders are tried. The densest gets a tree for its evidence."""
+    network = brute.grid(side, 4, seed=side)
+    row = network.sample(1).iloc[:, ::-2]
+    every = network.marginals(row.iloc[0])
+    for name in ("0_1", "3_2"):
+        expected = pytest.approx(network.predict_proba(row, name).iloc[0].tolist(), abs=1e-12)
+        assert every[name].tolist() == expected
+        assert network.query(name, row.iloc[0]).tolist() == expected
 
-    expected = answer()
-    monkeypatch.setattr(triangulation, "_CELLS_WORTH_FILL", 0)
-    assert answer() == pytest.approx(expected, abs=1e-12)
-    monkeypatch.setattr(triangulation, "_CELLS_WORTH_WEIGHTED_FILL", 0)
-    assert answer() == pytest.approx(expected, abs=1e-12)
+
+def test_a_new_kind_needs_no_more_to_take_a_number_as_its_parent():
+    """Only its slopes are asked for, when that number is unobserved."""
+
+    class Probit(Conditional):
+        form, shape = "probit", (0, 2)
+        fit = from_json = to_json = frame = with_parent = None
+
+        def log_density(self, family):
+            return norm.logcdf(np.where(family[1], 2, -2) * family[0])
+
+        def linearised(self, family):
+            sign = np.where(family[1], 2, -2)
+            ratio = np.exp(norm.logpdf(sign * family[0]) - self.log_density(family))
+            root = np.sqrt(np.maximum(4 * ratio * (ratio + sign * family[0]), 1e-300))
+            return (-sign * ratio / root)[:, None], root[:, None, None]
+
+    model = hybrid.network(
+        [hybrid.number("x", [], [0]), hybrid.flag("y", ["x"], logits=[0, 0])]
+    )._model
+    network = gpubn.Network._from_model(
+        replace(model, conditionals=(model.conditionals[0], Probit()))
+    )
+    expected = pytest.approx(
+        2 / np.sqrt(5) * np.sqrt(2 / np.pi), abs=0.025
+    )  # A skew normal's mean.
+    assert network.query("x", {"y": "yes"})["mean"] == expected
+    assert network.predict(pd.DataFrame({"y": ["yes"]}), "x")[0] == expected
+    assert network.sample(9000).query("y == 'yes'")["x"].mean() == expected
 
 
 def test_a_tree_is_built_once_for_each_kind_of_question():

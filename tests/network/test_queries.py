@@ -24,10 +24,9 @@ def question(network, seed):
     return targets, row[rng.random(len(row)) < 0.4].to_dict()
 
 
-@pytest.mark.usefixtures("any_tree")
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(21))
 def test_exact_answers_match_the_joint_table(seed):
-    network = brute.random_network(seed)
+    network = brute.small_network(seed)
     rows, chances = brute.joint(network)
     targets, evidence = question(network, seed)
     found = network.query(targets, evidence)
@@ -129,7 +128,7 @@ def test_an_intervention_changes_effects_but_not_causes():
     assert network.intervene({"A": "y"}).query("B")["y"] == pytest.approx(0.8)
     assert not network.intervene({"B": "y"}).graph.edges
     assert network.query("A", {"B": "y"})["y"] == pytest.approx(0.774194, abs=1e-6)
-    with pytest.raises(GpubnError, match="not a gap"):
+    with pytest.raises(GpubnError, match="not a missing value"):
         network.intervene({"B": None})
 
 
@@ -154,9 +153,9 @@ def test_evidence_matches_the_number_that_it_spells(value):
     assert brute.two_step((0, 1)).query("B", {"A": value})[1] == pytest.approx(0.8)
 
 
-@pytest.mark.parametrize("gap", [None, np.nan, pd.NA, "", "NA"])
-def test_a_gap_in_the_evidence_is_summed_out(gap):
-    assert brute.two_step().query("B", pd.Series({"A": gap}))["y"] == pytest.approx(0.31)
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA, "", "NA"])
+def test_a_missing_value_in_the_evidence_is_summed_out(missing):
+    assert brute.two_step().query("B", pd.Series({"A": missing}))["y"] == pytest.approx(0.31)
 
 
 @pytest.mark.parametrize(

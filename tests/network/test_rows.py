@@ -12,7 +12,7 @@ from tests.network import brute
 def test_each_row_matches_the_joint_table(seed, share):
     network = brute.random_network(seed)
     rows, chances = brute.joint(network)
-    frame = brute.with_gaps(network.sample(12, seed=seed), share, seed)
+    frame = brute.with_missing(network.sample(12, seed=seed), share, seed)
     target = frame.columns[seed % frame.shape[1]]
     logs, posteriors = network.log_probability(frame), network.predict_proba(frame, target)
     for at, row in frame.iterrows():
@@ -24,7 +24,7 @@ def test_each_row_matches_the_joint_table(seed, share):
 
 def test_large_messages_and_many_blocks_agree_with_single_queries():
     network = brute.random_network(1, n=90, zeros=0)
-    frame = brute.with_gaps(network.sample(7000), 0.5)
+    frame = brute.with_missing(network.sample(7000), 0.5)
     frame.iloc[-1, ::4] = frame.iloc[-1, 1::4] = frame.iloc[-1, 2::4] = None
     found = network.predict_proba(frame, "v3")
     for at in (0, 3500, 6998, 6999):
@@ -33,7 +33,7 @@ def test_large_messages_and_many_blocks_agree_with_single_queries():
         )
 
 
-def test_a_gap_is_summed_out_and_the_index_is_kept():
+def test_a_missing_value_is_summed_out_and_the_index_is_kept():
     frame = pd.DataFrame(
         {"B": ["y", None], "A": [None, None], "note": ["a", "b"]}, index=["p", "p"]
     )
@@ -44,7 +44,7 @@ def test_a_gap_is_summed_out_and_the_index_is_kept():
     assert frame.equals(before)
 
 
-def test_an_unknown_label_is_an_error_or_a_gap():
+def test_an_unknown_label_is_an_error_or_a_missing_value():
     network, frame = brute.two_step(), pd.DataFrame({"B": ["y", "maybe"]})
     with pytest.raises(GpubnError, match=r"'B'.*'maybe'"):
         network.predict(frame, "A")
@@ -86,7 +86,7 @@ def test_long_rows_do_not_underflow(last):
 
 def test_a_dense_network_needs_only_its_missing_values_to_be_sparse():
     network = brute.grid(14, 8)
-    frame = brute.with_gaps(network.sample(50), 0.1)
+    frame = brute.with_missing(network.sample(50), 0.1)
     expected = -np.log(8) * frame.count(axis=1)
     assert network.log_probability(frame).tolist() == pytest.approx(expected.tolist())
     with pytest.raises(

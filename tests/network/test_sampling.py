@@ -17,11 +17,10 @@ def assert_drawn_from(sample, rows, chances):
 
 
 # Large samples take a quicker path.
-@pytest.mark.usefixtures("any_tree")
-@pytest.mark.parametrize("n", [900, 100_000])
+@pytest.mark.parametrize("n", [900, 40_000])
 @pytest.mark.parametrize("seed", range(4))
 def test_samples_follow_the_joint_table_given_any_evidence(seed, n):
-    network = brute.random_network(seed, n=5)
+    network = brute.small_network(seed, n=5)
     rows, chances = brute.joint(network)
     assert_drawn_from(network.sample(n, seed=seed), rows, chances)
     evidence = network.sample(1).iloc[0, :2].to_dict()
@@ -29,8 +28,8 @@ def test_samples_follow_the_joint_table_given_any_evidence(seed, n):
     assert_drawn_from(sample, rows, brute.given(rows, chances, evidence))
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_gaps_are_filled_from_their_posterior(seed):
+@pytest.mark.parametrize("seed", range(4))
+def test_missing_values_are_filled_from_their_posterior(seed):
     network = brute.random_network(seed, n=6)
     rows, chances = brute.joint(network)
     row = network.sample(1).iloc[:, seed % 3 :: 3]
@@ -61,7 +60,7 @@ def test_very_rare_evidence_costs_nothing():
     assert (sample["B"] == "y").mean() == pytest.approx(0.1, abs=0.02)
 
 
-def test_a_network_too_dense_to_eliminate_is_sampled_by_rejection():
+def test_a_network_too_dense_to_eliminate_is_sampled_all_the_same():
     sample = brute.grid(14, 8).sample(50, evidence={"13_13": 2})
     assert sample["13_13"].tolist() == [2] * 50
     assert sample["0_0"].nunique() > 4

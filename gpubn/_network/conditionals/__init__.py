@@ -1,7 +1,8 @@
 """The kinds of conditional distribution, P(variable | parents), with a file for each.
 
 A new kind subclasses `Conditional` in a file of its own, and is listed here. Fitting, inference,
-editing and the JSON file then reach it through that class alone.
+editing and the JSON file then reach it through that class alone. `form_for` says which families
+are fitted in it.
 """
 
 from collections.abc import Sequence

@@ -60,7 +60,11 @@ class FamilyData:
 
 
 class Conditional(ABC):
-    """It never changes, and knows no names or positions."""
+    """It never changes, and knows no names or positions.
+
+    A discrete child may have any distribution. Inference takes a continuous child to be normal,
+    with a mean that is linear in its continuous parents.
+    """
 
     # Whether users see it as a table of probabilities, and not as coefficients.
     is_table: ClassVar[bool] = False

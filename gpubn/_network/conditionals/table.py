@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from gpubn._arrays import Codes, Floats
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
-from gpubn._network.conditionals.base import Conditional
+from gpubn._network.conditionals.base import Conditional, FamilyData, FitOptions
 from gpubn._network.labels import table_frame
 from gpubn._table import Variable
 
@@ -55,9 +55,7 @@ class ProbabilityTable(Conditional):
         return not self.probabilities.all()
 
     @classmethod
-    def fit(cls, form: Any, data: Any, options: Any = None) -> Self:
-        if not isinstance(form, str):  # FORWARD
-            return cls.from_counts(form, data)
+    def fit(cls, form: str, data: FamilyData, options: FitOptions) -> Self:
         counts = data.counts()
         return cls.from_counts(counts, pseudo_count(options.prior, counts.size))
 

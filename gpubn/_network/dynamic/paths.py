@@ -13,6 +13,8 @@ from gpubn._network.inference.rows import copies
 from gpubn._progress import report_progress
 
 N_PATHS = 1024
+# So many weighted copies stand for a history with missing values.
+_COPIES, _EFFECTIVE_COPIES = 256, 200
 _LEVELS = (np.arange(N_PATHS) + 0.5) / N_PATHS
 
 
@@ -94,7 +96,7 @@ def _completed(process: Process, known: Floats, levels: Floats) -> Floats:
         model = process.unrolled(len(known))
         values = known.reshape(-1, known.shape[2])[:, incomplete]
         wanted = range(len(values) - len(paths), len(values))
-        for part in copies(model, values, None, N_PATHS, wanted, N_PATHS // 2):
+        for part in copies(model, values, None, _COPIES, wanted, _EFFECTIVE_COPIES):
             if (part.log_totals == -np.inf).any():
                 raise impossible_history()
             picks = np.searchsorted(

@@ -210,7 +210,7 @@ class Tally:
                 block[-1] *= shrink
         for targets, shape, start in zip(self._discrete, self._shapes, self._starts, strict=False):
             cells = cell_numbers([lines[at][rows] for at in targets], shape, len(logs))
-            cells = cells.astype(np.intp)  # type: ignore[assignment]
+            cells = cells.astype(np.intp)
             sums = np.bincount(cells, None if is_even else weights)
             self._sums[start : start + len(sums)] += sums
             self._squares[start : start + len(sums)] += (

@@ -95,9 +95,14 @@ class Cases:
         return n_combinations([self.model.arities[at] for at in states], self.hidden[states])
 
     @cached_property
+    def is_ever_hidden(self) -> list[bool]:
+        """For each variable, whether it is hidden in some case."""
+        return list(np.asarray(self.hidden.any(axis=1)).tolist())
+
+    @cached_property
     def hidden_states(self) -> list[int]:
         """The discrete variables that are hidden in some case, parents first."""
-        is_hidden = self.hidden.any(axis=1).tolist()
+        is_hidden = self.is_ever_hidden
         return [at for at in self.model.order if is_hidden[at] and self.model.arities[at]]
 
     @cached_property
@@ -193,7 +198,7 @@ def explored(
     """
     chances, is_possible = weights / weights.sum(axis=0), weights > 0
     chances += exploring * (is_possible / is_possible.sum(axis=0) - chances)
-    states = drawn_states(chances, rng.random(weights.shape[1]))
+    states = drawn_states(chances, rng.random(len(weights[0])))
     return states, np.log(chances[states, np.arange(len(states))])
 
 

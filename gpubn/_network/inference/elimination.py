@@ -176,7 +176,7 @@ def _sweep_listed(
 
 
 def _listed_order(cases: Cases) -> list[int]:
-    model, is_hidden = cases.model, cases.hidden.any(axis=1).tolist()
+    model, is_hidden = cases.model, cases.is_ever_hidden
     families = (model.families[at] for at in np.flatnonzero(cases.active.any(axis=1)))
     bags = least_degree(neighbours([at for at in family if is_hidden[at]] for family in families))
     return [at for at, _ in bags if model.arities[at]]

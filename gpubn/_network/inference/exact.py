@@ -71,7 +71,7 @@ def marginals(model: Model, evidence: Evidence, advice: str) -> Floats:
     chances = np.concatenate([np.zeros(0), *map(found.__getitem__, discrete)])
     # Rounding must not leave a certain state at a hair above 1.
     sums = np.add.reduceat(chances, np.array([model.offsets[at] for at in discrete], np.intp))
-    return chances / sums.repeat([model.arities[at] for at in discrete])
+    return np.asarray(chances / sums.repeat([model.arities[at] for at in discrete]))
 
 
 def mixtures(model: Model, targets: Sequence[int], evidence: Evidence) -> list[Mixture]:

@@ -117,10 +117,12 @@ class Factors:
 
     def _add_families(self, counted: Flags) -> None:
         cases, model = self.cases, self.cases.model
+        is_constant = cases.complete.copy()
+        is_constant[list(self._moments)] = False  # A target needs cells, even if it has one value.
         for child in np.flatnonzero(counted.any(axis=1)).tolist():
-            if len(rows := np.flatnonzero(counted[child] & ~cases.complete[child])):
+            if len(rows := np.flatnonzero(counted[child] & ~is_constant[child])):
                 self._add_family(child, rows)
-        self.constants += log_densities(model, cases.values, cases.complete)
+        self.constants += log_densities(model, cases.values, is_constant)
 
     def _add_family(self, child: int, rows: Integers) -> None:
         cases, model = self.cases, self.cases.model

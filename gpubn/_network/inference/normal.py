@@ -217,7 +217,7 @@ class Normals:
             if not len(picks := np.union1d(failed, moved[~is_done])):
                 break
         found *= 1 + self.size * _JITTER * np.eye(self.size)
-        return _Peak(modes, heights, np.linalg.cholesky(found))
+        return _Peak(modes, heights, np.asarray(np.linalg.cholesky(found)))
 
     def _quadratic_part(self) -> tuple[Floats, Floats, Floats]:
         """A, b and c of -z'Az/2 + b'z + c: the standard normal, and a stand-in for each range.

@@ -70,7 +70,7 @@ class Guided:
         """What `elimination.draw_states` does, for one case, which needs no compiled code."""
         log_chances = np.zeros(len(into))
         for at, given, weights in self._steps:
-            own = weights[*members(into.model, given, into.values), ...].reshape(
+            own = weights[tuple(members(into.model, given, into.values))].reshape(
                 -1, weights.shape[-1]
             )
             own = np.broadcast_to(own, (len(into), own.shape[1]))
@@ -95,7 +95,7 @@ def likelihood_weighted(
 ) -> tuple[Floats, Floats]:
     """As `Guided.draw` for rows of a table, but each value is drawn given its parents alone."""
     model, drawn = cases.model, cases.take(np.arange(len(cases)).repeat(n_draws))
-    for at in filter(cases.hidden.any(axis=1).__getitem__, model.order):
+    for at in filter(cases.is_ever_hidden.__getitem__, model.order):
         rows = rows_where(drawn.hidden[at])
         line = np.empty(np.count_nonzero(drawn.hidden[at]), model.dtypes[at])
         parents = members(model, model.parents[at], drawn.values, rows)

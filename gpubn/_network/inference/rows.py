@@ -194,7 +194,7 @@ def copies(
     """
     wanted = range(len(values)) if wanted is None else list(wanted)
     random, limits = rng or np.random.default_rng(0), Limits(16 * limit, 2 * limit, 256 * limit)
-    n_draws = limit // 2 if rng else limit
+    n_draws, least = limit // 2 if rng else limit, min(n_effective, _LEAST_EFFECTIVE)
 
     def is_enough(part: Copies) -> Flags:
         return np.asarray(_effective(part) >= n_effective - 1e-9)
@@ -203,7 +203,7 @@ def copies(
         is_listed = cases.n_combinations <= limit
         listed, drawn = np.flatnonzero(is_listed), np.flatnonzero(~is_listed)
         yield from _listed(cases, listed, block, limit, rng)
-        yield from _sampled(cases, drawn, block, limits, n_draws, n_effective, is_enough, random)
+        yield from _sampled(cases, drawn, block, limits, n_draws, least, is_enough, random)
 
 
 def _without_costly_repeats(values: Values) -> tuple[Values, Any]:
@@ -314,6 +314,7 @@ def _by_sampling(
 ) -> Iterator[tuple[Integers, Estimate]]:
     def is_enough(part: Copies) -> Flags:
         _, errors, sds = _of_draws(model, part, target)
+        assert errors is not None
         aim = _SAMPLED_ERROR * (3 if target is None else 1 if sds is None else 3 * sds)
         return np.asarray((_effective(part) >= _LEAST_EFFECTIVE) & (errors <= aim))
 
@@ -327,19 +328,21 @@ def _by_sampling(
 
 
 def _of_draws(model: Model, part: Copies, target: int | None) -> Estimate:
-    """The answers from equally many draws of each row, with errors by the delta method."""
+    """The answers from equally many draws of each row, with errors by the delta method.
+
+    No error is less than about one draw's share, which is what the sample may have missed.
+    """
     n_rows, shares = len(part.sources), part.shares
     rows = np.arange(n_rows).repeat(n_draws := len(shares) // n_rows)
     squares, is_possible = np.bincount(rows, shares**2), part.log_totals > -np.inf
     if target is None:
-        return Estimate(part.log_totals, np.sqrt(np.maximum(squares - 1 / n_draws, 0)))
+        return Estimate(part.log_totals, np.sqrt(np.maximum(squares - 1 / n_draws, squares**2)))
     if arity := model.arities[target]:
         found, own = (
             _tallied(rows, part.values[target], x, n_rows, arity) for x in (shares, shares**2)
         )
         variances = own * (1 - found) ** 2 + (squares[:, None] - own) * found**2
         found[~is_possible] = np.nan
-        # A state that no draw had may still have about one draw's share.
         return Estimate(found, np.maximum(np.sqrt(np.abs(variances).max(axis=1)), squares))
     mean, sd = _mean_and_sd(rows, part.values[target], shares, n_rows)
     errors = np.sqrt(np.bincount(rows, (shares * (part.values[target] - mean[rows])) ** 2))

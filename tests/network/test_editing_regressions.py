@@ -10,6 +10,11 @@ from scipy.optimize import minimize
 import gpubn
 
 
+@pytest.fixture
+def network(clinic_network):
+    return clinic_network
+
+
 @pytest.mark.parametrize(
     "evidence",
     [

@@ -1,6 +1,7 @@
 """Forecasts, samples, files, pictures and commands of a dynamic network."""
 
 import json
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -9,11 +10,11 @@ import pytest
 
 import gpubn
 from gpubn import GpubnError
-from gpubn._network.dynamic import forecast
 from scripts.benchmarks.series import process_rows
 from tests.network.test_commands import call  # noqa: F401
 
 
+@cache
 def learned(kind):
     rows = process_rows(kind, 4, 2, 80, 8, seed=3)[1]
     options = {"lags": 2, "continuous": "auto", "method": "hc"}
@@ -51,14 +52,15 @@ def test_a_forecast_is_the_unrolled_networks_posterior(case):
                 assert found.loc[subject, step].to_numpy() == close
 
 
-def test_paths_agree_with_the_exact_forecast(monkeypatch):
+def test_a_far_forecast_follows_paths_and_states_its_error():
     rows, dynamic = learned("discrete")
-    history = pd.concat(histories(rows))
-    exact = dynamic.forecast_proba(history, "x1", 4)
-    monkeypatch.setattr(forecast, "_MAX_EXACT_VARIABLES", 0)
-    drawn = dynamic.forecast_proba(history, "x1", 4)
-    assert (exact.attrs["exact"], drawn.attrs["exact"]) == (True, False)
-    assert drawn.to_numpy() == pytest.approx(exact.to_numpy(), abs=0.04)
+    history = histories(rows)[2]
+    near, far = (dynamic.forecast_proba(history, "x1", steps) for steps in (2, 110))
+    assert near.attrs == {"exact": True}
+    assert not far.attrs["exact"]
+    expected = dynamic.unroll(114).query(("x1", 113), as_evidence(history))
+    assert 0 < (error := far.attrs["standard_error"]) < 0.016
+    assert far.iloc[-1].tolist() == pytest.approx(expected.tolist(), abs=4 * error)
 
 
 def test_an_autoregression_by_its_formulas():
@@ -99,6 +101,14 @@ def test_a_saved_network_is_the_same(case, tmp_path):
     pd.testing.assert_frame_equal(loaded.forecast(rows[:200], 2), dynamic.forecast(rows[:200], 2))
     with pytest.raises(GpubnError, match="unroll"):
         dynamic.save(tmp_path / "process.bif")
+
+
+def test_a_saved_network_names_no_subject(tmp_path):
+    rows = learned("mixed")[0]
+    rows = rows.assign(id="Person" + rows["id"].astype(str)).drop(index=[3, 20, 21])
+    rows = rows[(rows["id"] != "Person7") | (rows["t"] == 0)]
+    gpubn.learn_dynamic(rows, time="t", unit="id", method="hc").save(path := tmp_path / "d.json")
+    assert "Person" not in path.read_text()
 
 
 @pytest.mark.parametrize(
@@ -147,6 +157,7 @@ def test_commands(call):  # noqa: F811
     ahead = call("forecast d.json rows.csv --steps 2 --json")
     expected = dynamic.forecast(rows, 2).reset_index()
     assert (ahead["columns"], len(ahead["data"])) == (list(expected.columns), 160)
+    assert (ahead["exact"], ahead["standard_error"]) == (False, expected.attrs["standard_error"])
     assert ahead["data"][3] == pytest.approx(expected.iloc[3].tolist())
     label = next(iter(dynamic.states))
     assert f"P({label}=a)" in call(f"forecast d.json rows.csv --target {label}")

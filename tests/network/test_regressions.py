@@ -19,9 +19,14 @@ def gaussian():
     return gpubn.fit(edges, rows * np.arange(1, 8) + 5, continuous="auto")
 
 
+@pytest.fixture
+def network(clinic_network):
+    return clinic_network
+
+
 @pytest.fixture(scope="module")
-def many(network):
-    return network.sample(400_000, seed=1)
+def many(clinic_network):
+    return clinic_network.sample(400_000, seed=1)
 
 
 def joint(network):
@@ -51,7 +56,7 @@ def test_gaussian_queries_follow_the_joint_covariance(gaussian, seen):
             assert found.attrs["exact"]
 
 
-def test_rows_with_gaps_have_the_density_and_mean_of_the_joint_normal(gaussian):
+def test_rows_with_missing_values_have_the_density_and_mean_of_the_joint_normal(gaussian):
     means, covariance = joint(gaussian)
     rows = gaussian.sample(20).mask(np.random.default_rng(0).random((20, 7)) < 0.3)
     logs, predicted = gaussian.log_probability(rows), gaussian.predict(rows, 3)
@@ -74,8 +79,8 @@ def test_an_intervention_moves_only_descendants(gaussian):
         assert high[x]["mean"] - low[x]["mean"] == pytest.approx(effect, abs=1e-9)
 
 
-def test_a_sample_gives_the_coefficients_back(network, many, edges):
-    again = gpubn.fit(edges, many.head(40_000), continuous="auto")
+def test_a_sample_gives_the_coefficients_back(network, many, clinic_edges):
+    again = gpubn.fit(clinic_edges, many.head(40_000), continuous="auto")
     for name in ("stage", "dose", "level", "dead"):
         ours, theirs = again.coefficients(name), network.coefficients(name)
         assert ours.to_numpy() == pytest.approx(theirs.to_numpy(), rel=0.06, abs=0.03)
