@@ -46,3 +46,15 @@ def test_rarity_of_missing_values_constants_and_one_row(asia, method):
     incomplete = asia[:300].mask(np.random.default_rng(0).random((300, 8)) < 0.2)
     for data in (gpubn.Table(incomplete, missing="em"), np.zeros((5, 1), int), asia[:1]):
         assert np.isfinite(gpubn.rarity(data, method).select_dtypes("number")).all(axis=None)
+
+
+def test_rarity_blames_a_number_that_does_not_fit_its_row(clinic, clinic_edges):
+    frame = clinic.copy()
+    frame.loc[7, "level"] += 12
+    frame.loc[9, "dose"] = np.nan
+    found = gpubn.rarity(frame, graph=clinic_edges, continuous="auto")
+    assert found.loc[7, "rank"] == 1
+    assert found.loc[7, "blame"][0] == "level"
+    assert found["tail_probability"].lt(0.1).mean() == pytest.approx(0.1, abs=0.03)
+    for method in ("reference", "centre", "frequency", "projection"):
+        assert np.isfinite(gpubn.rarity(frame, method, continuous="auto")["rarity"]).all()

@@ -83,7 +83,7 @@ def test_updating_is_fitting_to_all_the_rows(asia, prior, tolerance):
     assert updated.cpt("dysp", counts=True)["(rows)"].sum() == pytest.approx(len(asia))
 
 
-def test_rows_with_gaps_end_at_the_fixed_point_of_em():
+def test_rows_with_missing_values_end_at_the_fixed_point_of_em():
     old = brute.two_step()
     new = old.update(pd.DataFrame({"A": [None] * 30, "B": ["y"] * 30}), weight=10)
     expected = 30 * new.query("A", {"B": "y"})["y"]

@@ -50,7 +50,7 @@ def test_a_network_asks_nothing_of_a_conditional_beyond_the_protocol(tmp_path):
 
 @pytest.mark.parametrize("side", [5, 7, 9])
 def test_the_junction_tree_and_the_buckets_agree_on_ever_denser_networks(side):
-    """The denser the network, the more orders are tried. The densest gets a tree for its evidence."""
+    """A denser network has more orders tried, and the densest gets a tree for its evidence."""
     network = brute.grid(side, 4, seed=side)
     row = network.sample(1).iloc[:, ::-2]
     every = network.marginals(row.iloc[0])

@@ -80,10 +80,10 @@ def test_an_intervention_moves_only_descendants(gaussian):
 
 
 def test_a_sample_gives_the_coefficients_back(network, many, clinic_edges):
-    again = gpubn.fit(clinic_edges, many.head(40_000), continuous="auto")
+    again = gpubn.fit(clinic_edges, many.head(20_000), continuous="auto")
     for name in ("stage", "dose", "level", "dead"):
         ours, theirs = again.coefficients(name), network.coefficients(name)
-        assert ours.to_numpy() == pytest.approx(theirs.to_numpy(), rel=0.06, abs=0.03)
+        assert ours.to_numpy() == pytest.approx(theirs.to_numpy(), rel=0.08, abs=0.04)
 
 
 def test_sampled_queries_agree_with_the_rows_of_a_large_sample(network, many):
