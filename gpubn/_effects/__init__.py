@@ -11,7 +11,7 @@ import networkx as nx
 import numpy as np
 
 from gpubn._effects.answer import Effect, Orientation, as_effect, joined
-from gpubn._effects.estimand import Doses, Estimand, as_contrast, outcome_columns
+from gpubn._effects.estimand import Doses, Estimand, as_contrast, outcome_lines
 from gpubn._effects.estimators import estimate
 from gpubn._effects.identification import Strategy, identify, parent_choices
 from gpubn._effects.study import Column, load_study, observations, open_study, without
@@ -190,7 +190,7 @@ def _notes_on_graph(
 
 
 def _notes_on_rows(dataset: Dataset, outcome: Column, adjusted: Iterable[Name]) -> Iterator[Note]:
-    if not np.ptp(outcome_columns(outcome), axis=0).any():
+    if not np.ptp(outcome_lines(outcome), axis=1).any():
         name = outcome.variable.name
         text = f"Every row has the same {name}, so the rows can show no effect on it."
         yield Note(text, "constant", Level.DOUBT, [name])

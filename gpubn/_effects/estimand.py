@@ -69,11 +69,11 @@ def as_contrast(treatment: Column, values: Iterable[Name] | None) -> Groups | Do
     return Groups((states[reference], states[treated]), (reference, treated))
 
 
-def outcome_columns(outcome: Column) -> Floats:
-    """What is averaged: a column of numbers, or an indicator for each state."""
+def outcome_lines(outcome: Column) -> Floats:
+    """[line, row]. What is averaged: the numbers, or an indicator for each state."""
     if outcome.numbers is not None:
-        return outcome.numbers[:, None]
-    return np.eye(len(outcome.states))[outcome.codes]
+        return outcome.numbers[None]
+    return np.eye(len(outcome.states)).take(outcome.codes, axis=1)
 
 
 def _number(value: object) -> float:

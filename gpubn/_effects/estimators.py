@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from gpubn._arrays import Floats
-from gpubn._effects.estimand import Doses, Estimand, Groups, outcome_columns
+from gpubn._effects.estimand import Doses, Estimand, Groups, outcome_lines
 from gpubn._effects.identification import Strategy
 from gpubn._effects.nuisance import Regression, adjustment_terms
 from gpubn._effects.study import Column, Study
@@ -18,6 +18,8 @@ from gpubn._table import Dataset
 
 _CONFIDENCE = 0.95
 _PLENTY_OF_ROWS, _PLENTY_IN_A_STATE = 20_000, 2000
+# A short table's resamples are fitted together, about so many of their rows at once.
+_ROWS_AT_ONCE = 8192
 # A row lacks overlap if a group is this many times rarer among rows like it than overall.
 _RARER = 20
 _SHARE_WITHOUT_OVERLAP = 0.05
@@ -42,9 +44,9 @@ def estimate(
 ) -> Estimate:
     treatment, outcome, contrast = estimand
     study = Study.of(dataset, [treatment, outcome, *strategy.adjustment, *strategy.front_door])
-    outcomes, weights = outcome_columns(study.columns[outcome]), study.counts * study.weights
+    outcomes, weights = outcome_lines(study.columns[outcome]), study.counts * study.weights
     if strategy.is_reversed:
-        mean = np.average(outcomes, axis=0, weights=weights)
+        mean = np.average(outcomes, axis=1, weights=weights)
         return Estimate(mean, mean, np.zeros_like(mean), np.zeros_like(mean), [])
 
     is_probability = bool(np.isin(outcomes, (0, 1)).all())
@@ -53,14 +55,15 @@ def estimate(
     estimator: Estimator = back_door(inputs, contrast)
     if strategy.front_door:
         estimator = FrontDoor(inputs, contrast, [study.columns[x] for x in strategy.front_door])
-    reference, treated = estimator.means(outcomes, weights)
+    reference, treated = estimator.means(outcomes, weights[None])[:, 0]
 
     rng, total = np.random.default_rng(seed), study.counts.sum()
     n_drawn = _resample_size(study, [treatment, outcome, *strategy.front_door])
-    differences = np.zeros((n_resamples, outcomes.shape[1]))
-    for difference in differences:
-        drawn = rng.multinomial(n_drawn, study.counts / total)
-        difference[:] = np.diff(estimator.means(outcomes, drawn * study.weights), axis=0)
+    differences, step = np.zeros((n_resamples, len(outcomes))), _ROWS_AT_ONCE // len(weights) or 1
+    for start in range(0, n_resamples, step):
+        drawn = rng.multinomial(n_drawn, study.counts / total, min(step, n_resamples - start))
+        before, after = estimator.means(outcomes, drawn * study.weights)
+        differences[start : start + step] = after - before
     margin = _margin(differences) * np.sqrt(n_drawn / total)
     low, high = treated - reference - margin, treated - reference + margin
     if is_probability:
@@ -99,7 +102,7 @@ class Inputs(NamedTuple):
 
 class Estimator(Protocol):
     def means(self, outcomes: Floats, weights: Floats) -> Floats:
-        """A row for the reference and one for the treated; a column for each of the outcome's.
+        """[reference or treated, resample, line of the outcome], from `weights[resample, row]`.
 
         They are NaN for a resample that has lost a whole group.
         """
@@ -132,26 +135,24 @@ class AugmentedWeighting:
         self._models = [Regression(terms, logistic=logistic) for _ in groups.codes]
         self._propensity = Regression(terms, logistic=True)
         others = 1 - self._members.sum(axis=0)
-        self._groups = np.column_stack([*self._members, *[others] * bool(others.any())])
+        self._groups = np.vstack([*self._members, *[others] * bool(others.any())])
 
     def means(self, outcomes: Floats, weights: Floats) -> Floats:
-        means, total = np.full((2, outcomes.shape[1]), np.nan), weights.sum()
-        propensities = self._propensity.predict(self._groups, weights)
+        means, propensities = [], self._propensity.predict(self._groups, weights)
         for at, model in enumerate(self._models):
-            if (own := weights * self._members[at]).any():
-                predicted = model.predict(outcomes, own)
-                # No row may stand for more than 2 / √size of its group.
-                least = own.sum() / total / (2 * np.sqrt(self._sizes[at]))
-                inverse = own / np.maximum(propensities[:, at], least)
-                correction = inverse @ (outcomes - predicted) / inverse.sum()
-                means[at] = weights @ predicted / total + correction
-        return means
+            own = weights * self._members[at]
+            predicted, shares = model.predict(outcomes, own), own.sum(axis=1) / weights.sum(axis=1)
+            # No row may stand for more than 2 / √size of its group.
+            least = np.where(shares > 0, shares, 1)[:, None] / (2 * np.sqrt(self._sizes[at]))
+            inverse = own / np.maximum(propensities[:, at], least)
+            means.append(_average(predicted, weights) + _average(outcomes - predicted, inverse))
+        return np.array(means)
 
     def doubts(self, weights: Floats) -> list[Note]:
         notes, shares = [], self._members @ weights / weights.sum()
-        propensities = self._propensity.predict(self._groups, weights)
+        (propensities,) = self._propensity.predict(self._groups, weights[None])
         for at, (label, size) in enumerate(zip(self._labels, self._sizes, strict=True)):
-            alone = np.average(propensities[:, at] < shares[at] / _RARER, weights=weights)
+            alone = np.average(propensities[at] < shares[at] / _RARER, weights=weights)
             if alone >= _SHARE_WITHOUT_OVERLAP:
                 text = (
                     f"The groups hardly overlap: {alone:.0%} of the rows have almost no "
@@ -185,10 +186,10 @@ class DoseRegression:
         self._model = Regression(terms, logistic=logistic)
 
     def means(self, outcomes: Floats, weights: Floats) -> Floats:
-        if np.ptp(self._scores[weights > 0]) == 0:
-            return np.full((2, outcomes.shape[1]), np.nan)
         predicted = self._model.predict(outcomes, weights, self._settings)
-        return np.asarray(weights @ predicted.reshape(2, len(weights), -1) / weights.sum())
+        means = np.array([_average(own, weights) for own in np.split(predicted, 2, axis=2)])
+        means[:, [np.ptp(self._scores[own > 0]) == 0 for own in weights]] = np.nan
+        return means
 
     def doubts(self, weights: Floats) -> list[Note]:
         notes, (low, high) = [], self._range
@@ -198,8 +199,9 @@ class DoseRegression:
                 f"{outside[0]:g} is an extrapolation."
             )
             notes.append(Note(text, "extrapolation", Level.DOUBT, [self._name]))
-        expected = Regression(self._others, logistic=False).predict(self._scores[:, None], weights)
-        left = np.average((self._scores - expected[:, 0]) ** 2, weights=weights)
+        model = Regression(self._others, logistic=False)
+        expected = model.predict(self._scores[None], weights[None])[0, 0]
+        left = np.average((self._scores - expected) ** 2, weights=weights)
         if left < _LITTLE_VARIANCE_LEFT:
             text = (
                 f"The doses hardly overlap: the adjustment explains {1 - left:.0%} of the variance "
@@ -223,34 +225,41 @@ class FrontDoor:
         self._second = back_door(inputs._replace(logistic=False), contrast)
         self._is_discrete = isinstance(contrast, Groups)
         if treatment.numbers is None or self._is_discrete:
-            self._treatments = (treatment.codes[:, None] == np.unique(treatment.codes)) * 1.0
-            n_rows = (counts @ self._treatments).min()
+            self._treatments = (treatment.codes == np.unique(treatment.codes)[:, None]) * 1.0
+            n_rows = (self._treatments @ counts).min()
         else:
-            self._treatments = _standard_scores(treatment.numbers[None], counts).T
+            self._treatments = _standard_scores(treatment.numbers[None], counts)
             n_rows = counts.sum()
         self._terms = adjustment_terms([*mediators, *adjustment], counts, n_rows)
         self._usual = Regression(
             adjustment_terms(adjustment, counts, n_rows), logistic=self._is_discrete
         )
         if self._is_discrete:
-            self._models = [Regression(self._terms, logistic=logistic) for _ in self._treatments.T]
+            self._models = [Regression(self._terms, logistic=logistic) for _ in self._treatments]
         else:
             # Only in a linear model is the mean over treatments the value at their mean.
-            terms = np.vstack([self._terms, self._treatments.T])
+            terms = np.vstack([self._terms, self._treatments])
             self._models = [Regression(terms, logistic=False)]
 
     def means(self, outcomes: Floats, weights: Floats) -> Floats:
         usual = self._usual.predict(self._treatments, weights)
         if not self._is_discrete:
-            expected = self._models[0].predict(outcomes, weights, np.vstack([self._terms, usual.T]))
-            return self._second.means(expected, weights)
-        expected = np.zeros(outcomes.shape)
+            others = np.broadcast_to(self._terms, (len(weights), *self._terms.shape))
+            terms = np.concatenate([others, usual], axis=1)
+            return self._second.means(self._models[0].predict(outcomes, weights, terms), weights)
+        expected = np.zeros((len(weights), *outcomes.shape))
         for at, model in enumerate(self._models):
-            expected += usual[:, [at]] * model.predict(outcomes, weights * self._treatments[:, at])
+            expected += usual[:, [at]] * model.predict(outcomes, weights * self._treatments[at])
         return self._second.means(expected, weights)
 
     def doubts(self, weights: Floats) -> list[Note]:
         return self._second.doubts(weights)
+
+
+def _average(values: Floats, weights: Floats) -> Floats:
+    """[resample, line] from `values[resample, line, row]`; NaN where no row has any weight."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray((values @ weights[:, :, None])[:, :, 0] / weights.sum(axis=1)[:, None])
 
 
 def _standard_scores(numbers: Floats, weights: Floats) -> Floats:

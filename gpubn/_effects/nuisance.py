@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpubn._arrays import Floats
+from gpubn._arrays import Floats, Integers
 from gpubn._effects.study import Column
 from gpubn._regression.design import ROWS_PER_COLUMN, Design
 from gpubn._regression.elimination import ridge_regression
@@ -46,48 +46,64 @@ def adjustment_terms(columns: Sequence[Column], weights: Floats, n_rows: float) 
 
 
 class Regression:
-    """The mean of each column of a target, fitted again for each resample.
+    """The mean of each line of a target, fitted again for each resample.
 
-    A target of several columns indicates states, so its predictions add up to 1.
+    A target of several lines indicates states, so its predictions add up to 1.
     """
 
     def __init__(self, terms: Floats, *, logistic: bool) -> None:
         self._terms, self._logistic = terms, logistic
         self._ridge = np.full(len(terms), _LOGISTIC_RIDGE if logistic else _LINEAR_RIDGE)
         self._ridge[0] = _INTERCEPT_RIDGE
-        # The first fit's coefficients, from which later ones start.
-        self._start: Floats | None = None
+        # For each line, the first fit's coefficients, from which later ones start.
+        self._starts: dict[int, Floats] = {}
 
     def predict(self, target: Floats, weights: Floats, terms: Floats | None = None) -> Floats:
-        """Fit to the weighted rows of `target[row, column]`, and predict all, or other `terms`."""
-        is_pair, used = target.shape[1] == 2, np.flatnonzero(weights)
-        lines = (target[:, 1:] if is_pair else target).take(used, axis=0).T
-        inputs, weights = self._terms.take(used, axis=1), weights[used]
+        """[resample, line, row]: fit under each of `weights[resample, row]`, and predict all rows.
+
+        `target[line, row]`, and any other `terms` to predict for, may have a first axis too.
+        """
+        is_pair, used = target.shape[-2] == 2, _rows_with_weight(weights)
+        inputs, weights = _at_rows(self._terms, used), _at_rows(weights[:, None], used)[:, 0]
+        lines = _at_rows(target[..., 1:, :] if is_pair else target, used)
         terms = self._terms if terms is None else terms
         if self._logistic:
-            means = predict_logistic(self._each_state(inputs, lines, weights), terms)[:, 0].T
+            # Each state against the rest, so that the cost grows only in step with the states.
+            by_line = enumerate((lines * weights[:, None]).swapaxes(0, 1))
+            fits = (self._binary_fits(at, inputs, own, weights) for at, own in by_line)
+            means = np.concatenate([predict_logistic(own, terms) for own in fits], axis=1)
         else:
-            means = (ridge_regression(inputs, lines, weights, self._ridge) @ terms).T
+            means = ridge_regression(inputs, lines, weights, self._ridge) @ terms
         if is_pair:
-            return np.hstack([1 - means, means])
-        if self._logistic and len(lines) > 2:
+            return np.concatenate([1 - means, means], axis=1)
+        if self._logistic and means.shape[1] > 2:
             means /= np.maximum(means.sum(axis=1, keepdims=True), np.finfo(np.float64).tiny)
         return np.asarray(means)
 
-    def _each_state(self, inputs: Floats, indicators: Floats, weights: Floats) -> Floats:
-        """One binary fit for each state against the rest, whose cost grows only with the states."""
-        fits = [
-            fit_logistic(
-                np,
-                inputs[None],
-                (own * weights)[None, None],
-                weights,
-                ridge=self._ridge,
-                tolerance=_TOLERANCE * weights.sum(),
-                start=None if self._start is None else self._start[[at]],
-            ).coefficients
-            for at, own in enumerate(indicators)
-        ]
-        found = np.concatenate(fits)
-        self._start = found if self._start is None else self._start
+    def _binary_fits(self, line: int, inputs: Floats, outcomes: Floats, weights: Floats) -> Floats:
+        n_fits, start = len(weights), self._starts.get(line)
+        found = fit_logistic(
+            np,
+            inputs,
+            outcomes[:, None],
+            weights,
+            ridge=self._ridge,
+            tolerance=_TOLERANCE * max(weights.sum() / n_fits, 1),
+            start=None if start is None else start.repeat(n_fits, axis=0),
+        ).coefficients
+        self._starts.setdefault(line, found[:1])
         return found
+
+
+def _rows_with_weight(weights: Floats) -> Integers:
+    """[resample, place]: each one's rows, and then others until all have equally many."""
+    is_left_out = weights == 0
+    n_used = max(weights.shape[1] - is_left_out.sum(axis=1).min(), 1)
+    return np.ascontiguousarray(is_left_out.argsort(axis=1, kind="stable")[:, :n_used])
+
+
+def _at_rows(lines: Floats, rows: Integers) -> Floats:
+    """[resample, line, place], from `lines[line, row]` or `lines[resample, line, row]`."""
+    if lines.ndim == 2:
+        return lines.take(rows, axis=1).swapaxes(0, 1)
+    return np.array([own.take(places, axis=1) for own, places in zip(lines, rows, strict=True)])

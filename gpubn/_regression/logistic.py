@@ -53,15 +53,16 @@ def fit_logistic(
     Args:
         inputs: [fit, column, row], with a first column of ones.
         outcomes: [fit, state but the first, row]: indicators, times the rows' `weights`.
+        weights: [fit, row], or [1, row] for all fits alike.
         ridge: Each coefficient β costs ridge · β²/2. One number, or one for each column.
         tolerance: A fit ends with the step that is expected to gain fewer nats than this.
         start: By default, the coefficients that ignore all inputs but the first.
     """
-    observed = outcomes @ inputs.swapaxes(1, 2)
+    observed, weights = outcomes @ inputs.swapaxes(1, 2), weights[:, None]
     ridges = xp.zeros(observed.shape[1:]) + ridge
     if start is None:
         counts, least = observed[:, :, 0], ridges[:, 0]
-        of_first = xp.maximum(weights.sum() - counts.sum(axis=1, keepdims=True), 0.0)
+        of_first = xp.maximum(weights.sum(axis=2) - counts.sum(axis=1, keepdims=True), 0.0)
         start = xp.zeros(observed.shape)
         start[:, :, 0] = xp.log((counts + least) / (of_first + least))
     fits = LogisticFits(np.empty(len(start)), np.empty(start.shape))
@@ -71,7 +72,8 @@ def fit_logistic(
     for steps_left in range(_MAX_STEPS, -1, -1):
         chances, normalisers = _probabilities(xp, trial @ inputs)
         expected, pull = chances * weights, ridges * trial
-        values = to_host(_dot(trial, observed - pull / 2) - normalisers @ weights)
+        losses = (weights @ normalisers[:, :, None])[:, 0, 0]
+        values = to_host(_dot(trial, observed - pull / 2) - losses)
         slope = observed - expected @ inputs.swapaxes(1, 2) - pull
         information = _information(xp, inputs, chances, expected, ridges.ravel())
         step = xp.linalg.solve(information, slope.reshape(len(slope), -1, 1)).reshape(slope.shape)
@@ -80,14 +82,10 @@ def fit_logistic(
         if not improved.all():
             # A step that overshot is tried again at half its length.
             is_kept = xp.asarray(improved)[:, None, None]
-            step, trial = (
-                xp.where(is_kept, step, (trial - best) / 2),
-                xp.where(is_kept, trial, best),
-            )
-            values, gains = (
-                np.where(improved, values, best_values),
-                np.where(improved, gains, np.inf),
-            )
+            step = xp.where(is_kept, step, (trial - best) / 2)
+            trial = xp.where(is_kept, trial, best)
+            values = np.where(improved, values, best_values)
+            gains = np.where(improved, gains, np.inf)
         best, best_values, trial = trial, values, trial + step
         if not steps_left:
             trial, gains = best, np.zeros(len(gains))
@@ -98,6 +96,7 @@ def fit_logistic(
                 break
             active, best_values, going = active[~is_done], values[~is_done], xp.asarray(~is_done)
             inputs, observed, best, trial = (x[going] for x in (inputs, observed, best, trial))
+            weights = weights[going] if len(weights) > 1 else weights
         report_progress()
     np.minimum(fits.log_likelihoods, 0.0, out=fits.log_likelihoods)
     return fits
@@ -130,7 +129,7 @@ class LogisticRegressions:
                 xp,
                 self._inputs(columns[part]),
                 self._outcomes(children[part]),
-                self._weights,
+                self._weights[None],
                 ridge=self._ridge,
                 tolerance=tolerance,
                 start=None if start is None else xp.asarray(start[part]),

@@ -1,5 +1,6 @@
 import json
 import shlex
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,18 @@ def test_a_front_door_for_a_numeric_treatment():
     assert found.estimate == pytest.approx(first["t"] * second["m"], abs=0.005)
     assert found.estimate == pytest.approx(1.2, abs=0.1)
     assert "front-door formula through m" in str(found)
+
+
+@pytest.mark.parametrize("n_rows", [60, 2500])
+def test_resamples_that_lose_a_whole_group_are_passed_over(n_rows):
+    rng, t = np.random.default_rng(0), np.arange(n_rows) < 3
+    m = t + rng.normal(size=n_rows)
+    frame = pd.DataFrame({"t": t, "m": m, "y": m + rng.logistic(size=n_rows) > 0})
+    with warnings.catch_warnings(action="error"):
+        for graph in ("t -> y", "t <-> y; t -> m -> y"):
+            found = gpubn.effect(graph, frame, "t", "y", n_resamples=60)
+            assert found.interval[0] <= found.estimate <= found.interval[1]
+    assert [note.kind for note in found.notes] == ["unmeasured", "few_rows"]
 
 
 def test_an_open_path_is_named(rows):

@@ -18,7 +18,7 @@ def fit(inputs, states, weights=None, **options):
     weights = np.ones(len(states)) if weights is None else weights
     outcomes = (states == np.arange(1, max(states.max(), 1) + 1)[:, None]) * weights
     options = {"ridge": 1e-9, "tolerance": 1e-10} | options
-    found = fit_logistic(np, inputs[None], outcomes[None], weights, **options)
+    found = fit_logistic(np, inputs[None], outcomes[None], weights[None], **options)
     return found.log_likelihoods[0], found.coefficients[0]
 
 
@@ -41,14 +41,18 @@ def test_a_ridge_and_weights_are_those_of_scikit_learn():
     assert found[0] == pytest.approx([*theirs.intercept_, *theirs.coef_[0]], abs=1e-7)
 
 
-def test_each_fit_of_a_batch_is_as_it_would_be_alone():
+@pytest.mark.parametrize("n_weightings", [1, 3])
+def test_each_fit_of_a_batch_is_as_it_would_be_alone(n_weightings):
     tables = [rows(2, seed=seed) for seed in range(3)]
     # Separated states take many more steps than the others.
     tables[1] = tables[1][0], (tables[1][0][1] > 0) * 1
     inputs, states = map(np.array, zip(*tables, strict=True))
-    found = fit_logistic(np, inputs, states[:, None], np.ones(300), ridge=1e-3, tolerance=1e-10)
-    for table, coefficients in zip(tables, found.coefficients, strict=True):
-        assert coefficients == pytest.approx(fit(*table, ridge=1e-3)[1])
+    weights = np.random.default_rng(0).integers(3, size=(n_weightings, 300)) * 1.0
+    outcomes = (states * weights)[:, None]
+    found = fit_logistic(np, inputs, outcomes, weights, ridge=1e-3, tolerance=1e-10)
+    for at, table in enumerate(tables):
+        alone = fit(*table, weights[at % n_weightings], ridge=1e-3)[1]
+        assert found.coefficients[at] == pytest.approx(alone)
 
 
 def test_a_start_that_is_far_off_changes_nothing():
