@@ -35,14 +35,14 @@ def regret(n_rows, n_cells):
 def family_score(frame, child, parents, score, ess=1.0, weights=None, penalty=1.0, gamma=0.5):
     """`frame` holds categoricals."""
     weights = [1] * len(frame) if weights is None else weights
-    r = len(frame[child].cat.categories)
-    q = math.prod(len(frame[parent].cat.categories) for parent in parents)
+    columns = [frame[name].array for name in (child, *parents)]
+    r, q = len(columns[0].categories), math.prod(len(x.categories) for x in columns[1:])
     cells, totals = Counter(), Counter()
-    columns = [frame[name].tolist() for name in (child, *parents)]
-    for weight, *row in zip(weights, *columns, strict=True):
+    rows = Counter(zip(weights, *(x.codes.tolist() for x in columns), strict=True))
+    for (weight, *row), times in rows.items():
         if weight:
-            cells[tuple(row)] += weight
-            totals[tuple(row[1:])] += weight
+            cells[tuple(row)] += weight * times
+            totals[tuple(row[1:])] += weight * times
     if score in ("k2", "bdeu"):
         a = 1 if score == "k2" else ess / (q * r)
         within = sum(math.lgamma(n + a) - math.lgamma(a) for n in cells.values())

@@ -93,7 +93,8 @@ def test_no_change_of_one_edge_improves_on_a_climb(kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "has_priors"), [("light", False), ("ebic", False), ("qnml", False), ("ebic", True)]
+    ("kind", "has_priors"),
+    [("ebic", True), *(pytest.param(x, False, marks=pytest.mark.slow) for x in KINDS[:3])],
 )
 def test_every_back_end_gives_the_same_graph(backend, kind, has_priors):
     case = Case(kind, has_priors, seed=2, n_rows=200)
@@ -132,7 +133,7 @@ def test_a_custom_score_is_asked_once_for_each_family():
         ({"edge_priors": {("A", "A"): 0.5}}, "loop"),
         ({"edge_priors": {("A", "b"): 0.5}}, "Unknown column 'b'"),
         ({"edge_priors": [("A", "B")]}, "must be a dict"),
-        ({"edge_priors": {("A", "B"): 0.9}, "method": "pc"}, "neither edge_priors"),
+        ({"edge_priors": {("A", "B"): 0.9}, "method": "pc"}, "cannot use edge_priors"),
     ],
 )
 def test_bad_input_is_named(options, message):

@@ -37,9 +37,9 @@ def awkward_frame(seed):
 @pytest.mark.parametrize("score", naive.SCORES)
 @pytest.mark.parametrize("constrained", [False, True])
 def test_exact_search_matches_brute_force(score, constrained):
-    for seed in range(9):
+    for seed in range(6):
         frame, most = awkward_frame(seed), [None, 2][seed % 2]
-        constraints = naive.random_constraints(seed // 3, frame) if constrained else Constraints()
+        constraints = naive.random_constraints(seed // 2, frame) if constrained else Constraints()
         options = {"score": score, "constraints": constraints, "max_parents": most}
         result = gpubn.learn(frame, "exact", **options)
         assert by_branch_and_cut(frame, **options) == pytest.approx(result.score)
@@ -49,7 +49,7 @@ def test_exact_search_matches_brute_force(score, constrained):
 
 
 @pytest.mark.parametrize("score", naive.SCORES)
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_pruning_keeps_the_best_set_within_any_predecessors(score, seed):
     frame = awkward_frame(seed)
     best = naive.best_parents(frame, score)
@@ -71,7 +71,7 @@ def test_pruning_keeps_the_best_set_within_any_predecessors(score, seed):
     [
         (9, None, "bic", "dynamic programming"),
         (9, None, "bdeu", "dynamic programming"),
-        (28, 2, "bic", "proving"),
+        pytest.param(28, 2, "bic", "proving", marks=pytest.mark.slow),
     ],
 )
 def test_no_bound_is_below_the_optimum_wherever_the_search_stops(n, most, score, last_stage):

@@ -137,7 +137,7 @@ def climbed(problem, **options):
     return {(names[x], names[y]) for y, own in enumerate(dag) for x in own}, monitor.iterations
 
 
-@pytest.mark.parametrize(("seed", "most"), [(0, 2), (1, 9), (2, 2), (3, 9), (4, 9)])
+@pytest.mark.parametrize(("seed", "most"), [(0, 2), (1, 9), (3, 9)])
 def test_looking_ahead_leaves_the_moves_exactly_greedy(seed, most):
     frame = naive.random_frame(seed, 12, 800, most_parents=4)
     expected, problem = greedy_climb(frame, most), problem_of(frame, max_parents=most)

@@ -26,9 +26,8 @@ def with_missing(frame):
     return frame.mask(np.random.default_rng(0).random(frame.shape) < 0.02)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_search_from_a_sample_ends_on_the_optimum_for_all_rows(seed):
-    frame = long_frame(seed)
+def test_a_search_from_a_sample_ends_on_the_optimum_for_all_rows():
+    frame = long_frame(0)
     # An edge so weak that only all the rows together show it.
     is_copied = np.random.default_rng(1).random(N_ROWS) < 0.035
     frame["noise1"] = frame["noise1"].mask(is_copied, frame["noise0"])

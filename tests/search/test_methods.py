@@ -43,7 +43,7 @@ def test_one_graph_under_any_order_of_rows_and_columns_and_any_threads(method):
     assert set(first.graph.edges) == set(second.graph.edges)
 
 
-@pytest.mark.parametrize("score", ["bic", "bdeu"])
+@pytest.mark.parametrize("score", ["bic", pytest.param("bdeu", marks=pytest.mark.slow)])
 def test_one_graph_on_every_back_end(backend, score):
     frame = naive.random_frame(2, 6, 300)
     for method in NAMES:
