@@ -5,10 +5,11 @@ A row of names is told from a row of data by how its cells fit the columns below
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import pairwise, takewhile
+from functools import cached_property
+from itertools import pairwise, takewhile, zip_longest
 from typing import TypeAlias
 
 from gpubn._errors import GpubnError
@@ -102,7 +103,7 @@ def find_layout(sample: Sequence[Row], request: Request) -> Layout:
         is_certain = width > 1 and is_no_data and not all(map(_is_numeral, names))
         n_further = 0 if reading.skip_rows is not None else _further_headers(names, below, body)
         notes += _about_further_headers(below, places[first + 1 :], n_further, body)
-    decimal = decimal_mark({cell.strip() for row in below[n_further:] for cell in row})
+    decimal = decimal_mark(set(map(str.strip, set().union(*below[n_further:]))))
     start = places[first + n_further] + has_header
     return Layout(names, has_header, start, decimal, tuple(notes), is_certain)
 
@@ -262,23 +263,49 @@ def _is_filled(text: str) -> bool:
     return text not in DEFAULT_NA and not may_be_na(text)
 
 
+class _Column:
+    """The filled cells of one column of the sample."""
+
+    def __init__(self, cells: Row) -> None:
+        counts = Counter(map(str.strip, cells))
+        self.counts = {text: count for text, count in counts.items() if _is_filled(text)}
+        self._size = sum(self.counts.values())
+
+    @cached_property
+    def _is_like(self) -> Callable[[str], bool] | None:
+        """The test for the kind of quantity that nine cells in ten are, if there is one."""
+        for is_like in (_is_numeral, is_quantity):
+            n_like = sum(count for text, count in self.counts.items() if is_like(text))
+            if 10 * n_like >= 9 * self._size > 0:
+                return is_like
+        return None
+
+    def fit(self, text: str) -> _Fit:
+        if text in self.counts:
+            return _Fit.RECURS
+        few = self._size >= max(_MIN_ROWS, _ROWS_PER_LABEL * len(self.counts))
+        if self._is_like is None:
+            return _Fit.NEW_LABEL if few else _Fit.UNCLEAR
+        if self._is_like(text):
+            return _Fit.NEW_QUANTITY if few else _Fit.QUANTITY
+        return _Fit.UNCLEAR if text[0] in "<>≤≥" or text.isdecimal() else _Fit.WORD
+
+
 class _Body:
     """The rows below a row that may be a header."""
 
     def __init__(self, top: Row, below: Sequence[Row]) -> None:
         rows = below[min(_MAX_HEADER_ROWS, len(below) // 3) :]
-        names = [cell.strip() for cell in top]
-        others = [row for row in rows if [cell.strip() for cell in row] != names]
+        names = [cell.strip() for cell in top[:_MAX_COLUMNS]]
+        others = [row for row in rows if [cell.strip() for cell in row[:_MAX_COLUMNS]] != names]
         # A few copies of the top row are headers of files that were joined.
         self._rows = others if 4 * len(others) >= 3 * len(rows) else rows
-        self._columns = [
-            [text for row in self._rows if at < len(row) and _is_filled(text := row[at].strip())]
-            for at in range(min(_MAX_COLUMNS, max(map(len, rows), default=0)))
-        ]
+        columns = zip_longest(*(row[:_MAX_COLUMNS] for row in self._rows), fillvalue="")
+        self._columns = [_Column(cells) for cells in columns]
 
     def fits(self, row: Row) -> Counter[_Fit]:
         pairs = zip(map(str.strip, row), self._columns, strict=False)
-        return Counter(_fit(text, column) for text, column in pairs if _is_filled(text))
+        return Counter(column.fit(text) for text, column in pairs if _is_filled(text))
 
     def holds_names(self, row: Row) -> bool:
         """Whether enough cells of the row are unlike their columns, and hardly any is like it."""
@@ -314,15 +341,15 @@ class _Body:
         # A box that was ticked holds its own caption.
         is_caption = [
             bool(cell)
-            and (set(column) == {cell} or _fit(cell, column) in (_Fit.NEW_LABEL, _Fit.WORD))
+            and (list(column.counts) == [cell] or column.fit(cell) in (_Fit.NEW_LABEL, _Fit.WORD))
             for name, cell, column in zip(names[1:], cells[1:], self._columns[1:], strict=False)
-            if not name and column
+            if not name and column.counts
         ]
         return bool(is_caption) and all(is_caption)
 
     def holds_arities(self, row: Row) -> bool:
         """Whether every cell is a count that exceeds its column's codes, which run from 0."""
-        pairs = list(zip(map(str.strip, row), self._columns, strict=False))
+        pairs = list(zip(map(str.strip, row), (x.counts for x in self._columns), strict=False))
         if len(pairs) < 2 or len(self._rows) < _MIN_ROWS:
             return False
         return all(
@@ -349,21 +376,6 @@ class _Body:
         is_measured = any("." in cell and _is_numeral(cell.strip()) for cell in row)
         n_telling = len(self._columns) - is_measured * fits[_Fit.UNCLEAR]
         return 2 * alike >= n_telling and alike > unlike
-
-
-def _fit(text: str, column: list[str]) -> _Fit:
-    if text in column:
-        return _Fit.RECURS
-    labels = set(column)
-    few = len(column) >= _MIN_ROWS and _ROWS_PER_LABEL * len(labels) <= len(column)
-    for is_like in (_is_numeral, is_quantity):
-        like = {label for label in labels if is_like(label)}
-        if column and 10 * sum(label in like for label in column) >= 9 * len(column):
-            if is_like(text):
-                return _Fit.NEW_QUANTITY if few else _Fit.QUANTITY
-            is_value = text[0] in "<>≤≥" or text.isdecimal()
-            return _Fit.UNCLEAR if is_value else _Fit.WORD
-    return _Fit.NEW_LABEL if few else _Fit.UNCLEAR
 
 
 def _count_up(numbers: Sequence[float]) -> bool:

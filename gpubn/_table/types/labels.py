@@ -13,7 +13,7 @@ from gpubn._names import Name
 from gpubn._table.raw import Indices, Origin, RawColumn, Values, index_type
 from gpubn._table.types.dates import date_kind, seconds_of
 from gpubn._table.types.notation import ALWAYS_NA, Notation, may_be_na, plain
-from gpubn._table.types.numerals import parse_number
+from gpubn._table.types.numerals import SHORT_DECIMAL, parse_number, tidy
 from gpubn._table.types.quantities import Ambiguous, read_quantities
 from gpubn._table.variable import NUMERAL_KINDS
 
@@ -79,6 +79,8 @@ def find_labels(column: RawColumn, notation: Notation, *, allow_words: bool = Fa
         if notation.kind != "text":
             return _of_array(column.values, notation)
         column = replace(column, dictionary=list(column.values))
+    if column.origin is Origin.FILE and (labels := _of_plain_numerals(column, notation)):
+        return labels
     declared = column.origin is Origin.DECLARED
     missing = ALWAYS_NA if declared else notation.default_na
     cells = [plain(value) for value in column.values]
@@ -92,8 +94,9 @@ def find_labels(column: RawColumn, notation: Notation, *, allow_words: bool = Fa
     # A column of words is the commonest, and needs no attempt at each kind of quantity.
     if notation.kind == "text" or (present and not any(map(_may_be_quantity, present))):
         return _of_texts(texts, present, notation)
-    marks = set(filter(may_be_na, present)) if notation.keep_default_na else set()
-    filled = {text: cell for text, cell in present.items() if text not in marks} or present
+    filled = present
+    if notation.keep_default_na and any(map(may_be_na, present)):
+        filled = {text: cell for text, cell in present.items() if not may_be_na(text)} or present
     n = len(filled)
     max_words = min(n // 5, max(5, n // 50)) if allow_words else 0
     try:
@@ -126,6 +129,29 @@ def _of_array(values: NDArray[Any], notation: Notation) -> Labels:
     else:
         kind = "integer" if values.dtype.kind != "f" or _are_whole(numbers) else "number"
     return Labels(values, numbers, places, replace(notation, kind=kind))
+
+
+def _of_plain_numerals(column: RawColumn, notation: Notation) -> Labels | None:
+    """A short cut for the commonest column of a file: numerals such as -1.5, each spelled once."""
+    is_open = notation.kind in (None, *NUMERAL_KINDS) and not notation.na_values
+    if not is_open or "," in (notation.decimal, column.decimal):
+        return None
+    missing = notation.default_na
+    filled = [at for at, cell in enumerate(column.values) if cell not in missing]
+    texts = [column.values[at] for at in filled]
+    if set(map(type, texts)) != {str} or not all(map(SHORT_DECIMAL.fullmatch, texts)):
+        return None
+    numbers = np.array(list(map(float, texts)))
+    order = numbers.argsort()
+    numbers = numbers[order]
+    if (numbers[1:] == numbers[:-1]).any():
+        return None
+    places = np.full(len(column.values) + 1, -1)
+    places[np.array(filled)[order]] = np.arange(len(order))
+    has_mark = notation.decimal or column.decimal or "." in "".join(texts)
+    kind = "integer" if _are_whole(numbers) else "number"
+    notation = replace(notation, kind=kind, decimal="." if has_mark else None)
+    return Labels(list(map(tidy, numbers.tolist())), numbers, places, notation)
 
 
 def _are_whole(numbers: Floats) -> bool:

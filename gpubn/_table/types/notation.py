@@ -26,7 +26,7 @@ def may_be_na(text: str) -> bool:
 
     Among quantities such a mark can be nothing else. Among labels it may be one of them.
     """
-    return _NA_MARK.fullmatch(text) is not None
+    return not text[-1:].isdigit() and _NA_MARK.fullmatch(text) is not None
 
 
 def plain(value: object) -> Name:

@@ -26,7 +26,7 @@ _TO_PYTHON = {
     ".": str.maketrans("−", "-", "," + _SPACES),
     ",": str.maketrans("−,", "-.", "." + _SPACES),
 }
-_SHORT_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
+SHORT_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－", "0123456789.,+-")
 
 
@@ -38,7 +38,7 @@ def tidy(number: Number) -> Number:
 
 def parse_number(text: str, decimal: str = ".") -> Number | None:
     """The number that `text` spells, if it spells one."""
-    if decimal == "." and _SHORT_DECIMAL.fullmatch(text):  # By far the commonest, and quick.
+    if decimal == "." and SHORT_DECIMAL.fullmatch(text):  # By far the commonest, and quick.
         return tidy(float(text))
     if not text.isascii():
         text = text.translate(_FULL_WIDTH)

@@ -1,10 +1,14 @@
 """Texts that differ stay apart, unless they are one number in a file or a measurement."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import gpubn
 from gpubn import GpubnWarning, Table
+from gpubn._table.raw import Origin, RawColumn
+from gpubn._table.types.labels import find_labels
+from gpubn._table.types.notation import Notation
 from tests.table.columns import column_file, says
 
 
@@ -70,3 +74,16 @@ def test_among_labels_only_the_usual_marks_are_missing(read):
     table = read(column_file(["Na", "K", "n/a", "NULL"] * 5))
     assert table.states["v"] == ["K", "NULL", "Na", "(missing)"]
     assert says(table, "'NULL'", "na_values")
+
+
+@pytest.mark.parametrize(
+    "texts", [["2", "-1", "NA", "10"], ["0.5", "", "3.0"], ["1.0", "2.0"], ["0", "-0"], [""]]
+)
+@pytest.mark.parametrize("decimal", [None, "."])
+def test_the_short_cut_for_plain_numerals_changes_nothing(texts, decimal):
+    def found(texts):
+        raw = RawColumn("v", texts, np.arange(len(texts)), Origin.FILE, decimal)
+        labels = find_labels(raw, Notation())
+        return repr((labels.values, labels.numbers, labels.places.tolist(), labels.notation))
+
+    assert found(texts) == found([f" {text}" for text in texts])
