@@ -164,11 +164,6 @@ class RawTable:
     # For a batch, the number of rows that come before it.
     first_row: int = 0
 
-    @classmethod
-    def of_columns(cls, columns: Sequence[RawColumn]) -> "RawTable":
-        n_rows = len(columns[0].indices) if columns else 0
-        return cls([column.name for column in columns], n_rows, columns.__getitem__)
-
     def batches(
         self, columns: Iterable[int] | None = None, n_rows: int = BATCH_ROWS
     ) -> "Iterator[RawTable]":

@@ -27,7 +27,7 @@ SOURCES = {
     "array": lambda folder: FRAME.to_numpy(),
     "arrow": lambda folder: pa.table(FRAME),
     "polars": lambda folder: pl.from_pandas(FRAME),
-    "columns": lambda folder: RawTable.of_columns(list(map(read_raw(FRAME).load, range(3)))),
+    "columns": lambda folder: RawTable(list(FRAME), len(FRAME), read_raw(FRAME).load),
     "parquet": parquet,
     "partitions": partitions,
 }

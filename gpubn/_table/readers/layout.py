@@ -127,8 +127,10 @@ def _set_apart(rows: Sequence[Row], places: Sequence[int], has_header: bool) -> 
     n_filled = [sum(bool(cell.strip()) for cell in row) for row in rows[: end + 1]]
     if max(n_filled[:-1]) == 1 < n_filled[-1]:
         return end
-    is_full = has_header and end == 1 and n_filled[1] == len(rows[1])
-    return int(is_full and _Body(rows[1], rows[2:]).cannot_be_data(rows[1]))
+    if not has_header or end > 1 or n_filled[1] < len(rows[1]):
+        return 0
+    body = _Body(rows[1], rows[2:])
+    return int(body.fits(rows[1])[_Fit.WORD] > 0 and body.holds_names(rows[1]))
 
 
 def _comment_rows(rows: Sequence[Row], has_header: bool) -> int:

@@ -92,11 +92,9 @@ def _why_names(typed: TypedColumn) -> str | None:
     if typed.labels.doubt:
         return f"it {typed.labels.doubt}" if rows[-1] == 1 else None
     words = [label for label in typed.listed() if not is_quantity(str(label))]
-    if len(words) == 1:
-        return None  # Too few numbers for bins, and a stray word, which gets a note of its own.
     why = _ALL_DIFFER if rows[-1] == 1 else "few rows share a value, so it is an identifier"
     if 0 < len(words) <= len(rows) // 2:
-        return f"{why}, unless its {len(words)} words among numbers belong in na_values"
+        return f"{why}, unless the words among its numbers belong in na_values"
     return why
 
 

@@ -62,11 +62,11 @@ class TypedColumn:
         numbers, labels, kind = self.numbers, self.labels, self.labels.notation.kind
         if self.bins is None or numbers is None or not len(numbers):
             return False
-        if self.force_bins:
+        if self.force_bins or (len(self.seen) > FEW_VALUES and self.mostly_differs()):
             return True
         if len(numbers) > FEW_VALUES:
             has_codes = any(_CODE.fullmatch(str(word)) for word in labels.words)
-            return self.mostly_differs() if has_codes or self.is_numbered() else True
+            return not has_codes and not self.is_numbered()
         # Bins for no more values than there are bins would only rename them.
         n_bins = self.bins if isinstance(self.bins, int) else _USUAL_BINS
         if kind == "integer" or len(numbers) <= n_bins:

@@ -9,7 +9,7 @@ from tests.table.columns import codes, column, kinds, says
 
 
 def test_one_word_among_twenty_numbers_makes_no_identifier():
-    assert says(column(["lost", *(str(7 * x) for x in range(20))]), "'lost'", "read as text")
+    assert says(column(["lost", *(str(7 * x) for x in range(20))]), "'lost'", "beside the bins")
 
 
 def test_measurements_and_school_subjects_are_no_identifiers():
