@@ -11,7 +11,7 @@ from gpubn._errors import check_choice
 from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.dag import Graph, GraphHolder
 from gpubn._graphs.pdag import Pdag
-from gpubn._hooks import Drawable
+from gpubn._notebook import Drawable
 from gpubn._notes import Note
 from gpubn._table import NO_SCHEMA, Schema
 

@@ -9,15 +9,17 @@ from collections.abc import Sequence
 
 # These register the commands.
 from gpubn._cli import (  # noqa: F401
+    analysis,
     answers,
     editing,
     effects,
     imputing,
-    independence,
+    info,
     learning,
-    machine,
-    models,
-    studies,
+    networks,
+    preparing,
+    resampling,
+    sharing,
     time,
     validating,
 )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import gpubn
-from gpubn._cli import words
+from gpubn._cli import arguments
 from gpubn._cli.app import GraphFile, Json, Outputs, Seed, command
 from gpubn._cli.asking import Encoding, Inference, Situation
 from gpubn._cli.output import check_outputs, draw, note, say, say_json, show_frame, show_rows
@@ -146,7 +146,7 @@ def d_separated(
     as_json: Json = False,
 ) -> None:
     """Say whether a graph makes X and Y independent, given other variables."""
-    ones, others, known = words.items([x]), words.items([y]), words.items(given)
+    ones, others, known = arguments.items([x]), arguments.items([y]), arguments.items(given)
     separated = gpubn.d_separated(open_graph(graph, encoding), ones, others, known)
     if as_json:
         say_json({"x": ones, "y": others, "given": known, "d_separated": separated})

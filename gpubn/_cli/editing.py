@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import gpubn
-from gpubn._cli import words
+from gpubn._cli import arguments
 from gpubn._cli.app import Json, NetworkFile, Outputs, command
 from gpubn._cli.asking import Do, Encoding, Unknown, intervened
 from gpubn._cli.output import check_outputs, show_frame, show_network
@@ -62,11 +62,11 @@ def edit(
 ) -> None:
     """Remove edges, add edges, replace tables and intervene, in that order."""
     outputs, edited = check_outputs(output, [], "network"), open_network(network, encoding)
-    for edge in words.edges(without_edge, "--without-edge"):
+    for edge in arguments.edges(without_edge, "--without-edge"):
         edited = edited.without_edge(*edge)
-    for edge in words.edges(with_edge, "--with-edge"):
+    for edge in arguments.edges(with_edge, "--with-edge"):
         edited = edited.with_edge(*edge)
-    for name, path in words.settings(with_cpt, "--with-cpt").items():
+    for name, path in arguments.settings(with_cpt, "--with-cpt").items():
         edited = edited.with_cpt(name, _read_cpt(path, edited))
     show_network(intervened(edited, do), outputs, as_json)
 

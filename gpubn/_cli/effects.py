@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import gpubn
-from gpubn._cli import words
+from gpubn._cli import arguments
 from gpubn._cli.app import GraphFile, Json, Outputs, command
 from gpubn._cli.output import check_outputs, say, say_json
 from gpubn._cli.sources import Source, open_graph
@@ -52,7 +52,7 @@ def effect(
 
 def settings(values: list[str] | None) -> list[str] | None:
     """The flag is given twice, or once with a comma."""
-    return values if not values or len(values) == 2 else words.items(values)
+    return values if not values or len(values) == 2 else arguments.items(values)
 
 
 def as_record(found: "gpubn.Effect") -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from gpubn._cli import words
+from gpubn._cli import arguments
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name
 
@@ -31,7 +31,7 @@ def _settings(text: str, option: str, states: _States) -> Iterator[tuple[str, ob
     if value in states.get(name, ()):
         yield name, value
         return
-    first, *rest = words.items([text])
+    first, *rest = arguments.items([text])
     name, value = _reading(first, option, states)
     values = [value]
     for item in rest:
@@ -47,7 +47,7 @@ def _settings(text: str, option: str, states: _States) -> Iterator[tuple[str, ob
 def _reading(text: str, option: str, states: _States) -> tuple[str, str]:
     """The reading that names a variable and one of its states, or else a variable."""
     return max(
-        words.readings(text, option),
+        arguments.readings(text, option),
         key=lambda reading: (reading[1] in states.get(reading[0], ()), reading[0] in states),
     )
 

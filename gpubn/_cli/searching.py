@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import gpubn
-from gpubn._cli import words
+from gpubn._cli import arguments
 from gpubn._cli.app import Backend, Local, Seed, Threads
 from gpubn._cli.output import show_progress
 from gpubn._cli.sources import open_graph
@@ -59,11 +59,11 @@ class Limits(Scoring):
         given = _read_constraints(self.constraints) if self.constraints else {}
         for key in _LISTS[:3]:
             if texts := getattr(self, key):
-                given[key] = [*given.get(key, ()), *words.edges(texts, f"--{key}")]
+                given[key] = [*given.get(key, ()), *arguments.edges(texts, f"--{key}")]
         if self.tiers and "tiers" in given:
             raise GpubnError(f"Both --tier and {self.constraints} give tiers. Keep one.")
         if self.tiers:
-            given["tiers"] = [words.items([tier]) for tier in self.tiers]
+            given["tiers"] = [arguments.items([tier]) for tier in self.tiers]
         in_file = given.pop("max_parents", None)
         return {
             "score": self.chosen(),
@@ -121,9 +121,9 @@ class Search(Limits):
             if field not in {each.name for each in fields(method)}:
                 raise GpubnError(f"{flag} does not apply to --method {self.method}. See --help.")
             if knob in ("min_gain", "patience"):
-                value = words.number(value, flag)
+                value = arguments.number(value, flag)
             elif knob == "order" or (name, knob) == ("order", "start"):
-                value = words.items([value]) if "," in value else value
+                value = arguments.items([value]) if "," in value else value
             elif knob == "start" and value not in METHODS:
                 value = open_graph(value)
             changes[field] = value
@@ -141,8 +141,8 @@ def _edge_priors(texts: list[str]) -> dict[tuple[str, str], float]:
 
 def _edge_prior(text: str) -> tuple[tuple[str, str], float]:
     edge, _, chance = text.rpartition("=")
-    edges = list(words.edges([edge], "--edge-prior")) if edge else []
-    if len(edges) != 1 or (probability := words.number(chance, "--edge-prior")) is None:
+    edges = list(arguments.edges([edge], "--edge-prior")) if edge else []
+    if len(edges) != 1 or (probability := arguments.number(chance, "--edge-prior")) is None:
         raise GpubnError(f"--edge-prior takes an edge and a chance, as 'a->b=0.9', not {text!r}.")
     return edges[0], probability
 
@@ -161,6 +161,6 @@ def _read_constraints(path: str) -> dict[str, Any]:
             if key in _LISTS and not isinstance(value, list):
                 raise GpubnError(f"{key} must be a list.")
             if key in _LISTS[:3]:
-                pairs = (words.edges([x], key) if isinstance(x, str) else [x] for x in value)
+                pairs = (arguments.edges([x], key) if isinstance(x, str) else [x] for x in value)
                 given[key] = [edge for some in pairs for edge in some]
     return given

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import gpubn
-from gpubn._cli import words
+from gpubn._cli import arguments
 from gpubn._cli.app import Backend, Seed, Threads
 from gpubn._errors import GpubnError
 
@@ -83,30 +83,30 @@ class Rows:
             return gpubn.example().sample(_EXAMPLE_ROWS)
         skip_rows: Any = self.skip_rows
         if skip_rows is not None:
-            rows = [words.number(item, "--skip-rows") for item in words.items([skip_rows])]
+            rows = [arguments.number(item, "--skip-rows") for item in arguments.items([skip_rows])]
             skip_rows = rows if "," in skip_rows or not rows else rows[0]
         options = (self.sep, self.header, self.encoding, self.sheet, skip_rows, self.comment)
         return TableFile(self.data, Reading.checked(*options))
 
     def preparation(self) -> dict[str, Any]:
         """The keywords that were given. A network's own schema says the rest."""
-        states = words.settings(self.states, "--states", lists=True)
-        continuous = words.items(self.continuous)
+        states = arguments.settings(self.states, "--states", lists=True)
+        continuous = arguments.items(self.continuous)
         given = _given(
-            columns=words.items(self.columns) or None,
-            drop=words.items(self.drop) or None,
+            columns=arguments.items(self.columns) or None,
+            drop=arguments.items(self.drop) or None,
             keep_default_na=None if self.keep_default_na else False,
             decimal=self.decimal,
             day_first=self.day_first,
             weight_kind=self.weight_kind,
-            as_text=words.items(self.as_text) or None,
+            as_text=arguments.items(self.as_text) or None,
             missing=self.missing,
             max_missing_share=self.max_missing_share,
             max_missing_per_row=self.max_missing_per_row,
-            reference=words.settings(self.reference, "--reference") or None,
+            reference=arguments.settings(self.reference, "--reference") or None,
             bin_target=self.bin_target,
             continuous="auto" if continuous == ["auto"] else continuous or None,
-            states={name: words.items([text]) for name, text in states.items()} or None,
+            states={name: arguments.items([text]) for name, text in states.items()} or None,
             seed=self.seed or None,
         )
         if self.na_values:
@@ -150,7 +150,7 @@ def _roles(**columns: str | None) -> dict[str, Any]:
 
 
 def _codes(text: str) -> list[str]:
-    return words.items([text])
+    return arguments.items([text])
 
 
 def _by_column(texts: list[str], option: str, read: Any) -> Any:
@@ -159,15 +159,17 @@ def _by_column(texts: list[str], option: str, read: Any) -> Any:
         return read(",".join(texts))
     if not all(named):
         raise GpubnError(f"Give {option} either once for all columns, or as COLUMN=… each time.")
-    return {name: read(text) for name, text in words.settings(texts, option, lists=True).items()}
+    return {
+        name: read(text) for name, text in arguments.settings(texts, option, lists=True).items()
+    }
 
 
 def _bins(text: str) -> object:
-    if any(re.search(r"[0-9][-/:][0-9]", item) for item in words.items([text])):
-        return words.items([text])  # Dates or times.
+    if any(re.search(r"[0-9][-/:][0-9]", item) for item in arguments.items([text])):
+        return arguments.items([text])  # Dates or times.
     if "," in text or "." in text:
-        return [words.number(item, "--bins") for item in words.items([text])]
-    return words.number(text, "--bins")
+        return [arguments.number(item, "--bins") for item in arguments.items([text])]
+    return arguments.number(text, "--bins")
 
 
 def open_either(path: str, encoding: str = "utf-8") -> "gpubn.Network | gpubn.DynamicNetwork":

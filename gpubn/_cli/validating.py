@@ -8,7 +8,7 @@ from typer import Option
 
 import gpubn
 from gpubn._cli.app import Json, Outputs, command
-from gpubn._cli.models import Prior, PriorWeight, chosen_prior
+from gpubn._cli.networks import Prior, PriorWeight, chosen_prior
 from gpubn._cli.output import check_outputs, say, say_json, show_frame
 from gpubn._cli.searching import Search
 from gpubn._cli.sources import Source

@@ -12,9 +12,7 @@ from gpubn._graphs import tiers_of
 from gpubn._network import Network
 from gpubn._network.labels import readable_states
 from gpubn._network.model import Model
-from gpubn._plotting.layers import TangledError
-from gpubn._plotting.layout import DIRECTIONS, lay_out, tier_bands
-from gpubn._plotting.placement import Drawing
+from gpubn._plotting.layout import DIRECTIONS, Drawing, TangledError, lay_out, tier_bands
 from gpubn._table import Variable
 
 MAX_VARIABLES = 1000

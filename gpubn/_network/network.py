@@ -13,7 +13,6 @@ from gpubn._errors import GpubnError
 from gpubn._files import PathLike
 from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.pdag import Pdag
-from gpubn._hooks import Drawable, hook
 from gpubn._names import Name
 from gpubn._network import answers, editing, influence, updating
 from gpubn._network.building import TypedTable, typed_model
@@ -22,6 +21,7 @@ from gpubn._network.labels import categorical, table_frame
 from gpubn._network.model import Model
 from gpubn._network.potentials import potentials
 from gpubn._network.synthetic import with_numbers
+from gpubn._notebook import Drawable
 from gpubn._table import Data, Schema, Variable
 
 _BIN_THEM = "Learn the network without continuous=, so that they are binned."
@@ -402,7 +402,9 @@ class Network(Drawable):
         Raises:
             GpubnError: The suffix is unknown, or the file cannot be written.
         """
-        hook("save")(self._model, path)
+        from gpubn._formats import save
+
+        save(self._model, path)
 
     def __repr__(self) -> str:
         n_edges = sum(map(len, self._model.parents))

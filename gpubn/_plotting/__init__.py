@@ -79,12 +79,14 @@ def plot(
         'Lawn'
     """
     require_matplotlib()
-    from gpubn._plotting.choice import draw
-    from gpubn._plotting.look import Look
+    from gpubn._plotting.dispatch import draw
     from gpubn._plotting.neighbourhood import View
+    from gpubn._plotting.style import Style
 
-    view, look = View(around, radius, max_variables), Look(colors, labels, direction, tiers)
-    return draw(thing, kind, view, look, evidence=evidence, threshold=threshold, title=title, ax=ax)
+    view, style = View(around, radius, max_variables), Style(colors, labels, direction, tiers)
+    return draw(
+        thing, kind, view, style, evidence=evidence, threshold=threshold, title=title, ax=ax
+    )
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:

@@ -159,7 +159,7 @@ def svg_text(figure: Figure) -> str:
 
 @contextmanager
 def _any_glyphs() -> Iterator[None]:
-    """Where the viewer's own fonts draw the text, a gap in Matplotlib's font does no harm."""
+    """The viewer's own fonts draw the text, so a letter that Matplotlib lacks does no harm."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from", UserWarning)
         yield

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.bezier import split_path_inout
-from matplotlib.patches import Circle, PathPatch, Polygon, Rectangle
+from matplotlib.patches import Circle, Patch, PathPatch, Polygon, Rectangle
 from matplotlib.path import Path
+from matplotlib.text import Text
 
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
@@ -18,15 +20,15 @@ from gpubn._plotting import canvas
 from gpubn._plotting.boxes import Box, Posterior, note
 from gpubn._plotting.canvas import SMALL_FONT_SIZE, Picture, text_width
 from gpubn._plotting.layout import lay_out, tier_bands
-from gpubn._plotting.look import Look
 from gpubn._plotting.neighbourhood import View, choose_part
-from gpubn._plotting.scaling import fit_into
-from gpubn._plotting.slices import HEADING_HEIGHT, Slices
+from gpubn._plotting.style import Style
+from gpubn._plotting.time_slices import HEADING_HEIGHT, Slices
 
 _MARGIN = 14.0
 _NOTE_HEIGHT = 15.0
 _SAMPLE_LENGTH = 28.0
 _BAND = "#f3f4f6"
+_MAX_ENLARGEMENT = 1.25
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Diagram:
 
 
 def draw_diagram(
-    diagram: Diagram, view: View, look: Look, title: str | None, ax: Axes | None
+    diagram: Diagram, view: View, style: Style, title: str | None, ax: Axes | None
 ) -> Axes:
     if not diagram.names:
         raise GpubnError("The graph has no variables, so there is nothing to draw.")
@@ -69,10 +71,10 @@ def draw_diagram(
     index = NameIndex(sorted(diagram.names, key=canonical_key), "variable")
     edges = [(link.tail, link.head) for link in links]
     if slices := Slices.of(index.names, edges, diagram.tiers):
-        view, look = slices.adapted(view, look, index)
+        view, style = slices.adapted(view, style, index)
     part = choose_part(index.names, edges, [(x.tail, x.head) for x in links if x.stroke.head], view)
-    (fills, inks), titles = look.colours(index, edges), look.titles(index)
-    tier_of = look.tier_numbers(index, diagram.tiers)
+    (fills, inks), titles = style.colours(index, edges), style.titles(index)
+    tier_of = style.tier_numbers(index, diagram.tiers)
 
     position = {name: at for at, name in enumerate(part.hidden_neighbours)}
     links = [link for link in links if link.tail in position and link.head in position]
@@ -90,7 +92,7 @@ def draw_diagram(
         directed = [link.stroke.head is not None for link in links]
         stretch, headings = not diagram.posteriors, {}
         drawing = lay_out(
-            sizes, ends, directed, direction=look.direction, tiers=tiers, stretch=stretch
+            sizes, ends, directed, direction=style.direction, tiers=tiers, stretch=stretch
         )
         bands = tier_bands(drawing, tiers)
 
@@ -112,7 +114,7 @@ def draw_diagram(
     if ax is None:
         _fit_figure(axes, title)
     else:
-        fit_into(ax, [artist for artist in ax.get_children() if artist not in earlier])
+        _fit_into(ax, [artist for artist in ax.get_children() if artist not in earlier])
         if title:
             ax.set_title(title, parse_math=False)
     return axes
@@ -190,3 +192,46 @@ def _draw_line(axes: Axes, route: Floats, stroke: Stroke) -> None:
         clip_on=False,
     )
     axes.add_artist(line)
+
+
+def _fit_into(axes: Axes, artists: list[Artist]) -> None:
+    """Keep the drawing's proportions, and scale its text and lines along with its shapes."""
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    room = [
+        side * canvas.POINTS_PER_INCH / axes.figure.dpi / _MAX_ENLARGEMENT
+        for side in axes.bbox.size
+    ]
+    if room[0] > right - left and room[1] > bottom - top:
+        across, along = (room[0] - right + left) / 2, (room[1] - bottom + top) / 2
+        axes.set(xlim=(left - across, right + across), ylim=(bottom + along, top - along))
+    axes.set_aspect("equal")
+    axes.apply_aspect()
+    axes.add_artist(scaler := _Scaler(artists))
+    scaler.rescale()
+
+
+class _Scaler(Artist):
+    """It is drawn first, when the figure's layout has settled the size of the axes."""
+
+    zorder = -100
+
+    def __init__(self, artists: list[Artist]) -> None:
+        super().__init__()
+        self._texts = [(x, float(x.get_fontsize())) for x in artists if isinstance(x, Text)]
+        self._lines = [(x, x.get_linewidth()) for x in artists if isinstance(x, Patch)]
+        for artist in (self, *artists):
+            artist.set_in_layout(False)
+
+    def rescale(self) -> None:
+        assert self.axes is not None
+        left, right = self.axes.get_xlim()
+        scale = (
+            self.axes.bbox.width * canvas.POINTS_PER_INCH / self.axes.figure.dpi / abs(right - left)
+        )
+        for text, size in self._texts:
+            text.set_fontsize(max(size * scale, 1))
+        for patch, width in self._lines:
+            patch.set_linewidth(width * scale)
+
+    def draw(self, renderer: Any) -> None:
+        self.rescale()

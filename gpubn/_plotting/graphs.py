@@ -1,23 +1,32 @@
-"""What each kind of graph looks like: its lines, and the key that explains them."""
+"""What each kind of graph looks like: its lines, their key, and the posteriors in its boxes."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import networkx as nx
+import pandas as pd
 
 from gpubn._errors import GpubnError
 from gpubn._graphs import as_dag, cpdag
-from gpubn._plotting.canvas import BLUE, GREY, PURPLE, VERMILION
+from gpubn._network import Network
+from gpubn._network.evidence import Settings
+from gpubn._network.inference.junction_tree import NoExactAnswer
+from gpubn._network.labels import readable_states
+from gpubn._plotting.bars import figure, percent, stated
+from gpubn._plotting.boxes import Bar, Posterior
+from gpubn._plotting.canvas import BLUE, GREY, PURPLE, VERMILION, label
 from gpubn._plotting.diagram import Diagram, Link, Stroke
+from gpubn._table import Variable
 
 if TYPE_CHECKING:
     from gpubn._graphs import Comparison
     from gpubn._names import Edge, Name
-    from gpubn._network import Network
     from gpubn._resampling import Bootstrap
+
 
 _DASHES = (4.0, 2.5)
 _ARROW = Stroke()
@@ -28,6 +37,7 @@ _UNDECIDED_MEANING = "direction not decided by the data"
 
 # A bootstrap edge gets an arrow only if this share of the resamples agree on its direction.
 _CLEAR_DIRECTION = 0.6
+_MAX_BARS = 8
 
 
 def directed_diagram(graph: nx.DiGraph[Name]) -> Diagram:
@@ -132,3 +142,40 @@ def bootstrap_diagram(bootstrap: Bootstrap, threshold: float | None) -> Diagram:
 def _as_strong(stroke: Stroke, strength: float) -> Stroke:
     # Consensus edges are mostly strong, so the square spreads out that end of the scale.
     return replace(stroke, width=0.4 + 2.6 * strength**2)
+
+
+def with_posteriors(diagram: Diagram, network: Network, evidence: Settings) -> Diagram:
+    try:
+        found = network.marginals(evidence)
+    except NoExactAnswer:
+        found = network.marginals(evidence, method="weighting")
+    # In a mixed network only some answers may be sampled.
+    facts = min((x.attrs for x in found.values()), key=lambda x: x.get("samples", math.inf))
+    posteriors = {
+        variable.name: Posterior(
+            _bars(variable, found[variable.name]), variable.name in facts["evidence"]
+        )
+        for variable in network._variables
+    }
+    captions = [
+        diagram.caption,
+        f"Given {label(stated(facts['evidence']), 90)}." * bool(facts["evidence"]),
+    ]
+    if "samples" in facts:
+        captions.append(f"Estimated from {facts['samples']:,.0f} samples.")
+    return replace(diagram, posteriors=posteriors, caption=" ".join(filter(None, captions)))
+
+
+def _bars(variable: Variable, posterior: pd.Series[float]) -> list[Bar]:
+    """In the states' own order. Of very many, the least likely share one bar."""
+    if variable.continuous:
+        shown = ["mean"] if posterior["sd"] == 0 else ["mean", "sd", "2.5%", "97.5%"]
+        return [Bar(key, figure(posterior[key], posterior["sd"])) for key in shown]
+    shares = posterior.tolist()
+    rows = list(zip(readable_states(variable), shares, strict=True))
+    if len(rows) > _MAX_BARS:
+        ranked = sorted(range(len(rows)), key=lambda at: -shares[at])
+        others = ranked[_MAX_BARS - 1 :]
+        rows = [rows[at] for at in sorted(ranked[: _MAX_BARS - 1])]
+        rows.append((f"the other {len(others)}", min(sum(shares[at] for at in others), 1)))
+    return [Bar(state, percent(share), share) for state, share in rows]

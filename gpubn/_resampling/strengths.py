@@ -12,9 +12,9 @@ import pandas as pd
 
 from gpubn._errors import GpubnError
 from gpubn._graphs.pdag import Pdag
-from gpubn._hooks import Drawable
 from gpubn._learning.plan import Plan, fixed_edges
 from gpubn._names import Edge, Name, canonical_key
+from gpubn._notebook import Drawable
 from gpubn._resampling.resampler import Outcome
 from gpubn._table import Dataset
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gpubn
-from gpubn._cli import run, words
+from gpubn._cli import arguments, run
 from gpubn._cli.evidence import evidence
 from tests.network import hybrid
 
@@ -69,8 +69,8 @@ def test_two_numbers_with_a_comma_are_not_silently_one():
 
 
 def test_other_settings_may_name_a_comparison():
-    assert words.settings(["age>=65=n,y"], "--states", lists=True) == {"age>=65": "n,y"}
-    assert words.settings(["age=<=18"], "--reference") == {"age": "<=18"}
+    assert arguments.settings(["age>=65=n,y"], "--states", lists=True) == {"age>=65": "n,y"}
+    assert arguments.settings(["age=<=18"], "--reference") == {"age": "<=18"}
 
 
 def test_a_name_with_an_equals_sign_can_be_observed_and_set(call):
@@ -87,7 +87,7 @@ def test_a_graph_may_be_typed_or_come_from_dagitty(call):
     found = call("compare '[a][c|a][d|c]' truth.dagitty --json")
     assert (found["shd"], found["arc_distance"]) == (3, 1)
     assert call("compare 'a -> c -> d' truth.dagitty").count("undecided: ") == 2
-    assert list(words.edges(["[a][b|a]", "dag { c <- d }", "[e]->[f]"], "--require")) == [
+    assert list(arguments.edges(["[a][b|a]", "dag { c <- d }", "[e]->[f]"], "--require")) == [
         ("a", "b"),
         ("d", "c"),
         ("[e]", "[f]"),

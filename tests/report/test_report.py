@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import gpubn
-from gpubn._plotting import choice
+from gpubn._plotting import dispatch
 
 NAME = "</td><script>document.title='ran'</script>"
 STATE = '"><img src=x onerror=alert(1)>{{7*7}}'
@@ -88,8 +88,10 @@ def test_the_findings_lead_and_the_method_is_recorded(asia, tmp_path):
 
 
 def test_the_picture_and_the_table_show_the_same_edges(asia, tmp_path, monkeypatch):
-    drawn, draw = [], choice.draw_diagram
-    monkeypatch.setattr(choice, "draw_diagram", lambda *given: drawn.append(given) or draw(*given))
+    drawn, draw = [], dispatch.draw_diagram
+    monkeypatch.setattr(
+        dispatch, "draw_diagram", lambda *given: drawn.append(given) or draw(*given)
+    )
     rows = asia.drop(columns=["asia", "xray"])
     result = gpubn.report(rows, tmp_path / "r.html", method="exact", n_resamples=3)
     listed = rows_of((tmp_path / "r.html").read_text(), "edges")[1:]

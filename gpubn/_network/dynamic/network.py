@@ -12,7 +12,6 @@ import pandas as pd
 from gpubn._errors import check_whole
 from gpubn._files import PathLike
 from gpubn._graphs.pdag import Pdag
-from gpubn._hooks import Drawable, hook
 from gpubn._memory import require_memory
 from gpubn._names import Name
 from gpubn._network.dynamic import paths
@@ -23,6 +22,7 @@ from gpubn._network.inference.queries import SUMMARY
 from gpubn._network.labels import categorical, labels
 from gpubn._network.network import Network
 from gpubn._network.synthetic import best_guesses, with_numbers
+from gpubn._notebook import Drawable
 from gpubn._table import Data, Schema
 
 
@@ -232,7 +232,9 @@ class DynamicNetwork(Drawable):
 
     def save(self, path: PathLike) -> None:
         """Write a `.json` file, which `load` reads. For another format, save `unroll(steps)`."""
-        hook("save_dynamic")(self._process, path)
+        from gpubn._formats.dynamic import save
+
+        save(self._process, path)
 
     def __repr__(self) -> str:
         lags, n_edges = f"{self.lags} lag{'s' * (self.lags > 1)}", self.graph.number_of_edges()

@@ -20,14 +20,13 @@ from gpubn._names import listing
 from gpubn._network import Network
 from gpubn._network.dynamic import DynamicNetwork
 from gpubn._network.evidence import Settings
-from gpubn._plotting import bars, canvas, graphs, matrices
+from gpubn._plotting import bars, canvas, graphs, heatmaps
 from gpubn._plotting.canvas import COLOURS, house_style, label
 from gpubn._plotting.diagram import Diagram, draw_diagram
 from gpubn._plotting.history import history_chart
-from gpubn._plotting.look import Look
 from gpubn._plotting.neighbourhood import View
-from gpubn._plotting.posteriors import with_posteriors
 from gpubn._plotting.rarity import rarity_map
+from gpubn._plotting.style import Style
 from gpubn._resampling import Bootstrap
 from gpubn._result import Result
 
@@ -39,7 +38,7 @@ def draw(
     thing: object,
     kind: str | None,
     view: View,
-    look: Look,
+    style: Style,
     *,
     evidence: Settings | None,
     threshold: float | None,
@@ -53,9 +52,9 @@ def draw(
         raise GpubnError("evidence applies only to a Network. gpubn.fit makes one from a graph.")
     given = {
         "around": view.around,
-        "colors": look.colors,
-        "labels": look.labels,
-        "tiers": look.tiers,
+        "colors": style.colors,
+        "labels": style.labels,
+        "tiers": style.tiers,
     }
     if kind != "graph" and (misplaced := [key for key, x in given.items() if x is not None]):
         raise GpubnError(f"{misplaced[0]} applies only to graphs, not to {kind!r}. Leave it out.")
@@ -66,8 +65,8 @@ def draw(
         if kind == "graph":
             diagram = _diagram(thing, threshold)
             if isinstance(thing, Network) and evidence is not None:
-                diagram = with_posteriors(diagram, thing, evidence)
-            return canvas.figure_of(draw_diagram(diagram, view, look, title, ax))
+                diagram = graphs.with_posteriors(diagram, thing, evidence)
+            return canvas.figure_of(draw_diagram(diagram, view, style, title, ax))
         if kind == "history":
             axes = history_chart(_several(thing, Result, kind), ax)
         elif kind == "posterior":
@@ -173,9 +172,9 @@ def _table_chart(table: object, kind: str, most: int, ax: Axes | None) -> Axes:
     if kind == "rarity":
         return rarity_map(table, ax)
     if kind == "mutual_information":
-        return matrices.information_grid(table, most, ax)
+        return heatmaps.information_grid(table, most, ax)
     if kind == "score_gains":
-        return matrices.gains_grid(table, most, ax)
+        return heatmaps.gains_grid(table, most, ax)
 
     n_variables = len(table)
     if n_variables > most:
@@ -185,12 +184,12 @@ def _table_chart(table: object, kind: str, most: int, ax: Axes | None) -> Axes:
         axes = (
             bars.entropy_bars(table, ax)
             if few
-            else matrices.grid(table, "entropy (nats)", most, ax)
+            else heatmaps.grid(table, "entropy (nats)", most, ax)
         )
     elif table.shape[1] <= len(COLOURS):
         axes = bars.change_bars(table, ax)
     else:
-        axes = matrices.grid(table, "change in entropy (nats)", most, ax, diverging=True)
+        axes = heatmaps.grid(table, "change in entropy (nats)", most, ax, diverging=True)
     if n_variables > most:
         axes.set_title(f"The {most:,} largest of {n_variables:,} variables", loc="left")
     return axes

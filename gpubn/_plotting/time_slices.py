@@ -12,9 +12,9 @@ import numpy as np
 from gpubn._arrays import Floats, Integers
 from gpubn._graphs.lags import Node, count_slices
 from gpubn._names import Edge, Name, NameIndex
-from gpubn._plotting.look import Look
+from gpubn._plotting.layout import Drawing
 from gpubn._plotting.neighbourhood import View
-from gpubn._plotting.placement import Drawing
+from gpubn._plotting.style import Style
 
 # The columns that an edge passes, in order, each with the height at which it does.
 Passes: TypeAlias = list[tuple[int, float]]
@@ -49,7 +49,7 @@ class Slices:
             return f"step {number}"
         return f"t − {number}" if number else "t"
 
-    def adapted(self, view: View, look: Look, index: NameIndex) -> tuple[View, Look]:
+    def adapted(self, view: View, style: Style, index: NameIndex) -> tuple[View, Style]:
         """A variable's name stands for it in every slice, and `max_variables` counts one slice."""
         nodes = cast(Sequence[Node], index.names)
 
@@ -61,7 +61,7 @@ class Slices:
             shared = {node: own[str(node[0])] for node in nodes if str(node[0]) in own}
             return shared | {key: value for key, value in given.items() if key not in variables}
 
-        labels = in_each_slice({} if look.labels is None else look.labels)
+        labels = in_each_slice({} if style.labels is None else style.labels)
         if hasattr(labels, "items"):
             labels = {node: node[0] for node in nodes} | labels
         around = (view.around, self.numbers[-1])
@@ -71,7 +71,7 @@ class Slices:
                 around=around if around in index else view.around,
                 max_variables=view.max_variables * min(len(self.numbers), _FULL_SLICES),
             ),
-            replace(look, colors=in_each_slice(look.colors), labels=labels),
+            replace(style, colors=in_each_slice(style.colors), labels=labels),
         )
 
     def lay_out(

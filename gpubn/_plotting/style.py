@@ -13,7 +13,7 @@ from gpubn._plotting.layout import DIRECTIONS
 
 
 @dataclass(frozen=True)
-class Look:
+class Style:
     """As the keywords of `plot`. The methods match them to a graph's names."""
 
     colors: Any = None

@@ -1,0 +1,56 @@
+"""The command that shows how a table is read."""
+
+from typing import TYPE_CHECKING
+
+import gpubn
+from gpubn._cli.app import Json, Outputs, command
+from gpubn._cli.output import check_outputs, note, say, say_json
+from gpubn._cli.sources import Source
+from gpubn._errors import GpubnWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@command
+def prepare(source: Source, output: Outputs = None, as_json: Json = False) -> None:
+    """Show what is done to each column; -o writes the prepared table."""
+    import warnings
+
+    from gpubn._table import write_frame
+
+    outputs = check_outputs(output, [source.data], "table")
+    with warnings.catch_warnings(action="ignore", category=GpubnWarning):
+        table = source.table()
+    for path in outputs:
+        write_frame(_with_roles(table), path)
+    if outputs and table._dataset.has_missing:
+        note("The missing values are written as empty cells. To fill them, use gpubn impute.")
+    if as_json:
+        states = {str(name): labels for name, labels in table.states.items()}
+        say_json(
+            {
+                "n_rows": table.n_rows,
+                "columns": table.columns,
+                "states": states,
+                "continuous": table.continuous,
+                "notes": table.notes,
+            }
+        )
+        return
+    for name, n_states, labels, done in table._summary().itertuples():
+        say(f"{name}: {done}", *[f"    {n_states} states: {labels}"] * (n_states > 0))
+    remarks = [remark for remark in table._dataset.notes if not remark.columns]
+    say(*remarks, f"{table.n_rows:,} rows, {len(table.columns):,} columns")
+
+
+def _with_roles(table: "gpubn.Table") -> "pd.DataFrame":
+    """The variables, and the columns without which they would be read differently."""
+    frame, dataset = table.to_frame(), table._dataset
+    if dataset.weights is not None:
+        # Weights that an ARFF file held have no column of their own.
+        frame[dataset.schema.weights or "(weight)"] = dataset.weights
+    if dataset.intervened is not None:
+        names = (*dataset.names, None)
+        frame[dataset.schema.intervention] = [names[at] for at in dataset.intervened]
+    return frame
