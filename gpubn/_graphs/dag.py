@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from gpubn._graphs.constraints import Constraints
     from gpubn._graphs.pdag import Pdag
-    from gpubn._table import Schema, Variable
+    from gpubn._table import Schema
 
 # Ours, then bnlearn's, then that of NetworkX and Gephi.
 EDGE_HEADERS = (("parent", "child"), ("from", "to"), ("source", "target"))
@@ -65,11 +65,6 @@ def as_dag(graph: Graph, what: str = "The graph") -> nx.DiGraph[Name]:
 def cycle_message(cycle: Iterable[Name], what: str = "The graph") -> str:
     shown = " → ".join(map(repr, cycle))
     return f"{what} has a cycle: {shown}. Remove or reverse one of these edges."
-
-
-def variables_of(graph: Graph) -> tuple[Variable, ...]:
-    """The states and cut points that a `Result` or a `Network` brings along."""
-    return graph._schema.variables if isinstance(graph, GraphHolder) else ()
 
 
 def tiers_of(graph: Graph) -> tuple[tuple[Name, ...], ...]:

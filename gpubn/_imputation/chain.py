@@ -190,7 +190,7 @@ def _indicator_score(table: PackedTable) -> Custom:
     def covariance(sample: Sample) -> Floats:
         noise = np.full(design.n_columns, _NOISE_ROWS / sample.total)
         noise[: design.n_continuous] = _NOISE_OF_A_NUMBER
-        return to_host(sample.covariance) + np.diag(noise)
+        return np.asarray(to_host(sample.covariance) + np.diag(noise))
 
     @cache
     def log_volume(sample: Sample, names: frozenset[Name]) -> float:

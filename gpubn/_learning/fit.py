@@ -79,7 +79,7 @@ def model_of(graph: Graph, table: PackedTable, prior: Score, seed: int, local: s
     pdag = learned_pdag(graph, dag)
     return replace(
         model,
-        pdag=pdag and pdag.relabelled(model.index.position),
+        pdag=pdag.relabelled(model.index.position) if pdag else None,
         schema=dataset.schema,
         constraints=constraints_of(graph),
         local=local,

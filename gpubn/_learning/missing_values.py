@@ -88,7 +88,7 @@ class IncompleteRows(ABC):
         """Weighted copies of the rows that stand for their posterior."""
         return self.expect(model).completed()
 
-    def coarser(self) -> "IncompleteRows | None":
+    def subsample(self) -> "IncompleteRows | None":
         """A sample to search first, if the table is long."""
         return None
 
@@ -149,9 +149,9 @@ class _ForTables(IncompleteRows):
         """The counts of every family that a search might try cannot be tabulated, so it draws."""
         return self._drawn(model, self._random())
 
-    def coarser(self) -> IncompleteRows | None:
+    def subsample(self) -> IncompleteRows | None:
         sample = self.table.coarser()
-        return sample and _ForTables(sample, self._local, self._seed)
+        return None if sample is None else _ForTables(sample, self._local, self._seed)
 
     def _expect(self, model: Model) -> Expectation:
         if self._latest is None or self._latest.model.parents != model.parents:
@@ -159,9 +159,8 @@ class _ForTables(IncompleteRows):
         else:
             self._inference.use(model)
         counts = self._inference.expected_counts(self._weights)
-        return _ExpectedCounts(
-            model, float((self._inference.totals * self._weights).sum()), self, counts
-        )
+        log_likelihood = float((self._inference.totals * self._weights).sum())
+        return _ExpectedCounts(model, log_likelihood, self, counts)
 
     def _at_random(self) -> PackedTable:
         codes = draw_missing(self._edgeless, self._copies.codes.copy(), self._random())

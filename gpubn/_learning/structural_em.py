@@ -80,7 +80,7 @@ class _Rounds:
 
     def _first_completion(self) -> PackedTable:
         """A long table is completed by the answer for a sample, from which its search starts."""
-        if (sample := self._rows.coarser()) is None:
+        if (sample := self._rows.subsample()) is None:
             return self._rows.first_completion(self._plan.rules)
         rough = _Rounds(self._plan, sample, self._monitor.inner())
         self._last = rough._run()

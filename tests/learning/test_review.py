@@ -46,7 +46,7 @@ def test_unseen_combinations_count_by_their_probability_and_not_by_their_number(
     assert doubts(gpubn.fit, [*edges, ("x0", "copy")], rows) == []
 
 
-def with_gaps(a, b):
+def with_missing(a, b):
     rows = coins(600, 2).set_axis(["a", "b"], axis=1).astype(float)
     return rows.assign(a=rows["a"].mask(a), b=rows["b"].mask(b))
 
@@ -55,25 +55,27 @@ FIRST_THIRD = np.arange(600) < 200
 
 
 @pytest.mark.parametrize(
-    "gaps", [FIRST_THIRD, np.roll(FIRST_THIRD, 30), ~FIRST_THIRD], ids=["same", "most", "opposite"]
+    "lost", [FIRST_THIRD, np.roll(FIRST_THIRD, 30), ~FIRST_THIRD], ids=["same", "most", "opposite"]
 )
-def test_an_edge_that_only_missing_values_explain(gaps):
-    rows = with_gaps(FIRST_THIRD, gaps)
+def test_an_edge_that_only_missing_values_explain(lost):
+    rows = with_missing(FIRST_THIRD, lost)
     table = gpubn.Table(rows)
     [doubt] = doubts(gpubn.learn, table, "hc")
     assert all(word in doubt for word in ("'a'", "'b'", "missing='em'"))
-    assert gpubn.learn(table, "hc").notes[-1] == doubt
+    note = gpubn.learn(table, "hc").notes[-1]
+    assert (note, note.kind, note.level.name) == (doubt, "missing_together", "DOUBT")
+    assert set(note.columns) == {"a", "b"}
     assert doubts(gpubn.learn, table, "hc", constraints=gpubn.Constraints([("a", "b")])) == []
 
 
 def test_columns_that_are_missing_together_can_still_depend_on_each_other():
-    rows = with_gaps(FIRST_THIRD, FIRST_THIRD)
+    rows = with_missing(FIRST_THIRD, FIRST_THIRD)
     rows.loc[400:, "b"] = rows.loc[400:, "a"]
     assert doubts(gpubn.learn, gpubn.Table(rows), "hc") == []
 
 
 def test_values_are_tested_given_the_other_parents():
-    rows = with_gaps(FIRST_THIRD, FIRST_THIRD)
+    rows = with_missing(FIRST_THIRD, FIRST_THIRD)
     rows["c"] = np.random.default_rng(1).integers(0, 2, 600)
     rows["b"] = (rows["a"] + rows["c"]) % 2
     dataset = gpubn.Table(rows)._dataset
@@ -116,8 +118,8 @@ def test_whole_weights_of_thousands_unless_they_count_every_combination():
     [doubt] = doubts(gpubn.Table, rows, weights="w")
     assert "weight_kind='survey'" in doubt
     assert doubts(gpubn.Table, rows, weights="w", weight_kind="frequency") == []
-    census = rows.groupby(["x0", "x1", "x2"], as_index=False)["w"].sum()
-    assert doubts(gpubn.Table, census, weights="w") == []
+    counted = rows.groupby(["x0", "x1", "x2"], as_index=False)["w"].sum()
+    assert doubts(gpubn.Table, counted, weights="w") == []
 
 
 @pytest.mark.parametrize("call", [gpubn.learn, gpubn.candidates, gpubn.bootstrap])
@@ -133,7 +135,7 @@ def test_tiers_that_constrain_nothing(call):
 
 
 def test_a_bootstrap_and_a_report_doubt_such_an_edge_once(tmp_path):
-    table = gpubn.Table(with_gaps(FIRST_THIRD, FIRST_THIRD))
+    table = gpubn.Table(with_missing(FIRST_THIRD, FIRST_THIRD))
     [doubt] = doubts(gpubn.bootstrap, table, 3, method="hc")
     assert "missing together" in doubt
     [doubt] = doubts(gpubn.report, table, tmp_path / "r.html", method="hc", n_resamples=3)

@@ -1,6 +1,7 @@
 """What a bootstrap and a plain learned graph remember of their table."""
 
 import io
+import json
 import warnings
 
 import networkx as nx
@@ -56,3 +57,18 @@ def test_an_empty_parent_is_pointed_out():
     with pytest.warns(gpubn.GpubnWarning) as caught:
         gpubn.fit([("h", "a"), ("h", "b")], ROWS.assign(h=None))
     assert any("'h'" in str(x.message) and "missing='em'" in str(x.message) for x in caught)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_saved_network_keeps_its_constraints_and_its_forms(asia, tmp_path, version):
+    rows, tiers = asia[["smoke", "lung", "xray"]], [["xray"], ["smoke", "lung"]]
+    result = gpubn.learn(rows, "hc", local="additive", constraints=gpubn.Constraints(tiers=tiers))
+    gpubn.fit(result, rows).save(path := tmp_path / "network.json")
+    if version == 2:  # It kept both among the table's options.
+        saved = json.loads(path.read_text())
+        saved["preparation"] |= {key: saved.pop(key) for key in ("constraints", "local")}
+        path.write_text(json.dumps(saved | {"version": 2}))
+    again = gpubn.fit(gpubn.load(path), rows)
+    assert "intercept" in again.coefficients("lung")
+    again.save(path)
+    assert json.loads(path.read_text())["constraints"]["tiers"] == tiers

@@ -67,14 +67,27 @@ def test_weights_say_what_is_resampled(kind):
     assert drawn.all() == (kind == "frequency")
 
 
-def test_threads_processes_and_shuffling_change_nothing():
+def test_threads_and_shuffling_change_nothing():
     expected = edges()
     assert edges(n_jobs=3).equals(expected)
     assert edges(FRAME.iloc[::-1, ::-1]).equals(expected)
     assert not edges(seed=1).equals(expected)
-    for workers in ("loky", "multiprocessing", "sequential"):
-        with joblib.parallel_config(workers):
-            assert edges(n_jobs=2).equals(expected)
+
+
+@pytest.mark.parametrize(
+    "workers", ["sequential", "multiprocessing", pytest.param("loky", marks=pytest.mark.slow)]
+)
+def test_other_workers_give_the_same(workers):
+    expected = edges()
+    with joblib.parallel_config(workers):
+        assert edges(n_jobs=2).equals(expected)
+
+
+def test_no_resample_reads_the_table_again(tmp_path):
+    numbers = np.random.default_rng(0).normal(size=len(FRAME))
+    FRAME.assign(x=numbers).to_parquet(path := tmp_path / "rows.parquet")
+    expected = edges(path, 4, bins=3)
+    assert edges(path, 4, bins=3, progress=lambda _: path.write_bytes(b"")).equals(expected)
 
 
 @pytest.mark.slow
