@@ -66,7 +66,7 @@ class TypedColumn:
             return True
         if len(numbers) > FEW_VALUES:
             has_codes = any(_CODE.fullmatch(str(word)) for word in labels.words)
-            return not has_codes and not self.is_numbered()
+            return not has_codes and not self.is_label_encoded()
         # Bins for no more values than there are bins would only rename them.
         n_bins = self.bins if isinstance(self.bins, int) else _USUAL_BINS
         if kind == "integer" or len(numbers) <= n_bins:
@@ -78,12 +78,14 @@ class TypedColumn:
             return False
         return bool((numbers != np.rint(numbers)).any()) and self.mostly_differs()
 
-    def is_numbered(self) -> bool:
-        """Whether the values run from 0 or 1 without a break, as a label encoder's codes do."""
+    def is_label_encoded(self) -> bool:
+        """Whether the values run from 0 or 1 without a break, in an order that means nothing."""
         numbers = self.numbers
         if self.labels.notation.kind != "integer" or numbers is None:
             return False
-        return 0 < len(numbers) <= MAX_STATES and numbers[0] in (0, 1) and are_consecutive(numbers)
+        if not (0 < len(numbers) <= MAX_STATES and numbers[0] in (0, 1)):
+            return False
+        return are_consecutive(numbers) and not _is_smooth(self.counts()[: len(numbers)])
 
     def mostly_differs(self) -> bool:
         """A row with the weight 3 counts as three equal rows."""
@@ -143,3 +145,13 @@ def infer_type(
 
 def are_consecutive(numbers: Floats) -> bool:
     return bool(numbers[-1] - numbers[0] == len(numbers) - 1 and (numbers % 1 == 0).all())
+
+
+def _is_smooth(counts: Floats) -> bool:
+    """Whether neighbouring values are about equally common, as ages are and codes are not.
+
+    In an arbitrary order, the autocorrelation of k counts has a standard error of 1/√k.
+    """
+    roots = np.sqrt(counts / counts.max())
+    roots -= roots.mean()
+    return bool(roots[1:] @ roots[:-1] > 3 / np.sqrt(len(roots)) * (roots @ roots))

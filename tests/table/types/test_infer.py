@@ -74,3 +74,12 @@ def test_whole_numbers_from_zero_without_a_break_are_codes_and_a_note_says_so():
     assert (len(column(numbers).states["v"]), kinds(column(numbers))) == (90, ["codes"])
     assert len(column(numbers, bins={"v": 4}).states["v"]) == 4
     assert column(numbers, bins=None).notes == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ages_from_zero_are_binned_and_the_same_counts_in_any_other_order_are_codes(seed):
+    random = np.random.default_rng(seed)
+    ages = np.r_[np.arange(90), random.triangular(0, 30, 90, 2000).astype(int)]
+    assert len(column(random.permutation(ages)).states["v"]) == 4
+    codes = random.permutation(90)[random.permutation(ages)]
+    assert len(column(codes).states["v"]) == 90
