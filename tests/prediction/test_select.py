@@ -171,6 +171,14 @@ def test_whole_numbers_may_be_binned_unless_they_are_declared_categories():
     assert set(model.fit(counts.astype("category"), classes).selection_["bins"]) == {"given"}
 
 
+@pytest.mark.parametrize("cell", [np.inf, 1e200, "low"])
+def test_a_column_that_no_regression_can_take_keeps_its_bins(cell):
+    features, classes = mixed(60)
+    features = pd.DataFrame({"x": [cell, *features["x"][1:]]})
+    model = NetworkClassifier("select", local="additive").fit(features, classes)
+    assert set(model.selection_["bins"]) == {"mdl", "quantile"}
+
+
 def test_one_warning_and_none_about_bins():
     features, classes = mixed(60)
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(60) * 7 % 40, "D")
@@ -222,6 +230,7 @@ def test_preparation_in_a_grid(prefix):
     assert model.preparation == {"missing": "em"}
 
 
+@pytest.mark.slow
 def test_every_convention_of_scikit_learn():
     # With one form and one kind of bins, its several hundred fits take seconds.
     model = NetworkClassifier("select", local="additive", bins=6)

@@ -25,8 +25,8 @@ class Views:
             if variable.cuts is not None or len(values) > 2:
                 is_few = len(values) <= FEW_VALUES
                 self._quantiles[at] = max(len(values), 1) if is_few else _QUANTILES
-                is_moderate = np.abs(values).max(initial=0) < MAX_MAGNITUDE
-                self._numbers += [at] * (is_moderate and _has_mostly_numbers(dataset, at))
+                if (np.abs(values) < MAX_MAGNITUDE).all() and _has_mostly_numbers(dataset, at):
+                    self._numbers.append(at)
 
     @property
     def names(self) -> list[str]:
