@@ -9,7 +9,7 @@ from typer import Option
 import gpubn
 from gpubn._cli.app import Json, Outputs, command
 from gpubn._cli.networks import Prior, PriorWeight, chosen_prior
-from gpubn._cli.output import check_outputs, say, say_json, show_frame
+from gpubn._cli.output import check_outputs, note, say, say_json, show_frame
 from gpubn._cli.searching import Search
 from gpubn._cli.sources import Source
 
@@ -39,6 +39,11 @@ def cross_validate(
     options["prior"] = chosen_prior(prior, prior_ess, "--prior-ess")
     found = gpubn.cross_validate(source.raw(), **options)
     means = found.mean()
+    if not found.attrs["exact"]:
+        note(
+            f"{found.attrs['sampled_rows']:,} answers for rows were sampled, each with a standard "
+            f"error of at most {found.attrs['standard_error']:.2g}."
+        )
     if outputs or not as_json:
         show_frame(found, outputs, False)
     if as_json:
@@ -47,6 +52,6 @@ def cross_validate(
             {name: value if math.isfinite(value) else None for name, value in record.items()}
             for record in [*found.to_dict("records"), means.to_dict()]
         )
-        say_json({"folds": by_fold, "mean": mean})
+        say_json({"folds": by_fold, "mean": mean, **found.attrs})
     else:
         say("Mean: " + ", ".join(f"{name} {value:.6g}" for name, value in means.items()))

@@ -292,6 +292,19 @@ def test_the_target_need_not_be_among_the_columns():
     assert found.equals(by_site(mixed(), target="kind", columns=["x", "kind"]))
 
 
+def test_answers_that_were_sampled_say_so(tmp_path, capsys):
+    """Only an unobserved number with a logistic child has no formula."""
+    frame, edge = mixed(90)[["x", "flag", "site"]], gpubn.Constraints(required=[("x", "flag")])
+    assert by_site(frame, target="flag", continuous="auto", constraints=edge).attrs["exact"]
+    frame.to_csv(path := tmp_path / "rows.csv", index=False)
+    flags = "--cluster site --folds 3 --target x --continuous auto --tier x --tier flag --json"
+    with pytest.raises(SystemExit):
+        run(["cross-validate", str(path), *flags.split()])
+    said = capsys.readouterr()
+    assert json.loads(said.out)["exact"] is False
+    assert "90 answers for rows were sampled" in said.err
+
+
 def test_the_command(tmp_path, capsys):
     mixed().to_csv(path := tmp_path / "rows.csv", index=False)
     flags = "--folds 3 --cluster site --target kind --method tan --bin-method mdl --prior k2 --json"
@@ -300,5 +313,6 @@ def test_the_command(tmp_path, capsys):
     assert ended.value.code == 0
     shown = json.loads(capsys.readouterr().out)
     expected = by_site(path, "tan", target="kind", bin_method="mdl", prior="k2")
+    assert shown.pop("exact") is True
     assert shown == {"folds": expected.to_dict("records"), "mean": expected.mean().to_dict()}
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "folds.csv", index_col="fold"), expected)
