@@ -21,7 +21,7 @@ def adjustment_terms(columns: Sequence[Column], weights: Floats, n_rows: float) 
 
     A missing value is a category, and so is a word among numbers. Such a row has the mean number.
     """
-    codes, numbers, groups = [], [], []
+    codes, numbers, groups = list[Integers](), [], []
     for column in columns:
         categories, first = column.codes.astype(np.intp), len(codes)
         # Whole numbers that were not binned may be mere codes, so each is a category if rows allow.

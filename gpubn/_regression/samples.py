@@ -118,7 +118,7 @@ class Samples:
     def __init__(self, design: Design, weights: Floats | None, masks: Mapping[int, Flags]) -> None:
         """`masks` holds the rows that count for a variable: those in which nobody set it."""
         self.design = design
-        masked = (kept * (1.0 if weights is None else weights) for kept in masks.values())
+        masked = (np.where(kept, 1.0 if weights is None else weights, 0) for kept in masks.values())
         self.distinct = [Sample(design, own) for own in (weights, *masked)]
         # For each variable, its sample's place in `distinct`, and the weight of its rows.
         self.place_of = np.zeros(design.n, dtype=np.int32)

@@ -121,6 +121,7 @@ def test_an_open_path_is_named(rows):
         quick("t <-> y; t -> y", rows)
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_as_often_as_they_say(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")
     from benchmarks.effects import curved_outcome
