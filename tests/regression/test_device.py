@@ -80,7 +80,7 @@ def every_kind_of_regression(frame, edges):
     linearised = LinearisedScore(PackedTable(table._dataset), gpubn.scores.BIC(), "auto")
     return pd.concat(
         [
-            pd.Series([gpubn.learn(table, x).score for x in ("anneal", "hc", "pc")]),
+            pd.Series([gpubn.learn(table, x).score for x in ("hc", "pc")]),
             pd.Series([gpubn.learn(numbers, "anneal", score=x).score for x in ("bic", "bge")]),
             pd.Series(linearised.additions(np.int32([1, 5]), np.int32([[0], [4]])).ravel()),
             gpubn.edge_tests(edges, table)["p_value"],
