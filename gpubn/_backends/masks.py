@@ -78,7 +78,11 @@ class RowMasks(NamedTuple):
 
     def rows_in(self, masks: Positions) -> Flags:
         """The rows that are in all these masks."""
-        return np.asarray(self._unpacked(self._common(masks[None]))[0])
+        return np.asarray(self.rows_in_each(masks[None])[0])
+
+    def rows_in_each(self, masks: Positions) -> Flags:
+        """`rows_in` for each row of a batch of masks."""
+        return self._unpacked(self._common(masks))
 
     def weight_in(self, masks: Positions, weights: Floats | None) -> Floats:
         """For each row of a batch of masks, the weight of the rows that are in all of them."""

@@ -17,7 +17,7 @@ from gpubn._regression.linear import Regressions
 from gpubn._regression.logistic import LogisticRegressions
 
 # In nats. The last step is taken and counted, so what is left is about the square of this.
-_TOLERANCE = 1e-5
+TOLERANCE = 1e-5
 # Of each child, so many of the latest families are searched for a start.
 _N_RECENT = 16
 
@@ -56,9 +56,7 @@ class LogisticFamilies:
         for alike in by_shape.values():
             children, sets = as_batch(alike)
             start = np.array([self._start(family) for family in alike]) if sets.size else None
-            found = self._regressions.fit(
-                children, self._design.columns_of(sets), start, _TOLERANCE
-            )
+            found = self._regressions.fit(children, self._design.columns_of(sets), start, TOLERANCE)
             fits = map(Fit, found.log_likelihoods.tolist(), found.coefficients)
             self._known.update(zip(alike, fits, strict=True))
             for child, parents in alike:

@@ -7,7 +7,7 @@ counts needs only the row masks for that. A regression is fitted to a copy of it
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Positions
-from gpubn._families import ascending, equal_sets
+from gpubn._families import Family, as_batch, ascending, equal_sets, unpadded
 from gpubn._local_score import LocalScore
 from gpubn._progress import report_progress
 from gpubn._scoring.counted import CountedScore
@@ -25,10 +25,15 @@ class AvailableCases:
         # One score for the whole table, unless the families differ in the rows that they read.
         is_whole = isinstance(score, Custom) or not table.masks.has_missing
         self._whole = local_score(table, score, local=local) if is_whole else None
+        self._known: dict[Family, float] = {}
 
     def scores(self, children: Positions, parents: Positions) -> Floats:
         """In nats, or −inf for a family that has too few rows."""
-        return self._scores(children, parents, np.column_stack([children, parents]))
+        families = list(zip(children.tolist(), unpadded(parents), strict=True))
+        if new := [family for family in families if family not in self._known]:
+            batch = as_batch(new)
+            self._known.update(zip(new, self._scores(*batch, np.column_stack(batch)), strict=True))
+        return np.array([self._known[family] for family in families])
 
     def gains(self, children: Positions, parents: Positions, added: Positions) -> Floats:
         """What one more parent adds to each family. Both scores rest on the same rows.
@@ -48,9 +53,8 @@ class AvailableCases:
         n = len(self._table.arities)
         if self._whole is not None and not self._table.masks.has_missing:
             return _single_gains(self._whole)
-        is_counted = ~self._are_regressed(np.arange(n, dtype=np.int32)[:, None]) & (
-            self._whole is None
-        )
+        is_counted = ~self._are_regressed(np.arange(n, dtype=np.int32)[:, None])
+        is_counted &= not isinstance(self._score, Custom)
         gains = np.zeros((n, n))
         if is_counted.any():
             gains = CountedScore(self._table, self._score).single_gains()

@@ -1,4 +1,4 @@
-"""The correlations of a few continuous columns on the rows that are in some masks.
+"""The covariance of a few columns of a design, on the rows that are in some masks.
 
 Most rows count towards most tests. So a test starts from the sums of products over all rows, and
 takes away those over the rows that each of its masks leaves out, which are summed once. A row that
@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Positions, Words
+from gpubn._backends.masks import RowMasks
 from gpubn._jit import kernel, popcount, unsigned
 from gpubn._progress import report_progress
-from gpubn._scoring.packed import PackedTable
+from gpubn._regression.design import Design
 from gpubn._threads import in_ranges
 
 # Each mask's own sums are kept if there are at most so many in all, and once that is likely to pay:
@@ -20,12 +21,12 @@ from gpubn._threads import in_ranges
 _MAX_SUMS, _SUMS_A_TEST = 1 << 24, 600
 # A column that keeps less of its sum of squares than this has lost too many digits on the way.
 _MIN_SHARE_KEPT = 1e-4
-_SECONDS_A_WORD = 5e-9
+_SECONDS_A_STEP = 2e-9
 _ONE = np.uint64(1)
 
 
-class Correlations(NamedTuple):
-    # For each test: the weight of its rows, and the matrix of its members.
+class Covariances(NamedTuple):
+    # For each test: the weight of its rows, and its matrix, with numbers standardised on them.
     totals: Floats
     matrices: Floats
     # Where this is false, the others mean nothing, and the rows themselves must be read.
@@ -33,44 +34,44 @@ class Correlations(NamedTuple):
 
 
 class MaskedMoments:
-    def __init__(self, table: PackedTable) -> None:
-        dataset, self._masks, self._threads = table.dataset, table.masks, table.threads
-        assert dataset.numbers is not None
-        self._columns = np.cumsum(dataset.arities == 0, dtype=np.int32) - 1
-        self._weights = np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
-        # [row, column]: centred, scaled, and 0 where missing. The last column is all 1.
-        self._rows = np.ones((dataset.n_rows, len(dataset.numbers) + 1))
-        for column, values in enumerate(dataset.numbers):
-            is_observed = ~np.isnan(values)
-            mean = values.sum(where=is_observed) / max(np.count_nonzero(is_observed), 1)
-            centred = np.where(is_observed, values - mean, 0.0)
-            self._rows[:, column] = centred / (np.abs(centred).max() or 1.0)
+    def __init__(self, design: Design, weights: Floats, masks: RowMasks, threads: int) -> None:
+        self._weights, self._masks, self._threads = weights, masks, threads
+        self._n_continuous = design.n_continuous
+        # [row, column]. Ones take the place of the padding, and give the totals and the means.
+        self._rows = design.matrix.T.copy()
+        self._rows[:, -1] = 1.0
+        self._share_left_out = 1 - float(np.bitwise_count(masks.bits).sum(1).mean()) / masks.n_rows
         self._of_all = self._products(slice(None))
         # [mask, column, column], over the rows that the mask leaves out. It may have no masks.
         self._of_left_out = np.zeros((0, *self._of_all.shape))
         self._n_tests = 0
 
-    def correlations(self, members: Positions, masks: Positions) -> Correlations:
-        self._prepare_for(len(members))
-        ones = np.full((len(members), 1), len(self._of_all) - 1, dtype=np.int32)
-        columns = np.hstack([self._columns[members], ones])
+    def covariances(self, columns: Positions, masks: Positions) -> Covariances:
+        sums = self._sums(np.insert(columns, columns.shape[1], len(self._of_all) - 1, 1), masks)
+        totals = sums[:, -1, -1]
+        is_precise = totals > _MIN_SHARE_KEPT * self._of_all[-1, -1]
+        divisors = np.where(is_precise, totals, 1)[:, None]
+        centred = sums[:, :-1, :-1] - (sums[:, -1, :-1] / divisors)[..., None] * sums[:, -1:, :-1]
+        squares, is_number = centred.diagonal(axis1=1, axis2=2), columns < self._n_continuous
+        is_kept = squares > _MIN_SHARE_KEPT * self._of_all.diagonal()[columns]
+        is_precise &= (is_kept | ~is_number).all(axis=1)
+        roots = np.sqrt(np.where(is_number & is_kept, squares, divisors))
+        return Covariances(totals, centred / roots[:, :, None] / roots[:, None], is_precise)
+
+    def _sums(self, columns: Positions, masks: Positions) -> Floats:
+        self._prepare_for(len(columns))
         sums = np.empty((*columns.shape, columns.shape[1]))
-        n_words = self._masks.bits.shape[1] * masks.shape[1]
-        sum_kept = _sum_kept_rows.for_steps(len(members) * n_words * columns.shape[1])
+        share = min(self._share_left_out * masks.shape[1], 1.0)
+        n_read = self._masks.n_rows * (share**2 / 2 if len(self._of_left_out) else share)
+        n_steps = self._masks.bits[0].size * masks.shape[1] + (n_read + 1) * columns.shape[1] ** 2
+        sum_kept = _sum_kept_rows.for_steps(len(columns) * n_steps)
         table = self._rows, self._weights, self._masks.bits, self._of_all, self._of_left_out
 
         def work(first: int, last: int) -> None:
             sum_kept(*table, columns[first:last], masks[first:last], sums[first:last])
 
-        in_ranges(work, np.full(len(members), n_words * _SECONDS_A_WORD), self._threads)
-        totals = sums[:, -1, -1]
-        is_precise = totals > _MIN_SHARE_KEPT * self._of_all[-1, -1]
-        means = sums[:, -1, :-1] / np.where(is_precise, totals, 1)[:, None]
-        centred = sums[:, :-1, :-1] - means[:, :, None] * sums[:, None, -1, :-1]
-        squares = centred.diagonal(axis1=1, axis2=2)
-        is_precise &= (squares > _MIN_SHARE_KEPT * self._of_all.diagonal()[columns[:, :-1]]).all(1)
-        roots = np.sqrt(np.where(is_precise[:, None], squares, 1))
-        return Correlations(totals, centred / roots[:, :, None] / roots[:, None], is_precise)
+        in_ranges(work, np.full(len(columns), n_steps * _SECONDS_A_STEP), self._threads)
+        return sums
 
     def _prepare_for(self, n_tests: int) -> None:
         self._n_tests += n_tests

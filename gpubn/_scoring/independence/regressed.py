@@ -1,7 +1,12 @@
-"""The statistics of tests that rest on regressions: partial correlations and likelihood ratios."""
+"""The statistics of tests that rest on regressions: partial correlations and likelihood ratios.
+
+Where some rows do not count, all tests still share one design matrix. Its missing cells hold
+placeholders, which no test reads, since their rows are outside its masks.
+"""
 
 from collections.abc import Iterator
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,22 +16,29 @@ from gpubn._errors import GpubnError
 from gpubn._families import ascending, equal_sets, unpadded
 from gpubn._independence import Questions
 from gpubn._names import Name
-from gpubn._progress import report_progress
-from gpubn._regression.design import VARIANCE_FLOOR
-from gpubn._regression.elimination import eliminate
-from gpubn._regression.families import MAX_COEFFICIENTS, Sizes, max_columns
-from gpubn._regression.samples import Sample
+from gpubn._regression.arrays import batches, to_host
+from gpubn._regression.design import VARIANCE_FLOOR, Design
+from gpubn._regression.elimination import eliminate, submatrices
+from gpubn._regression.families import MAX_COEFFICIENTS, max_columns
+from gpubn._regression.logistic import RIDGE, fit_logistic
+from gpubn._regression.samples import TOLERANCE, Fit, Sample
 from gpubn._scoring.independence.moments import MaskedMoments
 from gpubn._scoring.packed import PackedTable, design_of
+from gpubn._table import MISSING_CODE, Dataset
 
 
 class _Group(NamedTuple):
-    """Tests that rest on the same rows, with their variables numbered as in the sample."""
+    """Equally wide tests of a batch, with their variables numbered as in the sample."""
 
     sample: Sample
     names: tuple[Name, ...]
     places: Integers
     questions: Questions
+    # For each test: its masks, which have no columns if all the sample's rows count; the weight of
+    # its rows; and the covariance of the columns of y and then of x, less what the set explains.
+    masks: Positions
+    totals: Floats
+    residuals: Floats
 
 
 class RegressionTests:
@@ -35,23 +47,15 @@ class RegressionTests:
     def __init__(self, table: PackedTable) -> None:
         self._table = table
 
-    def partial_correlations(self, questions: Questions, masks: Positions) -> tuple[Floats, Floats]:
+    def partial_correlations(self, questions: Questions, masks: Positions) -> Floats:
         """With the weight of each test's rows. A column that the given ones fix has none."""
-        left, totals = np.zeros((len(masks), 2, 2)), np.zeros(len(masks))
-        rest = np.arange(len(masks))
-        if masks.shape[1]:
-            totals, correlations, is_precise = self._moments.correlations(questions.members, masks)
-            given = correlations[:, :-2]
-            factor = eliminate(np, given[:, :, -2:], given[:, :, :-2], VARIANCE_FLOOR).factor
-            left = correlations[:, -2:, -2:] - np.einsum("bki,bkj->bij", factor, factor)
-            rest = np.flatnonzero(~is_precise)
-            left[rest], totals[rest] = 0, 0
-        for sample, _, places, (x, y, sets) in self._groups(questions.only(rest), masks[rest]):
-            left[rest[places]] = sample.linear.residuals(np.column_stack([x, y]), sets)
-            totals[rest[places]] = sample.total
-        variances = np.maximum(left.diagonal(axis1=1, axis2=2), VARIANCE_FLOOR)
-        varies = (variances > VARIANCE_FLOOR).all(axis=1)
-        return np.where(varies, left[:, 0, 1] / np.sqrt(variances.prod(axis=1)), 0.0), totals
+        found = np.zeros((2, len(masks)))
+        for group in self._groups(questions, masks):
+            variances = np.maximum(group.residuals.diagonal(axis1=1, axis2=2), VARIANCE_FLOOR)
+            varies = (variances > VARIANCE_FLOOR).all(axis=1)
+            correlations = group.residuals[:, 0, 1] / np.sqrt(variances.prod(axis=1))
+            found[:, group.places] = np.where(varies, correlations, 0.0), group.totals
+        return found
 
     def likelihood_gains(self, questions: Questions, masks: Positions) -> Floats:
         """What y adds to x's log-likelihood, its degrees of freedom, and the regression's columns.
@@ -59,50 +63,141 @@ class RegressionTests:
         A regression with more than half as many columns as rows gains nothing.
         """
         found = np.zeros((3, len(masks)))
-        for sample, names, places, (x, y, given) in self._groups(questions, masks):
-            design, larger = sample.design, ascending(np.column_stack([given, y]))
-            n_columns = Sizes.of(design, larger).n_columns[:, 0]
-            has_rows = n_columns <= max_columns(np.array(sample.total))
-            is_logistic = has_rows & ~design.is_continuous[x]
+        for group in self._groups(questions, masks):
+            design, (x, y, given) = group.sample.design, group.questions
+            dof = design.widths[x] * design.widths[y]
+            n_columns = 1 + design.widths[given].sum(axis=1) + design.widths[y]
+            is_tested = (n_columns <= max_columns(group.totals)) & (dof > 0)
+            is_logistic = is_tested & ~design.is_continuous[x]
             if (too_large := is_logistic & (n_columns * design.widths[x] > MAX_COEFFICIENTS)).any():
                 raise GpubnError(
-                    f"A test of {names[x[too_large][0]]!r} needs a logistic regression with more "
-                    f"than {MAX_COEFFICIENTS:,} coefficients. Use fewer states or fewer given "
+                    f"A test of {group.names[x[too_large][0]]!r} needs a logistic regression with "
+                    f"more than {MAX_COEFFICIENTS:,} coefficients. Use fewer states or fewer given "
                     "variables, or bin the continuous columns."
                 )
             gains = np.zeros(len(x))
-            for fit, chosen in ((_linear, has_rows & ~is_logistic), (_logistic, is_logistic)):
-                if chosen.any():
-                    before = fit(sample, x[chosen], given[chosen])
-                    gains[chosen] = fit(sample, x[chosen], larger[chosen]) - before
-            found[:, places] = gains, design.widths[x] * design.widths[y], n_columns
+            if (is_linear := is_tested & ~is_logistic).any():
+                ratios = _variance_ratios(group.residuals[is_linear])
+                gains[is_linear] = group.totals[is_linear] / 2 * np.log(ratios)
+            if is_logistic.any():
+                own = group.questions.only(is_logistic), group.masks[is_logistic]
+                gains[is_logistic] = self._logistic_gains(group.sample, *own)
+            found[:, group.places] = gains, dof, n_columns
         return found
 
-    @cached_property
-    def _moments(self) -> MaskedMoments:
-        return MaskedMoments(self._table)
+    def _logistic_gains(self, sample: Sample, questions: Questions, masks: Positions) -> Floats:
+        x, y, given = questions
+        smaller = _logistic_fits(sample, x, given)
+        if not masks.shape[1]:
+            larger = _logistic_fits(sample, x, ascending(np.column_stack([given, y])))
+            pairs = zip(larger, smaller, strict=True)
+            return np.array([a.log_likelihood - b.log_likelihood for a, b in pairs])
+        design, gains = sample.design, np.empty(len(x))
+        weights = self._table.dataset.row_weights
+        widths = design.widths[x], design.widths[given].sum(axis=1) + 1, design.widths[y]
+        for shape, alike in equal_sets(np.column_stack(widths)):
+            for part in batches(np, len(alike), 3 * design.n_rows * int(shape.sum())):
+                own = alike[part]
+                columns = design.columns_of(np.column_stack([given[own], y[own]]))
+                inputs = design.matrix[np.insert(columns, 0, design.padding, axis=1)]
+                inputs[:, 0] = 1.0
+                # A row of zeros adds the same constant to both likelihoods, and moves neither fit.
+                kept = self._table.masks.rows_in_each(masks[own])[:, None]
+                inputs *= kept
+                outcomes = design.matrix[design.columns_of(x[own, None])] * (kept * weights)
+                fit = partial(fit_logistic, np, ridge=RIDGE, tolerance=TOLERANCE)
+                start = np.array([smaller[at].coefficients for at in own])
+                before = fit(inputs[:, : shape[1]], outcomes, weights, start=start)
+                start = np.pad(before.coefficients, [(0, 0), (0, 0), (0, shape[2])])
+                after = fit(inputs, outcomes, weights, start=start)
+                gains[own] = after.log_likelihoods - before.log_likelihoods
+        return gains
 
     def _groups(self, questions: Questions, masks: Positions) -> Iterator[_Group]:
         """A test that has no rows is in no group."""
-        table = self._table
+        table, names, places = self._table, self._table.dataset.names, np.arange(len(masks))
         if not masks.shape[1]:
-            everything = np.arange(len(masks))
-            yield _Group(table.samples.distinct[0], table.dataset.names, everything, questions)
+            yield from _on_all_rows(table.samples.distinct[0], names, places, questions)
             return
-        for own_masks, places in equal_sets(ascending(masks)):
-            report_progress()
-            own = questions.only(places)
-            variables = np.unique(own.members)
+        is_precise = np.empty(len(masks), dtype=np.bool_)
+        for part, columns, n_given in _columns(self._sample.design, questions):
+            totals, covariances, precise = self._moments.covariances(columns, masks[part])
+            is_precise[part], own = precise, places[part][precise]
+            tests = own, questions.only(own), masks[own], totals[precise]
+            if len(own):
+                yield _Group(self._sample, names, *tests, _residuals(covariances[precise], n_given))
+        # The few whose rows hold next to none of a column's variance get a design of their own.
+        rest = places[~is_precise]
+        for own_masks, alike in equal_sets(ascending(masks[rest])):
+            asked = questions.only(rest[alike])
+            variables = np.unique(asked.members)
             if (subset := table.subset(variables.tolist(), own_masks)) is not None:
                 sample = Sample(design_of(subset), subset.weights)
-                renumbered = (np.searchsorted(variables, x).astype(np.int32) for x in own)
-                yield _Group(sample, subset.names, places, Questions(*renumbered))
+                asked = Questions(*(np.searchsorted(variables, x).astype(np.int32) for x in asked))
+                yield from _on_all_rows(sample, subset.names, rest[alike], asked)
+
+    @cached_property
+    def _sample(self) -> Sample:
+        dataset = self._table.dataset
+        return Sample(design_of(_with_placeholders(dataset)), dataset.weights)
+
+    @cached_property
+    def _moments(self) -> MaskedMoments:
+        table = self._table
+        return MaskedMoments(
+            self._sample.design, table.dataset.row_weights, table.masks, table.threads
+        )
 
 
-def _linear(sample: Sample, children: Positions, parents: Positions) -> Floats:
-    return -sample.total / 2 * sample.linear.families(children, parents).residual
+def _with_placeholders(dataset: Dataset) -> Dataset:
+    """The first state or the mean, which keeps the columns well scaled."""
+    numbers = dataset.numbers
+    if numbers is not None:
+        is_missing = np.isnan(numbers)
+        means = numbers.sum(axis=1, where=~is_missing) / np.maximum((~is_missing).sum(axis=1), 1)
+        numbers = np.where(is_missing, means[:, None], numbers)
+    codes = dataset.codes * (dataset.codes != MISSING_CODE)
+    return replace(dataset, codes=codes, numbers=numbers, has_missing=False)
 
 
-def _logistic(sample: Sample, children: Positions, parents: Positions) -> Floats:
-    families = list(zip(children.tolist(), unpadded(parents), strict=True))
-    return np.array([fit.log_likelihood for fit in sample.logistic.fits(families)])
+def _on_all_rows(
+    sample: Sample, names: tuple[Name, ...], places: Integers, questions: Questions
+) -> Iterator[_Group]:
+    for part, columns, n_given in _columns(sample.design, questions):
+        chosen = sample.design.xp.asarray(columns)
+        residuals = _residuals(to_host(submatrices(sample.covariance, chosen, chosen)), n_given)
+        rows = columns[:, :0], np.full(len(columns), sample.total)
+        yield _Group(sample, names, places[part], questions.only(part), *rows, residuals)
+
+
+def _columns(design: Design, questions: Questions) -> Iterator[tuple[Integers, Positions, int]]:
+    """Batches of equally wide tests: their places, their columns, and how many are the set's.
+
+    The set's columns come first, then those of y, and then those of x.
+    """
+    x, y, given = questions
+    widths = design.widths[given].sum(axis=1), design.widths[y], design.widths[x]
+    for shape, alike in equal_sets(np.column_stack(widths)):
+        for part in batches(np, len(alike), int(shape.sum()) ** 2):
+            own = alike[part]
+            yield own, design.columns_of(np.column_stack([given[own], y[own], x[own]])), shape[0]
+
+
+def _residuals(covariances: Floats, n_given: int) -> Floats:
+    """What the first columns leave of the covariance of the others."""
+    given = covariances[:, :n_given]
+    factor = eliminate(np, given[:, :, n_given:], given[:, :, :n_given], VARIANCE_FLOOR).factor
+    return np.asarray(
+        covariances[:, n_given:, n_given:] - np.einsum("bki,bkj->bij", factor, factor)
+    )
+
+
+def _variance_ratios(covariances: Floats) -> Floats:
+    """The last column's variance, over what the others leave of it."""
+    variances = covariances[:, -1, -1], _residuals(covariances, covariances.shape[1] - 1)[:, 0, 0]
+    before, after = np.maximum(variances, VARIANCE_FLOOR)
+    return np.asarray(before / after)
+
+
+def _logistic_fits(sample: Sample, children: Positions, parents: Positions) -> list[Fit]:
+    return sample.logistic.fits(list(zip(children.tolist(), unpadded(parents), strict=True)))
