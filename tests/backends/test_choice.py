@@ -10,7 +10,6 @@ import pytest
 import typer
 
 import gpubn
-from gpubn._backends import costs
 from gpubn._cli import run
 from gpubn._cli.app import app
 
@@ -36,8 +35,12 @@ def test_a_small_table_imports_neither_cupy_nor_numba(tmp_path, asia):
 def test_a_search_of_seconds_compiles_though_nothing_is_cached(tmp_path, monkeypatch):
     """Otherwise nothing ever would be, and every later run would be as slow."""
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(costs, "_spent", {})
-    seconds = costs.expected_seconds(costs.Work(37, 10_000, 30 * 37 * 37, threads=1))
+    script = """
+import json
+from gpubn._backends.costs import Work, expected_seconds
+print(json.dumps(expected_seconds(Work(37, 10_000, 30 * 37 * 37, threads=1))))
+"""
+    seconds = json.loads(subprocess.check_output([sys.executable, "-c", script]))
     assert 2 < seconds["numpy"] < 4
     assert seconds["cpu"] < seconds["numpy"]
 

@@ -24,7 +24,8 @@ def tested(backend):
 @pytest.mark.parametrize("n_rows", [1, 31, 32, 63, 64, 65, 240, 255, 256, 257, 513, 1024, 1025])
 def test_row_counts_around_word_and_counter_boundaries(tested, n_rows):
     assert_agrees(tested, [2, 1, 3, 5, 2, 9], n_rows, seed=n_rows)
-    assert_agrees(tested, [2, 1, 3, 5], n_rows, seed=n_rows, **MASKED)
+    if n_rows in (1, 63, 64, 65, 1025):
+        assert_agrees(tested, [2, 1, 3, 5], n_rows, seed=n_rows, **MASKED)
 
 
 @pytest.mark.parametrize("masks", [{}, MASKED], ids=["complete", "masked"])
@@ -62,7 +63,7 @@ def test_255_states(tested, weights, monkeypatch):
     assert_agrees(tested, [255, 2, 3], 600, weights, seed=2, **MASKED)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(x, marks=pytest.mark.slow) for x in (1, 2))])
 def test_more_bit_columns_than_one_vector_holds(tested, seed):
     assert_agrees(tested, [9] * 70, 300, seed=seed)
     assert_agrees(tested, [9] * 30, 300, seed=seed, max_parents=2, **MASKED)

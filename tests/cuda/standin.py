@@ -15,11 +15,12 @@ from contextlib import contextmanager, nullcontext
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 
 import gpubn._backends as backends
-from gpubn._backends import costs, cuda
+from gpubn._backends import costs, cuda, selftest
 from gpubn._backends.cuda.sources import signatures, source
 
 BUILDS = {
@@ -218,8 +219,8 @@ class _Emulator:
 
 
 @contextmanager
-def emulated(program, memory=1 << 30, capability="70", runs_kernels=True):
-    """Inside, the `cuda` back end runs on the emulator."""
+def emulated(program, memory=1 << 30, capability="70", runs_kernels=True, self_test=True):
+    """Inside, the `cuda` back end runs on the emulator, where its self-test takes seconds."""
 
     def forget():
         backends._cuda_status.cache_clear()
@@ -235,7 +236,8 @@ def emulated(program, memory=1 << 30, capability="70", runs_kernels=True):
         cupy._emulator.run = lambda *arguments: None
     forget()
     try:
-        yield cupy
+        with nullcontext() if self_test else patch.object(selftest, "differences", lambda _: []):
+            yield cupy
     finally:
         cupy.close()
         sys.modules.update(cupy=real) if real else sys.modules.pop("cupy")

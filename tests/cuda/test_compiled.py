@@ -30,7 +30,10 @@ def compiled(architecture):
     return log.decode(), ptx.decode()
 
 
-@pytest.mark.parametrize("architecture", [60, 70, 75, 80, 89, 90, 100, 120])
+@pytest.mark.parametrize(
+    "architecture",
+    [75, 80, *(pytest.param(x, marks=pytest.mark.slow) for x in (60, 70, 89, 90, 100, 120))],
+)
 def test_every_kernel_compiles_without_spills_and_fits_a_block(architecture):
     if architecture not in nvrtc.nvrtcGetSupportedArchs()[1]:
         pytest.skip("Only CUDA 12 compiles for the P100 and V100.")

@@ -23,6 +23,7 @@ def wrong_by(route, *case, **options):
     return wrong_calls(partial(CudaBackend, threads=1, route=route), Case(*case, **options))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["address", "thread"])
 def test_every_kernel_is_clean_under_the_sanitizers(emulator, kind):
     launched = set()
@@ -38,6 +39,7 @@ def test_every_kernel_is_clean_under_the_sanitizers(emulator, kind):
     assert launched == set(signatures())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "right", "wrong", "complaint"),
     [
@@ -112,7 +114,11 @@ def test_each_route_keeps_the_contract_on_a_device(route, weights):
 
 
 @pytest.mark.parametrize(
-    ("weights", "masks"), [(None, {}), ("light", {}), ("heavy", {}), ("light", MASKED)]
+    ("weights", "masks"),
+    [
+        ("light", MASKED),
+        *(pytest.param(x, {}, marks=pytest.mark.slow) for x in (None, "light", "heavy")),
+    ],
 )
 def test_a_table_larger_than_the_device_is_counted_in_row_blocks(emulator, weights, masks):
     with emulated(emulator("plain"), memory=300_000) as cupy:

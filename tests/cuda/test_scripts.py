@@ -25,6 +25,7 @@ def check_gpu(monkeypatch, report):
     return ended.value.code
 
 
+@pytest.mark.slow
 def test_the_check_reports_every_route_and_case(emulator, monkeypatch, tmp_path):
     monkeypatch.setattr("gpubn._backends.cuda.array_module", lambda: np)
     with emulated(emulator("plain")):
@@ -35,13 +36,16 @@ def test_the_check_reports_every_route_and_case(emulator, monkeypatch, tmp_path)
     assert (report.count("| agrees |"), report.count("| yes |")) == (4, 5)
 
 
+@pytest.mark.slow
 def test_the_check_fails_on_a_device_that_miscounts(miscounting, monkeypatch, tmp_path):
     with emulated(miscounting):
         assert "additions (plain product)" in check_gpu(monkeypatch, tmp_path / "report.md")
     assert "| Histograms | 3 | agrees |" in (tmp_path / "report.md").read_text()
 
 
-@pytest.mark.parametrize(("method", "max_parents"), [("order", 2), ("anneal", None)])
+@pytest.mark.parametrize(
+    ("method", "max_parents"), [("order", 2), pytest.param("anneal", None, marks=pytest.mark.slow)]
+)
 def test_the_ledger_counts_what_a_run_with_kernels_does(emulator, asia, method, max_parents):
     from benchmarks.ledger import accounts
 
@@ -49,7 +53,7 @@ def test_the_ledger_counts_what_a_run_with_kernels_does(emulator, asia, method, 
         return [*gpubn.learn(table, method, max_parents=max_parents, **options).graph.edges]
 
     table = gpubn.Table(asia[:500])
-    with emulated(emulator("plain")) as cupy:
+    with emulated(emulator("plain"), self_test=False) as cupy:
         assert backend_status("cuda").usable
         cupy.traffic.clear()
         cupy.launched.clear()

@@ -93,7 +93,7 @@ class RegressionTests:
             pairs = zip(larger, smaller, strict=True)
             return np.array([a.log_likelihood - b.log_likelihood for a, b in pairs])
         design, gains = sample.design, np.empty(len(x))
-        weights = self._table.dataset.row_weights
+        row_weights = self._table.dataset.row_weights
         widths = design.widths[x], design.widths[given].sum(axis=1) + 1, design.widths[y]
         for shape, alike in equal_sets(np.column_stack(widths)):
             for part in batches(np, len(alike), 3 * design.n_rows * int(shape.sum())):
@@ -101,11 +101,10 @@ class RegressionTests:
                 columns = design.columns_of(np.column_stack([given[own], y[own]]))
                 inputs = design.matrix[np.insert(columns, 0, design.padding, axis=1)]
                 inputs[:, 0] = 1.0
-                # A row of zeros adds the same constant to both likelihoods, and moves neither fit.
-                kept = self._table.masks.rows_in_each(masks[own])[:, None]
-                inputs *= kept
-                outcomes = design.matrix[design.columns_of(x[own, None])] * (kept * weights)
+                weights = self._table.masks.rows_in_each(masks[own]) * row_weights
+                outcomes = design.matrix[design.columns_of(x[own, None])] * weights[:, None]
                 fit = partial(fit_logistic, np, ridge=RIDGE, tolerance=TOLERANCE)
+                # The fit to all rows is near enough to start from, and many tests share it.
                 start = np.array([smaller[at].coefficients for at in own])
                 before = fit(inputs[:, : shape[1]], outcomes, weights, start=start)
                 start = np.pad(before.coefficients, [(0, 0), (0, 0), (0, shape[2])])

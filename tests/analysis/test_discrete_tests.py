@@ -44,9 +44,13 @@ def test_statistic_freedom_and_p_value(test, n_given):
         assert (found.test, found.n_rows) == (test, 300)
 
 
-@pytest.mark.parametrize("size", [0, 1, 2])
-def test_a_batch_is_symmetric_and_the_same_as_single_tests_on_every_back_end(backend, size):
-    dataset, random = load(naive.random_frame(0, 7, 200)), np.random.default_rng(size)
+@pytest.mark.parametrize(("size", "share"), [(0, 0), (1, 0), (2, 0), (0, 0.1), (1, 0.1)])
+def test_a_batch_is_symmetric_and_the_same_as_single_tests_on_every_back_end(backend, size, share):
+    """In this `share` of the rows a variable was set, and so many of the cells are missing."""
+    frame, random = naive.random_frame(0, 7, 200), np.random.default_rng(size)
+    frame = frame.mask(random.random(frame.shape) < share)
+    frame["set"] = np.where(random.random(200) < share, "v1", "none")
+    dataset = load(frame, {"missing": "em", "intervention": "set"}, quiet=True)
     members = np.array([random.permutation(7) for _ in range(150)], dtype=np.int32)
     asked = Questions(members[:, 0], members[:, 1], np.sort(members[:, 2 : 2 + size]))
     here, plain = (TableTester(PackedTable(dataset, x), Choice()) for x in (backend, "numpy"))

@@ -7,6 +7,11 @@ import statsmodels.api as sm
 from scipy import stats
 
 import gpubn
+from gpubn._independence import Questions
+from gpubn._independence import TestChoice as Choice
+from gpubn._scoring.independence.tester import TableTester
+from gpubn._scoring.packed import PackedTable
+from gpubn._table import load
 from gpubn.search import PC
 from scripts.benchmarks.linear import linear_rows, mixed_rows
 
@@ -65,13 +70,13 @@ def test_discrete_columns_of_a_mixed_table_get_g_squared(clinic):
 
 
 @pytest.mark.parametrize("names", [("age", "level", "dose"), ("dead", "age", "level")])
-def test_weights_repeat_rows_and_gaps_leave_them_out(clinic, names):
+def test_weights_repeat_rows_and_missing_values_leave_them_out(clinic, names):
     frame, times = clinic.head(300), np.arange(300) % 3
     repeated = result_of(frame.loc[frame.index.repeat(times)], *names)
     assert result_of(frame, *names, weights=times).statistic == pytest.approx(repeated.statistic)
-    gapped = frame.assign(age=frame["age"].where(times > 0))
+    incomplete = frame.assign(age=frame["age"].where(times > 0))
     complete = result_of(frame[times > 0], *names)
-    assert result_of(gapped, *names).statistic == pytest.approx(complete.statistic)
+    assert result_of(incomplete, *names).statistic == pytest.approx(complete.statistic)
 
 
 def test_degenerate_columns_have_finite_p_values(clinic):
@@ -105,3 +110,31 @@ def test_pc_finds_the_edges_in_any_order_of_columns_and_any_units(generate):
         assert set(found.edges) == set(gpubn.cpdag(edges).edges)
     other = frame.iloc[:, ::-1].apply(lambda x: x * 1000 + 5 if x.dtype == float else x)
     assert gpubn.cpdag(gpubn.learn(other, PC(0.001), continuous="auto")).edges == found.edges
+
+
+@pytest.mark.filterwarnings("ignore::gpubn.GpubnWarning")
+@pytest.mark.parametrize(("size", "n_tests"), [(0, 2), (1, 30), (2, 30)])
+def test_a_batch_with_masks_is_each_test_on_its_own_rows(clinic, size, n_tests):
+    random, names = np.random.default_rng(size), sorted(clinic)
+    frame = clinic.head(400).mask(random.random((400, 6)) < 0.1)
+    frame = frame.assign(set=random.choice(["dose", "stage", "none"], 400))
+    frame["times"] = random.integers(4, size=400)
+    options = {"continuous": "auto", "weights": "times", "intervention": "set", "missing": "em"}
+    dataset = load(frame, options)
+    members = np.array([random.permutation(6) for _ in range(n_tests)], dtype=np.int32)
+    asked = Questions(members[:, 0], members[:, 1], np.sort(members[:, 2 : 2 + size]))
+    found = TableTester(PackedTable(dataset), Choice()).statistics(asked).values
+    for statistic, own in zip(found, members[:, : 2 + size], strict=True):
+        x, y, *given = (names[at] for at in own)
+        rows = frame[~frame["set"].isin([x, y])][[x, y, *given, "times"]].dropna()
+        alone = result_of(rows, x, y, given, weights="times")
+        assert statistic == pytest.approx(alone.statistic, rel=1e-5, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::gpubn.GpubnWarning")
+@pytest.mark.parametrize("x", ["dose", "dead"])
+def test_a_wild_number_in_a_row_that_is_left_out_changes_nothing(clinic, x):
+    frame = clinic.head(200).copy()
+    frame.loc[0, ["level", x]] = 1e18, np.nan
+    found = result_of(frame, x, "level", missing="em")
+    assert found.statistic == pytest.approx(result_of(frame[1:], x, "level").statistic)

@@ -1,0 +1,84 @@
+"""On a table with missing values, each measure is that of its own complete rows."""
+
+from itertools import permutations
+
+import numpy as np
+import pytest
+from sklearn.metrics import mutual_info_score
+
+import gpubn
+from gpubn._scoring.packed import PackedTable
+from gpubn._table import load
+from tests import naive
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpubn.GpubnWarning")
+
+
+def with_missing(frame, share=0.15):
+    return frame.mask(np.random.default_rng(0).random(frame.shape) < share)
+
+
+@pytest.mark.parametrize("score", naive.SCORES)
+def test_scores_and_gains(backend, score):
+    network = naive.random_network(2, 5, most_parents=3)
+    frame = with_missing(network.sample(200))
+    was_set = np.random.default_rng(1).choice(["v0", "v3", "none"], 200)
+    table = gpubn.Table(frame.assign(set=was_set), intervention="set", missing="em")
+
+    def expected(child, parents, complete_in):
+        rows = frame[was_set != child].dropna(subset=[child, *complete_in])
+        return naive.family_score(rows, child, parents, score)
+
+    shares = gpubn.score(network.graph, table, score, by_node=True, backend=backend)
+    for x, parents in network.graph.pred.items():
+        assert shares[x] == pytest.approx(expected(x, parents, parents))
+    gains = gpubn.score_gains(table, score, backend=backend)
+    for x, y in permutations(frame, 2):
+        gain = expected(y, [x], [x]) - expected(y, [], [x])
+        assert gains.loc[x, y] == pytest.approx(gain, abs=1e-7)
+
+
+def test_mutual_information(backend):
+    frame = with_missing(naive.random_frame(3, 4, 200))
+    found = gpubn.mutual_information(frame, missing="em", backend=backend)
+    for x in frame:
+        for y in frame:
+            rows = frame.dropna(subset=[x, y])
+            assert found.loc[x, y] == pytest.approx(mutual_info_score(rows[x], rows[y]))
+
+
+def test_regressions(clinic, clinic_edges):
+    frame = with_missing(clinic.head(400))
+    table = gpubn.Table(frame, continuous="auto", missing="em")
+    shares, gains = gpubn.score(clinic_edges, table, by_node=True), gpubn.score_gains(table)
+    for child, parents in (("dose", ["age", "sex"]), ("dead", ["level"]), ("sex", [])):
+        rows, edges = frame[[child, *parents]].dropna(), [(x, child) for x in parents]
+        alone = gpubn.score(edges, rows, by_node=True, continuous="auto")
+        assert shares[child] == pytest.approx(alone[child])
+    for pair in (["age", "dose"], ["stage", "level"], ["sex", "stage"]):
+        alone = gpubn.score_gains(frame[pair].dropna(), continuous="auto")
+        assert gains.loc[pair, pair].to_numpy() == pytest.approx(alone.to_numpy(), abs=1e-4)
+
+
+def test_a_pair_that_is_never_seen_together(asia):
+    first = np.arange(len(asia)) % 2 == 0
+    frame = asia.assign(smoke=asia["smoke"].mask(first), lung=asia["lung"].mask(~first))
+    table = gpubn.Table(frame, missing="em")
+    assert gpubn.mutual_information(table).loc["smoke", "lung"] == 0
+    assert gpubn.score_gains(table).loc["smoke", "lung"] == 0
+    assert "lung" not in gpubn.learn(table, "pc").graph.to_undirected()["smoke"]
+    with pytest.raises(gpubn.GpubnError, match=r"No row is complete in 'lung'.*'smoke'"):
+        gpubn.score([("smoke", "lung")], table)
+
+
+def test_rows_that_repeat_keep_their_masks(backend):
+    frame = with_missing(gpubn.example().sample(40_000)[["smoke", "lung", "dysp"]])
+    frame["set"] = np.random.default_rng(0).choice(["lung", "none"], len(frame))
+    table = PackedTable(load(frame, {"intervention": "set", "missing": "em"}), backend)
+    assert table.n_rows == len(frame.drop_duplicates())
+    smoke, lung = map(table.dataset.index.position, ("smoke", "lung"))
+    counts = table.counts([smoke, lung], lung)
+    expected = frame[frame["set"] != "lung"].groupby(["smoke", "lung"], observed=False).size()
+    assert counts.ravel().tolist() == expected.tolist()
+    masks = table.masks.of_families(lung, np.array([[smoke]], np.int32))
+    assert table.weight_in(masks) == expected.sum()
