@@ -97,6 +97,9 @@ class WithEdgePriors(ScoreWrapper):
     def best_additions(
         self, children: Positions, parents: Positions, wanted: Wanted
     ) -> BestAdditions:
+        # The inner score's choice spares a GPU's transfers, or fits. Otherwise one call is quicker.
+        if self.batch_size == self.slowness == 1:
+            return LocalScore.best_additions(self, children, parents, wanted)
         best, is_plain = BestAdditions.empty(len(children), wanted), self._is_plain[children]
         if is_plain.any():
             batch = children[is_plain], parents[is_plain]

@@ -41,13 +41,13 @@ def wrapped(backend):
     return problem.score, Problem(score, problem.rules)
 
 
-def test_additions_are_chosen_by_the_inner_score_for_the_children_without_priors(backend):
+def test_a_gpu_still_chooses_the_additions_of_the_children_without_priors(backend):
     inner, problem = wrapped(backend)
     score, wanted = problem.score, Wanted(3, problem.score.tolerance)
     batch = as_batch([(0, ()), (0, (2,)), (3, (0, 1)), (4, (0,)), (5, ())])
     with patch.object(inner, "best_additions", wraps=inner.best_additions) as spy:
         found = score.best_additions(*batch, wanted)
-    assert spy.call_args.args[0].tolist() == [4, 5]
+    assert [call.args[0].tolist() for call in spy.call_args_list] == [[4, 5]] * (backend == "cuda")
     expected = Plain(score).best_additions(*batch, wanted)
     assert np.array_equal(found.added, expected.added)
     assert found.scores == pytest.approx(expected.scores, abs=score.tolerance)
@@ -57,6 +57,17 @@ def test_additions_are_chosen_by_the_inner_score_for_the_children_without_priors
     if best is not None:
         expected = select_additions(score.variables, Plain(score).singles, wanted)
         assert np.array_equal(best.added, expected.added)
+
+
+def test_logistic_families_without_priors_are_still_screened(clinic):
+    problem = problem_of(clinic, continuous="auto")
+    inner, index = problem.score, problem.rules.index
+    score = with_priors(inner, edge_odds({("age", "stage"): 0.9}, index))
+    dead, stage = (index.position(name, "the test") for name in ("dead", "stage"))
+    with patch.object(inner, "additions", wraps=inner.additions) as fitted_in_full:
+        best = score.best_additions(*as_batch([(dead, ()), (stage, ())]), Wanted(1, 0))
+    assert [x for call in fitted_in_full.call_args_list for x in call.args[0]] == [stage]
+    assert index.names[best.added[0, 0]] == "level"
 
 
 def test_listing_parent_sets_takes_the_inner_scores_way_and_loses_no_set(backend):
