@@ -78,7 +78,8 @@ def rarity(
         if value is not None and method != needed:
             raise GpubnError(f"{option} is used only by the method {needed!r}. Leave it out.")
     random = np.random.default_rng(check_whole("seed", seed))
-    loaded = load(data, preparation, seed=seed, like=None if graph is None else schema_of(graph))
+    like = None if graph is None else schema_of(graph)
+    loaded = load(data, preparation, seed=seed, like=like, new_labels=True)
     table, dataset = Table.of(loaded), loaded.in_octiles()
     packed = PackedTable(replace(dataset, intervened=None), backend, threads)
     counts = [packed.counts([at]) for at in range(len(dataset.variables))]

@@ -16,15 +16,14 @@ from gpubn._table.bin_means import (
     decimals_of,
     drawn_numbers,
     mean_of_bins,
-    means_by_bin,
     rounded_like,
 )
-from gpubn._table.binning import Binning, RankedNumbers
+from gpubn._table.binning import Binning
 from gpubn._table.dataset import Dataset, distinct_rows
 from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value, missing_rows, read_cells
 from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
 from gpubn._table.options import DEFAULT_BINS, Options, several, with_bin_target
-from gpubn._table.raw import Origin, RawColumn, RawTable
+from gpubn._table.raw import Origin, RawColumn
 from gpubn._table.readers import TableFile
 from gpubn._table.reading import Reading
 from gpubn._table.schema import NO_SCHEMA, Schema
@@ -80,9 +79,7 @@ __all__ = [
     "OpenTable",
     "Options",
     "Origin",
-    "RankedNumbers",
     "RawColumn",
-    "RawTable",
     "Reading",
     "Schema",
     "Table",
@@ -103,7 +100,6 @@ __all__ = [
     "load",
     "load_rows",
     "mean_of_bins",
-    "means_by_bin",
     "missing_rows",
     "open_table",
     "parse_number",

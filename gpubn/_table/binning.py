@@ -83,7 +83,8 @@ def with_cuts(variable: Variable, cuts: Sequence[float]) -> Variable:
     # Names without spaces or commas, so that every network format can hold them.
     inner = [f"({low}..{high}]" for low, high in pairwise(ends)]
     bins = [f"<={ends[0]}", *inner, f">{ends[-1]}"] if ends else ["any"]
-    return notation.variable(variable.name, (*bins, *variable.states[n_numbers:]), tuple(cuts))
+    states = (*bins, *variable.states[n_numbers:])
+    return replace(variable, states=states, cuts=tuple(cuts), bin_means=None, continuous=False)
 
 
 def find_cuts(

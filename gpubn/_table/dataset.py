@@ -101,7 +101,9 @@ class Dataset:
 
     def observations(self, weights: Floats) -> Floats:
         """How many observations each row stands for. With a survey weight, a row is one."""
-        return (weights > 0) * 1.0 if self.loaded_by.weight_kind == "survey" else weights
+        return (
+            np.where(weights > 0, 1.0, 0.0) if self.loaded_by.weight_kind == "survey" else weights
+        )
 
     def observed_codes(self, at: int) -> Codes:
         """A variable's codes, with MISSING_CODE also for the state of missing values."""
@@ -202,6 +204,7 @@ class Dataset:
 
     def take(self, rows: Integers | Flags | slice, weights: Floats | None = None) -> Dataset:
         """These rows, with their own weights unless others are given for them."""
+        places: Any
         if isinstance(rows, slice):
             places = np.arange(*rows.indices(self.n_rows))
         else:
@@ -261,7 +264,7 @@ class Dataset:
         wide = [*(() if self.numbers is None else self.numbers), self.intervened]
         as_bytes = [line[rows, None].view(np.uint8).T for line in wide if line is not None]
         firsts, kinds = distinct_rows(np.vstack([self.codes[:, rows], *as_bytes]))
-        return self.take(rows[firsts], np.bincount(kinds, weights[rows]) * 1.0).detached()
+        return self.take(rows[firsts], np.bincount(kinds, weights[rows]).astype(float)).detached()
 
     def detached(self) -> Dataset:
         """Without what leads back to the raw table."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -123,8 +124,9 @@ class ColumnFitter:
         if options.finds_continuous and typed.is_measurement and not options.asks_bins_for(name):
             if not (words := _words(typed)):
                 return _continuous(typed)
+            held = listing(words) if len(words) <= FEW_VALUES else f"{len(words):,} words"
             text = (
-                f"is not continuous, since it holds {listing(words)}; "
+                f"is not continuous, since it holds {held}; "
                 "if that marks a missing value, add it to na_values"
             )
             notes.append(column_note(name, text, "not_continuous", Level.DOUBT))
@@ -179,43 +181,51 @@ class ColumnFitter:
     def _binned(self, typed: TypedColumn) -> FittedColumn:
         name, numbers, notation = typed.column.name, typed.numbers, typed.labels.notation
         assert numbers is not None
-        weights, words = typed.counts()[: len(numbers)], _words(typed)
-        binning = self._binning(name, notation)
-        if isinstance(binning, Binning):
+        weights, observations = typed.counts()[: len(numbers)], self._observations(typed)
+        # Remarks that were typed in place of numbers can point to single rows too.
+        is_personal = observations[len(numbers) :] <= 1
+        is_personal &= is_personal.sum() > FEW_VALUES and not self.options.names_column(name)
+        words = [*compress(_words(typed), ~is_personal), *[OTHER] * bool(is_personal.any())]
+        binning, cuts = self._binning(name, notation)
+        if binning:
             # Where other columns have a say, quantiles stand in until those are loaded.
             n_bins = DEFAULT_BINS if binning.method in INFORMED_METHODS else binning.n_bins
             cuts = find_cuts(numbers, weights, notation.kind, binning.method, n_bins)
-        else:
-            cuts, binning = tuple(binning), None
         if len(cuts) + 1 + len(words) >= MAX_STATES:
             raise GpubnError(
                 f"Column {name!r} would get {len(cuts) + 1 + len(words)} states. Ask for fewer "
                 "bins, or add the words among its numbers to na_values."
             )
         variable = with_cuts(notation.variable(name, ()), cuts)
-        means = find_bin_means(numbers, weights, self._observations(typed)[: len(numbers)], cuts)
-        variable = replace(variable, states=(*variable.states, *words), bin_means=means)
+        means = find_bin_means(numbers, weights, observations[: len(numbers)], cuts)
+        states, is_pooled = (*variable.states, *words), bool(is_personal.any())
+        variable = replace(variable, states=states, bin_means=means, pooled=is_pooled)
         values = typed.column.values
         if not isinstance(values, list) and values.dtype.kind == "f":
             numbers = numbers.astype(values.dtype, copy=False)
-        states = np.append(bins_of(variable, numbers), np.arange(len(words)) + variable.n_bins)
+        of_words = np.where(is_personal, len(words), (~is_personal).cumsum()) - 1 + variable.n_bins
+        codes = np.append(bins_of(variable, numbers), of_words)
         is_draft = binning is not None and binning.method in INFORMED_METHODS
         notes = [] if is_draft else [self.note_on_bins(variable, binning)]
-        return FittedColumn(variable, _encoded(typed, states), notes, binning)
+        if is_pooled:
+            text = f"has {is_personal.sum():,} remarks among its numbers, pooled as {OTHER!r}"
+            notes.append(column_note(name, text, "pooled", Level.DOUBT))
+        return FittedColumn(variable, _encoded(typed, codes), notes, binning)
 
-    def _binning(self, name: Name, notation: Notation) -> Binning | list[float]:
-        """How to find the cut points, or those that the user gave."""
+    def _binning(self, name: Name, notation: Notation) -> tuple[Binning | None, tuple[float, ...]]:
+        """How to find the cut points, or else those that the user gave."""
         options, is_time = self.options, notation.kind in TIME_KINDS
         bins, method = options.bins.of(name), options.method_for(name)
         if isinstance(bins, tuple):
             if isinstance(bins, TimeCuts) == is_time:
-                return list(bins)
+                return None, tuple(bins)
             if str(name) in options.bins.own:
                 wanted = "dates or times, such as '2024-01-31' or '12:00'" if is_time else "numbers"
                 raise GpubnError(f"The cut points for column {name!r} must be {wanted}.")
         if method == "mdl" and not (options.asked_bins_for_all or str(name) in options.bins.own):
             bins = MAX_STATES
-        return Binning(method, bins if isinstance(bins, int) else DEFAULT_BINS, options.bin_target)
+        n_bins = bins if isinstance(bins, int) else DEFAULT_BINS
+        return Binning(method, n_bins, options.bin_target), ()
 
     def note_on_bins(self, variable: Variable, binning: Binning | None) -> Note:
         cuts, notation, options = variable.cuts or (), Notation.of(variable), self.options

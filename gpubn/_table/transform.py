@@ -1,9 +1,9 @@
 """From a raw table to a dataset. First rows and later ones take the same steps:
 
-1. The weights and the limits on missing values settle which rows stay.
-2. Each column is encoded. One whose variable is not yet decided is fitted in the same pass
-   (`fitting.py`), and the others are read in batches (`encoding.py`).
-3. The policy for missing values, the interventions and the groups are applied.
+1. The options, the weights and the limits on missing values settle which columns and rows stay.
+2. Each column is encoded. One whose variable is known is read in batches of rows (`encoding.py`).
+   Any other is read whole, one column at a time, and fitted in the same pass (`fitting.py`).
+3. The interventions and the groups are read, and missing values are filled if that is asked.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -88,26 +88,26 @@ def fit_transform(
     known = [x for x in options.still_decided(like.variables) if x.name not in retyped]
     hidden = _hidden_variables(raw, options, known)
     advice = "Correct it, or pass the graph's edges alone to use the table's own states."
-    loader = _Loader(raw, options, like, [*known, *hidden], advice, prepared, fixed)
-    loader.add_latent(variable.name for variable in hidden)
-    options.check_names(loader.index)
+    table = _Selection(raw, options, like, [*known, *hidden], advice, prepared, fixed)
+    table.add_latent(variable.name for variable in hidden)
+    options.check_names(table.index)
     if hidden:
         text = (
             f"The table has no column {listing(x.name for x in hidden)}, so EM treats that as "
             "hidden. If it is meant to be observed, check the name; if not, an empty column avoids "
             "this warning."
         )
-        loader.notes.append(Note(text, "hidden", Level.DOUBT))
-    chosen = loader.choose_columns(keys)
+        table.notes.append(Note(text, "hidden", Level.DOUBT))
+    chosen = table.choose_columns(keys)
     if new_labels:
-        loader.add_new_labels(chosen)
-    dataset = loader.run(chosen, keys, BATCH_ROWS, needs_rows=True)
+        table.add_new_labels(chosen)
+    dataset = _run(table, chosen, keys, needs_rows=True)
     if dataset.schema.weight_kind == "frequency" and options.weight_kind == "auto":
-        loader.notes += roles.doubt_about_frequencies(dataset)
+        table.notes += roles.doubt_about_frequencies(dataset)
     if fill and dataset.has_missing and options.missing in FILLING_POLICIES:
-        loader.notes += fill_in_place(dataset)
+        table.notes += fill_in_place(dataset)
         dataset = replace(dataset, has_missing=False)
-    return replace(dataset, notes=loader.sorted_notes())
+    return replace(dataset, notes=table.sorted_notes())
 
 
 def transform(
@@ -132,18 +132,58 @@ def transform(
     is_strict = check_choice("unknown", unknown, ("error", "missing")) == "error"
     advice = "Correct it, or pass unknown='missing' to treat it as a missing value."
     known = [options.rewritten(variable) for variable in schema.variables]
-    loader = _Loader(raw, options, schema, known, advice if is_strict else None, prepared, None)
+    table = _Selection(raw, options, schema, known, advice if is_strict else None, prepared, None)
     names, ignored = schema.index.names, NameIndex(ignore)
-    loader.add_latent(
-        x for x in names if x not in loader.index or x in ignored or not options.wants(x)
+    table.add_latent(
+        x for x in names if x not in table.index or x in ignored or not options.wants(x)
     )
-    dataset = loader.run([loader.index.position(x) for x in names], keys, batch_rows)
+    dataset = _run(table, [table.index.position(x) for x in names], keys, batch_rows)
     if dataset.has_missing and dataset.schema.fills:
         present = [at for at, name in enumerate(dataset.names) if name not in dataset.latent]
         values = dataset.values()
         values[present] = dataset.select(present).filled().values()
         dataset = dataset.with_values(values)
-    return replace(dataset, notes=loader.sorted_notes())
+    return replace(dataset, notes=table.sorted_notes())
+
+
+def _run(
+    table: _Selection,
+    chosen: list[int],
+    keys: Sequence[Name],
+    batch_rows: int = BATCH_ROWS,
+    needs_rows: bool = False,
+) -> Dataset:
+    raw, options, reader, encoder = table.raw, table.options, _RoleReader(table), _Encoder(table)
+    require_memory(
+        raw.n_rows * (2 * len(chosen) + 24),
+        f"A table of {raw.n_rows:,} rows and {len(chosen):,} columns",
+        "Use fewer rows, or choose columns with columns=.",
+    )
+    # States and bins come from the rows that stay, so those are settled first.
+    weights, weight_kind = reader.weights(), None
+    if weights is not None:
+        table.drop_rows(weights == 0, "have a weight of zero", needs_rows)
+    if options.limits_missing:
+        chosen = table.apply_limits(chosen, weights, needs_rows)
+    if weights is not None:
+        weights, weight_kind, note = roles.scale_weights(
+            table.staying(weights), options.weight_kind
+        )
+        table.notes.append(note)
+    table.fitter = ColumnFitter(options, weights, weight_kind == "frequency")
+
+    dataset = encoder.encode(chosen, batch_rows)
+    for name in (name for name in keys if name in table.index):
+        table.kept[str(name)] = KeptColumn(raw.load(table.index.position(name)))
+    intervened, numbered = reader.interventions(dataset.index)
+    dataset = replace(dataset, weights=weights, intervened=intervened, group=reader.group())
+    schema = reader.schema(dataset, weight_kind, numbered)
+    dataset = replace(dataset, loaded_by=schema, source=encoder.source())
+    has_target = options.bin_target is not None and options.bin_target in table.index
+    classes = (
+        reader.states_of(options.bin_target).codes if has_target and dataset.binnings else None
+    )
+    return encoder.with_last_bins(dataset, classes)
 
 
 def _hidden_variables(raw: RawTable, options: Options, known: list[Variable]) -> list[Variable]:
@@ -154,6 +194,150 @@ def _hidden_variables(raw: RawTable, options: Options, known: list[Variable]) ->
     given = filter(None, map(options.given_variable, options.states))
     named = [*(x for x in known if x.arity and x.name in needed), *given]
     return [variable for variable in named if variable.name not in present]
+
+
+class _Selection:
+    """The columns and rows of a raw table that stay, with a note on each step.
+
+    Columns go by their position, and latent ones follow the rest.
+    """
+
+    def __init__(
+        self,
+        raw: RawTable,
+        options: Options,
+        like: Schema,
+        known: Sequence[Variable],
+        advice: str | None,
+        prepared: Dataset | None,
+        fixed: Collection[str] | None,
+    ) -> None:
+        """`advice` ends the error for a cell that fits no state. Without it, that is missing."""
+        if raw.n_rows > MAX_ROWS:
+            raise GpubnError(
+                f"A table has at most {MAX_ROWS:,} rows. Count duplicates in weights=."
+            )
+        self.raw, self.like, self.prepared, self.advice = raw, like, prepared, advice
+        # A column that is fitted anew is still written as it was.
+        self.options = options.with_recorded((*like.variables, *like.role_columns))
+        self.known = {str(variable.name): variable for variable in known}
+        self.fixed = self.known.keys() if fixed is None else self.known.keys() & set(fixed)
+        self.index, self.latent = NameIndex(raw.names), set[int]()
+        # None while every row stays.
+        self.stays: Flags | None = None
+        self.fitter = ColumnFitter(self.options)
+        self.kept: dict[str, KeptColumn] = {}
+        present = {*options.asked, *["weights"] * (raw.weights is not None)}
+        self.notes = [*raw.notes, *roles.lost_roles(like, present)]
+
+    def sorted_notes(self) -> tuple[Note, ...]:
+        """Those on the whole table, and then each column's."""
+
+        def place(note: Note) -> int:
+            is_placed = note.columns and note.columns[0] in self.index
+            return self.index.position(note.columns[0]) if is_placed else -1
+
+        return tuple(sorted(self.notes, key=place))
+
+    def note(self, name: Name, text: str, kind: str, level: Level = Level.INFO) -> None:
+        own = self.index.names[self.index.position(name)]
+        self.notes.append(column_note(own, text, kind, level))
+
+    def add_latent(self, names: Iterator[Name]) -> None:
+        listed = list(names)
+        self.index = NameIndex([*self.index.names, *(x for x in listed if x not in self.index)])
+        self.latent = set(map(self.index.position, listed))
+
+    def choose_columns(self, keys: Sequence[Name]) -> list[int]:
+        """The columns that the options leave as variables."""
+        options, names = self.options, self.index.names
+        named = names if options.columns is None else options.columns
+        in_roles = {str(x) for x in (options.weight_column, options.intervention) if x is not None}
+        unwanted = {*in_roles, *map(str, options.drop), *map(str, keys)}
+        chosen = dict.fromkeys(self.index.position(x) for x in named if str(x) not in unwanted)
+        for at, name in enumerate(names):
+            if at not in chosen and str(name) not in in_roles:
+                self.note(name, "was left out, as asked", "left_out")
+        return list(chosen)
+
+    def add_new_labels(self, chosen: list[int]) -> None:
+        for at in set(chosen) - self.latent:
+            if (variable := self.variable_at(at)) and variable.arity:
+                self.known[str(variable.name)] = with_new_labels(variable, self.raw.load(at))
+
+    def apply_limits(
+        self, chosen: list[int], weights: Floats | None, needs_rows: bool
+    ) -> list[int]:
+        """Leave out the columns and then the rows with too many missing values."""
+        options, staying = self.options, []
+        per_row = np.zeros(self.raw.n_rows, np.int32)
+        for at in chosen:
+            name = self.index.names[at]
+            if at in self.latent:
+                staying.append(at)
+                continue
+            if variable := self.variable_at(at) or options.given_variable(name):
+                is_missing = missing_rows(variable, self.raw.load(at))
+            elif typed := self.screened(self.load(at)):
+                is_missing = typed.missing()
+            else:
+                continue
+            limit = None if str(name) in self.fixed else options.max_missing_share
+            if limit is not None and (share := np.average(is_missing, weights=weights)) > limit:
+                self.note(name, f"was left out: {share:.1%} of it is missing", "left_out")
+            else:
+                staying.append(at)
+                per_row += is_missing
+        if options.missing == "drop":
+            self.drop_rows(per_row > 0, "have a missing value", needs_rows)
+        elif (most := options.max_missing_per_row) is not None:
+            self.drop_rows(per_row > most, f"have more missing values than {most}", needs_rows)
+        return staying
+
+    def drop_rows(self, unwanted: Flags, why: str, needs_rows: bool) -> None:
+        if not (count := np.count_nonzero(self.staying(unwanted))):
+            return
+        self.stays = ~unwanted if self.stays is None else self.stays & ~unwanted
+        if needs_rows and not self.stays.any():
+            raise GpubnError(
+                f"No row is left: all {why}. "
+                "Check weights=, missing=, max_missing_per_row= and max_missing_share=."
+            )
+        text = f"Left out the rows that {why}: {count:,} of {self.raw.n_rows:,}."
+        self.notes.append(Note(text, "rows_dropped", Level.INFO))
+
+    def staying(self, rows: NDArray[Any]) -> NDArray[Any]:
+        return rows if self.stays is None else rows[self.stays]
+
+    def only_staying(self, column: RawColumn) -> RawColumn:
+        return column if self.stays is None else column.only(self.stays)
+
+    def screened(self, column: RawColumn) -> TypedColumn | None:
+        found = self.fitter.screened(column)
+        if isinstance(found, TypedColumn):
+            return found
+        self.notes.append(found)
+        # An identifier can still serve as a Table's `cluster` or `unit`.
+        if self._has_room():
+            self.kept[str(column.name)] = KeptColumn(_unshared(column))
+        return None
+
+    def _has_room(self) -> bool:
+        return (len(self.kept) + 1) * self.raw.n_rows <= _MAX_HELD_CELLS
+
+    def variable_at(self, at: int) -> Variable | None:
+        return self.known.get(str(self.index.names[at]))
+
+    def load(self, at: int) -> RawColumn:
+        return self.fitter.as_asked(self.options.with_recorded_mark(self.raw.load(at)))
+
+    def keep(self, at: int, column: RawColumn) -> None:
+        """Hold on to the cells that a variable's codes lose."""
+        if self._has_room():
+            kept = KeptColumn(replace(_unshared(column), dictionary=column.values, as_written=None))
+        else:
+            kept = KeptColumn(partial(_loaded, self.raw, at, self.fitter), column)
+        self.kept[str(column.name)] = kept
 
 
 class _CodeMatrix:
@@ -190,183 +374,24 @@ class _CodeMatrix:
         return order, self._codes[: len(order)], numbers if continuous else None
 
 
-class _Loader:
-    """One pass over a raw table. Columns go by their position, and latent ones follow the rest."""
+class _Encoder:
+    """Turns the chosen columns into codes and numbers, and fits those that have no variable yet."""
 
-    def __init__(
-        self,
-        raw: RawTable,
-        options: Options,
-        like: Schema,
-        known: Sequence[Variable],
-        advice: str | None,
-        prepared: Dataset | None,
-        fixed: Collection[str] | None,
-    ) -> None:
-        if raw.n_rows > MAX_ROWS:
-            raise GpubnError(
-                f"A table has at most {MAX_ROWS:,} rows. Count duplicates in weights=."
-            )
-        self.raw, self.like, self.prepared, self.advice = raw, like, prepared, advice
-        # A column that is fitted anew is still written as it was.
-        self.options = options.with_recorded((*like.variables, *like.role_columns))
-        self.known = {str(variable.name): variable for variable in known}
-        self.fixed = self.known.keys() if fixed is None else self.known.keys() & set(fixed)
-        self.index, self.latent = NameIndex(raw.names), set[int]()
-        # None while every row stays.
-        self.stays: Flags | None = None
-        self.fitter = ColumnFitter(self.options)
+    def __init__(self, table: _Selection) -> None:
+        self.table, self.raw, self.options = table, table.raw, table.options
+        self.prepared, self.advice = table.prepared, table.advice
         self.variables: dict[int, Variable] = {}
-        self.role_columns = {str(column.name): column for column in like.role_columns}
         self.binnings: dict[str, Binning] = {}
-        self.origins = dict(prepared.source.origins if prepared else {})
-        self.kept: dict[str, KeptColumn] = {}
-        present = {*options.asked, *["weights"] * (raw.weights is not None)}
-        self.notes = [*raw.notes, *roles.lost_roles(like, present)]
+        self.origins = dict(table.prepared.source.origins if table.prepared else {})
 
-    def run(
-        self, chosen: list[int], keys: Sequence[Name], batch_rows: int, needs_rows: bool = False
-    ) -> Dataset:
-        require_memory(
-            self.raw.n_rows * (2 * len(chosen) + 24),
-            f"A table of {self.raw.n_rows:,} rows and {len(chosen):,} columns",
-            "Use fewer rows, or choose columns with columns=.",
+    def encode(self, chosen: list[int], batch_rows: int) -> Dataset:
+        n_rows = (
+            self.raw.n_rows if self.table.stays is None else int(np.count_nonzero(self.table.stays))
         )
-        # States and bins come from the rows that stay, so those are settled first.
-        weights, weight_kind = self._read_weights(), None
-        if weights is not None:
-            self._drop_rows(weights == 0, "have a weight of zero", needs_rows)
-        if self.options.limits_missing:
-            chosen = self._apply_limits(chosen, weights, needs_rows)
-        if weights is not None:
-            weights, weight_kind, note = roles.scale_weights(
-                self._staying(weights), self.options.weight_kind
-            )
-            self.notes.append(note)
-        self.fitter = ColumnFitter(self.options, weights, weight_kind == "frequency")
-
-        dataset = self._encode(chosen, batch_rows)
-        for name in (name for name in keys if name in self.index):
-            self.kept[str(name)] = KeptColumn(self.raw.load(self.index.position(name)))
-        intervened, numbered = self._read_interventions(dataset.index)
-        group = self._read_group()
-        dataset = replace(
-            dataset,
-            weights=weights,
-            intervened=intervened,
-            group=group,
-            loaded_by=self._schema(dataset, weight_kind, numbered),
-            source=self._source(),
-        )
-        return self._with_last_bins(dataset)
-
-    def sorted_notes(self) -> tuple[Note, ...]:
-        """Those on the whole table, and then each column's."""
-
-        def place(note: Note) -> int:
-            is_placed = note.columns and note.columns[0] in self.index
-            return self.index.position(note.columns[0]) if is_placed else -1
-
-        return tuple(sorted(self.notes, key=place))
-
-    def _note(self, name: Name, text: str, kind: str, level: Level = Level.INFO) -> None:
-        own = self.index.names[self.index.position(name)]
-        self.notes.append(column_note(own, text, kind, level))
-
-    # Which columns and rows stay
-
-    def add_latent(self, names: Iterator[Name]) -> None:
-        listed = list(names)
-        self.index = NameIndex([*self.index.names, *(x for x in listed if x not in self.index)])
-        self.latent = set(map(self.index.position, listed))
-
-    def choose_columns(self, keys: Sequence[Name]) -> list[int]:
-        """The columns that the options leave as variables."""
-        options, names = self.options, self.index.names
-        named = names if options.columns is None else options.columns
-        in_roles = {str(x) for x in (options.weight_column, options.intervention) if x is not None}
-        unwanted = {*in_roles, *map(str, options.drop), *map(str, keys)}
-        chosen = dict.fromkeys(self.index.position(x) for x in named if str(x) not in unwanted)
-        for at, name in enumerate(names):
-            if at not in chosen and str(name) not in in_roles:
-                self._note(name, "was left out, as asked", "left_out")
-        return list(chosen)
-
-    def add_new_labels(self, chosen: list[int]) -> None:
-        for at in set(chosen) - self.latent:
-            if (variable := self._known(at)) and variable.arity:
-                self.known[str(variable.name)] = with_new_labels(variable, self.raw.load(at))
-
-    def _apply_limits(
-        self, chosen: list[int], weights: Floats | None, needs_rows: bool
-    ) -> list[int]:
-        """Leave out the columns and then the rows with too many missing values."""
-        options, staying = self.options, []
-        per_row = np.zeros(self.raw.n_rows, np.int32)
-        for at in chosen:
-            name = self.index.names[at]
-            if at in self.latent:
-                staying.append(at)
-                continue
-            if variable := self._known(at) or options.given_variable(name):
-                is_missing = missing_rows(variable, self.raw.load(at))
-            elif typed := self._screened(self._load(at)):
-                is_missing = typed.missing()
-            else:
-                continue
-            limit = None if str(name) in self.fixed else options.max_missing_share
-            if limit is not None and (share := np.average(is_missing, weights=weights)) > limit:
-                self._note(name, f"was left out: {share:.1%} of it is missing", "left_out")
-            else:
-                staying.append(at)
-                per_row += is_missing
-        if options.missing == "drop":
-            self._drop_rows(per_row > 0, "have a missing value", needs_rows)
-        elif (most := options.max_missing_per_row) is not None:
-            self._drop_rows(per_row > most, f"have more missing values than {most}", needs_rows)
-        return staying
-
-    def _drop_rows(self, unwanted: Flags, why: str, needs_rows: bool) -> None:
-        if not (count := np.count_nonzero(self._staying(unwanted))):
-            return
-        self.stays = ~unwanted if self.stays is None else self.stays & ~unwanted
-        if needs_rows and not self.stays.any():
-            raise GpubnError(
-                f"No row is left: all {why}. "
-                "Check weights=, missing=, max_missing_per_row= and max_missing_share=."
-            )
-        text = f"Left out the rows that {why}: {count:,} of {self.raw.n_rows:,}."
-        self.notes.append(Note(text, "rows_dropped", Level.INFO))
-
-    def _staying(self, rows: NDArray[Any]) -> NDArray[Any]:
-        return rows if self.stays is None else rows[self.stays]
-
-    def _only_staying(self, column: RawColumn) -> RawColumn:
-        return column if self.stays is None else column.only(self.stays)
-
-    def _screened(self, column: RawColumn) -> TypedColumn | None:
-        found = self.fitter.screened(column)
-        if isinstance(found, TypedColumn):
-            return found
-        self.notes.append(found)
-        # An identifier can still serve as a Table's `cluster` or `unit`.
-        self.kept[str(column.name)] = KeptColumn(column)
-        return None
-
-    # Encoding
-
-    def _known(self, at: int) -> Variable | None:
-        return self.known.get(str(self.index.names[at]))
-
-    def _load(self, at: int) -> RawColumn:
-        return self.fitter.as_asked(self.options.with_recorded_mark(self.raw.load(at)))
-
-    def _encode(self, chosen: list[int], batch_rows: int) -> Dataset:
-        n_rows = self.raw.n_rows if self.stays is None else int(np.count_nonzero(self.stays))
-        matrix = _CodeMatrix({at: self.index.names[at] for at in chosen}, n_rows)
+        matrix = _CodeMatrix({at: self.table.index.names[at] for at in chosen}, n_rows)
         unread, complete = [], set()
         for at in chosen:
-            if (variable := self._known(at)) is None:
+            if (variable := self.table.variable_at(at)) is None:
                 if fitted := self._fit(at):
                     self.variables[at] = fitted.variable
                     matrix.write(at, fitted.encoded)
@@ -378,11 +403,11 @@ class _Loader:
                 matrix.write(at, encoded)
             else:
                 unread.append(at)
-            if at not in self.latent and (variable.cuts is not None or variable.pooled):
-                self.kept[str(variable.name)] = KeptColumn(partial(self.raw.load, at))
+            if at not in self.table.latent and (variable.cuts is not None or variable.pooled):
+                self.table.kept[str(variable.name)] = KeptColumn(partial(self.raw.load, at))
         self._read_in_batches(unread, matrix, batch_rows)
         if not self.variables:
-            reasons = (note for note in self.sorted_notes() if note.columns)
+            reasons = (note for note in self.table.sorted_notes() if note.columns)
             raise GpubnError(
                 f"No column is left. {' '.join(list(reasons)[:5])} Name those to keep in columns=."
             )
@@ -401,13 +426,13 @@ class _Loader:
 
     def _fit(self, at: int) -> FittedColumn | None:
         """None if the column is left out."""
-        name, options = self.index.names[at], self.options
-        is_plain = self.stays is None and options.has_defaults_for(name)
+        name, options = self.table.index.names[at], self.options
+        is_plain = self.table.stays is None and options.has_defaults_for(name)
         is_named, fitted = str(name) in options.continuous, None
         if is_plain and (is_named or (options.finds_continuous and options.bins.of(name))):
             fitted = fit_plain_floats(name, self.raw.floats(at))
         if fitted is None:
-            column = self._load(at)
+            column = self.table.load(at)
             self.origins.pop(str(name), None)
             if column.origin is not Origin.DECLARED and str(name) not in options.states:
                 self.origins[str(name)] = column.origin
@@ -416,27 +441,22 @@ class _Loader:
             typed = None
             # With limits on missing values, the columns have been screened already.
             is_screened = not (options.limits_missing or is_named or str(name) in options.states)
-            if is_screened and not (typed := self._screened(column)):
+            if is_screened and not (typed := self.table.screened(column)):
                 return None
-            is_same = self.stays is None and self.fitter.weights is None
-            fitted = self.fitter.fit(self._only_staying(column), typed if is_same else None)
+            is_same = self.table.stays is None and self.table.fitter.weights is None
+            fitted = self.table.fitter.fit(
+                self.table.only_staying(column), typed if is_same else None
+            )
             if fitted.variable.cuts is not None or fitted.variable.pooled:
-                self._keep(at, column)
-        self.notes += fitted.notes
+                self.table.keep(at, column)
+        self.table.notes += fitted.notes
         if fitted.binning:
             self.binnings[str(name)] = fitted.binning
         return fitted
 
-    def _keep(self, at: int, column: RawColumn) -> None:
-        if (len(self.kept) + 1) * self.raw.n_rows <= _MAX_HELD_CELLS:
-            kept = KeptColumn(replace(column, dictionary=column.values, as_written=None))
-        else:
-            kept = KeptColumn(partial(_loaded, self.raw, at, self.fitter), column)
-        self.kept[str(column.name)] = kept
-
     def _at_hand(self, at: int, variable: Variable, n_rows: int) -> Encoded | None:
         """The rows of a known variable, if no cell has to be read for them."""
-        if at in self.latent:
+        if at in self.table.latent:
             numbers = np.full(n_rows, np.nan) if variable.continuous else None
             return Encoded(np.full(n_rows, MISSING_CODE, np.uint8), numbers)
         if self.prepared is None or variable.name not in (prepared := self.prepared).index:
@@ -444,9 +464,9 @@ class _Loader:
         own = prepared.variables[place := prepared.index.position(variable.name)]
         if own.cuts == variable.cuts and (binning := prepared.source.binnings.get(str(own.name))):
             self.binnings[str(own.name)] = binning
-        codes = self._staying(prepared.observed_codes(place))
+        codes = self.table.staying(prepared.observed_codes(place))
         if own.without_missing_state() == variable.without_missing_state():
-            numbers = self._staying(prepared.numbers_of(place)) if own.continuous else None
+            numbers = self.table.staying(prepared.numbers_of(place)) if own.continuous else None
             return Encoded(codes, numbers)
         # A network from a file without cut points knows the bins only by their names.
         if own.cuts is not None and variable.cuts is None and own.states[0] in variable.states:
@@ -455,10 +475,10 @@ class _Loader:
 
     def _is_outdated(self, at: int) -> bool:
         """Whether a Table's variable was decided from other rows or weights than count now."""
-        name, asked = str(self.index.names[at]), self.options.asked
-        if self.prepared is None or name not in self.known or name in self.fixed:
+        name, asked = str(self.table.index.names[at]), self.options.asked
+        if self.prepared is None or name not in self.table.known or name in self.table.fixed:
             return False
-        return self.stays is not None or not asked.isdisjoint({"weights", "na_values"})
+        return self.table.stays is not None or not asked.isdisjoint({"weights", "na_values"})
 
     def _drop_unused_states(self, at: int, codes: Codes) -> None:
         variable = self.variables[at].without_missing_state()
@@ -475,7 +495,11 @@ class _Loader:
         whole, start = set[int](), 0
         for batch in self.raw.batches(columns, batch_rows) if columns else ():
             first = batch.first_row - self.raw.first_row
-            stays = slice(None) if self.stays is None else self.stays[first : first + batch.n_rows]
+            stays = (
+                slice(None)
+                if self.table.stays is None
+                else self.table.stays[first : first + batch.n_rows]
+            )
             size = batch.n_rows if isinstance(stays, slice) else int(np.count_nonzero(stays))
             rows, start = slice(start, start + size), start + size
             for place, at in enumerate(columns):
@@ -493,7 +517,7 @@ class _Loader:
                     whole.add(at)
         for at in whole:
             matrix.write(
-                at, self._encoded(self.variables[at], self._only_staying(self.raw.load(at)))
+                at, self._encoded(self.variables[at], self.table.only_staying(self.raw.load(at)))
             )
 
     def _encoded(self, variable: Variable, column: RawColumn) -> Encoded:
@@ -503,16 +527,20 @@ class _Loader:
 
     def _apply_policy(self, at: int, codes: Codes) -> bool:
         """Give the missing values their state, if they are to have one. Returns if any are left."""
-        if at in self.latent or codes.max(initial=0) != MISSING_CODE:
-            return at in self.latent
-        variable, policy, name = self.variables[at], self.options.missing, self.index.names[at]
+        if at in self.table.latent or codes.max(initial=0) != MISSING_CODE:
+            return at in self.table.latent
+        variable, policy, name = (
+            self.variables[at],
+            self.options.missing,
+            self.table.index.names[at],
+        )
         if policy == "error":
-            row = self._staying(np.arange(self.raw.n_rows))[codes.argmax()]
+            row = self.table.staying(np.arange(self.raw.n_rows))[codes.argmax()]
             raise GpubnError(
                 f"Column {name!r} has a missing value in {self.raw.row_name(row)}. "
                 "Fill it, or choose missing='state', 'drop', 'marginal', 'nearest' or 'em'."
             )
-        is_decided = str(name) in self.fixed or variable.continuous
+        is_decided = str(name) in self.table.fixed or variable.continuous
         if is_decided and policy not in FILLING_POLICIES:
             if variable.has_missing_state:
                 codes[:] = with_missing_as_state(variable, codes)
@@ -521,56 +549,77 @@ class _Loader:
         count = int(np.count_nonzero(codes == MISSING_CODE))
         is_asked = "missing" in self.options.asked and policy == self.options.missing
         text = f"has {count:,} missing value{'s' * (count > 1)}{_FATES.get(policy, '')}"
-        self._note(name, text, "missing", Level.INFO if is_asked else Level.ROUTINE)
+        self.table.note(name, text, "missing", Level.INFO if is_asked else Level.ROUTINE)
         if policy != "state":
             return True
         if count == len(codes) and variable.without_missing_state().arity > 1:
             text = "is empty; if it is a hidden variable, pass missing='em'"
-            self._note(name, text, "empty", Level.DOUBT)
+            self.table.note(name, text, "empty", Level.DOUBT)
         self.variables[at] = variable.with_missing_state()
         codes[:] = with_missing_as_state(self.variables[at], codes)
         return False
 
-    def _with_last_bins(self, dataset: Dataset) -> Dataset:
+    def with_last_bins(self, dataset: Dataset, classes: Codes | None) -> Dataset:
         """Find the cut points that need the other columns, and a Table's that are outdated."""
 
         def is_due(name: Name, binning: Binning) -> bool:
-            if str(name) not in self.known:
+            if str(name) not in self.table.known:
                 return binning.method in INFORMED_METHODS
             has_target = binning.method != "mdl" or binning.target in dataset.index
-            return has_target and self._is_outdated(self.index.position(name))
+            return has_target and self._is_outdated(self.table.index.position(name))
 
         binnings = {at: x for at, x in dataset.binnings.items() if is_due(dataset.names[at], x)}
         if not binnings:
             return dataset
-        target = self.options.bin_target
-        classes = None if target is None else self._states_of(target).codes
         dataset = discretised(dataset, binnings, dataset.weights, classes)
-        notes = [self.fitter.note_on_bins(dataset.variables[at], x) for at, x in binnings.items()]
-        self.notes[:0] = notes
+        notes = [
+            self.table.fitter.note_on_bins(dataset.variables[at], x) for at, x in binnings.items()
+        ]
+        self.table.notes[:0] = notes
         return dataset
 
-    # Roles
+    def source(self) -> Source:
+        names = self.table.index.names
+        chosen = {str(name) for name in names if self.options.chooses_treatment(name)}
+        return Source(
+            names,
+            self.raw.n_rows,
+            self.raw.index,
+            rows=None if self.table.stays is None else np.flatnonzero(self.table.stays),
+            kept=self.table.kept,
+            options=self.options,
+            binnings=self.binnings,
+            origins=self.origins,
+            chosen=frozenset(chosen.union(self.prepared.source.chosen if self.prepared else ())),
+            latent=tuple(self.variables[at].name for at in sorted(self.table.latent)),
+        )
+
+
+class _RoleReader:
+    """Reads the weights, the interventions and the groups, and records how they were written."""
+
+    def __init__(self, table: _Selection) -> None:
+        self.table, self.raw, self.options = table, table.raw, table.options
+        self.like, self.prepared, self.advice = table.like, table.prepared, table.advice
+        self.role_columns = {str(column.name): column for column in table.like.role_columns}
 
     def _role_column(self, name: Name) -> RawColumn:
-        return self.options.with_recorded_mark(self.raw.load(self.index.position(name)))
+        return self.options.with_recorded_mark(self.raw.load(self.table.index.position(name)))
 
-    def _read_weights(self) -> Floats | None:
+    def weights(self) -> Floats | None:
         """One for each raw row."""
         options = self.options
         if (name := options.weight_column) is not None:
             column, notation = self._role_column(name), options.notation(name)
             weights, written = roles.column_weights(column, notation, self.raw)
             self.role_columns.setdefault(str(name), written)
-            self._note(name, "holds the weights", "role")
+            self.table.note(name, "holds the weights", "role")
             return weights
         if options.weight_values is not None:
             return roles.listed_weights(options.weight_values, self.raw)
         return None if "weights" in options.asked else self.raw.weights
 
-    def _read_interventions(
-        self, variables: NameIndex
-    ) -> tuple[Positions | None, tuple[Name, ...]]:
+    def interventions(self, variables: NameIndex) -> tuple[Positions | None, tuple[Name, ...]]:
         """The variable that was set in each row, and the columns that numbers stood for."""
         if (name := self.options.intervention) is None:
             return None, ()
@@ -582,52 +631,54 @@ class _Loader:
         ):
             places = [variables.position(x) if x in variables else -1 for x in prepared.names]
             positions = np.array([*places, -1], np.int32)[prepared.intervened]
-            return self._staying(positions), self.like.numbered
+            return self.table.staying(positions), self.like.numbered
         column, notation = self._role_column(name), self.options.notation(name)
         numbered = roles.numbered_columns(self.raw.names, self.options, self.like)
-        found = roles.read_interventions(column, notation, self.index, numbered, variables)
+        found = roles.read_interventions(column, notation, self.table.index, numbered, variables)
         self.role_columns[str(name)] = notation.variable(column.name, ())
-        self.notes.append(found.note)
-        return self._staying(found.positions), found.numbered
+        self.table.notes.append(found.note)
+        return self.table.staying(found.positions), found.numbered
 
-    def _read_group(self) -> Group | None:
+    def group(self) -> Group | None:
         if (name := self.options.group) is None:
             return None
-        variable, codes = self._states_of(name)
+        variable, codes = self.states_of(name)
         # Groups are often people, whose names must stay out of the schema.
         labelless = replace(variable, states=variable.states[: variable.n_bins], pooled=False)
         self.role_columns[str(name)] = replace(labelless, bin_means=None)
-        self._note(name, "gives the groups", "role")
+        self.table.note(name, "gives the groups", "role")
         if codes.max(initial=0) == MISSING_CODE:
             variable = variable.with_missing_state()
         return Group(variable, with_missing_as_state(variable, codes))
 
-    def _states_of(self, name: Name) -> Group:
+    def states_of(self, name: Name) -> Group:
         """A column's state or MISSING_CODE in each row, whether or not it is a variable too."""
-        at = self.index.position(name)
-        variable = self._known(at) or self.options.given_variable(self.index.names[at])
-        column = self._only_staying(self.raw.load(at))
+        at = self.table.index.position(name)
+        variable = self.table.variable_at(at) or self.options.given_variable(
+            self.table.index.names[at]
+        )
+        column = self.table.only_staying(self.raw.load(at))
         if not variable and (recorded := self.role_columns.get(str(name))) and recorded.n_bins:
             variable = with_new_labels(recorded, column)
         if variable and variable.arity:
             return Group(variable, encode_column(variable, column, self.advice).codes.copy())
-        fitted = self.fitter.discrete(self.fitter.typed(self._only_staying(self._load(at))))
+        fitted = self.table.fitter.discrete(
+            self.table.fitter.typed(self.table.only_staying(self.table.load(at)))
+        )
         return Group(fitted.variable, fitted.encoded.codes.copy())
 
-    # The record
-
-    def _schema(
+    def schema(
         self, dataset: Dataset, weight_kind: str | None, numbered: tuple[Name, ...]
     ) -> Schema:
-        options, names = self.options, self.index.names
+        options, names = self.options, self.table.index.names
         given = (options.weight_column, options.intervention, options.group)
         in_roles: Any = {
-            role: names[self.index.position(name)]
+            role: names[self.table.index.position(name)]
             for role, name in zip(ROLES, given, strict=True)
             if name is not None
         }
         used = NameIndex([*dataset.names, *in_roles.values()])
-        earlier = ()
+        earlier: tuple[Name, ...] = ()
         if self.prepared is not None:
             earlier = (
                 *self.prepared.schema.left_out,
@@ -646,21 +697,11 @@ class _Loader:
             **in_roles,
         )
 
-    def _source(self) -> Source:
-        names = self.index.names
-        chosen = {str(name) for name in names if self.options.chooses_treatment(name)}
-        return Source(
-            names,
-            self.raw.n_rows,
-            self.raw.index,
-            rows=None if self.stays is None else np.flatnonzero(self.stays),
-            kept=self.kept,
-            options=self.options,
-            binnings=self.binnings,
-            origins=self.origins,
-            chosen=frozenset(chosen.union(self.prepared.source.chosen if self.prepared else ())),
-            latent=tuple(self.variables[at].name for at in sorted(self.latent)),
-        )
+
+def _unshared(column: RawColumn) -> RawColumn:
+    """A categorical's indices are the user's own array, which may yet be written to."""
+    is_shared = column.origin is Origin.DECLARED
+    return replace(column, indices=column.indices.copy()) if is_shared else column
 
 
 def _loaded(raw: RawTable, at: int, fitter: ColumnFitter) -> RawColumn:

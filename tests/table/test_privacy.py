@@ -1,6 +1,7 @@
 """Names and single rows stay out of what is saved or shown."""
 
 import json
+import pickle
 import re
 
 import numpy as np
@@ -40,6 +41,24 @@ def test_no_name_reaches_a_model_or_a_note(column, tmp_path):
     texts = [(tmp_path / "n.json").read_text(), gpubn.explore(network).html, *result.notes]
     assert not re.findall(r"Secret\d+", " ".join(texts))
     assert np.isfinite(network.log_probability(rows)).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"continuous": "auto"}, {"bin_method": "hartemink"}])
+def test_remarks_among_measurements_are_pooled(options, tmp_path):
+    cells = np.r_[np.random.default_rng(0).normal(size=2000).astype(str), NAMES[:30], ["low"] * 9]
+    table = gpubn.Table(rows := pd.DataFrame({"x": cells}), **options)
+    assert gpubn.counts(table, "x").to_dict().items() >= {"low": 9, "(other)": 30}.items()
+    (network := gpubn.fit([], table, prior=None)).save(tmp_path / "n.json")
+    assert "Secret" not in " ".join([(tmp_path / "n.json").read_text(), *table.notes])
+    assert np.exp(network.log_probability(rows)[2000]) == pytest.approx(30 / len(rows))
+
+
+def test_no_name_reaches_a_pickle_or_a_report(tmp_path):
+    rows = clients(NAMES).assign(said=COLUMNS["remarks beside a usual one"]).set_index(NAMES)
+    result = gpubn.report(rows, tmp_path / "r.html", method="hc", backend="numpy", n_resamples=2)
+    resampled = gpubn.bootstrap(rows, 2, cluster="text", method="hc", backend="numpy")
+    assert b"Secret" not in pickle.dumps((result, resampled, gpubn.fit(result, rows)))
+    assert "Secret" not in (tmp_path / "r.html").read_text()
 
 
 def test_a_new_remark_counts_as_the_rare_ones_did():
