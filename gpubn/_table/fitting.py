@@ -169,7 +169,7 @@ class ColumnFitter:
         They teach a network nothing, and would give the rows away in its file.
         """
         none = np.zeros(variable.arity, np.bool_)
-        if variable.arity <= FEW_VALUES or self.options.names_column(variable.name):
+        if variable.arity <= FEW_VALUES or self._keeps_labels(typed):
             return none
         counts = self._observations(typed)
         if variable.kind != "text":
@@ -178,13 +178,19 @@ class ColumnFitter:
         n_rare = np.count_nonzero(is_rare & (counts > 0))
         return is_rare if is_pooled or n_rare > max(FEW_VALUES, variable.arity / 2) else none
 
+    def _keeps_labels(self, typed: TypedColumn) -> bool:
+        """Whether the user asked for the labels themselves, or for a column of mere names."""
+        if str(typed.column.name) in self.options.as_text:
+            return True
+        return self.options.names_column(typed.column.name) and bool(identifier_note(typed))
+
     def _binned(self, typed: TypedColumn) -> FittedColumn:
         name, numbers, notation = typed.column.name, typed.numbers, typed.labels.notation
         assert numbers is not None
         weights, observations = typed.counts()[: len(numbers)], self._observations(typed)
         # Remarks that were typed in place of numbers can point to single rows too.
         is_personal = observations[len(numbers) :] <= 1
-        is_personal &= is_personal.sum() > FEW_VALUES and not self.options.names_column(name)
+        is_personal &= is_personal.sum() > FEW_VALUES and not self._keeps_labels(typed)
         words = [*compress(_words(typed), ~is_personal), *[OTHER] * bool(is_personal.any())]
         binning, cuts = self._binning(name, notation)
         if binning:

@@ -6,6 +6,8 @@
 3. The interventions and the groups are read, and missing values are filled if that is asked.
 """
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial

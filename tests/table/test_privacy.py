@@ -63,7 +63,7 @@ def test_no_name_reaches_a_pickle_or_a_report(tmp_path):
 
 def test_a_new_remark_counts_as_the_rare_ones_did():
     rows = clients(COLUMNS["remarks beside a usual one"])
-    network = gpubn.fit([], gpubn.Table(rows), prior=None)
+    network = gpubn.fit([("text", "ill")], rows, prior=None)
     assert network.states["text"] == ["nothing to report", "(other)"]
     new = pd.DataFrame({"text": ["never said before"]})
     assert np.exp(network.log_probability(new).item()) == pytest.approx(80 / SIZE)
@@ -72,6 +72,7 @@ def test_a_new_remark_counts_as_the_rare_ones_did():
 def test_a_column_that_is_asked_for_keeps_its_rare_labels():
     rows = clients(COLUMNS["remarks beside a usual one"])
     assert len(gpubn.Table(rows, as_text="text").states["text"]) == 81
+    assert len(gpubn.Table(clients(NAMES)[:90], columns=["text"]).states["text"]) == 90
 
 
 def test_the_names_of_groups_are_not_recorded(tmp_path):
