@@ -171,8 +171,9 @@ class Options:
 
     def has_defaults_for(self, name: Name) -> bool:
         """Whether no option says how this column is written or what its states are."""
-        text, named = str(name), (self.states, self.bins.own, self.bin_method.own)
-        return not any(text in option for option in named) and self.notation(name) == _UNSAID
+        text = str(name)
+        is_named = text in self.states or text in self.bins.own or text in self.bin_method.own
+        return not is_named and self.notation(name) == _UNSAID
 
     def wants(self, name: Name) -> bool:
         """Whether a column is a variable or has a role, and so must be read."""
@@ -190,11 +191,11 @@ class Options:
         method = self.bin_method.of(name)
         return "quantile" if method == "mdl" and str(name) == str(self.bin_target) else method
 
-    def chooses_treatment(self, name: Name) -> bool:
-        """Whether the user has said if a column is binned, and how."""
-        named = (self.states, self.bins.own, self.bin_method.own, self.as_text, self.continuous)
-        for_all = self._rebins_all or self.finds_continuous
-        return for_all or any(str(name) in option for option in named)
+    def chosen_treatments(self, names: Iterable[Name]) -> set[str]:
+        """The columns of which the user has said whether they are binned, and how."""
+        if self._rebins_all or self.finds_continuous:
+            return set(map(str, names))
+        return {*self.states, *self.bins.own, *self.bin_method.own, *self.as_text, *self.continuous}
 
     @property
     def _rebins_all(self) -> bool:

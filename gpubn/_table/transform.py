@@ -104,7 +104,7 @@ def fit_transform(
     if new_labels:
         table.add_new_labels(chosen)
     dataset = _run(table, chosen, keys, needs_rows=True)
-    if dataset.schema.weight_kind == "frequency" and options.weight_kind == "auto":
+    if dataset.loaded_by.weight_kind == "frequency" and options.weight_kind == "auto":
         table.notes += roles.doubt_about_frequencies(dataset)
     if fill and dataset.has_missing and options.missing in FILLING_POLICIES:
         table.notes += fill_in_place(dataset)
@@ -246,7 +246,8 @@ class _Selection:
         self.notes.append(column_note(own, text, kind, level))
 
     def add_latent(self, names: Iterator[Name]) -> None:
-        listed = list(names)
+        if not (listed := list(names)):
+            return
         self.index = NameIndex([*self.index.names, *(x for x in listed if x not in self.index)])
         self.latent = set(map(self.index.position, listed))
 
@@ -582,7 +583,7 @@ class _Encoder:
 
     def source(self) -> Source:
         names = self.table.index.names
-        chosen = {str(name) for name in names if self.options.chooses_treatment(name)}
+        chosen = self.options.chosen_treatments(names)
         return Source(
             names,
             self.raw.n_rows,

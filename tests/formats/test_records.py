@@ -11,22 +11,22 @@ import pytest
 import gpubn
 from gpubn._table import Reading, Schema, Variable
 
-HERE = Path(__file__).parent
+RELEASED = Path(__file__).parent / "released"
 
 
 @pytest.fixture(params=["as released", "saved again"])
 def opened(request, tmp_path):
     def open_sample(name):
         if request.param == "as released":
-            return gpubn.load(HERE / name)
-        gpubn.load(HERE / name).save(tmp_path / "again.json")
+            return gpubn.load(RELEASED / name)
+        gpubn.load(RELEASED / name).save(tmp_path / "again.json")
         return gpubn.load(tmp_path / "again.json")
 
     return open_sample
 
 
 def test_version_1_opens(opened):
-    saved = json.loads((HERE / "version-1.json").read_text())["variables"]
+    saved = json.loads((RELEASED / "version-1.json").read_text())["variables"]
     network = opened("version-1.json")
     for entry in saved:
         assert network.states[entry["name"]] == entry["states"]
@@ -46,14 +46,14 @@ def test_version_2_keeps_how_its_table_was_read(opened, tmp_path):
 
 
 def test_version_2_keeps_its_pooled_labels_and_its_bin_means(opened):
-    network = opened("version-2-pooled.json.gz")
+    network = opened("pooled.json.gz")
     rows = pd.DataFrame({"town": ["t255", "t3"], "x": [5, 90]})
     assert network.log_probability(rows).tolist() == pytest.approx([-6.2344107] * 2)
     assert network.sample(3, numbers=True, seed=0)["x"].between(0, 99).all()
 
 
 def test_a_dynamic_network_of_version_2_forecasts_as_it_did(opened):
-    dynamic = opened("version-2-dynamic.json")
+    dynamic = opened("dynamic-dates.json")
     days = ["2024-03-01", "2024-03-08"]
     history = pd.DataFrame({"patient": 1, "day": days, "pain": [0.5, 1.5], "dose": [3, 80]})
     found = dynamic.forecast(history, numbers=True).iloc[0].to_dict()
@@ -76,7 +76,7 @@ def test_a_new_default_does_not_change_an_old_file(monkeypatch):
     defaults = tuple("drop" if x == "state" else x for x in Schema.__init__.__defaults__)
     monkeypatch.setattr(Schema.__init__, "__defaults__", defaults)
     assert Schema().missing == "drop"
-    assert gpubn.load(HERE / "version-1.json")._schema.missing == "state"
+    assert gpubn.load(RELEASED / "version-1.json")._schema.missing == "state"
 
 
 @pytest.mark.parametrize(
@@ -92,6 +92,6 @@ def test_a_new_default_does_not_change_an_old_file(monkeypatch):
     ],
 )
 def test_a_damaged_record_is_named(old, new, message, tmp_path):
-    (tmp_path / "n.json").write_text((HERE / "version-2.json").read_text().replace(old, new))
+    (tmp_path / "n.json").write_text((RELEASED / "version-2.json").read_text().replace(old, new))
     with pytest.raises(gpubn.GpubnError, match=message):
         gpubn.load(tmp_path / "n.json")

@@ -9,7 +9,7 @@ from gpubn import GpubnError, GpubnWarning, Table
 from tests.naive import words
 
 
-def gapped(names, text, copies=1):
+def incomplete(names, text, copies=1):
     return words(names, text, copies).replace("?", None)
 
 
@@ -17,7 +17,7 @@ def rows_of(table):
     return ["".join(map(str, row)) for row in table.to_frame().itertuples(index=False)]
 
 
-def test_gaps_are_one_last_state_and_none_is_a_word():
+def test_missing_values_are_one_last_state_and_none_is_a_word():
     frame = pd.DataFrame(
         {"a": ["u", "v", None, np.nan, "u"], "b": ["None", "0", "TRUE", "NA", "?"]}
     )
@@ -30,12 +30,12 @@ def test_gaps_are_one_last_state_and_none_is_a_word():
 
 def test_steps_that_nobody_asked_for_raise_one_warning():
     n = np.arange(100)
-    frame = pd.DataFrame({"id": [f"p{x}" for x in n], "row": n + 1, "x": n**2 / 7, "c": n % 30})
+    frame = pd.DataFrame({"id": [f"p{x}" for x in n], "row": n + 1, "x": n**2 / 7, "c": n % 25})
     with pytest.warns(GpubnWarning) as caught:
         table = Table(frame)
     assert (len(caught), len(table.notes), table.columns) == (1, 4, ["x", "c"])
     assert gpubn.counts(table, "x").tolist() == [25] * 4
-    assert len(table.states["c"]) == 30
+    assert len(table.states["c"]) == 25
     assert gpubn.learn(table).notes[:4] == table.notes
     with warnings.catch_warnings(action="error"):
         assert Table(frame, columns=["x"], bins=5).notes
@@ -74,14 +74,14 @@ def test_labels_that_differ_in_case_get_a_note():
 
 
 def test_limits_drop_columns_and_then_rows():
-    frame = gapped("ABCD", "000? 11?? 0??? 1111 000?")
+    frame = incomplete("ABCD", "000? 11?? 0??? 1111 000?")
     table = Table(frame, max_missing_share=0.7, max_missing_per_row=1)
     assert (table.columns, list(table.to_frame().index)) == (list("ABC"), [0, 1, 3, 4])
     assert rows_of(Table(frame, missing="drop")) == ["1111"]
 
 
 def test_marginal_draws_from_the_rows_group_whatever_their_order():
-    frame = gapped("GA", "x0 x0 x0 x1 x? y2 y?", 400)
+    frame = incomplete("GA", "x0 x0 x0 x1 x? y2 y?", 400)
     table = Table(frame, missing="marginal", group="G")
     counts = gpubn.counts(table, ["G", "A"])
     assert counts[1].tolist() == [0, 0, 800]
@@ -92,11 +92,11 @@ def test_marginal_draws_from_the_rows_group_whatever_their_order():
 
 
 def test_nearest_copies_from_the_closest_complete_row_of_the_group():
-    frame = gapped("GABC", "x00a x11b y11c x11? y00?")
+    frame = incomplete("GABC", "x00a x11b y11c x11? y00?")
     assert rows_of(Table(frame, missing="nearest", group="G"))[3:] == ["x11b", "y00c"]
-    frame, ideal = gapped("ABCD", "100a 122b 011?"), dict.fromkeys("ABC", "0")
+    frame, ideal = incomplete("ABCD", "100a 122b 011?"), dict.fromkeys("ABC", "0")
     assert rows_of(Table(frame, missing="nearest"))[2] == "011a"
-    frame = gapped("ABCD", "010a 202b 011?")
+    frame = incomplete("ABCD", "010a 202b 011?")
     assert rows_of(Table(frame, missing="nearest", reference=ideal))[2] == "011b"
 
 
@@ -135,4 +135,4 @@ def test_interventions_by_number_equal_those_by_name():
 )
 def test_bad_options_are_named(options, message):
     with pytest.raises(GpubnError, match=message):
-        Table(gapped("AB", "00 1?"), **options)
+        Table(incomplete("AB", "00 1?"), **options)

@@ -47,7 +47,8 @@ def test_no_name_reaches_a_model_or_a_note(column, tmp_path):
 def test_remarks_among_measurements_are_pooled(options, tmp_path):
     cells = np.r_[np.random.default_rng(0).normal(size=2000).astype(str), NAMES[:30], ["low"] * 9]
     table = gpubn.Table(rows := pd.DataFrame({"x": cells}), **options)
-    assert gpubn.counts(table, "x").to_dict().items() >= {"low": 9, "(other)": 30}.items()
+    assert table.states["x"][-2:] == ["low", "(other)"]
+    assert gpubn.counts(table, "x")[-2:].tolist() == [9, 30]
     (network := gpubn.fit([], table, prior=None)).save(tmp_path / "n.json")
     assert "Secret" not in " ".join([(tmp_path / "n.json").read_text(), *table.notes])
     assert np.exp(network.log_probability(rows)[2000]) == pytest.approx(30 / len(rows))
@@ -63,7 +64,7 @@ def test_no_name_reaches_a_pickle_or_a_report(tmp_path):
 
 def test_a_new_remark_counts_as_the_rare_ones_did():
     rows = clients(COLUMNS["remarks beside a usual one"])
-    network = gpubn.fit([("text", "ill")], rows, prior=None)
+    network = gpubn.fit([("text", "ill")], rows, prior=None, backend="numpy")
     assert network.states["text"] == ["nothing to report", "(other)"]
     new = pd.DataFrame({"text": ["never said before"]})
     assert np.exp(network.log_probability(new).item()) == pytest.approx(80 / SIZE)

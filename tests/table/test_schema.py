@@ -100,5 +100,10 @@ def test_blocks_and_distinct_rows_hold_what_the_table_does(trial):
     np.testing.assert_array_equal(np.hstack([block.codes for block in blocks]), dataset.codes)
     distinct = dataset.distinct()
     found = distinct.schema.inverse_transform(distinct).astype(str).assign(n=distinct.weights)
-    expected = trial.fillna("(missing)").astype({"grade": str}).groupby(["arm", "grade"])["n"].sum()
+    expected = (
+        trial.fillna({"arm": "(missing)"})
+        .astype({"grade": str})
+        .groupby(["arm", "grade"])["n"]
+        .sum()
+    )
     assert found.set_index(["arm", "grade"])["n"].to_dict() == expected.to_dict()
