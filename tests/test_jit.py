@@ -2,9 +2,11 @@
 
 import errno
 import importlib
+import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -79,7 +81,10 @@ def test_a_kernel_that_cannot_be_compiled_fails_at_once(module):
         Kernel(module.tail)(np.arange(3))
 
 
-@pytest.mark.parametrize("stream", ["None", "type('Log', (), {'write': len, 'flush': int})()"])
+LOGGER = "type('Log', (), {'write': len, 'flush': int})()"
+
+
+@pytest.mark.parametrize("stream", ["None", pytest.param(LOGGER, marks=pytest.mark.slow)])
 def test_a_program_without_standard_error_compiles_and_shows_progress(stream, tmp_path):
     script = f"""
 import sys, numpy as np, gpubn
@@ -96,3 +101,55 @@ print(Kernel(signed)(7))
     )
     assert (ran.returncode, ran.stdout) == (0, "7\n")
     assert list(tmp_path.rglob("*.nbc"))
+
+
+EVERY_KERNEL = """
+import gc, json, pkgutil, importlib
+import numpy as np, pandas as pd, gpubn
+from gpubn._jit import Kernel
+from tests import naive
+
+# Small inputs must take the compiled path.
+Kernel.for_steps = lambda kernel, n_steps: kernel
+for module in pkgutil.walk_packages(gpubn.__path__, "gpubn."):
+    if "cuda" not in module.name:
+        importlib.import_module(module.name)
+
+random = np.random.default_rng(0)
+network = naive.random_network(0, 30, most_parents=3)
+rows = network.sample(2000)
+numbers = pd.DataFrame(random.normal(size=(1000, 24)).cumsum(axis=1)).add_prefix("x")
+on_cpu = {"backend": "cpu"}
+for method in ("anneal", "hc"):
+    gpubn.learn(rows, method, **on_cpu)
+gpubn.learn(rows.iloc[:, :10], "exact", **on_cpu)
+gpubn.learn(rows, "exact", max_parents=2, **on_cpu)
+gpubn.learn(numbers.iloc[:, :10], bins=4, **on_cpu)
+gpubn.learn(numbers, "anneal", continuous="auto", **on_cpu)
+gpubn.counts(rows, list(rows)[:3], **on_cpu)
+holes = random.random(rows.shape) < 0.1
+gpubn.learn(numbers.mask(holes[:1000, :24]), "pc", continuous="auto", missing="em", **on_cpu)
+network.log_probability(rows.mask(holes))
+
+kernels = [each for each in gc.get_objects() if type(each) is Kernel]
+print(json.dumps({
+    f"{each.plain.__module__}.{each.plain.__name__}":
+    each._dispatcher and sum(each._dispatcher.stats.cache_misses.values())
+    for each in kernels
+}))
+"""
+
+
+@pytest.mark.slow
+def test_a_second_process_compiles_no_kernel():
+    """A kernel that the script does not reach counts as None. Add a call that does."""
+    root = Path(__file__).parents[1]
+    for _ in range(2):
+        ran = subprocess.run(
+            [sys.executable, "-c", EVERY_KERNEL], cwd=root, capture_output=True, text=True
+        )
+        assert ran.returncode == 0, ran.stderr
+    compiled = json.loads(ran.stdout)
+    assert len(compiled) > 10
+    assert {name: count for name, count in compiled.items() if count != 0} == {}
+    assert "Compiling" not in ran.stderr
