@@ -148,11 +148,11 @@ def _edge_prior(text: str) -> tuple[tuple[str, str], float]:
 
 
 def _read_constraints(path: str) -> dict[str, Any]:
-    from gpubn._formats.source import decode, reading
+    from gpubn._formats.source import composed, decode, reading
 
     with reading(path) as content:
         try:
-            given = tomllib.loads(decode(content))
+            given = tomllib.loads(composed(decode(content)))
         except tomllib.TOMLDecodeError as error:
             raise GpubnError(f"the TOML is broken: {error}.") from None
         for key, value in given.items():

@@ -15,7 +15,7 @@ from lark import Token, Transformer
 
 from gpubn._formats.declarations import Entry, Family, Node, assemble, table_of
 from gpubn._formats.export import Dialect, Exported
-from gpubn._formats.source import decode
+from gpubn._formats.source import composed, decode
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError, Grammar, split_names
 
@@ -106,7 +106,7 @@ _GRAMMAR = Grammar(_RULES, _Builder(), _WORDING)
 
 
 def read(content: bytes) -> Model:
-    blocks = _GRAMMAR.parse(decode(content))
+    blocks = _GRAMMAR.parse(composed(decode(content)))
     nodes = [block for block in blocks if isinstance(block, Node)]
     names = {node.name for node in nodes}
     families = [_family(block[0], block[1], names) for block in blocks if isinstance(block, list)]

@@ -20,7 +20,7 @@ from gpubn._formats.declarations import (
     shape_of,
     unsupported,
 )
-from gpubn._formats.source import decode
+from gpubn._formats.source import composed, decode
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError, Grammar
 from gpubn._table import MAX_STATES
@@ -188,7 +188,7 @@ class _NeticaNode:
 
 
 def read(content: bytes) -> Model:
-    outermost: list[_Block] = _GRAMMAR.parse(decode(content))
+    outermost: list[_Block] = _GRAMMAR.parse(composed(decode(content)))
     networks = [block for block in outermost if block.head[0] == "bnet"]
     if len(networks) != 1:
         raise FormatError(f"the file must hold one bnet, but has {len(networks)}.")

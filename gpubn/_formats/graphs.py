@@ -13,7 +13,7 @@ import networkx as nx
 from gpubn._errors import GpubnError
 from gpubn._formats import markup
 from gpubn._formats.markup import Element, add
-from gpubn._formats.source import decode
+from gpubn._formats.source import composed, decode
 from gpubn._graphs.dag import EDGE_HEADERS, edge_columns
 from gpubn._graphs.notation import UNDECIDED, parse_graph
 from gpubn._names import Edge, Name
@@ -23,7 +23,7 @@ _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def _read_text(content: bytes) -> nx.DiGraph[Name]:
-    return parse_graph(decode(content))
+    return parse_graph(composed(decode(content)))
 
 
 def _write_dot(dag: nx.DiGraph[Name], undecided: Collection[Edge]) -> str:

@@ -8,7 +8,7 @@ from xml.parsers import expat
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
-from gpubn._formats.source import decode
+from gpubn._formats.source import composed, decode
 from gpubn._parsing import FormatError
 
 # What XML 1.0 can hold and gives back unchanged: no control character, no blank at either end.
@@ -32,7 +32,7 @@ class Element(ElementTree.Element):
 
     @property
     def content(self) -> str:
-        return (self.text or "").strip()
+        return composed(self.text or "").strip()
 
     def every(self, *tags: str) -> list["Element"]:
         """The children that have one of these tags; with none, all of them."""
@@ -47,7 +47,7 @@ class Element(ElementTree.Element):
     def attribute(self, name: str) -> str:
         if name not in self.attrib:
             raise FormatError(f"<{self.tag}> has no attribute {name!r}.", self.line)
-        return self.attrib[name]
+        return composed(self.attrib[name])
 
 
 def parse(content: bytes, root: str) -> Element:

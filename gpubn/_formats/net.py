@@ -16,7 +16,7 @@ from lark import Token, Transformer
 from gpubn._arrays import Floats
 from gpubn._formats.declarations import Family, Node, assemble, flat_table, shape_of, unsupported
 from gpubn._formats.export import Dialect, Exported
-from gpubn._formats.source import decode
+from gpubn._formats.source import composed, decode
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError, Grammar, split_names
 
@@ -105,7 +105,7 @@ _GRAMMAR = Grammar(
 
 
 def read(content: bytes) -> Model:
-    text = decode(content)
+    text = composed(decode(content))
     blocks: list[_Block] = _GRAMMAR.parse(text)
     by_agrum = bool(_AGRUM_HEADER.search(text))
     writer = "agrum" if by_agrum else "bnlearn" if _BNLEARN_HEADER.match(text) else "hugin"

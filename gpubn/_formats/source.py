@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -71,6 +72,11 @@ def decode(content: bytes, encoding: str = "utf-8") -> str:
             content.count(b"\n", 0, getattr(error, "start", 0)) + 1,
         ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def composed(text: str) -> str:
+    """Each accent as one character with its letter, which is how a table's file is read."""
+    return unicodedata.normalize("NFC", text)
 
 
 def write_text(text: str, path: PathLike) -> None:

@@ -46,7 +46,8 @@ _id: WORD | STRING
 
 KIND: /(?:digraph|graph|dag|pdag|mag|pag)\b/i
 ARROW: /<->|<-@|@-[->@]|--@|->|<-|--/
-WORD: /-?[\w.]+/
+// The range adds the vowel signs of scripts such as Devanagari, which are no letters to \w.
+WORD: /-?[\w.\u0300-\u1fff]+/
 STRING: /"(?:[^"\\]|\\[\s\S])*+"/
 HTML: /<(?:[^<>]|<[^<>]*+>)*+>/
 

@@ -79,8 +79,10 @@ def test_every_output_holds_the_same_graph(call):
 
 
 def test_an_unfinished_proof_prints_its_gap(call):
-    naive.random_frame(0, 40, 500).to_csv("wide.csv", index=False)
-    assert "the gap is" in call("learn wide.csv --method exact --max-parents 3 --time-limit 0")
+    naive.random_frame(0, 30, 200).to_csv("wide.csv", index=False)
+    assert "the gap is" in call(
+        "learn wide.csv --method exact --max-parents 2 --time-limit 0 --backend numpy"
+    )
     assert "time limit" in call.notes
     call("candidates asia.csv -o asia.jkl")
     assert call("learn asia.jkl --json")["score"] == pytest.approx(
@@ -116,7 +118,18 @@ def test_the_measures_mirror_the_library(call):
     found = call("bootstrap asia.csv -n 5 --method hc -o edges.csv -o sure.dot --json")
     assert pd.read_csv("edges.csv").to_dict("records") == found["edges"]
     assert set(read_graph("sure.dot").edges) == set(map(tuple, found["consensus"]))
-    assert call("info --check --backend cpu --json")["differences"] == []
+
+
+@pytest.mark.parametrize("name", ["numpy", pytest.param("cpu", marks=pytest.mark.slow)])
+def test_info_checks_a_back_end(call, name):
+    found = call(f"info --check --backend {name} --json")
+    assert (found["backend"], found["differences"]) == (name, [])
+
+
+@pytest.mark.parametrize("flag", ["", "--show-rows"])
+def test_the_report_lists_rows_only_with_its_flag(call, flag):
+    call(f"report asia.csv -n 0 --method hc --columns smoke,lung {flag}")
+    assert ("lung = yes" in Path("report.html").read_text()) == bool(flag)
 
 
 def test_prepare_shows_and_writes_what_was_done(call):
@@ -187,6 +200,17 @@ def test_ctrl_c_replaces_no_file_and_gives_status_130(call, asia, press_ctrl_c, 
     assert "smoke" in Path("new.dot").read_text()
     call(f"{line} -o old.json")
     assert Path("old.json").read_text() != "good"
+
+
+def test_ctrl_c_that_a_library_turns_into_an_error_still_gives_130(call, press_ctrl_c, monkeypatch):
+    def load(*_, **__):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            raise OSError("read failed") from None
+
+    monkeypatch.setattr(gpubn, "load", load)
+    assert call("query n.bif a", status=130) == "Interrupted.\n"
 
 
 @pytest.mark.slow

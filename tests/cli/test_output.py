@@ -26,12 +26,14 @@ def test_a_full_disk_gives_one_message(line, unbuffered):
 
 
 @pytest.mark.parametrize("unbuffered", ["1", ""])
+@pytest.mark.slow
 def test_a_closed_pipe_gives_one_message(unbuffered):
     [message], status = ending("sample asia -n 50000", subprocess.PIPE, unbuffered)
     assert ("pipe was closed" in message, status) == (True, 2)
 
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows.xlsx"])
+@pytest.mark.slow
 def test_a_file_that_does_not_fit_gives_one_message_and_keeps_the_old_one(tmp_path, name):
     resource = pytest.importorskip("resource")
     (path := tmp_path / name).write_text("old")

@@ -112,6 +112,7 @@ def test_what_is_impossible_or_unknown_changes_nothing(visit):
     assert_shows(tab, network, {})
 
 
+@pytest.mark.slow
 def test_much_evidence_does_not_underflow(visit):
     signs = [f"s{at}" for at in range(120)]
     tables = dict.fromkeys(signs, ((1e-4, 1 - 1e-4), (1.01e-4, 1 - 1.01e-4)))
@@ -122,6 +123,7 @@ def test_much_evidence_does_not_underflow(visit):
     assert_shows(tab, network, dict.fromkeys(signs, "a"))
 
 
+@pytest.mark.slow
 def test_the_keyboard_finds_sets_pans_and_zooms(visit):
     network = naive.random_network(0, 60)
     tab, name = visit(network), list(network.states)[-1]
@@ -141,6 +143,7 @@ def test_the_keyboard_finds_sets_pans_and_zooms(visit):
     assert tab.evaluate("document.activeElement.id") == "zoom-out"
 
 
+@pytest.mark.slow
 def test_a_drag_pans_and_sets_nothing(visit):
     tab = visit(network := gpubn.example())
     button = state_button(tab, "lung", "yes")
@@ -157,6 +160,7 @@ def test_a_drag_pans_and_sets_nothing(visit):
     assert_shows(tab, network, {})
 
 
+@pytest.mark.slow
 def test_a_phone_gets_a_list_that_fits_its_width(visit):
     network = naive.random_network(0, 37)
     tab, (name, states) = visit(network, size=(360, 640)), network.states.popitem()
@@ -168,6 +172,7 @@ def test_a_phone_gets_a_list_that_fits_its_width(visit):
     assert tab.locator("#edges > path").first.is_visible()
 
 
+@pytest.mark.slow
 def test_long_names_can_be_read_on_a_phone(visit):
     name, states = "highest level of education completed", [f"{'university ' * 5}{x}" for x in "ab"]
     network = gpubn.Network({name: states}, {name: [0.5, 0.5]})
@@ -178,6 +183,7 @@ def test_long_names_can_be_read_on_a_phone(visit):
     assert min(x.bounding_box()["width"] for x in tab.locator("#findings .label").all()) > 80
 
 
+@pytest.mark.slow
 def test_a_new_address_brings_its_variable_into_sight(visit):
     tab = visit(network := naive.random_network(0, 60))
     for name in list(network.states)[-3:]:
@@ -186,6 +192,7 @@ def test_a_new_address_brings_its_variable_into_sight(visit):
         assert (0 <= box["x"] < 980 - box["width"], 80 < box["y"] < 800) == (True, True)
 
 
+@pytest.mark.slow
 def test_it_works_in_a_notebooks_frame(visit):
     frame = visit(network := gpubn.example(), framed=True).frame_locator("iframe")
     state_button(frame, "xray", "yes").click()
@@ -209,6 +216,7 @@ def test_names_stay_text_bins_read_as_ranges_and_doubts_are_shown(visit):
     assert f"direction between age and {name}" in tab.inner_text("#message")
 
 
+@pytest.mark.slow
 def test_no_card_hides_another_or_cuts_off_a_name(visit):
     names = [f"{x}_{y}" for x in ("ARTCO2", "mother's blood pressure") for y in ("a", "HOUSEHOLD")]
     tables = dict.fromkeys(names, np.eye(2)) | {names[0]: [0.5, 0.5]}

@@ -10,6 +10,7 @@ import pytest
 import gpubn
 from gpubn import GpubnError, GpubnWarning
 from gpubn._formats import read_graph
+from gpubn._graphs import as_dag
 
 B_GIVEN_A = [[0.9, 0.1], [0.2, 0.8]]
 NET = """net { }
@@ -293,6 +294,20 @@ def test_unquoted_states_with_spaces_are_ambiguous(tmp_path):
         gpubn.load(written_by_pyagrum(tmp_path / "n.net", "a", ("very low", "high")))
 
 
-def test_a_list_of_edges_spells_accents_as_a_table_does(tmp_path):
-    (path := tmp_path / "e.csv").write_text("from,to\ncaf\u00e9,a\ncafe\u0301,b\n", "utf-8")
-    assert list(read_graph(path).edges) == [("café", "a"), ("café", "b")]
+@pytest.mark.parametrize(
+    ("suffix", "text"),
+    [
+        ("csv", "from,to\na,b\n"),
+        ("dot", "digraph { a -> b }"),
+        ("txt", "[a][b|a]"),
+        ("bif", BIF % "0.2, 0.8"),
+        ("net", NET % "0.2 0.8"),
+        ("xml", XML_03 % "0.2 0.8"),
+    ],
+)
+@pytest.mark.parametrize("name", ["caf\u00e9", "cafe\u0301", "\u0906\u092f\u0941"])
+def test_a_file_spells_accents_as_a_table_does(tmp_path, suffix, text, name):
+    (path := tmp_path / f"n.{suffix}").write_text(re.sub(r"\ba\b", name, text), "utf-8")
+    (rows := tmp_path / "rows.csv").write_text(f"{name},b\nn,n\ny,y\n", "utf-8")
+    columns = gpubn.read_table(rows).columns
+    assert list(as_dag(read_graph(path)).edges) == [tuple(columns)]

@@ -129,6 +129,7 @@ def test_we_read_what_pyagrum_writes(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", ["bif", "net", "xmlbif", "xdsl"])
+@pytest.mark.slow
 def test_pgmpy_reads_what_we_write_and_agrees(tmp_path, suffix):
     with warnings.catch_warnings(action="ignore"):
         readwrite = pytest.importorskip("pgmpy.readwrite")

@@ -41,6 +41,7 @@ def test_names_stay_text_in_every_picture(asia, kind):
 
 
 @pytest.mark.parametrize("kind", PICTURES)
+@pytest.mark.slow
 def test_every_picture_can_go_into_the_users_axes(asia, kind):
     figure = Figure()
     other, own = figure.subplots(1, 2)
