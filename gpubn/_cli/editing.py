@@ -79,7 +79,8 @@ def _read_cpt(path: str, network: "gpubn.Network") -> "pd.DataFrame":
     frame = table.raw.to_frame()
     if names := [name for name in table.names if name not in network._schema.index]:
         numbers = table.load(names, continuous=names)
-        frame[names] = numbers.schema.inverse_transform(numbers)[names]
+        for name, column in numbers.schema.inverse_transform(numbers).items():
+            frame[name] = column
     return frame
 
 

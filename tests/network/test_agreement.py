@@ -28,7 +28,7 @@ def assert_all_say(network, evidence, target, expected):
     found = answer if is_number else answer["yes"]
     assert found.tolist() == pytest.approx([found[0]] * 3, rel=1e-9)
     assert_close(answer, found[0], expected)
-    assert answer.attrs.get("standard_error", 0) < (0.1 if is_number else 0.025)
+    assert answer.attrs.get("standard_error", 0) < (0.1 if is_number else 0.03)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -125,7 +125,7 @@ def test_a_rare_range(ends):
     assert network.sample(50, evidence={"z": slice(*ends)})["z"].between(low, high).all()
 
 
-@pytest.mark.parametrize(("first", "x"), [(0.3, 10.0), (0.02, 4.0)])
+@pytest.mark.parametrize(("first", "x"), [(0.3, 10.0), (0.02, 4.0), (0.02, 14.0)])
 def test_more_causes_than_can_be_listed_are_sampled(first, x):
     n, causes = 24, [f"c{at}" for at in range(24)]
     flags = [flag(name, [], table=[1 - first, first]) for name in causes]

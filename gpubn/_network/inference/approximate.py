@@ -35,6 +35,8 @@ _BLOCK_BYTES, _PILOT_DRAWS, _GUIDED_DRAWS = 1 << 24, 1 << 10, 1 << 14
 # Likelihood weighting is compared with nothing if this share of its draws is effective, and if its
 # weights sum to so many times the greatest possible one that no unseen row could matter.
 _GOOD_SHARE, _SAFE_WEIGHT = 0.05, 100
+# `Guided` learns from up to so many more pilot samples, until this share of one is effective.
+_MAX_PILOTS, _GOOD_PILOT_SHARE = 4, 0.3
 # A number's draws are thinned to about so many for each effective one that is needed.
 _KEPT_PER_NEEDED = 8
 
@@ -110,9 +112,15 @@ class Sampler:
             return chain([first], forwards)
         cases = Cases.of_evidence(self._model, self._evidence, self._children)
         guided = Guided(cases, QUERY_LIMITS)
-        _, pilot = guided.draw(_PILOT_DRAWS, self._rng)
+        values, pilot = guided.draw(_PILOT_DRAWS, self._rng)
         if guided.is_impossible[0]:
             raise self._evidence.impossible()
+        for _ in range(_MAX_PILOTS):
+            is_good = effective_shares(pilot)[0] >= _GOOD_PILOT_SHARE
+            if is_good or not (stand_ins := guided.learned(values, pilot)):
+                break
+            guided = Guided(cases, QUERY_LIMITS, stand_ins)
+            values, pilot = guided.draw(_PILOT_DRAWS, self._rng)
         plain, better = merits(first[1], pilot)
         cost = 8 + _GUIDED_COST * len(self._drawn)
         if plain > better or (is_safe and plain * cost > better * self._cost):

@@ -4,7 +4,7 @@ Families that hidden numbers join form a piece, which becomes one factor over al
 (Lerner 2002). Every other family is a factor by itself. Each row has factors of its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -66,7 +66,10 @@ class _Group(NamedTuple):
 
 
 class Factors:
-    """Unless `split`, each row is a single piece, which is quicker if it has few combinations."""
+    """Unless `split`, each row is a single piece, which is quicker if it has few combinations.
+
+    Where a piece or a family was left out, `stand_ins[variable][row, state]` are further factors.
+    """
 
     def __init__(
         self,
@@ -76,6 +79,7 @@ class Factors:
         targets: Sequence[int] = (),
         *,
         split: bool,
+        stand_ins: Mapping[int, Floats] | None = None,
     ) -> None:
         self.cases, self.is_split = cases, split
         self._limits, self._reduction = limits, reduction
@@ -83,6 +87,7 @@ class Factors:
         self.constants = np.zeros(len(cases))
         # The rows from which a factor was left out.
         self.is_partial = np.zeros(len(cases), np.bool_)
+        self._is_left_out = np.zeros_like(cases.active)
         none, self._n_cells = np.zeros(0, np.int64), 0
         self._groups = [_Group(none, none, none, none, none, np.zeros(0), np.zeros(0))]
         self._moments = {at: [Moments(none, *np.zeros((3, 0)))] for at in targets}
@@ -92,6 +97,11 @@ class Factors:
             self._add_families(others)
         else:
             self._add_pieces(cases, np.arange(len(cases)))
+        for at, logs in (stand_ins or {}).items():
+            # A variable whose own family was left out is better drawn from that, afterwards.
+            rows = np.flatnonzero(cases.hidden[at] & self.is_partial & ~self._is_left_out[at])
+            own = logs[rows].ravel()
+            self._add(rows, [at], cases.hidden[[at]][:, rows], own, np.zeros(len(own)))
         merged = _Group(*map(np.concatenate, zip(*self._groups, strict=True)))
         self.rows, self.sizes, self.widths, self.members, self.strides = merged[:5]
         self.logs, self.errors = merged.logs, merged.errors
@@ -130,7 +140,7 @@ class Factors:
         hidden = cases.hidden[np.array(family)[:, None], rows]
         sizes = n_combinations([model.arities[at] for at in family], hidden)
         fits = sizes <= self._limits.family
-        self.is_partial[rows[~fits]] = True
+        self.is_partial[rows[~fits]] = self._is_left_out[child, rows[~fits]] = True
         rows, hidden = rows[fits], hidden[:, fits]
         (owners, digits), lines = numbered(sizes[fits]), []
         digits = digits.astype(np.int32)

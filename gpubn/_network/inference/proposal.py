@@ -2,11 +2,13 @@
 
 `Guided` draws from close to the posterior. Its states come exactly from the product of the
 `Factors`, so rare evidence is no obstacle, and its numbers follow from `Normals`. The weights make
-up for tilts, and for factors that were too large. Where much was left out, plain likelihood
-weighting may do better, and `merits` tells which did.
+up for tilts, and for factors that were too large. What those would have said of each state is
+learned from one sample for the next (the cross-entropy method). Plain likelihood weighting may
+still do better, and `merits` tells which did.
 """
 
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,20 +18,32 @@ from gpubn._network.inference.cases import Cases, explored
 from gpubn._network.inference.factors import CELLS_AT_ONCE, Factors, Limits
 from gpubn._network.inference.normal import WIDE_EVERY, Normals
 from gpubn._network.inference.propagation import ImpossibleError, conditionals
-from gpubn._network.inference.values import batches, log_densities, members, rows_where
+from gpubn._network.inference.values import (
+    batches,
+    log_densities,
+    members,
+    normalised,
+    rows_where,
+    tallied,
+)
 
 # Where a factor was left out, about so many of a draw's states are drawn evenly. A rare state that
 # explains the evidence then shows itself by its weight, and is not simply never seen.
 _EXPLORED_STATES = 0.5
 # An odd number without pattern, for hashing a draw's states.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+# Weights are flattened until this share of a sample is effective, before it is learned from.
+_TEACHING_SHARE, _FLATTENINGS = 0.125, 40
+
+# For each hidden discrete variable, a log-factor [case, state].
+StandIns: TypeAlias = dict[int, Floats]
 
 
 class Guided:
-    def __init__(self, cases: Cases, limits: Limits) -> None:
-        self._cases, self._max_cells = cases, limits.messages
+    def __init__(self, cases: Cases, limits: Limits, stand_ins: StandIns | None = None) -> None:
+        self._cases, self._max_cells, self._stand_ins = cases, limits.messages, stand_ins or {}
         if cases.hidden_states:
-            self._factors = Factors(cases, limits, "laplace", split=True)
+            self._factors = Factors(cases, limits, "laplace", split=True, stand_ins=stand_ins)
         # As the latest draw found them: the cases that are certainly impossible.
         self.is_impossible = np.zeros(len(cases), np.bool_)
 
@@ -65,6 +79,24 @@ class Guided:
         _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
         values, logs = _with_numbers(drawn.take(firsts), kinds, rng)
         return values, logs - log_chances
+
+    def learned(self, values: Floats, logs: Floats) -> StandIns:
+        """What brings each state's share of the next draws to its share of these ones' weight."""
+        cases = self._cases
+        if not (cases.hidden_states and self._factors.is_partial.any()):
+            return {}
+        logs = logs.reshape(len(cases), -1).copy()
+        for _ in range(_FLATTENINGS):
+            logs[effective_shares(logs)[0] < _TEACHING_SHARE] *= 0.7
+        n_draws, found = logs.shape[1], {}
+        _, weights = normalised(logs.ravel(), np.arange(len(cases)) * n_draws)
+        owners, padding = np.arange(len(cases)).repeat(n_draws), 0.5 / (_TEACHING_SHARE * n_draws)
+        for at in cases.hidden_states:
+            states, shape = np.nan_to_num(values[at]), (len(cases), cases.model.arities[at])
+            wanted = tallied(owners, states, weights, *shape)
+            drawn = tallied(owners, states, np.full(len(owners), 1 / n_draws), *shape)
+            found[at] = self._stand_ins.get(at, 0) + np.log((wanted + padding) / (drawn + padding))
+        return found
 
     def _from_tree(self, into: Cases, rng: np.random.Generator, exploring: float) -> Floats:
         """What `elimination.draw_states` does, for one case, which needs no compiled code."""

@@ -23,7 +23,7 @@ from gpubn._network.inference.elimination import RowElimination
 from gpubn._network.inference.factors import CELLS_AT_ONCE, ROW_LIMITS, Factors, Limits
 from gpubn._network.inference.normal import WIDE_EVERY, Normals
 from gpubn._network.inference.propagation import log_sum
-from gpubn._network.inference.proposal import Guided, likelihood_weighted, merits
+from gpubn._network.inference.proposal import Guided, StandIns, likelihood_weighted, merits
 from gpubn._network.inference.sampling import draw_missing
 from gpubn._network.inference.values import (
     as_codes,
@@ -34,6 +34,7 @@ from gpubn._network.inference.values import (
     log_densities_by_state,
     members,
     normalised,
+    tallied,
 )
 from gpubn._network.model import Model
 from gpubn._progress import report_progress
@@ -51,6 +52,8 @@ _QUADRATURE_ERROR = 0.08
 # in standard deviations. It is refused if the most draws give fewer effective ones than the least.
 _SAMPLED_ERROR, _LEAST_EFFECTIVE = 0.01, 100
 _FIRST_DRAWS, _MOST_DRAWS, _MOST_DRAWN_CELLS = 512, 1 << 15, 1 << 24
+# Once its draws take so many steps, a row settles for the least effective ones.
+_WORK_FOR_AN_AIM = 1 << 21
 # One draw from the posterior is chosen among so many weighted ones.
 _DRAWS_FOR_ONE = 64
 
@@ -296,7 +299,7 @@ def _summed(cases: Cases, target: int | None, split: bool) -> tuple[Estimate, Fl
     cells, means, sds, own_errors = factors.moments(target)
     rows, weights = factors.rows[owners[cells]], chances[cells]
     if arity := cases.model.arities[target]:
-        found = _tallied(rows, means, weights, n_rows, arity)
+        found = tallied(rows, means, weights, n_rows, arity)
         found /= np.maximum(found.sum(axis=1, keepdims=True), 1e-300)
         found[is_impossible] = np.nan
         # If the log-odds of a state are off by d, its probability is off by p (1 − p) d.
@@ -339,7 +342,7 @@ def _of_draws(model: Model, part: Copies, target: int | None) -> Estimate:
         return Estimate(part.log_totals, np.sqrt(np.maximum(squares - 1 / n_draws, squares**2)))
     if arity := model.arities[target]:
         found, own = (
-            _tallied(rows, part.values[target], x, n_rows, arity) for x in (shares, shares**2)
+            tallied(rows, part.values[target], x, n_rows, arity) for x in (shares, shares**2)
         )
         variances = own * (1 - found) ** 2 + (squares[:, None] - own) * found**2
         found[~is_possible] = np.nan
@@ -347,11 +350,6 @@ def _of_draws(model: Model, part: Copies, target: int | None) -> Estimate:
     mean, sd = _mean_and_sd(rows, part.values[target], shares, n_rows)
     errors = np.sqrt(np.bincount(rows, (shares * (part.values[target] - mean[rows])) ** 2))
     return Estimate(np.where(is_possible, mean, np.nan)[:, None], errors, sd)
-
-
-def _tallied(rows: Integers, states: Floats, weights: Floats, n_rows: int, arity: int) -> Floats:
-    flat = np.bincount(rows * arity + states.astype(np.intp), weights, n_rows * arity)
-    return flat.reshape(n_rows, arity).astype(np.float64)
 
 
 def _mean_and_sd(rows: Integers, x: Floats, weights: Floats, n_rows: int) -> tuple[Floats, Floats]:
@@ -386,9 +384,11 @@ def _sampled(
     least_effective: int,
     is_enough: Callable[[Copies], Flags],
     rng: np.random.Generator,
+    stand_ins: StandIns | None = None,
 ) -> Iterator[Copies]:
     """Draws for the `chosen` cases. One for which they are not enough starts again with more.
 
+    At least `least_effective` must be reached, and what `is_enough` asks while that is cheap.
     Each batch is seen through before the next begins, so that a hopeless table fails early.
     """
     n_variables, n_draws = len(cases.values), -(-n_draws // WIDE_EVERY) * WIDE_EVERY
@@ -398,11 +398,13 @@ def _sampled(
     for places in batches(np.zeros_like(chosen), costs, CELLS_AT_ONCE):
         report_progress()
         own, sources = cases.take(chosen[places]), names[chosen[places]]
-        guided, owners = Guided(own, limits), np.arange(len(own)).repeat(n_draws)
+        known = {at: x[chosen[places]] for at, x in (stand_ins or {}).items()}
+        guided, owners = Guided(own, limits, known), np.arange(len(own)).repeat(n_draws)
         values, logs = guided.draw(n_draws, rng)
         logs[guided.is_impossible[owners]] = -np.inf
         part = _copies(sources, owners, values, logs - np.log(n_draws))
         if len(poor := np.flatnonzero(~is_enough(part) & ~guided.is_impossible)):
+            known = guided.learned(values, logs)
             others, other_logs = likelihood_weighted(own.take(poor), n_draws, rng)
             draws = (poor[:, None] * n_draws + np.arange(n_draws)).ravel()
             first, second = merits(*(x.reshape(-1, n_draws) for x in (logs[draws], other_logs)))
@@ -410,9 +412,9 @@ def _sampled(
             values[:, draws[is_better]] = others[:, is_better]
             logs[draws[is_better]] = other_logs[is_better]
             part = _copies(sources, owners, values, logs - np.log(n_draws))
-        is_done = guided.is_impossible | (
-            _effective(part) >= least_effective - 1e-9 if is_last else is_enough(part)
-        )
+        is_costly = is_last | (n_draws * (n_variables + own.n_numbers**2) > _WORK_FOR_AN_AIM)
+        will_do = _effective(part) >= least_effective - 1e-9
+        is_done = guided.is_impossible | np.where(is_costly, will_do, is_enough(part))
         if is_done.all():
             yield part
             continue
@@ -425,7 +427,9 @@ def _sampled(
                 part.rows[kept], values[:, kept], part.shares[kept], sources[is_done], totals
             )
         rest, wider = np.flatnonzero(~is_done), Limits(*map(max, limits, ROW_LIMITS))
-        yield from _sampled(own, rest, sources, wider, 4 * n_draws, least_effective, is_enough, rng)
+        yield from _sampled(
+            own, rest, sources, wider, 4 * n_draws, least_effective, is_enough, rng, known
+        )
 
 
 def _out_of_reach(cases: Cases, case: int, n_draws: int) -> GpubnError:

@@ -86,3 +86,9 @@ def normalised(logs: Floats, starts: Integers) -> tuple[Floats, Floats]:
     weights = np.exp(logs - np.where(tops > -np.inf, tops, 0).repeat(sizes))
     totals = np.maximum(np.add.reduceat(weights, starts), 1)
     return tops + np.log(totals), weights / totals.repeat(sizes)
+
+
+def tallied(rows: Integers, states: Floats, weights: Floats, n_rows: int, arity: int) -> Floats:
+    """[row, state]: the sum of the weights."""
+    flat = np.bincount(rows * arity + states.astype(np.intp), weights, n_rows * arity)
+    return flat.reshape(n_rows, arity).astype(np.float64)
