@@ -43,9 +43,9 @@ def readable_states(variable: Variable) -> list[str]:
 
 def state_index(variables: Sequence[Variable]) -> pd.Index:
     """Every combination of states, the last variable varying fastest."""
+    if len(variables) < 2:
+        return labels(variables[0].states, variables[0].name) if variables else pd.RangeIndex(1)
     levels = [labels(variable.states, variable.name) for variable in variables]
-    if len(levels) < 2:
-        return levels[0] if levels else pd.RangeIndex(1)
     shape = [variable.arity for variable in variables]
     codes = np.indices(shape, dtype=np.int16).reshape(len(shape), -1)
     return pd.MultiIndex(levels, list(codes), names=[level.name for level in levels])  # type: ignore[arg-type]

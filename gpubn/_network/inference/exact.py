@@ -67,11 +67,11 @@ def marginals(model: Model, evidence: Evidence, advice: str) -> Floats:
         found = propagation.variable_posteriors(product)
     for at, code in _known(model, evidence).items():
         found[at] = _certain(model.arities[at], code)
-    discrete = sorted(found)
-    chances = np.concatenate([np.zeros(0), *map(found.__getitem__, discrete)])
+    chances = np.concatenate([found[at] for at in sorted(found)])
     # Rounding must not leave a certain state at a hair above 1.
-    sums = np.add.reduceat(chances, np.array([model.offsets[at] for at in discrete], np.intp))
-    return np.asarray(chances / sums.repeat([model.arities[at] for at in discrete]))
+    sizes = np.array(list(filter(None, model.arities)))
+    chances /= np.add.reduceat(chances, sizes.cumsum() - sizes).repeat(sizes)
+    return chances
 
 
 def mixtures(model: Model, targets: Sequence[int], evidence: Evidence) -> list[Mixture]:

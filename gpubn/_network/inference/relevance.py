@@ -22,12 +22,11 @@ def relevant(model: Model, targets: Sequence[int], evidence: Evidence) -> list[i
     for at in (*evidence.observed, *evidence.numbers, *model.fixed_numbers):
         observed[at] = 1
     positions = evidence.positions
-    for at in (*targets, *positions):
+    for at in model.ancestors([*targets, *positions]):
         needed[at] = 1
     seeds = [*targets, *(at for at in positions if _may_rule_out(model, at, evidence))]
-    _add_ancestors(model, needed, observed)
     joined = _joined(model, dict.fromkeys(seeds, 1), needed, observed)
-    return [at for at, rows in enumerate(joined) if rows]
+    return sorted(joined)
 
 
 def relevant_in_rows(
@@ -46,32 +45,28 @@ def relevant_in_rows(
     if intervened is not None:
         for at in np.unique(intervened[intervened >= 0]).tolist():
             needed[at] &= ~(_as_bits(intervened[None] == at)[0] & observed[at])
-    _add_ancestors(model, needed, observed)
+    for child in reversed(model.order):
+        for parent in model.parents[child]:
+            needed[parent] |= needed[child] & ~observed[parent]
     if target is not None:
         seeds = {at: observed[at] for at, zeros in enumerate(model.has_zeros) if zeros}
-        needed = _joined(model, seeds | {target: every_row}, needed, observed)
+        joined = _joined(model, seeds | {target: every_row}, needed, observed)
+        needed = [joined.get(at, 0) for at in range(len(needed))]
     packed = b"".join(rows.to_bytes((n_rows + 7) // 8, "little") for rows in needed)
     lines = np.frombuffer(packed, np.uint8).reshape(len(needed), -1)
     return np.unpackbits(lines, axis=1, count=n_rows, bitorder="little").view(np.bool_)
 
 
-def _add_ancestors(model: Model, needed: list[int], observed: Sequence[int]) -> None:
-    for child in reversed(model.order):
-        if rows := needed[child]:
-            for parent in model.parents[child]:
-                needed[parent] |= rows & ~observed[parent]
-
-
 def _joined(
     model: Model, seeds: dict[int, int], needed: Sequence[int], observed: Sequence[int]
-) -> list[int]:
+) -> dict[int, int]:
     """The needed families that unobserved variables join to those of the seeds."""
-    joined, passed = [0] * len(needed), list(observed)
+    joined, passed = dict[int, int](), list(observed)
     while seeds:
         latest, seeds = seeds, {}
         for child, rows in latest.items():
-            if rows := rows & needed[child] & ~joined[child]:
-                joined[child] |= rows
+            if rows := rows & needed[child] & ~joined.get(child, 0):
+                joined[child] = joined.get(child, 0) | rows
                 for member in model.families[child]:
                     if new := rows & ~passed[member]:
                         passed[member] |= new
