@@ -91,7 +91,6 @@ def update(
     weight: Annotated[
         float | None, Option(help="How many rows the old tables are worth; by default their own.")
     ] = None,
-    missing: Annotated[str, Option(help="Rows with missing values: em, or drop.")] = "em",
     unknown: Unknown = "error",
     network_encoding: Encoding = "utf-8",
     output: Outputs = None,
@@ -100,7 +99,7 @@ def update(
     """Add new rows to a network's tables."""
     outputs = check_outputs(output, [file.data], "network")
     old = open_network(network, network_encoding)
-    options = file.preparation() | {"missing": missing}
+    options = file.preparation()
     show_network(
         old.update(file.raw(), weight=weight, unknown=unknown, **options), outputs, as_json
     )

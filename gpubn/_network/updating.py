@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpubn._arrays import Codes, Flags, Floats, Positions
-from gpubn._errors import GpubnError, check_choice, check_positive, warn
+from gpubn._errors import GpubnError, check_positive, warn
 from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.editing import parent_distributions
 from gpubn._network.inference.elimination import RowElimination
@@ -60,8 +60,9 @@ def _old_support(model: Model, weight: float | None) -> Sequence[Floats]:
 
 
 def _rows(model: Model, data: Data, unknown: str, preparation: Mapping[str, Any]) -> _Rows:
-    given = dict(preparation)
-    missing = check_choice("missing", given.pop("missing", "em"), ("em", "drop"))
+    # A variable without a column makes every row incomplete, so those rows are dropped here.
+    drops = preparation.get("missing") == "drop"
+    given = {**preparation, "missing": "em"} if drops else preparation
     dataset = load_rows(data, model.schema, given, unknown=unknown, roles=True)
     places = model.places_in(dataset)
     codes, weights = dataset.codes[places], dataset.row_weights
@@ -69,7 +70,7 @@ def _rows(model: Model, data: Data, unknown: str, preparation: Mapping[str, Any]
     if dataset.intervened is not None:
         intervened[:] = np.append(np.argsort(places), -1)[dataset.intervened]
     kept = weights > 0
-    if missing == "drop":
+    if drops:
         kept &= codes.max(axis=0, initial=0) != MISSING_CODE
     rows = _Rows(codes, weights, intervened)
     return rows if kept.all() else rows.where(kept)

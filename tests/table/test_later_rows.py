@@ -153,6 +153,9 @@ def test_an_update_without_the_weight_column_is_warned_of(put):
     with warnings.catch_warnings(action="error"):
         assert n_rows(rows, weights="m") == pytest.approx(208)
         assert n_rows(rows, weights="m", missing="drop") == 205
+    assert network.update(rows, weights="m", missing="marginal").cpt("b").loc["x", "y"] > 0.16
+    with pytest.raises(GpubnError, match="'b' has a missing value"):
+        n_rows(rows, weights="m", missing="error")
 
 
 def test_rows_for_a_network_take_the_keywords_but_keep_its_states(put):
