@@ -32,9 +32,9 @@ LOAD_SECONDS, _COMPILE_SECONDS = 0.5, 0.25
 # One pass through the body of a short loop, uncompiled.
 _PLAIN_STEP_SECONDS = 5e-7
 
-# `_nrt` turns off the counting of references to arrays, which makes annealing slower both to
-# compile and to run. Numba's manual omits the option; `register_jitable`'s docstring shows it.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+# Numba's manual omits the last two. Counting references to arrays makes annealing slower, both to
+# compile and to run, and the wrapper for callers in C takes a tenth of the time to compile.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _compiling_lock = threading.RLock()
 
 
