@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from numbers import Real
 from typing import NamedTuple, cast
 
@@ -97,8 +98,7 @@ class WithEdgePriors(ScoreWrapper):
     def best_additions(
         self, children: Positions, parents: Positions, wanted: Wanted
     ) -> BestAdditions:
-        # The inner score's choice spares a GPU's transfers, or fits. Otherwise one call is quicker.
-        if self.batch_size == self.slowness == 1:
+        if not self._has_costly_rows:
             return LocalScore.best_additions(self, children, parents, wanted)
         best, is_plain = BestAdditions.empty(len(children), wanted), self._is_plain[children]
         if is_plain.any():
@@ -176,6 +176,14 @@ class WithEdgePriors(ScoreWrapper):
             return None
         scores = self._with_odds(own.scores, own.children, own.parents)
         return FamilyScores.of(self.n, [Families(own.children, own.parents, scores)], self.scale)
+
+    @cached_property
+    def _has_costly_rows(self) -> bool:
+        """Whether whole rows of additions must cross from a GPU, or take long fits.
+
+        Only then does the inner score's choice for some children repay a second call for the rest.
+        """
+        return self.batch_size > 1 or self.linearised() is not None
 
     def _with_the_rest(
         self, best: BestAdditions, children: Positions, parents: Positions, wanted: Wanted

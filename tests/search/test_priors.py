@@ -13,6 +13,7 @@ from gpubn._selection import Wanted, select_additions
 from gpubn.search._enumeration import enumerate_sets
 from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor
+from scripts.benchmarks.linear import mixed_rows
 from tests import naive
 from tests.search.problems import families_in, problem_of
 
@@ -59,15 +60,19 @@ def test_a_gpu_still_chooses_the_additions_of_the_children_without_priors(backen
         assert np.array_equal(best.added, expected.added)
 
 
-def test_logistic_families_without_priors_are_still_screened(clinic):
-    problem = problem_of(clinic, continuous="auto")
+def test_costly_logistic_families_without_priors_are_still_screened():
+    frame = mixed_rows(22, 2, 1000)[1]
+    problem = problem_of(frame, continuous="auto")
     inner, index = problem.score, problem.rules.index
-    score = with_priors(inner, edge_odds({("age", "stage"): 0.9}, index))
-    dead, stage = (index.position(name, "the test") for name in ("dead", "stage"))
+    plain, favoured = (
+        index.position(x, "the test") for x in frame.select_dtypes("category").columns[:2]
+    )
+    odds = edge_odds({(index.names[plain], index.names[favoured]): 0.9}, index)
+    score, batch = with_priors(inner, odds), as_batch([(plain, ()), (favoured, ())])
     with patch.object(inner, "additions", wraps=inner.additions) as fitted_in_full:
-        best = score.best_additions(*as_batch([(dead, ()), (stage, ())]), Wanted(1, 0))
-    assert [x for call in fitted_in_full.call_args_list for x in call.args[0]] == [stage]
-    assert index.names[best.added[0, 0]] == "level"
+        found = score.best_additions(*batch, Wanted(1, 0))
+    assert [x for call in fitted_in_full.call_args_list for x in call.args[0]] == [favoured]
+    assert np.array_equal(found.added, Plain(score).best_additions(*batch, Wanted(1, 0)).added)
 
 
 def test_listing_parent_sets_takes_the_inner_scores_way_and_loses_no_set(backend):
