@@ -85,12 +85,13 @@ class TypedColumn:
             return False
         if not (0 < len(numbers) <= MAX_STATES and numbers[0] in (0, 1)):
             return False
-        return are_consecutive(numbers) and not _is_smooth(self.counts()[: len(numbers)])
+        if not are_consecutive(numbers):
+            return False
+        counts = self.counts()
+        return not _is_smooth(counts[: len(numbers)] * (self._n_filled() / counts.sum()))
 
     def mostly_differs(self) -> bool:
-        """A row with the weight 3 counts as three equal rows."""
-        filled = self.rows if self.weights is None else self.column.tally(self.weights)[:-1]
-        return bool(2 * len(self.seen) > round(filled.sum(), 6))
+        return 2 * len(self.seen) > self._n_filled()
 
     def listed(self, start: int = 0) -> list[Name]:
         return self.labels.listed(self.seen[start:].tolist())
@@ -112,6 +113,11 @@ class TypedColumn:
         by_label = np.full(len(self.labels.values) + 1, MAX_STATES, np.uint8)
         by_label[self.seen] = state_of_seen
         return by_label[self.labels.places]
+
+    def _n_filled(self) -> float:
+        """A row with the weight 3 counts as three equal rows."""
+        filled = self.rows if self.weights is None else self.column.tally(self.weights)[:-1]
+        return round(float(filled.sum()), 6)
 
     def _by_label(self, raw: Floats) -> Floats:
         shifted = np.add(self.labels.places, 1, dtype=np.intp)
@@ -152,6 +158,8 @@ def _is_smooth(counts: Floats) -> bool:
 
     In an arbitrary order, the autocorrelation of k counts has a standard error of 1/√k.
     """
-    roots = np.sqrt(counts / counts.max())
+    roots = np.sqrt(counts)
     roots -= roots.mean()
-    return bool(roots[1:] @ roots[:-1] > 3 / np.sqrt(len(roots)) * (roots @ roots))
+    # Chance alone gives the root of a count a variance of 1/4, and less than that shows nothing.
+    spread = max(roots @ roots, len(roots) / 4)
+    return bool(roots[1:] @ roots[:-1] > 3 / np.sqrt(len(roots)) * spread)

@@ -83,3 +83,7 @@ def test_ages_from_zero_are_binned_and_the_same_counts_in_any_other_order_are_co
     assert len(column(random.permutation(ages)).states["v"]) == 4
     codes = random.permutation(90)[random.permutation(ages)]
     assert len(column(codes).states["v"]) == 90
+
+
+def test_codes_that_are_dealt_in_turn_are_codes():
+    assert len(column(np.arange(100) % 30).states["v"]) == 30
