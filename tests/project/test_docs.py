@@ -29,6 +29,7 @@ def folder(tmp_path, monkeypatch, asia):
     asia.to_csv("asia.csv", index=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_a_pages_examples_run(page):
     names = {}
@@ -49,6 +50,7 @@ def test_docstrings(module):
     assert (failed, tried > 0) == (0, True)
 
 
+@pytest.mark.slow
 def test_the_notebook_runs():
     names, cells = {}, json.loads((ROOT / "examples/cloud-gpu.ipynb").read_text())["cells"]
     for cell in cells:
