@@ -109,6 +109,8 @@ def distinct_sets(sets: Positions) -> tuple[Positions, Integers]:
 
 def equal_sets(sets: Positions) -> Iterator[tuple[Positions, Integers]]:
     """Each distinct row of a batch, with the places at which it stands."""
+    if (sets == sets[:1]).all():  # The usual case, which needs no sorting.
+        return ((own, np.arange(len(sets))) for own in sets[:1])
     distinct, places = distinct_sets(sets)
     groups = np.split(np.argsort(places, kind="stable"), np.cumsum(np.bincount(places)))
     return zip(distinct, groups, strict=False)

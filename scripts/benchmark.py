@@ -30,7 +30,7 @@ from gpubn._backends import check_backend
 
 ON_CPU = [
     *(searches.speed, searches.quality, searches.optima, searches.dense, searches.orders),
-    independence.pc,
+    *(independence.pc, independence.pc_missing),
     classifiers.classifiers,
     scores.scores,
     *(measurements.gaussian, measurements.wide, measurements.mixed, measurements.published),

@@ -146,9 +146,12 @@ def mutual_information(
     variables = np.arange(len(dataset.variables), dtype=np.int32)
     values, alone = cases.single_gains(), cases.scores(variables, padded([()] * len(variables)))
     np.fill_diagonal(values, np.where(np.isfinite(alone), -alone, 0))
-    for x, row in enumerate(values):
-        n_rows = table.weight_in(table.masks.of_families(x, variables[:, None]))
-        row /= np.where(n_rows > 0, n_rows, 1)
+    if dataset.has_missing:
+        for x, row in enumerate(values):
+            n_rows = table.weight_in(table.masks.of_families(x, variables[:, None]))
+            row /= np.where(n_rows > 0, n_rows, 1)
+    else:
+        values /= table.total
     diagonal = values.diagonal().copy()
     # With regressions the two directions are different models, and the better one counts.
     values = np.maximum(np.maximum(values, values.T) if dataset.continuous else values, 0)

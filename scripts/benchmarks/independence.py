@@ -1,10 +1,19 @@
-"""PC-stable beside bnlearn's, and beside the default search."""
+"""PC-stable beside bnlearn's and the default search, and with missing values."""
 
 from functools import partial
 
+import numpy as np
+import pandas as pd
+
 import gpubn
 from benchmarks import peers
+from benchmarks.linear import linear_rows, mixed_rows
 from gpubn.search import PC
+
+_WITH_MISSING = [
+    *(("alarm", 5000), ("alarm", 200_000), ("insurance", 1000)),
+    *(("child", 100_000), ("hepar2", 20_000), ("andes", 5000)),
+]
 
 
 def pc(setup):
@@ -22,6 +31,28 @@ def pc(setup):
                 yield case | {"search": peer, "seconds": found[0], "wrong edges": wrong}
             else:
                 yield case | {"search": peer, "stopped after": setup.peer_limit}
+
+
+def pc_missing(setup):
+    """The same rows, complete and with 3% of the cells missing at random."""
+    for name, n_rows in setup.some(_WITH_MISSING):
+        frame = setup.sample(name, n_rows)[1]
+        yield {"network": setup.label(name)} | _with_missing_values(setup, frame)
+    for generate in (linear_rows, mixed_rows):
+        frame = pd.DataFrame(generate(10 if setup.quick else 30, 2, setup.scaled(5000))[1])
+        timings = _with_missing_values(setup, frame, continuous="auto")
+        yield {"network": generate.__name__.removesuffix("_rows")} | timings
+
+
+def _with_missing_values(setup, frame, **options):
+    def timer(rows):
+        table = gpubn.Table(rows, missing="em", **options)
+        return setup.timer(partial(setup.learn, table, PC(peers.ALPHA), threads=1), 0.3)
+
+    incomplete = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.03)
+    complete, missing = setup.in_turns(timer(frame), timer(incomplete))
+    seconds = {"seconds complete": complete, "seconds with missing": missing}
+    return {"rows": len(frame), **seconds, "ratio": missing / complete}
 
 
 def _wrong_edges(edges, network):

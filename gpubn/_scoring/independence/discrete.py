@@ -6,12 +6,13 @@ every back end.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
-from gpubn._backends.terms import Term, combinations
+from gpubn._backends.terms import Term, combinations, fixed_values
 from gpubn._families import ascending, distinct_sets
 from gpubn._independence import Questions
 from gpubn._local_score import finest_scale
@@ -28,7 +29,9 @@ class GSquared:
     def __init__(self, table: PackedTable) -> None:
         self._table, self._arities = table, table.arities
         self._term = Term(finest_scale((table.total + table.n_rows + 16) * 64), table.unit)
-        # PC asks about a family again when it votes on colliders.
+        whole = np.array([round(table.total / table.unit)])
+        self._of_all_rows = fixed_values(self._term, whole, 0.0)
+        # PC comes back to the same sets at the next depth, and when it votes on colliders.
         self._kept: dict[bytes, Integers] = {}
 
     def __call__(self, questions: Questions, masks_of_y: Positions) -> Floats:
@@ -63,12 +66,28 @@ class GSquared:
         return gains
 
     def _rows(self, families: Positions) -> Integers:
+        """[family, y]: what y adds to its sum."""
+        backend, term = self._table.backend, self._term
+        if len(self._table.masks.bits):
+            return self._kept_rows(families, lambda new: backend.gains(term, new[:, 0], new[:, 1:]))
+
+        def extensions(sets: Positions) -> Integers:
+            return backend.extensions(term, sets, np.zeros(len(sets), dtype=np.int32))
+
+        # Where all rows count, a family's sum is a difference of two sets', which others share.
+        with_x = self._kept_rows(ascending(families), extensions)
+        without = self._kept_rows(families[:, 1:], extensions)
+        # A member adds nothing to a set. The empty set has no member, and only one cell.
+        places, has_members = np.arange(len(families)), families.shape[1] > 1
+        alone = without[places, families[:, -1]] if has_members else self._of_all_rows
+        return with_x - without - (with_x[places, families[:, 0]] - alone)[:, None]
+
+    def _kept_rows(self, batch: Positions, count: Callable[[Positions], Integers]) -> Integers:
         if len(self._kept) * len(self._arities) > _MAX_KEPT_GAINS:
             self._kept.clear()
-        keys = [members.tobytes() for members in families]
-        if new := [at for at, key in enumerate(keys) if key not in self._kept]:
-            rows = self._table.backend.gains(self._term, families[new, 0], families[new, 1:])
-            self._kept.update(zip([keys[at] for at in new], rows, strict=True))
+        keys = [members.tobytes() for members in batch]
+        if new := {key: at for at, key in enumerate(keys) if key not in self._kept}:
+            self._kept.update(zip(new, count(batch[list(new.values())]), strict=True))
         return np.array([self._kept[key] for key in keys])
 
     def _one_by_one(self, questions: Questions, masks_of_y: Positions) -> Integers:
