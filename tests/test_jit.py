@@ -130,6 +130,9 @@ gpubn.counts(rows, list(rows)[:3], **on_cpu)
 holes = random.random(rows.shape) < 0.1
 gpubn.learn(numbers.mask(holes[:1000, :24]), "pc", continuous="auto", missing="em", **on_cpu)
 network.log_probability(rows.mask(holes))
+edges = [*network.graph.edges, ("v0", "x"), ("v1", "x")]
+mixed = gpubn.fit(edges, rows.assign(x=random.normal(size=2000)), continuous=["x"], **on_cpu)
+mixed.log_probability(rows.mask(holes).assign(x=0.0))
 
 kernels = [each for each in gc.get_objects() if type(each) is Kernel]
 print(json.dumps({
