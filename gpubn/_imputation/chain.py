@@ -85,7 +85,7 @@ class Chain:
         found = {at: np.zeros((n, widths[at])) for at, n in enumerate(is_missing.sum(axis=1)) if n}
         for _ in range(_N_NETWORKS):
             model = self._advance(1)
-            for part in copies(model, incomplete, intervened, _COPIES_IN_AN_ANSWER):
+            for part in copies(model, incomplete, intervened, _COPIES_IN_AN_ANSWER, rough=True):
                 lines = self.scales.outward(part.values)
                 for at, own in found.items():
                     kept = np.flatnonzero(is_missing[at, part.rows])

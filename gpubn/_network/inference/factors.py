@@ -40,6 +40,7 @@ class Limits(NamedTuple):
 
 QUERY_LIMITS = Limits(MAX_TABLE_CELLS, 1 << 14, 1 << 20)
 ROW_LIMITS = Limits(1 << 14, 1 << 12, 1 << 20)
+NO_FACTORS = Limits(0, 0, 0)
 
 
 class Moments(NamedTuple):

@@ -42,7 +42,7 @@ StandIns: TypeAlias = dict[int, Floats]
 class Guided:
     def __init__(self, cases: Cases, limits: Limits, stand_ins: StandIns | None = None) -> None:
         self._cases, self._max_cells, self._stand_ins = cases, limits.messages, stand_ins or {}
-        if cases.hidden_states:
+        if cases.hidden_states and self._max_cells:
             self._factors = Factors(cases, limits, "laplace", split=True, stand_ins=stand_ins)
         # As the latest draw found them: the cases that are certainly impossible.
         self.is_impossible = np.zeros(len(cases), np.bool_)
@@ -61,10 +61,12 @@ class Guided:
         drawn = cases.take(sources)
         n_states = np.count_nonzero(cases.hidden[cases.hidden_states], axis=0)
         shares = _EXPLORED_STATES / np.maximum(n_states, 1)
-        exploring = shares * self._factors.is_partial
-        if len(cases) == 1:
-            log_chances = self._from_tree(drawn, rng, exploring[0])
+        if not self._max_cells:
+            log_chances = np.zeros(len(drawn))
+        elif len(cases) == 1:
+            log_chances = self._from_tree(drawn, rng, shares[0] * self._factors.is_partial[0])
         else:
+            exploring = shares * self._factors.is_partial
             totals, log_chances = elimination.draw_states(
                 self._factors, self._max_cells, drawn, rng, exploring
             )
@@ -83,7 +85,7 @@ class Guided:
     def learned(self, values: Floats, logs: Floats) -> StandIns:
         """What brings each state's share of the next draws to its share of these ones' weight."""
         cases = self._cases
-        if not (cases.hidden_states and self._factors.is_partial.any()):
+        if not (cases.hidden_states and self._max_cells and self._factors.is_partial.any()):
             return {}
         logs = logs.reshape(len(cases), -1).copy()
         for _ in range(_FLATTENINGS):

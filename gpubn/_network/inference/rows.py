@@ -20,7 +20,7 @@ from gpubn._network.conditionals.base import Values
 from gpubn._network.inference import elimination
 from gpubn._network.inference.cases import Cases, with_certainties
 from gpubn._network.inference.elimination import RowElimination
-from gpubn._network.inference.factors import CELLS_AT_ONCE, ROW_LIMITS, Factors, Limits
+from gpubn._network.inference.factors import CELLS_AT_ONCE, NO_FACTORS, ROW_LIMITS, Factors, Limits
 from gpubn._network.inference.normal import WIDE_EVERY, Normals
 from gpubn._network.inference.propagation import log_sum
 from gpubn._network.inference.proposal import Guided, StandIns, likelihood_weighted, merits
@@ -161,7 +161,10 @@ def completed(
         filled[:, rows[is_possible]] = codes[:, is_possible]
         return filled
     n_effective = 1 if limit else _DRAWS_FOR_ONE // 4
-    for part in copies(model, values, intervened, limit or _DRAWS_FOR_ONE, (), n_effective, rng):
+    n_copies = limit or _DRAWS_FOR_ONE
+    for part in copies(
+        model, values, intervened, n_copies, (), n_effective, rng, rough=bool(limit)
+    ):
         with np.errstate(divide="ignore"):
             keys = np.log(part.shares) + rng.gumbel(size=len(part.rows))
         last_of_each = np.searchsorted(part.rows, part.sources, side="right") - 1
@@ -188,15 +191,19 @@ def copies(
     wanted: Iterable[int] | None = None,
     n_effective: int = 1,
     rng: np.random.Generator | None = None,
+    *,
+    rough: bool = False,
 ) -> Iterator[Copies]:
     """Weighted copies that stand for each row's posterior, complete in all that is `wanted`.
 
     Up to `limit` combinations of states are listed. The numbers then stand at points that have the
     posterior's means and covariances, or with `rng` at random ones. Any other row gets about
-    as many draws, or as many more as it takes to have `n_effective` of them.
+    as many draws, or as many more as it takes to have `n_effective` of them. If `rough`, its
+    states are drawn one at a time, which is quicker and will do unless the row is rare.
     """
     wanted = range(len(values)) if wanted is None else list(wanted)
-    random, limits = rng or np.random.default_rng(0), Limits(16 * limit, 2 * limit, 256 * limit)
+    random = rng or np.random.default_rng(0)
+    limits = NO_FACTORS if rough else Limits(16 * limit, 2 * limit, 256 * limit)
     n_draws, least = limit // 2 if rng else limit, min(n_effective, _LEAST_EFFECTIVE)
 
     def is_enough(part: Copies) -> Flags:
