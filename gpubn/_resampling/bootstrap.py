@@ -124,7 +124,7 @@ def bootstrap(
         warn(f"The time limit ended the search in {n_late:,} of {len(outcomes):,} resamples.")
     if listener:
         listener(Progress("done", perf_counter() - began, None))
-    strengths = Bootstrap(dataset, plan, outcomes)
+    strengths = Bootstrap(dataset.columns, outcomes, plan.rules)._learned_from(dataset, plan)
     review_graph(list(strengths.consensus().edges), dataset, plan.constraints, local)
     return strengths
 

@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from numbers import Real
+from typing import Self
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
 from gpubn._errors import GpubnError
+from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.pdag import Pdag
 from gpubn._learning.plan import Plan, fixed_edges
 from gpubn._names import Edge, Name, canonical_key
 from gpubn._notebook import Drawable
 from gpubn._resampling.resampler import Outcome
-from gpubn._table import Dataset
+from gpubn._table import NO_SCHEMA, Dataset
+from gpubn.search._rules import Rules
 
 
 class Bootstrap(Drawable):
@@ -33,12 +36,11 @@ class Bootstrap(Drawable):
         n_resamples: How many resamples were counted.
     """
 
-    def __init__(self, dataset: Dataset, plan: Plan, outcomes: Sequence[Outcome]) -> None:
-        self.n_resamples = len(outcomes)
-        self._rules = rules = plan.rules
-        self._schema, self._constraints, self._local = dataset.schema, plan.constraints, plan.local
-        were_set = [] if dataset.intervened is None else np.unique(dataset.intervened).tolist()
-        self._intervened_on = [at for at in were_set if at >= 0]
+    def __init__(self, columns: Sequence[Name], outcomes: Sequence[Outcome], rules: Rules) -> None:
+        self._columns, self.n_resamples, self._rules = columns, len(outcomes), rules
+        self._schema, self._local = NO_SCHEMA, "auto"
+        self._constraints: Constraints | None = None
+        self._intervened_on: list[int] = []
         names = rules.index.names
         self._required = {(names[x], names[y]) for y, own in enumerate(rules.required) for x in own}
         halves: Counter[Edge] = Counter()
@@ -61,6 +63,12 @@ class Bootstrap(Drawable):
         noise = max((strength for _, _, strength, _ in rows if strength <= 0.5), default=0.0)
         self.threshold = noise + 0.5 / len(outcomes)
 
+    def _learned_from(self, dataset: Dataset, plan: Plan) -> Self:
+        self._schema, self._constraints, self._local = dataset.schema, plan.constraints, plan.local
+        if dataset.intervened is not None:
+            self._intervened_on = [at for at in np.unique(dataset.intervened).tolist() if at >= 0]
+        return self
+
     def consensus(self, threshold: float | None = None) -> nx.DiGraph[Name]:
         """The edges with at least this strength, each holding `strength` and `direction`.
 
@@ -71,7 +79,7 @@ class Bootstrap(Drawable):
         if not isinstance(least, Real) or not 0 <= least <= 1:
             raise GpubnError(f"threshold must be a share from 0 to 1, not {threshold!r}.")
         graph: nx.DiGraph[Name] = nx.DiGraph(**self._schema.graph_attributes())
-        graph.add_nodes_from(self._schema.index.names)
+        graph.add_nodes_from(self._columns)
         rows = sorted(self._rows, key=lambda row: row[:2] not in self._required)
         for parent, child, strength, direction in rows:
             if strength < least:
