@@ -349,7 +349,7 @@ def _plainly_typed(cells: pd.Series[Any]) -> pd.Series[Any]:
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return cells.cat.remove_categories([x for x in cells.cat.categories if x == MISSING_STATE])
     if isinstance(cells.array, pd.arrays.IntegerArray | pd.arrays.FloatingArray):
-        return cells if cells.hasnans else cells.astype(str(cells.dtype).lower())
+        return cells if cells.hasnans else cells.astype(np.dtype(str(cells.dtype).lower()))
     kind = pd.api.types.infer_dtype(cells) if cells.dtype == object else None
     if kind == "integer":
         low, high = min(seen := cells.dropna().tolist()), max(seen)
