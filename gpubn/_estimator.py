@@ -1,6 +1,7 @@
 """A scikit-learn estimator."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from time import perf_counter
 from typing import Any, Self
 
@@ -40,6 +41,7 @@ _SELECT = "select"
 _SHORT_CUTS = ("bins", "bin_method", "continuous", "missing")
 
 
+@dataclass(eq=False, repr=False)
 class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Learn a network over the features and the class, and predict by its posterior.
 
@@ -69,42 +71,22 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     1.0
     """
 
-    selection_: pd.DataFrame
-
-    def __init__(
-        self,
-        method: str | Method = "auto",
-        *,
-        structure_score: str | Score = "bic",
-        max_parents: int | None = None,
-        constraints: Constraints | None = None,
-        prior: str | BDeu | K2 | None = "bdeu",
-        preparation: Mapping[str, Any] | None = None,
-        backend: str = "auto",
-        seed: int = 0,
-        time_limit: float | None = None,
-        threads: int | None = None,
-        local: str = "auto",
-        bins: Any = None,
-        bin_method: Any = None,
-        continuous: Any = None,
-        missing: str | None = None,
-    ) -> None:
-        self.method = method
-        self.structure_score = structure_score
-        self.max_parents = max_parents
-        self.constraints = constraints
-        self.prior = prior
-        self.preparation = preparation
-        self.backend = backend
-        self.seed = seed
-        self.time_limit = time_limit
-        self.threads = threads
-        self.local = local
-        self.bins = bins
-        self.bin_method = bin_method
-        self.continuous = continuous
-        self.missing = missing
+    method: str | Method = "auto"
+    _: KW_ONLY
+    structure_score: str | Score = "bic"
+    max_parents: int | None = None
+    constraints: Constraints | None = None
+    prior: str | BDeu | K2 | None = "bdeu"
+    preparation: Mapping[str, Any] | None = None
+    backend: str = "auto"
+    seed: int = 0
+    time_limit: float | None = None
+    threads: int | None = None
+    local: str = "auto"
+    bins: Any = None
+    bin_method: Any = None
+    continuous: Any = None
+    missing: str | None = None
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. `preparation__bins=6` sets one keyword and keeps the others."""
