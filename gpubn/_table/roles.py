@@ -1,9 +1,11 @@
-"""Columns that describe rows and are no variables: weights and interventions."""
+"""Columns that describe rows and are no variables: weights, interventions and groups."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,14 +13,18 @@ from gpubn._arrays import Floats, Positions
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, listing
 from gpubn._notes import Level, Note
-from gpubn._table.dataset import Dataset
-from gpubn._table.options import Options
+from gpubn._table.dataset import Dataset, Group
+from gpubn._table.encoding import encode_column, with_missing_as_state, with_new_labels
+from gpubn._table.options import FILLING_POLICIES, Options
 from gpubn._table.raw import UNNAMED, Origin, RawColumn, RawTable
-from gpubn._table.schema import Schema
+from gpubn._table.schema import ROLES, Schema
 from gpubn._table.types.labels import find_labels
-from gpubn._table.types.notation import Notation
+from gpubn._table.types.notation import Notation, plain
 from gpubn._table.types.numerals import EXACT_FLOATS, parse_number
-from gpubn._table.variable import NUMERAL_KINDS, Variable
+from gpubn._table.variable import MISSING_CODE, NUMERAL_KINDS, Variable
+
+if TYPE_CHECKING:
+    from gpubn._table.selection import Selection
 
 _NOTHING_SET = ("0", "-", "none", "obs", "observational", "control")
 # Whole numbers that average this much are more likely to stand for a population than to count rows.
@@ -30,6 +36,109 @@ _WITHOUT = {
     "intervention": "so no variable counts as set from outside",
     "group": "so missing values are filled from all rows",
 }
+
+
+class RoleReader:
+    """Reads the weights, the interventions and the groups, and records how they were written."""
+
+    def __init__(self, table: Selection) -> None:
+        self.table, self.raw, self.options = table, table.raw, table.options
+        self.like, self.prepared, self.advice = table.like, table.prepared, table.advice
+        self.role_columns = {str(column.name): column for column in table.like.role_columns}
+
+    def _role_column(self, name: Name) -> RawColumn:
+        return self.options.with_recorded_mark(self.raw.load(self.table.index.position(name)))
+
+    def weights(self) -> Floats | None:
+        """One for each raw row."""
+        options = self.options
+        if (name := options.weight_column) is not None:
+            column, notation = self._role_column(name), options.notation(name)
+            weights, written = column_weights(column, notation, self.raw)
+            self.role_columns.setdefault(str(name), written)
+            self.table.note(name, "holds the weights", "role")
+            return weights
+        if options.weight_values is not None:
+            return listed_weights(options.weight_values, self.raw)
+        return None if "weights" in options.asked else self.raw.weights
+
+    def interventions(self, variables: NameIndex) -> tuple[Positions | None, tuple[Name, ...]]:
+        """The variable that was set in each row, and the columns that numbers stood for."""
+        if (name := self.options.intervention) is None:
+            return None, ()
+        prepared = self.prepared
+        if (
+            prepared
+            and prepared.intervened is not None
+            and str(name) == str(self.like.intervention)
+        ):
+            places = [variables.position(x) if x in variables else -1 for x in prepared.names]
+            positions = np.array([*places, -1], np.int32)[prepared.intervened]
+            return self.table.staying(positions), self.like.numbered
+        column, notation = self._role_column(name), self.options.notation(name)
+        numbered = numbered_columns(self.raw.names, self.options, self.like)
+        found = read_interventions(column, notation, self.table.index, numbered, variables)
+        self.role_columns[str(name)] = notation.variable(column.name, ())
+        self.table.notes.append(found.note)
+        return self.table.staying(found.positions), found.numbered
+
+    def group(self) -> Group | None:
+        if (name := self.options.group) is None:
+            return None
+        variable, codes = self.states_of(name)
+        # Groups are often people, whose names must stay out of the schema.
+        labelless = replace(variable, states=variable.states[: variable.n_bins], pooled=False)
+        self.role_columns[str(name)] = replace(labelless, bin_means=None)
+        self.table.note(name, "gives the groups", "role")
+        if codes.max(initial=0) == MISSING_CODE:
+            variable = variable.with_missing_state()
+        return Group(variable, with_missing_as_state(variable, codes))
+
+    def states_of(self, name: Name) -> Group:
+        """A column's state or MISSING_CODE in each row, whether or not it is a variable too."""
+        at = self.table.index.position(name)
+        variable = self.table.variable_at(at) or self.options.given_variable(
+            self.table.index.names[at]
+        )
+        column = self.table.only_staying(self.raw.load(at))
+        if not variable and (recorded := self.role_columns.get(str(name))) and recorded.n_bins:
+            variable = with_new_labels(recorded, column)
+        if variable and variable.arity:
+            return Group(variable, encode_column(variable, column, self.advice).codes.copy())
+        fitted = self.table.fitter.discrete(
+            self.table.fitter.typed(self.table.only_staying(self.table.load(at)))
+        )
+        return Group(fitted.variable, fitted.encoded.codes.copy())
+
+    def schema(
+        self, dataset: Dataset, weight_kind: str | None, numbered: tuple[Name, ...]
+    ) -> Schema:
+        options, names = self.options, self.table.index.names
+        given = (options.weight_column, options.intervention, options.group)
+        in_roles: Any = {
+            role: names[self.table.index.position(name)]
+            for role, name in zip(ROLES, given, strict=True)
+            if name is not None
+        }
+        used = NameIndex([*dataset.names, *in_roles.values()])
+        earlier: tuple[Name, ...] = ()
+        if self.prepared is not None:
+            earlier = (
+                *self.prepared.schema.left_out,
+                *(column.name for column in self.like.role_columns),
+            )
+        return Schema(
+            reading=self.raw.reading,
+            left_out=tuple(name for name in dict.fromkeys([*earlier, *names]) if name not in used),
+            missing=options.missing,
+            max_missing_per_row=options.max_missing_per_row,
+            reference=tuple((name, plain(value)) for name, value in options.reference.items()),
+            seed=options.seed if options.missing in FILLING_POLICIES else 0,
+            weight_kind=weight_kind,
+            numbered=numbered,
+            role_columns=tuple(self.role_columns[str(name)] for name in in_roles.values()),
+            **in_roles,
+        )
 
 
 def lost_roles(earlier: Schema, present: Iterable[str]) -> list[Note]:

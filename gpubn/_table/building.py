@@ -1,0 +1,301 @@
+"""Filling a dataset's matrix of codes, column by column.
+
+A column whose variable is known is read in batches of rows (`encoding.py`). Any other is read
+whole, and fitted in the same pass (`fitting.py`).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+
+import numpy as np
+
+from gpubn._arrays import Codes, Floats
+from gpubn._errors import GpubnError
+from gpubn._names import Name, canonical_key
+from gpubn._notes import Level
+from gpubn._table.binning import Binning, discretised
+from gpubn._table.dataset import Dataset
+from gpubn._table.encoding import (
+    Encoded,
+    encode_column,
+    encode_floats,
+    reads_cell_by_cell,
+    with_missing_as_state,
+)
+from gpubn._table.fitting import (
+    FittedColumn,
+    fit_plain_codes,
+    fit_plain_floats,
+)
+from gpubn._table.inverse import state_cells
+from gpubn._table.options import FILLING_POLICIES, INFORMED_METHODS
+from gpubn._table.raw import Origin, RawColumn
+from gpubn._table.selection import Selection
+from gpubn._table.source import KeptColumn, Source
+from gpubn._table.variable import MISSING_CODE, MISSING_STATE, Variable
+
+_FATES = {
+    "state": f", kept as the state {MISSING_STATE!r}",
+    "marginal": ", filled by drawing from its distribution",
+    "nearest": ", filled from the nearest complete row",
+    "em": "",
+}
+
+
+class _CodeMatrix:
+    """Each column is written straight to its place, so that the table is never held twice."""
+
+    def __init__(self, names: dict[int, Name], n_rows: int) -> None:
+        """`names` holds the columns that may come, by their position in the raw table."""
+        ordered = sorted(names, key=lambda at: canonical_key(names[at]))
+        self._places = {at: place for place, at in enumerate(ordered)}
+        self._codes = np.empty((len(names), n_rows), np.uint8)
+        self._numbers: dict[int, Floats] = {}
+
+    def line(self, at: int) -> Codes:
+        return np.asarray(self._codes[self._places[at]])
+
+    def write(self, at: int, encoded: Encoded, rows: slice = slice(None)) -> None:
+        line = self.line(at)
+        line[rows] = encoded.codes
+        if encoded.numbers is not None:
+            if at not in self._numbers:
+                self._numbers[at] = np.empty(len(line))
+            self._numbers[at][rows] = encoded.numbers
+
+    def closed(self, written: Collection[int]) -> tuple[list[int], Codes, Floats | None]:
+        """The columns that came, sorted by name, with their codes and their numbers."""
+        order = [at for at in self._places if at in written]
+        for new, at in enumerate(order):
+            if new != self._places[at]:
+                self._codes[new] = self.line(at)
+        continuous = [at for at in order if at in self._numbers]
+        numbers = np.empty((len(continuous), self._codes.shape[1]))
+        for line, at in zip(numbers, continuous, strict=True):
+            line[:] = self._numbers.pop(at)
+        return order, self._codes[: len(order)], numbers if continuous else None
+
+
+class DatasetBuilder:
+    """Turns the chosen columns into codes and numbers, and fits those that have no variable yet."""
+
+    def __init__(self, table: Selection) -> None:
+        self.table, self.raw, self.options = table, table.raw, table.options
+        self.prepared, self.advice = table.prepared, table.advice
+        self.variables: dict[int, Variable] = {}
+        self.binnings: dict[str, Binning] = {}
+        self.origins = dict(table.prepared.source.origins if table.prepared else {})
+
+    def encode(self, chosen: list[int], batch_rows: int) -> Dataset:
+        n_rows = (
+            self.raw.n_rows if self.table.stays is None else int(np.count_nonzero(self.table.stays))
+        )
+        matrix = _CodeMatrix({at: self.table.index.names[at] for at in chosen}, n_rows)
+        unread, complete = [], set()
+        for at in chosen:
+            if (variable := self.table.variable_at(at)) is None:
+                if fitted := self._fit(at):
+                    self.variables[at] = fitted.variable
+                    matrix.write(at, fitted.encoded)
+                    if fitted.is_complete:
+                        complete.add(at)
+                continue
+            self.variables[at] = variable
+            if encoded := self._at_hand(at, variable, n_rows):
+                matrix.write(at, encoded)
+            else:
+                unread.append(at)
+            if at not in self.table.latent and (variable.cuts is not None or variable.pooled):
+                self.table.kept[str(variable.name)] = KeptColumn(partial(self.raw.load, at))
+        self._read_in_batches(unread, matrix, batch_rows)
+        if not self.variables:
+            reasons = (note for note in self.table.sorted_notes() if note.columns)
+            raise GpubnError(
+                f"No column is left. {' '.join(list(reasons)[:5])} Name those to keep in columns=."
+            )
+        for at in filter(self._is_outdated, self.variables):
+            self._drop_unused_states(at, matrix.line(at))
+        unchecked = (at for at in self.variables if at not in complete)
+        stay_missing = [self._apply_policy(at, matrix.line(at)) for at in unchecked]
+        order, codes, numbers = matrix.closed(self.variables)
+        return Dataset(
+            tuple(self.variables[at] for at in order),
+            codes,
+            columns=tuple(variable.name for variable in self.variables.values()),
+            has_missing=any(stay_missing),
+            numbers=numbers,
+        )
+
+    def _fit(self, at: int) -> FittedColumn | None:
+        """None if the column is left out."""
+        name, options = self.table.index.names[at], self.options
+        is_plain = self.table.stays is None and options.has_defaults_for(name)
+        is_named, fitted = str(name) in options.continuous, None
+        if is_plain and (is_named or (options.finds_continuous and options.bins.of(name))):
+            fitted = fit_plain_floats(name, self.raw.floats(at))
+        if fitted is None:
+            column = self.table.load(at)
+            self.origins.pop(str(name), None)
+            if column.origin is not Origin.DECLARED and str(name) not in options.states:
+                self.origins[str(name)] = column.origin
+            fitted = fit_plain_codes(column) if is_plain and not is_named else None
+        if fitted is None:
+            typed = None
+            # With limits on missing values, the columns have been screened already.
+            is_screened = not (options.limits_missing or is_named or str(name) in options.states)
+            if is_screened and not (typed := self.table.screened(column)):
+                return None
+            is_same = self.table.stays is None and self.table.fitter.weights is None
+            fitted = self.table.fitter.fit(
+                self.table.only_staying(column), typed if is_same else None
+            )
+            if fitted.variable.cuts is not None or fitted.variable.pooled:
+                self.table.keep(at, column)
+        self.table.notes += fitted.notes
+        if fitted.binning:
+            self.binnings[str(name)] = fitted.binning
+        return fitted
+
+    def _at_hand(self, at: int, variable: Variable, n_rows: int) -> Encoded | None:
+        """The rows of a known variable, if no cell has to be read for them."""
+        if at in self.table.latent:
+            numbers = np.full(n_rows, np.nan) if variable.continuous else None
+            return Encoded(np.full(n_rows, MISSING_CODE, np.uint8), numbers)
+        if self.prepared is None or variable.name not in (prepared := self.prepared).index:
+            return None
+        own = prepared.variables[place := prepared.index.position(variable.name)]
+        if own.cuts == variable.cuts and (binning := prepared.source.binnings.get(str(own.name))):
+            self.binnings[str(own.name)] = binning
+        codes = self.table.staying(prepared.observed_codes(place))
+        if own.without_missing_state() == variable.without_missing_state():
+            numbers = self.table.staying(prepared.numbers_of(place)) if own.continuous else None
+            return Encoded(codes, numbers)
+        # A network from a file without cut points knows the bins only by their names.
+        if own.cuts is not None and variable.cuts is None and own.states[0] in variable.states:
+            return encode_column(variable, state_cells(own, codes), self.advice)
+        return None
+
+    def _is_outdated(self, at: int) -> bool:
+        """Whether a Table's variable was decided from other rows or weights than count now."""
+        name, asked = str(self.table.index.names[at]), self.options.asked
+        if self.prepared is None or name not in self.table.known or name in self.table.fixed:
+            return False
+        return self.table.stays is not None or not asked.isdisjoint({"weights", "na_values"})
+
+    def _drop_unused_states(self, at: int, codes: Codes) -> None:
+        variable = self.variables[at].without_missing_state()
+        if variable.arity and str(variable.name) in self.origins and not variable.pooled:
+            is_used = np.bincount(codes, minlength=MISSING_CODE + 1)[: variable.arity] > 0
+            is_used[: variable.n_bins] = True
+            moved = np.full(MISSING_CODE + 1, MISSING_CODE, np.uint8)
+            moved[: variable.arity] = is_used.cumsum() - 1
+            codes[:] = moved[codes]
+            variable = replace(variable, states=tuple(compress(variable.states, is_used)))
+        self.variables[at] = variable
+
+    def _read_in_batches(self, columns: list[int], matrix: _CodeMatrix, batch_rows: int) -> None:
+        whole, start = set[int](), 0
+        for batch in self.raw.batches(columns, batch_rows) if columns else ():
+            first = batch.first_row - self.raw.first_row
+            stays = (
+                slice(None)
+                if self.table.stays is None
+                else self.table.stays[first : first + batch.n_rows]
+            )
+            size = batch.n_rows if isinstance(stays, slice) else int(np.count_nonzero(stays))
+            rows, start = slice(start, start + size), start + size
+            for place, at in enumerate(columns):
+                variable = self.variables[at]
+                if at in whole:
+                    continue
+                floats = batch.floats(place) if variable.is_measurement else None
+                if encoded := encode_floats(variable, None if floats is None else floats[stays]):
+                    matrix.write(at, encoded, rows)
+                    continue
+                column = batch.load(place)
+                if batch.n_rows == self.raw.n_rows or reads_cell_by_cell(variable, column):
+                    matrix.write(at, self._encoded(variable, column.only(stays)), rows)
+                else:
+                    whole.add(at)
+        for at in whole:
+            matrix.write(
+                at, self._encoded(self.variables[at], self.table.only_staying(self.raw.load(at)))
+            )
+
+    def _encoded(self, variable: Variable, column: RawColumn) -> Encoded:
+        if (fitted := fit_plain_codes(column)) and fitted.variable == variable:
+            return fitted.encoded
+        return encode_column(variable, column, self.advice)
+
+    def _apply_policy(self, at: int, codes: Codes) -> bool:
+        """Give the missing values their state, if they are to have one. Returns if any are left."""
+        if at in self.table.latent or codes.max(initial=0) != MISSING_CODE:
+            return at in self.table.latent
+        variable, policy, name = (
+            self.variables[at],
+            self.options.missing,
+            self.table.index.names[at],
+        )
+        if policy == "error":
+            row = self.table.staying(np.arange(self.raw.n_rows))[codes.argmax()]
+            raise GpubnError(
+                f"Column {name!r} has a missing value in {self.raw.row_name(row)}. "
+                "Fill it, or choose missing='state', 'drop', 'marginal', 'nearest' or 'em'."
+            )
+        is_decided = str(name) in self.table.fixed or variable.continuous
+        if is_decided and policy not in FILLING_POLICIES:
+            if variable.has_missing_state:
+                codes[:] = with_missing_as_state(variable, codes)
+                return False
+            policy = "em"
+        count = int(np.count_nonzero(codes == MISSING_CODE))
+        is_asked = "missing" in self.options.asked and policy == self.options.missing
+        text = f"has {count:,} missing value{'s' * (count > 1)}{_FATES.get(policy, '')}"
+        self.table.note(name, text, "missing", Level.INFO if is_asked else Level.ROUTINE)
+        if policy != "state":
+            return True
+        if count == len(codes) and variable.without_missing_state().arity > 1:
+            text = "is empty; if it is a hidden variable, pass missing='em'"
+            self.table.note(name, text, "empty", Level.DOUBT)
+        self.variables[at] = variable.with_missing_state()
+        codes[:] = with_missing_as_state(self.variables[at], codes)
+        return False
+
+    def with_last_bins(self, dataset: Dataset, classes: Codes | None) -> Dataset:
+        """Find the cut points that need the other columns, and a Table's that are outdated."""
+
+        def is_due(name: Name, binning: Binning) -> bool:
+            if str(name) not in self.table.known:
+                return binning.method in INFORMED_METHODS
+            has_target = binning.method != "mdl" or binning.target in dataset.index
+            return has_target and self._is_outdated(self.table.index.position(name))
+
+        binnings = {at: x for at, x in dataset.binnings.items() if is_due(dataset.names[at], x)}
+        if not binnings:
+            return dataset
+        dataset = discretised(dataset, binnings, dataset.weights, classes)
+        notes = [
+            self.table.fitter.note_on_bins(dataset.variables[at], x) for at, x in binnings.items()
+        ]
+        self.table.notes[:0] = notes
+        return dataset
+
+    def source(self) -> Source:
+        names = self.table.index.names
+        chosen = self.options.chosen_treatments(names)
+        return Source(
+            names,
+            self.raw.n_rows,
+            self.raw.index,
+            rows=None if self.table.stays is None else np.flatnonzero(self.table.stays),
+            kept=self.table.kept,
+            options=self.options,
+            binnings=self.binnings,
+            origins=self.origins,
+            chosen=frozenset(chosen.union(self.prepared.source.chosen if self.prepared else ())),
+            latent=tuple(self.variables[at].name for at in sorted(self.table.latent)),
+        )
