@@ -205,6 +205,11 @@ def test_the_class_as_found_is_saved_and_resampled(tmp_path):
     assert len(gpubn.bootstrap(frame, 3, method=PC(1e-5)).consensus().edges) == 3
 
 
+def test_a_search_that_starts_from_pc_keeps_its_priors(asia):
+    result = gpubn.learn(asia, HillClimb(start=PC()), edge_priors={("asia", "smoke"): 1 - 1e-12})
+    assert result.graph.has_edge("asia", "smoke")
+
+
 def test_what_pc_cannot_use_is_refused(asia):
     with pytest.raises(GpubnError, match="edge_priors"):
         gpubn.learn(asia, "pc", edge_priors={("smoke", "lung"): 0.9})

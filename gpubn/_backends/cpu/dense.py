@@ -104,7 +104,7 @@ def count_cells(
             n_keys, common = cells.key_starts[task + 1] - cells.key_starts[task], cells.common[task]
             number_cells(table, members[task], start, size, scratch.keys)
             if masks.shape[1]:
-                _set_aside(table, masks[task], start, size, n_keys - 1, scratch.keys)
+                _set_aside(table.masks, masks[task], start, size, n_keys - 1, scratch.keys)
             if tile == 0 and len(whole):
                 _find_common_cells(scratch, size, n_keys, common)
                 _slot_of(cells, task, common[0] & NO_KEY)
@@ -199,19 +199,19 @@ def number_cells(table: Packed, members: Positions, start: int, size: int, keys:
 
 
 def _set_aside(
-    table: Packed, masks: Positions, start: int, size: int, key: int, keys: Shorts
+    words: Integers, masks: Positions, start: int, size: int, key: int, keys: Shorts
 ) -> None:
     """Give `key` to each row of a tile that is not in all the masks."""
     for word in range((size + 63) // 64):
-        keep_keys(keys.ctypes.data + 128 * word, common_bits(table, masks, start // 64 + word), key)
+        keep_keys(keys.ctypes.data + 128 * word, common_bits(words, masks, start // 64 + word), key)
 
 
-def common_bits(table: Packed, masks: Positions, word: int) -> int:
-    """Which of a word's 64 rows are in all the masks."""
+def common_bits(words: Integers, masks: Positions, word: int) -> int:
+    """Which of a word's 64 rows are in all the masks. `words` is `Packed.masks`."""
     bits = -1
     for mask in masks:
         if mask >= 0:
-            bits &= table.masks[unsigned(mask), unsigned(word)]
+            bits &= words[unsigned(mask), unsigned(word)]
     return bits
 
 

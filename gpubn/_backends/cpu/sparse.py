@@ -51,7 +51,7 @@ def answer_sparsely(
     n = len(table.codes)
     for task in group:
         members = tasks.members[task]
-        n_rows = _list_rows(table, weights, tasks.masks[task], scratch.rows[0])
+        n_rows = _list_rows(table.masks, weights, tasks.masks[task], scratch.rows[0])
         rows = scratch.rows[_sort_rows(table, members, n_rows, scratch), :n_rows]
         _mark_endings(table, members, rows, scratch)
         for c in range(len(columns.arities)):
@@ -76,11 +76,13 @@ def answer_sparsely(
         write_answer(columns, scratch.sums, tasks, task)
 
 
-def _list_rows(table: Packed, weights: Integers, masks: Positions, rows: NDArray[np.uint32]) -> int:
+def _list_rows(
+    words: Integers, weights: Integers, masks: Positions, rows: NDArray[np.uint32]
+) -> int:
     """List the rows that are in all the masks and weigh anything. Returns how many."""
     n_rows = 0
     for start in range(0, len(rows), 64):
-        bits = common_bits(table, masks, start // 64)
+        bits = common_bits(words, masks, start // 64)
         for row in range(start, min(start + 64, len(rows))):
             rows[unsigned(n_rows)] = row
             n_rows += bits >> (row - start) & (not len(weights) or weights[row] > 0)
@@ -194,7 +196,7 @@ def add_counts(
 ) -> None:
     """A plain count table. `weights` is empty for a weight of 1 in each row."""
     for start in range(0, table.codes.shape[1], 64):
-        bits = common_bits(table, masks, start // 64)
+        bits = common_bits(table.masks, masks, start // 64)
         for row in range(start, min(start + 64, table.codes.shape[1])):
             if bits >> (row - start) & 1:
                 cell = 0

@@ -212,7 +212,7 @@ class DeviceWeights:
             *(sent, self._bytes_each, len(span), self.n_planes, n_words, planes),
         )
         weights, n_bytes = RowWeights(sent, self._bytes_each, planes), len(sent) + 4 * len(planes)
-        # Interventions give each child weights of its own, which together may be too many.
+        # Each fold or resample has weights of its own, which together may be too many.
         if table.has_room_for_weights(n_bytes):
             self._kept[span] = weights
             table.weight_bytes += n_bytes
