@@ -40,7 +40,7 @@ def backend(request):
     if request.param != "emulated":
         yield request.param
         return
-    with standin.emulated(request.getfixturevalue("emulator")("plain"), self_test=False):
+    with standin.emulated(request.getfixturevalue("emulator")("plain")):
         yield "cuda"
 
 

@@ -45,6 +45,7 @@ print(json.dumps(expected_seconds(Work(37, 10_000, 30 * 37 * 37, threads=1))))
     assert seconds["cpu"] < seconds["numpy"]
 
 
+@pytest.mark.slow
 def test_info_names_the_back_end_that_learn_takes_where_rows_repeat(tmp_path):
     gpubn.example().sample(400_000).to_parquet(path := tmp_path / "rows.parquet")
     told, imported = in_new_process(tmp_path, "info", path)

@@ -13,34 +13,40 @@ from gpubn._scoring.packed import PackedTable
 from gpubn._table import load
 from tests.backends.contract import MASKED, assert_agrees
 
-
-@pytest.fixture
-def tested(backend):
-    if backend == "numpy":
-        pytest.skip("It is the reference.")
-    return backend
+# `numpy` is the reference. The quick tests of the emulator are in tests/cuda.
+compiled = pytest.mark.parametrize(
+    "backend",
+    [
+        "cpu",
+        pytest.param("emulated", marks=pytest.mark.slow),
+        pytest.param("cuda", marks=pytest.mark.gpu),
+    ],
+    indirect=True,
+)
 
 
 @pytest.mark.parametrize("n_rows", [1, 31, 32, 63, 64, 65, 240, 255, 256, 257, 513, 1024, 1025])
-def test_row_counts_around_word_and_counter_boundaries(tested, n_rows):
-    assert_agrees(tested, [2, 1, 3, 5, 2, 9], n_rows, seed=n_rows)
-    if n_rows in (1, 63, 64, 65, 1025):
-        assert_agrees(tested, [2, 1, 3, 5], n_rows, seed=n_rows, **MASKED)
+@compiled
+def test_row_counts_around_word_and_counter_boundaries(backend, n_rows):
+    assert_agrees(backend, [2, 1, 3, 5, 2, 9], n_rows, seed=n_rows)
+    assert_agrees(backend, [2, 1, 3, 5], n_rows, seed=n_rows, **MASKED)
 
 
 @pytest.mark.parametrize("masks", [{}, MASKED], ids=["complete", "masked"])
 @pytest.mark.parametrize("weights", [None, "light", "medium", "heavy"])
 @pytest.mark.parametrize("n_rows", [700, 8193, pytest.param(66000, marks=pytest.mark.slow)])
-def test_weights_and_several_tiles(tested, weights, n_rows, masks):
-    assert_agrees(tested, [3, 2, 1, 4, 17], n_rows, weights, seed=n_rows, **masks)
+@compiled
+def test_weights_and_several_tiles(backend, weights, n_rows, masks):
+    assert_agrees(backend, [3, 2, 1, 4, 17], n_rows, weights, seed=n_rows, **masks)
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     "masks", [{"missing": 0.7}, {"missing": 1.0}, {"intervened": 1.0}, {"missing": 0.001}], ids=str
 )
-def test_masks_that_leave_most_rows_few_or_none(tested, masks, seed):
-    assert_agrees(tested, [3, 2, 1, 4], 900, "light", seed=seed, **masks)
+@compiled
+def test_masks_that_leave_most_rows_few_or_none(backend, masks, seed):
+    assert_agrees(backend, [3, 2, 1, 4], 900, "light", seed=seed, **masks)
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
@@ -56,20 +62,22 @@ def test_rows_that_repeat_are_counted_once_with_a_weight(backend, is_weighted):
 
 
 @pytest.mark.parametrize("weights", [None, "heavy"])
-def test_255_states(tested, weights, monkeypatch):
+@compiled
+def test_255_states(backend, weights, monkeypatch):
     # The emulator would take long over count tables of hundreds of megabytes.
     monkeypatch.setenv("GPUBN_CUDA_MEMORY", "20000000")
-    assert_agrees(tested, [255, 2, 254, 3], 600, weights, seed=2)
-    assert_agrees(tested, [255, 2, 3], 600, weights, seed=2, **MASKED)
+    assert_agrees(backend, [255, 2, 254, 3], 600, weights, seed=2)
+    assert_agrees(backend, [255, 2, 3], 600, weights, seed=2, **MASKED)
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(x, marks=pytest.mark.slow) for x in (1, 2))])
-def test_more_bit_columns_than_one_vector_holds(tested, seed):
-    assert_agrees(tested, [9] * 70, 300, seed=seed)
-    assert_agrees(tested, [9] * 30, 300, seed=seed, max_parents=2, **MASKED)
+@compiled
+def test_more_bit_columns_than_one_vector_holds(backend, seed):
+    assert_agrees(backend, [9] * 70, 300, seed=seed)
+    assert_agrees(backend, [9] * 30, 300, seed=seed, max_parents=2, **MASKED)
 
 
-@pytest.mark.parametrize("n_columns", [31, 32, 33, 97, 257])
+@pytest.mark.parametrize("n_columns", [31, 32, 33, 97, pytest.param(257, marks=pytest.mark.slow)])
 def test_rows_of_counts_that_end_within_a_vector(n_columns):
     # The case adds a copy of the first variable.
     assert_agrees("cpu", [2] * (n_columns - 1), 300, "light", seed=n_columns)
@@ -83,9 +91,10 @@ def test_families_that_take_several_passes_to_sort(n_rows, weights):
     assert_agrees("cpu", arities, n_rows, weights, **options, missing=0.02, intervened=0.5)
 
 
-def test_constant_columns_alone(tested):
-    assert_agrees(tested, [1, 1, 1, 1], 100)
-    assert_agrees(tested, [1, 1, 1, 1], 100, **MASKED)
+@compiled
+def test_constant_columns_alone(backend):
+    assert_agrees(backend, [1, 1, 1, 1], 100)
+    assert_agrees(backend, [1, 1, 1, 1], 100, **MASKED)
 
 
 @pytest.mark.parametrize("masks", [{}, MASKED], ids=["complete", "masked"])

@@ -219,7 +219,7 @@ class _Emulator:
 
 
 @contextmanager
-def emulated(program, memory=1 << 30, capability="70", runs_kernels=True, self_test=True):
+def emulated(program, memory=1 << 30, capability="70", runs_kernels=True, self_test=False):
     """Inside, the `cuda` back end runs on the emulator, where its self-test takes seconds."""
 
     def forget():

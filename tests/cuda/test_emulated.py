@@ -59,7 +59,7 @@ def test_the_sanitizers_catch_a_planted_fault(emulator, tmp_path, kind, right, w
     [
         ("histogram", "70", "count_rows"),
         ("popcount", "70", "count_masks"),
-        ("tensor", "75", "count_masks_xor"),
+        pytest.param("tensor", "75", "count_masks_xor", marks=pytest.mark.slow),
         ("tensor", "90", "count_masks_and"),
     ],
 )
@@ -71,9 +71,9 @@ def test_each_route_keeps_the_contract(emulator, route, capability, kernel):
 
 
 def test_auto_takes_a_device_only_if_it_passes_the_self_test(emulator, miscounting):
-    with emulated(emulator("plain")):
+    with emulated(emulator("plain"), self_test=True):
         assert choose_backend("auto", MUCH_WORK) == "cuda"
-    with emulated(miscounting):
+    with emulated(miscounting, self_test=True):
         assert choose_backend("auto", MUCH_WORK) == "cpu"
         assert "failed the self-test" in backend_status("cuda").reason
         with pytest.raises(SystemExit) as ended:

@@ -28,7 +28,7 @@ def check_gpu(monkeypatch, report):
 @pytest.mark.slow
 def test_the_check_reports_every_route_and_case(emulator, monkeypatch, tmp_path):
     monkeypatch.setattr("gpubn._backends.cuda.array_module", lambda: np)
-    with emulated(emulator("plain")):
+    with emulated(emulator("plain"), self_test=True):
         assert check_gpu(monkeypatch, tmp_path / "report.md") == 0
     report = (tmp_path / "report.md").read_text()
     assert "On a mixed table" in report
@@ -38,7 +38,7 @@ def test_the_check_reports_every_route_and_case(emulator, monkeypatch, tmp_path)
 
 @pytest.mark.slow
 def test_the_check_fails_on_a_device_that_miscounts(miscounting, monkeypatch, tmp_path):
-    with emulated(miscounting):
+    with emulated(miscounting, self_test=True):
         assert "additions (plain product)" in check_gpu(monkeypatch, tmp_path / "report.md")
     assert "| Histograms | 3 | agrees |" in (tmp_path / "report.md").read_text()
 
@@ -53,7 +53,7 @@ def test_the_ledger_counts_what_a_run_with_kernels_does(emulator, asia, method, 
         return [*gpubn.learn(table, method, max_parents=max_parents, **options).graph.edges]
 
     table = gpubn.Table(asia[:500])
-    with emulated(emulator("plain"), self_test=False) as cupy:
+    with emulated(emulator("plain")) as cupy:
         assert backend_status("cuda").usable
         cupy.traffic.clear()
         cupy.launched.clear()
