@@ -24,6 +24,7 @@ from gpubn._table.options import DEFAULT_BINS
 from gpubn._table.raw import Indices
 from gpubn._table.types.dates import DAY
 from gpubn._table.types.notation import Notation
+from gpubn._table.types.numerals import LONG_NUMBER
 from gpubn._table.types.quantities import quantity_label
 from gpubn._table.variable import MAX_STATES, MISSING_CODE, TIME_KINDS, Variable
 
@@ -93,6 +94,8 @@ def find_cuts(
     """Cut points from one column alone. `numbers` rise, and `counts` holds the weight of each."""
     is_width = method == "width"
     cuts = _width_cuts(numbers, n_bins) if is_width else quantile_cuts(numbers, counts, n_bins)
+    if kind == "integer" and not is_width:
+        return tuple(_round_if_long(cut, numbers) for cut in cuts)
     return _round_times(cuts, numbers) if kind in TIME_KINDS else cuts
 
 
@@ -285,6 +288,17 @@ def _shortest_between(low: float, high: float) -> float:
     """A cut in [low, high) that makes a short name: `low` if it is short, else `low` rounded up."""
     if not np.isfinite(low) or low == int(low):
         return float(low)
+    return _rounded_up(low, high)
+
+
+def _round_if_long(cut: float, numbers: Floats) -> float:
+    """A cut at a long number would show one row's key. No value changes its bin."""
+    above = min(int(numbers.searchsorted(cut, side="right")), len(numbers) - 1)
+    return _rounded_up(cut, numbers[above]) if cut >= LONG_NUMBER else cut
+
+
+def _rounded_up(low: float, high: float) -> float:
+    """`low` with as few digits as keep it below `high`."""
     exact = Decimal(repr(float(low)))
     with np.errstate(over="ignore"):
         # Rows of single precision are compared in that precision.

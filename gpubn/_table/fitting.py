@@ -92,7 +92,7 @@ class ColumnFitter:
         if not is_wanted and (note := is_identifier_unlisted(column)):
             return note
         typed = self.typed(column, weighted=False)
-        if not is_wanted and (note := identifier_note(typed)):
+        if not is_wanted and (note := self._identifier_note(typed)):
             return note
         needs_value = options.missing not in ("state", "error") or str(name).startswith(UNNAMED)
         if needs_value and not len(typed.seen):
@@ -182,7 +182,12 @@ class ColumnFitter:
         """Whether the user asked for the labels themselves, or for a column of mere names."""
         if str(typed.column.name) in self.options.as_text:
             return True
-        return self.options.names_column(typed.column.name) and bool(identifier_note(typed))
+        return self.options.names_column(typed.column.name) and bool(self._identifier_note(typed))
+
+    def _identifier_note(self, typed: TypedColumn) -> Note | None:
+        options = self.options
+        weights = (self.weights, options.weight_column, options.weight_values)
+        return identifier_note(typed, any(each is not None for each in weights))
 
     def _binned(self, typed: TypedColumn) -> FittedColumn:
         name, numbers, notation = typed.column.name, typed.numbers, typed.labels.notation

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from gpubn._arrays import Floats
 from gpubn._notes import Level, Note
-from gpubn._table.raw import UNNAMED, RawColumn
+from gpubn._table.raw import UNNAMED, Origin, RawColumn
 from gpubn._table.types.infer import FEW_VALUES, TypedColumn, are_consecutive
+from gpubn._table.types.numerals import LONG_NUMBER
 from gpubn._table.types.quantities import is_quantity
 from gpubn._table.variable import NUMERAL_KINDS
 
@@ -15,6 +17,10 @@ _MAX_ROWS_PER_SUBJECT = 50
 _MANY_SUBJECTS = 100
 # A label with fewer rows than this points to them, and has too few for a table of its own.
 _FEW_VISITS = 10
+# Fewer than this are too few for a category, even if it has a plain name.
+_FEWEST_IN_CATEGORY = 5
+# So many rows that each have their own label are no longer a small example of a category.
+_FEWEST_NAMES = 10
 
 
 def is_identifier_unlisted(column: RawColumn) -> Note | None:
@@ -22,14 +28,17 @@ def is_identifier_unlisted(column: RawColumn) -> Note | None:
     return _left_out(column, _ALL_DIFFER) if callable(column.dictionary) else None
 
 
-def identifier_note(typed: TypedColumn) -> Note | None:
+def identifier_note(typed: TypedColumn, has_weights: bool) -> Note | None:
     """Why the column is left out unless an option names it, if it is."""
     if _is_unnamed_index(typed):
         why: str | None = "it is an index without a name"
     elif len(typed.seen) <= FEW_VALUES:
-        why = None
+        # A table of counts has a row for each category.
+        why = None if has_weights or not _are_few_names(typed) else _why_own(typed)
     elif typed.labels.notation.kind == "text":
         why = _why_names(typed)
+    elif typed.column.origin is Origin.DECLARED:
+        why = _why_own(typed) if _are_long_keys(typed) and _nearly_all_differ(typed) else None
     else:
         why = "it only numbers the rows" if _numbers_the_rows(typed) else None
     return None if why is None else _left_out(typed.column, why)
@@ -44,9 +53,7 @@ def looks_like_identifier(typed: TypedColumn) -> bool:
         return typed.numbers is not None and _is_sorted(typed)
     if n_rows < 2 * size:
         return False
-    usual = np.median(typed.rows)
-    is_balanced = usual > 1 and (typed.rows == usual).mean() >= 0.8
-    if is_balanced and size > _MANY_SUBJECTS:
+    if _is_balanced(typed.rows) and size > _MANY_SUBJECTS:
         return True
     numbers = typed.numbers
     is_label = numbers is None or (numbers[0] in (0, 1) and are_consecutive(numbers))
@@ -76,26 +83,72 @@ def _numbers_the_rows(typed: TypedColumn) -> bool:
     return _is_sorted(typed)
 
 
-def _why_names(typed: TypedColumn) -> str | None:
-    """Texts are names if the typical row has one to itself.
+def _are_few_names(typed: TypedColumn) -> bool:
+    if len(typed.seen) < _FEWEST_NAMES or typed.column.origin is Origin.DECLARED:
+        return False
+    is_text = typed.labels.notation.kind == "text" and not typed.labels.doubt
+    return (is_text or _are_long_keys(typed)) and _nearly_all_differ(typed)
 
-    So they are if it shares it with few rows, and the texts are very many or stand in runs.
-    """
-    rows = np.sort(typed.rows[typed.rows > 0])
-    if len(rows) <= FEW_VALUES:
-        return None
-    typical = rows[np.searchsorted(rows.cumsum(), rows.sum() / 2, side="right")]
-    if typical >= _FEW_VISITS:
-        return None
-    if typical > 1 and len(rows) <= _MANY_SUBJECTS and not _stands_in_runs(typed):
+
+def _are_long_keys(typed: TypedColumn) -> bool:
+    """Long whole numbers of one length, as of accounts and telephones. Amounts vary more."""
+    if typed.labels.notation.kind != "integer":
+        return False
+    texts = list(map(str, typed.listed()))
+    if len(set(map(len, texts))) > 1 or not all(map(str.isdecimal, texts)):
+        return False
+    return int(texts[0]) >= LONG_NUMBER
+
+
+def _nearly_all_differ(typed: TypedColumn) -> bool:
+    n_labels = np.count_nonzero(typed.rows)
+    return bool(n_labels >= max(_FEWEST_NAMES, 0.9 * typed.rows.sum()))
+
+
+def _why_own(typed: TypedColumn) -> str:
+    return (
+        _ALL_DIFFER if typed.rows.max() == 1 else "few rows share a value, so it is an identifier"
+    )
+
+
+def _why_names(typed: TypedColumn) -> str | None:
+    if not _are_names(typed):
         return None
     if typed.labels.doubt:
-        return f"it {typed.labels.doubt}" if rows[-1] == 1 else None
+        return f"it {typed.labels.doubt}" if typed.rows.max() == 1 else None
     words = [label for label in typed.listed() if not is_quantity(str(label))]
-    why = _ALL_DIFFER if rows[-1] == 1 else "few rows share a value, so it is an identifier"
-    if 0 < len(words) <= len(rows) // 2:
-        return f"{why}, unless the words among its numbers belong in na_values"
-    return why
+    if 0 < len(words) <= len(typed.seen) // 2:
+        return f"{_why_own(typed)}, unless the words among its numbers belong in na_values"
+    return _why_own(typed)
+
+
+def _are_names(typed: TypedColumn) -> bool:
+    """The more rows share a text, the more signs it takes that it is a subject's."""
+    rows = np.sort(typed.rows[typed.rows > 0])
+    if len(rows) <= FEW_VALUES:
+        return _nearly_all_differ(typed)
+    typical = rows[np.searchsorted(rows.cumsum(), rows.sum() / 2, side="right")]
+    are_many = len(rows) > _MANY_SUBJECTS
+    if typical < _FEWEST_IN_CATEGORY:
+        is_planned = 2 * len(rows) > _MANY_SUBJECTS and _is_balanced(rows)
+        return bool(typical == 1 or are_many or is_planned or _stands_in_runs(typed))
+    if typical > _MAX_ROWS_PER_SUBJECT or _are_plain_words(typed):
+        return False
+    if typical < _FEW_VISITS:
+        return are_many or _stands_in_runs(typed)
+    return are_many and _stands_in_runs(typed)
+
+
+def _are_plain_words(typed: TypedColumn) -> bool:
+    """Most countries and diagnoses are one word. Codes, addresses and full names are not."""
+    texts = map(str, typed.listed())
+    return 2 * sum(text.isascii() and text.isalpha() for text in texts) > len(typed.seen)
+
+
+def _is_balanced(rows: Floats) -> bool:
+    """Whether nearly all labels have the same number of rows, as in a planned study."""
+    usual = np.median(rows)
+    return bool(usual > 1 and (rows == usual).mean() >= 0.8)
 
 
 def _is_sorted(typed: TypedColumn) -> bool:

@@ -8,6 +8,8 @@ Number: TypeAlias = int | float
 
 # Past this a float no longer holds every whole number.
 EXACT_FLOATS = 2**53
+# From here on, a whole number may be that of an account or a telephone.
+LONG_NUMBER = 10**8
 
 
 def _numeral(decimal: str, thousands: str) -> re.Pattern[str]:

@@ -19,6 +19,8 @@ def test_measurements_and_school_subjects_are_no_identifiers():
 
 
 NAMES = [f"Person{x}" for x in range(300)]
+WORDS = [a + b + "land" for a in "BCDFGHKLMNPRS" for b in "abcdefghijkl"]
+PHONES = np.random.default_rng(0).integers(10**9, 10**10, 200)
 SUBJECTS = np.arange(60).repeat(3)
 
 
@@ -33,6 +35,14 @@ def beside_a_coin(values, **options):
 @pytest.mark.parametrize(
     "values",
     [
+        NAMES[:12],
+        [*NAMES[:15], NAMES[0]],
+        [*NAMES[:15], *[None] * 500],
+        pd.Categorical(NAMES[:15], NAMES[:200]),
+        PHONES[:18],
+        pd.Categorical(PHONES),
+        shuffled(NAMES[:80] * 2),
+        np.repeat(NAMES, 12),
         NAMES[:30],
         [*NAMES[:30], NAMES[0]],
         [*NAMES, *[None] * 900],
@@ -76,10 +86,24 @@ def test_a_rank_with_ties_or_missing_values_stays(ranks):
         (SUBJECTS + 18, False),
         (np.tile(np.arange(24), 5), False),
         (np.arange(25).repeat(100), False),
-        (NAMES[:50] * 3, False),
+        (NAMES[:50] * 6, False),
+        (np.repeat(WORDS[:27], 6), True),
+        (np.random.default_rng(0).choice(WORDS, 1000), False),
     ],
 )
 def test_a_column_that_may_number_subjects_stays_with_a_note(values, is_doubtful):
     table = beside_a_coin(values)
     assert ("v" in table.columns, "identifier" in kinds(table)) == (True, is_doubtful)
     assert "identifier" not in kinds(beside_a_coin(values, columns=["v"]))
+
+
+def test_a_table_of_counts_keeps_its_one_row_for_each_category():
+    assert "v" in beside_a_coin(WORDS[:12], weights=np.arange(12) + 30).columns
+
+
+@pytest.mark.parametrize("method", ["quantile", "hartemink"])
+def test_no_cut_point_is_a_rows_long_number(method):
+    table = beside_a_coin(PHONES, bin_method=method)
+    assert not any(str(phone) in str((table.states, table.notes)) for phone in PHONES)
+    if method == "quantile":
+        assert np.bincount(codes(table)).tolist() == [50] * 4
