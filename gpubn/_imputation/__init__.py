@@ -13,7 +13,6 @@ import pandas as pd
 from gpubn._arrays import Floats
 from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_choice, check_whole, held_warnings, warn
-from gpubn._imputation.cells import IncompleteTable
 from gpubn._imputation.chain import Chain
 from gpubn._imputation.neighbours import blended_guesses
 from gpubn._memory import require_memory
@@ -22,6 +21,7 @@ from gpubn._network.inference import rows
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note, announce, doubts
 from gpubn._table import FEW_VALUES, Data, Dataset, OpenTable, Origin, Variable, open_table
+from gpubn._table.write_back import IncompleteTable
 from gpubn._threads import usable_threads
 
 _FEW_IN_ANY_TABLE = 5

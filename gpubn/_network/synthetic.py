@@ -16,12 +16,11 @@ from gpubn._table import (
     MISSING_STATE,
     TIME_KINDS,
     Variable,
+    as_quantities,
     drawn_numbers,
     mean_of_bins,
     rounded_like,
 )
-
-_LARGEST_EXACT_INTEGER = 2**53
 
 
 def with_numbers(variables: Sequence[Variable], frame: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -58,15 +57,6 @@ def best_guesses(variable: Variable, answers: Floats, numbers: bool) -> Any:
         return categorical(variable, answers.argmax(axis=1).astype(np.uint8))
     is_time = variable.kind in TIME_KINDS
     return as_quantities(variable, rounded_like(variable, means)) if is_time else means
-
-
-def as_quantities(variable: Variable, numbers: Floats) -> Any:
-    """An array of the column's own kind: dates, durations, integers or floats."""
-    if variable.kind in TIME_KINDS:
-        unit = "m8[us]" if variable.kind == "time" else "M8[us]"
-        return np.rint(numbers * 1e6).astype(unit)
-    is_whole = (np.abs(numbers) < _LARGEST_EXACT_INTEGER) & (numbers == np.rint(numbers))
-    return numbers.astype(np.int64) if variable.kind == "integer" and is_whole.all() else numbers
 
 
 def _has_only_names_of_bins(variable: Variable) -> bool:

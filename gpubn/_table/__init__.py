@@ -9,21 +9,17 @@ A cell passes through these, in order:
 | `encoding.py` | A variable turns cells into codes or numbers |
 | `dataset.py` | They make a `Dataset`, of which folds and other bins are views |
 
-`loading.py` opens the data, and `transform.py` takes it through these steps.
+`loading.py` opens the data, and `transform.py` takes it through these steps. `write_back.py` goes
+the other way, and puts the answers of `impute` among the cells as they were written.
 """
 
-from gpubn._table.bin_means import (
-    decimals_of,
-    drawn_numbers,
-    mean_of_bins,
-    rounded_like,
-)
+from gpubn._table.bin_means import as_quantities, drawn_numbers, mean_of_bins, rounded_like
 from gpubn._table.binning import Binning
 from gpubn._table.dataset import Dataset, distinct_rows
-from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value, missing_rows, read_cells
+from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value
 from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
 from gpubn._table.options import DEFAULT_BINS, Options, several, with_bin_target
-from gpubn._table.raw import Origin, RawColumn
+from gpubn._table.raw import Origin
 from gpubn._table.readers import TableFile
 from gpubn._table.reading import Reading
 from gpubn._table.schema import NO_SCHEMA, Schema
@@ -39,16 +35,12 @@ from gpubn._table.timeline import (
 )
 from gpubn._table.types.dates import DAY
 from gpubn._table.types.infer import FEW_VALUES
-from gpubn._table.types.labels import find_labels
-from gpubn._table.types.notation import Notation, plain
-from gpubn._table.types.numerals import EXACT_FLOATS, parse_number, tidy
-from gpubn._table.types.quantities import quantity_label
+from gpubn._table.types.notation import plain
 from gpubn._table.variable import (
     KINDS,
     MAX_STATES,
     MISSING_CODE,
     MISSING_STATE,
-    NUMERAL_KINDS,
     OTHER,
     TIME_KINDS,
     Variable,
@@ -58,7 +50,6 @@ from gpubn._table.writing import SUFFIXES, check_table_path, frame_to_csv, unesc
 __all__ = [
     "DAY",
     "DEFAULT_BINS",
-    "EXACT_FLOATS",
     "FEW_VALUES",
     "KINDS",
     "MAX_MAGNITUDE",
@@ -66,7 +57,6 @@ __all__ = [
     "MISSING_CODE",
     "MISSING_STATE",
     "NO_SCHEMA",
-    "NUMERAL_KINDS",
     "OTHER",
     "SCALES",
     "SUFFIXES",
@@ -75,42 +65,34 @@ __all__ = [
     "Clock",
     "Data",
     "Dataset",
-    "Notation",
     "OpenTable",
     "Options",
     "Origin",
-    "RawColumn",
     "Reading",
     "Schema",
     "Table",
     "TableFile",
     "Timeline",
     "Variable",
+    "as_quantities",
     "check_table_path",
     "checked_step",
-    "decimals_of",
     "distinct_rows",
     "doubt_about_spacing",
     "drawn_numbers",
     "encode_row",
     "encode_value",
-    "find_labels",
     "fit_timeline",
     "frame_to_csv",
     "load",
     "load_rows",
     "mean_of_bins",
-    "missing_rows",
     "open_table",
-    "parse_number",
     "plain",
-    "quantity_label",
-    "read_cells",
     "read_table",
     "read_timeline",
     "rounded_like",
     "several",
-    "tidy",
     "unescape",
     "with_bin_target",
     "write_frame",

@@ -1,13 +1,15 @@
 """Where the numbers lay inside each bin, so that a bin can be turned back into a number."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from gpubn._arrays import Codes, Floats
 from gpubn._errors import warn
 from gpubn._table.types.dates import DAY
-from gpubn._table.variable import BinMeans, Variable
+from gpubn._table.types.numerals import EXACT_FLOATS
+from gpubn._table.variable import TIME_KINDS, BinMeans, Variable
 
 _SLICES = 20
 # A slice's mean is saved with the model, so it has to hide among this many observations.
@@ -90,6 +92,15 @@ def rounded_like(variable: Variable, numbers: Floats) -> Floats:
     decimals = variable.bin_means.decimals if variable.bin_means else None
     decimals = 0 if variable.kind == "integer" else decimals
     return numbers if decimals is None else numbers.round(decimals)
+
+
+def as_quantities(variable: Variable, numbers: Floats) -> Any:
+    """An array of the column's own kind: dates, durations, integers or floats."""
+    if variable.kind in TIME_KINDS:
+        unit = "m8[us]" if variable.kind == "time" else "M8[us]"
+        return np.rint(numbers * 1e6).astype(unit)
+    is_whole = (np.abs(numbers) < EXACT_FLOATS) & (numbers == np.rint(numbers))
+    return numbers.astype(np.int64) if variable.kind == "integer" and is_whole.all() else numbers
 
 
 def _points(variable: Variable) -> list[Floats]:

@@ -1,6 +1,7 @@
 """The user's own cells, and writing answers among them as each column writes its own.
 
 An observed cell never passes through a code or a float. It stays in the frame that the reader gave.
+This module needs pandas, so `impute` imports it directly, and the package does not.
 """
 
 from __future__ import annotations
@@ -19,33 +20,30 @@ import pandas as pd
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, NameIndex, listing
-from gpubn._network.synthetic import as_quantities
 from gpubn._notes import Level, Note
-from gpubn._table import (
-    EXACT_FLOATS,
-    FEW_VALUES,
+from gpubn._table.bin_means import (
+    as_quantities,
+    decimals_of,
+    drawn_numbers,
+    mean_of_bins,
+    rounded_like,
+)
+from gpubn._table.dataset import Dataset
+from gpubn._table.encoding import missing_rows, read_cells
+from gpubn._table.loading import OpenTable
+from gpubn._table.raw import Origin, RawColumn
+from gpubn._table.types.infer import FEW_VALUES
+from gpubn._table.types.labels import find_labels
+from gpubn._table.types.notation import Notation, plain
+from gpubn._table.types.numerals import EXACT_FLOATS, parse_number, tidy
+from gpubn._table.types.quantities import quantity_label
+from gpubn._table.variable import (
     MISSING_CODE,
     MISSING_STATE,
     NUMERAL_KINDS,
     OTHER,
     TIME_KINDS,
-    Dataset,
-    Notation,
-    OpenTable,
-    Origin,
-    RawColumn,
     Variable,
-    decimals_of,
-    drawn_numbers,
-    find_labels,
-    mean_of_bins,
-    missing_rows,
-    parse_number,
-    plain,
-    quantity_label,
-    read_cells,
-    rounded_like,
-    tidy,
 )
 
 # A float holds every numeral of so many digits.
