@@ -17,11 +17,11 @@ from gpubn._table.bin_means import as_quantities, drawn_numbers, mean_of_bins, r
 from gpubn._table.binning import Binning
 from gpubn._table.dataset import Dataset, distinct_rows
 from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value
+from gpubn._table.file_options import Reading
 from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
 from gpubn._table.options import DEFAULT_BINS, Options, several, with_bin_target
 from gpubn._table.raw import Origin
 from gpubn._table.readers import TableFile
-from gpubn._table.reading import Reading
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.table import Table, read_table
 from gpubn._table.timeline import (

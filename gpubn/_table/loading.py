@@ -11,12 +11,12 @@ from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, NameIndex, listing
 from gpubn._notes import Level, Note, announce
 from gpubn._table.dataset import Dataset
+from gpubn._table.file_options import STANDARD_INPUT, Reading
 from gpubn._table.inverse import to_raw
 from gpubn._table.keys import with_levels_as_columns
 from gpubn._table.options import Options
 from gpubn._table.raw import RawTable
 from gpubn._table.readers import TableFile, read_raw, with_reading
-from gpubn._table.reading import STANDARD_INPUT, Reading
 from gpubn._table.roles import lost_roles
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.transform import fit_transform

@@ -11,8 +11,8 @@ from typing import Any, Generic, TypeAlias, TypedDict, TypeVar
 
 from gpubn._errors import GpubnError, check_choice, check_whole
 from gpubn._names import Name, NameIndex
+from gpubn._table.file_options import READING_KEYWORDS
 from gpubn._table.raw import RawColumn
-from gpubn._table.reading import READING_KEYWORDS
 from gpubn._table.types.dates import read_date, read_time
 from gpubn._table.types.notation import Notation, plain
 from gpubn._table.variable import MAX_STATES, MISSING_STATE, Variable

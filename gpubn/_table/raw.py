@@ -20,7 +20,7 @@ from gpubn._arrays import Codes, Flags, Floats
 from gpubn._errors import GpubnError
 from gpubn._names import Name
 from gpubn._notes import Note
-from gpubn._table.reading import Reading
+from gpubn._table.file_options import Reading
 from gpubn._table.types.notation import Notation
 from gpubn._table.variable import NUMERAL_KINDS
 

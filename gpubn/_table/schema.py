@@ -11,10 +11,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from gpubn._names import Name, NameIndex
+from gpubn._table.file_options import Reading
 from gpubn._table.inverse import to_frame
 from gpubn._table.options import FILLING_POLICIES, Options
 from gpubn._table.raw import RawTable
-from gpubn._table.reading import Reading
 from gpubn._table.variable import Variable
 
 if TYPE_CHECKING:

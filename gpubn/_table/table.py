@@ -8,10 +8,10 @@ from gpubn._errors import GpubnError
 from gpubn._files import PathLike
 from gpubn._names import Name
 from gpubn._table.dataset import Dataset
+from gpubn._table.file_options import Reading
 from gpubn._table.loading import Data, load
 from gpubn._table.options import Preparation
 from gpubn._table.readers import TableFile
-from gpubn._table.reading import Reading
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,8 +12,8 @@ import typer
 import gpubn
 from gpubn import GpubnError, GpubnWarning
 from gpubn._cli import app
+from gpubn._table.file_options import READING_KEYWORDS
 from gpubn._table.options import Preparation
-from gpubn._table.reading import READING_KEYWORDS
 
 READING = {
     "sep": ";",

@@ -12,9 +12,9 @@ import numpy as np
 
 from gpubn._errors import GpubnError
 from gpubn._names import Name
+from gpubn._table.file_options import READING_KEYWORDS, STANDARD_INPUT, Reading, Request
 from gpubn._table.raw import RawTable, check_distinct
 from gpubn._table.readers.frames import from_array, from_frame
-from gpubn._table.reading import READING_KEYWORDS, STANDARD_INPUT, Reading, Request
 
 
 @dataclass(frozen=True)

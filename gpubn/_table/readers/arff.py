@@ -9,11 +9,11 @@ from itertools import islice
 import numpy as np
 
 from gpubn._errors import GpubnError
+from gpubn._table.file_options import Request
 from gpubn._table.raw import Origin, RawColumn, RawTable, check_distinct, index_type
 from gpubn._table.readers.collector import Collector, pieces_of
 from gpubn._table.readers.layout import SAMPLE_ROWS, Layout
 from gpubn._table.readers.text import Text
-from gpubn._table.reading import Request
 from gpubn._table.types.numerals import parse_number
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*" """.rstrip()

@@ -12,9 +12,9 @@ from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._names import Name
 from gpubn._notes import Note
+from gpubn._table.file_options import Request
 from gpubn._table.raw import UNNAMED, Indices, Origin, RawColumn, RawTable, block_runs, index_type
 from gpubn._table.readers.layout import Layout, header_note, skipped_note
-from gpubn._table.reading import Request
 from gpubn._table.writing import unescape
 
 # Past this many different texts a column holds measurements or identifiers, and stays in Arrow.

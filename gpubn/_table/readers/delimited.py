@@ -14,6 +14,7 @@ from pyarrow import csv as arrow_csv
 
 from gpubn._errors import GpubnError
 from gpubn._notes import Level, Note
+from gpubn._table.file_options import Request
 from gpubn._table.raw import RawTable, index_type
 from gpubn._table.readers.collector import Collector, Piece
 from gpubn._table.readers.layout import (
@@ -26,7 +27,6 @@ from gpubn._table.readers.layout import (
     usual_length,
 )
 from gpubn._table.readers.text import Text
-from gpubn._table.reading import Request
 
 if TYPE_CHECKING:
     from _csv import Reader

@@ -17,10 +17,10 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from gpubn._errors import GpubnError
 from gpubn._names import NameIndex, listing
 from gpubn._notes import Level, Note
+from gpubn._table.file_options import Request
 from gpubn._table.raw import RawColumn, RawTable
 from gpubn._table.readers.collector import Collector, pieces_of
 from gpubn._table.readers.layout import SAMPLE_ROWS, find_layout, skipped_note
-from gpubn._table.reading import Request
 from gpubn._table.types.notation import plain
 from gpubn._table.types.numerals import decimal_mark
 

@@ -14,8 +14,8 @@ from typing import TypeAlias
 
 from gpubn._errors import GpubnError
 from gpubn._notes import Level, Note
+from gpubn._table.file_options import Request
 from gpubn._table.raw import check_distinct
-from gpubn._table.reading import Request
 from gpubn._table.types.notation import DEFAULT_NA, may_be_na, plain
 from gpubn._table.types.numerals import decimal_mark, parse_number
 from gpubn._table.types.quantities import is_quantity

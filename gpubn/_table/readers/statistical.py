@@ -10,9 +10,9 @@ import pyreadstat
 
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
+from gpubn._table.file_options import Request
 from gpubn._table.raw import Origin, RawColumn, RawTable
 from gpubn._table.readers.frames import from_series
-from gpubn._table.reading import Request
 from gpubn._table.types.infer import FEW_VALUES
 from gpubn._table.types.notation import plain
 

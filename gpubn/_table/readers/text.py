@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from gpubn._errors import GpubnError
-from gpubn._table.reading import Reading
+from gpubn._table.file_options import Reading
 
 
 class Text:

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 import gpubn
 from gpubn import GpubnError, GpubnWarning
+from gpubn._table.file_options import Reading, Request
 from gpubn._table.readers.delimited import read_delimited
 from gpubn._table.readers.text import Text
-from gpubn._table.reading import Reading, Request
 from tests.table.columns import cells
 
 CLEAN = "town,dose,kids\nZürich,1.5,12\nNew York,2,0\nZürich,1.5,\nOslo,0.25,12\nOslo,2,3\n"
