@@ -175,11 +175,11 @@ class SelectsOnDevice(Protocol):
 
 
 @runtime_checkable
-class Coarsenable(Protocol):
+class Subsampled(Protocol):
     """A long table is searched on a sample first."""
 
     @abstractmethod
-    def coarser(self) -> LocalScore | None:
+    def subsample(self) -> LocalScore | None:
         """A much cheaper score that ranks graphs nearly as this one does."""
 
 
@@ -282,7 +282,7 @@ class ScoreWrapper(
     Bounded,
     ScoresLevels,
     SelectsOnDevice,
-    Coarsenable,
+    Subsampled,
     ScreensTriples,
     HasCovariance,
     Linearisable,

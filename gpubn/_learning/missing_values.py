@@ -150,7 +150,7 @@ class _ForTables(IncompleteRows):
         return self._drawn(model, self._random())
 
     def subsample(self) -> IncompleteRows | None:
-        sample = self.table.coarser()
+        sample = self.table.subsample()
         return None if sample is None else _ForTables(sample, self._local, self._seed)
 
     def _expect(self, model: Model) -> Expectation:

@@ -14,12 +14,12 @@ from gpubn._families import Families, padded, set_sizes
 from gpubn._local_score import (
     Bounded,
     Bounds,
-    Coarsenable,
     LevelScorer,
     LocalScore,
     ScoresLevels,
     ScreensTriples,
     SelectsOnDevice,
+    Subsampled,
     finest_scale,
 )
 from gpubn._scoring.interactions import interacting_triples
@@ -37,7 +37,7 @@ _MIN_CELLS_TO_RESAMPLE = 200_000
 _FINE_ENOUGH = 2.0**32
 
 
-class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Coarsenable, ScreensTriples):
+class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Subsampled, ScreensTriples):
     """On a table with missing values only `precise` and `single_gains` apply.
 
     No search could use its scores: a family with fewer rows has less to explain, and scores higher.
@@ -160,15 +160,15 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Coarsenab
         backend = self.table.backend
         return backend.undominated(self.term, linear, max_parents, self.tolerance, allowed)
 
-    def coarser(self) -> CountedScore | None:
+    def subsample(self) -> CountedScore | None:
         """The score on a sample of a long table, or on a resample that has no weights."""
         table = self.table
         has_fractions = table.total / table.unit > 1 << 31 and table.unit < 1
-        coarser = table.coarser()
-        if coarser is None and has_fractions:
+        sample = table.subsample()
+        if sample is None and has_fractions:
             n_rows = table.effective_rows()
-            coarser = table.sample(n_rows) if n_rows * self.n >= _MIN_CELLS_TO_RESAMPLE else None
-        return None if coarser is None else CountedScore(coarser, self.score)
+            sample = table.sample(n_rows) if n_rows * self.n >= _MIN_CELLS_TO_RESAMPLE else None
+        return None if sample is None else CountedScore(sample, self.score)
 
     def interacting_triples(self, effort: float) -> Positions | None:
         return interacting_triples(self.table.dataset, effort, self.table.threads)

@@ -88,7 +88,7 @@ class PackedTable:
         """
         return self.n_rows if self._repeats is not None else n_rows_if_pooled(self._hashes())
 
-    def coarser(self) -> "PackedTable | None":
+    def subsample(self) -> "PackedTable | None":
         """A sample to search first, if the table is long."""
         if self.n_rows < _SAMPLE_RATIO * _MIN_SAMPLE:
             return None

@@ -18,7 +18,6 @@ from gpubn._graphs.dag import as_edges
 from gpubn._local_score import (
     Bounded,
     Bounds,
-    Coarsenable,
     Gaussian,
     HasCovariance,
     LevelScorer,
@@ -30,6 +29,7 @@ from gpubn._local_score import (
     ScoreWrapper,
     ScreensTriples,
     SelectsOnDevice,
+    Subsampled,
     edge_weights,
 )
 from gpubn._names import Edge, NameIndex
@@ -148,8 +148,8 @@ class WithEdgePriors(ScoreWrapper):
         own = self._inner.undominated(max_parents, allowed)
         return own and own.only(self._is_plain[own.children])
 
-    def coarser(self) -> LocalScore | None:
-        own = self._inner.coarser() if isinstance(self._inner, Coarsenable) else None
+    def subsample(self) -> LocalScore | None:
+        own = self._inner.subsample() if isinstance(self._inner, Subsampled) else None
         return own and WithEdgePriors(own, self._odds)
 
     def interacting_triples(self, effort: float) -> Positions | None:

@@ -32,7 +32,7 @@ def test_a_search_from_a_sample_ends_on_the_optimum_for_all_rows():
     is_copied = np.random.default_rng(1).random(N_ROWS) < 0.035
     frame["noise1"] = frame["noise1"].mask(is_copied, frame["noise0"])
     problem = problem_of(frame, "cpu")
-    on_sample = anneal_table(replace(problem, score=problem.score.coarser()), Monitor())
+    on_sample = anneal_table(replace(problem, score=problem.score.subsample()), Monitor())
     assert not any(on_sample.dag[:2])
     result = gpubn.learn(frame, "anneal")
     assert result.graph.to_undirected().has_edge("noise0", "noise1")
@@ -52,7 +52,7 @@ def test_a_search_from_the_answer_for_other_rows_ends_on_its_own_optimum():
 def test_the_sample_is_the_same_where_the_order_of_rows_hides_their_repeats():
     distinct = long_frame(0, 12)
     end_to_end = pd.concat([distinct] * 2)
-    first, second = (problem_of(x).score.coarser() for x in (end_to_end, end_to_end.sort_index()))
+    first, second = (problem_of(x).score.subsample() for x in (end_to_end, end_to_end.sort_index()))
     assert 0 < first.n_rows == second.n_rows <= N_ROWS // 8
     assert np.array_equal(first.singles, second.singles)
 

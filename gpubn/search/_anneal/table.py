@@ -1,7 +1,7 @@
 """The annealing search on a table: anneal on the cached sets, score more sets, and repeat.
 
-Counting is most of the work on a long table. So where the score offers a coarser one, on a sample
-of the rows, the whole search runs on that first. If hill climbing on all rows then adds no edge,
+Counting is most of the work on a long table. So where the score can be had on a sample of the rows,
+the whole search runs on that sample first. If hill climbing on all rows then adds no edge,
 the graph has settled. Otherwise annealing goes on from there, and counts only the sets around it.
 """
 
@@ -10,7 +10,7 @@ from graphlib import TopologicalSorter
 
 from gpubn._arrays import Positions
 from gpubn._families import Dag, Families, as_batch, padded
-from gpubn._local_score import Coarsenable, ScreensTriples
+from gpubn._local_score import ScreensTriples, Subsampled
 from gpubn.search._anneal.chains import CachedMoves, UntilIdle
 from gpubn.search._anneal.growth import Growth
 from gpubn.search._anneal.loop import RoundSize, Schedule, anneal
@@ -36,9 +36,9 @@ _ORDER_ROUNDS, _ORDER_ROUND, _ORDER_BREADTH = 4, RoundSize(n_sweeps=12, n_chains
 def anneal_table(problem: Problem, monitor: Monitor, effort: float = 1.0) -> Outcome:
     """Refine the problem's own start, or else the answer for a sample, if either is to be had."""
     start, score = problem.start, problem.score
-    if start is None and isinstance(score, Coarsenable) and (coarser := score.coarser()):
+    if start is None and isinstance(score, Subsampled) and (cheaper := score.subsample()):
         on_sample = monitor.inner()
-        rough = anneal_table(replace(problem, score=coarser), on_sample, effort)
+        rough = anneal_table(replace(problem, score=cheaper), on_sample, effort)
         monitor.count_iterations(on_sample.iterations)
         start = _climbed(problem, monitor, rough)
         if _skeleton(start.dag) <= _skeleton(rough.dag):
