@@ -5,7 +5,7 @@ means never depends on a default in the code.
 """
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
@@ -121,8 +121,8 @@ def write_schema(schema: Schema) -> dict[str, Any]:
     return {key: value for key, value in saved.items() if key != "variables"}
 
 
-def read_schema(saved: Any, variables: Iterable[Variable] = ()) -> Schema:
-    schema = _record(saved, Schema, '"preparation"').with_variables(variables)
+def read_schema(saved: Any) -> Schema:
+    schema = _record(saved, Schema, '"preparation"')
     try:
         Options(schema.keywords())
         Reading.checked(**vars(schema.reading))

@@ -9,7 +9,7 @@ import networkx as nx
 
 from gpubn._errors import GpubnError
 from gpubn._graphs.dag import Graph, GraphHolder, as_dag, named_as_in
-from gpubn._graphs.equivalence import reversible_edges
+from gpubn._graphs.pdag import Pdag
 from gpubn._names import Edge, Name, NameIndex, canonical_key, listing
 
 
@@ -112,7 +112,7 @@ def _absent(source: nx.DiGraph[Name], other: nx.DiGraph[Name]) -> list[Edge]:
 
 def _marks(dag: nx.DiGraph[Name]) -> dict[frozenset[Name], Edge | None]:
     """For each joined pair, its direction in the equivalence class, or None if it has none."""
-    reversible = set(reversible_edges(dag))
+    reversible = set(Pdag.of_dag(dag).undirected)
     return {frozenset(edge): None if edge in reversible else edge for edge in dag.edges}
 
 

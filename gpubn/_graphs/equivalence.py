@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
 import networkx as nx
 
 from gpubn._graphs.dag import Graph, GraphHolder, as_dag
 from gpubn._graphs.notation import UNDECIDED
 from gpubn._graphs.pdag import Pdag
-from gpubn._names import Edge, Name
+from gpubn._names import Name
 
 
 def cpdag(graph: Graph) -> nx.DiGraph[Name]:
@@ -59,8 +57,3 @@ def learned_pdag(graph: Graph, dag: nx.DiGraph[Name]) -> Pdag[Name] | None:
         return None
     directed = tuple(edge for edge in dag.edges if not marks.get(edge))
     return Pdag(tuple(dag), directed, tuple(edge for edge in dag.edges if marks.get(edge)))
-
-
-def reversible_edges(dag: nx.DiGraph[Name], fixed: Collection[Edge] = ()) -> list[Edge]:
-    """The edges that point the other way in some equivalent graph that keeps those `fixed`."""
-    return list(Pdag.of_dag(dag, fixed).undirected)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache, partial
 from graphlib import TopologicalSorter
-from itertools import accumulate, zip_longest
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -57,10 +57,9 @@ class Model:
         variables: Sequence[Variable],
         parents: Sequence[Sequence[int]],
         tables: Sequence[Floats],
-        support: Sequence[Floats] | None = None,
     ) -> Self:
         """Tables as `ProbabilityTable` holds them. `building.checked_model` is for outside ones."""
-        conditionals = (ProbabilityTable(*pair) for pair in zip_longest(tables, support or ()))
+        conditionals = map(ProbabilityTable, tables)
         return cls(tuple(variables), tuple(map(tuple, parents)), tuple(conditionals))
 
     @cached_property

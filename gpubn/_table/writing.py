@@ -43,9 +43,9 @@ def check_table_path(path: PathLike) -> str:
     raise GpubnError(f"Cannot write a table to {path}. End its name in {', '.join(SUFFIXES)}.")
 
 
-def frame_to_csv(frame: "pd.DataFrame", *, index: bool = False) -> str:
+def frame_to_csv(frame: "pd.DataFrame") -> str:
     """CSV in which no cell is a formula."""
-    return _escaped(_flat(frame, index)).to_csv(index=False, lineterminator="\n")
+    return _escaped(_flat(frame, index=False)).to_csv(index=False, lineterminator="\n")
 
 
 def write_frame(frame: "pd.DataFrame", path: PathLike, *, index: bool = False) -> None:

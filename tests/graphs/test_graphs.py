@@ -3,7 +3,7 @@ import pytest
 
 import gpubn
 from gpubn import GpubnError
-from gpubn._graphs.equivalence import reversible_edges
+from gpubn._graphs.pdag import Pdag
 from tests.graphs.brute import equivalent_edges, random_dag
 
 
@@ -18,7 +18,7 @@ def test_the_cpdag_is_the_union_of_all_equivalent_graphs(seed):
 def test_fixed_edges_settle_all_that_follows_from_them(seed):
     dag = random_dag(seed, n=5)
     fixed = list(dag.edges)[seed % 3 :: 3]
-    turned = {edge[::-1] for edge in reversible_edges(dag, fixed)}
+    turned = {edge[::-1] for edge in Pdag.of_dag(dag, fixed).undirected}
     assert turned | set(dag.edges) == equivalent_edges(dag, fixed)
 
 
