@@ -1,3 +1,5 @@
+import json
+import shlex
 import shutil
 
 import numpy as np
@@ -7,6 +9,7 @@ from hypothesis import settings
 
 import gpubn
 from gpubn._backends import backend_status
+from gpubn._cli import run
 from tests.cuda import standin
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -79,3 +82,18 @@ def clinic_edges():
 @pytest.fixture(scope="session")
 def clinic_network(clinic, clinic_edges):
     return gpubn.fit(clinic_edges, clinic, continuous="auto")
+
+
+@pytest.fixture
+def call(capsys, tmp_path, monkeypatch):
+    """Runs a command line in an empty folder. Gives its output, or its message if it must fail."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(line, status=0):
+        with pytest.raises(SystemExit) as ended:
+            run(shlex.split(line))
+        out, call.notes = capsys.readouterr()
+        assert ended.value.code == status, call.notes
+        return call.notes if status else json.loads(out) if "--json" in line else out
+
+    return call

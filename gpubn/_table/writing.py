@@ -45,7 +45,7 @@ def check_table_path(path: PathLike) -> str:
 
 def frame_to_csv(frame: "pd.DataFrame") -> str:
     """CSV in which no cell is a formula."""
-    return _escaped(_flat(frame, index=False)).to_csv(index=False, lineterminator="\n")
+    return _escaped(frame).to_csv(index=False, lineterminator="\n")
 
 
 def write_frame(frame: "pd.DataFrame", path: PathLike, *, index: bool = False) -> None:

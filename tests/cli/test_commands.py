@@ -1,5 +1,4 @@
 import json
-import shlex
 import signal
 import subprocess
 import sys
@@ -9,24 +8,15 @@ import pandas as pd
 import pytest
 
 import gpubn
-from gpubn._cli import run, searching
+from gpubn._cli import searching
 from gpubn._formats import read_graph
 from tests import naive
 
 
 @pytest.fixture
-def call(capsys, tmp_path, monkeypatch, asia):
-    """Runs a command line beside asia.csv, and gives its output; the errors if it must fail."""
-    monkeypatch.chdir(tmp_path)
+def call(call, asia):
+    """Commands run beside asia.csv."""
     asia.to_csv("asia.csv", index=False)
-
-    def call(line, status=0):
-        with pytest.raises(SystemExit) as ended:
-            run(shlex.split(line))
-        out, call.notes = capsys.readouterr()
-        assert ended.value.code == status, call.notes
-        return call.notes if status else json.loads(out) if "--json" in line else out
-
     return call
 
 

@@ -10,7 +10,6 @@ import pytest
 
 import gpubn
 from gpubn import GpubnError, GpubnWarning, impute
-from tests.network.test_commands import call  # noqa: F401
 
 
 def masked(frame, share=0.1, seed=0):
@@ -234,7 +233,7 @@ def test_a_given_network_fills_every_row_under_any_policy(asia, options):
     assert filled.attrs == {"exact": True}
 
 
-def test_the_command_changes_only_the_missing_cells(call):  # noqa: F811
+def test_the_command_changes_only_the_missing_cells(call):
     lines = [f"{at:03},{at * 3 % 71},{at * 3 % 71 / 4 + 0.125},{'uv'[at % 2]}" for at in range(60)]
     text = "\n".join(["id,n,x,label", *lines, "060,NA,5.125,", "061,40,,v", ""])
     Path("rows.csv").write_text(text)

@@ -14,7 +14,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpubn
-from tests.network.test_commands import call  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubn.GpubnWarning")
 
@@ -143,7 +142,7 @@ def test_a_long_text_file(tmp_path):
 
 
 @pytest.mark.parametrize("flags", ["", "--columns flag,zip", "--network n.json", "--draws 1"])
-def test_the_command_keeps_each_spelling(call, flags):  # noqa: F811
+def test_the_command_keeps_each_spelling(call, flags):
     call(f"learn {write_csv(TEXTS)} --method tree -o n.json")
     call(f"impute rows.csv {flags} -o filled.csv")
     found = read_csv("filled.csv")
@@ -153,7 +152,7 @@ def test_the_command_keeps_each_spelling(call, flags):  # noqa: F811
     assert "columns" in flags or Decimal(found["price"][6]).as_tuple().exponent >= -2
 
 
-def test_decimal_commas_stay_and_every_output_gets_the_same_answers(call):  # noqa: F811
+def test_decimal_commas_stay_and_every_output_gets_the_same_answers(call):
     columns = holed({"x": lambda i: f"{i / 4 - 7:.2f}".replace(".", ","), "y": lambda i: i * 3})
     call(f"impute {write_csv(columns, delimiter=';')} --draws 1 -o a.csv -o a.parquet")
     found = read_csv("a.csv")["x"]
@@ -164,7 +163,7 @@ def test_decimal_commas_stay_and_every_output_gets_the_same_answers(call):  # no
 
 
 @pytest.mark.parametrize("flags", ["--drop lists", "--columns flag"])
-def test_parquet_to_parquet(call, flags):  # noqa: F811
+def test_parquet_to_parquet(call, flags):
     table = ARROW.append_column("lists", pa.array([[2**60 + i, None] for i in range(N)]))
     pq.write_table(table, "rows.parquet")
     call(f"impute rows.parquet {flags} -o filled.parquet -o filled.xlsx")
@@ -175,7 +174,7 @@ def test_parquet_to_parquet(call, flags):  # noqa: F811
     assert (cells["key"], cells["fine"]) == (str(2**60), str(before["fine"][0]))
 
 
-def test_workbook_to_workbook(call):  # noqa: F811
+def test_workbook_to_workbook(call):
     columns = holed(
         {
             "zip": lambda i: f"{i % 4:05}",

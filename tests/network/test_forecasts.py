@@ -11,7 +11,6 @@ import pytest
 import gpubn
 from gpubn import GpubnError
 from scripts.benchmarks.series import process_rows
-from tests.network.test_commands import call  # noqa: F401
 
 
 @cache
@@ -145,7 +144,7 @@ def test_slices_stand_side_by_side():
         assert (sorted(across), len(set(down))) == (columns, 1)
 
 
-def test_commands(call):  # noqa: F811
+def test_commands(call):
     rows, dynamic = learned("mixed")
     rows.to_csv("rows.csv", index=False)
     learn = "rows.csv --time t --unit id --lags 2 --continuous auto --method hc"

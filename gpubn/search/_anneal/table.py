@@ -1,8 +1,8 @@
 """The annealing search on a table: anneal on the cached sets, score more sets, and repeat.
 
 Counting is most of the work on a long table. So where the score can be had on a sample of the rows,
-the whole search runs on that sample first. If hill climbing on all rows then adds no edge,
-the graph has settled. Otherwise annealing goes on from there, and counts only the sets around it.
+the whole search runs on that sample first. If hill climbing on all rows then adds no edge, the
+graph has settled. Otherwise annealing goes on from there, and counts only the sets around it.
 """
 
 from dataclasses import replace

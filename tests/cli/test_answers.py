@@ -1,7 +1,5 @@
 """The commands that ask and change a network."""
 
-import json
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -11,24 +9,6 @@ import gpubn
 from gpubn._cli import arguments, run
 from gpubn._cli.evidence import evidence
 from tests.network import hybrid
-
-
-@pytest.fixture
-def call(capsys, tmp_path, monkeypatch):
-    """Runs a command line in an empty folder. Gives its output, or its message if it must fail."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(line, status=0):
-        with pytest.raises(SystemExit) as ended:
-            run(shlex.split(line))
-        printed = capsys.readouterr()
-        assert ended.value.code == status, printed.err
-        if status:
-            return printed.err
-        return json.loads(printed.out) if "--json" in line else printed.out
-
-    return call
-
 
 STATES = {
     "age>=65": ["n", "y"],
