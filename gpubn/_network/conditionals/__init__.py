@@ -2,7 +2,8 @@
 
 A new kind subclasses `Conditional` in a file of its own, and is listed here. Fitting, inference,
 editing and the JSON file then reach it through that class alone. `form_for` says which families
-are fitted in it.
+are fitted in it. Scores do not come this way, and nor does EM on a table without regressions,
+which makes probability tables straight from its expected counts.
 """
 
 from collections.abc import Sequence
