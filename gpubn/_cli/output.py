@@ -144,10 +144,10 @@ def show_frame(
         say_json(listed | {key: frame.attrs[key] for key in _ACCURACY if key in frame.attrs})
     elif not outputs:
         say(frame.to_string(index=index, float_format="{:.6g}".format))
-    _note_accuracy(frame)
+    note_accuracy(frame)
 
 
-def _note_accuracy(frame: pd.DataFrame) -> None:
+def note_accuracy(frame: pd.DataFrame) -> None:
     if (error := frame.attrs.get("standard_error")) is not None:
         n_rows = frame.attrs.get("sampled_rows")
         which = "The answers" if n_rows is None else f"The answers for {n_rows:,} of the rows"
@@ -164,7 +164,7 @@ def show_rows(frame: pd.DataFrame, outputs: dict[str, str], as_json: bool) -> No
         # Unbuffered output misses a write that was cut short, unless another follows: the newline.
         text = frame_to_csv(frame).removesuffix("\n")
         print(_printable(text) if sys.stdout.isatty() else text)
-        _note_accuracy(frame)
+        note_accuracy(frame)
 
 
 def show_network(network: gpubn.Network, outputs: dict[str, str], as_json: bool) -> None:

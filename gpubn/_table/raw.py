@@ -159,6 +159,8 @@ class RawTable:
     floats: Callable[[int], NDArray[Any] | None] = lambda at: None
     # A column as an array for pandas, where the source has types that a `RawColumn` forgets.
     cells: Callable[[int], Any] | None = None
+    # Gives a frame of all the columns the index that pandas stored in the source, if it did.
+    with_stored_index: "Callable[[pd.DataFrame], pd.DataFrame]" = lambda frame: frame
     # Cuts the source into runs of about so many rows, where it can read one without the others.
     split: "Callable[[int], Iterable[RawTable]] | None" = None
     # For a batch, the number of rows that come before it.

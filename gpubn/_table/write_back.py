@@ -7,7 +7,7 @@ This module needs pandas, so `impute` imports it directly, and the package does 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
@@ -99,7 +99,7 @@ class IncompleteTable:
             for at, rows in self.to_fill.items()
         }
         has_types = isinstance(self._data, pd.DataFrame | np.ndarray)
-        return Filler(frame, self._places, columns, has_types)
+        return Filler(frame, self._places, columns, has_types, self._raw.with_stored_index)
 
     def _frame(self, as_written: bool) -> pd.DataFrame:
         raw, variables = self._raw, {at: self.variables[x] for x, at in self._places.items()}
@@ -130,9 +130,10 @@ class Filler:
         places: Mapping[int, int],
         columns: Mapping[int, _Column],
         has_types: bool,
+        with_index: Callable[[pd.DataFrame], pd.DataFrame],
     ) -> None:
         self._frame, self._places, self._columns = frame, places, columns
-        self._has_types = has_types
+        self._has_types, self._with_index = has_types, with_index
 
     def with_guesses(self, answers: Mapping[int, Floats]) -> pd.DataFrame:
         """`answers` holds each variable's posteriors in the rows where its value is NaN."""
@@ -148,7 +149,7 @@ class Filler:
         if not self._has_types:
             for at, (_, cells) in enumerate(frame.items()):
                 frame.isetitem(at, _plainly_typed(cells))  # type: ignore[arg-type]
-        return frame
+        return self._with_index(frame)
 
 
 class _Column:
@@ -320,7 +321,7 @@ def _read(column: RawColumn, variable: Variable | None) -> Any:
         if len(set(numbers.values())) < len(numbers):
             return written.cells()
     elif column.as_written and variable.decimal != ",":  # The reader has them as floats already.
-        long = (text for text in texts if len(text) > _FLOAT_DIGITS)
+        long = (text for text in map(str.strip, texts) if len(text) > _FLOAT_DIGITS)
         if not all(_has_every_digit(float(text), text) for text in long):
             return written.cells()
         floats = np.append(column.values, np.nan)[column.indices]

@@ -48,12 +48,17 @@ def frame_to_csv(frame: "pd.DataFrame") -> str:
     return _escaped(frame).to_csv(index=False, lineterminator="\n")
 
 
-def write_frame(frame: "pd.DataFrame", path: PathLike, *, index: bool = False) -> None:
-    """Write CSV or TSV (gzipped or not), Parquet or Excel, as the suffix says."""
+def write_frame(
+    frame: "pd.DataFrame", path: PathLike, *, index: bool = False, keeps_index: bool = False
+) -> None:
+    """Write CSV or TSV (gzipped or not), Parquet or Excel, as the suffix says.
+
+    `index` makes columns of the index. With `keeps_index`, Parquet stores it as pandas does.
+    """
     suffix, flat = check_table_path(path), _flat(frame, index)
     with replacing(path) as draft:
         if suffix == ".parquet":
-            _write_parquet(flat, draft)
+            _write_parquet(flat, draft, keeps_index)
         elif suffix == ".xlsx":
             _write_excel(flat, draft)
         else:
@@ -82,7 +87,7 @@ def _escaped(frame: "pd.DataFrame") -> "pd.DataFrame":
     return safe
 
 
-def _write_parquet(frame: "pd.DataFrame", draft: Path) -> None:
+def _write_parquet(frame: "pd.DataFrame", draft: Path, keeps_index: bool) -> None:
     import pandas as pd
 
     plain = frame.set_axis([str(name) for name in frame.columns], axis=1)
@@ -91,7 +96,7 @@ def _write_parquet(frame: "pd.DataFrame", draft: Path) -> None:
         # A Parquet column has one type, but states can be 1, 2 and "(missing)".
         if labels.dtype == object and pd.api.types.infer_dtype(labels).startswith("mixed"):
             plain.isetitem(at, cells.map(str, na_action="ignore").array)
-    plain.to_parquet(draft, index=False)
+    plain.to_parquet(draft, index=None if keeps_index else False)
 
 
 def _for_excel(frame: "pd.DataFrame") -> "pd.DataFrame":

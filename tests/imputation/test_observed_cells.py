@@ -192,3 +192,41 @@ def test_workbook_to_workbook(call):
     for name, *cells in zip(*openpyxl.load_workbook("filled.xlsx").active.values, strict=True):
         assert all(x in (None, cell) for x, cell in zip(columns[name], cells, strict=True)), name
         assert len({type(cell) for cell in cells} - {int}) == 1, name
+
+
+def test_very_many_texts_keep_the_spaces_round_them(call):
+    columns = {
+        "name": [f" P{i} " for i in range(6000)],
+        "x": [f" {i / 8}" if i % 1000 else " " * 20 for i in range(6000)],
+        "flag": ["y", "n", ""] * 2000,
+    }
+    call(f"impute {write_csv(columns)} --bins 2 --backend numpy -o filled.csv")
+    found = read_csv("filled.csv")
+    assert found["name"] == columns["name"]
+    assert found["x"][1:1000] == columns["x"][1:1000]
+    assert all(map(str.strip, found["x"]))
+    frame = gpubn.impute("rows.csv", columns=["flag"], backend="numpy")
+    assert frame["name"].tolist() == columns["name"]
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.RangeIndex(100, 100 + N),
+        pd.Index(np.arange(N) ** 2),
+        pd.Index([f"P{i}" for i in range(N)], name="patient"),
+        pd.MultiIndex.from_product(
+            [list("ab"), pd.date_range("2024", periods=30)], names=["k", None]
+        ),
+    ],
+)
+def test_an_index_that_pandas_stored_in_parquet_comes_back(call, index):
+    pd.DataFrame({"flag": ["y", "n", None] * 20}, index).to_parquet("rows.parquet")
+    before = pd.read_parquet("rows.parquet")
+    call("impute rows.parquet -o filled.parquet -o filled.csv")
+    for after in (pd.read_parquet("filled.parquet"), gpubn.impute("rows.parquet")):
+        pd.testing.assert_index_equal(after.index, before.index)
+        assert after["flag"].notna().all()
+    assert list(read_csv("filled.csv")) == [*filter(None, index.names), "flag"]
+    call("impute rows.parquet --draws 2 -o draws.parquet")
+    assert pd.read_parquet("draws.parquet").index.tolist() == before.index.tolist() * 2

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -161,7 +162,27 @@ def from_schema(
         is_unregistered = _EXTENSION in (fields[at].metadata or {})
         return load(at).cells() if is_unregistered else _for_pandas(read(kept[at]))
 
-    return RawTable(names, n_rows, load, cells=cells, split=split)
+    with_index = partial(_with_stored_index, schema, read)
+    return RawTable(names, n_rows, load, cells=cells, with_stored_index=with_index, split=split)
+
+
+def _with_stored_index(
+    schema: pa.Schema, read: Callable[[int], pa.ChunkedArray], frame: Any
+) -> Any:
+    """pandas records each level as a range, or as the name of a column."""
+    import pandas as pd
+
+    levels: list[Any] = []
+    for level in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(level, dict):
+            rows = pd.RangeIndex(level["start"], level["stop"], level["step"], name=level["name"])
+            levels += [rows] * (len(rows) == len(frame))  # A folder's part records only its own.
+        elif level in frame:
+            levels.append(level)
+        elif level in schema.names:
+            cells = _for_pandas(read(schema.get_field_index(level)))
+            levels.append(pd.Index(cells).rename(None))
+    return frame.set_index(levels) if levels else frame
 
 
 def from_table(data: Any) -> RawTable:

@@ -55,9 +55,9 @@ def from_compressed(
 
 def from_many_texts(name: Name, texts: pa.ChunkedArray, origin: Origin) -> RawColumn:
     """`texts` has one for each row. Plain numbers and ISO dates are converted all at once."""
-    texts = pc.utf8_trim_whitespace(texts)
-    is_filled = pc.invert(pc.is_in(texts, _strings(sorted(DEFAULT_NA))))
-    converted = _converted(texts if pc.all(is_filled).as_py() else texts.filter(is_filled))
+    bare = pc.utf8_trim_whitespace(texts)
+    is_filled = pc.invert(pc.is_in(bare, _strings(sorted(DEFAULT_NA))))
+    converted = _converted(bare if pc.all(is_filled).as_py() else bare.filter(is_filled))
     if converted is None:
         return _as_written(name, texts, origin)
     numbers = np.full(len(texts), None, converted.dtype)  # NaN or NaT.
@@ -93,7 +93,7 @@ def _as_written(name: Name, texts: pa.ChunkedArray, origin: Origin) -> RawColumn
         return [unescape(text) if origin is Origin.FILE else text for text in values.to_pylist()]
 
     # Quantities in another notation, such as 1,5, can all differ too, but are no identifiers.
-    wordy = sum(map(is_quantity, values[:_SAMPLE].to_pylist())) < _SAMPLE / 2
+    wordy = sum(is_quantity(text.strip()) for text in values[:_SAMPLE].to_pylist()) < _SAMPLE / 2
     return RawColumn(
         name, listed if wordy and len(values) == len(indices) else listed(), indices, origin
     )

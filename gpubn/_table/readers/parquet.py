@@ -70,7 +70,7 @@ def read_parquet_folder(folder: Path, source: str) -> RawTable:
         for field in part.physical_schema:
             if field not in fields.setdefault(field.name, []):
                 fields[field.name].append(field)
-    schema = pa.schema(own[0] for own in fields.values())
+    schema = pa.schema([own[0] for own in fields.values()], dataset.schema.metadata)
     partitions = [_partition(Path(part).relative_to(folder)) for part in parts]
     keys = list({key: None for own in partitions for key in own if key not in fields})
 
@@ -101,6 +101,7 @@ def read_parquet_folder(folder: Path, source: str) -> RawTable:
             stored.n_rows,
             load,
             cells=lambda at: own_cells(at) if at < n_stored else load(at).cells(),
+            with_stored_index=stored.with_stored_index,
         )
 
     whole = of_parts(range(len(sizes)))
