@@ -41,6 +41,13 @@ def _is_read_only(file: Path) -> bool:
     return not (file.stat().st_mode & anyone_writes and os.access(file, os.W_OK))
 
 
+def is_spared(path: PathLike) -> bool:
+    """Whether a file must stay as it is after Ctrl-C. If so, the user is told."""
+    if spared := interrupted.is_set() and Path(path).expanduser().exists():
+        warn(f"{path} is left as it was, since the work was interrupted.")
+    return spared
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a draft with the same file name, which takes the place of `path` on success."""
@@ -49,10 +56,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".gpubn-") as folder:
             draft = Path(folder, Path(path).name)
             yield draft
+            if is_spared(path):
+                return
             if target.exists():
-                if interrupted.is_set():
-                    warn(f"{path} is left as it was, since the work was interrupted.")
-                    return
                 shutil.copymode(target, draft)
             draft.replace(target)
     except OSError as error:

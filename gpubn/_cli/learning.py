@@ -10,7 +10,7 @@ from gpubn._cli.output import check_holds, check_outputs, draw, note, say, say_j
 from gpubn._cli.searching import Limits, Scoring, Search
 from gpubn._cli.sources import Source, open_graph
 from gpubn._errors import GpubnError, held_warnings
-from gpubn._files import check_writable
+from gpubn._files import check_writable, is_spared
 
 
 @command
@@ -37,6 +37,8 @@ def learn(source: Source, search: Search, output: Outputs = None, as_json: Json 
     # First, so that a file that cannot be written does not cost the graph.
     say_json(_as_object(result)) if as_json else say(*_as_lines(result))
     for path, kind in outputs.items():
+        if is_spared(path):  # Before a fit, which under EM can take long.
+            continue
         if kind == "network":
             gpubn.fit(result, table, **source.counting()).save(path)
         elif kind == "picture" and table and (table.continuous or search.local == "additive"):

@@ -192,6 +192,13 @@ def test_ctrl_c_replaces_no_file_and_gives_status_130(call, asia, press_ctrl_c, 
     assert Path("old.json").read_text() != "good"
 
 
+def test_after_ctrl_c_no_network_is_fitted_for_a_file_that_stays(call, press_ctrl_c, monkeypatch):
+    Path("old.json").write_text("good")
+    press_ctrl_c("")
+    monkeypatch.setattr(gpubn, "fit", lambda *_, **__: pytest.fail("A network was fitted."))
+    assert "left as it was" in call("learn asia.csv --method hc -o old.json", status=130)
+
+
 def test_ctrl_c_that_a_library_turns_into_an_error_still_gives_130(call, press_ctrl_c, monkeypatch):
     def load(*_, **__):
         try:
