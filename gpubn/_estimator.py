@@ -120,7 +120,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "seed": self.seed,
             "time_limit": self.time_limit,
         }
-        vars(self).pop("selection_", None)
+        self.__dict__.pop("selection_", None)
         if self.method == _SELECT:
             return self._select(frame, preparation, options)
         # The default bins are asked for, so that they raise no warning. They would limit "mdl".

@@ -52,6 +52,7 @@ def cross_validate(
             {name: value if math.isfinite(value) else None for name, value in record.items()}
             for record in [*found.to_dict("records"), means.to_dict()]
         )
-        say_json({"folds": by_fold, "mean": mean, **found.attrs})
+        accuracy = {str(key): value for key, value in found.attrs.items()}
+        say_json({"folds": by_fold, "mean": mean, **accuracy})
     else:
         say("Mean: " + ", ".join(f"{name} {value:.6g}" for name, value in means.items()))
