@@ -14,12 +14,12 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from gpubn._additions import BestAdditions, Wanted, select_additions
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import Dag, Families, ascending, padded
 from gpubn._family_scores import FamilyScores
 from gpubn._memory import require_memory
 from gpubn._progress import report_progress
-from gpubn._selection import BestAdditions, Wanted, select_additions
 from gpubn.scores import LogLikelihood, Score
 
 _SCORES_AT_ONCE = 1 << 19

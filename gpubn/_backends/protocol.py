@@ -18,10 +18,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from gpubn._additions import BestAdditions, Wanted, select_additions
 from gpubn._arrays import Flags, Integers, Positions
 from gpubn._backends.terms import Term
 from gpubn._families import Families
-from gpubn._selection import BestAdditions, Wanted, select_additions
 
 
 class Penalties(NamedTuple):

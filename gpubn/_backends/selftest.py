@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpubn._additions import Wanted
 from gpubn._arrays import Codes, Integers, Positions
 from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import Backend, LinearPenalty, Penalties, arity_classes
 from gpubn._backends.reference import NumpyBackend
 from gpubn._backends.terms import Term
 from gpubn._families import Family, as_batch, padded, unpadded
-from gpubn._selection import Wanted
 from gpubn._table import MISSING_CODE
 
 # It takes the codes, the arities, and `masks=`.

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gpubn._additions import BestAdditions, Wanted
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._backends.protocol import Penalties, arity_classes
 from gpubn._backends.terms import MAX_COMBINATIONS, Term, combinations
@@ -26,7 +27,6 @@ from gpubn._scoring.interactions import interacting_triples
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.penalty import Penalty
 from gpubn._scoring.subsets import SubsetScorer
-from gpubn._selection import BestAdditions, Wanted
 from gpubn.scores import LogLikelihood, Score
 
 # With more columns, the others determine each one in any real table, and the ceiling is 0.

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from gpubn._additions import BestAdditions, Wanted
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._errors import GpubnError
 from gpubn._families import Families, padded
@@ -33,7 +34,6 @@ from gpubn._local_score import (
     edge_weights,
 )
 from gpubn._names import Edge, NameIndex
-from gpubn._selection import BestAdditions, Wanted
 from gpubn.scores import Score
 
 

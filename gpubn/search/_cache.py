@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gpubn._additions import BestAdditions, Wanted, select_additions
 from gpubn._arrays import Flags, Integers, Positions, Words
 from gpubn._families import (
     Families,
@@ -23,7 +24,6 @@ from gpubn._families import (
 )
 from gpubn._family_scores import FamilyScores
 from gpubn._local_score import Linearisable, SelectsOnDevice
-from gpubn._selection import BestAdditions, Wanted, select_additions
 from gpubn.search._method import Problem
 
 # Beyond this, the older half of the rows of additions is forgotten.

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import gpubn
+from gpubn._additions import Wanted
 from gpubn._backends import Work, backend_status, build_backend, choose_backend
 from gpubn._backends.protocol import Penalties, arity_classes
 from gpubn._backends.selftest import Case, random_table
 from gpubn._backends.terms import Term
 from gpubn._families import as_batch
 from gpubn._progress import on_progress
-from gpubn._selection import Wanted
 from tests.cuda.standin import emulated
 
 TERM = Term(2.0**20)

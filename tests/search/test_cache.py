@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import gpubn
+from gpubn._additions import Wanted
 from gpubn._families import Families, as_batch, unpadded
 from gpubn._family_scores import FamilyScores
-from gpubn._selection import Wanted
 from gpubn.search._anneal.chains import CachedMoves
 from gpubn.search._anneal.growth import Growth
 from gpubn.search._cache import FamilyCache

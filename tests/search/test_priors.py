@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import gpubn
+from gpubn._additions import Wanted, select_additions
 from gpubn._families import as_batch
 from gpubn._local_score import LocalScore
 from gpubn._scoring.priors import edge_odds, with_priors
-from gpubn._selection import Wanted, select_additions
 from gpubn.search._enumeration import enumerate_sets
 from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor

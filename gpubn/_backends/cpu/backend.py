@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gpubn._additions import BestAdditions, Wanted, select_additions
 from gpubn._arrays import Codes, Floats, Integers, Positions
 from gpubn._backends.cpu.dense import (
     MAX_COMMON,
@@ -35,7 +36,6 @@ from gpubn._backends.cpu.vectors import ROW_GROUP
 from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import Backend, Penalties
 from gpubn._backends.terms import Term, combinations, distinct_priors
-from gpubn._selection import BestAdditions, Wanted, select_additions
 from gpubn._threads import in_ranges
 
 # Rough seconds: to sort a row; to add one vector of its bits, by a light weight and by a heavy one;

@@ -7,6 +7,7 @@ from typing import Self
 import cupy
 import numpy as np
 
+from gpubn._additions import BestAdditions, Wanted
 from gpubn._arrays import Codes, Flags, Integers, Positions
 from gpubn._backends.cuda.counting import Call, CountMatrix, DevicePlan, on_host, selection_extras
 from gpubn._backends.cuda.device import DeviceArray
@@ -17,7 +18,6 @@ from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import Backend, LinearPenalty, Penalties
 from gpubn._backends.terms import Term
 from gpubn._families import Families
-from gpubn._selection import BestAdditions, Wanted
 
 
 class CudaBackend(Backend):

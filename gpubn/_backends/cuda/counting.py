@@ -9,6 +9,7 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
+from gpubn._additions import Wanted
 from gpubn._arrays import Integers
 from gpubn._backends.cuda.device import THREADS, DeviceArray, blocks, launch, launch_threads, parts
 from gpubn._backends.cuda.plan import GROUP, Batch, Plan, Route, Tasks
@@ -18,7 +19,6 @@ from gpubn._backends.cuda.storage import DeviceTable, DeviceWeights, RowBlock, R
 from gpubn._backends.protocol import Backend, Penalties
 from gpubn._backends.reference import NumpyBackend
 from gpubn._backends.terms import Term, distinct_priors
-from gpubn._selection import Wanted
 
 _RUN = constant("RUN")
 _NO_FLOOR = int(np.iinfo(np.int64).min)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpubn._additions import BestAdditions, Wanted, select_additions
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import ascending, padded, unpadded, with_parent
 from gpubn._local_score import Bounds, Gaussian, LocalScore
@@ -22,7 +23,6 @@ from gpubn._regression.families import MAX_COEFFICIENTS, Sizes, max_columns
 from gpubn._scoring.counted import CountedScore
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.regressed.rounded import RoundedScore, Rounding
-from gpubn._selection import BestAdditions, Wanted, select_additions
 from gpubn.scores import AIC, BIC, EBIC, LogLikelihood, Score
 
 LIKELIHOOD_SCORES = (BIC, EBIC, AIC, LogLikelihood)

@@ -16,9 +16,9 @@ from itertools import cycle
 
 import numpy as np
 
+from gpubn._additions import Wanted
 from gpubn._arrays import Floats, Integers, Positions
 from gpubn._families import Families, ascending, fit_order, set_sizes, stacked, stacked_sets
-from gpubn._selection import Wanted
 from gpubn.search._anneal.splice import Solution
 from gpubn.search._cache import FamilyCache
 from gpubn.search._method import Problem
