@@ -1,1 +1,1 @@
-"""What a table says before any graph: entropies, and how rare each row is."""
+"""Analyses of a table: entropies, tests of independence, and how rare each row is."""

@@ -1,1 +1,5 @@
-"""Local scores: from a table's counts, from a user's function, or from a stored list."""
+"""Local scores and independence tests.
+
+A score comes from counts, from regressions, from a user's function or from a stored list.
+`definitions.py` chooses among them, and is the place to begin.
+"""

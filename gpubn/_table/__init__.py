@@ -4,13 +4,14 @@ A cell passes through these, in order:
 
 | `readers/` | Each kind of source becomes a raw table (`raw.py`) |
 | `types/` | A column's type is inferred from its cells |
-| `fitting.py` | The type and the options (`options.py`) decide its `Variable`, once |
+| `fitting.py` | The type and the options (`options.py`) decide its `Variable` and first codes |
 | `schema.py` | The variables and the roles make the `Schema`, by which later rows are read too |
-| `encoding.py` | A variable turns cells into codes or numbers |
+| `encoding.py` | A variable that is already decided turns later cells into codes or numbers |
 | `dataset.py` | They make a `Dataset`, of which folds and other bins are views |
 
-`loading.py` opens the data, and `transform.py` takes it through these steps. `write_back.py` goes
-the other way, and puts the answers of `impute` among the cells as they were written.
+`loading.py` opens the data. `transform.py` takes it through these steps, with `selection.py` for
+the rows and columns that stay and `building.py` for the loop over columns. `write_back.py` goes the
+other way, and puts the answers of `impute` among the cells as they were written.
 """
 
 from gpubn._table.bin_means import as_quantities, drawn_numbers, mean_of_bins, rounded_like

@@ -1,4 +1,4 @@
-"""Filling a dataset's matrix of codes, column by column.
+"""Building a dataset's matrix of codes, column by column.
 
 A column whose variable is known is read in batches of rows (`encoding.py`). Any other is read
 whole, and fitted in the same pass (`fitting.py`).

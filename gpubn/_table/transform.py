@@ -18,9 +18,7 @@ from gpubn._table import roles
 from gpubn._table.building import DatasetBuilder
 from gpubn._table.dataset import Dataset
 from gpubn._table.filling import fill_in_place
-from gpubn._table.fitting import (
-    ColumnFitter,
-)
+from gpubn._table.fitting import ColumnFitter
 from gpubn._table.options import FILLING_POLICIES, Options
 from gpubn._table.raw import BATCH_ROWS, RawTable
 from gpubn._table.schema import NO_SCHEMA, Schema

@@ -18,8 +18,7 @@ from typing import IO, Any
 
 from gpubn._errors import GpubnError
 from gpubn._names import listing
-from gpubn._table.file_options import STANDARD_INPUT as STANDARD_INPUT
-from gpubn._table.file_options import Request
+from gpubn._table.file_options import STANDARD_INPUT, Request
 from gpubn._table.raw import RawTable
 from gpubn._table.readers.kinds import START_BYTES, kind_of, unread_kind
 from gpubn._table.readers.text import Text
