@@ -9,8 +9,8 @@ from gpubn._errors import GpubnError, check_whole, warn
 from gpubn._families import Dag
 from gpubn._graphs import Graph, as_dag, learned_pdag, named_as_in
 from gpubn._graphs.dag import by_position
+from gpubn._learning.model_review import review_model
 from gpubn._learning.parameters import estimated
-from gpubn._learning.review import review_model
 from gpubn._network import Network
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note

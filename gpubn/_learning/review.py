@@ -1,29 +1,23 @@
-"""Doubts about answers that follow the rules, but that a user would misread."""
+"""Doubts about graphs that follow the rules, but that a user would misread."""
 
 import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gpubn._arrays import Codes, Flags, Floats, Integers
+from gpubn._arrays import Codes, Floats, Integers
 from gpubn._errors import warn
 from gpubn._graphs.constraints import Constraints
 from gpubn._names import Edge, Name, listing
-from gpubn._network.conditionals.table import cell_numbers
-from gpubn._network.inference.sampling import forward_sample
-from gpubn._network.model import Model
 from gpubn._notes import Level, Note, doubts
 from gpubn._regression.families import max_columns
 from gpubn._scoring.definitions import has_regressions
-from gpubn._table import MISSING_CODE, MISSING_STATE, Dataset
+from gpubn._table import MISSING_CODE, Dataset
 
 _ROWS_PER_COLUMN, _ROWS_PER_STATE = 2, 5
 # More than the default bins and a state for missing values.
 _MANY_STATES = 6
 _SIGNIFICANCE = 0.001
-_DRAWS = 1000
-# Rows are drawn only if unrelated parents would put this share on combinations that no row has.
-_SUSPECT_SHARE = 0.4
 
 
 def review_tiers(constraints: Constraints | None) -> None:
@@ -41,7 +35,7 @@ def review_graph(
     edges: Sequence[Edge], dataset: Dataset, constraints: Constraints | None, local: str
 ) -> list[Note]:
     """Warn of each doubt about edges that were learned from a table, and return them."""
-    return _raised(
+    return raised(
         _too_many_columns(dataset),
         _too_many_parents(dataset, edges) if has_regressions(dataset, local) else None,
         _too_many_states(dataset, edges),
@@ -49,12 +43,7 @@ def review_graph(
     )
 
 
-def review_model(model: Model, dataset: Dataset) -> list[Note]:
-    """The same for distributions that were fitted to a table."""
-    return _raised(_unseen_combinations(model, dataset), _empty_parents(model))
-
-
-def _raised(*found: Note | None) -> list[Note]:
+def raised(*found: Note | None) -> list[Note]:
     notes = [note for note in found if note]
     for note in notes:
         warn(note)
@@ -190,54 +179,3 @@ def _p_value(counts: Floats) -> float:
     statistic = ((counts - expected) ** 2 / np.where(expected > 0, expected, 1)).sum()
     freedom = (((rows > 0).sum(axis=(1, 2)) - 1) * ((columns > 0).sum(axis=(1, 2)) - 1)).sum()
     return float(chdtrc(freedom, statistic)) if freedom else 1.0
-
-
-def _unseen_combinations(model: Model, dataset: Dataset) -> Note | None:
-    """Most of the network's rows meet a combination of parents that the data lacks."""
-    # EM leaves a trace of a row in every combination that a row could have.
-    trace = 0.01 * (1 if dataset.weights is None else dataset.weights.min())
-    unseen = {
-        child: is_unseen
-        for child, rows in enumerate(model.support or ())
-        if model.parents[child] and (is_unseen := rows < trace).any()
-        # With interventions, a table's rows do not show how often its parents' states occur.
-        if dataset.intervened is not None or _share_if_unrelated(rows, is_unseen) > _SUSPECT_SHARE
-    }
-    if not unseen:
-        return None
-    codes, shares = forward_sample(model, _DRAWS, np.random.default_rng(0)), {}
-    for child, is_unseen in unseen.items():
-        cells = cell_numbers([codes[at] for at in model.parents[child]], is_unseen.shape, _DRAWS)
-        if (share := is_unseen.take(cells).mean()) > 0.5:
-            shares[model.variables[child].name] = share
-    if not shares:
-        return None
-    text = (
-        f"Most of the probability of {listing(shares)} rests on no rows: "
-        f"{'about' if len(shares) == 1 else 'up to'} {max(shares.values()):.0%} of it falls on "
-        "combinations of parents that the data lacks, where the table is only a guess. Use "
-        "fewer parents or fewer states; cpt(name, counts=True) shows the rows."
-    )
-    return Note(text, "unseen_combinations", Level.DOUBT, shares)
-
-
-def _share_if_unrelated(rows: Floats, is_unseen: Flags) -> float:
-    """The weight of the unseen combinations under the product of the parents' frequencies."""
-    share, total = is_unseen, rows.sum()
-    if not total:
-        return 1.0
-    while rows.ndim:
-        share = share @ (rows.reshape(-1, rows.shape[-1]).sum(axis=0) / total)
-        rows = rows.sum(axis=-1)
-    return float(share)
-
-
-def _empty_parents(model: Model) -> Note | None:
-    parents = (model.variables[at] for at in sorted(set().union(*model.parents)))
-    if not (empty := [parent.name for parent in parents if parent.states == (MISSING_STATE,)]):
-        return None
-    text = (
-        f"No row has a value for {listing(empty)}, so its edges carry nothing. For a hidden "
-        "variable, pass missing='em' and list its states in states=."
-    )
-    return Note(text, "empty_parent", Level.DOUBT, empty)
