@@ -1,4 +1,4 @@
-"""The array types that the layers hand each other."""
+"""The array types that the layers hand each other, and telling their rows apart."""
 
 from typing import TypeAlias
 
@@ -11,3 +11,10 @@ Integers: TypeAlias = NDArray[np.int64]
 Words: TypeAlias = NDArray[np.uint64]
 Floats: TypeAlias = NDArray[np.float64]
 Flags: TypeAlias = NDArray[np.bool_]
+
+
+def distinct_rows(codes: Codes | Floats) -> tuple[Integers, Integers]:
+    """One row of each kind, in an order that ignores the table's own; and each row's kind."""
+    rows = np.ascontiguousarray(codes.T).view(f"V{len(codes) * codes.itemsize}").ravel()
+    _, firsts, kinds = np.unique(rows, return_index=True, return_inverse=True)
+    return firsts, kinds

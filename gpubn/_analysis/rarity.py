@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpubn._analysis.projection import isolation, project
-from gpubn._arrays import Codes, Flags, Floats
+from gpubn._arrays import Codes, Flags, Floats, distinct_rows
 from gpubn._errors import GpubnError, check_choice, check_whole, held_warnings
 from gpubn._graphs import Graph, as_dag
 from gpubn._learning.fit import fit
@@ -29,7 +29,7 @@ from gpubn._network.inference.values import (
 from gpubn._network.model import Model
 from gpubn._result import local_of, schema_of
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import MISSING_CODE, Data, Table, distinct_rows, encode_row, load
+from gpubn._table import MISSING_CODE, Data, Table, encode_row, load
 
 METHODS = ("network", "reference", "centre", "frequency", "projection")
 _TAIL_SAMPLES, _CELLS_AT_ONCE = 50_000, 1 << 22

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Floats, Integers
+from gpubn._arrays import Floats, Integers, distinct_rows
 from gpubn._backends import Work
 from gpubn._learning.learn import run_on
 from gpubn._learning.plan import Plan
 from gpubn._names import Edge, Name
 from gpubn._resampling.workers import SharedTable
-from gpubn._table import Dataset, distinct_rows
+from gpubn._table import Dataset
 from gpubn.search._monitor import Monitor
 
 

@@ -16,7 +16,7 @@ other way, and puts the answers of `impute` among the cells as they were written
 
 from gpubn._table.bin_means import as_quantities, drawn_numbers, mean_of_bins, rounded_like
 from gpubn._table.binning import Binning
-from gpubn._table.dataset import Dataset, distinct_rows
+from gpubn._table.dataset import Dataset
 from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value
 from gpubn._table.file_options import Reading
 from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
@@ -78,7 +78,6 @@ __all__ = [
     "as_quantities",
     "check_table_path",
     "checked_step",
-    "distinct_rows",
     "doubt_about_spacing",
     "drawn_numbers",
     "encode_row",

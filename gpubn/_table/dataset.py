@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Codes, Flags, Floats, Integers, Positions
+from gpubn._arrays import Codes, Flags, Floats, Integers, Positions, distinct_rows
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, listing
 from gpubn._notes import Note
@@ -343,13 +343,6 @@ class Dataset:
             states = tuple(f"bin {number}" for number in range(len(cuts) + 1))
             variables[at] = replace(self.variables[at], states=states, cuts=cuts, continuous=False)
         return recoded(self, variables, columns)
-
-
-def distinct_rows(codes: Codes | Floats) -> tuple[Integers, Integers]:
-    """One row of each kind, in an order that ignores the table's own; and each row's kind."""
-    rows = np.ascontiguousarray(codes.T).view(f"V{len(codes) * codes.itemsize}").ravel()
-    _, firsts, kinds = np.unique(rows, return_index=True, return_inverse=True)
-    return firsts, kinds
 
 
 def _has_missing(codes: Codes) -> bool:

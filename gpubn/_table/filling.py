@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpubn._arrays import Codes, Floats, Integers
+from gpubn._arrays import Codes, Floats, Integers, distinct_rows
 from gpubn._errors import GpubnError
 from gpubn._notes import Level, Note
 from gpubn._table.encoding import encode_row
@@ -90,9 +90,8 @@ def _draw(dataset: Dataset, rows: Integers, groups: Codes, seed: int) -> None:
 
 def _distinct(codes: Codes) -> tuple[Codes, Integers]:
     """The distinct rows of a (variables, rows) array, sorted, and which of them each row is."""
-    rows = np.ascontiguousarray(codes.T).view(f"V{len(codes)}").ravel()
-    found, which = np.unique(rows, return_inverse=True)
-    return np.ascontiguousarray(found.view(np.uint8).reshape(-1, len(codes)).T), which
+    firsts, which = distinct_rows(codes)
+    return codes.take(firsts, axis=1), which
 
 
 def _copy_nearest(dataset: Dataset, rows: Integers, reference: Codes) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats, Integers, Positions
+from gpubn._arrays import Flags, Floats, Integers, Positions, distinct_rows
 from gpubn._errors import GpubnError
 from gpubn._names import listing
 from gpubn._network.conditionals.base import Values
@@ -38,7 +38,7 @@ from gpubn._network.inference.values import (
 )
 from gpubn._network.model import Model
 from gpubn._progress import report_progress
-from gpubn._table import MISSING_CODE, Dataset, distinct_rows
+from gpubn._table import MISSING_CODE, Dataset
 
 # A row with no more combinations of hidden states is cheap to sum over, whatever its graph.
 MAX_LISTED = 512
