@@ -1,6 +1,7 @@
 """Names of columns and states: matching what users type, and the order that breaks ties."""
 
 import difflib
+import unicodedata
 from collections.abc import Hashable, Iterable
 from typing import TypeAlias
 
@@ -14,7 +15,7 @@ _MAX_LISTED = 12
 
 def canonical_key(name: Name) -> tuple[int, int, str]:
     """Sort key that depends on the name alone: whole numbers by value, then text."""
-    text = str(name)
+    text = name_key(name)
     return (0, int(text), text) if text.isdecimal() and len(text) < 19 else (1, 0, text)
 
 
@@ -25,11 +26,12 @@ def listing(names: Iterable[Name]) -> str:
     return ", ".join(shown[:_MAX_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
-def _text(name: object) -> str:
-    """Inside a tuple, such as a variable and its step, NumPy's integers would print their type."""
+def name_key(name: object) -> str:
+    """Equal for names that match: 1 and "1", or é as one character and as two."""
+    # Inside a tuple, such as a variable and its step, NumPy's integers would print their type.
     if type(name) is tuple:
         name = tuple(part.item() if hasattr(part, "item") else part for part in name)
-    return str(name)
+    return unicodedata.normalize("NFC", str(name))
 
 
 class NameIndex:
@@ -38,14 +40,14 @@ class NameIndex:
     def __init__(self, names: Iterable[Name], kind: str = "column") -> None:
         self.names = tuple(names)
         self._kind = kind
-        self._positions = {_text(name): position for position, name in enumerate(self.names)}
+        self._positions = {name_key(name): position for position, name in enumerate(self.names)}
 
     def __contains__(self, name: object) -> bool:
-        return _text(name) in self._positions
+        return name_key(name) in self._positions
 
     def position(self, name: Name, where: str = "") -> int:
         """Where `name` stands; `where` says in an error which option or variable held it."""
-        text = _text(name)
+        text = name_key(name)
         if text in self._positions:
             return self._positions[text]
         close = difflib.get_close_matches(text, self._positions, n=1)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpubn._arrays import Codes, Floats
 from gpubn._errors import GpubnError
-from gpubn._names import Name
+from gpubn._names import Name, name_key
 from gpubn._regression.design import VARIANCE_FLOOR
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Data, Dataset, load
@@ -75,7 +75,11 @@ def _with_group(dataset: Dataset, by: Name | None) -> tuple[Dataset, int | None]
     dataset = replace(dataset, intervened=None)
     if by is None:
         return dataset, None
-    if by not in dataset.index and (group := dataset.group) and str(group.variable.name) == str(by):
+    if (
+        by not in dataset.index
+        and (group := dataset.group)
+        and name_key(group.variable.name) == name_key(by)
+    ):
         codes = np.vstack([dataset.codes, group.codes])
         dataset = replace(dataset, variables=(*dataset.variables, group.variable), codes=codes)
     return dataset, dataset.index.position(by, "by")

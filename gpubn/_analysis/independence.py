@@ -15,7 +15,7 @@ from gpubn._families import Parents, padded, without_parent
 from gpubn._graphs import Graph, as_dag, named_as_in
 from gpubn._graphs.dag import by_position
 from gpubn._independence import Questions, TestChoice
-from gpubn._names import Edge, Name, listing
+from gpubn._names import Edge, Name, listing, name_key
 from gpubn._result import local_of, schema_of
 from gpubn._scoring.available_cases import AvailableCases
 from gpubn._scoring.definitions import as_score
@@ -168,7 +168,7 @@ def _checked_names(x: Name, y: Name, given: Any) -> list[Name]:
     for name in names:
         if not isinstance(name, Name):
             raise GpubnError(f"x, y and each entry of given must be one column, not {name!r}.")
-    if len(set(map(str, names))) < len(names):
+    if len(set(map(name_key, names))) < len(names):
         raise GpubnError(f"A column is named twice among {listing(names)}. Name each one once.")
     return names
 

@@ -18,7 +18,7 @@ from gpubn._effects.study import Column, load_study, observations, open_study, w
 from gpubn._errors import GpubnError, check_whole
 from gpubn._graphs import Graph, as_member, learned_pdag, named_as_in, tiers_of
 from gpubn._graphs.pdag import Pdag
-from gpubn._names import Name, NameIndex, canonical_key, listing
+from gpubn._names import Name, NameIndex, canonical_key, listing, name_key
 from gpubn._notes import Level, Note
 from gpubn._result import schema_of
 from gpubn._table import Data, Dataset
@@ -122,9 +122,9 @@ def _node(name: Name, dag: nx.DiGraph[Name], columns: NameIndex) -> Name:
 
 
 def _later_than(node: Name, tiers: Sequence[Sequence[Name]], dag: nx.DiGraph[Name]) -> set[Name]:
-    tier_of = {str(name): number for number, tier in enumerate(tiers) for name in tier}
-    own = tier_of.get(str(node), len(tiers))
-    return {name for name in dag if tier_of.get(str(name), -1) > own}
+    tier_of = {name_key(name): number for number, tier in enumerate(tiers) for name in tier}
+    own = tier_of.get(name_key(node), len(tiers))
+    return {name for name in dag if tier_of.get(name_key(name), -1) > own}
 
 
 def _complete_cases(dataset: Dataset, estimand: Estimand, mediators: Sequence[Name]) -> Dataset:
@@ -153,9 +153,9 @@ def _misspellings(
     unmeasured: Set[Name], dag: nx.DiGraph[Name], columns: NameIndex
 ) -> Iterator[Note]:
     nodes = NameIndex(dag)
-    spare = {str(name).casefold(): name for name in columns.names if name not in nodes}
+    spare = {name_key(name).casefold(): name for name in columns.names if name not in nodes}
     for name in sorted(unmeasured, key=str):
-        for close in difflib.get_close_matches(str(name).casefold(), spare, 1, 0.8):
+        for close in difflib.get_close_matches(name_key(name).casefold(), spare, 1, 0.8):
             text = f"If {name!r} is the column {spare[close]!r}, give the two one name."
             yield Note(text, "misspelt", Level.DOUBT, [spare[close]])
 

@@ -10,7 +10,7 @@ import networkx as nx
 from gpubn._errors import GpubnError
 from gpubn._graphs.dag import Graph, GraphHolder, as_dag, named_as_in
 from gpubn._graphs.pdag import Pdag
-from gpubn._names import Edge, Name, NameIndex, canonical_key, listing
+from gpubn._names import Edge, Name, NameIndex, canonical_key, listing, name_key
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -73,8 +73,8 @@ def compare(graph: Graph, truth: Graph) -> Comparison:
     found, true = as_dag(graph), as_dag(truth)
     found = named_as_in(found, NameIndex(true))
     true = named_as_in(true, NameIndex(found))
-    spelling = {str(name): name for name in true}
-    found = nx.relabel_nodes(found, {name: spelling.get(str(name), name) for name in found})
+    spelling = {name_key(name): name for name in true}
+    found = nx.relabel_nodes(found, {name: spelling.get(name_key(name), name) for name in found})
     # A list of edges leaves out isolated variables, so it may rightly share none.
     whole = all(isinstance(given, nx.DiGraph | GraphHolder | str) for given in (graph, truth))
     if whole and len(found) and len(true) and not any(name in true for name in found):

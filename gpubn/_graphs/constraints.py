@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gpubn._errors import GpubnError
 from gpubn._graphs.dag import Graph, as_dag, as_edges
-from gpubn._names import Edge, Name
+from gpubn._names import Edge, Name, name_key
 
 
 @dataclass(frozen=True, init=False)
@@ -49,12 +49,13 @@ class Constraints:
         tier_of: dict[str, int] = {}
         for number, tier in enumerate(self.tiers):
             for name in tier:
-                if tier_of.setdefault(str(name), number) != number:
+                if tier_of.setdefault(name_key(name), number) != number:
                     raise GpubnError(f"Column {name!r} is in two tiers. Keep it in one.")
-        forbidden = {(str(parent), str(child)) for parent, child in self.forbidden}
-        allowed = {(str(parent), str(child)) for parent, child in self.allowed or ()}
+        forbidden = {(name_key(parent), name_key(child)) for parent, child in self.forbidden}
+        allowed = {(name_key(parent), name_key(child)) for parent, child in self.allowed or ()}
         for parent, child in self.required:
-            edge, said = (str(parent), str(child)), f"The edge {parent!r} → {child!r} is required"
+            edge = name_key(parent), name_key(child)
+            said = f"The edge {parent!r} → {child!r} is required"
             if edge in forbidden:
                 raise GpubnError(f"{said} and forbidden. Drop one of the two.")
             if self.allowed is not None and edge not in allowed:

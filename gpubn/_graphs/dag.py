@@ -9,7 +9,7 @@ import networkx as nx
 
 from gpubn._errors import GpubnError
 from gpubn._graphs.notation import IDENTIFIER, UNDECIDED, is_graph_text, parse_graph
-from gpubn._names import Edge, Name, NameIndex, listing
+from gpubn._names import Edge, Name, NameIndex, listing, name_key
 from gpubn._parsing import FormatError
 
 if TYPE_CHECKING:
@@ -50,12 +50,14 @@ def as_dag(graph: Graph, what: str = "The graph") -> nx.DiGraph[Name]:
     given = _digraph(graph)
     spelling: dict[str, Name] = {}
     for name in given:
-        spelling.setdefault(str(name), name)
+        spelling.setdefault(name_key(name), name)
     dag: nx.DiGraph[Name] = nx.DiGraph()
     for name, attributes in given.nodes(data=True):
-        dag.add_node(spelling[str(name)], **_only(attributes, IDENTIFIER))
+        dag.add_node(spelling[name_key(name)], **_only(attributes, IDENTIFIER))
     for parent, child, attributes in given.edges(data=True):
-        dag.add_edge(spelling[str(parent)], spelling[str(child)], **_only(attributes, UNDECIDED))
+        dag.add_edge(
+            spelling[name_key(parent)], spelling[name_key(child)], **_only(attributes, UNDECIDED)
+        )
     if not nx.is_directed_acyclic_graph(dag):
         cycle = [edge[0] for edge in nx.find_cycle(dag)]
         raise GpubnError(cycle_message([*cycle, cycle[0]], what))

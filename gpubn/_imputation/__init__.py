@@ -16,6 +16,7 @@ from gpubn._errors import GpubnError, check_choice, check_whole, held_warnings, 
 from gpubn._imputation.chain import Chain
 from gpubn._imputation.neighbours import blended_guesses
 from gpubn._memory import require_memory
+from gpubn._names import name_key
 from gpubn._network import Network
 from gpubn._network.inference import rows
 from gpubn._network.model import Model
@@ -194,10 +195,10 @@ def _training_rows(opened: OpenTable) -> Dataset:
     if not bins_all and "continuous" not in given:
         own["continuous"] = "auto"
     dataset = opened.load(quiet=True, **own)
-    columns = {str(name): at for at, name in enumerate(opened.raw.names)}
+    columns = {name_key(name): at for at, name in enumerate(opened.raw.names)}
 
     def is_number(variable: Variable) -> bool:
-        name = str(variable.name)
+        name = name_key(variable.name)
         if bins_all or name in options.states or name in options.bins.own:
             return False
         if variable.cuts is not None:

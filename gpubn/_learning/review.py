@@ -8,7 +8,7 @@ import numpy as np
 from gpubn._arrays import Codes, Floats, Integers
 from gpubn._errors import warn
 from gpubn._graphs.constraints import Constraints
-from gpubn._names import Edge, Name, listing
+from gpubn._names import Edge, Name, listing, name_key
 from gpubn._notes import Level, Note, doubts
 from gpubn._regression.families import max_columns
 from gpubn._scoring.definitions import has_regressions
@@ -114,11 +114,11 @@ def _missing_together(
     Two columns that are missing in the same rows predict each other perfectly there, however
     unrelated their values are.
     """
-    exempt = {(str(parent), str(child)) for parent, child in required}
+    exempt = {(name_key(parent), name_key(child)) for parent, child in required}
     p_values = {
         (parent, child): p_value
         for (parent, child), p_value in _p_values_where_observed(dataset, edges).items()
-        if p_value > _SIGNIFICANCE and (str(parent), str(child)) not in exempt
+        if p_value > _SIGNIFICANCE and (name_key(parent), name_key(child)) not in exempt
     }
     if not (suspects := sorted(p_values, key=lambda edge: -p_values[edge])):
         return None

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from gpubn._arrays import Integers
 from gpubn._errors import GpubnError
 from gpubn._graphs.dag import cycle_message
-from gpubn._names import Name, NameIndex, listing
+from gpubn._names import Name, NameIndex, listing, name_key
 from gpubn._network.conditionals import Conditional, ProbabilityTable
 from gpubn._network.evidence import state_code
 from gpubn._network.labels import ROWS
@@ -88,9 +88,9 @@ def check_family(family: Sequence[Variable]) -> None:
 def _check_distinct(names: Sequence[Name], subject: str) -> None:
     seen = set()
     for name in names:
-        if str(name) in seen:
+        if name_key(name) in seen:
             raise GpubnError(f"{subject} {name!r} twice. Remove or rename one.")
-        seen.add(str(name))
+        seen.add(name_key(name))
 
 
 class TypedFamily(NamedTuple):

@@ -15,7 +15,7 @@ from gpubn._errors import GpubnError, warn
 from gpubn._families import padded
 from gpubn._graphs import Graph, as_dag
 from gpubn._graphs.dag import by_position
-from gpubn._names import Name, listing
+from gpubn._names import Name, listing, name_key
 from gpubn._notes import Level, Note
 from gpubn._result import local_of, schema_of
 from gpubn._scoring.available_cases import AvailableCases
@@ -120,7 +120,7 @@ def counts(
     """
     given: Any = columns
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if len(set(map(str, names))) < len(names):
+    if len(set(map(name_key, names))) < len(names):
         raise GpubnError(f"A column is named twice among {listing(names)}.")
     dataset = load(data, preparation, columns=names or None)
     table = _packed(dataset, backend, threads, 1)

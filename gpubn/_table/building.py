@@ -15,7 +15,7 @@ import numpy as np
 
 from gpubn._arrays import Codes, Floats
 from gpubn._errors import GpubnError
-from gpubn._names import Name, canonical_key
+from gpubn._names import Name, canonical_key, name_key
 from gpubn._notes import Level
 from gpubn._table.binning import Binning, discretised
 from gpubn._table.dataset import Dataset
@@ -110,7 +110,7 @@ class DatasetBuilder:
             else:
                 unread.append(at)
             if at not in self.table.latent and (variable.cuts is not None or variable.pooled):
-                self.table.kept[str(variable.name)] = KeptColumn(partial(self.raw.load, at))
+                self.table.kept[name_key(variable.name)] = KeptColumn(partial(self.raw.load, at))
         self._read_in_batches(unread, matrix, batch_rows)
         if not self.variables:
             reasons = (note for note in self.table.sorted_notes() if note.columns)
@@ -134,19 +134,21 @@ class DatasetBuilder:
         """None if the column is left out."""
         name, options = self.table.index.names[at], self.options
         is_plain = self.table.stays is None and options.has_defaults_for(name)
-        is_named, fitted = str(name) in options.continuous, None
+        is_named, fitted = name_key(name) in options.continuous, None
         if is_plain and (is_named or (options.finds_continuous and options.bins.of(name))):
             fitted = fit_plain_floats(name, self.raw.floats(at))
         if fitted is None:
             column = self.table.load(at)
-            self.origins.pop(str(name), None)
-            if column.origin is not Origin.DECLARED and str(name) not in options.states:
-                self.origins[str(name)] = column.origin
+            self.origins.pop(name_key(name), None)
+            if column.origin is not Origin.DECLARED and name_key(name) not in options.states:
+                self.origins[name_key(name)] = column.origin
             fitted = fit_plain_codes(column) if is_plain and not is_named else None
         if fitted is None:
             typed = None
             # With limits on missing values, the columns have been screened already.
-            is_screened = not (options.limits_missing or is_named or str(name) in options.states)
+            is_screened = not (
+                options.limits_missing or is_named or name_key(name) in options.states
+            )
             if is_screened and not (typed := self.table.screened(column)):
                 return None
             is_same = self.table.stays is None and self.table.fitter.weights is None
@@ -157,7 +159,7 @@ class DatasetBuilder:
                 self.table.keep(at, column)
         self.table.notes += fitted.notes
         if fitted.binning:
-            self.binnings[str(name)] = fitted.binning
+            self.binnings[name_key(name)] = fitted.binning
         return fitted
 
     def _at_hand(self, at: int, variable: Variable, n_rows: int) -> Encoded | None:
@@ -168,8 +170,9 @@ class DatasetBuilder:
         if self.prepared is None or variable.name not in (prepared := self.prepared).index:
             return None
         own = prepared.variables[place := prepared.index.position(variable.name)]
-        if own.cuts == variable.cuts and (binning := prepared.source.binnings.get(str(own.name))):
-            self.binnings[str(own.name)] = binning
+        key = name_key(own.name)
+        if own.cuts == variable.cuts and (binning := prepared.source.binnings.get(key)):
+            self.binnings[key] = binning
         codes = self.table.staying(prepared.observed_codes(place))
         if own.without_missing_state() == variable.without_missing_state():
             numbers = self.table.staying(prepared.numbers_of(place)) if own.continuous else None
@@ -181,14 +184,14 @@ class DatasetBuilder:
 
     def _is_outdated(self, at: int) -> bool:
         """Whether a Table's variable was decided from other rows or weights than count now."""
-        name, asked = str(self.table.index.names[at]), self.options.asked
+        name, asked = name_key(self.table.index.names[at]), self.options.asked
         if self.prepared is None or name not in self.table.known or name in self.table.fixed:
             return False
         return self.table.stays is not None or not asked.isdisjoint({"weights", "na_values"})
 
     def _drop_unused_states(self, at: int, codes: Codes) -> None:
         variable = self.variables[at].without_missing_state()
-        if variable.arity and str(variable.name) in self.origins and not variable.pooled:
+        if variable.arity and name_key(variable.name) in self.origins and not variable.pooled:
             is_used = np.bincount(codes, minlength=MISSING_CODE + 1)[: variable.arity] > 0
             is_used[: variable.n_bins] = True
             moved = np.full(MISSING_CODE + 1, MISSING_CODE, np.uint8)
@@ -246,7 +249,7 @@ class DatasetBuilder:
                 f"Column {name!r} has a missing value in {self.raw.row_name(row)}. "
                 "Fill it, or choose missing='state', 'drop', 'marginal', 'nearest' or 'em'."
             )
-        is_decided = str(name) in self.table.fixed or variable.continuous
+        is_decided = name_key(name) in self.table.fixed or variable.continuous
         if is_decided and policy not in FILLING_POLICIES:
             if variable.has_missing_state:
                 codes[:] = with_missing_as_state(variable, codes)
@@ -269,7 +272,7 @@ class DatasetBuilder:
         """Find the cut points that need the other columns, and a Table's that are outdated."""
 
         def is_due(name: Name, binning: Binning) -> bool:
-            if str(name) not in self.table.known:
+            if name_key(name) not in self.table.known:
                 return binning.method in INFORMED_METHODS
             has_target = binning.method != "mdl" or binning.target in dataset.index
             return has_target and self._is_outdated(self.table.index.position(name))

@@ -16,7 +16,7 @@ import numpy as np
 
 from gpubn._arrays import Codes, Flags, Floats, Integers, Positions, distinct_rows
 from gpubn._errors import GpubnError
-from gpubn._names import Name, NameIndex, listing
+from gpubn._names import Name, NameIndex, listing, name_key
 from gpubn._notes import Note
 from gpubn._table.binning import Binning, RankedNumbers, discretised, recoded
 from gpubn._table.filling import fill_in_place
@@ -135,7 +135,7 @@ class Dataset:
     def is_declared(self, at: int) -> bool:
         """Whether a variable's states were listed, as a categorical's are, and not found."""
         variable = self.variables[at]
-        return not variable.is_measurement and str(variable.name) not in self.source.origins
+        return not variable.is_measurement and name_key(variable.name) not in self.source.origins
 
     def numbers_of(self, at: int) -> Floats:
         """A numeric variable's number in each row, with NaN for a word or a missing value."""
@@ -301,7 +301,7 @@ class Dataset:
     @property
     def binnings(self) -> dict[int, Binning]:
         """For each variable whose cut points came from the loaded rows, how they were found."""
-        found = (self.source.binnings.get(str(name)) for name in self.names)
+        found = (self.source.binnings.get(name_key(name)) for name in self.names)
         return {at: binning for at, binning in enumerate(found) if binning}
 
     def discretise(

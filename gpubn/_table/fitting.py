@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpubn._arrays import Flags, Floats
 from gpubn._errors import GpubnError
-from gpubn._names import Name, listing
+from gpubn._names import Name, listing, name_key
 from gpubn._notes import Level, Note
 from gpubn._table.bin_means import find_bin_means
 from gpubn._table.binning import Binning, find_cuts, with_cuts
@@ -82,7 +82,7 @@ class ColumnFitter:
         bins = options.bins.of(name)
         if isinstance(bins, tuple) and all(abs(cut) <= 1 for cut in bins):
             column = column.as_shares()
-        binned = bins is not None or str(name) in options.continuous
+        binned = bins is not None or name_key(name) in options.continuous
         return column.for_notation(options.notation(name), binned=binned)
 
     def screened(self, column: RawColumn) -> TypedColumn | Note:
@@ -114,7 +114,7 @@ class ColumnFitter:
     def fit(self, column: RawColumn, typed: TypedColumn | None = None) -> FittedColumn:
         """`typed` is what `self.typed` would give, if that is at hand."""
         name, options = column.name, self.options
-        if str(name) in options.continuous:
+        if name_key(name) in options.continuous:
             return self._named_continuous(column)
         if variable := options.given_variable(name):
             encoded = encode_column(variable, column, "Add it to states or to na_values.")
@@ -147,7 +147,7 @@ class ColumnFitter:
             return not self.options.names_column(variable.name)
         if variable.pooled and note.kind not in _QUOTING_NO_LABEL:
             return False
-        return str(variable.name) not in self.options.as_text
+        return name_key(variable.name) not in self.options.as_text
 
     def _labelled(self, typed: TypedColumn) -> FittedColumn:
         notation, labels = typed.labels.notation, typed.listed()
@@ -180,7 +180,7 @@ class ColumnFitter:
 
     def _keeps_labels(self, typed: TypedColumn) -> bool:
         """Whether the user asked for the labels themselves, or for a column of mere names."""
-        if str(typed.column.name) in self.options.as_text:
+        if name_key(typed.column.name) in self.options.as_text:
             return True
         return self.options.names_column(typed.column.name) and bool(self._identifier_note(typed))
 
@@ -230,10 +230,12 @@ class ColumnFitter:
         if isinstance(bins, tuple):
             if isinstance(bins, TimeCuts) == is_time:
                 return None, tuple(bins)
-            if str(name) in options.bins.own:
+            if name_key(name) in options.bins.own:
                 wanted = "dates or times, such as '2024-01-31' or '12:00'" if is_time else "numbers"
                 raise GpubnError(f"The cut points for column {name!r} must be {wanted}.")
-        if method == "mdl" and not (options.asked_bins_for_all or str(name) in options.bins.own):
+        if method == "mdl" and not (
+            options.asked_bins_for_all or name_key(name) in options.bins.own
+        ):
             bins = MAX_STATES
         n_bins = bins if isinstance(bins, int) else DEFAULT_BINS
         return Binning(method, n_bins, options.bin_target), ()

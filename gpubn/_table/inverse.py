@@ -11,7 +11,7 @@ import numpy as np
 
 from gpubn._arrays import Codes
 from gpubn._errors import GpubnError
-from gpubn._names import Name, NameIndex
+from gpubn._names import Name, NameIndex, name_key
 from gpubn._table.options import Options
 from gpubn._table.raw import Indices, Origin, RawColumn, RawTable, from_numbers
 from gpubn._table.variable import MISSING_CODE, Variable
@@ -40,7 +40,7 @@ def to_raw(dataset: Dataset, options: Options, keys: Mapping[str, Name]) -> RawT
     """The variables as they were before any binning, and the other columns that are asked for."""
     schema, source = dataset.schema, dataset.source
     for option, name in keys.items():
-        if name in NameIndex(schema.left_out) and str(name) not in source.kept:
+        if name in NameIndex(schema.left_out) and name_key(name) not in source.kept:
             raise GpubnError(
                 f"This Table does not hold the cells of {name!r}, which {option}= needs. "
                 "Pass the frame or the file itself, with the Table's keywords."
@@ -51,7 +51,7 @@ def to_raw(dataset: Dataset, options: Options, keys: Mapping[str, Name]) -> RawT
     is_named = NameIndex([*options.named_columns, *keys.values()]).__contains__
     for name in filter(is_named, schema.left_out):
         # One that is left out again needs no cells.
-        if str(name) in source.kept or not options.wants(name):
+        if name_key(name) in source.kept or not options.wants(name):
             loaders[name] = partial(_kept_cells, dataset, name)
     weights, intervened, group = dataset.weights, dataset.intervened, dataset.group
     if weights is not None and schema.weights is not None and is_named(schema.weights):
@@ -80,7 +80,7 @@ def state_cells(variable: Variable, codes: Codes) -> RawColumn:
 
 def _variable_cells(dataset: Dataset, at: int) -> RawColumn:
     variable = dataset.variables[at]
-    name = str(variable.name)
+    name = name_key(variable.name)
     if variable.continuous or name in dataset.source.numbers:
         return from_numbers(variable.name, dataset.numbers_of(at))
     if name in dataset.source.kept:
@@ -93,7 +93,7 @@ def _variable_cells(dataset: Dataset, at: int) -> RawColumn:
 
 
 def _kept_cells(dataset: Dataset, name: Name) -> RawColumn:
-    column, rows = dataset.source.kept[str(name)].load(), dataset.source.rows
+    column, rows = dataset.source.kept[name_key(name)].load(), dataset.source.rows
     return column if rows is None else column.take(rows)
 
 

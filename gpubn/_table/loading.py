@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from gpubn._errors import GpubnError, warn
-from gpubn._names import Name, NameIndex, listing
+from gpubn._names import Name, NameIndex, listing, name_key
 from gpubn._notes import Level, Note, announce
 from gpubn._table.dataset import Dataset
 from gpubn._table.file_options import STANDARD_INPUT, Reading
@@ -231,7 +231,7 @@ class OpenTable:
             other = self.like.variables[index.position(own.name)]
             # Bins that were asked for override the record, as the same keywords would. A variable
             # without a type is from a file that cannot say how numbers were binned.
-            is_own = str(own.name) in chosen or not (other.kind or other.is_measurement)
+            is_own = name_key(own.name) in chosen or not (other.kind or other.is_measurement)
             is_kept = is_own and (own.is_measurement or other.continuous)
             return own if is_kept or other == own else other
 
@@ -243,7 +243,7 @@ class OpenTable:
         if (prepared := self.prepared) is None or self.given:
             return None
         has_keys = all(
-            str(name) in prepared.source.kept and name not in prepared.index
+            name_key(name) in prepared.source.kept and name not in prepared.index
             for name in self.keys.values()
         )
         is_same = self._schema.variables == prepared.schema.variables
@@ -262,7 +262,7 @@ class OpenTable:
             self.options,
             like,
             prepared=self.prepared,
-            fixed=set(map(str, self.like.index.names)),
+            fixed=set(map(name_key, self.like.index.names)),
             keys=list(self.keys.values()),
             new_labels=new_labels,
             fill=fill,
@@ -280,12 +280,14 @@ class OpenTable:
                 f"{listing(names)}, and the network has {listing(variables.names)}."
             )
         found = NameIndex([*names, *ignore])
-        lacking = {str(name).casefold(): name for name in variables.names if name not in found}
+        lacking = {name_key(name).casefold(): name for name in variables.names if name not in found}
         options = self.options
         in_roles = (options.weight_column, options.intervention, options.group)
         known = NameIndex([*variables.names, *self.like.left_out, *self.keys.values(), *in_roles])
         for name in (name for name in names if lacking and name not in known):
-            if close := difflib.get_close_matches(str(name).strip().casefold(), lacking, 1, 0.8):
+            if close := difflib.get_close_matches(
+                name_key(name).strip().casefold(), lacking, 1, 0.8
+            ):
                 warn(
                     f"Column {name!r} is not in the network and is ignored, while variable "
                     f"{lacking[close[0]]!r} has no column. If they are the same, rename the column."

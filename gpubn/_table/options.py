@@ -10,7 +10,7 @@ from numbers import Integral, Real
 from typing import Any, Generic, TypeAlias, TypedDict, TypeVar
 
 from gpubn._errors import GpubnError, check_choice, check_whole
-from gpubn._names import Name, NameIndex
+from gpubn._names import Name, NameIndex, name_key
 from gpubn._table.file_options import READING_KEYWORDS
 from gpubn._table.raw import RawColumn
 from gpubn._table.types.dates import read_date, read_time
@@ -72,7 +72,7 @@ class PerColumn(Generic[Setting]):
     own: dict[str, Setting] = field(default_factory=dict)
 
     def of(self, name: Name) -> Setting:
-        return self.own.get(str(name), self.common)
+        return self.own.get(name_key(name), self.common)
 
 
 class Options:
@@ -94,8 +94,9 @@ class Options:
         self.weight_values = None if named else weights
         self.bin_target = given.get("bin_target")
         roles = (self.weight_column, self.intervention, self.group, self.bin_target)
-        self._roles = {str(name) for name in roles if name is not None}
-        self._chosen, self._dropped = set(map(str, self.columns or ())), set(map(str, self.drop))
+        self._roles = {name_key(name) for name in roles if name is not None}
+        self._chosen = set(map(name_key, self.columns or ()))
+        self._dropped = set(map(name_key, self.drop))
         kind = given.get("weight_kind", "auto")
         self.weight_kind = check_choice("weight_kind", kind, WEIGHT_KINDS)
 
@@ -113,7 +114,7 @@ class Options:
         self.day_first = given.get("day_first")
         if self.day_first not in (None, True, False):
             raise GpubnError(f"day_first must be True or False, not {self.day_first!r}.")
-        self.as_text = {str(name) for name in several(given.get("as_text"))}
+        self.as_text = {name_key(name) for name in several(given.get("as_text"))}
         self.keep_default_na = bool(given.get("keep_default_na", True))
         self.na_values: PerColumn[tuple[str, ...]] = _per_column(
             given.get("na_values"), (), _na_codes
@@ -144,7 +145,7 @@ class Options:
             raise GpubnError(f"Column {both[0]!r} is in both states and bins. Choose one.")
         continuous = given.get("continuous")
         self.finds_continuous = isinstance(continuous, str) and continuous == "auto"
-        self.continuous = set(map(str, several(None if self.finds_continuous else continuous)))
+        self.continuous = set(map(name_key, several(None if self.finds_continuous else continuous)))
         for name in sorted(self.continuous):
             if name in self.states or name in self.as_text or self.asks_bins_for(name):
                 raise GpubnError(
@@ -165,36 +166,37 @@ class Options:
 
     def names_column(self, name: Name) -> bool:
         """Whether an option shows that the user wants this column, even if it identifies rows."""
-        text = str(name)
+        text = name_key(name)
         named = (self.states, self.bins.own, self.as_text, self.continuous)
         return self.columns is not None or any(text in option for option in named)
 
     def has_defaults_for(self, name: Name) -> bool:
         """Whether no option says how this column is written or what its states are."""
-        text = str(name)
+        text = name_key(name)
         is_named = text in self.states or text in self.bins.own or text in self.bin_method.own
         return not is_named and self.notation(name) == _UNSAID
 
     def wants(self, name: Name) -> bool:
         """Whether a column is a variable or has a role, and so must be read."""
-        text = str(name)
+        text = name_key(name)
         if text in self._roles:
             return True
         return text not in self._dropped and (self.columns is None or text in self._chosen)
 
     def asks_bins_for(self, name: Name) -> bool:
-        named = str(name) in self.bins.own or str(name) in self.bin_method.own
+        named = name_key(name) in self.bins.own or name_key(name) in self.bin_method.own
         return named and self.bins.of(name) is not None
 
     def method_for(self, name: Name) -> str:
         """How a column is binned. The target of "mdl" cannot guide its own cut points."""
         method = self.bin_method.of(name)
-        return "quantile" if method == "mdl" and str(name) == str(self.bin_target) else method
+        is_target = name_key(name) == name_key(self.bin_target)
+        return "quantile" if method == "mdl" and is_target else method
 
     def chosen_treatments(self, names: Iterable[Name]) -> set[str]:
         """The columns of which the user has said whether they are binned, and how."""
         if self._rebins_all or self.finds_continuous:
-            return set(map(str, names))
+            return set(map(name_key, names))
         return {*self.states, *self.bins.own, *self.bin_method.own, *self.as_text, *self.continuous}
 
     @property
@@ -203,7 +205,7 @@ class Options:
 
     def notation(self, name: Name) -> Notation:
         """What is known of how a column is written, before its type is inferred."""
-        text = str(name)
+        text = name_key(name)
         if text not in self._recorded and self.asked.isdisjoint((*_NOTATION_KEYWORDS, "as_text")):
             return _UNSAID
         known = self._overlaid(name, self._recorded.get(text, _UNRECORDED))
@@ -212,20 +214,20 @@ class Options:
 
     def given_variable(self, name: Name) -> Variable | None:
         """The variable of a column that `states` names."""
-        if str(name) not in self.states:
+        if name_key(name) not in self.states:
             return None
         notation = replace(self.notation(name), keep_default_na=True)
-        return notation.variable(name, self.states[str(name)])
+        return notation.variable(name, self.states[name_key(name)])
 
     def with_recorded(self, variables: Iterable[Variable]) -> "Options":
         """The options under which these columns are still written as an earlier table's were."""
         other = copy.copy(self)
-        other._recorded = {str(variable.name): variable for variable in variables}
+        other._recorded = {name_key(variable.name): variable for variable in variables}
         return other
 
     def with_recorded_mark(self, column: RawColumn) -> RawColumn:
         """The recorded decimal mark settles only the cells that show none."""
-        mark = self._recorded.get(str(column.name), _UNRECORDED).decimal
+        mark = self._recorded.get(name_key(column.name), _UNRECORDED).decimal
         return column if mark is None else replace(column, decimal=mark)
 
     def rewritten(self, variable: Variable) -> Variable:
@@ -238,7 +240,7 @@ class Options:
     def still_decided(self, variables: Iterable[Variable]) -> Iterator[Variable]:
         """An earlier table's variables, but for those that these options decide anew."""
         for variable in variables:
-            name, is_binned = str(variable.name), variable.cuts is not None
+            name, is_binned = name_key(variable.name), variable.cuts is not None
             is_named = any(name in x for x in (self.states, self.bins.own, self.bin_method.own))
             if (
                 is_named
@@ -268,7 +270,7 @@ class Options:
 
     def contradicts(self, variable: Variable) -> bool:
         """Whether these options ask for other states or bins than a known variable has."""
-        name, bins = str(variable.name), self.bins.of(variable.name)
+        name, bins = name_key(variable.name), self.bins.of(variable.name)
         if name in self.continuous:
             return not variable.continuous
         if given := self.given_variable(variable.name):
@@ -335,14 +337,14 @@ def _mapping(given: Mapping[str, Any], option: str) -> dict[str, Any]:
     value = given.get(option)
     if value is not None and not hasattr(value, "items"):
         raise GpubnError(f"{option} must be a dict with column names as keys, not {value!r}.")
-    return {} if value is None else {str(name): setting for name, setting in value.items()}
+    return {} if value is None else {name_key(name): setting for name, setting in value.items()}
 
 
 def _per_column(
     value: object, default: Setting, check: Callable[[Any], Setting]
 ) -> PerColumn[Setting]:
     if isinstance(value, Mapping):
-        return PerColumn(default, {str(name): check(own) for name, own in value.items()})
+        return PerColumn(default, {name_key(name): check(own) for name, own in value.items()})
     return PerColumn(check(value))
 
 

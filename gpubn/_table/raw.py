@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from gpubn._arrays import Codes, Flags, Floats
 from gpubn._errors import GpubnError
-from gpubn._names import Name
+from gpubn._names import Name, name_key
 from gpubn._notes import Note
 from gpubn._table.file_options import Reading
 from gpubn._table.types.notation import Notation
@@ -255,7 +255,7 @@ def _share(cell: Any) -> Any:
 
 
 def check_distinct(names: Sequence[Name], source: str, advice: str = "Rename them.") -> None:
-    texts = [str(name) for name in names]
+    texts = [name_key(name) for name in names]
     if len(set(texts)) < len(texts):
         text, times = Counter(texts).most_common(1)[0]
         raise GpubnError(

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpubn._arrays import Floats, Positions
 from gpubn._errors import GpubnError
-from gpubn._names import Name, NameIndex, listing
+from gpubn._names import Name, NameIndex, listing, name_key
 from gpubn._notes import Level, Note
 from gpubn._table.dataset import Dataset, Group
 from gpubn._table.encoding import encode_column, with_missing_as_state, with_new_labels
@@ -44,7 +44,7 @@ class RoleReader:
     def __init__(self, table: Selection) -> None:
         self.table, self.raw, self.options = table, table.raw, table.options
         self.like, self.prepared, self.advice = table.like, table.prepared, table.advice
-        self.role_columns = {str(column.name): column for column in table.like.role_columns}
+        self.role_columns = {name_key(column.name): column for column in table.like.role_columns}
 
     def _role_column(self, name: Name) -> RawColumn:
         return self.options.with_recorded_mark(self.raw.load(self.table.index.position(name)))
@@ -55,7 +55,7 @@ class RoleReader:
         if (name := options.weight_column) is not None:
             column, notation = self._role_column(name), options.notation(name)
             weights, written = column_weights(column, notation, self.raw)
-            self.role_columns.setdefault(str(name), written)
+            self.role_columns.setdefault(name_key(name), written)
             self.table.note(name, "holds the weights", "role")
             return weights
         if options.weight_values is not None:
@@ -70,7 +70,7 @@ class RoleReader:
         if (
             prepared
             and prepared.intervened is not None
-            and str(name) == str(self.like.intervention)
+            and name_key(name) == name_key(self.like.intervention)
         ):
             places = [variables.position(x) if x in variables else -1 for x in prepared.names]
             positions = np.array([*places, -1], np.int32)[prepared.intervened]
@@ -78,7 +78,7 @@ class RoleReader:
         column, notation = self._role_column(name), self.options.notation(name)
         numbered = numbered_columns(self.raw.names, self.options, self.like)
         found = read_interventions(column, notation, self.table.index, numbered, variables)
-        self.role_columns[str(name)] = notation.variable(column.name, ())
+        self.role_columns[name_key(name)] = notation.variable(column.name, ())
         self.table.notes.append(found.note)
         return self.table.staying(found.positions), found.numbered
 
@@ -88,7 +88,7 @@ class RoleReader:
         variable, codes = self.states_of(name)
         # Groups are often people, whose names must stay out of the schema.
         labelless = replace(variable, states=variable.states[: variable.n_bins], pooled=False)
-        self.role_columns[str(name)] = replace(labelless, bin_means=None)
+        self.role_columns[name_key(name)] = replace(labelless, bin_means=None)
         self.table.note(name, "gives the groups", "role")
         if codes.max(initial=0) == MISSING_CODE:
             variable = variable.with_missing_state()
@@ -101,7 +101,7 @@ class RoleReader:
             self.table.index.names[at]
         )
         column = self.table.only_staying(self.raw.load(at))
-        if not variable and (recorded := self.role_columns.get(str(name))) and recorded.n_bins:
+        if not variable and (recorded := self.role_columns.get(name_key(name))) and recorded.n_bins:
             variable = with_new_labels(recorded, column)
         if variable and variable.arity:
             return Group(variable, encode_column(variable, column, self.advice).codes.copy())
@@ -136,7 +136,7 @@ class RoleReader:
             seed=options.seed if options.missing in FILLING_POLICIES else 0,
             weight_kind=weight_kind,
             numbered=numbered,
-            role_columns=tuple(self.role_columns[str(name)] for name in in_roles.values()),
+            role_columns=tuple(self.role_columns[name_key(name)] for name in in_roles.values()),
             **in_roles,
         )
 
@@ -242,10 +242,10 @@ class Interventions(NamedTuple):
 
 def numbered_columns(names: Iterable[Name], options: Options, earlier: Schema) -> tuple[Name, ...]:
     """The columns that 1, 2, … would stand for in the intervention column."""
-    if earlier.numbered and str(options.intervention) == str(earlier.intervention):
+    if earlier.numbered and name_key(options.intervention) == name_key(earlier.intervention):
         return earlier.numbered
-    skipped = {str(options.intervention), str(options.weight_column), f"{UNNAMED}0"}
-    return tuple(name for name in names if str(name) not in skipped)
+    skipped = {name_key(options.intervention), name_key(options.weight_column), f"{UNNAMED}0"}
+    return tuple(name for name in names if name_key(name) not in skipped)
 
 
 def read_interventions(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gpubn._arrays import Flags, Floats
 from gpubn._errors import GpubnError
-from gpubn._names import Name, NameIndex
+from gpubn._names import Name, NameIndex, name_key
 from gpubn._notes import Level, Note
 from gpubn._table import roles
 from gpubn._table.dataset import Dataset
@@ -60,7 +60,7 @@ class Selection:
         self.raw, self.like, self.prepared, self.advice = raw, like, prepared, advice
         # A column that is fitted anew is still written as it was.
         self.options = options.with_recorded((*like.variables, *like.role_columns))
-        self.known = {str(variable.name): variable for variable in known}
+        self.known = {name_key(variable.name): variable for variable in known}
         self.fixed = self.known.keys() if fixed is None else self.known.keys() & set(fixed)
         self.index, self.latent = NameIndex(raw.names), set[int]()
         # None while every row stays.
@@ -93,18 +93,20 @@ class Selection:
         """The columns that the options leave as variables."""
         options, names = self.options, self.index.names
         named = names if options.columns is None else options.columns
-        in_roles = {str(x) for x in (options.weight_column, options.intervention) if x is not None}
-        unwanted = {*in_roles, *map(str, options.drop), *map(str, keys)}
-        chosen = dict.fromkeys(self.index.position(x) for x in named if str(x) not in unwanted)
+        in_roles = {
+            name_key(x) for x in (options.weight_column, options.intervention) if x is not None
+        }
+        unwanted = {*in_roles, *map(name_key, options.drop), *map(name_key, keys)}
+        chosen = dict.fromkeys(self.index.position(x) for x in named if name_key(x) not in unwanted)
         for at, name in enumerate(names):
-            if at not in chosen and str(name) not in in_roles:
+            if at not in chosen and name_key(name) not in in_roles:
                 self.note(name, "was left out, as asked", "left_out")
         return list(chosen)
 
     def add_new_labels(self, chosen: list[int]) -> None:
         for at in set(chosen) - self.latent:
             if (variable := self.variable_at(at)) and variable.arity:
-                self.known[str(variable.name)] = with_new_labels(variable, self.raw.load(at))
+                self.known[name_key(variable.name)] = with_new_labels(variable, self.raw.load(at))
 
     def apply_limits(
         self, chosen: list[int], weights: Floats | None, needs_rows: bool
@@ -123,7 +125,7 @@ class Selection:
                 is_missing = typed.missing()
             else:
                 continue
-            limit = None if str(name) in self.fixed else options.max_missing_share
+            limit = None if name_key(name) in self.fixed else options.max_missing_share
             if limit is not None and (share := np.average(is_missing, weights=weights)) > limit:
                 self.note(name, f"was left out: {share:.1%} of it is missing", "left_out")
             else:
@@ -160,14 +162,14 @@ class Selection:
         self.notes.append(found)
         # An identifier can still serve as a Table's `cluster` or `unit`.
         if self._has_room():
-            self.kept[str(column.name)] = KeptColumn(_unshared(column))
+            self.kept[name_key(column.name)] = KeptColumn(_unshared(column))
         return None
 
     def _has_room(self) -> bool:
         return (len(self.kept) + 1) * self.raw.n_rows <= _MAX_HELD_CELLS
 
     def variable_at(self, at: int) -> Variable | None:
-        return self.known.get(str(self.index.names[at]))
+        return self.known.get(name_key(self.index.names[at]))
 
     def load(self, at: int) -> RawColumn:
         return self.fitter.as_asked(self.options.with_recorded_mark(self.raw.load(at)))
@@ -178,7 +180,7 @@ class Selection:
             kept = KeptColumn(replace(_unshared(column), dictionary=column.values, as_written=None))
         else:
             kept = KeptColumn(partial(_loaded, self.raw, at, self.fitter), column)
-        self.kept[str(column.name)] = kept
+        self.kept[name_key(column.name)] = kept
 
 
 def _unshared(column: RawColumn) -> RawColumn:

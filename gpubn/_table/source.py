@@ -15,7 +15,7 @@ import numpy as np
 
 from gpubn._arrays import Integers
 from gpubn._errors import GpubnError
-from gpubn._names import Name
+from gpubn._names import Name, name_key
 from gpubn._table.binning import Binning, RankedNumbers
 from gpubn._table.encoding import for_variable, value_numbers
 from gpubn._table.options import Options
@@ -94,19 +94,21 @@ class Source:
         return replace(self, rows=rows if self.rows is None else self.rows[rows], numbers=numbers)
 
     def with_numbers(self, columns: Mapping[Name, RankedNumbers]) -> Source:
-        added = {str(name): column for name, column in columns.items()}
+        added = {name_key(name): column for name, column in columns.items()}
         return replace(self, numbers={**self.numbers, **added})
 
     def has_numbers(self, name: Name) -> bool:
-        return str(name) in self.numbers or str(name) in self.kept
+        return name_key(name) in self.numbers or name_key(name) in self.kept
 
     def ranked(self, variable: Variable) -> RankedNumbers:
-        if (name := str(variable.name)) in self.numbers:
+        if (name := name_key(variable.name)) in self.numbers:
             return self.numbers[name]
         column = self.kept[name].ranked(variable)
         return column if self.rows is None else column.take(self.rows)
 
     def raw_table(self) -> RawTable:
         """The kept columns, with every raw row."""
-        names = [name for name in self.names if str(name) in self.kept]
-        return RawTable(names, self.n_rows, lambda at: self.kept[str(names[at])].load(), self.index)
+        names = [name for name in self.names if name_key(name) in self.kept]
+        return RawTable(
+            names, self.n_rows, lambda at: self.kept[name_key(names[at])].load(), self.index
+        )

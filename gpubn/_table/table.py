@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self, Unpack
 
 from gpubn._errors import GpubnError
 from gpubn._files import PathLike
-from gpubn._names import Name
+from gpubn._names import Name, name_key
 from gpubn._table.dataset import Dataset
 from gpubn._table.file_options import Reading
 from gpubn._table.loading import Data, load
@@ -99,11 +99,13 @@ class Table:
         """A row for each raw column: how many states it has now, which, and what was done."""
         import pandas as pd
 
-        names, states = self._dataset.source.names, {str(x): y for x, y in self.states.items()}
-        done: dict[str, list[str]] = {str(name): [] for name in names}
+        names, states = self._dataset.source.names, {name_key(x): y for x, y in self.states.items()}
+        done: dict[str, list[str]] = {name_key(name): [] for name in names}
         for note in self._dataset.notes:
-            if note.columns and str(name := note.columns[0]) in done:
-                done[str(name)].append(note.removeprefix(f"Column {name!r} ").removesuffix("."))
+            if note.columns and name_key(name := note.columns[0]) in done:
+                done[name_key(name)].append(
+                    note.removeprefix(f"Column {name!r} ").removesuffix(".")
+                )
         rows = [
             (
                 len(labels := states.get(name, [])),

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError, check_positive, check_whole, warn
-from gpubn._names import Name, NameIndex, listing
+from gpubn._names import Name, NameIndex, listing, name_key
 from gpubn._table.keys import key_labels, subjects
 from gpubn._table.raw import Origin, RawTable
 from gpubn._table.types.dates import DAY
@@ -102,7 +102,7 @@ def fit_timeline(
     """Without a `step`, it is the shortest time between two rows of one subject."""
     index = NameIndex(raw.names)
     time, unit = (x if x is None else index.names[index.position(x)] for x in (time, unit))
-    if str(time) == str(unit):
+    if name_key(time) == name_key(unit):
         raise GpubnError(f"Column {time!r} is given as both time and unit. Name two columns.")
     rows = _Rows(raw, _times(raw, Clock(time, unit), notation))
     clock = rows.clock

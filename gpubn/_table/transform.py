@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from gpubn._errors import GpubnError, check_choice
 from gpubn._memory import require_memory
-from gpubn._names import Name, NameIndex, listing
+from gpubn._names import Name, NameIndex, listing, name_key
 from gpubn._notes import Level, Note
 from gpubn._table import roles
 from gpubn._table.building import DatasetBuilder
@@ -50,7 +50,7 @@ def fit_transform(
     if not raw.n_rows or not raw.names:
         raise GpubnError("The table is empty: it needs at least one row and one column.")
     # Without the labels that are now missing values, a Table's column may have another type.
-    free = (x for x in like.variables if fixed is not None and str(x.name) not in fixed)
+    free = (x for x in like.variables if fixed is not None and name_key(x.name) not in fixed)
     retyped = NameIndex(x.name for x in free if options.takes_states_of(x))
     known = [x for x in options.still_decided(like.variables) if x.name not in retyped]
     hidden = _hidden_variables(raw, options, known)
@@ -142,7 +142,7 @@ def _run(
 
     dataset = builder.encode(chosen, batch_rows)
     for name in (name for name in keys if name in table.index):
-        table.kept[str(name)] = KeptColumn(raw.load(table.index.position(name)))
+        table.kept[name_key(name)] = KeptColumn(raw.load(table.index.position(name)))
     intervened, numbered = reader.interventions(dataset.index)
     dataset = replace(dataset, weights=weights, intervened=intervened, group=reader.group())
     schema = reader.schema(dataset, weight_kind, numbered)

@@ -19,7 +19,7 @@ import pandas as pd
 
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._errors import GpubnError, warn
-from gpubn._names import Name, NameIndex, listing
+from gpubn._names import Name, NameIndex, listing, name_key
 from gpubn._notes import Level, Note
 from gpubn._table.bin_means import (
     as_quantities,
@@ -111,7 +111,11 @@ class IncompleteTable:
         options, places, unfilled = opened.options, set(self._places.values()), []
         for at, name in enumerate(self._raw.names):
             # An empty cell in the column of interventions says that nothing was set.
-            if at not in places and options.wants(name) and str(name) != str(options.intervention):
+            if (
+                at not in places
+                and options.wants(name)
+                and name_key(name) != name_key(options.intervention)
+            ):
                 column = self._raw.load(at)
                 if (find_labels(column, options.notation(name)).places[column.indices] < 0).any():
                     unfilled.append(name)

@@ -184,3 +184,25 @@ def test_a_misspelt_keyword_of_the_function_itself_is_named(put):
         gpubn.learn(put(COUNTED), max_parent=1)
     with pytest.raises(GpubnError, match="weights= does not apply"):
         gpubn.learn(gpubn.candidates(put(COUNTED)), weights="n")
+
+
+@pytest.mark.parametrize(
+    ("own", "typed"), [("cafe\u0301", "caf\u00e9"), ("caf\u00e9", "cafe\u0301")]
+)
+def test_an_accent_matches_however_it_is_composed(own, typed):
+    rows = pd.DataFrame({own: np.arange(60) % 30 * 1.5, "y": np.arange(60) % 30 < 12})
+    renamed = rows.rename(columns={own: typed})
+    assert gpubn.Table(rows, drop=[typed]).columns == ["y"]
+    table = gpubn.Table(rows, bins={typed: 3})
+    assert (table.columns, len(table.states[own])) == ([own, "y"], 3)
+    assert list(gpubn.Table(table, continuous=[typed]).continuous) == [own]
+    required = gpubn.Constraints(required=[(typed, "y")])
+    assert list(gpubn.learn(table, "hc", constraints=required).graph.edges) == [(own, "y")]
+    network = gpubn.fit([(typed, "y")], rows, bins=3)
+    assert network.query("y", {typed: 3}).equals(network.query("y", {own: 3}))
+    assert network.predict_proba(renamed, "y").equals(network.predict_proba(rows, "y"))
+    assert network.predict(renamed, "y").nunique() == 2
+    assert gpubn.score(network, renamed) == gpubn.score(network, rows)
+    assert gpubn.impute(renamed.mask(renamed == 3), network)[typed].notna().all()
+    with pytest.raises(gpubn.GpubnError, match="Duplicate column name"):
+        gpubn.Table(rows.assign(**{typed: 1}))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpubn._names import name_key
 from gpubn._table import FEW_VALUES, MAX_MAGNITUDE, MAX_STATES, MISSING_CODE, Binning, Dataset
 
 _QUANTILES = 10
@@ -79,7 +80,7 @@ def seen_like(rows: Dataset, train: Dataset) -> Dataset:
 
 def _is_tunable(dataset: Dataset, at: int) -> bool:
     """Whether a column is numeric, and neither an option nor its own type says how to treat it."""
-    is_chosen = str(dataset.names[at]) in dataset.source.chosen or dataset.is_declared(at)
+    is_chosen = name_key(dataset.names[at]) in dataset.source.chosen or dataset.is_declared(at)
     return not is_chosen and dataset.is_numeric(at) and not dataset.variables[at].continuous
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpubn._errors import GpubnError
-from gpubn._names import Name
+from gpubn._names import Name, name_key
 from gpubn._table.file_options import READING_KEYWORDS, STANDARD_INPUT, Reading, Request
 from gpubn._table.raw import RawTable, check_distinct
 from gpubn._table.readers.frames import from_array, from_frame
@@ -62,7 +62,7 @@ def read_raw(
         raw = replace(read_file(data.path, request), reading=request.reading)
     else:
         raw, source = _in_memory(data), "the table"
-    if len(set(map(str, raw.names))) < len(raw.names):
+    if len(set(map(name_key, raw.names))) < len(raw.names):
         advice = "Rename them, or leave them out with drop=."
         check_distinct([name for name in raw.names if wanted(name)], source, advice)
     return raw
