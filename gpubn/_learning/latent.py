@@ -12,9 +12,9 @@ import numpy as np
 
 from gpubn._arrays import Codes, Floats
 from gpubn._families import Dag
-from gpubn._learning.em import Expectation
 from gpubn._memory import require_memory
 from gpubn._network.conditionals import ProbabilityTable
+from gpubn._network.em import Expectation
 from gpubn._network.model import Model
 from gpubn._table import MISSING_CODE, Dataset
 from gpubn.search._rules import Rules

@@ -10,14 +10,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Protocol
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._families import Dag
 from gpubn._learning import latent
-from gpubn._learning.em import Ending, Expectation, Stop, run_em
 from gpubn._learning.parameters import additive_families, estimated
+from gpubn._network.em import Ending, Expectation, Stop, run_em
 from gpubn._network.fitting import Estimator, from_counts, log_prior
 from gpubn._network.inference.elimination import RowElimination
 from gpubn._network.inference.rows import completions
@@ -42,6 +43,16 @@ _MAX_DRAWS, _MAX_CELLS = 8, 1 << 23
 _MIN_SHARE = 1e-9
 
 
+class Completion(Expectation, Protocol):
+    """The missing values' distribution under a model, in the forms that the M-steps need."""
+
+    def refitted(self, prior: Score) -> Model:
+        """The same families with the parameters that are likeliest now."""
+
+    def completed(self) -> PackedTable:
+        """Weighted rows without missing values, on which any family can be scored."""
+
+
 def incomplete_rows(table: PackedTable, local: str, seed: int) -> "IncompleteRows":
     kind = _ForRegressions if has_regressions(table.dataset, local) else _ForTables
     return kind(table, local, seed)
@@ -52,15 +63,15 @@ class IncompleteRows(ABC):
 
     def __init__(self, table: PackedTable, local: str, seed: int) -> None:
         self.table, self._local, self._seed = table, local, seed
-        self._latest: Expectation | None = None
+        self._latest: Completion | None = None
 
-    def expect(self, model: Model) -> Expectation:
+    def expect(self, model: Model) -> Completion:
         """The E-step. Structural EM asks again for the one with which a fit has just ended."""
         if self._latest is None or self._latest.model is not model:
             self._latest = self._expect(model)
         return self._latest
 
-    def climb(self, start: Model, prior: Score, stop: Stop) -> Ending:
+    def climb(self, start: Model, prior: Score, stop: Stop) -> Ending[Completion]:
         """EM for the families of `start`."""
         prior = self._usable(prior)
         return run_em(
@@ -93,7 +104,7 @@ class IncompleteRows(ABC):
         return None
 
     @abstractmethod
-    def _expect(self, model: Model) -> Expectation: ...
+    def _expect(self, model: Model) -> Completion: ...
 
     @abstractmethod
     def _at_random(self) -> PackedTable: ...
@@ -153,7 +164,7 @@ class _ForTables(IncompleteRows):
         sample = self.table.subsample()
         return None if sample is None else _ForTables(sample, self._local, self._seed)
 
-    def _expect(self, model: Model) -> Expectation:
+    def _expect(self, model: Model) -> Completion:
         if self._latest is None or self._latest.model.parents != model.parents:
             self._inference = RowElimination(model, self._rows.codes, self._rows.intervened)
         else:
@@ -166,11 +177,11 @@ class _ForTables(IncompleteRows):
         codes = draw_missing(self._edgeless, self._copies.codes.copy(), self._random())
         return self._packed(self._copies.with_codes(codes))
 
-    def _converge(self, start: Model, prior: Score, max_steps: int) -> Ending:
+    def _converge(self, start: Model, prior: Score, max_steps: int) -> Ending[Completion]:
         return self.climb(start, prior, Stop(max_steps, _GAIN_A_ROW * self.table.total))
 
     def _best_start(self, model: Model, prior: Score, random: np.random.Generator) -> Model:
-        def after(n_steps: int, start: Model) -> Expectation:
+        def after(n_steps: int, start: Model) -> Completion:
             return self._converge(start, prior, n_steps).expected
 
         return latent.best_start(self._rows, model, after, random)
@@ -239,7 +250,7 @@ class _ForRegressions(IncompleteRows):
         """The copies of a row may leave out an unlikely state, which must stay possible."""
         return BDeu(1e-3) if isinstance(prior, LogLikelihood) else prior
 
-    def _expect(self, model: Model) -> Expectation:
+    def _expect(self, model: Model) -> Completion:
         copies = completions(model, self._values, self._rows.intervened)
         kept = copies.shares > _MIN_SHARE
         rows = self._copies(copies.values[:, kept], copies.rows[kept], copies.shares[kept])

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from gpubn._errors import GpubnError
 from gpubn._families import Dag
-from gpubn._learning.em import Expectation, Stop, run_em
-from gpubn._learning.missing_values import IncompleteRows, incomplete_rows
+from gpubn._learning.missing_values import Completion, IncompleteRows, incomplete_rows
 from gpubn._learning.parameters import additive_families, log_likelihood
 from gpubn._learning.plan import Plan, conclude
 from gpubn._local_score import LocalScore
+from gpubn._network.em import Stop, run_em
 from gpubn._network.fitting import Estimator
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note
@@ -88,7 +88,7 @@ class _Rounds:
         model = Estimator(rough._completed, BDeu()).model(self._last.dag)
         return self._rows.completed_by(model)
 
-    def _maximise(self, expected: Expectation) -> Model:
+    def _maximise(self, expected: Completion) -> Model:
         before = expected.model.parents
         dag, completed, score = self._search(expected.completed())
         # Fitting a graph that only ties with the last would change nothing.

@@ -1,5 +1,6 @@
 """Adding new rows to a fitted network, with its old tables as the prior."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,11 +11,14 @@ from gpubn._arrays import Codes, Flags, Floats, Positions
 from gpubn._errors import GpubnError, check_positive, warn
 from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.editing import parent_distributions
+from gpubn._network.em import Stop, run_em
 from gpubn._network.inference.elimination import RowElimination
 from gpubn._network.model import Model
 from gpubn._table import MISSING_CODE, Data, load_rows
 
-_MAX_EM_STEPS, _TOLERANCE = 1000, 1e-7
+_MAX_EM_STEPS = 1000
+# EM has converged when a step gains fewer nats than this for each incomplete row.
+_GAIN_A_ROW = 1e-13
 
 
 class _Rows(NamedTuple):
@@ -49,7 +53,8 @@ def _old_support(model: Model, weight: float | None) -> Sequence[Floats]:
         if model.support is None:
             raise GpubnError(
                 "This network holds no row counts, so say how many rows its tables are worth, "
-                "as in weight=100. Only a fitted network has counts, and only .json keeps them."
+                "as in weight=100. Only tables that were fitted to rows have counts, and only "
+                ".json keeps them; a logistic regression has none."
             )
         return model.support
     weight = 0.0 if weight == 0 else check_positive("weight", weight)
@@ -76,21 +81,34 @@ def _rows(model: Model, data: Data, unknown: str, preparation: Mapping[str, Any]
     return rows if kept.all() else rows.where(kept)
 
 
-def _estimated(model: Model, support: Sequence[Floats], counts: Sequence[Floats]) -> Model:
-    """A combination that rests on no rows, old or new, keeps its distribution.
+def _priors(model: Model, support: Sequence[Floats]) -> list[Floats]:
+    """The counts that the old tables are worth.
 
-    If it has only new ones, and the network rules nothing out, its old distribution is worth what
-    the default prior of `fit` gives it. Otherwise one row would make all other states impossible.
+    If a combination had no rows, and the network rules nothing out, its old distribution is worth
+    what the default prior of `fit` gives it. Otherwise one new row would make all other states
+    impossible.
     """
-    tables, is_smooth = [], not any(model.has_zeros)
-    for table, old, new in zip(model.tables, support, counts, strict=True):
+    is_smooth = not any(model.has_zeros)
+    return [
+        np.where(old > 0, old, is_smooth * bool(old.any()) / old.size)[..., np.newaxis] * table
+        for table, old in zip(model.tables, support, strict=True)
+    ]
+
+
+def _estimated(model: Model, support: Sequence[Floats], counts: Sequence[Floats]) -> Model:
+    """A combination that has no new rows keeps its distribution."""
+    tables, priors = [], _priors(model, support)
+    for table, prior, old, new in zip(model.tables, priors, support, counts, strict=True):
         added = new.sum(axis=-1)
-        unseen = np.where(added == 0, 1.0, is_smooth * bool(old.any()) / old.size)
-        prior = np.where(old > 0, old, unseen)[..., np.newaxis] * table
-        tables.append(
-            replace(ProbabilityTable.from_counts(new, prior), support=np.asarray(old + added))
-        )
+        fitted = ProbabilityTable.from_counts(new, np.where(added[..., None] > 0, prior, table))
+        tables.append(replace(fitted, support=np.asarray(old + added)))
     return replace(model, conditionals=tuple(tables))
+
+
+class _Expected(NamedTuple):
+    model: Model
+    log_likelihood: float
+    counts: list[Floats]
 
 
 def _by_em(
@@ -98,23 +116,29 @@ def _by_em(
 ) -> Model:
     """`complete` are the counts of the complete rows, and `rows` those with missing values."""
     # EM never leaves a zero, so it starts from tables without any.
-    start = (ProbabilityTable.from_counts(table, 0.01) for table in model.tables)
-    incomplete = RowElimination(
-        replace(model, conditionals=tuple(start)), rows.codes, rows.intervened
-    )
-    before = [np.zeros_like(counts) for counts in complete]
-    for _ in range(_MAX_EM_STEPS):
-        expected = incomplete.expected_counts(rows.weights)
-        latest = _estimated(
-            model, support, [a + b for a, b in zip(complete, expected, strict=True)]
-        )
-        moved = max(np.abs(new - old).max() for new, old in zip(expected, before, strict=True))
-        if moved <= _TOLERANCE * rows.weights.sum():
-            return latest
+    smooth = (ProbabilityTable.from_counts(table, 0.01) for table in model.tables)
+    start = replace(model, conditionals=tuple(smooth))
+    incomplete = RowElimination(start, rows.codes, rows.intervened)
+    known = [a + b for a, b in zip(complete, _priors(model, support), strict=True)]
+
+    def expect(latest: Model) -> _Expected:
         incomplete.use(latest)
-        before = expected
-    warn(
-        f"EM had not settled after {_MAX_EM_STEPS:,} rounds, so the missing values leave some "
-        "tables poorly determined. Give the old tables more weight."
-    )
-    return latest
+        expected = incomplete.expected_counts(rows.weights)
+        counts = [a + b for a, b in zip(complete, expected, strict=True)]
+        return _Expected(latest, float(incomplete.totals @ rows.weights), counts)
+
+    def maximise(expected: _Expected) -> Model:
+        return _estimated(model, support, expected.counts)
+
+    def log_prior(latest: Model) -> float:
+        pairs = zip(known, latest.tables, strict=True)
+        return math.fsum(counts[counts > 0] @ np.log(table[counts > 0]) for counts, table in pairs)
+
+    stop = Stop(_MAX_EM_STEPS, _GAIN_A_ROW * rows.weights.sum())
+    expected, has_converged = run_em(expect, maximise, start, stop, log_prior)
+    if not has_converged:
+        warn(
+            f"EM had not settled after {_MAX_EM_STEPS:,} rounds, so the missing values leave some "
+            "tables poorly determined. Give the old tables more weight."
+        )
+    return maximise(expected)

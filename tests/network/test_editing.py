@@ -89,3 +89,19 @@ def test_rows_with_missing_values_end_at_the_fixed_point_of_em():
     expected = 30 * new.query("A", {"B": "y"})["y"]
     assert new.query("A")["y"] == pytest.approx((3 + expected) / 40, abs=1e-5)
     assert new.cpt("B").loc["y", "y"] == pytest.approx((2.4 + expected) / (3 + expected), abs=1e-5)
+
+
+@pytest.mark.parametrize("weight", [0, 5, 1e6])
+def test_an_update_with_missing_parents_is_that_of_em_written_out(weight):
+    joint = np.array([[0.3, 0.1], [0.2, 0.4]])
+    tables = {"a": joint.sum(axis=1), "b": joint / joint.sum(axis=1, keepdims=True)}
+    network = gpubn.Network({"a": [0, 1], "b": [0, 1]}, tables, {"b": ["a"]})
+    complete, only_b = np.array([[2, 7], [5, 1]]), np.array([20, 45])
+    cells = [(a, b) for a in (0, 1) for b in (0, 1) for _ in range(complete[a, b])]
+    cells += [(None, b) for b in (0, 1) for _ in range(only_b[b])]
+    latest = joint
+    for _ in range(2000):
+        counts = weight * joint + complete + only_b * latest / latest.sum(axis=0)
+        latest = counts / counts.sum()
+    updated = network.update(pd.DataFrame(cells, columns=["a", "b"]), weight=weight)
+    assert updated.query(["a", "b"]).tolist() == pytest.approx(latest.ravel(), abs=1e-5)

@@ -1,17 +1,15 @@
 """Expectation-maximisation (Dempster, Laird and Rubin 1977).
 
-The E-step is in `missing_values`. The M-step is an argument: it fits the distributions of a given
-graph or, in `structural_em`, also searches for the graph.
+Both steps are arguments. The M-step fits the distributions of a given graph, updates those of a
+fitted network or, in structural EM, also searches for the graph.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from gpubn._network.model import Model
 from gpubn._progress import report_progress
-from gpubn._scoring.packed import PackedTable
-from gpubn.scores import Score
 
 
 class Expectation(Protocol):
@@ -24,11 +22,8 @@ class Expectation(Protocol):
     def log_likelihood(self) -> float:
         """Of the observed cells."""
 
-    def refitted(self, prior: Score) -> Model:
-        """The same families with the parameters that are likeliest now."""
 
-    def completed(self) -> PackedTable:
-        """Weighted rows without missing values, on which any family can be scored."""
+Expected = TypeVar("Expected", bound=Expectation)
 
 
 class Stop(NamedTuple):
@@ -41,18 +36,18 @@ class Stop(NamedTuple):
     patience: int = 1
 
 
-class Ending(NamedTuple):
-    expected: Expectation
+class Ending(NamedTuple, Generic[Expected]):
+    expected: Expected
     has_converged: bool
 
 
 def run_em(
-    expect: Callable[[Model], Expectation],
-    maximise: Callable[[Expectation], Model],
+    expect: Callable[[Model], Expected],
+    maximise: Callable[[Expected], Model],
     model: Model,
     stop: Stop,
     log_prior: Callable[[Model], float],
-) -> Ending:
+) -> Ending[Expected]:
     """Climb the log-likelihood plus `log_prior`, from a `model` that makes no row impossible.
 
     An M-step that finds nothing to change returns the model that it was given.
