@@ -192,3 +192,17 @@ def test_a_target_with_one_value_beside_many_hidden_states():
     assert network.predict(frame, "x").tolist() == [3, 3]
     assert network.predict_proba(frame, "one")["only"].tolist() == [1, 1]
     assert network.predict(frame[:0], "x").empty
+
+
+@pytest.mark.parametrize("threshold", [2, 3, 5])
+def test_the_stated_error_covers_a_step_that_no_point_reaches(threshold):
+    entries = [number("x", [], [0]), flag("y", ["x"], logits=[-1000 * threshold, 1000])]
+    network, tail = hybrid.network(entries), stats.norm.sf(threshold)
+    rows, mean = pd.DataFrame({"y": ["no"]}), stats.truncnorm.mean(-np.inf, threshold)
+    for answer, expected in [
+        (network.log_probability(rows), np.log1p(-tail)),
+        (network.predict(rows, "x"), mean),
+        (network.predict_proba(pd.DataFrame({"x": [np.nan]}), "y"), tail),
+        (network.query("y"), tail),
+    ]:
+        assert abs(answer.to_numpy().ravel()[-1] - expected) <= 3 * answer.attrs["standard_error"]

@@ -185,7 +185,7 @@ class Tally:
     def __init__(
         self, model: Model, questions: Questions, evidence: Evidence, accuracy: Accuracy
     ) -> None:
-        self._questions = questions
+        self._questions, self._observed = questions, set(evidence.observed)
         self._discrete = [targets for targets in questions if model.arities[targets[0]]]
         self._shapes = [[model.arities[at] for at in targets] for targets in self._discrete]
         self._starts = [0, *accumulate(map(math.prod, self._shapes))]
@@ -250,7 +250,10 @@ class Tally:
                 self._squares[start:end],
             )
             variances = own * (1 - chances) ** 2 + (self._total_squares - own) * chances**2
-            found[tuple(targets)] = Sampled(chances, math.sqrt(max(variances.max(), 0)) / total)
+            # A state that was never drawn may still have about one draw's share.
+            least = 0 if self._observed.issuperset(targets) else 1 / self.effective
+            error = max(math.sqrt(max(variances.max(), 0)) / total, least)
+            found[tuple(targets)] = Sampled(chances, error)
         if self._numeric:
             *lines, weights = np.hstack(self._kept)
             weights /= weights.sum()

@@ -201,7 +201,8 @@ class Factors:
             shares = np.where(tops[:, None] > -np.inf, np.exp(logs - tops[:, None]), 1.0)
         totals = shares.sum(axis=1)
         shares /= totals[:, None]
-        # The points integrate a quadratic exactly, so only uneven weights bring an error.
+        # The points integrate a quadratic exactly, so the error comes from uneven weights, and
+        # from the tail beyond the last point, in which a steep tilt can hide.
         strata = np.split(shares, [n_points // WIDE_EVERY], axis=1)
         uneven = np.hstack([own - own.mean(axis=1, keepdims=True) for own in strata]) ** 2
         for at, own in held.items():
@@ -209,8 +210,9 @@ class Factors:
             means = numbers[:, 0] + (weights * (numbers - numbers[:, :1])).sum(axis=1)
             squares = (numbers - means[:, None]) ** 2
             sds, errors = np.sqrt([(x * squares).sum(axis=1) for x in (weights, uneven[own])])
+            errors = np.maximum(errors, sds / n_points)
             self._moments[at].append(Moments(self._n_cells + own, means, sds, errors))
-        errors = np.sqrt(uneven.sum(axis=1))
+        errors = np.maximum(np.sqrt(uneven.sum(axis=1)), 0.5 / n_points)
         return tops + np.log(totals / n_points), errors
 
     def _add(

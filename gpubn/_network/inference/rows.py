@@ -309,9 +309,11 @@ def _summed(cases: Cases, target: int | None, split: bool) -> tuple[Estimate, Fl
         found = tallied(rows, means, weights, n_rows, arity)
         found /= np.maximum(found.sum(axis=1, keepdims=True), 1e-300)
         found[is_impossible] = np.nan
-        # If the log-odds of a state are off by d, its probability is off by p (1 − p) d.
-        slopes = np.nan_to_num(found * (1 - found)).max(axis=1)
-        return Estimate(found, np.sqrt(2) * slopes * errors), is_left
+        # A probability is off by the covariance of its state with the cells' errors. The product
+        # of their standard deviations bounds that, even where a rare state has all the error.
+        variances = np.nan_to_num(found * (1 - found)).max(axis=1)
+        squares = np.bincount(factors.rows[owners], chances * factors.errors**2, n_rows)
+        return Estimate(found, np.sqrt(variances * np.where(is_impossible, 0, squares))), is_left
     mean, between = _mean_and_sd(rows, means, weights, n_rows)
     within = np.sqrt(np.bincount(rows, weights * sds**2, n_rows))
     errors = np.hypot(np.bincount(rows, weights * own_errors, n_rows), between * errors)
