@@ -76,8 +76,8 @@ def _series(
         "evidence": evidence.shown,
     }
     if found.sampling is not None:
-        attrs |= found.sampling | {
-            "epsilon": method.accuracy.epsilon,
+        attrs |= {"epsilon": method.accuracy.epsilon} | found.sampling
+        attrs |= {
             "delta": method.accuracy.delta,
             "error": "relative" if method.accuracy.relative else "absolute",
             "error_is": "bound" if method.name == "rejection" else "estimate",

@@ -29,6 +29,9 @@ Questions: TypeAlias = Sequence[Sequence[int]]
 
 # The work before a query gives up, in draws from a table. Unlike time, it is fixed by the seed.
 _MAX_WORK = 5e9
+# A query that did not ask for sampling settles for a share of the samples, once it has done this
+# much work and drawn so many times as many rows as would have been needed with even weights.
+_SETTLING_WORK, _PATIENCE, _SETTLED_SHARE = 2e8, 50, 0.05
 # About what it costs to draw a value from a regression, and to draw one by `Guided`.
 _REGRESSION_COST, _GUIDED_COST = 5, 25
 _BLOCK_BYTES, _PILOT_DRAWS, _GUIDED_DRAWS = 1 << 24, 1 << 10, 1 << 14
@@ -100,6 +103,10 @@ class Sampler:
                 with np.errstate(divide="ignore"):
                     self._log_sums[at] = np.log(products.sum(axis=-1))
         self._drawn = drawn
+
+    @property
+    def work(self) -> int:
+        return self.n_drawn * self._cost
 
     def weighted(self) -> Iterator[tuple[Lines, Floats]]:
         """Rows and their log-weights, from whichever proposal does better for its cost."""
@@ -305,7 +312,10 @@ def posteriors(
     accuracy: Accuracy,
     rng: np.random.Generator,
 ) -> tuple[list[Sampled], dict[str, float]]:
-    """The answers from one sample, and its size: the effective `samples` and the rows `drawn`."""
+    """The answers from one sample, and its size: the effective `samples` and the rows `drawn`.
+
+    Weighting also gives the `epsilon` that it reached.
+    """
     tally, needed = Tally(model, questions, evidence, accuracy), accuracy.needed
     targets = list(chain(*questions))
     if method == "rejection":
@@ -328,9 +338,14 @@ def posteriors(
         tally.add(lines, slice(None), logs, rng)
         if tally.found >= needed:
             break
+        is_wasteful = sampler.n_drawn > _PATIENCE * needed and sampler.work > _SETTLING_WORK
+        if method == "exact" and is_wasteful and tally.found >= _SETTLED_SHARE * needed:
+            break
         trouble = _trouble("weighted sampling", accuracy, tally.total > 0)
         sampler.give_up_unless_near(tally.found, needed, trouble, advice)
-    return tally.answers(), {"samples": tally.effective, "drawn": sampler.n_drawn}
+    reached = accuracy.epsilon * math.sqrt(max(needed / tally.found, 1))
+    sizes = {"samples": tally.effective, "drawn": sampler.n_drawn, "epsilon": reached}
+    return tally.answers(), sizes
 
 
 def draw_ancestors(model: Model, evidence: Evidence, into: Lines, rng: np.random.Generator) -> None:

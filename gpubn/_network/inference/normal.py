@@ -28,6 +28,8 @@ _JITTER = 1e-15
 # weights, which Laplace's narrower normal alone would not.
 WIDE_EVERY = 4
 _MAX_NEWTON_STEPS = 100
+# In standard deviations. A sharper stand-in for a range would round the rest of the curvature away.
+_LEAST_NOISE = 1e-7
 
 
 class _Peak(NamedTuple):
@@ -188,16 +190,19 @@ class Normals:
     @cached_property
     def _peak(self) -> _Peak:
         """By Newton's method. Each case stops by itself, so its batch does not affect it."""
-        curvatures, pulls, floors = self._quadratic_part()
-        n_cases = len(self.cases)
+        (rises, misses), n_cases = self._range_stand_ins(), len(self.cases)
+        curvatures = np.eye(self.size) + rises.transpose(0, 2, 1) @ rises
+        curvatures *= 1 + self.size * _JITTER * np.eye(self.size)
+        pulls = np.einsum("ikj,ik->ij", rises, misses)
         modes, heights = np.zeros((n_cases, self.size)), np.full(n_cases, -np.inf)
         steps, found = np.linalg.solve(curvatures, pulls[:, :, None])[:, :, 0], curvatures.copy()
         picks, promised = np.arange(n_cases), np.zeros(n_cases)
         for _ in range(_MAX_NEWTON_STEPS):
             z = modes[picks] + steps[picks]
             values, tilts = self.at(picks, z)
-            slopes = pulls[picks] - (curvatures[picks] @ z[:, :, None])[:, :, 0]
-            trials = tilts + floors[picks] + ((pulls[picks] + slopes) * z).sum(axis=1) / 2
+            left = misses[picks] - np.einsum("ikj,ij->ik", rises[picks], z)
+            slopes = np.einsum("ikj,ik->ij", rises[picks], left) - z
+            trials = tilts - (_squared(z) + _squared(left)) / 2
             # A step that gains too little of its promise is tried again at half its length.
             improved = trials >= heights[picks] + promised[picks] / 4 - 1e-12 * np.abs(trials)
             steps[failed := picks[~improved]] /= 2
@@ -219,26 +224,24 @@ class Normals:
         found *= 1 + self.size * _JITTER * np.eye(self.size)
         return _Peak(modes, heights, np.asarray(np.linalg.cholesky(found)))
 
-    def _quadratic_part(self) -> tuple[Floats, Floats, Floats]:
-        """A, b and c of -z'Az/2 + b'z + c: the standard normal, and a stand-in for each range.
+    def _range_stand_ins(self) -> tuple[Floats, Floats]:
+        """S[case, range, slot] and m[case, range], so that each range stands as −(Sz − m)² / 2.
 
         A range that most points would miss counts as a noisy observation just inside it. That only
         guides the points, whose weights heed the range itself.
         """
-        curvatures = np.tile(np.eye(self.size), (len(self.cases), 1, 1))
-        pulls, floors = np.zeros(curvatures.shape[:2]), np.zeros(len(self.cases))
-        for at, (low, high) in self.cases.evidence.ranges.items():
+        ranges = self.cases.evidence.ranges
+        slopes = np.zeros((len(self.cases), len(ranges), self.size))
+        misses = np.zeros(slopes.shape[:2])
+        for place, (at, (low, high)) in enumerate(ranges.items()):
             case, slot = np.nonzero(self._variables == at)
             means, sd = self.means[at, case], self.sd(at)[case]
             distances = np.abs(np.clip(means, low, high) - means)
             noise = np.minimum((high - low) / 2, sd / np.maximum(distances / sd, 1))
-            scales = ((distances > 0) | (high - low < sd)) / noise
-            misses = (np.clip(means, low + noise, high - noise) - means) * scales
-            slopes = self._roots[case, slot] * scales[:, None]
-            curvatures[case] += slopes[:, :, None] * slopes[:, None, :]
-            pulls[case] += slopes * misses[:, None]
-            floors[case] -= misses**2 / 2
-        return curvatures * (1 + self.size * _JITTER * np.eye(self.size)), pulls, floors
+            scales = ((distances > 0) | (high - low < sd)) / np.maximum(noise, _LEAST_NOISE * sd)
+            misses[case, place] = (np.clip(means, low + noise, high - noise) - means) * scales
+            slopes[case, place] = self._roots[case, slot] * scales[:, None]
+        return slopes, misses
 
     @cached_property
     def _narrow_roots(self) -> Floats:
