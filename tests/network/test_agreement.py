@@ -206,3 +206,54 @@ def test_the_stated_error_covers_a_step_that_no_point_reaches(threshold):
         (network.query("y"), tail),
     ]:
         assert abs(answer.to_numpy().ravel()[-1] - expected) <= 3 * answer.attrs["standard_error"]
+
+
+@pytest.mark.parametrize("width", [1e-4, 1e-8, 1e-9])
+def test_a_narrow_range_says_what_its_number_does(width):
+    entries = [flag("d", [], table=[0.5, 0.5]), number("x", ["d"], [0, 3])]
+    network = hybrid.network([*entries, number("z", ["x"], [0, 1])])
+    answer = network.query("d", {"z": slice(1, 1 + width)}, epsilon=0.03)
+    assert_close(answer, answer["yes"], 1 / (1 + np.exp(3 / 4)))
+
+
+def test_a_wasteful_query_stops_early_and_says_so():
+    names = [f"x{at}" for at in range(11)]
+    network = hybrid.network(
+        [*(number(name, [], [0]) for name in names), number("sum", names, [0] + [1] * 11)]
+    )
+    answer = network.query("sum", dict.fromkeys(names, slice(0, None)))
+    assert answer.attrs["drawn"] < 4e6
+    assert 0.015 < answer.attrs["epsilon"] < 0.07
+    assert_close(answer, answer["mean"], 11 * stats.halfnorm.mean())
+
+
+def rare_causes(n, chance, effect):
+    causes = [f"c{at}" for at in range(n)]
+    flags = [flag(name, [], table=[1 - chance, chance]) for name in causes]
+    return hybrid.network([*flags, number("x", causes, [0] + [effect] * n)])
+
+
+def test_a_sampled_row_does_not_depend_on_its_neighbours():
+    network = rare_causes(16, 0.1, 1)
+    found = [
+        network.predict_proba(pd.DataFrame({"x": column}, column), "c0")
+        for column in ([3.0], [0.0, 3.0], [3.0, 5.0, 1.0])
+    ]
+    assert not any(answer.attrs["exact"] for answer in found)
+    assert len({answer.loc[3.0, "yes"] for answer in found}) == 1
+
+
+def test_a_row_is_answered_if_its_query_is_exact():
+    network, rows = rare_causes(17, 0.001, 8), pd.DataFrame({"x": [40.0]})
+    answer = network.predict_proba(rows, "c0")
+    assert_close(answer, answer["yes"][0], 5 / 17)
+    assert (gpubn.impute(rows.assign(c0=None), network, draws=1)[0]["c0"].notna()).all()
+
+
+def test_many_rows_beyond_a_step():
+    entries = [number("a", [], [0]), number("x", ["a"], [0, 0.5])]
+    network = hybrid.network([*entries, flag("y", ["x"], logits=[-2000, 1000])])
+    a = np.linspace(-3, 3, 20)
+    found = network.log_probability(pd.DataFrame({"a": a, "y": "yes"}))
+    expected = stats.norm.logpdf(a) + stats.norm.logsf(2 - a / 2)
+    assert found.to_numpy() == pytest.approx(expected, abs=0.1)

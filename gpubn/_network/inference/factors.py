@@ -70,6 +70,7 @@ class Factors:
     """Unless `split`, each row is a single piece, which is quicker if it has few combinations.
 
     Where a piece or a family was left out, `stand_ins[variable][row, state]` are further factors.
+    Quadrature takes `fineness` times its usual points.
     """
 
     def __init__(
@@ -81,9 +82,10 @@ class Factors:
         *,
         split: bool,
         stand_ins: Mapping[int, Floats] | None = None,
+        fineness: int = 1,
     ) -> None:
         self.cases, self.is_split = cases, split
-        self._limits, self._reduction = limits, reduction
+        self._limits, self._reduction, self._fineness = limits, reduction, fineness
         # For each row: the logarithm of its families with nothing hidden.
         self.constants = np.zeros(len(cases))
         # The rows from which a factor was left out.
@@ -169,7 +171,7 @@ class Factors:
         if self._reduction == "integral":
             shared = _POINTS >> np.minimum(np.frexp(counts - 1)[1], 30)
             least = np.maximum(_LEAST_POINTS, WIDE_EVERY * (sizes + 1))
-            n_points = np.where(pieces.is_tilted, np.maximum(shared, least), 1)
+            n_points = np.where(pieces.is_tilted, self._fineness * np.maximum(shared, least), 1)
         costs = counts * (len(pieces.values) * n_points + sizes**2)
         fits = (counts == 1) | (costs <= 4 * CELLS_AT_ONCE)
         fits &= counts * np.maximum(n_points // 4, 1) <= np.maximum(self._limits.piece, n_points)

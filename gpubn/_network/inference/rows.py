@@ -20,7 +20,14 @@ from gpubn._network.conditionals.base import Values
 from gpubn._network.inference import elimination
 from gpubn._network.inference.cases import Cases, with_certainties
 from gpubn._network.inference.elimination import RowElimination
-from gpubn._network.inference.factors import CELLS_AT_ONCE, NO_FACTORS, ROW_LIMITS, Factors, Limits
+from gpubn._network.inference.factors import (
+    CELLS_AT_ONCE,
+    NO_FACTORS,
+    QUERY_LIMITS,
+    ROW_LIMITS,
+    Factors,
+    Limits,
+)
 from gpubn._network.inference.normal import WIDE_EVERY, Normals
 from gpubn._network.inference.propagation import log_sum
 from gpubn._network.inference.proposal import Guided, StandIns, likelihood_weighted, merits
@@ -48,6 +55,8 @@ _SPARSE_SHARE = 0.3
 _UNSPLIT = 32
 # Fixed points do better than their nominal error says, so a row may keep this much of it, in nats.
 _QUADRATURE_ERROR = 0.08
+# A row with more is tried at more points, which costs less than sampling it.
+_FINENESSES = (1, 12)
 # A sampled row aims for this standard error: in a probability, and three times as much in nats or
 # in standard deviations. It is refused if the most draws give fewer effective ones than the least.
 _SAMPLED_ERROR, _LEAST_EFFECTIVE = 0.01, 100
@@ -272,8 +281,14 @@ def _by_factors(
         costs = costs + 16 * np.minimum(cases.n_combinations, ROW_LIMITS.family)
         for part in batches(split.astype(np.int64), costs, 4 * CELLS_AT_ONCE):
             own = cases if len(part) == len(cases) else cases.take(part)
-            estimate, is_left[block[part]] = _summed(own, target, bool(split[part[0]]))
-            keep(block[part], estimate)
+            rows, is_split = block[part], bool(split[part[0]])
+            for fineness in _FINENESSES:
+                estimate, is_beyond, is_rough = _summed(own, target, is_split, fineness)
+                keep(rows, estimate)
+                is_left[rows] = is_beyond | is_rough
+                if not len(again := np.flatnonzero(is_rough & ~is_beyond)):
+                    break
+                own, rows = own.take(again), rows[again]
     if len(left := np.flatnonzero(is_left)):
         rest, set_ones = values[:, left], None if intervened is None else intervened[left]
         if target is not None:
@@ -287,10 +302,12 @@ def _by_factors(
     return found if errors.any() else found._replace(errors=None)
 
 
-def _summed(cases: Cases, target: int | None, split: bool) -> tuple[Estimate, Flags]:
-    """Also the rows whose answer is out of reach, or not accurate enough."""
+def _summed(
+    cases: Cases, target: int | None, split: bool, fineness: int
+) -> tuple[Estimate, Flags, Flags]:
+    """Also the rows whose sum is beyond reach, and those whose quadrature is too rough."""
     n_rows, targets = len(cases), () if target is None else (target,)
-    factors = Factors(cases, ROW_LIMITS, "integral", targets, split=split)
+    factors = Factors(cases, ROW_LIMITS, "integral", targets, split=split, fineness=fineness)
     totals, chances = elimination.summed(factors, ROW_LIMITS.messages)
     # The cells of a factor share their points, so their errors add. Those of factors do not.
     owners = np.arange(len(factors.rows)).repeat(factors.sizes)
@@ -298,11 +315,10 @@ def _summed(cases: Cases, target: int | None, split: bool) -> tuple[Estimate, Fl
     errors = np.sqrt(np.bincount(factors.rows, by_factor**2, n_rows))
     is_impossible = (totals == -np.inf) | (factors.constants == -np.inf)
     totals[is_impossible], errors[is_impossible] = -np.inf, 0
-    is_left = ~is_impossible & (
-        factors.is_partial | np.isnan(totals) | (errors > _QUADRATURE_ERROR)
-    )
+    is_beyond = ~is_impossible & (factors.is_partial | np.isnan(totals))
+    is_rough = errors > _QUADRATURE_ERROR
     if target is None:
-        return Estimate(totals, errors), is_left
+        return Estimate(totals, errors), is_beyond, is_rough
     cells, means, sds, own_errors = factors.moments(target)
     rows, weights = factors.rows[owners[cells]], chances[cells]
     if arity := cases.model.arities[target]:
@@ -313,12 +329,13 @@ def _summed(cases: Cases, target: int | None, split: bool) -> tuple[Estimate, Fl
         # of their standard deviations bounds that, even where a rare state has all the error.
         variances = np.nan_to_num(found * (1 - found)).max(axis=1)
         squares = np.bincount(factors.rows[owners], chances * factors.errors**2, n_rows)
-        return Estimate(found, np.sqrt(variances * np.where(is_impossible, 0, squares))), is_left
+        errors = np.sqrt(variances * np.where(is_impossible, 0, squares))
+        return Estimate(found, errors), is_beyond, is_rough
     mean, between = _mean_and_sd(rows, means, weights, n_rows)
     within = np.sqrt(np.bincount(rows, weights * sds**2, n_rows))
     errors = np.hypot(np.bincount(rows, weights * own_errors, n_rows), between * errors)
     mean[is_impossible], errors[is_impossible] = np.nan, 0
-    return Estimate(mean[:, None], errors, np.hypot(within, between)), is_left
+    return Estimate(mean[:, None], errors, np.hypot(within, between)), is_beyond, is_rough
 
 
 def _by_sampling(
@@ -330,13 +347,18 @@ def _by_sampling(
         aim = _SAMPLED_ERROR * (3 if target is None else 1 if sds is None else 3 * sds)
         return np.asarray((_effective(part) >= _LEAST_EFFECTIVE) & (errors <= aim))
 
-    rng = np.random.default_rng(0)
     for block, cases in _blocks(model, values, (), target, intervened):
-        every = np.arange(len(cases))
-        for part in _sampled(
-            cases, every, block, ROW_LIMITS, _FIRST_DRAWS, _LEAST_EFFECTIVE, is_enough, rng
-        ):
-            yield part.sources, _of_draws(model, part, target)
+        for own in np.arange(len(cases))[:, None]:
+            rng = _own_generator(cases.values[:, own])
+            for part in _sampled(
+                cases, own, block, ROW_LIMITS, _FIRST_DRAWS, _LEAST_EFFECTIVE, is_enough, rng
+            ):
+                yield part.sources, _of_draws(model, part, target)
+
+
+def _own_generator(row: Floats) -> np.random.Generator:
+    """Seeded by a row's values, so that its answer does not depend on the table that holds it."""
+    return np.random.default_rng((np.nan_to_num(row.ravel(), nan=np.inf) + 0.0).view(np.uint32))
 
 
 def _of_draws(model: Model, part: Copies, target: int | None) -> Estimate:
@@ -401,7 +423,8 @@ def _sampled(
     Each batch is seen through before the next begins, so that a hopeless table fails early.
     """
     n_variables, n_draws = len(cases.values), -(-n_draws // WIDE_EVERY) * WIDE_EVERY
-    is_last = 4 * n_draws > max(min(_MOST_DRAWS, _MOST_DRAWN_CELLS // n_variables), _FIRST_DRAWS)
+    most_draws = max(min(_MOST_DRAWS, _MOST_DRAWN_CELLS // n_variables), _FIRST_DRAWS)
+    is_last = 4 * n_draws > most_draws
     costs = n_variables * (n_draws + cases.n_numbers[chosen])
     costs = costs + 4 * np.minimum(cases.n_combinations[chosen], limits.family)
     for places in batches(np.zeros_like(chosen), costs, CELLS_AT_ONCE):
@@ -435,7 +458,9 @@ def _sampled(
             yield Copies(
                 part.rows[kept], values[:, kept], part.shares[kept], sources[is_done], totals
             )
-        rest, wider = np.flatnonzero(~is_done), Limits(*map(max, limits, ROW_LIMITS))
+        # No row is refused before it has had the room that its query would get.
+        room = QUERY_LIMITS if 16 * n_draws > most_draws else ROW_LIMITS
+        rest, wider = np.flatnonzero(~is_done), Limits(*map(max, limits, room))
         yield from _sampled(
             own, rest, sources, wider, 4 * n_draws, least_effective, is_enough, rng, known
         )
