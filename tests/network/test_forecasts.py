@@ -79,6 +79,26 @@ def test_an_autoregression_by_its_formulas():
     assert dynamic.forecast(rows, 5)["x"].tolist() == pytest.approx(found["mean"].tolist())
 
 
+def test_a_history_that_ends_in_missing_numbers():
+    rng, x = np.random.default_rng(0), np.zeros((300, 10))
+    for step in range(1, 10):
+        x[:, step] = 0.95 * x[:, step - 1] + rng.normal(size=300)
+    alarm = 3 * np.roll(x, 1, axis=1) - 9 + rng.logistic(size=x.shape) > 0
+    alarm[:, 0] = False
+    ids, steps = np.divmod(np.arange(x.size), 10)
+    rows = pd.DataFrame({"id": ids, "t": steps, "x": x.ravel(), "alarm": alarm.ravel()})
+    dynamic = gpubn.learn_dynamic(rows, time="t", unit="id", continuous=["x"])
+    for alarms in ([False, False, None, None, None], [False, False, False, True, False]):
+        cells = {"t": range(5), "x": [0, 1, None, None, None], "alarm": alarms}
+        history = pd.DataFrame({"id": 0, **cells})
+        twins = pd.concat([history, history.assign(id=1)])
+        for name, margin in (("x", 0.25), ("alarm", 0.025)):
+            found = dynamic.forecast_proba(twins, name, 1).to_numpy()
+            expected = dynamic.unroll(6).query((name, 5), as_evidence(history))
+            assert found[0] == pytest.approx(expected.to_numpy(), abs=margin)
+            assert found[1] == pytest.approx(found[0])
+
+
 def test_samples_follow_the_unrolled_network(case):
     rows, dynamic = case
     drawn = dynamic.sample(4000, 4)

@@ -88,8 +88,11 @@ def _is_cheap(model: Model, is_hidden: Flags, wanted: Sequence[int]) -> bool:
 
 def _standard_error(drawn: Drawn) -> float:
     """As if the paths were independent. Their evenly spaced random numbers do better."""
-    averaged = drawn.given_parents if drawn.values.dtype == np.uint8 else drawn.given_parents[0]
-    return float(averaged.std(axis=-1).max()) / math.sqrt(N_PATHS)
+    is_state = drawn.values.dtype == np.uint8
+    averaged = drawn.given_parents if is_state else drawn.given_parents[0]
+    errors = averaged.std(axis=-1) / np.sqrt(drawn.n_effective)
+    # A rare course that no path took may still have about one path's share.
+    return max(float(errors.max()), is_state / N_PATHS)
 
 
 def _summary(drawn: Drawn) -> Floats:

@@ -9,12 +9,12 @@ from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._network.conditionals.base import Values, drawn_states
 from gpubn._network.dynamic.process import Family, Process
-from gpubn._network.inference.rows import copies
+from gpubn._network.inference.rows import many_copies
 from gpubn._progress import report_progress
 
 N_PATHS = 1024
-# So many weighted copies stand for a history with missing values.
-_COPIES, _EFFECTIVE_COPIES = 256, 200
+# The weighted copies that stand for a history with missing values are worth at least so many.
+_EFFECTIVE_COPIES = 256
 _LEVELS = (np.arange(N_PATHS) + 0.5) / N_PATHS
 
 
@@ -46,6 +46,8 @@ class Drawn(NamedTuple):
     # Given each path's parents: the chance of each state, or the mean and the standard deviation.
     # Averages of these have less noise than those of `values`.
     given_parents: Floats
+    # For each subject, how many independent paths these are worth.
+    n_effective: Floats
 
 
 def onward(process: Process, known: Floats, steps: int, seed: int) -> Iterator[Drawn]:
@@ -58,12 +60,13 @@ def onward(process: Process, known: Floats, steps: int, seed: int) -> Iterator[D
 
     rng, normals = np.random.default_rng(seed), ndtri(_LEVELS)
     normals /= normals.std()
+    starts, n_effective = _completed(process, known, rng.permutation(_LEVELS))
     slices = [
         [
             x.astype(np.uint8) if own.arity else x
             for own, x in zip(process.variables, lines, strict=True)
         ]
-        for lines in _completed(process, known, rng.permutation(_LEVELS))
+        for lines in starts
     ]
     shape = (known.shape[2], N_PATHS)
     for step in range(steps):
@@ -80,7 +83,7 @@ def onward(process: Process, known: Floats, steps: int, seed: int) -> Iterator[D
                 given[1] *= child not in process.static
                 drawn = given[0] + given[1] * normals[order]
             slices[-1][child] = drawn
-            yield Drawn(step, child, drawn.reshape(shape), given.reshape(-1, *shape))
+            yield Drawn(step, child, drawn.reshape(shape), given.reshape(-1, *shape), n_effective)
 
 
 def _chances(family: Family, parents: Sequence[Values], n_rows: int) -> Floats:
@@ -88,22 +91,27 @@ def _chances(family: Family, parents: Sequence[Values], n_rows: int) -> Floats:
     return np.exp(family.conditional.log_density_by_state([*parents, own], len(parents)))
 
 
-def _completed(process: Process, known: Floats, levels: Floats) -> Floats:
-    """[step, variable, subject and path]: the last steps, completed from the posterior."""
-    last = known[-process.lags :]
+def _completed(process: Process, known: Floats, levels: Floats) -> tuple[Floats, Floats]:
+    """[step, variable, subject and path]: the last steps, completed from the posterior.
+
+    Also how many independent completions those of each subject are worth.
+    """
+    last, n_effective = known[-process.lags :], np.full(known.shape[2], float(N_PATHS))
     paths = last.reshape(-1, last.shape[2], 1).repeat(N_PATHS, axis=2)
     if len(incomplete := np.flatnonzero(np.isnan(last).any(axis=(0, 1)))):
         model = process.unrolled(len(known))
         values = known.reshape(-1, known.shape[2])[:, incomplete]
         wanted = range(len(values) - len(paths), len(values))
-        for part in copies(model, values, None, _COPIES, wanted, _EFFECTIVE_COPIES):
+        for part in many_copies(model, values, wanted, N_PATHS, _EFFECTIVE_COPIES):
             if (part.log_totals == -np.inf).any():
                 raise impossible_history()
             picks = np.searchsorted(
                 part.shares.cumsum(), np.arange(len(part.sources))[:, None] + levels
             )
             paths[:, incomplete[part.sources]] = part.values[-len(paths) :, picks]
-    return paths.reshape(len(last), process.n, -1)
+            squares = (part.shares**2).reshape(len(part.sources), -1).sum(axis=1)
+            n_effective[incomplete[part.sources]] = np.minimum(1 / squares, N_PATHS)
+    return paths.reshape(len(last), process.n, -1), n_effective
 
 
 def impossible_history() -> GpubnError:

@@ -8,7 +8,7 @@ No function here changes the `values[variable, row]` that it is given.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ from gpubn._network.inference.factors import (
     Factors,
     Limits,
 )
-from gpubn._network.inference.normal import WIDE_EVERY, Normals
+from gpubn._network.inference.normal import WIDE_EVERY, Normals, even_points
 from gpubn._network.inference.propagation import log_sum
 from gpubn._network.inference.proposal import Guided, StandIns, likelihood_weighted, merits
 from gpubn._network.inference.sampling import draw_missing
@@ -41,6 +41,7 @@ from gpubn._network.inference.values import (
     log_densities_by_state,
     members,
     normalised,
+    rows_where,
     tallied,
 )
 from gpubn._network.model import Model
@@ -225,6 +226,34 @@ def copies(
         yield from _sampled(cases, drawn, block, limits, n_draws, least, is_enough, random)
 
 
+def many_copies(
+    model: Model, values: Floats, wanted: Sequence[int], n: int, n_effective: int
+) -> Iterator[Copies]:
+    """`n` or more copies of each row, which have its posterior's shape and not only its moments.
+
+    A row with few combinations of states has them at fixed points, so that the means of a normal
+    posterior are exact. Any other is sampled until it has `n_effective` of them.
+    """
+
+    def is_enough(part: Copies) -> Flags:
+        return np.asarray(_effective(part) >= n_effective)
+
+    for block, cases in _blocks(model, values, wanted, None, None):
+        listed = np.flatnonzero(cases.n_combinations <= MAX_LISTED)
+        sizes = cases.n_numbers[listed]
+        costs = n * len(values) + cases.n_combinations[listed] * (len(values) + sizes**2)
+        for places in batches(sizes, costs, CELLS_AT_ONCE):
+            report_progress()
+            part = _at_even_points(cases.take(listed[places]), block[listed[places]], n)
+            is_kept = is_enough(part) | (part.log_totals == -np.inf)
+            listed[places[~is_kept]] = -1
+            if is_kept.any():
+                yield _only(part, is_kept)
+        for own in np.setdiff1d(np.arange(len(cases)), listed)[:, None]:
+            rng = _own_generator(cases.values[:, own])
+            yield from _sampled(cases, own, block, ROW_LIMITS, n, _LEAST_EFFECTIVE, is_enough, rng)
+
+
 def _without_costly_repeats(values: Values) -> tuple[Values, Any]:
     if np.count_nonzero(is_missing(values)) < _SPARSE_SHARE * values.size:
         return values, slice(None)
@@ -406,6 +435,20 @@ def _listed(
         )
 
 
+def _at_even_points(cases: Cases, sources: Integers, n: int) -> Copies:
+    """The combinations of states share the points by their weight. Each case has equally many."""
+    listed, owners = cases.with_every_state()
+    normals, every = Normals(listed), np.arange(len(cases))
+    n *= WIDE_EVERY * normals.size // n + 1
+    starts = np.searchsorted(owners, every)
+    totals, shares = normalised(normals.laplace_weights(), starts)
+    shares[starts[totals == -np.inf]] = 1  # The case is impossible, whichever is taken.
+    picks = np.searchsorted(shares.cumsum(), (every[:, None] + (np.arange(n) + 0.5) / n).ravel())
+    noise = np.tile(even_points(normals.size, n), (len(cases), 1))
+    values, logs = normals.weighted(picks, noise, np.arange(len(picks)) % WIDE_EVERY == 0)
+    return _copies(sources, every.repeat(n), values, logs - np.log(n * shares[picks]))
+
+
 def _sampled(
     cases: Cases,
     chosen: Integers,
@@ -453,11 +496,7 @@ def _sampled(
         if is_last:
             raise _out_of_reach(own, int(is_done.argmin()), n_draws)
         if is_done.any():
-            kept = is_done[owners]
-            totals = part.log_totals[is_done]
-            yield Copies(
-                part.rows[kept], values[:, kept], part.shares[kept], sources[is_done], totals
-            )
+            yield _only(part, is_done)
         # No row is refused before it has had the room that its query would get.
         room = QUERY_LIMITS if 16 * n_draws > most_draws else ROW_LIMITS
         rest, wider = np.flatnonzero(~is_done), Limits(*map(max, limits, room))
@@ -477,6 +516,13 @@ def _out_of_reach(cases: Cases, case: int, n_draws: int) -> GpubnError:
 def _copies(sources: Integers, owners: Integers, values: Floats, logs: Floats) -> Copies:
     totals, shares = normalised(logs, np.searchsorted(owners, np.arange(len(sources))))
     return Copies(sources[owners], values, shares, sources, totals)
+
+
+def _only(part: Copies, is_kept: Flags) -> Copies:
+    """Some of the rows, where each has equally many copies."""
+    own = rows_where(is_kept.repeat(len(part.rows) // len(is_kept)))
+    kept = part.sources[is_kept], part.log_totals[is_kept]
+    return Copies(part.rows[own], part.values[:, own], part.shares[own], *kept)
 
 
 def _effective(part: Copies) -> Floats:
