@@ -86,8 +86,13 @@ def _numbers_the_rows(typed: TypedColumn) -> bool:
 def _are_few_names(typed: TypedColumn) -> bool:
     if len(typed.seen) < _FEWEST_NAMES or typed.column.origin is Origin.DECLARED:
         return False
-    is_text = typed.labels.notation.kind == "text" and not typed.labels.doubt
-    return (is_text or _are_long_keys(typed)) and _nearly_all_differ(typed)
+    if typed.labels.notation.kind != "text":
+        return _are_long_keys(typed) and _nearly_all_differ(typed)
+    return _nearly_all_differ(typed) and not _are_mostly_quantities(typed)
+
+
+def _are_mostly_quantities(typed: TypedColumn) -> bool:
+    return 2 * sum(is_quantity(str(label)) for label in typed.listed()) >= len(typed.seen)
 
 
 def _are_long_keys(typed: TypedColumn) -> bool:
@@ -116,8 +121,7 @@ def _why_names(typed: TypedColumn) -> str | None:
         return None
     if typed.labels.doubt:
         return f"it {typed.labels.doubt}" if typed.rows.max() == 1 else None
-    words = [label for label in typed.listed() if not is_quantity(str(label))]
-    if 0 < len(words) <= len(typed.seen) // 2:
+    if _are_mostly_quantities(typed) and not all(is_quantity(str(x)) for x in typed.listed()):
         return f"{_why_own(typed)}, unless the words among its numbers belong in na_values"
     return _why_own(typed)
 

@@ -107,3 +107,7 @@ def test_no_cut_point_is_a_rows_long_number(method):
     assert not any(str(phone) in str((table.states, table.notes)) for phone in PHONES)
     if method == "quantile":
         assert np.bincount(codes(table)).tolist() == [50] * 4
+
+
+def test_a_few_numbers_beside_some_words_are_no_names():
+    assert "v" in beside_a_coin([*map(str, range(9500, 9600, 10)), "lost", "left", "ill"]).columns
