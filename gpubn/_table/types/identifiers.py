@@ -145,8 +145,9 @@ def _are_names(typed: TypedColumn) -> bool:
 
 def _are_plain_words(typed: TypedColumn) -> bool:
     """Most countries and diagnoses are one word. Codes, addresses and full names are not."""
-    texts = map(str, typed.listed())
-    return 2 * sum(text.isascii() and text.isalpha() for text in texts) > len(typed.seen)
+    # A script without capitals may write a full name with no space.
+    words = [x for x in map(str, typed.listed()) if x.isalpha() and x.lower() != x.upper()]
+    return 2 * len(words) > len(typed.seen)
 
 
 def _is_balanced(rows: Floats) -> bool:

@@ -89,6 +89,7 @@ def test_a_rank_with_ties_or_missing_values_stays(ranks):
         (NAMES[:50] * 6, False),
         (np.repeat(WORDS[:27], 6), True),
         (np.random.default_rng(0).choice(WORDS, 1000), False),
+        (np.random.default_rng(0).choice([f"Å{x}" for x in WORDS], 1000), False),
     ],
 )
 def test_a_column_that_may_number_subjects_stays_with_a_note(values, is_doubtful):
