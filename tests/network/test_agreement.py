@@ -257,3 +257,16 @@ def test_many_rows_beyond_a_step():
     found = network.log_probability(pd.DataFrame({"a": a, "y": "yes"}))
     expected = stats.norm.logpdf(a) + stats.norm.logsf(2 - a / 2)
     assert found.to_numpy() == pytest.approx(expected, abs=0.1)
+
+
+def test_em_keeps_a_steep_slope_on_a_number_that_is_often_missing():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    y = 10 * (x - 0.5) + rng.logistic(size=3000) > 0
+    rows = pd.DataFrame({"x": np.where(rng.random(3000) < 0.5, np.nan, x), "y": y})
+    by_em, complete = (
+        gpubn.fit([("x", "y")], rows, continuous=["x"], missing=policy) for policy in ("em", "drop")
+    )
+    for name, margin in (("x", 0.04), ("y", 0.7)):
+        expected = complete.coefficients(name).to_numpy()
+        assert by_em.coefficients(name).to_numpy() == pytest.approx(expected, abs=margin)

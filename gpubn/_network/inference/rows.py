@@ -66,6 +66,8 @@ _FIRST_DRAWS, _MOST_DRAWS, _MOST_DRAWN_CELLS = 512, 1 << 15, 1 << 24
 _WORK_FOR_AN_AIM = 1 << 21
 # One draw from the posterior is chosen among so many weighted ones.
 _DRAWS_FOR_ONE = 64
+# The combinations of a tilted row share so many copies. With a handful, EM halves a steep slope.
+_TILTED_POINTS = 96
 
 
 class Estimate(NamedTuple):
@@ -222,7 +224,7 @@ def copies(
     for block, cases in _blocks(model, as_floats(values), wanted, None, intervened):
         is_listed = cases.n_combinations <= limit
         listed, drawn = np.flatnonzero(is_listed), np.flatnonzero(~is_listed)
-        yield from _listed(cases, listed, block, limit, rng)
+        yield from _listed(cases, listed, block, limit, rng, rough)
         yield from _sampled(cases, drawn, block, limits, n_draws, least, is_enough, random)
 
 
@@ -418,18 +420,31 @@ def _mean_and_sd(rows: Integers, x: Floats, weights: Floats, n_rows: int) -> tup
 
 
 def _listed(
-    cases: Cases, chosen: Integers, names: Integers, limit: int, rng: np.random.Generator | None
+    cases: Cases,
+    chosen: Integers,
+    names: Integers,
+    limit: int,
+    rng: np.random.Generator | None,
+    rough: bool,
 ) -> Iterator[Copies]:
     """Every combination of states in the `chosen` cases, each at some points of its normal."""
     sizes, counts = cases.n_numbers[chosen], cases.n_combinations[chosen].astype(np.int64)
     n_points = np.ones_like(sizes) if rng else sizes + 1
-    if cases.is_tilted[chosen].any():
+    if not rough:
+        shared = _TILTED_POINTS >> np.frexp(counts - 1)[1]
+        least = WIDE_EVERY * np.maximum(shared // WIDE_EVERY, sizes + 1)
+        n_points = np.where(cases.is_tilted[chosen], least, n_points)
+    elif cases.is_tilted[chosen].any():
         n_points = np.maximum(n_points, (sizes > 0) * max(math.isqrt(limit), WIDE_EVERY))
-    for part in batches(sizes, counts * (len(cases.values) * n_points + sizes**2), CELLS_AT_ONCE):
+    kinds = sizes * (n_points.max(initial=0) + 1) + n_points
+    for part in batches(kinds, counts * (len(cases.values) * n_points + sizes**2), CELLS_AT_ONCE):
         report_progress()
         listed, owners = cases.take(chosen[part]).with_every_state()
         count = int(n_points[part[0]])
-        values, logs = Normals(listed).quadrature(count, rng)
+        # Fixed points would miss the same tail of a tilt in every row, which biases a sum of rows.
+        is_random = not rough and listed.is_tilted.any()
+        random = rng or (np.random.default_rng(0) if is_random else None)
+        values, logs = Normals(listed).quadrature(count, random)
         yield _copies(
             names[chosen[part]], owners.repeat(count), values, logs.ravel() - np.log(count)
         )
