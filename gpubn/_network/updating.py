@@ -42,9 +42,10 @@ def updated(
         model.counts(at, [codes[x] for x in family], weights * (intervened != at))
         for at, family in enumerate(model.families)
     ]
+    priors = _priors(model, support)
     if is_complete.all():
-        return _estimated(model, support, counts)
-    return _by_em(model, support, counts, rows.where(~is_complete))
+        return _estimated(model, support, priors, counts)
+    return _by_em(model, support, priors, counts, rows.where(~is_complete))
 
 
 def _old_support(model: Model, weight: float | None) -> Sequence[Floats]:
@@ -95,9 +96,11 @@ def _priors(model: Model, support: Sequence[Floats]) -> list[Floats]:
     ]
 
 
-def _estimated(model: Model, support: Sequence[Floats], counts: Sequence[Floats]) -> Model:
+def _estimated(
+    model: Model, support: Sequence[Floats], priors: Sequence[Floats], counts: Sequence[Floats]
+) -> Model:
     """A combination that has no new rows keeps its distribution."""
-    tables, priors = [], _priors(model, support)
+    tables = []
     for table, prior, old, new in zip(model.tables, priors, support, counts, strict=True):
         added = new.sum(axis=-1)
         fitted = ProbabilityTable.from_counts(new, np.where(added[..., None] > 0, prior, table))
@@ -112,14 +115,18 @@ class _Expected(NamedTuple):
 
 
 def _by_em(
-    model: Model, support: Sequence[Floats], complete: Sequence[Floats], rows: _Rows
+    model: Model,
+    support: Sequence[Floats],
+    priors: Sequence[Floats],
+    complete: Sequence[Floats],
+    rows: _Rows,
 ) -> Model:
     """`complete` are the counts of the complete rows, and `rows` those with missing values."""
     # EM never leaves a zero, so it starts from tables without any.
     smooth = (ProbabilityTable.from_counts(table, 0.01) for table in model.tables)
     start = replace(model, conditionals=tuple(smooth))
     incomplete = RowElimination(start, rows.codes, rows.intervened)
-    known = [a + b for a, b in zip(complete, _priors(model, support), strict=True)]
+    known = [a + b for a, b in zip(complete, priors, strict=True)]
 
     def expect(latest: Model) -> _Expected:
         incomplete.use(latest)
@@ -128,7 +135,7 @@ def _by_em(
         return _Expected(latest, float(incomplete.totals @ rows.weights), counts)
 
     def maximise(expected: _Expected) -> Model:
-        return _estimated(model, support, expected.counts)
+        return _estimated(model, support, priors, expected.counts)
 
     def log_prior(latest: Model) -> float:
         pairs = zip(known, latest.tables, strict=True)
