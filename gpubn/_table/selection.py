@@ -172,7 +172,7 @@ class Selection:
         return self.known.get(name_key(self.index.names[at]))
 
     def load(self, at: int) -> RawColumn:
-        return self.fitter.as_asked(self.options.with_recorded_mark(self.raw.load(at)))
+        return _loaded(self.raw, at, self.fitter)
 
     def keep(self, at: int, column: RawColumn) -> None:
         """Hold on to the cells that a variable's codes lose."""
