@@ -20,7 +20,7 @@ from gpubn._table.dataset import Dataset
 from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value
 from gpubn._table.file_options import Reading
 from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
-from gpubn._table.options import DEFAULT_BINS, Options, several, with_bin_target
+from gpubn._table.options import Options, several, with_bin_target
 from gpubn._table.raw import Origin
 from gpubn._table.readers import TableFile
 from gpubn._table.schema import NO_SCHEMA, Schema
@@ -38,6 +38,7 @@ from gpubn._table.types.dates import DAY
 from gpubn._table.types.infer import FEW_VALUES
 from gpubn._table.types.notation import plain
 from gpubn._table.variable import (
+    DEFAULT_BINS,
     KINDS,
     MAX_STATES,
     MISSING_CODE,

@@ -20,13 +20,12 @@ from gpubn._table.bin_means import find_bin_means
 from gpubn._table.encoding import Encoded, with_missing_as_state
 from gpubn._table.hartemink_bins import Merging, hartemink_starts
 from gpubn._table.mdl_bins import mdl_boundaries
-from gpubn._table.options import DEFAULT_BINS
 from gpubn._table.raw import Indices
 from gpubn._table.types.dates import DAY
 from gpubn._table.types.notation import Notation
 from gpubn._table.types.numerals import LONG_NUMBER
 from gpubn._table.types.quantities import quantity_label
-from gpubn._table.variable import MAX_STATES, MISSING_CODE, TIME_KINDS, Variable
+from gpubn._table.variable import DEFAULT_BINS, MAX_STATES, MISSING_CODE, TIME_KINDS, Variable
 
 if TYPE_CHECKING:
     from gpubn._table.dataset import Dataset

@@ -15,7 +15,7 @@ from gpubn._notes import Level, Note
 from gpubn._table.bin_means import find_bin_means
 from gpubn._table.binning import Binning, find_cuts, with_cuts
 from gpubn._table.encoding import Encoded, bins_of, encode_column, for_variable
-from gpubn._table.options import DEFAULT_BINS, INFORMED_METHODS, Options, TimeCuts
+from gpubn._table.options import INFORMED_METHODS, Options, TimeCuts
 from gpubn._table.raw import UNNAMED, Origin, RawColumn
 from gpubn._table.types.identifiers import identifier_note, is_identifier_unlisted
 from gpubn._table.types.infer import FEW_VALUES, TypedColumn, infer_type
@@ -25,6 +25,7 @@ from gpubn._table.types.notes import column_notes
 from gpubn._table.types.numerals import tidy
 from gpubn._table.types.quantities import is_quantity, quantity_label
 from gpubn._table.variable import (
+    DEFAULT_BINS,
     MAX_STATES,
     MISSING_CODE,
     MISSING_STATE,

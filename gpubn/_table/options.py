@@ -15,13 +15,12 @@ from gpubn._table.file_options import READING_KEYWORDS
 from gpubn._table.raw import RawColumn
 from gpubn._table.types.dates import read_date, read_time
 from gpubn._table.types.notation import Notation, plain
-from gpubn._table.variable import MAX_STATES, MISSING_STATE, Variable
+from gpubn._table.variable import DEFAULT_BINS, MAX_STATES, MISSING_STATE, Variable
 
 Setting = TypeVar("Setting")
 # A number of bins, cut points, or None for no binning.
 Bins: TypeAlias = int | tuple[float, ...] | None
 
-DEFAULT_BINS = 4
 FILLING_POLICIES = ("marginal", "nearest")
 MISSING_POLICIES = ("state", "drop", "error", *FILLING_POLICIES, "em")
 # These look at other columns, so their cut points are found once the whole table is encoded.

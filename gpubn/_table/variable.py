@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from gpubn._errors import GpubnError
 from gpubn._names import Name
 
+DEFAULT_BINS = 4
 MAX_STATES = 255
 # A cell's code is the position of its state, or this where it is missing.
 MISSING_CODE = 255

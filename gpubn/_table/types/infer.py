@@ -16,11 +16,10 @@ from gpubn._names import Name
 from gpubn._table.raw import Origin, RawColumn
 from gpubn._table.types.labels import Labels, find_labels
 from gpubn._table.types.notation import Notation
-from gpubn._table.variable import MAX_STATES, NUMERAL_KINDS
+from gpubn._table.variable import DEFAULT_BINS, MAX_STATES, NUMERAL_KINDS
 
 # With more values than this a column of quantities is a measurement.
 FEW_VALUES = 20
-_USUAL_BINS = 4
 # Such as 01234, V45.1, S72.001A or 12A. Numbers beside these are codes too.
 _CODE = re.compile(r"(0|[A-Za-z]+[-._]?)[0-9][\w.-]*|[0-9]+[A-Z]")
 
@@ -33,7 +32,7 @@ class TypedColumn:
     labels: Labels
     weights: Floats | None = None
     # As for `infer_type`.
-    bins: int | Sequence[float] | None = _USUAL_BINS
+    bins: int | Sequence[float] | None = DEFAULT_BINS
     force_bins: bool = False
 
     @cached_property
@@ -68,7 +67,7 @@ class TypedColumn:
             has_codes = any(_CODE.fullmatch(str(word)) for word in labels.words)
             return not has_codes and not self.is_label_encoded()
         # Bins for no more values than there are bins would only rename them.
-        n_bins = self.bins if isinstance(self.bins, int) else _USUAL_BINS
+        n_bins = self.bins if isinstance(self.bins, int) else DEFAULT_BINS
         if kind == "integer" or len(numbers) <= n_bins:
             return False
         if kind not in NUMERAL_KINDS:
@@ -129,7 +128,7 @@ def infer_type(
     column: RawColumn,
     notation: Notation,
     *,
-    bins: int | Sequence[float] | None = _USUAL_BINS,
+    bins: int | Sequence[float] | None = DEFAULT_BINS,
     force_bins: bool = False,
     weights: Floats | None = None,
 ) -> TypedColumn:
