@@ -23,6 +23,7 @@ from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
 from gpubn._table.options import Options, several, with_bin_target
 from gpubn._table.raw import Origin
 from gpubn._table.readers import TableFile
+from gpubn._table.scales import SCALE_KINDS, Mass, Scale, Tally
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.table import Table, read_table
 from gpubn._table.timeline import (
@@ -61,19 +62,23 @@ __all__ = [
     "NO_SCHEMA",
     "OTHER",
     "SCALES",
+    "SCALE_KINDS",
     "SUFFIXES",
     "TIME_KINDS",
     "Binning",
     "Clock",
     "Data",
     "Dataset",
+    "Mass",
     "OpenTable",
     "Options",
     "Origin",
     "Reading",
+    "Scale",
     "Schema",
     "Table",
     "TableFile",
+    "Tally",
     "Timeline",
     "Variable",
     "as_quantities",

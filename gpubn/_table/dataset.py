@@ -7,7 +7,7 @@ reading a cell again.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,6 +23,8 @@ from gpubn._table.filling import fill_in_place
 from gpubn._table.keys import subjects
 from gpubn._table.options import Options
 from gpubn._table.raw import RawTable, row_slices
+from gpubn._table.scales import Scale
+from gpubn._table.scaling import scaled
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.source import Source
 from gpubn._table.variable import MISSING_CODE, Variable
@@ -117,11 +119,32 @@ class Dataset:
         is_observed = np.asarray(self.codes[at] != MISSING_CODE)
         return is_observed if self.intervened is None else is_observed & (self.intervened != at)
 
+    @cached_property
+    def scaled_numbers(self) -> Floats | None:
+        """`numbers` on their variables' scales, which is how every model sees them."""
+        return self._mapped(self.numbers, Scale.forward)
+
+    def log_slopes(self) -> Floats:
+        """[continuous variable, row]: what each cell's scale adds to its log-density."""
+        logs = np.zeros((len(self.continuous), self.n_rows))
+        for line, at in zip(logs, self.continuous, strict=True):
+            if (scale := self.variables[at].scale) and scale.kind != "linear":
+                line[:] = scale.log_slope(self.numbers_of(at))
+        return logs
+
+    def _mapped(
+        self, lines: Floats | None, how: Callable[[Scale, Floats], Floats]
+    ) -> Floats | None:
+        scales = [self.variables[at].scale for at in self.continuous]
+        if lines is None or all(scale is None or scale.is_identity for scale in scales):
+            return lines
+        return np.array([how(own, x) if own else x for own, x in zip(scales, lines, strict=True)])
+
     def values(self) -> Floats:
-        """[variable, row]: numbers and codes alike as floats, with NaN where missing."""
+        """[variable, row]: scaled numbers and codes alike as floats, with NaN where missing."""
         values = np.where(self.codes == MISSING_CODE, np.nan, self.codes)
         if self.numbers is not None:
-            values[self.continuous] = self.numbers
+            values[self.continuous] = self.scaled_numbers
         return values
 
     def is_numeric(self, at: int) -> bool:
@@ -285,7 +308,7 @@ class Dataset:
     def with_values(self, values: Floats) -> Dataset:
         """As `with_codes`, for cells as `values` gives them."""
         codes = np.where(np.isnan(values), MISSING_CODE, values * (self.arities > 0)[:, None])
-        numbers = values[self.continuous] if self.continuous else None
+        numbers = self._mapped(values[self.continuous] if self.continuous else None, Scale.inverse)
         return replace(self.with_codes(codes.astype(np.uint8, "C")), numbers=numbers)
 
     def filled(self, policy: str | None = None) -> Dataset:
@@ -333,6 +356,14 @@ class Dataset:
             at: x for at, x in variables.items() if x.cuts is not None or x != self.variables[at]
         }
         return recoded(self, variables, {at: self.ranked(at) for at in variables})
+
+    def scaled(self, *, find_ordinal: bool = True) -> Dataset:
+        """The rows as the default model takes them. A variable that has its scale keeps it.
+
+        Each continuous variable gets a scale, and its wild cells become missing. With
+        `find_ordinal`, columns whose order shows in the rows become ordinal.
+        """
+        return scaled(self, find_ordinal=find_ordinal)
 
     def in_octiles(self) -> Dataset:
         """With the continuous variables in bins, for the few measures that need states."""

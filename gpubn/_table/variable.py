@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._names import Name
+from gpubn._table.scales import Scale
 
 DEFAULT_BINS = 4
 MAX_STATES = 255
@@ -53,6 +57,10 @@ class Variable:
     keep_default_na: bool = True
     # A column that is kept as numbers has no states, and so the arity 0.
     continuous: bool = False
+    # Whether its states are in an order that its families heed.
+    ordinal: bool = False
+    # For a continuous or an ordinal variable. Without one, its numbers are taken as they are.
+    scale: Scale | None = None
 
     @property
     def arity(self) -> int:
@@ -66,6 +74,20 @@ class Variable:
     def is_measurement(self) -> bool:
         """Whether it is binned or continuous, as against having a state for each label."""
         return self.continuous or self.cuts is not None
+
+    @property
+    def state_numbers(self) -> Floats:
+        """An ordinal variable's states if they are numbers that ascend, and else their places."""
+        if all(type(state) in (int, float) for state in self.states):
+            numbers = np.array(self.states, np.float64)
+            if (np.diff(numbers) > 0).all():
+                return numbers
+        return np.arange(self.arity, dtype=np.float64)
+
+    @property
+    def levels(self) -> Floats:
+        """What stands for each state of an ordinal variable in a regression."""
+        return self.state_numbers if self.scale is None else self.scale.forward(self.state_numbers)
 
     @property
     def has_missing_state(self) -> bool:
