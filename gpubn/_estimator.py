@@ -73,7 +73,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     method: str | Method = "auto"
     _: KW_ONLY
-    structure_score: str | Score = "bic"
+    structure_score: str | Score = "auto"
     max_parents: int | None = None
     constraints: Constraints | None = None
     prior: str | BDeu | K2 | None = "bdeu"

@@ -17,6 +17,7 @@ from gpubn._table import NO_SCHEMA, Schema
 
 if TYPE_CHECKING:
     from gpubn._names import Edge, Name
+    from gpubn.scores import Score
 
 StopReason = Literal["converged", "time_limit", "interrupted"]
 # The choices of `local`.
@@ -30,6 +31,8 @@ class Result(Drawable):
     Attributes:
         graph: Every column is a node.
         score: The graph's score in nats; higher is better.
+        criterion: The `Score` that was maximised, with `"auto"` resolved. Stored parent sets
+            bring their own scores, and then it is `None`.
         order: The columns, parents first.
         backend: The back end that counted. Stored parent sets are searched on `"cpu"`.
         seconds: Wall time, preparation of the table included.
@@ -53,6 +56,7 @@ class Result(Drawable):
     stop_reason: StopReason
     upper_bound: float | None = None
     optimal: bool = False
+    criterion: Score | None = None
     # How the table was read, and what the search was given.
     _schema: Schema = NO_SCHEMA
     _constraints: Constraints | None = None
@@ -68,9 +72,10 @@ class Result(Drawable):
 
     def __repr__(self) -> str:
         ending = "proved optimal" if self.optimal else self.stop_reason
+        by = "" if self.criterion is None else f" by {self.criterion}"
         return (
             f"<Result: {len(self.graph)} variables, {self.graph.number_of_edges()} edges, "
-            f"score {self.score:.3f}, {ending} after {self.seconds:.3g} s on {self.backend}>"
+            f"score {self.score:.3f}{by}, {ending} after {self.seconds:.3g} s on {self.backend}>"
         )
 
 

@@ -7,7 +7,7 @@ maximised log-likelihood, and its number of parameters takes the place of q(r �
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,25 @@ from gpubn._errors import GpubnError, check_not_negative, check_positive
 __all__ = ["AIC", "BIC", "EBIC", "K2", "QNML", "BDeu", "BGe", "Custom", "LogLikelihood", "Score"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Score:
-    """What the scores below have in common. To define your own, use `Custom`."""
+    """What the scores below have in common. To define your own, use `Custom`.
+
+    Attributes:
+        unused_states: Whether a state that no row has counts towards r and q, as in the textbook
+            definitions. If False, the empty categories of a filtered frame cost nothing.
+    """
+
+    unused_states: bool = field(default=True, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.unused_states, bool | np.bool_):
+            raise GpubnError(f"unused_states must be True or False, not {self.unused_states!r}.")
+
+    def __repr__(self) -> str:
+        shown = [f"{x.name}={getattr(self, x.name)!r}" for x in fields(self) if not x.kw_only]
+        shown += ["unused_states=False"] * (not self.unused_states)
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def _dirichlet(self) -> tuple[float, bool]:
         """The prior's weight (0 for none), and whether a table's cells share it."""
@@ -43,26 +59,40 @@ class Score:
         return self
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LogLikelihood(Score):
     """LL = Σ N_jk ln(N_jk / N_j). More parents never lower it, so set `max_parents`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class BIC(Score):
     """LL − `penalty` · (ln N / 2) · q(r − 1), also called MDL. More penalty gives fewer edges."""
 
     penalty: float = 1.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _check_factor("penalty", self.penalty)
 
     def _parameter_cost(self, n_rows: float) -> float:
         return float(self.penalty) * math.log(max(n_rows, 1.0)) / 2
 
 
-@dataclass(frozen=True)
-class EBIC(Score):
+class _WithEdgeCost(Score):
+    """Each edge costs 2 · `gamma` · ln(variables). At 0.5 its prior odds are 1 in `variables`."""
+
+    gamma: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_factor("gamma", self.gamma)
+
+    def _edge_cost(self, n_variables: int) -> float:
+        return 2 * float(self.gamma) * math.log(n_variables)
+
+
+@dataclass(frozen=True, repr=False)
+class EBIC(_WithEdgeCost):
     """BIC less 2 · `gamma` · ln(variables) for each edge (Foygel and Drton 2010).
 
     It allows for the number of edges that a search can choose from, so use it on wide tables.
@@ -70,20 +100,14 @@ class EBIC(Score):
 
     gamma: float = 0.5
 
-    def __post_init__(self) -> None:
-        _check_factor("gamma", self.gamma)
-
     def _parameter_cost(self, n_rows: float) -> float:
         return BIC()._parameter_cost(n_rows)
 
-    def _edge_cost(self, n_variables: int) -> float:
-        return 2 * float(self.gamma) * math.log(n_variables)
-
     def _on_part_of(self, n_variables: int) -> Score:
-        return _EBICOnPart(self.gamma, n_variables)
+        return _EBICOnPart(self.gamma, n_variables, unused_states=self.unused_states)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class _EBICOnPart(EBIC):
     n_variables: int = 1
 
@@ -91,7 +115,7 @@ class _EBICOnPart(EBIC):
         return super()._edge_cost(self.n_variables)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class AIC(Score):
     """LL − q(r − 1)."""
 
@@ -99,14 +123,16 @@ class AIC(Score):
         return 1.0
 
 
-@dataclass(frozen=True)
-class QNML(Score):
+@dataclass(frozen=True, repr=False)
+class QNML(_WithEdgeCost):
     """The quotient normalised maximum likelihood (Silander, Leppä-aho, Jääsaari and Roos 2018).
 
     It is LL − reg(N, qr) + reg(N, q), where reg is Szpankowski and Weinberger's approximation of
-    the multinomial regret. It has no parameter, and often finds truer graphs than BIC on small
-    samples. It finds many false edges where the columns outnumber the rows.
+    the multinomial regret. It often finds truer graphs than BIC on small samples. As in `EBIC`,
+    each edge costs 2 · `gamma` · ln(variables), which keeps false edges out of wide tables.
     """
+
+    gamma: float = 0.0
 
     def _regret(self, n_rows: Floats, n_cells: Floats) -> Floats:
         n_rows = np.maximum(n_rows, 1.0)
@@ -117,7 +143,7 @@ class QNML(Score):
         return np.asarray(n_rows * per_row - np.log1p(excess + 2 / a) / 2)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class K2(Score):
     """The marginal likelihood under a Dirichlet prior of 1 in each cell."""
 
@@ -125,13 +151,18 @@ class K2(Score):
         return 1.0, False
 
 
-@dataclass(frozen=True)
-class BDeu(Score):
-    """The marginal likelihood under a Dirichlet prior of `ess` / (qr) in each cell."""
+@dataclass(frozen=True, repr=False)
+class BDeu(_WithEdgeCost):
+    """The marginal likelihood under a Dirichlet prior of `ess` / (qr) in each cell.
+
+    As in `EBIC`, each edge costs 2 · `gamma` · ln(variables).
+    """
 
     ess: float = 1.0
+    gamma: float = 0.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not 1e-9 <= check_positive("ess", self.ess) <= 1e9:
             raise GpubnError(f"ess must lie between 1e-9 and 1e9, not {self.ess!r}.")
 
@@ -139,7 +170,7 @@ class BDeu(Score):
         return float(self.ess), True
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class BGe(Score):
     """The marginal likelihood of a Gaussian network (Kuipers, Moffa and Heckerman 2014).
 
@@ -163,7 +194,7 @@ class BGe(Score):
             raise GpubnError(f"extra_dof must be above 1 and at most 1e6, not {self.extra_dof!r}.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Custom(Score):
     """Your own score: `function(child, parents)` gives the score of that one family.
 

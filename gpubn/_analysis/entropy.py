@@ -25,15 +25,15 @@ def entropy(
 ) -> pd.DataFrame:
     """Each column's entropy in nats: `pooled` over all rows, and within each state of `by`.
 
-    A group with no rows is left out. Missing values do not count. A continuous column has the
-    entropy of the normal distribution with its variance, which depends on its unit and may be
-    negative.
+    A group with no rows is left out. Missing values do not count. Measurements are binned. One
+    that `continuous` keeps has the entropy of the normal distribution with its variance, which
+    depends on its unit and may be negative.
 
     >>> rows = pd.DataFrame({"grade": [1, 1, 2, 2], "slant": ["left", "right", "left", "left"]})
     >>> entropy(rows, by="grade").round(3).loc["slant"].to_dict()
     {'pooled': 0.562, 1: 0.693, 2: 0.0}
     """
-    dataset, group = _with_group(load(data, preparation), by)
+    dataset, group = _with_group(load(data, preparation).binned(), by)
     packed = PackedTable(dataset, backend, threads)
     shown = [at for at in dataset.shown if at != group]
     columns = [[float(_of_column(packed, at, None)) for at in shown]]

@@ -20,6 +20,7 @@ from gpubn._result import local_of, schema_of
 from gpubn._scoring.available_cases import AvailableCases
 from gpubn._scoring.definitions import as_score
 from gpubn._scoring.independence.tester import BY_COUNTS, Statistics, TableTester
+from gpubn._scoring.measures import modelled_for
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, load
 from gpubn.scores import Score
@@ -110,7 +111,7 @@ def edge_tests(
     *,
     test: str = "auto",
     adjust_dof: bool = False,
-    score: str | Score = "bic",
+    score: str | Score = "auto",
     backend: str = "auto",
     threads: int | None = None,
     **preparation: Any,
@@ -130,13 +131,14 @@ def edge_tests(
             not suit the columns.
 
     >>> rows = np.array([[0, 0]] * 30 + [[0, 1], [1, 0]] * 10 + [[1, 1]] * 30)
-    >>> edge_tests([(0, 1)], rows).round(6).to_numpy().tolist()
+    >>> edge_tests([(0, 1)], rows, score="bic").round(6).to_numpy().tolist()
     [[0.0, 1.0, 5e-06, 8.27395]]
     """
     import pandas as pd
 
     named, choice, score = as_dag(graph), TestChoice(test, adjust_dof), as_score(score)
     dataset = load(data, preparation, like=schema_of(graph))
+    dataset, score = modelled_for(graph, dataset, score, local_of(graph))
     dag = by_position(named, dataset.index, "the graph")
     edges = [tuple(map(dataset.index.position, x)) for x in named_as_in(named, dataset.index).edges]
     asked = [(child, parent, without_parent(dag[child], parent)) for parent, child in edges]

@@ -24,13 +24,14 @@ _OWNERS = {"ess": "bdeu", "penalty": "bic", "gamma": "ebic"}
 @dataclass
 class Scoring:
     score: Annotated[
-        str | None, Option(help="bic (default), mdl, ebic, qnml, aic, k2, bdeu, bge or loglik.")
+        str | None,
+        Option(help="auto (default), bic, mdl, ebic, qnml, aic, k2, bdeu, bge or loglik."),
     ] = None
     ess: Annotated[float | None, Option(help="bdeu: the equivalent sample size.")] = None
     penalty: Annotated[float | None, Option(help="bic: a factor on its penalty.")] = None
-    gamma: Annotated[float | None, Option(help="ebic: 0.5 by default.")] = None
+    gamma: Annotated[float | None, Option(help="ebic, bdeu, qnml: the cost of an edge.")] = None
 
-    def chosen(self, default: str = "bic") -> "gpubn.scores.Score":
+    def chosen(self, default: str = "auto") -> "gpubn.scores.Score":
         from gpubn._scoring.definitions import as_score
 
         given = {key: value for key in _OWNERS if (value := getattr(self, key)) is not None}

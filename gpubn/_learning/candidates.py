@@ -15,7 +15,7 @@ from gpubn._formats.source import reading, suffix_of, write_text
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.plan import as_listener, make_plan
 from gpubn._names import Edge, Name, NameIndex
-from gpubn._scoring.definitions import as_score
+from gpubn._scoring.definitions import as_score, modelled
 from gpubn._scoring.measures import complete_cases
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.stored import StoredScore
@@ -96,7 +96,7 @@ class Candidates:
 def candidates(
     data: Data,
     *,
-    score: str | Score = "bic",
+    score: str | Score = "auto",
     max_parents: int | None = 3,
     constraints: Constraints | None = None,
     edge_priors: Mapping[Edge, float] | None = None,
@@ -107,7 +107,7 @@ def candidates(
 ) -> Candidates:
     """Score every parent set that can be in a best graph; the rest are safely pruned.
 
-    The arguments are those of `learn`.
+    The arguments are those of `learn`. Measurements are binned, unless `continuous` keeps them.
 
     Raises:
         GpubnError: There would be too many sets.
@@ -118,7 +118,10 @@ def candidates(
     True
     """
     score, listener = as_score(score), as_listener(progress)
-    dataset = complete_cases(load(data, preparation))
+    dataset = load(data, preparation).binned()
+    if dataset.continuous:
+        dataset, score = modelled(dataset, score)
+    dataset = complete_cases(dataset)
     plan = make_plan(
         dataset,
         score=score,

@@ -50,7 +50,7 @@ def learn_dynamic(
     lags: int = 1,
     step: float | str | None = None,
     method: str | Method = "auto",
-    score: str | Score = "bic",
+    score: str | Score = "auto",
     local: str = "auto",
     max_parents: int | None = None,
     constraints: Constraints | None = None,

@@ -13,11 +13,11 @@ from gpubn._learning.plan import Plan, as_listener, make_plan, solve, solve_by_t
 from gpubn._learning.review import review_graph
 from gpubn._names import Edge
 from gpubn._result import LOCAL_CHOICES, Result
-from gpubn._scoring.definitions import as_score
+from gpubn._scoring.definitions import as_score, modelled
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import with_priors
 from gpubn._scoring.stored import StoredScore
-from gpubn._table import Data, load
+from gpubn._table import Data, Dataset, load
 from gpubn._threads import usable_threads
 from gpubn.scores import Score
 from gpubn.search._method import Method, Problem, as_method
@@ -29,7 +29,7 @@ def learn(
     data: Data,
     method: str | Method = "auto",
     *,
-    score: str | Score = "bic",
+    score: str | Score = "auto",
     local: str = "auto",
     max_parents: int | None = None,
     constraints: Constraints | None = None,
@@ -53,11 +53,12 @@ def learn(
             `Candidates`, or a `.jkl` file of them, bring their own scores.
         method: `"auto"`, `"anneal"`, `"exact"`, `"hc"`, `"tabu"`, `"k2"`, `"order"`,
             `"levelwise"`, `"tree"`, `"pc"`, or an object of `gpubn.search`, such as `TAN(target)`.
-        score: `"bic"`, `"mdl"`, `"ebic"`, `"qnml"`, `"aic"`, `"k2"`, `"bdeu"`, `"bge"`,
-            `"loglik"`, or an object from `gpubn.scores`.
+        score: `"auto"`, `"bic"`, `"mdl"`, `"ebic"`, `"qnml"`, `"aic"`, `"k2"`, `"bdeu"`, `"bge"`,
+            `"loglik"`, or an object from `gpubn.scores`. `Result.criterion` is the one used.
         local: The form of the families. `"conditional"` has a table, or a regression for each
             combination of discrete parents. `"additive"` has one linear or logistic regression.
-            `"auto"` takes the better for each family if a column is continuous, and else tables.
+            Both are linear in the raw numbers. `"auto"` chooses each column's scale and each
+            family's form, curves included.
         max_parents: The most parents that a variable may have.
         constraints: Edges that are required or ruled out.
         edge_priors: `{(parent, child): p}` adds ln(p / (1 − p)) to a graph with that edge.
@@ -66,7 +67,7 @@ def learn(
         time_limit: Seconds after which the best graph so far is returned, as it is on Ctrl-C.
         threads: For counting on the CPU; all cores by default.
         progress: A function that is given a `Progress` now and then, or True to print them.
-        preparation: The keywords of `read_table`, such as `missing="em"` or `continuous="auto"`.
+        preparation: The keywords of `read_table`, such as `bins=4` or `scale="log"`.
 
     Raises:
         GpubnError: An option or the table is wrong, or the method cannot meet the constraints.
@@ -86,7 +87,11 @@ def learn(
         raise GpubnError(
             f"Scored parent sets have no table, so {min(preparation)}= does not apply."
         )
-    source = load(data, preparation, seed=seed) if stored is None else stored
+    source: Dataset | Candidates
+    if stored is None:
+        source, score = modelled(load(data, preparation, seed=seed), score, local)
+    else:
+        source = stored
     plan = make_plan(
         source._index if isinstance(source, Candidates) else source,
         method,

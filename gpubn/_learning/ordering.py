@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpubn._errors import check_choice, check_whole
 from gpubn._names import Name
-from gpubn._scoring.definitions import as_score, local_score
+from gpubn._scoring.definitions import as_score, local_score, modelled
 from gpubn._scoring.measures import complete_cases
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, load
@@ -54,8 +54,8 @@ def estimate_order(
             the tree of most mutual information from its best-connected column. `"oe1r"`, `"oe2r"`
             and `"oe3r"` are their reverses. `"auto"` improves on OE1 by a short annealing.
             `"random"` shuffles.
-        score: What `"oe1"` and `"auto"` judge parents by. With continuous columns, the default
-            `"k2"` stands for `"bic"`.
+        score: What `"oe1"` and `"auto"` judge parents by. The default `"k2"` bins
+            measurements, and stands for `"bic"` if `continuous` keeps any.
         backend: As for `learn`.
         seed: For `"auto"` and `"random"`.
         threads: As for `learn`.
@@ -67,9 +67,10 @@ def estimate_order(
     import pandas as pd
 
     method, score = check_choice("method", method, ESTIMATORS), as_score(score)
-    dataset = complete_cases(load(data, preparation, seed=seed))
+    dataset, score = modelled(load(data, preparation, seed=seed), score)
     if dataset.continuous and score == K2():
-        score = BIC()
+        dataset, score = modelled(dataset, BIC())
+    dataset = complete_cases(dataset)
     rules = Rules(dataset.index, None, None)
     table = PackedTable(dataset, backend, threads, rules.n**2 * (10 if method == "auto" else 0.5))
     problem = Problem(local_score(table, score), rules, check_whole("seed", seed), table.threads)

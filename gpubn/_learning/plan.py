@@ -22,6 +22,7 @@ from gpubn._scoring.definitions import (
     check_conditional,
     check_score,
     local_score,
+    resolved,
 )
 from gpubn._scoring.independence import table_tester
 from gpubn._scoring.packed import PackedTable
@@ -64,7 +65,7 @@ def make_plan(
     source: Dataset | NameIndex,
     method: str | Method = "auto",
     *,
-    score: str | Score = "bic",
+    score: str | Score = "auto",
     local: str = "auto",
     max_parents: int | None = None,
     constraints: Constraints | None = None,
@@ -72,11 +73,12 @@ def make_plan(
     seed: int = 0,
     time_limit: float | None = None,
 ) -> Plan:
-    """`source` is the table to be searched, or only the names if the scores are stored."""
+    """`source` is the table as `modelled` gives it, or only the names if the scores are stored."""
     index = source.index if isinstance(source, Dataset) else source
     rules, score = Rules(index, constraints, max_parents), as_score(score)
     review_tiers(constraints)
     if isinstance(source, Dataset):
+        score = resolved(score, source, local)
         check_score(score, source, local)
         if local == "conditional" and source.continuous:
             for child, parents in enumerate(rules.required):
@@ -159,6 +161,7 @@ def conclude(
     return Result(
         graph=graph,
         score=score,
+        criterion=plan.score if table else None,
         order=[names[x] for x in order],
         backend=table.backend_name if table else "cpu",
         seconds=monitor.seconds,

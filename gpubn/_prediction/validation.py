@@ -52,7 +52,7 @@ def cross_validate(
     target: Name | None = None,
     cluster: Name | None = None,
     method: str | Method = "auto",
-    score: str | Score = "bic",
+    score: str | Score = "auto",
     prior: str | BDeu | K2 | None = "bdeu",
     local: str = "auto",
     max_parents: int | None = None,

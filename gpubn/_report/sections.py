@@ -18,7 +18,6 @@ from gpubn._names import Edge, Name
 from gpubn._network.model import Model
 from gpubn._plotting.graphs import directed_diagram, strength_diagram, with_signs
 from gpubn._report.study import LEARN_DEFAULTS, Study, options_for
-from gpubn._scoring.definitions import as_score
 from gpubn._scoring.measures import score
 from gpubn._table import Dataset
 from gpubn.search._method import METHODS, Method, as_method
@@ -98,7 +97,8 @@ def effect_section(study: Study, question: Mapping[str, Any]) -> dict[str, Any]:
 def method_section(study: Study) -> dict[str, Any]:
     """Every option that can change the graph, given or not, so that the study can be repeated."""
     options = {**LEARN_DEFAULTS, **study.options}
-    method, chosen = options.pop("method"), as_score(options.pop("score"))
+    method, chosen = options.pop("method"), study.result.criterion
+    del options["score"]
     if not study.dataset.continuous and options["local"] == "auto":
         del options["local"]
     constraints = options.pop("constraints") or Constraints()

@@ -41,7 +41,7 @@ def bootstrap(
     step: float | str | None = None,
     n_jobs: int | None = None,
     method: str | Method = "auto",
-    score: str | Score = "bic",
+    score: str | Score = "auto",
     local: str = "auto",
     max_parents: int | None = None,
     constraints: Constraints | None = None,

@@ -21,6 +21,7 @@ class AvailableCases:
 
     def __init__(self, table: PackedTable, score: Score, local: str = "auto") -> None:
         check_score(score, table.dataset, local)
+        table = table.as_scored_by(score)
         self._table, self._score, self._local = table, score, local
         # One score for the whole table, unless the families differ in the rows that they read.
         is_whole = isinstance(score, Custom) or not table.masks.has_missing

@@ -1,6 +1,7 @@
 """From what the user names as a score to the local score that a search sees."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NoReturn
 
 from gpubn._errors import GpubnError, check_choice
@@ -16,7 +17,17 @@ from gpubn._scoring.regressed.likelihood import LikelihoodScore
 from gpubn._table import Dataset
 from gpubn.scores import AIC, BIC, EBIC, K2, QNML, BDeu, BGe, Custom, LogLikelihood, Score
 
+
+@dataclass(frozen=True, repr=False)
+class Auto(Score):
+    """Stands for `"auto"` until there is a table to resolve it by."""
+
+
+AUTO = Auto()
+DEFAULT_FOR_TABLES = BDeu(4.0, gamma=0.5, unused_states=False)
+DEFAULT_FOR_REGRESSIONS = EBIC(unused_states=False)
 SCORES: dict[str, Score] = {
+    "auto": AUTO,
     "bic": BIC(),
     "mdl": BIC(),
     "ebic": EBIC(),
@@ -37,9 +48,34 @@ def as_score(score: str | Score) -> Score:
     return SCORES[check_choice("score", score.lower() if isinstance(score, str) else score, SCORES)]
 
 
+def modelled(dataset: Dataset, score: str | Score, local: str = "auto") -> tuple[Dataset, Score]:
+    """The view of a loaded table that a request works on, and its score with `"auto"` resolved.
+
+    Taking the view of a view changes nothing.
+    """
+    score = as_score(score)
+    if needs_counts(score):
+        return dataset.binned(), score
+    if local == "auto" and not isinstance(score, BGe):
+        # The default's own name must give the default's answer.
+        dataset = dataset.scaled(find_ordinal=score in (AUTO, DEFAULT_FOR_REGRESSIONS))
+    return dataset, resolved(score, dataset, local)
+
+
+def resolved(score: Score, dataset: Dataset, local: str) -> Score:
+    if score != AUTO:
+        return score
+    return DEFAULT_FOR_REGRESSIONS if has_regressions(dataset, local) else DEFAULT_FOR_TABLES
+
+
+def needs_counts(score: Score) -> bool:
+    return isinstance(score, K2 | BDeu | QNML)
+
+
 def has_regressions(dataset: Dataset, local: str) -> bool:
     """Whether some families may be regressions, and not tables."""
-    return bool(dataset.continuous) or local == "additive"
+    has_ordinals = local == "auto" and any(x.ordinal for x in dataset.variables)
+    return bool(dataset.continuous) or local == "additive" or has_ordinals
 
 
 def check_conditional(dataset: Dataset, child: int, parents: Iterable[int]) -> None:
@@ -55,6 +91,7 @@ def check_conditional(dataset: Dataset, child: int, parents: Iterable[int]) -> N
 def local_score(
     table: PackedTable, score: Score, odds: EdgeOdds | None = None, local: str = "auto"
 ) -> LocalScore:
+    score = resolved(score, table.dataset, local)
     if isinstance(score, Custom):
         custom = CustomScore(table, score, lambda: _from_rows(table, BIC(), local))
         return with_priors(custom, odds)
@@ -68,23 +105,25 @@ def check_score(score: Score, dataset: Dataset, local: str = "auto") -> None:
             raise GpubnError(
                 f"BGe needs every column to be continuous, and {listing(discrete)} "
                 f"{'is' if len(discrete) == 1 else 'are'} not. Name them in continuous=, "
-                'or use "bic".'
+                'or use "auto".'
             )
-    elif has_regressions(dataset, local) and isinstance(score, K2 | BDeu | QNML):
+    elif needs_counts(score) and (dataset.continuous or local == "additive"):
         raise GpubnError(
             f"The {type(score).__name__} score is for tables of counts, and this table has "
             f"{'continuous columns' if dataset.continuous else 'additive families'}. "
-            'Choose from: "bic", "ebic", "aic", "loglik", or "bge" if every column is continuous.'
+            'Choose from: "auto", "bic", "ebic", "aic", "loglik", or "bge" if every column is '
+            "continuous."
         )
 
 
 def _from_rows(table: PackedTable, score: Score, local: str) -> LocalScore:
     check_score(score, table.dataset, local)
+    table = table.as_scored_by(score)
     if isinstance(score, BGe):
         from gpubn._scoring.regressed.bge import BGeScore
 
         return BGeScore(table, score)
-    if has_regressions(table.dataset, local):
+    if has_regressions(table.dataset, local) and not needs_counts(score):
         return LikelihoodScore(table, score, local)
     return CountedScore(table, score)
 

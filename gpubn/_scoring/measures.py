@@ -17,9 +17,9 @@ from gpubn._graphs import Graph, as_dag
 from gpubn._graphs.dag import by_position
 from gpubn._names import Name, listing, name_key
 from gpubn._notes import Level, Note
-from gpubn._result import local_of, schema_of
+from gpubn._result import Result, local_of, schema_of
 from gpubn._scoring.available_cases import AvailableCases
-from gpubn._scoring.definitions import as_score, has_regressions, refuse_family
+from gpubn._scoring.definitions import AUTO, as_score, has_regressions, modelled, refuse_family
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Data, Dataset, load
 from gpubn.scores import Custom, LogLikelihood, Score
@@ -61,7 +61,7 @@ def score(
 def score(
     graph: Graph,
     data: Data,
-    score: str | Score = "bic",
+    score: str | Score = "auto",
     *,
     by_node: bool = False,
     local: str = "auto",
@@ -71,8 +71,8 @@ def score(
 ) -> float | pd.Series[float]:
     """The score of `graph` on `data` in nats, or each column's share if `by_node`.
 
-    A column that the graph does not mention counts as a variable with no parents. `local` is as for
-    `fit`.
+    A column that the graph does not mention counts as a variable with no parents. For a
+    `Result`, `"auto"` is its `criterion`. `local` is as for `fit`.
 
     Raises:
         GpubnError: The graph has a cycle, names a column that the table lacks, or has a regression
@@ -80,11 +80,13 @@ def score(
 
     >>> import numpy as np
     >>> rows = np.array([[0, 0]] * 3 + [[0, 1], [1, 0]] + [[1, 1]] * 3)
-    >>> round(score([(0, 1)], rows), 6)
+    >>> round(score([(0, 1)], rows, "bic"), 6)
     -13.163021
     """
     named, score, local = as_dag(graph), as_score(score), local_of(graph, local)
-    dataset = load(data, preparation, like=schema_of(graph))
+    dataset, score = modelled_for(
+        graph, load(data, preparation, like=schema_of(graph)), score, local
+    )
     dag = by_position(named, dataset.index, "the graph")
     cases = AvailableCases(_packed(dataset, backend, threads, len(dag)), score, local)
     shares = cases.scores(np.arange(len(dag), dtype=np.int32), padded(dag))
@@ -122,7 +124,7 @@ def counts(
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if len(set(map(name_key, names))) < len(names):
         raise GpubnError(f"A column is named twice among {listing(names)}.")
-    dataset = load(data, preparation, columns=names or None)
+    dataset = load(data, preparation, columns=names or None).binned()
     table = _packed(dataset, backend, threads, 1)
     cells = table.counts([dataset.index.position(name) for name in names])
     return cells.astype(np.int64) if table.unit >= 1 else cells
@@ -133,14 +135,15 @@ def mutual_information(
 ) -> pd.DataFrame:
     """The mutual information of every pair of columns in nats, with entropies on the diagonal.
 
-    For a pair with a continuous column, it is what the best family of the two gains in
-    log-likelihood a row. Such a column's entropy is that of its normal distribution.
+    Measurements are binned. For a pair with a column that `continuous` keeps, it is what the best
+    linear family of the two gains in log-likelihood a row. Such a column's entropy is that of its
+    normal distribution.
 
     >>> import numpy as np
     >>> mutual_information(np.array([[0, 0], [1, 1]])).round(4).to_numpy().tolist()
     [[0.6931, 0.6931], [0.6931, 0.6931]]
     """
-    dataset = replace(load(data, preparation), intervened=None)
+    dataset = replace(load(data, preparation).binned(), intervened=None)
     table = _packed(dataset, backend, threads, len(dataset.variables) ** 2 / 2)
     cases = AvailableCases(table, LogLikelihood())
     variables = np.arange(len(dataset.variables), dtype=np.int32)
@@ -161,7 +164,7 @@ def mutual_information(
 
 def score_gains(
     data: Data,
-    score: str | Score = "bic",
+    score: str | Score = "auto",
     *,
     backend: str = "auto",
     threads: int | None = None,
@@ -173,9 +176,22 @@ def score_gains(
     >>> round(float(score_gains(np.array([[0, 0], [1, 1]]), "loglik").loc[0, 1]), 4)
     1.3863
     """
-    score, dataset = as_score(score), load(data, preparation)
+    score = as_score(score)
+    dataset, score = modelled(load(data, preparation), score)
     table = _packed(dataset, backend, threads, len(dataset.variables) ** 2 / 2)
     return _square_frame(dataset, AvailableCases(table, score).single_gains().T, "score_gains")
+
+
+def modelled_for(graph: Graph, dataset: Dataset, score: Score, local: str) -> tuple[Dataset, Score]:
+    """As `modelled`, but a result is judged as it was learned, unless its model was changed."""
+    if score == AUTO and isinstance(graph, Result) and graph.criterion is not None:
+        is_alike = local == graph._local and all(
+            x.name in dataset.index
+            and dataset.variables[dataset.index.position(x.name)].continuous == x.continuous
+            for x in graph._schema.variables
+        )
+        score = graph.criterion if is_alike else score
+    return modelled(dataset, score, local)
 
 
 def complete_cases(dataset: Dataset) -> Dataset:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cache, partial
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
-from gpubn._arrays import Floats, Integers, Positions
+from gpubn._arrays import Codes, Floats, Integers, Positions
 from gpubn._backends import Work, array_module, build_backend, choose_backend
 from gpubn._backends.masks import RowMasks
 from gpubn._errors import GpubnError
@@ -18,10 +18,12 @@ from gpubn._names import listing
 from gpubn._regression.design import Design
 from gpubn._regression.samples import Samples
 from gpubn._scoring.rows import find_repeats, n_rows_if_pooled, row_hashes, sample_rows
-from gpubn._table import Dataset
+from gpubn._table import MISSING_CODE, Dataset
 from gpubn._threads import usable_threads
+from gpubn.scores import Score
 
 _MAX_AXES = 64
+_FIRST_ROWS = 2_000
 # Finding the rows that repeat takes longer than counting fewer tables than this.
 _MIN_TABLES_TO_POOL = 3
 # A long table is first searched on a sample so many times shorter, if that is this long at least.
@@ -75,6 +77,20 @@ class PackedTable:
         other = copy(self)
         other._weigh(replace(self.dataset, weights=np.asarray(weights, dtype=np.float64)))
         return other
+
+    def as_scored_by(self, score: Score) -> "PackedTable":
+        """The table with the states that the score counts."""
+        return self if score.unused_states else self.without_unused_states()
+
+    def without_unused_states(self) -> "PackedTable":
+        """With only the states that some row of any weight has. It is itself if all are used."""
+        if self._compact is None:
+            dataset = without_unused_states(self.dataset)
+            if dataset is self.dataset:
+                self._compact = False
+            else:
+                self._compact = PackedTable(dataset, self.backend_name, self.threads)
+        return self._compact or self
 
     def sample(self, n_rows: int) -> "PackedTable":
         """So many rows of weight 1, on the same back end, but no more than the weights sum to."""
@@ -149,6 +165,36 @@ class PackedTable:
             self.totals -= lost * self.unit
             self.intervened_on = np.flatnonzero(lost).tolist()
         self._samples = None
+        # False once it is known that every state is used.
+        self._compact: PackedTable | Literal[False] | None = None
+
+
+def without_unused_states(dataset: Dataset) -> Dataset:
+    """The same rows, for scores and tests only: a variable with fewer states reads no cells."""
+    weighs = None if dataset.weights is None or dataset.weights.all() else dataset.weights > 0
+    variables, codes = list(dataset.variables), dataset.codes
+    for at in np.flatnonzero(dataset.arities > 1).tolist():
+        variable = variables[at]
+        used = _used_states(codes[at] if weighs is None else codes[at][weighs], variable.arity)
+        if len(used) < variable.arity:
+            # A row without weight may hold a state that goes, and takes the first instead.
+            places = np.zeros(MISSING_CODE + 1, dtype=np.uint8)
+            places[used], places[MISSING_CODE] = np.arange(len(used)), MISSING_CODE
+            codes = codes.copy() if codes is dataset.codes else codes
+            codes[at] = places[codes[at]]
+            states = tuple(variable.states[x] for x in used or [0])
+            variables[at] = replace(variable, states=states)
+    if codes is dataset.codes:
+        return dataset
+    return replace(dataset, variables=tuple(variables), codes=codes)
+
+
+def _used_states(codes: Codes, arity: int) -> list[int]:
+    # The first rows mostly show every state, which spares a pass over a long table.
+    for part in (codes[:_FIRST_ROWS], codes):
+        if len(used := np.flatnonzero(np.bincount(part)[:arity])) == arity:
+            break
+    return list(used.tolist())
 
 
 def design_of(dataset: Dataset, backend: str = "numpy") -> Design:

@@ -365,6 +365,9 @@ class Dataset:
         """
         return scaled(self, find_ordinal=find_ordinal)
 
+    def binned(self) -> Dataset:  # FORWARD
+        return self
+
     def in_octiles(self) -> Dataset:
         """With the continuous variables in bins, for the few measures that need states."""
         columns, variables = {at: self.ranked(at) for at in self.continuous}, {}
