@@ -17,7 +17,7 @@ class GpubnError(ValueError):
 
 
 class GpubnWarning(UserWarning):
-    """gpubn took a step that nobody asked for, such as binning, or doubts its own answer."""
+    """gpubn doubts the table or its own answer, or had to give something up."""
 
 
 def warn(message: str) -> None:

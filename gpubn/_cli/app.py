@@ -13,6 +13,7 @@ import typer
 from gpubn import __version__
 from gpubn._cli.output import checked_output, note
 from gpubn._files import interrupted
+from gpubn._notes import heard_notes, routine_line
 
 app = typer.Typer(
     add_completion=False,
@@ -52,8 +53,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             given[name] = group(**{field: given[field] for field in fields})
         # Typer would pass over a closed pipe and Ctrl-C in silence.
         try:
-            with checked_output(), _ending_after_ctrl_c():
+            with checked_output(), _ending_after_ctrl_c(), heard_notes() as heard:
                 function(**{name: given[name] for name in own})
+            if line := routine_line(heard):
+                note(line)
         except KeyboardInterrupt:
             note("Interrupted.")
             raise typer.Exit(128 + signal.SIGINT) from None

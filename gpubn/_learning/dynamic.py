@@ -108,7 +108,7 @@ def learn_dynamic(
     limit = search.plan.time_limit
     monitor = Monitor(limit and limit * _TRANSITIONS_SHARE, listener, began)
     found = run_on(search.plan, table, monitor)
-    doubts = review_graph(search.present(found.graph.edges), panel.table, search.constraints, local)
+    doubts = review_graph(search.present(found.graph.edges), panel.table)
 
     starts, about_starts = _first_rows(panel)
     plan = _first_plan(panel, starts, search)

@@ -12,6 +12,7 @@ from gpubn._learning.candidates import Candidates, as_candidates
 from gpubn._learning.plan import Plan, as_listener, make_plan, solve, solve_by_tests
 from gpubn._learning.review import review_graph
 from gpubn._names import Edge
+from gpubn._notes import condensed
 from gpubn._result import LOCAL_CHOICES, Result
 from gpubn._scoring.definitions import as_score, modelled
 from gpubn._scoring.packed import PackedTable
@@ -109,8 +110,8 @@ def learn(
         return solve(plan, Problem(listed, plan.rules, plan.seed, threads), monitor)
     table = PackedTable(source, backend, threads, plan.n_families)
     result = run_on(plan, table, monitor)
-    doubts = review_graph(list(result.graph.edges), source, constraints, local)
-    return replace(result, notes=[*result.notes, *doubts])
+    doubts = review_graph(result.graph.edges, source)
+    return replace(result, notes=condensed([*result.notes, *doubts]))
 
 
 def run_on(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:

@@ -125,7 +125,7 @@ def bootstrap(
     if listener:
         listener(Progress("done", perf_counter() - began, None))
     strengths = Bootstrap(dataset.columns, outcomes, plan.rules)._learned_from(dataset, plan)
-    review_graph(list(strengths.consensus().edges), dataset, plan.constraints, local)
+    review_graph(strengths.consensus().edges, dataset)
     return strengths
 
 

@@ -5,10 +5,8 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import chi2_contingency
 
 import gpubn
-from gpubn._learning import review
 
 
 def doubts(call, *arguments, **options):
@@ -46,65 +44,29 @@ def test_unseen_combinations_count_by_their_probability_and_not_by_their_number(
     assert doubts(gpubn.fit, [*edges, ("x0", "copy")], rows) == []
 
 
-def with_missing(a, b):
-    rows = coins(600, 2).set_axis(["a", "b"], axis=1).astype(float)
-    return rows.assign(a=rows["a"].mask(a), b=rows["b"].mask(b))
+def test_a_wide_table_gets_no_warning():
+    assert doubts(gpubn.learn, coins(30, 40), "tree") == []
 
 
-FIRST_THIRD = np.arange(600) < 200
-
-
-@pytest.mark.parametrize(
-    "lost", [FIRST_THIRD, np.roll(FIRST_THIRD, 30), ~FIRST_THIRD], ids=["same", "most", "opposite"]
-)
-def test_an_edge_that_only_missing_values_explain(lost):
-    rows = with_missing(FIRST_THIRD, lost)
-    table = gpubn.Table(rows)
-    [doubt] = doubts(gpubn.learn, table, "hc")
-    assert all(word in doubt for word in ("'a'", "'b'", "missing='em'"))
-    note = gpubn.learn(table, "hc").notes[-1]
-    assert (note, note.kind, note.level.name) == (doubt, "missing_together", "DOUBT")
-    assert set(note.columns) == {"a", "b"}
-    assert doubts(gpubn.learn, table, "hc", constraints=gpubn.Constraints([("a", "b")])) == []
-
-
-def test_columns_that_are_missing_together_can_still_depend_on_each_other():
-    rows = with_missing(FIRST_THIRD, FIRST_THIRD)
-    rows.loc[400:, "b"] = rows.loc[400:, "a"]
-    assert doubts(gpubn.learn, gpubn.Table(rows), "hc") == []
-
-
-def test_values_are_tested_given_the_other_parents():
-    rows = with_missing(FIRST_THIRD, FIRST_THIRD)
-    rows["c"] = np.random.default_rng(1).integers(0, 2, 600)
-    rows["b"] = (rows["a"] + rows["c"]) % 2
-    dataset = gpubn.Table(rows)._dataset
-    with pytest.warns(gpubn.GpubnWarning):
-        [note] = review.review_graph([("a", "b")], dataset, None, "auto")
-    assert (note.kind, note.columns) == ("missing_together", ("a", "b"))
-    assert review.review_graph([("a", "b"), ("c", "b")], dataset, None, "auto") == []
-
-
-def test_the_p_value_is_scipys_without_the_empty_lines():
-    counts = np.array([[9.0, 0, 4], [0, 0, 0], [3, 0, 8], [5, 0, 5]])
-    expected = chi2_contingency([[9, 4], [3, 8], [5, 5]]).pvalue
-    assert review._p_value(counts[None]) == pytest.approx(expected)
-
-
-def test_too_few_rows_for_the_columns_unless_they_are_counted_ones():
-    rows = coins(30, 40)
-    [doubt] = doubts(gpubn.learn, rows, "tree")
-    assert all(word in doubt for word in ("30 for 40", "columns="))
-    assert doubts(gpubn.learn, rows, "tree", weights=[50] * 30) == []
-
-
-@pytest.mark.parametrize(("n_rows", "n_doubts"), [(100, 1), (600, 1), (6000, 0)])
-def test_too_few_rows_for_the_states(n_rows, n_doubts):
-    shops = np.random.default_rng(0).integers(0, 60, n_rows).astype(str)
-    rows = pd.DataFrame({"shop": "s" + shops.astype(object), "town": "t" + shops.astype(object)})
+@pytest.mark.parametrize(("n_rows", "n_doubts"), [(100, 1), (600, 0)])
+def test_too_few_rows_for_the_states_that_occur(n_rows, n_doubts):
+    shops = np.random.default_rng(0).integers(0, 30, n_rows).astype(str)
+    rows = coins(n_rows, 2).assign(shop="s" + shops.astype(object))
+    rows["x0"] = pd.Categorical(rows["x0"], range(200))
     found = doubts(gpubn.learn, rows, "hc")
-    assert ["states of 'shop', 'town'" in doubt for doubt in found] == [True] * n_doubts
-    assert gpubn.learn(rows, "hc").graph.size() == 1 - n_doubts
+    assert ["states of 'shop', even" in doubt for doubt in found] == [True] * n_doubts
+
+
+def test_routine_choices_are_no_warning_and_take_one_line(call):
+    rows = coins(300, 12).map("ny".__getitem__).mask(np.eye(300, 12, dtype=bool))
+    assert doubts(gpubn.learn, rows, "hc") == []
+    [note] = [x for x in gpubn.learn(rows, "hc").notes if x.kind == "missing"]
+    assert (note.level.name, set(note.columns)) == ("ROUTINE", set(rows))
+    rows.to_csv("rows.csv", index=False)
+    for command in ("learn rows.csv --method hc", "fit [x0] rows.csv"):
+        call(command)
+        [line] = call.notes.splitlines()
+        assert "12 columns have missing values" in line
 
 
 def test_an_identifier_is_doubted_only_once():
@@ -132,11 +94,3 @@ def test_tiers_that_constrain_nothing(call):
         [doubt] = doubts_about(tiers)
         assert "constrain nothing" in doubt
     assert doubts_about([["x0"], ["x1"]]) == []
-
-
-def test_a_bootstrap_and_a_report_doubt_such_an_edge_once(tmp_path):
-    table = gpubn.Table(with_missing(FIRST_THIRD, FIRST_THIRD))
-    [doubt] = doubts(gpubn.bootstrap, table, 3, method="hc")
-    assert "missing together" in doubt
-    [doubt] = doubts(gpubn.report, table, tmp_path / "r.html", method="hc", n_resamples=3)
-    assert (tmp_path / "r.html").read_text().count("missing together") == 1
