@@ -1,16 +1,32 @@
 """Commands that go from a table to a graph, and that judge graphs."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import gpubn
 from gpubn._cli.app import GraphFile, Json, Local, Outputs, command
-from gpubn._cli.output import check_holds, check_outputs, draw, note, say, say_json, show_frame
+from gpubn._cli.output import (
+    UNDECIDED_KEY,
+    check_holds,
+    check_outputs,
+    draw,
+    edge_text,
+    note,
+    say,
+    say_json,
+    show_frame,
+    show_notes,
+)
 from gpubn._cli.searching import Limits, Scoring, Search
 from gpubn._cli.sources import Source, open_graph
 from gpubn._errors import GpubnError, held_warnings
 from gpubn._files import check_writable, is_spared
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from gpubn._names import Name
 
 
 @command
@@ -32,8 +48,7 @@ def learn(source: Source, search: Search, output: Outputs = None, as_json: Json 
         check_holds(table, outputs)
     with held_warnings() as held:  # Some are notes too, and are to be shown once.
         result = gpubn.learn(table or source.data, **options)
-    for text in dict.fromkeys([*held, *result.notes[len(table.notes) if table else 0 :]]):
-        note(text)
+    show_notes(result.notes, held, table)
     # First, so that a file that cannot be written does not cost the graph.
     say_json(_as_object(result)) if as_json else say(*_as_lines(result))
     for path, kind in outputs.items():
@@ -61,9 +76,9 @@ def _as_object(result: "gpubn.Result") -> dict[str, object]:
 
 def _as_lines(result: "gpubn.Result") -> list[str]:
     graph, essential = result.graph, gpubn.cpdag(result)
-    lines = [f"{a} -> {b}{' *' * essential.has_edge(b, a)}" for a, b in graph.edges]
+    lines = [edge_text(a, b, essential.has_edge(b, a)) for a, b in graph.edges]
     if essential.number_of_edges() > graph.number_of_edges():
-        lines.append("* The data cannot decide this direction.")
+        lines.append(UNDECIDED_KEY)
     if alone := [str(name) for name, degree in graph.degree if not degree]:
         lines.append(f"No edges: {', '.join(alone)}")
     lines.append(
@@ -171,21 +186,31 @@ def compare(
     """Compare a graph with the true one; -o draws the differences."""
     outputs = check_outputs(output, [], "picture")
     found = gpubn.compare(open_graph(graph), open_graph(truth))
-    kinds = ("missing", "extra", "reversed", "undecided")
     if as_json:
+        kinds = ("missing", "extra", "reversed", "undecided")
         fields = ("shd", "arc_distance", "precision", "recall", *kinds, "equivalent")
         say_json({field: getattr(found, field) for field in fields})
     else:
-        for kind in kinds:
-            for a, b in getattr(found, kind):
-                say(f"{kind}: {a} -> {b}{' *' * ((a, b) in found.equivalent)}")
-        if found.equivalent:
-            say("* Neither graph's class decides this direction, so SHD does not count it.")
-        if found.undecided:
-            say("An undecided edge points the same way in both, but only one class decides it.")
         say(
+            *_differences(found),
             f"SHD {found.shd}, precision {found.precision:.3f}, recall {found.recall:.3f}, "
-            f"arc distance {found.arc_distance}"
+            f"arc distance {found.arc_distance}",
         )
     for path in outputs:
         draw(found, path)
+
+
+def _differences(found: "gpubn.Comparison") -> list[str]:
+    """A line for each pair that SHD counts, with the edge as its own class has it."""
+    ours, theirs = gpubn.cpdag(found._graph), gpubn.cpdag(found._truth)
+
+    def text(essential: "nx.DiGraph[Name]", a: "Name", b: "Name") -> str:
+        return edge_text(a, b, essential.has_edge(b, a))
+
+    turned = [edge for edge in found.reversed if edge not in found.equivalent]
+    return [
+        *(f"missing: {text(theirs, a, b)}" for a, b in found.missing),
+        *(f"extra: {text(ours, a, b)}" for a, b in found.extra),
+        *(f"reversed: {text(ours, a, b)}, in truth {text(theirs, b, a)}" for a, b in turned),
+        *(f"undecided: {text(ours, *x)}, in truth {text(theirs, *x)}" for x in found.undecided),
+    ]

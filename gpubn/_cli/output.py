@@ -7,7 +7,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import gpubn
 from gpubn._errors import GpubnError
 from gpubn._files import check_writable
+from gpubn._notes import Level, Note, announce
 from gpubn._plotting import PICTURE_SUFFIXES, require_matplotlib, save_figure
 from gpubn._progress import is_terminal, show_status
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from gpubn._network.model import Model
+
+UNDECIDED_KEY = "An edge without an arrow has a direction that the data cannot decide."
 
 # A name must not be able to drive the terminal.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -58,6 +61,19 @@ def say(*lines: str) -> None:
 
 def note(text: str) -> None:
     show_status(_printable(text))
+
+
+def show_notes(notes: Sequence[Note], warned: Iterable[str], table: gpubn.Table | None) -> None:
+    """What a search warned of or noted, each once. Its routine notes join the command's line."""
+    routine = [x for x in notes if x.level is Level.ROUTINE]
+    announce(routine)
+    left_out = {*routine, *(table.notes if table else ())}
+    for text in dict.fromkeys([*warned, *(x for x in notes if x not in left_out)]):
+        note(text)
+
+
+def edge_text(parent: object, child: object, is_undecided: bool) -> str:
+    return f"{parent} {'--' if is_undecided else '->'} {child}"
 
 
 def say_json(value: dict[str, Any]) -> None:

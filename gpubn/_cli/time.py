@@ -8,7 +8,17 @@ from typer import Argument, Option
 import gpubn
 from gpubn._cli.app import Json, Outputs, Seed, command
 from gpubn._cli.asking import Encoding, Unknown
-from gpubn._cli.output import check_outputs, draw, note, say, say_json, show_network, show_rows
+from gpubn._cli.output import (
+    UNDECIDED_KEY,
+    check_outputs,
+    draw,
+    edge_text,
+    say,
+    say_json,
+    show_network,
+    show_notes,
+    show_rows,
+)
 from gpubn._cli.searching import Search
 from gpubn._cli.sources import Rows, Source, open_dynamic
 from gpubn._errors import GpubnError, held_warnings
@@ -52,8 +62,7 @@ def learn_dynamic(
     options, table = search.options(), source.table(time=timing.time, unit=timing.unit)
     with held_warnings() as held:  # Some are notes too, and are to be shown once.
         found = gpubn.learn_dynamic(table, **timing.keywords(), **options)
-    for text in dict.fromkeys([*held, *found.notes[len(table.notes) :]]):
-        note(text)
+    show_notes(found.notes, held, table)
     say_json(_as_object(found)) if as_json else say(*_as_lines(found))
     for path, kind in outputs.items():
         if kind == "network":
@@ -75,9 +84,9 @@ def _as_lines(dynamic: "gpubn.DynamicNetwork") -> list[str]:
     from gpubn._graphs.lags import node_text
 
     edges, undecided = dynamic.graph.edges, dynamic._learned_pdag().undirected
-    lines = [f"{node_text(a)} -> {node_text(b)}{' *' * ((a, b) in undecided)}" for a, b in edges]
+    lines = [edge_text(node_text(a), node_text(b), (a, b) in undecided) for a, b in edges]
     if undecided:
-        lines.append("* The data cannot decide this direction.")
+        lines.append(UNDECIDED_KEY)
     sizes = f"{dynamic._process.n:,} variables, {len(edges):,} edges"
     return [*lines, sizes if dynamic.score is None else f"Score {dynamic.score:.6f}: {sizes}"]
 

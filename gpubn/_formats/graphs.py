@@ -15,7 +15,7 @@ from gpubn._formats import markup
 from gpubn._formats.markup import Element, add
 from gpubn._formats.source import composed, decode
 from gpubn._graphs.dag import EDGE_HEADERS, edge_columns
-from gpubn._graphs.notation import UNDECIDED, parse_graph
+from gpubn._graphs.notation import UNDECIDED, marked, parse_graph
 from gpubn._names import Edge, Name
 from gpubn._parsing import FormatError
 
@@ -49,7 +49,8 @@ def _read_csv(content: bytes) -> nx.DiGraph[Name]:
         rows = _rows(text, separator)
         for _, cells in rows:
             if places := edge_columns(cells):
-                return _graph(rows, *places, len(cells))
+                mark = cells.index(UNDECIDED) if UNDECIDED in cells else len(cells)
+                return _graph(rows, *places, mark, len(cells))
     raise FormatError("a list of edges needs a first row that says parent,child. Add one.")
 
 
@@ -58,7 +59,8 @@ def _write_csv(dag: nx.DiGraph[Name], undecided: Collection[Edge]) -> str:
 
     from gpubn._table import frame_to_csv
 
-    return frame_to_csv(pd.DataFrame(list(dag.edges), columns=EDGE_HEADERS[0], dtype=object))
+    rows = [(*edge, edge in undecided) for edge in dag.edges]
+    return frame_to_csv(pd.DataFrame(rows, columns=[*EDGE_HEADERS[0], UNDECIDED], dtype=object))
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -73,7 +75,7 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _graph(
-    rows: Iterator[tuple[int, list[str]]], parent: int, child: int, width: int
+    rows: Iterator[tuple[int, list[str]]], parent: int, child: int, mark: int, width: int
 ) -> nx.DiGraph[Name]:
     graph: nx.DiGraph[Name] = nx.DiGraph()
     for line, cells in rows:
@@ -82,7 +84,7 @@ def _graph(
         if len(cells) <= max(parent, child) or any(cells[width:]) or not cells[parent]:
             raise FormatError("this row must name one parent and one child.", line)
         if cells[child]:
-            graph.add_edge(cells[parent], cells[child])
+            graph.add_edge(cells[parent], cells[child], **marked(*cells[mark : mark + 1]))
         else:
             graph.add_node(cells[parent])
     return graph
@@ -106,9 +108,7 @@ def _read_graphml(content: bytes) -> nx.DiGraph[Name]:
             raise FormatError("this edge is undirected. Save a directed graph.", edge.line)
         if unknown := [end for end in ends if end not in names]:
             raise FormatError(f"this edge ends at {unknown[0]!r}, which is no node.", edge.line)
-        mark = _data(edge, keys, UNDECIDED)
-        attributes = {} if mark is None else {UNDECIDED: mark.lower() in ("true", "1")}
-        graph.add_edge(names[ends[0]], names[ends[1]], **attributes)
+        graph.add_edge(names[ends[0]], names[ends[1]], **marked(_data(edge, keys, UNDECIDED)))
     return graph
 
 

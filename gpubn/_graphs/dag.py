@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, cast, run
 import networkx as nx
 
 from gpubn._errors import GpubnError
-from gpubn._graphs.notation import IDENTIFIER, UNDECIDED, is_graph_text, parse_graph
+from gpubn._graphs.notation import IDENTIFIER, UNDECIDED, is_graph_text, marked, parse_graph
 from gpubn._names import Edge, Name, NameIndex, listing, name_key
 from gpubn._parsing import FormatError
 
@@ -187,12 +187,13 @@ def _from_frame(frame: Any) -> nx.DiGraph[Name]:
         )
     graph: nx.DiGraph[Name] = nx.DiGraph()
     parents, children = (_cells(frame, titles[place], place) for place in places)
+    marks = _cells(frame, UNDECIDED, titles.index(UNDECIDED)) if UNDECIDED in titles[2:] else []
     for row, (parent, child) in enumerate(zip(parents, children, strict=True), 1):
         are_names = isinstance(parent, Name) and isinstance(child, Name)
         if not are_names or (parent is None and child is not None):
             raise GpubnError(f"Row {row} of the frame of edges must name a parent and a child.")
         if child is not None:
-            graph.add_edge(parent, child)
+            graph.add_edge(parent, child, **marked(*marks[row - 1 : row]))
         elif parent is not None:
             graph.add_node(parent)
     return graph

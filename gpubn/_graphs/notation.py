@@ -59,6 +59,11 @@ _WORDING = {"ARROW": "an arrow", "KIND": "'digraph' or 'dag'"}
 _GRAMMAR = Grammar(_RULES, None, _WORDING | dict.fromkeys(("HTML", "STRING", "WORD"), "a name"))
 
 
+def marked(cell: object = None) -> dict[str, bool]:
+    """An edge's attributes, from what a file or a frame holds for it under `undecided`."""
+    return {} if cell in (None, "") else {UNDECIDED: str(cell).lower() in ("true", "1")}
+
+
 def is_graph_text(text: str) -> bool:
     """Whether this is a graph written out, and not a name, such as that of a file or a method."""
     return bool(_model_string(text) or _is_braced(text) or _ARROW.search(text))

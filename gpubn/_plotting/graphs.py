@@ -12,6 +12,8 @@ import pandas as pd
 
 from gpubn._errors import GpubnError
 from gpubn._graphs import as_dag, cpdag
+from gpubn._graphs.notation import UNDECIDED
+from gpubn._graphs.pdag import Pdag
 from gpubn._network import Network
 from gpubn._network.evidence import Settings
 from gpubn._network.inference.junction_tree import NoExactAnswer
@@ -41,18 +43,17 @@ _MAX_BARS = 8
 
 
 def directed_diagram(graph: nx.DiGraph[Name]) -> Diagram:
-    """Arrows as given. An edge held both ways, as in an equivalence class, is undecided."""
+    """Arrows as given. An edge is undecided if a file marks it so, or if it is held both ways."""
     position = {name: index for index, name in enumerate(graph)}
-    arrows = [edge for edge in graph.edges() if edge[0] == edge[1] or edge[::-1] not in graph.edges]
-    as_dag(nx.DiGraph(arrows))
-    undecided = [
-        Link(tail, head, _UNDECIDED)
-        for tail, head in graph.edges()
-        if graph.has_edge(head, tail) and position[tail] < position[head]
+    two_way = {(a, b) for a, b in graph.edges() if a != b and graph.has_edge(b, a)}
+    as_dag(nx.restricted_view(graph, [], two_way))
+    links = [
+        Link(a, b, _UNDECIDED if is_marked or (a, b) in two_way else _ARROW)
+        for a, b, is_marked in graph.edges(data=UNDECIDED)
+        if (a, b) not in two_way or position[a] < position[b]
     ]
-    links = [Link(tail, head, _ARROW) for tail, head in arrows] + undecided
-    key = {_UNDECIDED_MEANING: _UNDECIDED} if undecided else {}
-    return Diagram(list(graph), links, key)
+    has_undecided = any(link.stroke is _UNDECIDED for link in links)
+    return Diagram(list(graph), links, {_UNDECIDED_MEANING: _UNDECIDED} if has_undecided else {})
 
 
 def strength_diagram(graph: nx.DiGraph[Name], strengths: Mapping[Edge, float]) -> Diagram:
@@ -74,8 +75,10 @@ def undirected_diagram(graph: nx.Graph[Name]) -> Diagram:
 
 
 def network_diagram(network: Network) -> Diagram:
-    """Every edge keeps its arrow, since the tables depend on it."""
+    """A network that was not learned has the arrows that its author gave it."""
     equivalents = cpdag(network)
+    if network._model.pdag:
+        return with_signs(directed_diagram(equivalents), network)
     links = [
         Link(parent, child, _REVERSIBLE if equivalents.has_edge(child, parent) else _ARROW)
         for parent, child in network.graph.edges
@@ -109,9 +112,16 @@ def comparison_diagram(comparison: Comparison) -> Diagram:
     faulty = {frozenset(edge) for edges, _ in faults.values() for edge in edges}
     found = [edge for edge in truth.edges if frozenset(edge) not in faulty]
     kinds = {"found": (found, Stroke(GREY)), **faults}
+    # An edge is marked as in the graph's class, or if it is missing, as in the truth's.
+    undecided = set(Pdag.of_dag(truth).undirected).intersection(comparison.missing)
+    undecided.update(Pdag.of_dag(graph).undirected)
     return Diagram(
         list({**graph.nodes, **truth.nodes}),
-        [Link(tail, head, stroke) for edges, stroke in kinds.values() for tail, head in edges],
+        [
+            Link(*edge, replace(stroke, head=None) if edge in undecided else stroke)
+            for edges, stroke in kinds.values()
+            for edge in edges
+        ],
         {f"{kind} ({len(edges):,})": stroke for kind, (edges, stroke) in kinds.items()},
         f"Structural Hamming distance {comparison.shd:,}, "
         f"precision {comparison.precision:.2f}, recall {comparison.recall:.2f}.",
