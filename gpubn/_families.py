@@ -14,6 +14,16 @@ Dag: TypeAlias = Sequence[Parents]
 Family: TypeAlias = tuple[int, Parents]
 
 
+class Form(NamedTuple):
+    """How a child depends on its parents."""
+
+    # One regression with a term for each parent: linear, threshold or logistic, as the child needs.
+    # Otherwise a table, or a linear regression for each combination of the nominal parents.
+    is_additive: bool = False
+    # The parents that enter an additive regression as curves, and not as lines.
+    curved: Parents = ()
+
+
 def with_parent(parents: Parents, parent: int) -> Parents:
     return tuple(sorted((*parents, parent)))
 

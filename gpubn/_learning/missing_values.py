@@ -14,10 +14,10 @@ from typing import Protocol
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats, Integers
-from gpubn._families import Dag
+from gpubn._arrays import Floats, Integers
+from gpubn._families import Dag, Form
 from gpubn._learning import latent
-from gpubn._learning.parameters import additive_families, estimated
+from gpubn._learning.parameters import estimated, family_forms
 from gpubn._network.em import Ending, Expectation, Stop, run_em
 from gpubn._network.fitting import Estimator, from_counts, log_prior
 from gpubn._network.inference.elimination import RowElimination
@@ -83,7 +83,7 @@ class IncompleteRows(ABC):
         """The model to hand out for a graph, and whether EM converged."""
 
     @abstractmethod
-    def start_from(self, completed: PackedTable, dag: Dag, is_additive: Flags) -> Model:
+    def start_from(self, completed: PackedTable, dag: Dag, forms: list[Form]) -> Model:
         """A model that is near to these completed rows, and makes no row impossible."""
 
     @cached_property
@@ -146,7 +146,7 @@ class _ForTables(IncompleteRows):
         expected, has_converged = self._converge(start, prior, MAX_STEPS)
         return expected.refitted(prior), has_converged
 
-    def start_from(self, completed: PackedTable, dag: Dag, is_additive: Flags) -> Model:
+    def start_from(self, completed: PackedTable, dag: Dag, forms: list[Form]) -> Model:
         return Estimator(completed, BDeu()).model(dag)
 
     def first_completion(self, rules: Rules) -> PackedTable:
@@ -233,18 +233,18 @@ class _ForRegressions(IncompleteRows):
     def fit(self, dag: Dag, prior: Score) -> tuple[Model, bool]:
         rows, smooth = self.at_random, self._usable(prior)
         for max_steps in (_STEPS_BEFORE_FORMS, MAX_STEPS):
-            is_additive = additive_families(rows, dag, self._local)
-            start = Estimator(rows, smooth, unbiased=False).model(dag, is_additive)
+            forms = family_forms(rows, dag, self._local)
+            start = Estimator(rows, smooth, unbiased=False).model(dag, forms)
             nats = _GAIN_A_ROW_WITH_REGRESSIONS * self.table.total
-            if (is_additive & (self.table.dataset.arities > 1)).any():
+            if (self.table.dataset.arities[[x.is_additive for x in forms]] > 1).any():
                 nats = _GAIN_WITH_LOGISTIC
             expected, has_converged = self.climb(start, prior, Stop(max_steps, nats))
             rows = expected.completed()
         return estimated(rows, dag, prior, self._local), has_converged
 
-    def start_from(self, completed: PackedTable, dag: Dag, is_additive: Flags) -> Model:
+    def start_from(self, completed: PackedTable, dag: Dag, forms: list[Form]) -> Model:
         prior = self._usable(LogLikelihood())
-        return Estimator(completed, prior, unbiased=False).model(dag, is_additive)
+        return Estimator(completed, prior, unbiased=False).model(dag, forms)
 
     def _usable(self, prior: Score) -> Score:
         """The copies of a row may leave out an unlikely state, which must stay possible."""

@@ -1,11 +1,11 @@
 """Which form each family takes, and the model that complete rows give a graph."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from gpubn._arrays import Flags
-from gpubn._families import Dag, padded
+from gpubn._families import Dag, Form, padded
 from gpubn._network.fitting import Estimator
 from gpubn._network.model import Model
 from gpubn._notes import announce
@@ -18,21 +18,21 @@ from gpubn.scores import BIC, LogLikelihood, Score
 def estimated(table: PackedTable, dag: Dag, prior: Score, local: str) -> Model:
     """The model to hand out, with unbiased variances. It warns of any doubts."""
     estimator = Estimator(table, prior)
-    model = estimator.model(dag, additive_families(table, dag, local))
+    model = estimator.model(dag, family_forms(table, dag, local))
     announce(estimator.notes)
     return model
 
 
-def additive_families(
+def family_forms(
     table: PackedTable, dag: Dag, local: str, score: Score | None = None
-) -> Flags:
-    """Which families take the additive form. Under `"auto"`, those that score higher so."""
+) -> list[Form]:
+    """The form of each family. Under `"auto"`, it is the one that scores highest."""
     dataset = table.dataset
     if local == "conditional":
         for child, parents in enumerate(dag):
             check_conditional(dataset, child, parents)
     if local != "auto" or not dataset.continuous:
-        return np.full(len(dag), local == "additive")
+        return [Form(local == "additive")] * len(dag)
     is_continuous = dataset.arities == 0
     is_additive = np.array([is_continuous[[x, *own]].any() for x, own in enumerate(dag)])
     in_doubt = [x for x, own in enumerate(dag) if not is_continuous[list(own)].all()]
@@ -40,13 +40,13 @@ def additive_families(
     judge = LikelihoodScore(table, score or BIC(), local)
     conditional, additive = judge.by_form(np.array(in_doubt, dtype=np.int32), sets)
     is_additive[in_doubt] = (additive > conditional) | (conditional == -np.inf)
-    return is_additive
+    return [Form(x) for x in is_additive.tolist()]
 
 
-def log_likelihood(table: PackedTable, dag: Dag, is_additive: Flags, local: str) -> float:
+def log_likelihood(table: PackedTable, dag: Dag, forms: Sequence[Form], local: str) -> float:
     """The most that the families reach in these forms, on rows without missing values."""
     if not has_regressions(table.dataset, local):
         return local_score(table, LogLikelihood()).total(dag)
     likelihood = LikelihoodScore(table, LogLikelihood(), local)
     conditional, additive = likelihood.by_form(np.arange(len(dag), dtype=np.int32), padded(dag))
-    return math.fsum(np.where(is_additive, additive, conditional))
+    return math.fsum(np.where([x.is_additive for x in forms], additive, conditional))

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats
-from gpubn._families import Dag, Parents
+from gpubn._arrays import Floats
+from gpubn._families import Dag, Form, Parents
 from gpubn._memory import require_memory
 from gpubn._names import Name, listing
 from gpubn._network.conditionals import FORMS, Conditional, ProbabilityTable, form_for
@@ -41,11 +41,10 @@ class Estimator:
         # For each kind and text of a note, the variables that it concerns.
         self._doubts: dict[tuple[str, str], dict[Name, None]] = {}
 
-    def model(self, dag: Dag, is_additive: Flags | None = None) -> Model:
-        """`is_additive` says in which families the discrete parents only shift a regression."""
+    def model(self, dag: Dag, forms_given: Sequence[Form] | None = None) -> Model:
         dataset = self._table.dataset
         shapes = [dataset.arities[[*own, child]].tolist() for child, own in enumerate(dag)]
-        flags = [False] * len(dag) if is_additive is None else is_additive.tolist()
+        flags = [x.is_additive for x in forms_given or [Form()] * len(dag)]
         forms = list(map(form_for, shapes, flags))
         self._require_memory(shapes, forms)
         conditionals = map(self._fitted, range(len(dag)), dag, shapes, forms)

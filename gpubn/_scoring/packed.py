@@ -198,7 +198,8 @@ def _used_states(codes: Codes, arity: int) -> list[int]:
 
 
 def design_of(dataset: Dataset, backend: str = "numpy") -> Design:
-    numbers = np.empty((0, dataset.n_rows)) if dataset.numbers is None else dataset.numbers
+    numbers = dataset.scaled_numbers
+    numbers = np.empty((0, dataset.n_rows)) if numbers is None else numbers
     return Design(dataset.codes, dataset.arities, numbers, array_module(backend))
 
 
