@@ -91,7 +91,7 @@ def open_study(data: Data, preparation: Mapping[str, Any], like: Schema, seed: i
 
     A filled-in treatment or outcome would pull the effect towards 0.
     """
-    like = replace(like, missing="state", max_missing_per_row=None, reference=(), left_out=())
+    like = replace(like, missing=None, max_missing_per_row=None, reference=(), left_out=())
     return open_table(data, preparation, seed=seed, like=like)
 
 

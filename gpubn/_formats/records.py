@@ -5,15 +5,16 @@ means never depends on a default in the code.
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
+from itertools import pairwise
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from gpubn._errors import GpubnError
 from gpubn._parsing import FormatError
-from gpubn._table import KINDS, OTHER, Options, Reading, Schema, Variable
+from gpubn._table import KINDS, OTHER, SCALE_KINDS, Options, Reading, Scale, Schema, Variable
 
 Record = TypeVar("Record")
 
@@ -38,6 +39,11 @@ OMITTED: dict[str, dict[str, Any]] = {
         "currency": None,
         "keep_default_na": True,
         "continuous": False,
+        "binnable": False,
+        "has_words": False,
+        "ordered": False,
+        "ordinal": False,
+        "scale": None,
     },
     "BinMeans": {"decimals": None},
     "Schema": {
@@ -73,19 +79,22 @@ OMITTED: dict[str, dict[str, Any]] = {
     },
     "Constraints": {"required": [], "forbidden": [], "allowed": None, "tiers": []},
 }
-_annotations = cache(get_type_hints)
+
+
+@cache
+def _fields(kind: Any) -> dict[str, Any]:
+    """The annotation of each field of a dataclass or a named tuple. Other types have none."""
+    names = [x.name for x in fields(kind)] if is_dataclass(kind) else getattr(kind, "_fields", ())
+    annotations = get_type_hints(kind) if names else {}
+    return {name: annotations[name] for name in names}
 
 
 def to_json(value: Any, kind: Any = None) -> Any:
     """`kind` is the value's annotation."""
     if value is None and NoneType in get_args(kind):
         return None
-    if is_dataclass(value):
-        kinds = _annotations(type(value))  # type: ignore[arg-type]
-        return {
-            field.name: to_json(getattr(value, field.name), kinds[field.name])
-            for field in fields(value)
-        }
+    if kinds := _fields(type(value)):
+        return {name: to_json(getattr(value, name), own) for name, own in kinds.items()}
     if isinstance(value, tuple) and get_origin(kind := _chosen(kind, True)) is tuple:
         return [to_json(*pair) for pair in zip(value, _members(kind, len(value)), strict=True)]
     # Names match by their text, so that stands in for a tuple, a date or an infinity.
@@ -98,13 +107,15 @@ def from_json(saved: Any, kind: Any, where: str) -> Any:
     if saved is None and NoneType in get_args(kind):
         return None
     kind = _chosen(kind, isinstance(saved, list))
-    if isinstance(kind, type) and is_dataclass(kind):
+    if _fields(kind):
         return _record(saved, kind, where)
     if get_origin(kind) is tuple:
         if not isinstance(saved, list) or len(members := _members(kind, len(saved))) != len(saved):
             raise FormatError(f"{where} must be a list{' of two' * (... not in get_args(kind))}.")
         inner = where if where.startswith("each of") else f"each of {where}"
         return tuple(from_json(*pair, inner) for pair in zip(saved, members, strict=True))
+    if kind is float and saved in ("inf", "-inf"):
+        return float(saved)
     types, wanted = _JSON_TYPES[kind]
     if type(saved) not in types:
         raise FormatError(f"{where} must be {wanted}.")
@@ -138,11 +149,11 @@ def _record(saved: Any, kind: type[Record], where: str) -> Record:
     if not isinstance(saved, dict):
         raise FormatError(f"{where} must be an object.")
     saved = OMITTED.get(kind.__name__, {}) | (_upgraded(saved) if kind is Variable else saved)
-    kinds, given = _annotations(kind), {}  # type: ignore[arg-type]
-    for key in (field.name for field in fields(kind)):  # type: ignore[arg-type]
+    given = {}
+    for key, own in _fields(kind).items():  # type: ignore[arg-type]
         if key not in saved:
             raise FormatError(f'{where} lacks "{key}".')
-        given[key] = from_json(saved[key], kinds[key], f'"{key}" of {where}')
+        given[key] = from_json(saved[key], own, f'"{key}" of {where}')
     return kind(**given)
 
 
@@ -155,7 +166,7 @@ def _upgraded(variable: dict[str, Any]) -> dict[str, Any]:
 
 def _checked(variable: Variable) -> Variable:
     name, cuts = variable.name, variable.cuts
-    if cuts and (len(cuts) >= variable.arity or list(cuts) != sorted(set(cuts))):
+    if cuts and (len(cuts) >= variable.arity or not _ascend(cuts)):
         raise FormatError(f'"cuts" of {name!r} must ascend, and be fewer than its states.')
     if variable.bin_means and len(variable.bin_means.means) != variable.n_bins:
         raise FormatError(f'"bin_means" of {name!r} must have a list of "means" for each bin.')
@@ -166,7 +177,40 @@ def _checked(variable: Variable) -> Variable:
             raise FormatError(
                 f'"{key}" of {name!r} must be one of {", ".join(map(repr, choices))}.'
             )
+    kinds = {
+        "binnable": variable.continuous,
+        "has_words": variable.continuous,
+        "ordered": not variable.continuous,
+        "ordinal": not variable.continuous and not variable.has_missing_state,
+        "scale": variable.continuous or variable.ordinal,
+    }
+    if key := next((x for x, fits in kinds.items() if getattr(variable, x) and not fits), None):
+        raise FormatError(f'"{key}" of {name!r} does not suit this kind of variable.')
+    if variable.scale:
+        check_scale(variable.scale, f'"scale" of {name!r}')
     return variable
+
+
+def check_scale(scale: Scale, where: str) -> None:
+    if scale.kind not in SCALE_KINDS:
+        raise FormatError(f'"kind" of {where} must be one of {", ".join(map(repr, SCALE_KINDS))}.')
+    numbers, scores = scale.numbers, scale.scores
+    has_points, wanted = {
+        "linear": (not numbers, "no"),
+        "log": (len(numbers) == 1 and numbers[0] > 0, "one positive number in"),
+        "rank": (len(numbers) == len(scores) > 1, 'two or more ascending "scores", and as many'),
+    }[scale.kind]
+    if not (has_points and _ascend(numbers) and _ascend(scores)):
+        raise FormatError(f'{where} must have {wanted} "numbers".')
+    stretches = [scale.limits, scale.span, *((mass.low, mass.high) for mass in scale.masses)]
+    if not all(low <= high for low, high in stretches):
+        raise FormatError(f"{where} has a range whose lower end lies above its upper one.")
+    if not _ascend([mass.number for mass in scale.masses]):
+        raise FormatError(f'"masses" of {where} must ascend.')
+
+
+def _ascend(numbers: Sequence[float]) -> bool:
+    return all(map(math.isfinite, numbers)) and all(a < b for a, b in pairwise(numbers))
 
 
 def _chosen(kind: Any, is_list: bool) -> Any:

@@ -17,7 +17,7 @@ other way, and puts the answers of `impute` among the cells as they were written
 from gpubn._table.bin_means import as_quantities, drawn_numbers, mean_of_bins, rounded_like
 from gpubn._table.binning import Binning
 from gpubn._table.dataset import Dataset
-from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value
+from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value, level_at
 from gpubn._table.file_options import Reading
 from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
 from gpubn._table.options import Options, several, with_bin_target
@@ -90,6 +90,7 @@ __all__ = [
     "encode_value",
     "fit_timeline",
     "frame_to_csv",
+    "level_at",
     "load",
     "load_rows",
     "mean_of_bins",

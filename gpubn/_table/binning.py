@@ -83,8 +83,7 @@ def with_cuts(variable: Variable, cuts: Sequence[float]) -> Variable:
     # Names without spaces or commas, so that every network format can hold them.
     inner = [f"({low}..{high}]" for low, high in pairwise(ends)]
     bins = [f"<={ends[0]}", *inner, f">{ends[-1]}"] if ends else ["any"]
-    states = (*bins, *variable.states[n_numbers:])
-    return replace(variable, states=states, cuts=tuple(cuts), bin_means=None, continuous=False)
+    return variable.as_discrete((*bins, *variable.states[n_numbers:]), tuple(cuts))
 
 
 def find_cuts(
@@ -149,7 +148,8 @@ def recoded(
     for at, new in variables.items():
         old, column = dataset.variables[at], columns[at]
         if new.continuous:
-            codes[at], numbers[at] = Encoded.of_numbers(new, column.numbers())  # type: ignore[assignment]
+            numbers[at] = column.numbers()
+            codes[at] = Encoded.of_numbers(new, numbers[at]).codes
             continue
         # A word or a missing value keeps its state, wherever that now stands.
         places = {state: code for code, state in enumerate(new.states) if code >= new.n_bins}

@@ -36,7 +36,7 @@ from gpubn._table.options import FILLING_POLICIES, INFORMED_METHODS
 from gpubn._table.raw import Origin, RawColumn
 from gpubn._table.selection import Selection
 from gpubn._table.source import KeptColumn, Source
-from gpubn._table.variable import MISSING_CODE, MISSING_STATE, Variable
+from gpubn._table.variable import MISSING_CODE, MISSING_STATE, TIME_KINDS, Variable
 
 _FATES = {
     "state": f", kept as the state {MISSING_STATE!r}",
@@ -55,6 +55,7 @@ class _CodeMatrix:
         self._places = {at: place for place, at in enumerate(ordered)}
         self._codes = np.empty((len(names), n_rows), np.uint8)
         self._numbers: dict[int, Floats] = {}
+        self._offsets: dict[int, Floats] = {}
 
     def line(self, at: int) -> Codes:
         return np.asarray(self._codes[self._places[at]])
@@ -66,6 +67,12 @@ class _CodeMatrix:
             if at not in self._numbers:
                 self._numbers[at] = np.empty(len(line))
             self._numbers[at][rows] = encoded.numbers
+        if encoded.offsets is not None:
+            self._offsets.setdefault(at, np.zeros(len(line)))[rows] = encoded.offsets
+
+    def offsets(self, order: list[int]) -> Floats | None:
+        none = np.zeros(self._codes.shape[1] if self._offsets else 0)
+        return np.array([self._offsets.get(at, none) for at in order]) if self._offsets else None
 
     def closed(self, written: Collection[int]) -> tuple[list[int], Codes, Floats | None]:
         """The columns that came, sorted by name, with their codes and their numbers."""
@@ -109,7 +116,7 @@ class DatasetBuilder:
                 matrix.write(at, encoded)
             else:
                 unread.append(at)
-            if at not in self.table.latent and (variable.cuts is not None or variable.pooled):
+            if at not in self.table.latent and variable.loses_cells:
                 self.table.kept[name_key(variable.name)] = KeptColumn(partial(self.raw.load, at))
         self._read_in_batches(unread, matrix, batch_rows)
         if not self.variables:
@@ -128,6 +135,7 @@ class DatasetBuilder:
             columns=tuple(variable.name for variable in self.variables.values()),
             has_missing=any(stay_missing),
             numbers=numbers,
+            offsets=matrix.offsets(order),
         )
 
     def _fit(self, at: int) -> FittedColumn | None:
@@ -135,14 +143,16 @@ class DatasetBuilder:
         name, options = self.table.index.names[at], self.options
         is_plain = self.table.stays is None and options.has_defaults_for(name)
         is_named, fitted = name_key(name) in options.continuous, None
-        if is_plain and (is_named or (options.finds_continuous and options.bins.of(name))):
-            fitted = fit_plain_floats(name, self.raw.floats(at))
+        if is_plain and (is_named or options.keeps_numbers(name)):
+            binnable = not (is_named or options.finds_continuous)
+            fitted = fit_plain_floats(name, self.raw.floats(at), binnable)
         if fitted is None:
             column = self.table.load(at)
             self.origins.pop(name_key(name), None)
             if column.origin is not Origin.DECLARED and name_key(name) not in options.states:
                 self.origins[name_key(name)] = column.origin
-            fitted = fit_plain_codes(column) if is_plain and not is_named else None
+            if is_plain and not is_named:
+                fitted = fit_plain_codes(column, finds_order=not options.rebins_all)
         if fitted is None:
             typed = None
             # With limits on missing values, the columns have been screened already.
@@ -155,7 +165,9 @@ class DatasetBuilder:
             fitted = self.table.fitter.fit(
                 self.table.only_staying(column), typed if is_same else None
             )
-            if fitted.variable.cuts is not None or fitted.variable.pooled:
+            # Bins are named as the cells were written, which their numbers no longer show.
+            is_spelled = isinstance(column.values, list) or fitted.variable.kind in TIME_KINDS
+            if fitted.variable.loses_cells or (fitted.variable.binnable and is_spelled):
                 self.table.keep(at, column)
         self.table.notes += fitted.notes
         if fitted.binning:
@@ -174,7 +186,7 @@ class DatasetBuilder:
         if own.cuts == variable.cuts and (binning := prepared.source.binnings.get(key)):
             self.binnings[key] = binning
         codes = self.table.staying(prepared.observed_codes(place))
-        if own.without_missing_state() == variable.without_missing_state():
+        if own.reads_like(variable):
             numbers = self.table.staying(prepared.numbers_of(place)) if own.continuous else None
             return Encoded(codes, numbers)
         # A network from a file without cut points knows the bins only by their names.
@@ -230,7 +242,8 @@ class DatasetBuilder:
             )
 
     def _encoded(self, variable: Variable, column: RawColumn) -> Encoded:
-        if (fitted := fit_plain_codes(column)) and fitted.variable == variable:
+        fitted = fit_plain_codes(column, finds_order=False)
+        if fitted and fitted.variable.reads_like(variable):
             return fitted.encoded
         return encode_column(variable, column, self.advice)
 
@@ -250,6 +263,7 @@ class DatasetBuilder:
                 "Fill it, or choose missing='state', 'drop', 'marginal', 'nearest' or 'em'."
             )
         is_decided = name_key(name) in self.table.fixed or variable.continuous
+        is_decided |= self.options.is_ordinal(name)
         if is_decided and policy not in FILLING_POLICIES:
             if variable.has_missing_state:
                 codes[:] = with_missing_as_state(variable, codes)

@@ -19,6 +19,7 @@ from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, listing, name_key
 from gpubn._notes import Note
 from gpubn._table.binning import Binning, RankedNumbers, discretised, recoded
+from gpubn._table.default_bins import with_default_bins
 from gpubn._table.filling import fill_in_place
 from gpubn._table.keys import subjects
 from gpubn._table.options import Options
@@ -58,6 +59,9 @@ class Dataset:
     has_missing: bool = False
     # [continuous variable, row], with NaN where missing; None if there are none.
     numbers: Floats | None = None
+    # [variable, row]: how far a number that an ordinal variable has no state for lies from the code
+    # of the nearest one; None if there is no such number.
+    offsets: Floats | None = None
     group: Group | None = None
     notes: tuple[Note, ...] = ()
     # The schema by which the rows were loaded. `schema` has the variables as they are now.
@@ -140,12 +144,15 @@ class Dataset:
             return lines
         return np.array([how(own, x) if own else x for own, x in zip(scales, lines, strict=True)])
 
-    def values(self) -> Floats:
-        """[variable, row]: scaled numbers and codes alike as floats, with NaN where missing."""
+    def values(self, *, between: bool = False) -> Floats:
+        """[variable, row]: scaled numbers and codes alike as floats, with NaN where missing.
+
+        With `between`, a number that an ordinal variable has no state for is a fractional code.
+        """
         values = np.where(self.codes == MISSING_CODE, np.nan, self.codes)
         if self.numbers is not None:
             values[self.continuous] = self.scaled_numbers
-        return values
+        return values + self.offsets if between and self.offsets is not None else values
 
     def is_numeric(self, at: int) -> bool:
         """Whether a variable is continuous, is binned from numbers, or has numbers as states."""
@@ -184,8 +191,9 @@ class Dataset:
         at_hand = self.continuous if positions is None else positions
         if names := [self.names[at] for at in at_hand if self.variables[at].continuous]:
             raise GpubnError(
-                f"{what} needs columns with states, but continuous= keeps {listing(names)} as "
-                "numbers. Leave that option out to bin them, or give bins=."
+                f"{what} needs columns with states, but {listing(names)} "
+                f"{'is' if len(names) == 1 else 'are'} kept as numbers. Give bins=, and leave out "
+                "continuous= and scale=."
             )
 
     # Where it came from
@@ -244,6 +252,7 @@ class Dataset:
             intervened=None if self.intervened is None else self.intervened[places],
             has_missing=self.has_missing and _has_missing(codes),
             numbers=None if self.numbers is None else self.numbers.take(places, axis=1),
+            offsets=None if self.offsets is None else self.offsets.take(places, axis=1),
             group=self.group and self.group._replace(codes=self.group.codes[places]),
             source=self.source.take(places),
         )
@@ -267,6 +276,7 @@ class Dataset:
             intervened=None if self.intervened is None else moved[self.intervened],
             has_missing=self.has_missing and _has_missing(codes),
             numbers=np.array(numbers) if numbers else None,
+            offsets=None if self.offsets is None else self.offsets[positions],
         )
 
     def reweighted(self, weights: Floats | None) -> Dataset:
@@ -302,7 +312,7 @@ class Dataset:
 
     def with_codes(self, codes: Codes) -> Dataset:
         """The same variables with other cells. If they are other rows, nothing traces them back."""
-        other = replace(self, codes=codes, has_missing=_has_missing(codes))
+        other = replace(self, codes=codes, has_missing=_has_missing(codes), offsets=None)
         return other if other.n_rows == self.n_rows else other.detached()
 
     def with_values(self, values: Floats) -> Dataset:
@@ -342,7 +352,7 @@ class Dataset:
             binnings: How to cut these numeric variables, and no others. None makes one continuous.
             weights: Those by which the cut points are found, in place of the rows' own.
             target: The variable that "mdl" predicts, in place of the binnings' own.
-            like: Take the bins and the continuous variables of this, and find none.
+            like: Take the bins, the continuous variables and the scales of this, and find none.
             bin_means: Whether to record where the numbers lie in their bins.
         """
         if like is None:
@@ -353,9 +363,14 @@ class Dataset:
         measured = (x for x in like.variables if x.is_measurement and x.name in self.index)
         variables = {self.index.position(x.name): x for x in measured}
         variables = {
-            at: x for at, x in variables.items() if x.cuts is not None or x != self.variables[at]
+            at: x for at, x in variables.items() if not (x.continuous and at in self.continuous)
         }
-        return recoded(self, variables, {at: self.ranked(at) for at in variables})
+        rows = recoded(self, variables, {at: self.ranked(at) for at in variables})
+        theirs = {name_key(x.name): x for x in like.variables}
+        pairs = ((own, theirs.get(name_key(own.name), own)) for own in rows.variables)
+        return replace(
+            rows, variables=tuple(x if x.states == own.states else own for own, x in pairs)
+        )
 
     def scaled(self, *, find_ordinal: bool = True) -> Dataset:
         """The rows as the default model takes them. A variable that has its scale keeps it.
@@ -365,8 +380,12 @@ class Dataset:
         """
         return scaled(self, find_ordinal=find_ordinal)
 
-    def binned(self) -> Dataset:  # FORWARD
-        return self
+    def binned(self) -> Dataset:
+        """The rows for work that needs counts. Measurements that nobody asked to keep get bins.
+
+        No variable is ordinal in it. A column that `continuous` names stays as it is.
+        """
+        return with_default_bins(self)
 
     def in_octiles(self) -> Dataset:
         """With the continuous variables in bins, for the few measures that need states."""
@@ -375,7 +394,7 @@ class Dataset:
             seen = column.values[column.ranks[column.ranks >= 0]]
             cuts = tuple(np.unique(np.quantile(seen if len(seen) else [0], _OCTILES)).tolist())
             states = tuple(f"bin {number}" for number in range(len(cuts) + 1))
-            variables[at] = replace(self.variables[at], states=states, cuts=cuts, continuous=False)
+            variables[at] = self.variables[at].as_discrete(states, cuts)
         return recoded(self, variables, columns)
 
 

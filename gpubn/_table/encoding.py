@@ -1,5 +1,6 @@
 """A raw column as the codes or the numbers of a variable that is already decided."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,7 +15,9 @@ from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, NameIndex, listing
 from gpubn._table.raw import Origin, RawColumn
 from gpubn._table.readers.frames import from_series
+from gpubn._table.scales import broken_line
 from gpubn._table.types.dates import DAY, seconds_of
+from gpubn._table.types.infer import FEW_VALUES
 from gpubn._table.types.labels import find_labels, without_needless_zeros
 from gpubn._table.types.notation import Notation, plain
 from gpubn._table.types.numerals import parse_number
@@ -33,6 +36,9 @@ from gpubn._table.variable import (
 # Beyond this, squares and their sums would overflow.
 MAX_MAGNITUDE = 1e150
 _UNKNOWN = -1
+# A result beyond what an instrument or a questionnaire tells apart, such as <5 or 90+.
+_LIMIT = re.compile(r"(?:[<>]=?|[≤≥]) *(.+)|(.+?) *\+")
+_FLAGS = {"false": 0, "0": 0, "true": 1, "1": 1}
 _EXPECTED = {
     "date": "a date",
     "datetime": "a date",
@@ -49,14 +55,18 @@ class Encoded(NamedTuple):
     codes: Codes
     # Only a continuous variable has them. NaN is missing.
     numbers: Floats | None = None
+    # As in `Dataset`.
+    offsets: Floats | None = None
 
     @classmethod
     def of_numbers(cls, variable: Variable, numbers: Floats) -> "Encoded":
         if (is_huge := np.abs(numbers) > MAX_MAGNITUDE).any():
-            raise GpubnError(
-                f"Column {variable.name!r} is continuous and holds {numbers[is_huge][0]:g}, which "
-                "no regression can fit. Add it to na_values, or bin the column."
-            )
+            if not variable.has_words:
+                raise GpubnError(
+                    f"Column {variable.name!r} is continuous and holds {numbers[is_huge][0]:g}, "
+                    "which no regression can fit. Add it to na_values, or bin the column."
+                )
+            numbers = np.where(is_huge, np.nan, numbers)
         return cls(np.isnan(numbers) * np.uint8(MISSING_CODE), numbers)
 
 
@@ -65,8 +75,9 @@ def encode_column(variable: Variable, column: RawColumn, advice: str | None) -> 
     column = for_variable(variable, column)
     if variable.continuous:
         numbers, is_unknown = value_numbers(variable, column)
+        is_unknown &= not variable.has_words
     else:
-        codes = _matched(variable, column)
+        codes, offsets = _with_nearest(variable, column, _matched(variable, column))
         is_unknown = codes == _UNKNOWN
     if advice is not None and is_unknown.any() and (wrong := is_unknown & column.used()).any():
         label = min((plain(column.values[place]) for place in np.flatnonzero(wrong)), key=str)
@@ -76,7 +87,59 @@ def encode_column(variable: Variable, column: RawColumn, advice: str | None) -> 
     if variable.continuous:
         return Encoded.of_numbers(variable, np.append(numbers, np.nan)[column.indices])
     codes = np.append(np.where(is_unknown, MISSING_CODE, codes), MISSING_CODE)
-    return Encoded(column.translate(codes.astype(np.uint8)))
+    by_row = None if offsets is None else np.append(offsets, 0)[column.indices]
+    return Encoded(column.translate(codes.astype(np.uint8)), offsets=by_row)
+
+
+def _with_nearest(
+    variable: Variable, column: RawColumn, codes: Integers
+) -> tuple[Integers, Floats | None]:
+    """The nearest state for each number that has none, and for an ordinal variable the offsets."""
+    is_open = variable.ordered or variable.ordinal
+    if not is_open or _UNKNOWN not in codes or (known := variable.quantities) is None:
+        return codes, None
+    numbers = value_numbers(variable, column)[0]
+    is_new = (codes == _UNKNOWN) & (np.abs(numbers) <= MAX_MAGNITUDE) & column.used()
+    if not is_new.any():
+        return codes, None
+    if len(known) > FEW_VALUES and not variable.ordinal:
+        # These are codes, and a village that was never seen is not like the next in number.
+        return np.where(is_new, MISSING_CODE, codes), None
+    numbers = np.where(is_new, numbers, known[0])
+    distances = np.maximum(known[0] - numbers, numbers - known[-1])
+    if distances.max() > max(known[-1] - known[0], 1) and len(known) > 1:
+        warn(
+            f"Column {variable.name!r} holds {plain(column.values[distances.argmax()])!r}, far "
+            f"beyond its states {listing(variable.states)}. If that marks a missing value, add it "
+            "to na_values."
+        )
+    places = _through(numbers, known, np.arange(len(known)))
+    nearest = np.rint(places).clip(0, len(known) - 1)
+    offsets = places - nearest if variable.ordinal else None
+    return np.where(is_new, nearest.astype(np.int64), codes), offsets
+
+
+def level_at(variable: Variable, codes: Floats) -> Floats:
+    """An ordinal variable's `levels`, also at codes between and beyond those of its states."""
+    known = variable.state_numbers
+    numbers = _through(np.asarray(codes, np.float64), np.arange(len(known)), known)
+    return numbers if variable.scale is None else variable.scale.forward(numbers)
+
+
+def _through(x: Floats, xs: NDArray[Any], ys: NDArray[Any]) -> Floats:
+    return broken_line(x, xs, ys) if len(xs) > 1 else x * 0 + ys[0]
+
+
+def state_quantities(variable: Variable) -> Floats | None:
+    """See `Variable.quantities`. The state for missing values has none."""
+    states: list[Any] = list(variable.without_missing_state().states)
+    if variable.kind in (*AMOUNT_KINDS, *TIME_KINDS) and variable.cuts is None:
+        states = list(map(_as_recorded(variable, set(map(str, states))).get, map(str, states)))
+    if not states or not all(type(state) in (int, float) for state in states):
+        return None
+    numbers = np.array(states, np.float64)
+    is_usable = (np.abs(numbers) <= MAX_MAGNITUDE).all() and (np.diff(numbers) > 0).all()
+    return numbers if is_usable else None
 
 
 def encode_floats(variable: Variable, floats: NDArray[Any] | None) -> Encoded | None:
@@ -91,19 +154,23 @@ def encode_floats(variable: Variable, floats: NDArray[Any] | None) -> Encoded | 
     return Encoded(codes)
 
 
-def encode_value(variable: Variable, value: object) -> float:
+def encode_value(variable: Variable, value: object, *, between: bool = False) -> float:
     """The number, or the code of the state, for one value as the column would spell it.
 
     A missing value without a state is NaN. A value that fits neither is a `GpubnError`.
+    `between` is as for `Dataset.values`.
     """
     import pandas as pd
 
     column = from_series(variable.name, pd.Series([value]))
-    codes, numbers = encode_column(variable, column, "Correct it.")
+    # As a single value, >60 would be meant as a range, and a word would be a slip.
+    strict = replace(variable, has_words=False) if variable.has_words else variable
+    codes, numbers, offsets = encode_column(strict, column, "Correct it.")
     if numbers is not None:
         return float(numbers[0])
     code = with_missing_as_state(variable, codes)[0]
-    return np.nan if code == MISSING_CODE else float(code)
+    offset = offsets[0] if between and offsets is not None else 0
+    return np.nan if code == MISSING_CODE else float(code + offset)
 
 
 def encode_row(variables: Sequence[Variable], row: Mapping[Any, Name], option: str) -> Codes:
@@ -165,7 +232,9 @@ def with_new_labels(variable: Variable, column: RawColumn) -> Variable:
     found = {numbers.get(str(cells[at]), cells[at]) for at in unknown}
     labels = sorted({str(label): label for label in found}.values(), key=str)
     states = sorted([*variable.states, *labels], key=lambda state: state == MISSING_STATE)
-    return replace(variable, states=tuple(states)) if len(states) <= MAX_STATES else variable
+    if len(states) > MAX_STATES:
+        return variable
+    return replace(variable.unscaled(), states=tuple(states), ordered=False)
 
 
 def bins_of(variable: Variable, numbers: NDArray[Any]) -> Integers:
@@ -214,6 +283,8 @@ def read_cells(variable: Variable, column: RawColumn) -> tuple[list[Name], Numbe
     if variable.kind not in NUMERAL_KINDS or column.origin is Origin.DECLARED:
         texts -= states.keys()
     numbers = _as_recorded(variable, texts, column.decimal)
+    if variable.has_words:
+        numbers |= _limits(variable, texts - numbers.keys(), column.decimal)
     if column.decimal not in (None, variable.decimal) and variable.decimal:
         _warn_of_other_mark(variable, numbers, column.decimal)
     is_label = [text for text in states.keys() & numbers.keys() if str(numbers[text]) not in states]
@@ -226,6 +297,12 @@ def _as_recorded(variable: Variable, texts: set[str], file_mark: str | None = No
     likely = Notation(decimal=variable.decimal or file_mark, day_first=variable.day_first)
     found = read_quantities(variable.name, texts, given, likely, len(texts))
     return found.numbers if found else {}
+
+
+def _limits(variable: Variable, words: set[str], file_mark: str | None) -> Numbers:
+    inner = {word: found[1] or found[2] for word in words if (found := _LIMIT.fullmatch(word))}
+    numbers = _as_recorded(variable, set(inner.values()), file_mark)
+    return {word: numbers[text] for word, text in inner.items() if text in numbers}
 
 
 def _warn_of_other_mark(variable: Variable, numbers: Numbers, mark: str | None) -> None:
@@ -256,13 +333,15 @@ def _matched(variable: Variable, column: RawColumn) -> Integers:
     def code(cell: Name) -> int:
         text = str(cell)
         if isinstance(cell, str) and text in numbers:
-            return others.of_number(numbers[text])
+            found = others.of_number(numbers[text])
+            return others.of_flag(text) if found == _UNKNOWN else found
         # A column of numbers has lost the difference between the codes 12.1 and 12.10.
         if text in states and (variable.kind != "text" or isinstance(cell, str | bool)):
             return states[text]
         if text in notation.default_na or notation.is_na_value(cell):
             return MISSING_CODE
-        return others.of_cell(cell)
+        found = others.of_cell(cell)
+        return others.of_flag(text) if found == _UNKNOWN else found
 
     codes = np.array([code(cell) for cell in cells], dtype=np.int64)
     return np.where(codes == _UNKNOWN, states[OTHER], codes) if variable.pooled else codes
@@ -310,6 +389,16 @@ class _OtherSpellings:
     @cached_property
     def _by_text(self) -> dict[object, int]:
         return _unambiguous((_text_key(text), code) for text, code in self._states.items())
+
+    @cached_property
+    def _by_flag(self) -> dict[object, int]:
+        states = self._variable.without_missing_state().states
+        flags = [_FLAGS.get(_text_key(str(state))) for state in states]
+        return {} if None in flags else _unambiguous(zip(flags, range(len(flags)), strict=True))
+
+    def of_flag(self, text: str) -> int:
+        """True is 1 and False is 0, in a column that holds nothing else."""
+        return self._by_flag.get(_FLAGS.get(_text_key(text)), _UNKNOWN)
 
     def of_number(self, number: float) -> int:
         if self._variable.cuts is None:

@@ -14,14 +14,14 @@ from gpubn._names import Name, listing, name_key
 from gpubn._notes import Level, Note
 from gpubn._table.bin_means import find_bin_means
 from gpubn._table.binning import Binning, find_cuts, with_cuts
-from gpubn._table.encoding import Encoded, bins_of, encode_column, for_variable
+from gpubn._table.encoding import MAX_MAGNITUDE, Encoded, bins_of, encode_column, for_variable
 from gpubn._table.options import INFORMED_METHODS, Options, TimeCuts
 from gpubn._table.raw import UNNAMED, Origin, RawColumn
-from gpubn._table.types.identifiers import identifier_note, is_identifier_unlisted
+from gpubn._table.types.identifiers import are_long_keys, identifier_note, is_identifier_unlisted
 from gpubn._table.types.infer import FEW_VALUES, TypedColumn, infer_type
 from gpubn._table.types.labels import declared_kind, find_labels
 from gpubn._table.types.notation import ALWAYS_NA, Notation, plain
-from gpubn._table.types.notes import column_notes
+from gpubn._table.types.notes import column_notes, has_doubtful_ends
 from gpubn._table.types.numerals import tidy
 from gpubn._table.types.quantities import is_quantity, quantity_label
 from gpubn._table.variable import (
@@ -39,6 +39,8 @@ from gpubn._table.variable import (
 _FIRST_NINES = 99
 # Among more labels than this, one that two rows share is still likely to be a person's.
 _MANY_LABELS = 100
+# Words in more of a measurement's cells than this are an answer of their own, such as "never".
+_MAX_WORD_SHARE = 0.1
 # Any other kind of note on a pooled column could give away a label that was pooled.
 _QUOTING_NO_LABEL = ("ambiguous", "units", "codes")
 _UNITS = {"date": " of seconds since 1970", "datetime": " of seconds since 1970"}
@@ -80,7 +82,7 @@ class ColumnFitter:
             return column
         if (variable := options.given_variable(name)) and column.stores_shares:
             return for_variable(variable, column)
-        bins = options.bins.of(name)
+        bins = options.bins_for(name)
         if isinstance(bins, tuple) and all(abs(cut) <= 1 for cut in bins):
             column = column.as_shares()
         binned = bins is not None or name_key(name) in options.continuous
@@ -107,7 +109,7 @@ class ColumnFitter:
         return infer_type(
             column,
             options.notation(name),
-            bins=options.bins.of(name),
+            bins=options.bins_for(name),
             force_bins=options.asks_bins_for(name),
             weights=self.weights if weighted else None,
         )
@@ -121,18 +123,63 @@ class ColumnFitter:
             encoded = encode_column(variable, column, "Add it to states or to na_values.")
             note = column_note(name, f"has the {variable.arity} states given", "states", Level.INFO)
             return FittedColumn(variable, encoded, [note])
-        typed, notes = typed or self.typed(column), []
-        if options.finds_continuous and typed.is_measurement and not options.asks_bins_for(name):
-            if not (words := _words(typed)):
-                return _continuous(typed)
-            held = listing(words) if len(words) <= FEW_VALUES else f"{len(words):,} words"
-            text = (
-                f"is not continuous, since it holds {held}; "
-                "if that marks a missing value, add it to na_values"
-            )
-            notes.append(column_note(name, text, "not_continuous", Level.DOUBT))
+        typed = typed or self.typed(column)
+        if typed.is_measurement and options.keeps_numbers(name):
+            return self._measured(typed)
+        return self.discrete(typed)
+
+    def _measured(self, typed: TypedColumn) -> FittedColumn:
+        """A measurement that no option bins."""
+        name, numbers, binnable = (
+            typed.column.name,
+            typed.numbers,
+            not self.options.finds_continuous,
+        )
+        assert numbers is not None
+        if binnable and are_long_keys(typed):
+            # The limits of a scale would give away the first and the last of them.
+            return self._binned_instead(typed, "its numbers look like those of accounts", "scale=")
+        variable = typed.labels.notation.variable(name, ()).as_continuous()
+        variable = replace(variable, binnable=binnable)
+        huge = numbers[np.abs(numbers) > MAX_MAGNITUDE].tolist()
+        if words := [*huge, *_words(typed)]:
+            return self._with_words(typed, replace(variable, has_words=True), words)
+        fitted = _kept_as_numbers(variable, typed.labels.row_numbers(typed.column))
+        fitted.notes += filter(partial(self._is_shown, variable), column_notes(typed))
+        return fitted
+
+    def _with_words(
+        self, typed: TypedColumn, variable: Variable, words: list[Name]
+    ) -> FittedColumn:
+        numbers = encode_column(variable, typed.column, None).numbers
+        assert numbers is not None
+        is_filled = ~typed.missing()
+        is_lost, weights = np.isnan(numbers) & is_filled, self.weights
+        share = np.average(is_lost, weights=weights) / np.average(is_filled, weights=weights)
+        # Many different words are remarks, which can point to single rows.
+        held = listing(words) if len(words) <= FEW_VALUES else f"{len(words):,} words"
+        if share > _MAX_WORD_SHARE or (share and self.options.missing in ("drop", "error")):
+            why = f"{share:.1%} of its cells are no numbers ({held})"
+            return self._binned_instead(typed, why, "na_values=")
+        n_lost = np.count_nonzero(is_lost)
+        n_limits = np.count_nonzero(
+            np.isnan(typed.labels.row_numbers(typed.column)) & ~np.isnan(numbers)
+        )
+        fates = [f"{n_limits:,} as the limit that they name"] * bool(n_limits)
+        fates += [f"{n_lost:,} as missing"] * bool(n_lost)
+        text = (
+            f"has {held} among its numbers; of such cells, gpubn read {' and '.join(fates)}. "
+            "To give each word a state, name the column in bins="
+        )
+        fitted = _kept_as_numbers(variable, numbers)
+        fitted.notes.append(column_note(variable.name, text, "words_among_numbers", Level.DOUBT))
+        return fitted
+
+    def _binned_instead(self, typed: TypedColumn, why: str, option: str) -> FittedColumn:
         fitted = self.discrete(typed)
-        fitted.notes[:0] = notes
+        text = f"was cut into bins, since {why}; to keep its numbers, use {option}"
+        doubt = column_note(fitted.variable.name, text, "not_continuous", Level.DOUBT)
+        fitted.notes = [doubt, *(x for x in fitted.notes if x.kind != "words_among_numbers")]
         return fitted
 
     def discrete(self, typed: TypedColumn) -> FittedColumn:
@@ -162,6 +209,8 @@ class ColumnFitter:
         is_personal = self._personal_labels(typed, variable, len(labels) > max_states)
         if len(labels) > max_states or is_personal.any():
             return _pooled(typed, variable, is_personal, max_states)
+        is_ordered = typed.column.is_ordered or typed.numbers is not None
+        variable = replace(variable, ordered=is_ordered and not self.options.rebins_all)
         return FittedColumn(variable, _encoded(typed, np.arange(len(labels))))
 
     def _personal_labels(self, typed: TypedColumn, variable: Variable, is_pooled: bool) -> Flags:
@@ -247,11 +296,8 @@ class ColumnFitter:
         ends = [tidy(cut) if is_numeral else quantity_label(cut, notation) for cut in cuts]
         method = "given" if binning is None else binning.method.replace("width", "equal-width")
         text = f"was cut into {variable.n_bins} {method} bins" + f" at {listing(ends)}" * bool(cuts)
-        is_asked = options.asks_bins_for(variable.name) or options.asked_bins_for_all
-        if is_asked or method in INFORMED_METHODS:
-            return column_note(variable.name, text, "binned", Level.INFO)
-        text += "; continuous= keeps its numbers"
-        return column_note(variable.name, text, "binned", Level.ROUTINE)
+        is_asked = options.asks_bins_for(variable.name) or options.rebins_all
+        return column_note(variable.name, text, "binned", Level.INFO if is_asked else Level.ROUTINE)
 
     def _named_continuous(self, column: RawColumn) -> FittedColumn:
         """Whole numbers and numeric categories will do, since the user has named the column."""
@@ -314,8 +360,7 @@ def _continuous(typed: TypedColumn) -> FittedColumn:
 
 def _kept_as_numbers(variable: Variable, numbers: Floats) -> FittedColumn:
     unit = _UNITS.get(variable.kind or "", "")
-    level = Level.ROUTINE if unit else Level.INFO
-    note = column_note(variable.name, f"is kept as a number{unit}", "continuous", level)
+    note = column_note(variable.name, f"is kept as a number{unit}", "continuous", Level.INFO)
     return FittedColumn(variable, Encoded.of_numbers(variable, numbers), [note])
 
 
@@ -334,18 +379,24 @@ def _cannot_bin(typed: TypedColumn) -> GpubnError:
 # each gives what `ColumnFitter.fit` would.
 
 
-def fit_plain_floats(name: Name, floats: NDArray[Any] | None) -> FittedColumn | None:
+def fit_plain_floats(
+    name: Name, floats: NDArray[Any] | None, binnable: bool
+) -> FittedColumn | None:
     """Floats that are plainly a measurement, as a continuous variable. They need no sorting."""
     if floats is None or str(name).startswith(UNNAMED):
         return None
     first = floats[: 4 * FEW_VALUES]
     if len(set(first[np.isfinite(first) & (first != np.rint(first))].tolist())) <= FEW_VALUES:
         return None
-    variable = Variable(name, (), kind="number", continuous=True)
-    return _kept_as_numbers(variable, floats.astype(np.float64))
+    numbers = floats.astype(np.float64)
+    ends = np.fmin.reduce(numbers).item(), np.fmax.reduce(numbers).item()
+    if max(map(abs, ends)) > MAX_MAGNITUDE or has_doubtful_ends(numbers, *ends):
+        return None
+    variable = Variable(name, (), kind="number", continuous=True, binnable=binnable)
+    return _kept_as_numbers(variable, numbers)
 
 
-def fit_plain_codes(column: RawColumn) -> FittedColumn | None:
+def fit_plain_codes(column: RawColumn, finds_order: bool) -> FittedColumn | None:
     """A small categorical or a few small integers, with no missing value: its indices are codes."""
     values, name = column.dictionary, column.name
     if callable(values) or column.indices.dtype != np.int8 or str(name).startswith(UNNAMED):
@@ -363,7 +414,9 @@ def fit_plain_codes(column: RawColumn) -> FittedColumn | None:
     if kind is None:
         return None
     encoded = Encoded(column.indices.view(np.uint8))
-    return FittedColumn(Variable(name, states, kind=kind), encoded, is_complete=True)
+    is_ordered = finds_order and (column.is_ordered or not isinstance(values, list))
+    variable = Variable(name, states, kind=kind, ordered=is_ordered)
+    return FittedColumn(variable, encoded, is_complete=True)
 
 
 @lru_cache(maxsize=1024, typed=True)

@@ -52,7 +52,7 @@ def to_raw(dataset: Dataset, options: Options, keys: Mapping[str, Name]) -> RawT
     for name in filter(is_named, schema.left_out):
         # One that is left out again needs no cells.
         if name_key(name) in source.kept or not options.wants(name):
-            loaders[name] = partial(_kept_cells, dataset, name)
+            loaders[name] = partial(kept_cells, dataset, name)
     weights, intervened, group = dataset.weights, dataset.intervened, dataset.group
     if weights is not None and schema.weights is not None and is_named(schema.weights):
         loaders[schema.weights] = partial(from_numbers, schema.weights, weights)
@@ -81,18 +81,18 @@ def state_cells(variable: Variable, codes: Codes) -> RawColumn:
 def _variable_cells(dataset: Dataset, at: int) -> RawColumn:
     variable = dataset.variables[at]
     name = name_key(variable.name)
+    if name in dataset.source.kept and not (variable.continuous and dataset.loaded_by.fills):
+        return kept_cells(dataset, variable.name)
     if variable.continuous or name in dataset.source.numbers:
         return from_numbers(variable.name, dataset.numbers_of(at))
-    if name in dataset.source.kept:
-        return _kept_cells(dataset, variable.name)
     column = state_cells(variable.without_missing_state(), dataset.observed_codes(at))
     origin = dataset.source.origins.get(name, Origin.DECLARED)
     if origin is Origin.FILE and not all(isinstance(state, str) for state in variable.states):
         origin = Origin.FRAME  # Its text has been parsed.
-    return replace(column, origin=origin)
+    return replace(column, origin=origin, is_ordered=variable.ordered)
 
 
-def _kept_cells(dataset: Dataset, name: Name) -> RawColumn:
+def kept_cells(dataset: Dataset, name: Name) -> RawColumn:
     column, rows = dataset.source.kept[name_key(name)].load(), dataset.source.rows
     return column if rows is None else column.take(rows)
 

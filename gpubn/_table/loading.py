@@ -185,7 +185,7 @@ class OpenTable:
         self._check_columns(ignore)
         recorded = self.like if prepared is None else self._schema
         schema = replace(recorded, variables=self.like.variables, group=None, reference=())
-        schema = replace(schema, missing="state", max_missing_per_row=None)
+        schema = replace(schema, missing=None, max_missing_per_row=None)
         if not roles:
             schema = replace(schema, weight_kind=None, intervention=None)
             given |= {"weights": None, "intervention": None}

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from numbers import Integral, Real
-from typing import Any, Generic, TypeAlias, TypedDict, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar
 
 from gpubn._errors import GpubnError, check_choice, check_whole
 from gpubn._names import Name, NameIndex, name_key
 from gpubn._table.file_options import READING_KEYWORDS
 from gpubn._table.raw import RawColumn
+from gpubn._table.scales import SCALE_KINDS
 from gpubn._table.types.dates import read_date, read_time
 from gpubn._table.types.notation import Notation, plain
 from gpubn._table.variable import DEFAULT_BINS, MAX_STATES, MISSING_STATE, Variable
@@ -58,6 +59,8 @@ class Preparation(TypedDict, total=False):
     bin_target: Name | None
     states: Mapping[Any, Iterable[Name]] | None
     continuous: Name | Iterable[Name] | None
+    scale: str | Mapping[Any, str]
+    ordinal: Name | Iterable[Name] | Literal[False] | None
     weights: Name | Iterable[float] | None
     weight_kind: str
     intervention: Name | None
@@ -84,7 +87,7 @@ class Options:
         columns = given.get("columns")
         self.columns = None if columns is None else several(columns)
         self.drop = several(given.get("drop"))
-        self.missing = check_choice("missing", given.get("missing", "state"), MISSING_POLICIES)
+        self.missing = check_choice("missing", given.get("missing", "em"), MISSING_POLICIES)
         self.seed = check_whole("seed", given.get("seed", 0))
         self.group, self.intervention = given.get("group"), given.get("intervention")
         weights: Any = given.get("weights")
@@ -142,14 +145,25 @@ class Options:
             raise GpubnError("A reference row is used only with missing='nearest'.")
         if both := [name for name in self.states if self.bins.own.get(name) is not None]:
             raise GpubnError(f"Column {both[0]!r} is in both states and bins. Choose one.")
+        self.scale: PerColumn[str] = _per_column(
+            given.get("scale", "auto"),
+            "auto",
+            lambda kind: check_choice("scale", kind, ("auto", *SCALE_KINDS)),
+        )
+        self.ordinal = _ordinal(given.get("ordinal"))
         continuous = given.get("continuous")
         self.finds_continuous = isinstance(continuous, str) and continuous == "auto"
-        self.continuous = set(map(name_key, several(None if self.finds_continuous else continuous)))
+        self._lists_continuous = continuous is not None and not self.finds_continuous
+        listed = set(map(name_key, several(continuous))) if self._lists_continuous else set()
+        # A scale makes a column continuous, unless it is for the levels of an ordinal one.
+        self.continuous = listed | (self.scale.own.keys() - (self.ordinal or set()))
+        if both := sorted(self.continuous & (self.ordinal or set())):
+            raise GpubnError(f"Column {both[0]!r} is in both continuous and ordinal. Choose one.")
         for name in sorted(self.continuous):
             if name in self.states or name in self.as_text or self.asks_bins_for(name):
                 raise GpubnError(
-                    f"Column {name!r} is in continuous, and also in bins, states or as_text. "
-                    "Choose one."
+                    f"Column {name!r} is in {'continuous' if name in listed else 'scale'}, and "
+                    "also in bins, states or as_text. Choose one."
                 )
 
     @property
@@ -167,13 +181,28 @@ class Options:
         """Whether an option shows that the user wants this column, even if it identifies rows."""
         text = name_key(name)
         named = (self.states, self.bins.own, self.as_text, self.continuous)
-        return self.columns is not None or any(text in option for option in named)
+        is_named = self.is_ordinal(name) or any(text in option for option in named)
+        return self.columns is not None or is_named
+
+    def is_ordinal(self, name: Name) -> bool:
+        return self.ordinal is not None and name_key(name) in self.ordinal
+
+    def bins_for(self, name: Name) -> Bins:
+        """The bins that the column gets as a measurement. Under None, each value is a state."""
+        has_states = self.is_ordinal(name) and not self.asks_bins_for(name)
+        return None if has_states else self.bins.of(name)
+
+    def keeps_numbers(self, name: Name) -> bool:
+        """Whether the column is continuous if it is a measurement."""
+        if self.asks_bins_for(name) or self.bins_for(name) is None:
+            return False
+        return self.finds_continuous or not (self.rebins_all or self._lists_continuous)
 
     def has_defaults_for(self, name: Name) -> bool:
         """Whether no option says how this column is written or what its states are."""
         text = name_key(name)
         is_named = text in self.states or text in self.bins.own or text in self.bin_method.own
-        return not is_named and self.notation(name) == _UNSAID
+        return not (is_named or self.is_ordinal(name)) and self.notation(name) == _UNSAID
 
     def wants(self, name: Name) -> bool:
         """Whether a column is a variable or has a role, and so must be read."""
@@ -194,12 +223,13 @@ class Options:
 
     def chosen_treatments(self, names: Iterable[Name]) -> set[str]:
         """The columns of which the user has said whether they are binned, and how."""
-        if self._rebins_all or self.finds_continuous:
+        if self.rebins_all or self.finds_continuous:
             return set(map(name_key, names))
-        return {*self.states, *self.bins.own, *self.bin_method.own, *self.as_text, *self.continuous}
+        binned = (*self.bins.own, *self.bin_method.own)
+        return {*self.states, *binned, *self.as_text, *self.continuous, *(self.ordinal or ())}
 
     @property
-    def _rebins_all(self) -> bool:
+    def rebins_all(self) -> bool:
         return self.asked_bins_for_all or ("bin_method" in self.asked and not self.bin_method.own)
 
     def notation(self, name: Name) -> Notation:
@@ -243,13 +273,29 @@ class Options:
             is_named = any(name in x for x in (self.states, self.bins.own, self.bin_method.own))
             if (
                 is_named
-                or (is_binned and (self._rebins_all or self.finds_continuous))
+                or (is_binned and (self.rebins_all or self.finds_continuous))
+                or (variable.binnable and not (name in self.continuous or self.keeps_numbers(name)))
+                or (self.is_ordinal(name) and not variable.ordered)
                 or (name in self.continuous and not variable.continuous)
                 or (name in self.as_text and variable.kind != "text")
             ):
                 continue
-            needs_state = self.missing == "state" or variable.arity == 1
-            yield self.rewritten(variable if needs_state else variable.without_missing_state())
+            needs_state = self.missing == "state" or "missing" not in self.asked
+            variable = self._as_asked(variable)
+            yield self.rewritten(
+                variable if needs_state or variable.arity == 1 else variable.without_missing_state()
+            )
+
+    def _as_asked(self, variable: Variable) -> Variable:
+        """A known variable without the choices that these options make otherwise."""
+        name, kind = variable.name, self.scale.of(variable.name)
+        if variable.binnable and (self.finds_continuous or name_key(name) in self.continuous):
+            variable = replace(variable, binnable=False)
+        is_unwanted = self.rebins_all if self.ordinal is None else not self.is_ordinal(name)
+        if variable.ordinal and is_unwanted:
+            return variable.unscaled()
+        is_rescaled = variable.scale and kind not in ("auto", variable.scale.kind)
+        return replace(variable, scale=None) if is_rescaled else variable
 
     def _overlaid(self, name: Name, recorded: Variable) -> Notation:
         return Notation(
@@ -275,7 +321,7 @@ class Options:
         if given := self.given_variable(variable.name):
             return list(map(str, given.states)) != list(map(str, variable.states))[: given.arity]
         if variable.cuts is None:
-            return self.asks_bins_for(name)
+            return self.asks_bins_for(name) or (variable.binnable and not self.keeps_numbers(name))
         if name in self.bins.own or self.asked_bins_for_all:
             is_limit = self.method_for(name) == "mdl" and isinstance(bins, int)
             return not is_limit and bins not in (variable.cuts, variable.n_bins)
@@ -297,7 +343,9 @@ class Options:
             "bin_method": self.bin_method.own,
             "bin_target": [] if self.bin_target is None else [self.bin_target],
             "states": self.states,
+            "scale": self.scale.own,
             "continuous": sorted(self.continuous),
+            "ordinal": sorted(self.ordinal or ()),
             "reference": self.reference,
             "group": [] if self.group is None else [self.group],
             "intervention": [] if self.intervention is None else [self.intervention],
@@ -345,6 +393,16 @@ def _per_column(
     if isinstance(value, Mapping):
         return PerColumn(default, {name_key(name): check(own) for name, own in value.items()})
     return PerColumn(check(value))
+
+
+def _ordinal(value: object) -> set[str] | None:
+    """None leaves the choice to gpubn."""
+    if value is True or isinstance(value, Mapping):
+        raise GpubnError(
+            "ordinal must be a column's name, a list of them, or False for none. "
+            "The order of a column's labels goes in states=."
+        )
+    return None if value is None else set(map(name_key, several(None if value is False else value)))
 
 
 def _na_codes(value: object) -> tuple[str, ...]:

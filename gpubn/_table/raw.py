@@ -59,6 +59,8 @@ class RawColumn:
     as_written: "Callable[[], RawColumn] | None" = None
     # Whether a cell such as 25% is how a workbook shows the number 0.25.
     stores_shares: bool = False
+    # Whether a categorical says that its values ascend.
+    is_ordered: bool = False
 
     @cached_property
     def values(self) -> Values:

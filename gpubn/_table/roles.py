@@ -130,7 +130,7 @@ class RoleReader:
         return Schema(
             reading=self.raw.reading,
             left_out=tuple(name for name in dict.fromkeys([*earlier, *names]) if name not in used),
-            missing=options.missing,
+            missing=options.missing if "missing" in options.asked else None,
             max_missing_per_row=options.max_missing_per_row,
             reference=tuple((name, plain(value)) for name, value in options.reference.items()),
             seed=options.seed if options.missing in FILLING_POLICIES else 0,

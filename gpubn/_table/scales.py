@@ -131,7 +131,7 @@ class Scale:
         """The score of any number, also of one beyond those that were seen. NaN stays NaN."""
         x = np.asarray(numbers, np.float64)
         if self.kind == "rank":
-            return _broken_line(x, *self._points)
+            return broken_line(x, *self._points)
         if self.kind == "log":
             floor = self.numbers[0]
             return np.asarray(np.log(np.maximum(x, floor)) + np.minimum(x - floor, 0) / floor)
@@ -141,7 +141,7 @@ class Scale:
         """The number behind each score. `kept` and `drawn` then make it one of the column's."""
         x = z = np.asarray(scores, np.float64)
         if self.kind == "rank":
-            x = _broken_line(z, *self._points[::-1])
+            x = broken_line(z, *self._points[::-1])
         elif self.kind == "log":
             floor, least = self.numbers[0], math.log(self.numbers[0])
             x = np.exp(np.clip(z, least, 700)) + np.minimum(z - least, 0) * floor
@@ -196,7 +196,7 @@ class Scale:
         return np.array(self.numbers), np.array(self.scores)
 
 
-def _broken_line(x: Floats, xs: Floats, ys: Floats) -> Floats:
+def broken_line(x: Floats, xs: Floats, ys: Floats) -> Floats:
     y = np.interp(x, xs, ys)
     y += np.minimum(x - xs[0], 0) * ((ys[1] - ys[0]) / (xs[1] - xs[0]))
     return np.asarray(y + np.maximum(x - xs[-1], 0) * ((ys[-1] - ys[-2]) / (xs[-1] - xs[-2])))

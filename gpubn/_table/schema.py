@@ -37,7 +37,8 @@ class Schema:
     # The raw columns that became no variable and had no role.
     left_out: tuple[Name, ...] = ()
 
-    missing: str = "state"
+    # None if no policy was asked for. Missing values then stay so, but no variable may be hidden.
+    missing: str | None = None
     max_missing_per_row: int | None = None
     reference: tuple[tuple[Name, Name], ...] = ()
     seed: int = 0

@@ -155,8 +155,8 @@ def _run(
 
 
 def _hidden_variables(raw: RawTable, options: Options, known: list[Variable]) -> list[Variable]:
-    """Under EM, those without a column that `states` names, or that a network needs."""
-    if options.missing != "em":
+    """Those without a column that `states` names, or that a network needs, if EM was asked for."""
+    if options.missing != "em" or "missing" not in options.asked:
         return []
     present, needed = NameIndex(raw.names), NameIndex(options.columns or ())
     given = filter(None, map(options.given_variable, options.states))

@@ -1,6 +1,7 @@
 """The description of one column: its states or bins, and how its cells are written."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -57,6 +58,13 @@ class Variable:
     keep_default_na: bool = True
     # A column that is kept as numbers has no states, and so the arity 0.
     continuous: bool = False
+    # Whether it is continuous only by default, so that work that needs counts may bin it.
+    binnable: bool = False
+    # Whether words stood among a continuous column's numbers. A limit such as <5 then counts as its
+    # number, and any other word as missing.
+    has_words: bool = False
+    # Whether its states are known to ascend, as numbers do. Only then can it be found ordinal.
+    ordered: bool = False
     # Whether its states are in an order that its families heed.
     ordinal: bool = False
     # For a continuous or an ordinal variable. Without one, its numbers are taken as they are.
@@ -76,13 +84,21 @@ class Variable:
         return self.continuous or self.cuts is not None
 
     @property
+    def loses_cells(self) -> bool:
+        """Whether cells that differ can get the same code or number."""
+        return self.cuts is not None or self.pooled or self.has_words
+
+    @cached_property
+    def quantities(self) -> Floats | None:
+        """The number behind each state, if they are numbers, dates or amounts that ascend."""
+        from gpubn._table.encoding import state_quantities
+
+        return state_quantities(self)
+
+    @property
     def state_numbers(self) -> Floats:
-        """An ordinal variable's states if they are numbers that ascend, and else their places."""
-        if all(type(state) in (int, float) for state in self.states):
-            numbers = np.array(self.states, np.float64)
-            if (np.diff(numbers) > 0).all():
-                return numbers
-        return np.arange(self.arity, dtype=np.float64)
+        """An ordinal variable's `quantities`, or else the places of its states."""
+        return np.arange(self.arity, dtype=float) if self.quantities is None else self.quantities
 
     @property
     def levels(self) -> Floats:
@@ -107,4 +123,20 @@ class Variable:
         return replace(self, states=self.states[:-1]) if self.has_missing_state else self
 
     def as_continuous(self) -> "Variable":
-        return replace(self, states=(), cuts=None, pooled=False, bin_means=None, continuous=True)
+        own = self if self.continuous else self.unscaled()
+        own = replace(own, states=(), cuts=None, pooled=False, bin_means=None, ordered=False)
+        return replace(own, continuous=True)
+
+    def as_discrete(self, states: tuple[Name, ...], cuts: tuple[float, ...] | None) -> "Variable":
+        """With these states or bins, and nothing left that described other ones."""
+        own = replace(self.unscaled(), continuous=False, binnable=False, has_words=False)
+        return replace(own, states=states, cuts=cuts, bin_means=None, ordered=False)
+
+    def unscaled(self) -> "Variable":
+        """As it was loaded, before `Dataset.scaled` decided anything."""
+        return replace(self, ordinal=False, scale=None) if self.ordinal or self.scale else self
+
+    def reads_like(self, other: "Variable") -> bool:
+        """Whether both give the same codes or numbers for cells that both can hold."""
+        one, two = (x.unscaled().without_missing_state() for x in (self, other))
+        return replace(one, binnable=two.binnable, ordered=two.ordered) == two

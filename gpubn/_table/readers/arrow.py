@@ -66,7 +66,7 @@ def _from_dictionary(name: Name, cells: pa.ChunkedArray) -> RawColumn:
     # As a Python float, a float32 0.1 would be 0.10000000149.
     is_float = pa.types.is_floating(labels.type)
     values = list(labels.to_numpy(zero_copy_only=False)) if is_float else labels.to_pylist()
-    return RawColumn(name, values, indices, Origin.DECLARED)
+    return RawColumn(name, values, indices, Origin.DECLARED, is_ordered=cells.type.ordered)
 
 
 def _unified(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -57,7 +57,8 @@ def from_series(name: Name, series: "pd.Series[Any]") -> RawColumn:
         categories = cells.categories
         # As a Python float, a float32 0.1 would be 0.10000000149.
         labels = list(categories.to_numpy()) if categories.dtype.kind == "f" else None
-        return RawColumn(name, labels or categories.tolist(), cells.codes, Origin.DECLARED)
+        labels = labels or categories.tolist()
+        return RawColumn(name, labels, cells.codes, Origin.DECLARED, is_ordered=bool(cells.ordered))
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in _PLAIN_KINDS:
         return _from_plain(name, series.to_numpy())
     if isinstance(cells, pd.arrays.ArrowExtensionArray):

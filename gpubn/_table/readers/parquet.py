@@ -127,12 +127,14 @@ def _joined(name: str, parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     """Parts of different types in one that holds them all. It is categorical if they all are."""
     kinds = [cells.type for cells in parts if not pa.types.is_null(cells.type)]
     is_categorical = all(map(pa.types.is_dictionary, kinds))
+    is_ordered = is_categorical and all(kind.ordered for kind in kinds)
     has_floats = any(map(pa.types.is_floating, kinds))
 
     def comparable(cells: pa.ChunkedArray) -> pa.Table:
         if pa.types.is_dictionary(cells.type):
             values = cells.type.value_type
-            cells = cells.cast(pa.dictionary(pa.int32(), values) if is_categorical else values)
+            wide = pa.dictionary(pa.int32(), values, is_ordered)
+            cells = cells.cast(wide if is_categorical else values)
         elif pa.types.is_decimal(cells.type) and has_floats:
             cells = cells.cast(pa.string()).cast(pa.float64())
         return pa.table([cells], [name])

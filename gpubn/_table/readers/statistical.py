@@ -100,4 +100,4 @@ def _labelled(column: RawColumn, labels: Mapping[Any, str]) -> RawColumn:
     places[list(shown)] = np.arange(len(shown))
     # An age with a label for 999 is still a measurement.
     origin = Origin.FRAME if n_bare > FEW_VALUES else Origin.DECLARED
-    return RawColumn(column.name, values, places[column.indices], origin)
+    return RawColumn(column.name, values, places[column.indices], origin, is_ordered=True)

@@ -38,7 +38,7 @@ def identifier_note(typed: TypedColumn, has_weights: bool) -> Note | None:
     elif typed.labels.notation.kind == "text":
         why = _why_names(typed)
     elif typed.column.origin is Origin.DECLARED:
-        why = _why_own(typed) if _are_long_keys(typed) and _nearly_all_differ(typed) else None
+        why = _why_own(typed) if are_long_keys(typed) and _nearly_all_differ(typed) else None
     else:
         why = "it only numbers the rows" if _numbers_the_rows(typed) else None
     return None if why is None else _left_out(typed.column, why)
@@ -87,7 +87,7 @@ def _are_few_names(typed: TypedColumn) -> bool:
     if len(typed.seen) < _FEWEST_NAMES or typed.column.origin is Origin.DECLARED:
         return False
     if typed.labels.notation.kind != "text":
-        return _are_long_keys(typed) and _nearly_all_differ(typed)
+        return are_long_keys(typed) and _nearly_all_differ(typed)
     return _nearly_all_differ(typed) and not _are_mostly_quantities(typed)
 
 
@@ -95,9 +95,11 @@ def _are_mostly_quantities(typed: TypedColumn) -> bool:
     return 2 * sum(is_quantity(str(label)) for label in typed.listed()) >= len(typed.seen)
 
 
-def _are_long_keys(typed: TypedColumn) -> bool:
+def are_long_keys(typed: TypedColumn) -> bool:
     """Long whole numbers of one length, as of accounts and telephones. Amounts vary more."""
     if typed.labels.notation.kind != "integer":
+        return False
+    if typed.numbers is not None and len(typed.numbers) and typed.numbers[0] < LONG_NUMBER:
         return False
     texts = list(map(str, typed.listed()))
     if len(set(map(len, texts))) > 1 or not all(map(str.isdecimal, texts)):

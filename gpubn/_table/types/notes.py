@@ -42,6 +42,11 @@ def column_notes(typed: TypedColumn) -> list[Note]:
     ]
 
 
+def has_doubtful_ends(rows: Floats, least: float, greatest: float) -> bool:
+    """Whether a column of floats may hold a code for a missing value, or a total."""
+    return abs(least) in _NINES | {9} or abs(greatest) in _NINES or rows[-1] == greatest
+
+
 def _findings(typed: TypedColumn) -> _Findings:
     if typed.column.origin is not Origin.DECLARED:
         yield from _about_texts(typed) if typed.numbers is None else _about_numbers(typed)
