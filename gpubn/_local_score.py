@@ -110,7 +110,7 @@ def finest_scale(span: float) -> float:
 
 
 class Bounds(NamedTuple):
-    """No family scores above its child's ceiling less `per_combination` · q.
+    """No family scores above its child's ceiling less `per_combination` · q and `per_parent` each.
 
     Here q is the product of the parents' `arities`, so the bound holds for supersets too.
     """
@@ -120,6 +120,7 @@ class Bounds(NamedTuple):
     arities: Positions
     # The variables that change no score by becoming a parent.
     inert: Flags
+    per_parent: int = 0
 
 
 @runtime_checkable

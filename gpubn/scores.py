@@ -15,7 +15,19 @@ import numpy as np
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError, check_not_negative, check_positive
 
-__all__ = ["AIC", "BIC", "EBIC", "K2", "QNML", "BDeu", "BGe", "Custom", "LogLikelihood", "Score"]
+__all__ = [
+    "AIC",
+    "BIC",
+    "EAIC",
+    "EBIC",
+    "K2",
+    "QNML",
+    "BDeu",
+    "BGe",
+    "Custom",
+    "LogLikelihood",
+    "Score",
+]
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,7 +36,7 @@ class Score:
 
     Attributes:
         unused_states: Whether a state that no row has counts towards r and q, as in the textbook
-            definitions. If False, the empty categories of a filtered frame cost nothing.
+            definitions. If False, as for `EAIC`, a filtered frame's empty categories cost nothing.
     """
 
     unused_states: bool = field(default=True, kw_only=True)
@@ -34,8 +46,9 @@ class Score:
             raise GpubnError(f"unused_states must be True or False, not {self.unused_states!r}.")
 
     def __repr__(self) -> str:
-        shown = [f"{x.name}={getattr(self, x.name)!r}" for x in fields(self) if not x.kw_only]
-        shown += ["unused_states=False"] * (not self.unused_states)
+        names = [x.name for x in fields(self) if not x.kw_only]
+        names += ["unused_states"] * (self.unused_states != type(self).unused_states)
+        shown = (f"{name}={getattr(self, name)!r}" for name in names)
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def _dirichlet(self) -> tuple[float, bool]:
@@ -46,7 +59,7 @@ class Score:
         """What each of a family's q(r − 1) free parameters costs."""
         return 0.0
 
-    def _edge_cost(self, n_variables: int) -> float:
+    def _edge_cost(self, n_variables: int, n_rows: float = 1.0) -> float:
         """What each parent costs."""
         return 0.0
 
@@ -87,7 +100,7 @@ class _WithEdgeCost(Score):
         super().__post_init__()
         _check_factor("gamma", self.gamma)
 
-    def _edge_cost(self, n_variables: int) -> float:
+    def _edge_cost(self, n_variables: int, n_rows: float = 1.0) -> float:
         return 2 * float(self.gamma) * math.log(n_variables)
 
 
@@ -111,8 +124,8 @@ class EBIC(_WithEdgeCost):
 class _EBICOnPart(EBIC):
     n_variables: int = 1
 
-    def _edge_cost(self, n_variables: int) -> float:
-        return super()._edge_cost(self.n_variables)
+    def _edge_cost(self, n_variables: int, n_rows: float = 1.0) -> float:
+        return super()._edge_cost(self.n_variables, n_rows)
 
 
 @dataclass(frozen=True, repr=False)
@@ -121,6 +134,26 @@ class AIC(Score):
 
     def _parameter_cost(self, n_rows: float) -> float:
         return 1.0
+
+
+@dataclass(frozen=True, repr=False)
+class EAIC(_WithEdgeCost):
+    """AIC less (ln N) / 2 + 2 · `gamma` · ln(variables) for each edge: the default for tables.
+
+    BIC charges (ln N) / 2 for every parameter, and so misses edges between variables of many
+    states, while it charges too little for choosing among all pairs. Here an edge pays for that
+    choice once, and each parameter pays twice what it gains by chance. So an edge needs about the
+    same p-value whatever the size of its table.
+    """
+
+    gamma: float = 0.5
+    unused_states: bool = field(default=False, kw_only=True)
+
+    def _parameter_cost(self, n_rows: float) -> float:
+        return 1.0
+
+    def _edge_cost(self, n_variables: int, n_rows: float = 1.0) -> float:
+        return BIC()._parameter_cost(n_rows) + super()._edge_cost(n_variables, n_rows)
 
 
 @dataclass(frozen=True, repr=False)

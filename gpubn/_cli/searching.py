@@ -25,11 +25,13 @@ _OWNERS = {"ess": "bdeu", "penalty": "bic", "gamma": "ebic"}
 class Scoring:
     score: Annotated[
         str | None,
-        Option(help="auto (default), bic, mdl, ebic, qnml, aic, k2, bdeu, bge or loglik."),
+        Option(help="auto (default), bic, mdl, ebic, eaic, qnml, aic, k2, bdeu, bge or loglik."),
     ] = None
     ess: Annotated[float | None, Option(help="bdeu: the equivalent sample size.")] = None
     penalty: Annotated[float | None, Option(help="bic: a factor on its penalty.")] = None
-    gamma: Annotated[float | None, Option(help="ebic, bdeu, qnml: the cost of an edge.")] = None
+    gamma: Annotated[float | None, Option(help="ebic, eaic, bdeu, qnml: the cost of an edge.")] = (
+        None
+    )
 
     def chosen(self, default: str = "auto") -> "gpubn.scores.Score":
         from gpubn._scoring.definitions import as_score

@@ -54,8 +54,9 @@ def learn(
             `Candidates`, or a `.jkl` file of them, bring their own scores.
         method: `"auto"`, `"anneal"`, `"exact"`, `"hc"`, `"tabu"`, `"k2"`, `"order"`,
             `"levelwise"`, `"tree"`, `"pc"`, or an object of `gpubn.search`, such as `TAN(target)`.
-        score: `"auto"`, `"bic"`, `"mdl"`, `"ebic"`, `"qnml"`, `"aic"`, `"k2"`, `"bdeu"`, `"bge"`,
-            `"loglik"`, or an object from `gpubn.scores`. `Result.criterion` is the one used.
+        score: `"auto"`, `"bic"`, `"mdl"`, `"ebic"`, `"aic"`, `"eaic"`, `"qnml"`, `"k2"`,
+            `"bdeu"`, `"bge"`, `"loglik"`, or an object from `gpubn.scores`. `"auto"` is EAIC where
+            all families are tables, and else EBIC; `Result.criterion` names it.
         local: The form of the families. `"conditional"` has a table, or a regression for each
             combination of discrete parents. `"additive"` has one linear or logistic regression.
             Both are linear in the raw numbers. `"auto"` chooses each column's scale and each

@@ -56,7 +56,7 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Subsample
         self.floor = -int(self._span * self.scale)
         self.tolerance = int(1e-11 * table.total * self.scale) + 256
         self.term = Term(self.scale, table.unit, prior, shared)
-        self.penalty = Penalty(score, self.arities, table.totals, self.scale, self.floor)
+        self.penalty = Penalty(score, table, self.scale, self.floor)
 
     def families(self, children: Positions, parents: Positions) -> Integers:
         q = combinations(self.arities, parents)
@@ -141,7 +141,8 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Subsample
             others = padded([np.flatnonzero(row).tolist() for row in allowed])
             nats = self.under(LogLikelihood()).precise(self.variables, others)
             ceilings = np.rint(nats * self.scale).astype(np.int64)
-        return Bounds(ceilings, self.penalty.per_combination, self.arities, self.arities == 1)
+        penalty, inert = self.penalty, self.arities == 1
+        return Bounds(ceilings, penalty.per_combination, self.arities, inert, penalty.per_parent)
 
     def level_scorer(self, may_prune: Flags) -> LevelScorer | None:
         if self.has_uneven_rows:

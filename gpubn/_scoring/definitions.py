@@ -15,7 +15,7 @@ from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import EdgeOdds, with_priors
 from gpubn._scoring.regressed.likelihood import LikelihoodScore
 from gpubn._table import Dataset
-from gpubn.scores import AIC, BIC, EBIC, K2, QNML, BDeu, BGe, Custom, LogLikelihood, Score
+from gpubn.scores import AIC, BIC, EAIC, EBIC, K2, QNML, BDeu, BGe, Custom, LogLikelihood, Score
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,13 +24,14 @@ class Auto(Score):
 
 
 AUTO = Auto()
-DEFAULT_FOR_TABLES = BDeu(4.0, gamma=0.5, unused_states=False)
+DEFAULT_FOR_TABLES = EAIC()
 DEFAULT_FOR_REGRESSIONS = EBIC(unused_states=False)
 SCORES: dict[str, Score] = {
     "auto": AUTO,
     "bic": BIC(),
     "mdl": BIC(),
     "ebic": EBIC(),
+    "eaic": EAIC(),
     "qnml": QNML(),
     "aic": AIC(),
     "k2": K2(),
@@ -69,7 +70,7 @@ def resolved(score: Score, dataset: Dataset, local: str) -> Score:
 
 
 def needs_counts(score: Score) -> bool:
-    return isinstance(score, K2 | BDeu | QNML)
+    return isinstance(score, EAIC | K2 | BDeu | QNML)
 
 
 def has_regressions(dataset: Dataset, local: str) -> bool:

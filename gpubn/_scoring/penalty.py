@@ -5,32 +5,31 @@ import numpy as np
 from gpubn._arrays import Floats, Integers, Positions
 from gpubn._backends.protocol import LinearPenalty
 from gpubn._backends.terms import MAX_COMBINATIONS
+from gpubn._scoring.packed import PackedTable
 from gpubn.scores import Score
 
 
 class Penalty:
     """A family has a child, q combinations of its parents' states, and a number of parents."""
 
-    def __init__(
-        self, score: Score, arities: Positions, n_rows: Floats, scale: float, floor: int
-    ) -> None:
-        """`n_rows` is, for each variable, the weight of the rows that count towards its family."""
+    def __init__(self, score: Score, table: PackedTable, scale: float, floor: int) -> None:
+        arities, n_rows, total = table.arities, table.totals, table.total
         self._score, self._arities, self._n_rows = score, arities, n_rows
         self._scale, self.floor = scale, floor
-        self._nats_a_parent = score._edge_cost(len(arities))
+        self._nats_a_parent = score._edge_cost(len(arities), total)
         # Each cost is rounded once, so that equivalent graphs pay exactly the same.
         self._per_parameter = self._rounded(self._nats_a_parameter(n_rows))
-        self._per_parent = int(self._rounded(np.array(self._nats_a_parent)))
+        self.per_parent = int(self._rounded(np.array(self._nats_a_parent)))
         # Beyond these, a score is at the floor.
         self._max_parameters = -floor // max(int(self._per_parameter.max()), 1) + 1
-        self._max_parents = -floor // max(self._per_parent, 1) + 1
+        self._max_parents = -floor // max(self.per_parent, 1) + 1
         self.per_combination = self._per_parameter * (arities - 1.0)
 
     def fixed(self, children: Positions, q: Floats, n_parents: Integers | int) -> Integers:
         """In the fixed point that searches compare."""
         parameters = np.minimum(q * (self._arities[children] - 1), self._max_parameters)
         penalties = parameters.astype(np.int64) * self._per_parameter[children]
-        penalties += np.minimum(n_parents, self._max_parents) * self._per_parent
+        penalties += np.minimum(n_parents, self._max_parents) * self.per_parent
         if regrets := self._regrets(children, q, self._n_rows[children]):
             penalties += self._rounded(regrets[0]) - self._rounded(regrets[1])
         return np.asarray(penalties)
@@ -40,9 +39,9 @@ class Penalty:
 
         A back end gives those the penalty of the family as it stands.
         """
-        for added in np.flatnonzero(self._arities == 1).tolist() if self._per_parent else ():
+        for added in np.flatnonzero(self._arities == 1).tolist() if self.per_parent else ():
             is_new = (children != added) & (parents != added).all(axis=1)
-            scores[:, added] = np.maximum(scores[:, added] - is_new * self._per_parent, self.floor)
+            scores[:, added] = np.maximum(scores[:, added] - is_new * self.per_parent, self.floor)
 
     def nats(
         self, children: Positions, q: Floats, n_parents: Integers | int, n_rows: Floats
@@ -60,7 +59,7 @@ class Penalty:
         if self._regrets(np.zeros(1, dtype=np.int32), np.ones(1), self._n_rows[:1]):
             return None
         per_parameter = int(self._per_parameter[0])
-        return LinearPenalty(per_parameter, self._max_parameters, self._per_parent, self.floor)
+        return LinearPenalty(per_parameter, self._max_parameters, self.per_parent, self.floor)
 
     def _nats_a_parameter(self, n_rows: Floats) -> Floats:
         distinct, places = np.unique(n_rows, return_inverse=True)

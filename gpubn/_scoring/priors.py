@@ -127,7 +127,8 @@ class WithEdgePriors(ScoreWrapper):
         helps = self._fixed(np.maximum(self._nats[:, :-1], 0))
         ceilings = (own.ceilings >> self._shift) + helps.sum(axis=1)
         per_combination = own.per_combination / 2**self._shift
-        return Bounds(ceilings, per_combination, own.arities, own.inert & ~helps.any(axis=0))
+        inert = own.inert & ~helps.any(axis=0)
+        return Bounds(ceilings, per_combination, own.arities, inert, own.per_parent >> self._shift)
 
     def level_scorer(self, may_prune: Flags) -> LevelScorer | None:
         """Pruning takes it that a parent must pay for itself, which a favoured one need not."""

@@ -80,7 +80,9 @@ class SubsetScorer:
         paying = np.ones(len(children), dtype=np.bool_)
         for place, parent in enumerate(parents.T):
             entropies = self._sums(self._term, np.delete(parents, place, axis=1)) - margins
-            paying &= entropies > penalties * share_of_penalty.take(parent)
+            paying &= entropies - self._penalty.per_parent > penalties * share_of_penalty.take(
+                parent
+            )
         return paying
 
     def _has_few_enough_cells(

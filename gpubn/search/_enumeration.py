@@ -203,14 +203,14 @@ class SetBounds:
 
     def of(self, children: Positions, free_parents: Positions) -> Integers:
         """The most that a child can score with its required parents, these, and any more."""
-        return self._penalised(children, self._combinations(free_parents))
+        return self._penalised(children, self._combinations(free_parents), free_parents.shape[1])
 
     def with_more_parents(self, n_more: int) -> Integers:
         """For each child, the most that it can score with at least so many free parents."""
         fewest_states = np.sort(np.where(self.free, self._bounds.arities, 255.0), axis=1)
         with np.errstate(over="ignore"):
             q = fewest_states[:, :n_more].prod(axis=1)
-        return self._penalised(self._problem.score.variables, q)
+        return self._penalised(self._problem.score.variables, q, n_more)
 
     def level_sizes(self, max_parents: int, enough: float) -> list[float]:
         """At most how many families have 1, 2, … free parents. It stops at `enough` in all."""
@@ -232,15 +232,14 @@ class SetBounds:
         with np.errstate(over="ignore"):
             return np.asarray(np.append(self._bounds.arities, 1.0).take(sets.T).prod(axis=0))
 
-    def _penalised(self, children: Positions, q: Floats) -> Integers:
-        """`q` counts the combinations of the free parents alone."""
+    def _penalised(self, children: Positions, q: Floats, n_parents: int) -> Integers:
+        """`q` and `n_parents` count the free parents alone."""
         bounds, floor = self._bounds, self._problem.score.floor
         with np.errstate(over="ignore"):
             q = np.minimum(q * self._combinations(self.required).take(children), 1e30)
         # A little less than the penalty, so that rounding can never cut off a set that wins.
-        penalties = np.minimum(
-            q * bounds.per_combination.take(children) * (1 - 1e-12), -2.0 * floor
-        )
+        penalties = q * bounds.per_combination.take(children) + n_parents * float(bounds.per_parent)
+        penalties = np.minimum(penalties * (1 - 1e-12), -2.0 * floor)
         return np.maximum(bounds.ceilings.take(children) - penalties.astype(np.int64), floor)
 
 
