@@ -17,7 +17,7 @@ _COLUMNS_IN_LINE = 3
 _OF_SEVERAL = {
     "missing": "{} have missing values.",
     "binned": "{} were cut into bins.",
-    "continuous": "The times in {} are kept as numbers.",
+    "constant": "{} never vary, so they can have no edge.",
 }
 _HEARD: ContextVar[list[Note] | None] = ContextVar("routine notes", default=None)
 

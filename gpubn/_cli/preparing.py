@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import gpubn
 from gpubn._cli.app import Json, Outputs, command
-from gpubn._cli.output import check_outputs, note, say, say_json
+from gpubn._cli.output import check_outputs, say, say_json
 from gpubn._cli.sources import Source
 from gpubn._errors import GpubnWarning
 
@@ -24,8 +24,6 @@ def prepare(source: Source, output: Outputs = None, as_json: Json = False) -> No
         table = source.table()
     for path in outputs:
         write_frame(_with_roles(table), path)
-    if outputs and table._dataset.has_missing:
-        note("The missing values are written as empty cells. To fill them, use gpubn impute.")
     if as_json:
         states = {str(name): labels for name, labels in table.states.items()}
         say_json(
@@ -34,6 +32,8 @@ def prepare(source: Source, output: Outputs = None, as_json: Json = False) -> No
                 "columns": table.columns,
                 "states": states,
                 "continuous": table.continuous,
+                "scales": {str(name): kind for name, kind in table.scales.items()},
+                "ordinal": table.ordinal,
                 "notes": table.notes,
             }
         )

@@ -53,7 +53,7 @@ class Rows:
         list[str] | None, Option(help="Columns of labels that look like numbers or dates.")
     ] = None
     missing: Annotated[
-        str | None, Option(help="state (default), drop, error, marginal, nearest or em.")
+        str | None, Option(help="em (default), state, drop, error, marginal or nearest.")
     ] = None
     max_missing_share: Annotated[float | None, Option(help="Drop emptier columns.")] = None
     max_missing_per_row: Annotated[
@@ -71,7 +71,13 @@ class Rows:
     ] = None
     bin_target: Annotated[str | None, Option(help="mdl: the column to predict.")] = None
     continuous: Annotated[
-        list[str] | None, Option(help="Columns to keep as numbers: a,b,c; or auto.")
+        list[str] | None, Option(help="The only columns to keep as numbers: a,b,c; or auto.")
+    ] = None
+    scale: Annotated[
+        list[str] | None, Option(help="auto (default), linear, log or rank; or COLUMN=SCALE.")
+    ] = None
+    ordinal: Annotated[
+        list[str] | None, Option(help="The only columns with ordered states: a,b,c; or none.")
     ] = None
     states: Annotated[list[str] | None, Option(help="A column's states: COLUMN=a,b,c.")] = None
     seed: Seed = 0
@@ -115,6 +121,11 @@ class Rows:
             given["bins"] = _by_column(self.bins, "--bins", _bins)
         if self.bin_method:
             given["bin_method"] = _by_column(self.bin_method, "--bin-method", str)
+        if self.scale:
+            given["scale"] = _by_column(self.scale, "--scale", str)
+        if self.ordinal:
+            ordinal = arguments.items(self.ordinal)
+            given["ordinal"] = [] if ordinal == ["none"] else ordinal
         return given | _roles(
             weights=self.weights, intervention=self.intervention, group=self.group
         )

@@ -144,15 +144,14 @@ class DatasetBuilder:
         is_plain = self.table.stays is None and options.has_defaults_for(name)
         is_named, fitted = name_key(name) in options.continuous, None
         if is_plain and (is_named or options.keeps_numbers(name)):
-            binnable = not (is_named or options.finds_continuous)
-            fitted = fit_plain_floats(name, self.raw.floats(at), binnable)
+            fitted = fit_plain_floats(name, self.raw.floats(at), options.is_left_open(name))
         if fitted is None:
             column = self.table.load(at)
             self.origins.pop(name_key(name), None)
             if column.origin is not Origin.DECLARED and name_key(name) not in options.states:
                 self.origins[name_key(name)] = column.origin
             if is_plain and not is_named:
-                fitted = fit_plain_codes(column, finds_order=not options.rebins_all)
+                fitted = fit_plain_codes(column, options.finds_order)
         if fitted is None:
             typed = None
             # With limits on missing values, the columns have been screened already.
@@ -170,6 +169,8 @@ class DatasetBuilder:
             if fitted.variable.loses_cells or (fitted.variable.binnable and is_spelled):
                 self.table.keep(at, column)
         self.table.notes += fitted.notes
+        if fitted.variable.arity == 1 and options.missing != "state" and not fitted.variable.pooled:
+            self.table.note(name, "never varies, so it can have no edge", "constant", Level.ROUTINE)
         if fitted.binning:
             self.binnings[name_key(name)] = fitted.binning
         return fitted
@@ -260,7 +261,7 @@ class DatasetBuilder:
             row = self.table.staying(np.arange(self.raw.n_rows))[codes.argmax()]
             raise GpubnError(
                 f"Column {name!r} has a missing value in {self.raw.row_name(row)}. "
-                "Fill it, or choose missing='state', 'drop', 'marginal', 'nearest' or 'em'."
+                "Fill it, or choose missing='em', 'state', 'drop', 'marginal' or 'nearest'."
             )
         is_decided = name_key(name) in self.table.fixed or variable.continuous
         is_decided |= self.options.is_ordinal(name)

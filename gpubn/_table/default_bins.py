@@ -12,11 +12,11 @@ from gpubn._names import NameIndex, name_key
 from gpubn._notes import announce
 from gpubn._table.binning import Binning, discretised
 from gpubn._table.encoding import with_missing_as_state
-from gpubn._table.fitting import ColumnFitter, FittedColumn
-from gpubn._table.inverse import kept_cells
+from gpubn._table.fitting import ColumnFitter
+from gpubn._table.inverse import variable_cells
 from gpubn._table.types.infer import infer_type
 from gpubn._table.types.notation import Notation
-from gpubn._table.variable import MISSING_CODE, Variable
+from gpubn._table.variable import MAX_STATES, MISSING_CODE
 
 if TYPE_CHECKING:
     from gpubn._table.dataset import Dataset
@@ -35,18 +35,23 @@ def with_default_bins(dataset: Dataset) -> Dataset:
     variables, codes, numbers = list(binned.variables), binned.codes, dict(binned.source.numbers)
     for at in binnings:
         old, name = dataset.variables[at], name_key(dataset.names[at])
-        if old.has_words and name in source.kept and not schema.fills:
-            fitted = _with_states_for_words(dataset, old, fitter)
-            variables[at], codes[at] = fitted.variable, fitted.encoded.codes
-            del numbers[name]
+        has_words = old.has_words and name in source.kept and not schema.fills
+        if has_words or (old.kind == "integer" and len(numbers[name].values) <= MAX_STATES):
+            # Words get states, and so do whole numbers that were only just a measurement.
+            typed = infer_type(
+                variable_cells(dataset, at), Notation.of(old), weights=dataset.weights
+            )
+            if has_words or not typed.is_measurement:
+                fitted = fitter.discrete(typed)
+                variables[at], codes[at] = fitted.variable, fitted.encoded.codes
+                del numbers[name]
         if schema.missing == "state" and MISSING_CODE in codes[at]:
             variables[at] = variables[at].with_missing_state()
             codes[at] = with_missing_as_state(variables[at], codes[at])
     names = NameIndex(dataset.names[at] for at in binnings)
-    found = {**source.binnings, **dict.fromkeys(map(name_key, names.names), Binning())}
-    notes = [
-        fitter.note_on_bins(variables[at], Binning()) for at in dataset.shown if at in binnings
-    ]
+    cut = [at for at in dataset.shown if at in binnings and variables[at].cuts is not None]
+    found = {**source.binnings, **{name_key(dataset.names[at]): Binning() for at in cut}}
+    notes = [fitter.note_on_bins(variables[at], Binning()) for at in cut]
     announce(notes)
     earlier = (x for x in dataset.notes if x.kind != "continuous" or x.columns[0] not in names)
     return replace(
@@ -55,10 +60,3 @@ def with_default_bins(dataset: Dataset) -> Dataset:
         notes=(*earlier, *notes),
         source=replace(source, numbers=numbers, binnings=found),
     )
-
-
-def _with_states_for_words(
-    dataset: Dataset, variable: Variable, fitter: ColumnFitter
-) -> FittedColumn:
-    column, notation = kept_cells(dataset, variable.name), Notation.of(variable)
-    return fitter.discrete(infer_type(column, notation, force_bins=True, weights=dataset.weights))

@@ -1,5 +1,6 @@
 """Deciding one column's variable: a state for each label, pooled labels, bins, or its numbers."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import compress
@@ -23,6 +24,7 @@ from gpubn._table.types.labels import declared_kind, find_labels
 from gpubn._table.types.notation import ALWAYS_NA, Notation, plain
 from gpubn._table.types.notes import column_notes, has_doubtful_ends
 from gpubn._table.types.numerals import tidy
+from gpubn._table.types.order import order_by_numbers
 from gpubn._table.types.quantities import is_quantity, quantity_label
 from gpubn._table.variable import (
     DEFAULT_BINS,
@@ -41,6 +43,7 @@ _FIRST_NINES = 99
 _MANY_LABELS = 100
 # Words in more of a measurement's cells than this are an answer of their own, such as "never".
 _MAX_WORD_SHARE = 0.1
+_COUNT = re.compile(r"(0|[1-9][0-9]*)( ?[-–] ?[0-9]+|\+)?|[>≥]=? ?[0-9]+")
 # Any other kind of note on a pooled column could give away a label that was pooled.
 _QUOTING_NO_LABEL = ("ambiguous", "units", "codes")
 _UNITS = {"date": " of seconds since 1970", "datetime": " of seconds since 1970"}
@@ -100,7 +103,9 @@ class ColumnFitter:
         needs_value = options.missing not in ("state", "error") or str(name).startswith(UNNAMED)
         if needs_value and not len(typed.seen):
             hint = "; if it is a hidden variable, list its states in states="
-            text = "was left out: it is empty" + hint * (options.missing == "em")
+            text = "was left out: it is empty" + hint * (
+                options.missing == "em" and "missing" in options.asked
+            )
             return column_note(name, text, "left_out", Level.DOUBT)
         return typed
 
@@ -122,11 +127,44 @@ class ColumnFitter:
         if variable := options.given_variable(name):
             encoded = encode_column(variable, column, "Add it to states or to na_values.")
             note = column_note(name, f"has the {variable.arity} states given", "states", Level.INFO)
+            if options.is_ordinal(name):
+                variable = replace(variable.without_missing_state(), ordered=True)
             return FittedColumn(variable, encoded, [note])
         typed = typed or self.typed(column)
-        if typed.is_measurement and options.keeps_numbers(name):
+        if options.is_ordinal(name):
+            return self._ordinal(typed)
+        is_measurement = typed.is_measurement or (options.is_left_open(name) and typed.is_varied())
+        if is_measurement and options.keeps_numbers(name):
             return self._measured(typed)
         return self.discrete(typed)
+
+    def _ordinal(self, typed: TypedColumn) -> FittedColumn:
+        """A column that `ordinal` names, with its states in rising order."""
+        fitted = self.discrete(typed)
+        variable, column = fitted.variable, typed.column
+        states, order = variable.states, None
+        if variable.pooled:
+            raise GpubnError(
+                f"Column {column.name!r} has {len(typed.seen):,} values, which are too many to be "
+                "ordinal. Leave it out of ordinal=, or name it in bins= too."
+            )
+        is_rising = column.is_ordered or (typed.numbers is not None and not _words(typed))
+        if not is_rising and (order := order_by_numbers(states)) is None and len(states) > 2:
+            # pandas sorts the categories of a column for which it was given none.
+            is_sorted = list(states) == sorted(states, key=str)
+            if column.origin is not Origin.DECLARED or is_sorted:
+                raise GpubnError(
+                    f"Column {column.name!r} is in ordinal, but nothing shows the order of its "
+                    f"labels {listing(states)}. List them from lowest to highest in states=."
+                )
+        if order is not None and variable.cuts is None:
+            places = np.argsort(order)
+            variable = replace(variable, states=tuple(states[at] for at in order))
+            fitted.encoded = _encoded(typed, places)
+        fitted.variable = replace(variable, ordered=True)
+        text = f"has its states in the order {listing(variable.states)}"
+        fitted.notes.append(column_note(column.name, text, "ordinal", Level.INFO))
+        return fitted
 
     def _measured(self, typed: TypedColumn) -> FittedColumn:
         """A measurement that no option bins."""
@@ -165,11 +203,11 @@ class ColumnFitter:
         n_limits = np.count_nonzero(
             np.isnan(typed.labels.row_numbers(typed.column)) & ~np.isnan(numbers)
         )
-        fates = [f"{n_limits:,} as the limit that they name"] * bool(n_limits)
-        fates += [f"{n_lost:,} as missing"] * bool(n_lost)
+        fates = [f"as the limit itself in {_rows(n_limits)}"] * bool(n_limits)
+        fates += [f"as missing in {_rows(n_lost)}"] * bool(n_lost)
         text = (
-            f"has {held} among its numbers; of such cells, gpubn read {' and '.join(fates)}. "
-            "To give each word a state, name the column in bins="
+            f"has {held} among its numbers, read {' and '.join(fates)}; "
+            "to give each word a state instead, name the column in bins="
         )
         fitted = _kept_as_numbers(variable, numbers)
         fitted.notes.append(column_note(variable.name, text, "words_among_numbers", Level.DOUBT))
@@ -209,8 +247,7 @@ class ColumnFitter:
         is_personal = self._personal_labels(typed, variable, len(labels) > max_states)
         if len(labels) > max_states or is_personal.any():
             return _pooled(typed, variable, is_personal, max_states)
-        is_ordered = typed.column.is_ordered or typed.numbers is not None
-        variable = replace(variable, ordered=is_ordered and not self.options.rebins_all)
+        variable = replace(variable, ordered=self.options.finds_order and _ascends(typed, labels))
         return FittedColumn(variable, _encoded(typed, np.arange(len(labels))))
 
     def _personal_labels(self, typed: TypedColumn, variable: Variable, is_pooled: bool) -> Flags:
@@ -237,7 +274,8 @@ class ColumnFitter:
     def _identifier_note(self, typed: TypedColumn) -> Note | None:
         options = self.options
         weights = (self.weights, options.weight_column, options.weight_values)
-        return identifier_note(typed, any(each is not None for each in weights))
+        has_weights = any(each is not None for each in weights)
+        return identifier_note(typed, has_weights, spares_real=not options.rebins_all)
 
     def _binned(self, typed: TypedColumn) -> FittedColumn:
         name, numbers, notation = typed.column.name, typed.numbers, typed.labels.notation
@@ -344,8 +382,21 @@ def _pooled(
     return FittedColumn(variable, _encoded(typed, state_of), [note])
 
 
+def _rows(count: int) -> str:
+    return f"{count:,} row{'' if count == 1 else 's'}"
+
+
 def _words(typed: TypedColumn) -> list[Name]:
     return typed.listed(0 if typed.numbers is None else len(typed.numbers))
+
+
+def _ascends(typed: TypedColumn, labels: list[Name]) -> bool:
+    """Whether the labels are in an order that needs no option to be believed."""
+    if typed.column.origin is Origin.DECLARED or typed.numbers is not None:
+        return typed.column.is_ordered or typed.numbers is not None
+    # Such as 0, 1, 2 and 3+. With letters or leading zeros they could be codes.
+    are_counts = all(_COUNT.fullmatch(str(label)) for label in labels)
+    return are_counts and order_by_numbers(labels) == list(range(len(labels)))
 
 
 def _has_missing(typed: TypedColumn) -> bool:

@@ -12,9 +12,10 @@ import numpy as np
 from gpubn._arrays import Codes
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, name_key
+from gpubn._table.bin_means import as_quantities
 from gpubn._table.options import Options
 from gpubn._table.raw import Indices, Origin, RawColumn, RawTable, from_numbers
-from gpubn._table.variable import MISSING_CODE, Variable
+from gpubn._table.variable import MISSING_CODE, TIME_KINDS, Variable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,10 +30,13 @@ def to_frame(dataset: Dataset, variables: tuple[Variable, ...]) -> pd.DataFrame:
     for variable in variables:
         at = dataset.index.position(variable.name)
         if variable.continuous:
-            cells[variable.name] = dataset.numbers_of(at)
+            numbers, is_time = dataset.numbers_of(at), variable.kind in TIME_KINDS
+            cells[variable.name] = as_quantities(variable, numbers) if is_time else numbers
         else:
             indices = _indices(variable, dataset.codes[at]).copy()
-            cells[variable.name] = pd.Categorical.from_codes(indices, pd.Index(variable.states))
+            cells[variable.name] = pd.Categorical.from_codes(
+                indices, pd.Index(variable.states), variable.ordered
+            )
     return pd.DataFrame(cells, index=dataset.row_index)
 
 
@@ -46,13 +50,13 @@ def to_raw(dataset: Dataset, options: Options, keys: Mapping[str, Name]) -> RawT
                 "Pass the frame or the file itself, with the Table's keywords."
             )
     loaders: dict[Name, Callable[[], RawColumn]] = {
-        dataset.names[at]: partial(_variable_cells, dataset, at) for at in dataset.shown
+        dataset.names[at]: partial(variable_cells, dataset, at) for at in dataset.shown
     }
     is_named = NameIndex([*options.named_columns, *keys.values()]).__contains__
     for name in filter(is_named, schema.left_out):
         # One that is left out again needs no cells.
         if name_key(name) in source.kept or not options.wants(name):
-            loaders[name] = partial(kept_cells, dataset, name)
+            loaders[name] = partial(_kept_cells, dataset, name)
     weights, intervened, group = dataset.weights, dataset.intervened, dataset.group
     if weights is not None and schema.weights is not None and is_named(schema.weights):
         loaders[schema.weights] = partial(from_numbers, schema.weights, weights)
@@ -78,11 +82,11 @@ def state_cells(variable: Variable, codes: Codes) -> RawColumn:
     return RawColumn(variable.name, states, _indices(variable, codes), Origin.DECLARED)
 
 
-def _variable_cells(dataset: Dataset, at: int) -> RawColumn:
+def variable_cells(dataset: Dataset, at: int) -> RawColumn:
     variable = dataset.variables[at]
     name = name_key(variable.name)
     if name in dataset.source.kept and not (variable.continuous and dataset.loaded_by.fills):
-        return kept_cells(dataset, variable.name)
+        return _kept_cells(dataset, variable.name)
     if variable.continuous or name in dataset.source.numbers:
         return from_numbers(variable.name, dataset.numbers_of(at))
     column = state_cells(variable.without_missing_state(), dataset.observed_codes(at))
@@ -92,7 +96,7 @@ def _variable_cells(dataset: Dataset, at: int) -> RawColumn:
     return replace(column, origin=origin, is_ordered=variable.ordered)
 
 
-def kept_cells(dataset: Dataset, name: Name) -> RawColumn:
+def _kept_cells(dataset: Dataset, name: Name) -> RawColumn:
     column, rows = dataset.source.kept[name_key(name)].load(), dataset.source.rows
     return column if rows is None else column.take(rows)
 

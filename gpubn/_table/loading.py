@@ -119,7 +119,9 @@ class OpenTable:
 
     @cached_property
     def options(self) -> Options:
-        return self._schema.options(self.given, self.raw.names)
+        prepared = self.prepared
+        earlier = prepared.options.model_keywords(prepared.index) if prepared else {}
+        return self._schema.options({**earlier, **self.given}, self.raw.names)
 
     @property
     def names(self) -> list[Name]:
@@ -196,8 +198,9 @@ class OpenTable:
         notes = [note for note in dataset.notes if note.kind != "missing"]
         if names := [x.name for x in schema.variables if options.contradicts(x)]:
             text = (
-                f"The network has its own states or bins for {listing(names)}, so the options that "
-                "ask for others have no effect on these rows. To change them, fit it again."
+                f"The network has its own states, bins or scales for {listing(names)}, so the "
+                "options that ask for others have no effect on these rows. To change them, fit it "
+                "again."
             )
             notes.append(Note(text, "options_ignored", Level.DOUBT))
         announce(notes + self._lost_roles(dataset) * roles)
@@ -231,8 +234,12 @@ class OpenTable:
             other = self.like.variables[index.position(own.name)]
             # Bins that were asked for override the record, as the same keywords would. A variable
             # without a type is from a file that cannot say how numbers were binned.
+            if prepared.options.is_ordinal(own.name) and not other.ordinal:
+                return own
             is_own = name_key(own.name) in chosen or not (other.kind or other.is_measurement)
             is_kept = is_own and (own.is_measurement or other.continuous)
+            if own.continuous and other.continuous:
+                own = replace(own, scale=other.scale)
             return own if is_kept or other == own else other
 
         variables = tuple(map(wanted, prepared.schema.variables))

@@ -192,6 +192,25 @@ class Options:
         has_states = self.is_ordinal(name) and not self.asks_bins_for(name)
         return None if has_states else self.bins.of(name)
 
+    @property
+    def finds_order(self) -> bool:
+        """Whether a column that `ordinal` does not name may count as ordered."""
+        return self.ordinal is None and not self.rebins_all
+
+    def is_left_open(self, name: Name) -> bool:
+        """Whether no option says if the column is a measurement, or if it then gets bins."""
+        is_said = self.finds_continuous or name_key(name) in self.continuous
+        return self.keeps_numbers(name) and not is_said
+
+    def model_keywords(self, names: NameIndex) -> dict[str, Any]:
+        """`scale` and `ordinal` for these columns. They still hold when a Table is read again."""
+        own = {name: kind for name, kind in self.scale.own.items() if name in names}
+        given: dict[str, Any] = {
+            "scale": own or self.scale.common,
+            "ordinal": self.ordinal and [name for name in self.ordinal if name in names],
+        }
+        return {keyword: value for keyword, value in given.items() if keyword in self.asked}
+
     def keeps_numbers(self, name: Name) -> bool:
         """Whether the column is continuous if it is a measurement."""
         if self.asks_bins_for(name) or self.bins_for(name) is None:
@@ -275,7 +294,7 @@ class Options:
                 is_named
                 or (is_binned and (self.rebins_all or self.finds_continuous))
                 or (variable.binnable and not (name in self.continuous or self.keeps_numbers(name)))
-                or (self.is_ordinal(name) and not variable.ordered)
+                or (self.is_ordinal(name) and (variable.has_missing_state or not variable.ordered))
                 or (name in self.continuous and not variable.continuous)
                 or (name in self.as_text and variable.kind != "text")
             ):
@@ -291,9 +310,8 @@ class Options:
         name, kind = variable.name, self.scale.of(variable.name)
         if variable.binnable and (self.finds_continuous or name_key(name) in self.continuous):
             variable = replace(variable, binnable=False)
-        is_unwanted = self.rebins_all if self.ordinal is None else not self.is_ordinal(name)
-        if variable.ordinal and is_unwanted:
-            return variable.unscaled()
+        if variable.arity and not (self.finds_order or self.is_ordinal(name)):
+            return replace(variable.unscaled(), ordered=False)
         is_rescaled = variable.scale and kind not in ("auto", variable.scale.kind)
         return replace(variable, scale=None) if is_rescaled else variable
 
@@ -316,6 +334,11 @@ class Options:
     def contradicts(self, variable: Variable) -> bool:
         """Whether these options ask for other states or bins than a known variable has."""
         name, bins = name_key(variable.name), self.bins.of(variable.name)
+        kind = "linear" if variable.scale is None else variable.scale.kind
+        if variable.continuous and self.scale.of(name) not in ("auto", kind):
+            return True
+        if self.ordinal is not None and self.is_ordinal(name) != variable.ordinal:
+            return True
         if name in self.continuous:
             return not variable.continuous
         if given := self.given_variable(variable.name):

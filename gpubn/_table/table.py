@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING, Self, Unpack
 
 from gpubn._errors import GpubnError
@@ -12,17 +13,17 @@ from gpubn._table.file_options import Reading
 from gpubn._table.loading import Data, load
 from gpubn._table.options import Preparation
 from gpubn._table.readers import TableFile
+from gpubn._table.variable import Variable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class Table:
-    """A table prepared for counting: every column has at most 255 states, one byte a cell.
+    """A table prepared for learning: each column is numbers, or has at most 255 states.
 
     `frame` is a pandas or Polars frame, an Arrow table, a 2-D array or a path. It is
-    never changed. Every step is listed in `notes`; those that nobody asked for also raise one
-    `GpubnWarning`.
+    never changed. Every step is listed in `notes`, and doubts also raise one `GpubnWarning`.
 
     Args:
         columns, drop: The columns to keep, or to leave out. Identifiers go by default.
@@ -31,14 +32,18 @@ class Table:
         decimal: `"."` or `","`, where the numbers themselves do not show it.
         day_first: Whether 01/02/2024 is in February, where no date shows it.
         as_text: Columns whose cells are labels, even if they look like numbers or dates.
-        missing: `"state"`, `"drop"`, `"error"`, `"marginal"`, `"nearest"` or `"em"`.
+        missing: `"em"` (the default), `"state"`, `"drop"`, `"error"`, `"marginal"` or `"nearest"`.
         max_missing_share, max_missing_per_row: Columns, then rows, with more missing go.
         group, reference, seed: The groups within which missing values are filled, the ideal row
             for `"nearest"`, and the seed of `"marginal"`.
         bins, bin_method: A count, cut points or None, and `"quantile"`, `"width"`, `"mdl"` or
-            `"hartemink"`; each for all numeric columns or as a dict by column.
+            `"hartemink"`; each for all measurements or as a dict by column. Without them,
+            measurements stay numbers.
         bin_target: For `"mdl"`, the column that the bins should predict.
-        continuous: Columns to keep as numbers, or `"auto"` for all that would be binned.
+        continuous: The only columns to keep as numbers, or `"auto"` for all measurements.
+        scale: `"auto"`, `"linear"`, `"log"` or `"rank"`, for all continuous columns or as a dict.
+            A column that the dict names is kept as numbers.
+        ordinal: The only columns whose states are ordered, or False for none.
         states: A dict that gives columns their labels, in order.
         weights, weight_kind: A column or a number for each row; `"frequency"` or `"survey"`.
         intervention: A column that names or numbers the variable that was set in each row.
@@ -79,6 +84,21 @@ class Table:
         return [x.name for x in self._dataset.schema.variables if x.continuous]
 
     @property
+    def scales(self) -> dict[Name, str]:
+        """For each continuous column, the scale on which the default model takes it."""
+        scaled = (x for x in self._modelled if x.continuous)
+        return {x.name: x.scale.kind if x.scale else "linear" for x in scaled}
+
+    @property
+    def ordinal(self) -> list[Name]:
+        """The columns whose states the default model takes as ordered."""
+        return [x.name for x in self._modelled if x.ordinal]
+
+    @cached_property
+    def _modelled(self) -> tuple[Variable, ...]:
+        return self._dataset.scaled().schema.variables
+
+    @property
     def n_rows(self) -> int:
         """The number of rows that were kept, whatever their weights."""
         return self._dataset.n_rows
@@ -93,7 +113,8 @@ class Table:
         return self._dataset.schema.inverse_transform(self._dataset)
 
     def __repr__(self) -> str:
-        return f"<gpubn.Table: {self.n_rows:,} rows, {len(self.columns):,} columns>"
+        size, count = f"{self.n_rows:,} rows, {len(self.columns):,} columns", len(self.continuous)
+        return f"<gpubn.Table: {size}{f' ({count:,} continuous)' * bool(count)}>"
 
     def _summary(self) -> "pd.DataFrame":
         """A row for each raw column: how many states it has now, which, and what was done."""
@@ -106,6 +127,10 @@ class Table:
                 done[name_key(name)].append(
                     note.removeprefix(f"Column {name!r} ").removesuffix(".")
                 )
+        for name, kind in self.scales.items():
+            done[name_key(name)].append(f"has the {kind} scale")
+        for name in self.ordinal:
+            done[name_key(name)].append("is ordinal")
         rows = [
             (
                 len(labels := states.get(name, [])),

@@ -24,6 +24,7 @@ from gpubn._table.raw import BATCH_ROWS, RawTable
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.selection import Selection
 from gpubn._table.source import KeptColumn
+from gpubn._table.types.codes import measurements_among
 from gpubn._table.variable import Variable
 
 
@@ -69,6 +70,7 @@ def fit_transform(
     if new_labels:
         table.add_new_labels(chosen)
     dataset = _run(table, chosen, keys, needs_rows=True)
+    dataset = _with_further_measurements(dataset, table)
     if dataset.loaded_by.weight_kind == "frequency" and options.weight_kind == "auto":
         table.notes += roles.doubt_about_frequencies(dataset)
     if fill and dataset.has_missing and options.missing in FILLING_POLICIES:
@@ -152,6 +154,28 @@ def _run(
         reader.states_of(options.bin_target).codes if has_target and dataset.binnings else None
     )
     return builder.with_last_bins(dataset, classes)
+
+
+def _with_further_measurements(dataset: Dataset, table: Selection) -> Dataset:
+    """Beside other measurements, whole numbers count as codes only if something shows that."""
+    options = table.options
+    doubts = [x for x in table.notes if x.kind == "codes" and options.is_left_open(x.columns[0])]
+    if not doubts:
+        return dataset
+    candidates = [dataset.index.position(note.columns[0]) for note in doubts]
+    found = measurements_among(dataset, candidates) if dataset.continuous else []
+    table.notes = [note for note in table.notes if note not in doubts]
+    for at in candidates:
+        if at in found:
+            table.note(dataset.names[at], "is kept as a number", "continuous")
+        else:
+            text = "has a state for each number, since they may be codes; scale= keeps the numbers"
+            table.note(dataset.names[at], text, "codes")
+    measured = dataset.discretise(dict.fromkeys(found))
+    variables = (
+        replace(x, binnable=True) if at in found else x for at, x in enumerate(measured.variables)
+    )
+    return replace(measured, variables=tuple(variables), source=dataset.source)
 
 
 def _hidden_variables(raw: RawTable, options: Options, known: list[Variable]) -> list[Variable]:

@@ -8,7 +8,7 @@ from gpubn._table.raw import UNNAMED, Origin, RawColumn
 from gpubn._table.types.infer import FEW_VALUES, TypedColumn, are_consecutive
 from gpubn._table.types.numerals import LONG_NUMBER
 from gpubn._table.types.quantities import is_quantity
-from gpubn._table.variable import NUMERAL_KINDS
+from gpubn._table.variable import MAX_STATES, NUMERAL_KINDS
 
 _ALL_DIFFER = "every value differs, so it is an identifier"
 # A label with more rows than this is a category, such as a shop, whose table can be estimated.
@@ -21,6 +21,7 @@ _FEW_VISITS = 10
 _FEWEST_IN_CATEGORY = 5
 # So many rows that each have their own label are no longer a small example of a category.
 _FEWEST_NAMES = 10
+_YEARS = 1500, 2200
 
 
 def is_identifier_unlisted(column: RawColumn) -> Note | None:
@@ -28,10 +29,15 @@ def is_identifier_unlisted(column: RawColumn) -> Note | None:
     return _left_out(column, _ALL_DIFFER) if callable(column.dictionary) else None
 
 
-def identifier_note(typed: TypedColumn, has_weights: bool) -> Note | None:
-    """Why the column is left out unless an option names it, if it is."""
+def identifier_note(typed: TypedColumn, has_weights: bool, spares_real: bool) -> Note | None:
+    """Why the column is left out unless an option names it, if it is.
+
+    With `spares_real`, years and places stay, although they are counted like rows and subjects.
+    """
     if _is_unnamed_index(typed):
         why: str | None = "it is an index without a name"
+    elif spares_real and (_are_years(typed) or _are_places(typed)):
+        why = None
     elif len(typed.seen) <= FEW_VALUES:
         # A table of counts has a row for each category.
         why = None if has_weights or not _are_few_names(typed) else _why_own(typed)
@@ -50,7 +56,7 @@ def looks_like_identifier(typed: TypedColumn) -> bool:
     if kind not in ("integer", "text") or not FEW_VALUES < size >= n_rows / _MAX_ROWS_PER_SUBJECT:
         return False
     if size == n_rows:
-        return typed.numbers is not None and _is_sorted(typed)
+        return typed.numbers is not None and not _are_years(typed) and _is_sorted(typed)
     if n_rows < 2 * size:
         return False
     if _is_balanced(typed.rows) and size > _MANY_SUBJECTS:
@@ -61,7 +67,7 @@ def looks_like_identifier(typed: TypedColumn) -> bool:
 
 
 def _left_out(column: RawColumn, why: str) -> Note:
-    text = f"Column {column.name!r} was left out: {why}."
+    text = f"Column {column.name!r} was left out: {why}. A list in columns= can keep it."
     return Note(text, "identifier", Level.DOUBT, [column.name])
 
 
@@ -71,6 +77,25 @@ def _is_unnamed_index(typed: TypedColumn) -> bool:
         return False
     is_numeric = typed.labels.notation.kind in NUMERAL_KINDS and typed.numbers is not None
     return is_numeric or len(typed.seen) == len(typed.column.indices)
+
+
+def _are_years(typed: TypedColumn) -> bool:
+    numbers = typed.numbers
+    if typed.labels.notation.kind != "integer" or numbers is None or not len(numbers):
+        return False
+    return bool(_YEARS[0] <= numbers[0] and numbers[-1] <= _YEARS[1])
+
+
+def _are_places(typed: TypedColumn) -> bool:
+    """Numbered parts of many named things, as in Ashford1, Ashford2 and Bexley1.
+
+    Subjects' codes have a few prefixes at most, and few people share the name in their handle.
+    """
+    if typed.labels.notation.kind != "text" or not _MANY_SUBJECTS < len(typed.seen) <= MAX_STATES:
+        return False
+    stems = {str(label).rstrip("0123456789 -_") for label in typed.listed()}
+    are_shared = FEW_VALUES < len(stems) <= len(typed.seen) / 2 and all(map(str.isalpha, stems))
+    return are_shared and bool(np.median(typed.rows) >= _FEWEST_IN_CATEGORY)
 
 
 def _numbers_the_rows(typed: TypedColumn) -> bool:

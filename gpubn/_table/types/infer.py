@@ -77,6 +77,13 @@ class TypedColumn:
             return False
         return bool((numbers != np.rint(numbers)).any()) and self.mostly_differs()
 
+    def is_varied(self) -> bool:
+        """Whether whole numbers are too many for the rows, so that most states would have one."""
+        is_whole = self.labels.notation.kind == "integer" and self.numbers is not None
+        if not is_whole or 2 * len(self.seen) <= FEW_VALUES:
+            return False
+        return not isinstance(self.labels.values[0], str) and self.mostly_differs()
+
     def is_label_encoded(self) -> bool:
         """Whether the values run from 0 or 1 without a break, in an order that means nothing."""
         numbers = self.numbers

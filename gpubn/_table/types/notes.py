@@ -120,7 +120,7 @@ def _about_texts(typed: TypedColumn) -> _Findings:
         yield "words_among_numbers", f"{text}; correct that, or add it to na_values"
     elif len(labels) > FEW_VALUES and (example := _number_with_unit(labels)):
         text = f"was read as text because of cells such as {example!r}"
-        yield "units", f"{text}; for bins, use plain numbers"
+        yield "units", f"{text}; for a measurement, use plain numbers"
     elif marks and "**" not in labels:  # Those would be a rating in stars.
         yield "missing_code", f"has {listing(marks)} as a state; {_ADVICE}"
     elif (last := _lone_last_label(typed)) is not None:
