@@ -372,13 +372,13 @@ class Dataset:
             rows, variables=tuple(x if x.states == own.states else own for own, x in pairs)
         )
 
-    def scaled(self, *, find_ordinal: bool = True) -> Dataset:
+    def scaled(self, *, find_ordinal: bool = True, drop_wild: bool = True) -> Dataset:
         """The rows as the default model takes them. A variable that has its scale keeps it.
 
         Each continuous variable gets a scale, and its wild cells become missing. With
         `find_ordinal`, columns whose order shows in the rows become ordinal.
         """
-        return scaled(self, find_ordinal=find_ordinal)
+        return scaled(self, find_ordinal=find_ordinal, drop_wild=drop_wild)
 
     def binned(self) -> Dataset:
         """The rows for work that needs counts. Measurements that nobody asked to keep get bins.

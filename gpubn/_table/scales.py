@@ -57,6 +57,14 @@ class Tally(NamedTuple):
     def mirrored(self) -> Tally:
         return Tally(-self.numbers[::-1], self.counts[::-1])
 
+    def between(self, low: float, high: float) -> Tally:
+        inside = (self.numbers > low) & (self.numbers < high)
+        return Tally(self.numbers[inside], self.counts[inside])
+
+    def without_masses(self) -> Tally:
+        places = self.masses()
+        return Tally(np.delete(self.numbers, places), np.delete(self.counts, places))
+
     def masses(self) -> list[int]:
         """The places of the numbers at which rows pile up, such as zeros and ceilings."""
         counts, total, last = self.counts, self.total, len(self.counts) - 1
@@ -91,6 +99,8 @@ class Scale:
     # What it would hardly pass in rows like those that were seen.
     span: tuple[float, float] = _NO_BOUNDS
     is_whole: bool = False
+    # Whether gpubn chose it. Where the user did, no cell counts as wild.
+    is_chosen: bool = False
 
     @classmethod
     def fit(cls, kind: str, tally: Tally) -> Scale:
