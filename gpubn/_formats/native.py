@@ -4,6 +4,7 @@ One reader serves every version. `records.py` says what the older ones left out.
 """
 
 import json
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -41,7 +42,11 @@ def from_document(document: Any) -> Model:
     constraints = from_json(given["constraints"], Constraints | None, '"constraints"')
     if given["local"] not in LOCAL_CHOICES:
         raise FormatError(f'"local" must be one of {", ".join(LOCAL_CHOICES)}.')
-    return replace(model, pdag=pdag, schema=schema, constraints=constraints, local=given["local"])
+    n_rows = from_json(document.get("n_rows"), float | None, '"n_rows"')
+    if n_rows is not None and not 0 <= n_rows <= sys.float_info.max:
+        raise FormatError('"n_rows" must be finite, and 0 or more.')
+    model = replace(model, pdag=pdag, schema=schema, n_rows=n_rows)
+    return replace(model, constraints=constraints, local=given["local"])
 
 
 def write(model: Model) -> str:
@@ -49,6 +54,7 @@ def write(model: Model) -> str:
     head: dict[str, Any] = {"format": _FORMAT, "version": VERSION}
     head["preparation"] = write_schema(model.schema)
     head |= {"constraints": to_json(model.constraints, Constraints | None), "local": model.local}
+    head["n_rows"] = model.n_rows
     if model.pdag is not None:
         head["undecided"] = [[names[a], names[b]] for a, b in model.pdag.undirected]
     entries = (

@@ -12,12 +12,14 @@ from gpubn._graphs.dag import by_position
 from gpubn._learning.model_review import review_model
 from gpubn._learning.parameters import estimated
 from gpubn._network import Network
+from gpubn._network.fitting import with_noise_shapes
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note
-from gpubn._result import constraints_of, local_of, schema_of
+from gpubn._result import Result, constraints_of, local_of, schema_of
+from gpubn._scoring.definitions import AUTO, modelled
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import Data, load
-from gpubn.scores import K2, BDeu, LogLikelihood, Score
+from gpubn._table import Data, Dataset, load
+from gpubn.scores import BIC, K2, BDeu, BGe, LogLikelihood, Score
 
 
 def fit(
@@ -61,8 +63,22 @@ def fit(
     schema, local, seed = schema_of(graph), local_of(graph, local), check_whole("seed", seed)
     columns = list(dag) if schema.variables else None
     dataset = load(data, preparation, seed=seed, like=schema, columns=columns)
-    table = PackedTable(dataset, backend, threads)
+    wants_counts = not (isinstance(prior, str) and prior.lower() == "bdeu")
+    table = PackedTable(_view(graph, dataset, local, wants_counts=wants_counts), backend, threads)
     return Network._from_model(model_of(graph, table, dirichlet, seed, local))
+
+
+def _view(graph: Graph, dataset: Dataset, local: str, *, wants_counts: bool) -> Dataset:
+    """The rows as `learn` takes them, or took them for a result or a network."""
+    is_counted = wants_counts and not dataset.continuous
+    if is_counted or local != local_of(graph):
+        plain = (replace(x, ordinal=False, scale=None) for x in dataset.variables)
+        dataset = replace(dataset, variables=tuple(plain))
+    # Under a named score, no column of a table without measurements is found to be ordinal.
+    score: Score = BIC() if is_counted or schema_of(graph).variables else AUTO
+    if isinstance(graph, Result) and isinstance(graph.criterion, BGe):
+        score = graph.criterion
+    return modelled(dataset, score, local)[0]
 
 
 def model_of(graph: Graph, table: PackedTable, prior: Score, seed: int, local: str) -> Model:
@@ -87,8 +103,15 @@ def model_of(graph: Graph, table: PackedTable, prior: Score, seed: int, local: s
 
 
 def fitted_model(table: PackedTable, dag: Dag, prior: Score, seed: int, local: str) -> Model:
-    if not table.dataset.has_missing:
-        return estimated(table, dag, prior, local)
+    if table.dataset.has_missing:
+        model = _by_em(table, dag, prior, seed, local)
+    else:
+        model = estimated(table, dag, prior, local)
+    model = replace(model, n_rows=table.total)
+    return with_noise_shapes(model, table.dataset) if local == "auto" else model
+
+
+def _by_em(table: PackedTable, dag: Dag, prior: Score, seed: int, local: str) -> Model:
     # Only EM needs the compiled code.
     from gpubn._learning.missing_values import MAX_STEPS, incomplete_rows
 

@@ -14,9 +14,10 @@ from gpubn._graphs.dag import cycle_message
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import listing
 from gpubn._network.building import TypedTable, check_family, typed_family
-from gpubn._network.conditionals import Conditional, LinearGaussian, ProbabilityTable
+from gpubn._network.conditionals import Conditional, LinearGaussian, ProbabilityTable, Term
+from gpubn._network.conditionals.base import Rows
 from gpubn._network.evidence import Evidence
-from gpubn._network.fitting import refitted
+from gpubn._network.fitting import without_parent
 from gpubn._network.inference.exact import family_posteriors
 from gpubn._network.inference.junction_tree import NoExactAnswer
 from gpubn._network.inference.queries import typical_rows
@@ -58,12 +59,12 @@ def with_table(model: Model, child: int, given: TypedTable) -> Model:
 
 def with_edge(model: Model, parent: int, child: int) -> Model:
     """The new parent comes last."""
-    names, arity = model.index.names, model.arities[parent]
+    names, term = model.index.names, Term.of(model.variables[parent])
     if parent in model.parents[child]:
         raise GpubnError(f"The network already has the edge {names[parent]!r} → {names[child]!r}.")
     _refuse_cycle(model, parent, child)
     parents = (*model.parents[child], parent)
-    if (wider := model.conditionals[child].with_parent(arity)) is None:
+    if (wider := model.conditionals[child].with_parent(term)) is None:
         model.require_discrete("Adding this edge", _REFIT, (*parents, child))
     assert wider is not None
     return _with_families(model, {child: (parents, wider)})
@@ -78,10 +79,10 @@ def without_edge(model: Model, parent: int, child: int) -> Model:
     axis = parents.index(parent)
     others = parents[:axis] + parents[axis + 1 :]
     if not model.conditionals[child].is_table:
-        ((values, weights),) = typical_rows(model, [child])
-        del values[axis]
-        family = [model.variables[at] for at in (*others, child)]
-        narrowed = refitted(model.conditionals[child].form, family, values, weights)
+        (points,) = typical_rows(model, [child])
+        narrowed = without_parent(
+            model.conditionals[child], axis, model.family(child), Rows(*points)
+        )
         return _with_families(model, {child: (others, narrowed)})
     (joint,) = parent_distributions(model, [child])
     # Where the other parents' states never occur together, the parent's own marginal stands in.

@@ -10,16 +10,23 @@ from gpubn._arrays import Floats
 from gpubn._families import Dag, Form, Parents
 from gpubn._memory import require_memory
 from gpubn._names import Name, listing
-from gpubn._network.conditionals import FORMS, Conditional, ProbabilityTable, form_for
-from gpubn._network.conditionals.base import FamilyData, FitOptions, Values
+from gpubn._network.conditionals import (
+    FORMS,
+    Conditional,
+    LinearGaussian,
+    ProbabilityTable,
+    Term,
+    form_for,
+)
+from gpubn._network.conditionals.base import FamilyData, FitOptions, Rows, Values
+from gpubn._network.conditionals.regression import DiscreteRegression
 from gpubn._network.conditionals.table import cell_counts, pseudo_count
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note
-from gpubn._regression.design import Design
 from gpubn._regression.logistic import RIDGE
-from gpubn._regression.samples import Sample
+from gpubn._regression.splines import knots_of
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import Variable
+from gpubn._table import MISSING_CODE, Dataset, Variable
 from gpubn.scores import LogLikelihood, Score
 
 # So many that the ridge of a logistic regression counts for nothing.
@@ -27,34 +34,42 @@ _ROWS_OF_A_POPULATION = 100_000
 
 
 class Estimator:
-    """Fits each family to a table's rows. A probability table uses those that are complete in it.
+    """Fits each family to those of a table's rows that are complete in it, with normal noise.
 
-    `prior` is for tables, and `ridge` for logistic regressions. Unless `unbiased`, variances are
-    those of maximum likelihood.
+    `prior` is for tables, and `ridge` for logistic regressions. Under any prior, the regressions
+    of the default model have weak priors too. Unless `unbiased`, variances are those of maximum
+    likelihood.
     """
 
     def __init__(
         self, table: PackedTable, prior: Score, *, unbiased: bool = True, ridge: float = RIDGE
     ) -> None:
-        self._table = table
-        self._options = FitOptions(prior, "unbiased" if unbiased else "ml", ridge)
+        self._table, self._dataset = table, table.dataset
+        is_default = any(x.scale or x.ordinal for x in table.dataset.variables)
+        shrinks = is_default and not isinstance(prior, LogLikelihood)
+        self._options = FitOptions(prior, "unbiased" if unbiased else "ml", ridge, shrinks)
         # For each kind and text of a note, the variables that it concerns.
         self._doubts: dict[tuple[str, str], dict[Name, None]] = {}
 
-    def model(self, dag: Dag, forms_given: Sequence[Form] | None = None) -> Model:
-        dataset = self._table.dataset
-        shapes = [dataset.arities[[*own, child]].tolist() for child, own in enumerate(dag)]
-        flags = [x.is_additive for x in forms_given or [Form()] * len(dag)]
-        forms = list(map(form_for, shapes, flags))
-        self._require_memory(shapes, forms)
-        conditionals = map(self._fitted, range(len(dag)), dag, shapes, forms)
-        return Model(dataset.variables, tuple(dag), tuple(conditionals))
+    def model(self, dag: Dag, forms: Sequence[Form] | None = None) -> Model:
+        variables, forms = self._dataset.variables, forms or [Form()] * len(dag)
+        families = [[variables[at] for at in (*own, child)] for child, own in enumerate(dag)]
+        names = [
+            form_for(*pair) for pair in zip(families, [x.is_additive for x in forms], strict=True)
+        ]
+        self._require_memory(families, names)
+        terms = [
+            tuple(self._term(at, is_curved=at in form.curved) for at in parents)
+            for parents, form in zip(dag, forms, strict=True)
+        ]
+        conditionals = tuple(map(self._fitted, range(len(dag)), dag, terms, names))
+        return Model(variables, tuple(dag), conditionals, n_rows=self._table.total)
 
     def refitted(self, model: Model) -> Model:
-        """The same families in the same forms."""
-        shapes, forms = zip(*((list(x.shape), x.form) for x in model.conditionals), strict=True)
-        conditionals = map(self._fitted, range(len(forms)), model.parents, shapes, forms)
-        return replace(model, conditionals=tuple(conditionals))
+        """The same families in the same forms, and with the same knots."""
+        terms, forms = zip(*((x.terms, x.form) for x in model.conditionals), strict=True)
+        conditionals = map(self._fitted, range(len(forms)), model.parents, terms, forms)
+        return replace(model, conditionals=tuple(conditionals), n_rows=self._table.total)
 
     @property
     def notes(self) -> list[Note]:
@@ -64,46 +79,89 @@ class Estimator:
             for (kind, text), names in self._doubts.items()
         ]
 
-    def _fitted(self, child: int, parents: Parents, shape: list[int], form: str) -> Conditional:
-        table, members = self._table, (*parents, child)
+    def _term(self, at: int, *, is_curved: bool) -> Term:
+        variable = self._dataset.variables[at]
+        if not is_curved:
+            return Term.of(variable)
+        (values,), weights = complete_rows(self._dataset, [at])
+        levels = variable.levels[values] if variable.ordinal else values
+        return Term.of(variable, knots_of(levels, weights))
+
+    def _fitted(
+        self, child: int, parents: Parents, terms: tuple[Term, ...], form: str
+    ) -> Conditional:
+        table, members = self._table, [*parents, child]
+        is_always_set = not table.totals[child] > 0
         data = FamilyData(
-            table.dataset.names[child],
-            tuple(shape),
-            members,
-            partial(table.counts, list(members), child),
-            lambda: table.samples.of(child),
-            table.dataset.weights,
+            [self._dataset.variables[at] for at in members],
+            terms,
+            partial(table.counts, members, child),
+            partial(complete_rows, self._dataset, members, None if is_always_set else child),
+            is_always_set,
         )
         fitted = FORMS[form].fit(form, data, self._options)
         for doubt in data.doubts.items():
-            self._doubts.setdefault(doubt, {})[data.name] = None
+            self._doubts.setdefault(doubt, {})[data.family[-1].name] = None
         return fitted
 
-    def _require_memory(self, shapes: Sequence[list[int]], forms: Sequence[str]) -> None:
-        pairs = zip(shapes, forms, strict=True)
+    def _require_memory(self, families: Sequence[list[Variable]], forms: Sequence[str]) -> None:
         with np.errstate(over="ignore"):
-            sizes = [np.prod(x, dtype=float) if FORMS[form].is_table else 0.0 for x, form in pairs]
-        work = f"The table of {self._table.dataset.names[int(np.argmax(sizes))]!r}"
+            sizes = [
+                np.prod([x.arity for x in family], dtype=float) if FORMS[form].is_table else 0.0
+                for family, form in zip(families, forms, strict=True)
+            ]
+        work = f"The table of {self._dataset.names[int(np.argmax(sizes))]!r}"
         advice = "Give it fewer parents, as max_parents does in learn."
         require_memory(32 * sum(sizes), work, advice)
 
 
-def refitted(
-    form: str, family: Sequence[Variable], values: Sequence[Values], weights: Floats
+def complete_rows(dataset: Dataset, members: Sequence[int], child: int | None = None) -> Rows:
+    """Those with some weight in which every member is observed, and `child` was not set."""
+    weights, numbers = dataset.row_weights, dataset.scaled_numbers
+    values: list[Values] = [
+        dataset.codes[at]
+        if numbers is None or dataset.arities[at]
+        else numbers[dataset.continuous.index(at)]
+        for at in members
+    ]
+    kept = weights > 0
+    if dataset.has_missing:
+        kept &= (dataset.codes[list(members)] != MISSING_CODE).all(axis=0)
+    if child is not None:
+        kept &= dataset.counts_for(child)
+    return Rows(values, weights) if kept.all() else Rows([x[kept] for x in values], weights[kept])
+
+
+def with_noise_shapes(model: Model, dataset: Dataset) -> Model:
+    """Give each number that has a scale the shape of its residuals, where that is not normal.
+
+    Only rows that show the whole family count, since what EM fills in is normal by assumption.
+    """
+    conditionals = list(model.conditionals)
+    for child, own in enumerate(conditionals):
+        if isinstance(own, LinearGaussian) and model.variables[child].scale:
+            rows = complete_rows(dataset, model.families[child], child)
+            conditionals[child] = own.with_noise_of(rows)
+    return replace(model, conditionals=tuple(conditionals))
+
+
+def without_parent(
+    own: Conditional, place: int, family: Sequence[Variable], points: Rows
 ) -> Conditional:
-    """The distribution in this form that is closest to one given as points and probabilities."""
-    arities, lines = np.array([x.arity for x in family], np.int32), np.array(values, np.float64)
-    codes = (lines * (arities > 0)[:, None]).astype(np.uint8)
-    sample = Sample(Design(codes, arities, lines[arities == 0]), weights * _ROWS_OF_A_POPULATION)
-    shape = tuple(arities.tolist())
-    data = FamilyData(
-        family[-1].name,
-        shape,
-        tuple(range(len(family))),
-        lambda: cell_counts(list(codes), shape, weights),
-        lambda: sample,
+    """The closest distribution of the same form to a family given as points and probabilities."""
+    family, terms, values = (
+        [*x[:place], *x[place + 1 :]] for x in (family, own.terms, points.values)
     )
-    return FORMS[form].fit(form, data, FitOptions(LogLikelihood(), "population", RIDGE))
+    rows = Rows(values, points.weights * _ROWS_OF_A_POPULATION)
+    shape = [x.arity for x in family]
+    data = FamilyData(
+        family, tuple(terms), lambda: cell_counts(values, shape, rows.weights), lambda: rows
+    )
+    fitted = FORMS[own.form].fit(own.form, data, FitOptions(LogLikelihood(), "population", RIDGE))
+    if isinstance(fitted, LinearGaussian):
+        return fitted if own.is_normal else fitted.with_noise_of(rows)
+    assert isinstance(fitted, DiscreteRegression)
+    return replace(fitted, support=None if own.support is None else own.support.sum(axis=place))
 
 
 def from_counts(model: Model, counts: Sequence[Floats], prior: Score) -> Model:

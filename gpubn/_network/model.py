@@ -47,6 +47,8 @@ class Model:
     # What the graph was learned under, and the choice of `local` that its families were given.
     constraints: Constraints | None = None
     local: str = "auto"
+    # The weight of the rows that it was fitted to, if that is known.
+    n_rows: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "schema", self.schema.with_variables(self.variables))
@@ -157,9 +159,12 @@ class Model:
             self.require_discrete(what, "See Network.coefficients.", self.families[child])
         return self.conditionals[child].factor([None] * (len(self.parents[child]) + 1))
 
+    def family(self, child: int) -> list[Variable]:
+        return [self.variables[at] for at in self.families[child]]
+
     def frame(self, child: int) -> "pd.DataFrame":
         """A variable's parameters for users: its table with any row counts, or its coefficients."""
-        return self.conditionals[child].frame([self.variables[at] for at in self.families[child]])
+        return self.conditionals[child].frame(self.family(child))
 
     def edge_signs(self) -> dict[tuple[int, int], int]:
         """1 or -1 for each (parent, child) in which the parent only raises or lowers the child."""
@@ -185,8 +190,9 @@ class Model:
 
     @cached_property
     def support(self) -> tuple[Floats, ...] | None:
-        """How many rows stand behind each parent combination; None unless fitted from data."""
-        counts = tuple(each.support for each in self.conditionals if each.support is not None)
+        """The rows behind each combination of parents; None unless all are counted tables."""
+        tables = (each.support for each in self.conditionals if each.is_table)
+        counts = tuple(rows for rows in tables if rows is not None)
         return counts if len(counts) == len(self.variables) else None
 
     def log_density(self, children: Iterable[int], lines: Lines) -> Floats:

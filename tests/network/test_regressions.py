@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import gpubn
-from gpubn._network.conditionals import Logistic
+from gpubn._network.conditionals import Logistic, plain_terms
 from scripts.benchmarks.linear import linear_rows
 
 
@@ -173,7 +173,7 @@ def test_a_new_parent_of_a_regression_has_no_influence(network, clinic, edge, tm
 @pytest.mark.parametrize(("member", "arity"), [(0, 3), (2, 2), (3, 4)])
 def test_a_logistic_family_weighs_all_states_of_a_member_at_once(member, arity):
     rng = np.random.default_rng(0)
-    own = Logistic((3, 0, 2), rng.normal(0, 5, (3, 5)))
+    own = Logistic(plain_terms((3, 0, 2)), rng.normal(0, 5, (3, 5)))
     family = [rng.integers(n, size=20) if n else rng.normal(size=20) for n in (3, 0, 2, 4)]
     expected = []
     for state in reversed(range(arity)):

@@ -12,8 +12,21 @@ from gpubn._network.conditionals.base import Conditional
 from gpubn._network.conditionals.linear_gaussian import LinearGaussian
 from gpubn._network.conditionals.logistic import Logistic
 from gpubn._network.conditionals.table import ProbabilityTable
+from gpubn._network.conditionals.terms import Term, plain_terms
+from gpubn._network.conditionals.threshold import Threshold
+from gpubn._table import Variable
 
-__all__ = ["FORMS", "Conditional", "LinearGaussian", "Logistic", "ProbabilityTable", "form_for"]
+__all__ = [
+    "FORMS",
+    "Conditional",
+    "LinearGaussian",
+    "Logistic",
+    "ProbabilityTable",
+    "Term",
+    "Threshold",
+    "form_for",
+    "plain_terms",
+]
 
 # Each form's kind. Saved files hold these names, so none may change its meaning.
 FORMS: dict[str, type[Conditional]] = {
@@ -21,12 +34,16 @@ FORMS: dict[str, type[Conditional]] = {
     "conditional": LinearGaussian,
     "additive": LinearGaussian,
     "logistic": Logistic,
+    "threshold": Threshold,
 }
 
 
-def form_for(shape: Sequence[int], is_additive: bool) -> str:
-    """The form in which a family with these arities is fitted. The child's comes last."""
-    *parents, child = shape
-    if not child:
-        return "conditional" if any(parents) and not is_additive else "additive"
-    return "logistic" if not all(parents) or (is_additive and child > 1) else "table"
+def form_for(family: Sequence[Variable], is_additive: bool) -> str:
+    """The form in which a family is fitted. The child comes last."""
+    *parents, child = family
+    if child.continuous:
+        splits = not is_additive and any(Term.of(parent).is_nominal for parent in parents)
+        return "conditional" if splits else "additive"
+    if not any(x.continuous for x in parents) and not (is_additive and child.arity > 1):
+        return "table"
+    return ("threshold" if parents else "table") if child.ordinal else "logistic"

@@ -1,7 +1,8 @@
 """What a network asks of the distribution of one variable given its parents.
 
 A family is a variable's parents, in order, and then the variable itself. Its values come as one
-array for each member: codes for a discrete variable, and numbers for a continuous one.
+array for each member: codes for a discrete variable, and numbers on its scale for a continuous one.
+Codes that are floats may lie between or beyond the states of an ordinal variable.
 """
 
 from __future__ import annotations
@@ -10,25 +11,22 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
-from gpubn._names import Name
+from gpubn._network.conditionals.terms import Term, nearest_state, plain_terms
+from gpubn._network.conditionals.terms import Values as Values
 from gpubn._table import Variable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gpubn._regression.families import Variance
-    from gpubn._regression.samples import Sample
     from gpubn.scores import Score
-
-Values = NDArray[Any]
 
 
 class Sampler(Protocol):
@@ -37,33 +35,41 @@ class Sampler(Protocol):
 
 
 class FitOptions(NamedTuple):
-    # For tables, linear regressions and logistic regressions in turn.
+    # For tables.
     prior: Score
-    variance: Variance
+    # Under "population" the weights are the probabilities of exact points, and count no rows.
+    variance: Literal["unbiased", "ml", "population"]
+    # Each standardised coefficient β of a logistic regression costs ridge · β²/2.
     ridge: float
+    # Whether regressions have the weak priors that keep them sensible on few rows.
+    shrinks: bool = False
+
+
+class Rows(NamedTuple):
+    # Of each member of a family.
+    values: list[Values]
+    weights: Floats
 
 
 @dataclass
 class FamilyData:
-    """The rows that one family is fitted to, as counts or as a design matrix, on demand."""
+    """The rows that one family is fitted to, as counts or one by one, on demand."""
 
-    name: Name
-    shape: tuple[int, ...]
-    # The members' positions in the design.
-    members: tuple[int, ...]
+    family: Sequence[Variable]
+    terms: tuple[Term, ...]
     counts: Callable[[], Floats]
-    sample: Callable[[], Sample]
-    # The weights before the rows in which the child was set are left out.
-    weights_of_all: Floats | None = None
+    rows: Callable[[], Rows]
+    # If so, `rows` are those in which it was set, and they say nothing about its parents.
+    is_always_set: bool = False
     # What the fit wants the user to hear: each note's kind, and its text with {} for the name.
     doubts: dict[str, str] = field(default_factory=dict)
 
 
 class Conditional(ABC):
-    """It never changes, and knows no names or positions.
+    """It never changes, and knows no positions.
 
-    A discrete child may have any distribution. Inference takes a continuous child to be normal,
-    with a mean that is linear in its continuous parents.
+    A continuous child has a latent number, which is what `moments` and `to_noise` describe. The
+    child equals it, except within a point mass of its scale, where it has the mass's own score.
     """
 
     # Whether users see it as a table of probabilities, and not as coefficients.
@@ -80,6 +86,25 @@ class Conditional(ABC):
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
         """Each member's number of states; 0 for a continuous one."""
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        """How each parent enters."""
+        return plain_terms(self.shape[:-1])
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether the child is continuous, and exactly normal with the `moments`."""
+        return False
+
+    def is_linear_in(self, member: int) -> bool:
+        """Whether the log-density is exactly quadratic in this continuous member."""
+        return self.is_normal and not (member < len(self.terms) and self.terms[member].knots)
+
+    @property
+    def is_linear_normal(self) -> bool:
+        """Whether that holds in every continuous member, the child among them."""
+        return self.is_normal and not any(x.knots and not x.arity for x in self.terms)
 
     @property
     def has_zeros(self) -> bool:
@@ -126,7 +151,10 @@ class Conditional(ABC):
 
     @abstractmethod
     def log_density(self, family: Sequence[Values]) -> Floats:
-        """The log-probability or log-density of each row. No value may be missing."""
+        """The log-probability or log-density of each row. No value may be missing.
+
+        A continuous child has a probability where it equals the score of a point mass.
+        """
 
     def log_density_by_state(self, family: Sequence[Values], member: int) -> Floats:
         """[state, row]: `log_density` with each state of one member, which is given as 0."""
@@ -154,8 +182,19 @@ class Conditional(ABC):
         """Residuals r[row, k] and their slopes J[row, k, continuous member], if there is one.
 
         When those members move by d, the log-density is about a constant less |r + J d|² / 2.
-        Inference takes that as exact for a continuous child, and corrects it for a discrete one.
+        That is exact in the members that it `is_linear_in`. A logistic regression gives the true
+        gradient and curvature in its lines. No other kind is asked.
         """
+        raise NotImplementedError
+
+    def from_noise(self, parents: Sequence[Values], noise: Floats) -> Values:
+        """The child's value at each standard normal `noise`, with which it never falls."""
+        from scipy.special import ndtr
+
+        return self._states_at(parents, ndtr(noise))
+
+    def to_noise(self, parents: Sequence[Values], numbers: Floats) -> Floats:
+        """The noise at which a continuous child's latent number is each of these."""
         raise NotImplementedError
 
     def sampler(self, n_rows: int) -> Sampler:
@@ -163,16 +202,17 @@ class Conditional(ABC):
         return self
 
     def draw(self, parents: Sequence[Values], out: Values, rng: np.random.Generator) -> None:
-        """A state by its probability, or a number from the normal with the `moments`."""
         if self.shape[-1]:
-            logs = self.log_density_by_state([*parents, np.zeros_like(out)], len(parents))
-            out[:] = drawn_states(np.exp(logs), rng.random(len(out)))
+            out[:] = self._states_at(parents, rng.random(len(out)))
         else:
-            means, sd = self.moments(parents, len(out))
-            out[:] = means + sd * rng.standard_normal(len(out))
+            out[:] = self.from_noise(parents, rng.standard_normal(len(out)))
+
+    def _states_at(self, parents: Sequence[Values], uniforms: Floats) -> Integers:
+        family = [*parents, np.zeros(len(uniforms), np.uint8)]
+        return drawn_states(np.exp(self.log_density_by_state(family, len(parents))), uniforms)
 
     @abstractmethod
-    def with_parent(self, arity: int) -> Conditional | None:
+    def with_parent(self, term: Term) -> Conditional | None:
         """The same with a last parent that has no influence; None if it can take no such parent."""
 
     def without_last_state(self) -> Conditional:
@@ -205,7 +245,11 @@ def every_combination(
     )
     axes = iter(np.indices(shape, dtype=np.uint8).reshape(len(shape), n_cells))
     family = [
-        next(axes) if value is None else np.full(n_cells, value, np.uint8 if arity else np.float64)
+        next(axes) if value is None else np.full(n_cells, value, _dtype(arity, value))
         for arity, value in zip(arities, observed, strict=True)
     ]
     return shape, family
+
+
+def _dtype(arity: int, value: float) -> type:
+    return np.uint8 if arity and value == nearest_state(value, arity) else np.float64

@@ -1,4 +1,7 @@
-"""The linear Gaussian: a number that is normal around a mean that is linear in its parents."""
+"""The regression of a number: the parents' effects, plus a noise that is normal unless shaped.
+
+Where the number's scale has point masses, it is a censored (Tobit) regression.
+"""
 
 from __future__ import annotations
 
@@ -14,39 +17,62 @@ import pandas as pd
 from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
-from gpubn._network.conditionals.base import FamilyData, FitOptions, Values
+from gpubn._network.conditionals.base import FamilyData, FitOptions, Rows
+from gpubn._network.conditionals.noise import (
+    mean_and_sd,
+    noise_shape,
+    scores_of,
+    standardised,
+)
 from gpubn._network.conditionals.regression import (
+    WEAK_RIDGE,
+    Inputs,
     Regression,
     check_child,
     finite_array,
+    saved_terms,
     training_rows,
 )
 from gpubn._network.conditionals.table import cell_numbers
+from gpubn._network.conditionals.terms import Term, Values, scaled_name
 from gpubn._network.labels import labels, state_index
-from gpubn._regression.design import linear_predictor, width
-from gpubn._regression.families import fit_linear_family
-from gpubn._table import Variable
+from gpubn._regression.censored import (
+    LOG_ROOT_TWO_PI,
+    MAX_BOUND,
+    fit_censored,
+    log_interval,
+)
+from gpubn._regression.design import VARIANCE_FLOOR
+from gpubn._regression.elimination import weighted_least_squares
+from gpubn._regression.logistic import RIDGE
+from gpubn._table import Scale, Variable
 
-LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
-# A residual of more standard deviations counts as so many, so that its square stays finite.
-_MAX_RESIDUAL = 1e150
 # A copy of a number keeps this share of its standard deviation, so that it has a density.
 _COPY_NOISE = 1e-5
+# A smaller share of a column's variance is what rounding leaves of a copy or an exact sum.
+_MERE_ROUNDING = 1e-24
+# However coarsely a column is rounded, a group may have this share of its variance.
+_MAX_GROUP_FLOOR = 1e-3
+# A group with fewer degrees of freedom than this leans on the additive regression.
+_ENOUGH_ROWS = 10
+_NO_MASSES = Scale()
 
 
 @dataclass(frozen=True, eq=False)
 class LinearGaussian(Regression):
-    arities: tuple[int, ...]
-    # Whether each combination of the discrete parents has a regression of its own, the last parent
-    # varying fastest. Otherwise there is one regression, in which they shift the mean.
-    is_conditional: bool
-    coefficients: Floats
     # [regression]. It is 0 only for a variable that an intervention has set.
     sd: Floats
+    # Whether each combination of the nominal parents has a regression of its own, the last parent
+    # varying fastest. Otherwise there is one regression, in which they shift the mean.
+    is_conditional: bool = False
+    # The child's scale, if it is censored at that scale's masses.
+    censoring: Scale | None = None
+    # It makes the residuals, in units of `sd`, standard normal. They have the mean 0 and the sd 1.
+    noise: Scale | None = None
 
     @classmethod
     def point(cls, value: float) -> Self:
-        return cls((), False, np.array([[value]]), np.zeros(1))
+        return cls((), np.array([[value]]), np.zeros(1))
 
     @property
     def form(self) -> str:
@@ -57,86 +83,120 @@ class LinearGaussian(Regression):
         return *self.arities, 0
 
     @property
+    def is_normal(self) -> bool:
+        return self.censoring is None and self.noise is None
+
+    @property
     def fixed_number(self) -> float | None:
         return None if self.sd[0] else float(self.coefficients[0, 0])
 
     @property
     def max_log_density(self) -> float:
-        return -math.log(self.sd.min()) - LOG_ROOT_TWO_PI if self.sd[0] else 0.0
+        if not self.sd[0]:
+            return 0.0
+        steepest = 1.0
+        if self.noise:
+            steepest = (np.diff(self.noise.scores) / np.diff(self.noise.numbers)).max()
+        peak = math.log(steepest / self.sd.min()) - LOG_ROOT_TWO_PI
+        return max(peak, 0.0) if self.censoring else peak
 
     @cached_property
     def widths(self) -> list[int]:
-        return _widths(self.arities, self.is_conditional)
+        return _widths(self.terms, self.is_conditional)
 
     @classmethod
     def fit(cls, form: str, data: FamilyData, options: FitOptions) -> Self:
-        arities, conditional = data.shape[:-1], form == "conditional"
-        n_regressions, n_columns = _layout(arities, conditional)
+        child, conditional = data.family[-1], form == "conditional"
+        n_regressions, n_columns = _layout(data.terms, conditional)
         n_bytes = 64.0 * min(n_regressions, 10**200) * (n_columns + 1)
-        require_memory(n_bytes, f"The regressions of {data.name!r}", 'Use local="additive".')
-        design, weights, slopes = training_rows(data, n_columns)
-        found = fit_linear_family(
-            design,
-            data.members[-1],
-            data.members[:-1],
-            weights,
-            conditional=conditional,
-            variance=options.variance,
-            slopes=slopes,
-        )
-        if found.has_floored_sd:
-            data.doubts["overstated_sd"] = (
-                "The parents of {} leave so little of its spread that its sd is overstated. Look "
-                "for extreme outliers, or replace the column by its difference from a parent."
-            )
-        if found.has_small_groups:
-            data.doubts["small_groups"] = (
-                "Some combinations of the parents of {} have too few rows for a regression of "
-                'their own, and have that on all rows. local="additive" needs fewer.'
-            )
-        return cls(arities, conditional, found.coefficients, found.sd)
+        require_memory(n_bytes, f"The regressions of {child.name!r}", 'Use local="additive".')
+        coefficients, sd = (_by_group if conditional else _additive)(data, data.rows(), options)
+        return cls(data.terms, coefficients, sd, conditional, _censoring(child))
+
+    def with_noise_of(self, rows: Rows) -> Self:
+        """With the shape of these rows' residuals, if they are not normal."""
+        means, sd = self.moments(rows.values, len(rows.weights))
+        ends = _latent_range(self.censoring, rows.values[-1])
+        low, high = ((end - means) / sd for end in ends)
+        if (shape := noise_shape(low, high, rows.weights)) is None:
+            return replace(self, noise=None)
+        # Least squares has the right mean and sd under any noise, and a censored regression not.
+        shift, stretch = mean_and_sd(shape) if self.censoring else (0.0, 1.0)
+        coefficients = self.coefficients.copy()
+        coefficients[:, 0] += shift * self.sd
+        noise = standardised(shape)
+        return replace(self, coefficients=coefficients, sd=self.sd * stretch, noise=noise)
 
     @classmethod
     def from_json(cls, form: str, family: Sequence[Variable], entry: Mapping[str, Any]) -> Self:
-        *parents, child = family
+        child, terms, conditional = family[-1], saved_terms(family, entry), form == "conditional"
         check_child(child, form, continuous=True)
-        arities, conditional = tuple(parent.arity for parent in parents), form == "conditional"
-        layout, what = _layout(arities, conditional), f"The coefficients of {child.name!r}"
+        layout, what = _layout(terms, conditional), f"The coefficients of {child.name!r}"
         coefficients = finite_array(entry.get("coefficients"), layout, what)
         sd = finite_array(entry.get("sd"), layout[:1], f"The sd of {child.name!r}")
-        if (sd < 0).any() or (parents and not sd.all()):
+        if not isinstance(is_censored := entry.get("censored", False), bool):
+            raise GpubnError(f'"censored" of {child.name!r} must be true or false.')
+        censoring = _censoring(child) if is_censored else None
+        noise = _saved_noise(entry.get("noise"), child)
+        if (sd < 0).any() or ((terms or censoring or noise) and not sd.all()):
             raise GpubnError(f"The sd of {child.name!r} must be above 0.")
-        return cls(arities, conditional, coefficients, sd)
+        return cls(terms, coefficients, sd, conditional, censoring, noise)
 
     def to_json(self) -> dict[str, Any]:
-        return {"coefficients": self.coefficients.tolist(), "sd": self.sd.tolist()}
+        noise = self.noise and list(
+            map(list, zip(self.noise.numbers, self.noise.scores, strict=True))
+        )
+        own = {"sd": self.sd.tolist(), "censored": self.censoring is not None, "noise": noise}
+        return super().to_json() | own
 
     def frame(self, family: Sequence[Variable]) -> pd.DataFrame:
-        splitting = [x for x in family[:-1] if self.is_conditional and not x.continuous]
-        columns = labels([*self.coefficient_names(family[:-1]), "sd"])
+        *parents, child = family
+        title = None if scaled_name(child) == child.name else scaled_name(child)
+        columns = labels([*self.coefficient_names(parents), "sd"], title)
         values = np.column_stack([self.coefficients, self.sd])
-        return pd.DataFrame(values, state_index(splitting), columns)
+        return pd.DataFrame(values, state_index([parents[at] for at in self._splitting]), columns)
 
     def caption(self, family: Sequence[Variable]) -> str:
-        return "A linear regression, where sd is the spread of what it leaves unexplained."
+        kind = "regression" if any(term.knots for term in self.terms) else "linear regression"
+        text = (
+            f"A {kind} of {scaled_name(family[-1])}, where sd is the spread of what it leaves "
+            f"unexplained{', which is not normal' if self.noise else ''}."
+        )
+        if self.censoring:
+            numbers = " and ".join(f"{mass.number:g}" for mass in self.censoring.masses)
+            text += (
+                f" It is censored (Tobit) at {numbers}, so the coefficients are those of a latent "
+                "number that goes on where the values pile up."
+            )
+        return text + self.reading_of_terms(family)
 
     def moments(self, parents: Sequence[Values], n_rows: int) -> tuple[Floats, Floats]:
+        if not self._splitting:
+            return self.predictors(parents, n_rows)[0], np.broadcast_to(self.sd[0], n_rows)
         which = self._regressions(parents, n_rows)
-        if self.is_conditional:
-            means = np.zeros(n_rows) + self.coefficients[which, 0]
-            numbers = (own for own, arity in zip(parents, self.arities, strict=False) if not arity)
-            for column, own in enumerate(numbers, 1):
-                means += self.coefficients[which, column] * own
-        else:
-            (means,) = linear_predictor(self.coefficients, self.arities, parents, n_rows)
-        return means, np.broadcast_to(self.sd[which], n_rows)
+        means = self.coefficients[:, 0].take(which)
+        for term, block, values in zip(self.terms, self.blocks, parents, strict=False):
+            if not term.is_nominal:
+                for slopes, column in zip(block.T, term.columns(values), strict=True):
+                    means += slopes.take(which) * column
+        return means, self.sd.take(which)
 
     def log_density(self, family: Sequence[Values]) -> Floats:
-        means, sd = self.moments(family, len(family[-1]))
+        means, sd = self.moments(family, len(numbers := family[-1]))
         if self.fixed_number is not None:
-            return np.where(family[-1] == means, 0.0, -np.inf)
-        residuals = np.minimum(np.abs(family[-1] - means), _MAX_RESIDUAL * sd) / sd
-        return np.asarray(-(residuals**2) / 2 - np.log(sd) - LOG_ROOT_TWO_PI)
+            return np.where(numbers == means, 0.0, -np.inf)
+        residuals = np.clip(numbers - means, -MAX_BOUND * sd, MAX_BOUND * sd) / sd
+        logs = -np.log(sd) - LOG_ROOT_TWO_PI
+        if self.noise:
+            logs = logs + self.noise.log_slope(residuals)
+            residuals = np.clip(self.noise.forward(residuals), -MAX_BOUND, MAX_BOUND)
+        logs = np.asarray(logs - residuals**2 / 2)
+        scale = self.censoring or _NO_MASSES
+        for number, low, high in scale.masses:
+            if len(rows := np.flatnonzero(numbers == scale.forward(number))):
+                ends = (self._noise_at(end, means[rows], sd[rows]) for end in (low, high))
+                logs[rows] = log_interval(*ends)
+        return logs
 
     def linearised(self, family: Sequence[Values]) -> tuple[Floats, Floats]:
         n_rows = len(family[-1])
@@ -145,35 +205,168 @@ class LinearGaussian(Regression):
         slopes[:, :-1] = -self.slopes[self._regressions(family, n_rows)]
         return ((family[-1] - means) / sd)[:, None], (slopes / sd[:, None])[:, None]
 
-    def with_parent(self, arity: int) -> LinearGaussian | None:
+    def from_noise(self, parents: Sequence[Values], noise: Floats) -> Floats:
+        means, sd = self.moments(parents, len(noise))
+        latent = means + sd * (self.noise.inverse(noise) if self.noise else noise)
+        return self.censoring.censored(latent) if self.censoring else latent
+
+    def to_noise(self, parents: Sequence[Values], numbers: Floats) -> Floats:
+        return self._noise_at(numbers, *self.moments(parents, len(numbers)))
+
+    def with_parent(self, term: Term) -> Self | None:
         if self.fixed_number is not None:
             return None
-        arities = (*self.arities, arity)
-        if self.is_conditional and arity:
-            n_bytes = 8 * arity * self.coefficients.size
-            require_memory(n_bytes, "The regressions", "Remove a parent.")
-            coefficients, sd = self.coefficients.repeat(arity, 0), self.sd.repeat(arity)
-            return LinearGaussian(arities, True, coefficients, sd)
-        coefficients = np.pad(self.coefficients, ((0, 0), (0, width(arity))))
-        return replace(self, arities=arities, coefficients=coefficients)
+        if not (self.is_conditional and term.is_nominal):
+            return super().with_parent(term)
+        n_bytes = 8 * term.arity * self.coefficients.size
+        require_memory(n_bytes, "The regressions", "Remove a parent.")
+        coefficients, sd = self.coefficients.repeat(term.arity, 0), self.sd.repeat(term.arity)
+        return replace(self, terms=(*self.terms, term), coefficients=coefficients, sd=sd)
 
     def copy_of_parent(self) -> LinearGaussian:
-        return LinearGaussian((0,), False, np.array([[0.0, 1.0]]), self.sd * _COPY_NOISE)
+        coefficients, sd = np.array([[0.0, 1.0]]), self.sd * _COPY_NOISE
+        return LinearGaussian((Term(0),), coefficients, sd, censoring=self.censoring)
+
+    @cached_property
+    def _splitting(self) -> list[int]:
+        """The parents whose combinations have regressions of their own."""
+        return [at for at, x in enumerate(self.terms) if x.is_nominal and self.is_conditional]
 
     def _regressions(self, parents: Sequence[Values], n_rows: int) -> Integers | int:
         """Which regression holds in each row."""
-        if len(self.sd) == 1:
+        if not self._splitting:
             return 0
-        discrete = [codes for codes, arity in zip(parents, self.arities, strict=False) if arity]
-        shape = [arity for arity in self.arities if arity]
-        return cell_numbers(discrete, shape, n_rows).astype(np.int64)
+        shape = [self.arities[at] for at in self._splitting]
+        return cell_numbers([parents[at] for at in self._splitting], shape, n_rows).astype(np.int64)
+
+    def _noise_at(self, numbers: Floats | float, means: Floats, sd: Floats) -> Floats:
+        residuals = (numbers - means) / sd
+        return scores_of(self.noise, residuals) if self.noise else residuals
 
 
-def _widths(arities: Sequence[int], is_conditional: bool) -> list[int]:
-    return [0 if arity and is_conditional else width(arity) for arity in arities]
+class _Sample:
+    """The rows for a regression on some of a family's parents."""
+
+    def __init__(
+        self, data: FamilyData, rows: Rows, places: Sequence[int], options: FitOptions
+    ) -> None:
+        terms, self._options = [data.terms[at] for at in places], options
+        values, self._weights = [rows.values[at] for at in places], rows.weights
+        self._inputs = training_rows(data, terms, Rows(values, rows.weights))
+        self._child = Inputs.of([Term(0)], Rows(rows.values[-1:], rows.weights))
+        self._lines = np.vstack([self._inputs.matrix, self._child.matrix])
+        self._centre, self.scale = self._child.centres.item(), self._child.scales.item()
+        low, high = _latent_range(_censoring(data.family[-1]), rows.values[-1])
+        self.is_seen = low == high
+        self._ends = (low - self._centre) / self.scale, (high - self._centre) / self.scale
+        # A state whose rows all lie at one mass is as in a separated logistic regression.
+        is_state = [term.is_nominal for term in terms for _ in range(term.width)]
+        self._ridges = np.maximum(np.multiply(is_state, WEAK_RIDGE * options.shrinks), RIDGE)
+
+    def fit(self, rows: slice | Integers = slice(None)) -> tuple[Floats, float]:
+        """The coefficients, and the variance as a share of the child's."""
+        lines, weights = self._lines[:, rows], self._weights[rows]
+        if self.is_seen[rows].all():
+            unbiased = self._options.variance == "unbiased"
+            found = weighted_least_squares(lines, weights, VARIANCE_FLOOR, unbiased=unbiased)
+        else:
+            low, high = (end[rows] for end in self._ends)
+            found = fit_censored(lines[:-1], low, high, weights, self._ridges)
+        slopes, intercept = found[None, :-2] * self.scale, found[-2] * self.scale + self._centre
+        return self._inputs.in_units(slopes, intercept)[0], float(found[-1])
 
 
-def _layout(arities: Sequence[int], is_conditional: bool) -> tuple[int, int]:
+def _additive(data: FamilyData, rows: Rows, options: FitOptions) -> tuple[Floats, Floats]:
+    sample = _Sample(data, rows, range(len(data.terms)), options)
+    coefficients, variance = sample.fit()
+    if _MERE_ROUNDING < variance < VARIANCE_FLOOR:
+        data.doubts["overstated_sd"] = (
+            "The parents of {} leave so little of its spread that its sd is overstated. Look "
+            "for extreme outliers, or replace the column by its difference from a parent."
+        )
+    return coefficients[None], np.sqrt([max(variance, VARIANCE_FLOOR)]) * sample.scale
+
+
+def _by_group(data: FamilyData, rows: Rows, options: FitOptions) -> tuple[Floats, Floats]:
+    """A regression for each combination of the nominal parents.
+
+    Where `options` shrink, a small group leans on the additive regression, the more so the fewer
+    rows it has. Otherwise a group that cannot have its own has the regression on all rows.
+    """
+    splitting = [at for at, term in enumerate(data.terms) if term.is_nominal]
+    others = [at for at in range(len(data.terms)) if at not in splitting]
+    sample, shape = _Sample(data, rows, others, options), [data.terms[x].arity for x in splitting]
+    cells = cell_numbers([rows.values[at] for at in splitting], shape, len(rows.weights))
+    is_exact, (n_groups, n_columns) = options.variance == "population", _layout(data.terms, True)
+    sizes = np.bincount(cells := cells.astype(np.intp), minlength=n_groups)
+    # A sample needs a row more than exact points do, for its variance.
+    seen = np.bincount(cells, sample.is_seen * (1.0 if is_exact else rows.weights), n_groups)
+    spare = (seen - n_columns - (not is_exact)) * (not data.is_always_set)
+    trust = np.clip(spare / _ENOUGH_ROWS, 0, 1) if options.shrinks else (spare > 0) * 1.0
+    coefficients, variances = np.zeros((n_groups, n_columns)), np.ones(n_groups)
+    if not options.shrinks:
+        coefficients[:], variances[:] = sample.fit()
+        if (sizes * (1 - trust)).any() and not data.is_always_set:
+            data.doubts["small_groups"] = (
+                "Some combinations of the parents of {} have too few rows for a regression of "
+                'their own, and have that on all rows. local="additive" needs fewer.'
+            )
+    elif (trust < 1).any():
+        additive = LinearGaussian(data.terms, *_additive(replace(data, doubts={}), rows, options))
+        states = np.indices(shape).reshape(len(shape), n_groups)
+        shifts = (
+            data.terms[x].effects(additive.blocks[x], y)
+            for x, y in zip(splitting, states, strict=True)
+        )
+        coefficients[:] = np.hstack(
+            [additive.coefficients[:, :1], *(additive.blocks[x] for x in others)]
+        )
+        coefficients[:, 0] += sum(shifts, np.zeros((1, n_groups)))[0]
+        variances[:] = (additive.sd / sample.scale) ** 2
+    floor = VARIANCE_FLOOR if is_exact else _group_floor(rows.values[-1] / sample.scale)
+    order, stops = np.argsort(cells, kind="stable"), np.cumsum(sizes)
+    for at in np.flatnonzero(trust):
+        own, variance = sample.fit(order[stops[at] - sizes[at] : stops[at]])
+        coefficients[at] = trust[at] * own + (1 - trust[at]) * coefficients[at]
+        variances[at] = max(variance, floor) ** trust[at] * variances[at] ** (1 - trust[at])
+    return coefficients, np.sqrt(np.maximum(variances, floor)) * sample.scale
+
+
+def _group_floor(numbers: Floats) -> float:
+    """A few rounded values are often equal by chance. Steps of h hide a variance of h²/12."""
+    steps = np.diff(np.unique(numbers))
+    hidden = steps.min() ** 2 / 12 if len(steps) else 0.0
+    return float(np.clip(hidden, VARIANCE_FLOOR, _MAX_GROUP_FLOOR))
+
+
+def _censoring(child: Variable) -> Scale | None:
+    return child.scale if child.scale and child.scale.masses else None
+
+
+def _latent_range(censoring: Scale | None, numbers: Floats) -> tuple[Floats, Floats]:
+    """What each number says of the latent one: its value, or the stretch of its mass."""
+    low = high = numbers
+    for mass in censoring.masses if censoring else ():
+        is_inside = (numbers >= mass.low) & (numbers <= mass.high)
+        low, high = np.where(is_inside, mass.low, low), np.where(is_inside, mass.high, high)
+    return low, high
+
+
+def _saved_noise(saved: Any, child: Variable) -> Scale | None:
+    if saved is None:
+        return None
+    what = f"The noise of {child.name!r}"
+    points = finite_array(saved, (max(len(saved), 2) if isinstance(saved, list) else 2, 2), what)
+    if (np.diff(points, axis=0) <= 0).any():
+        raise GpubnError(f"{what} must be pairs of a residual and its score, which both ascend.")
+    return Scale("rank", tuple(points[:, 0].tolist()), tuple(points[:, 1].tolist()))
+
+
+def _widths(terms: Sequence[Term], is_conditional: bool) -> list[int]:
+    return [0 if term.is_nominal and is_conditional else term.width for term in terms]
+
+
+def _layout(terms: Sequence[Term], is_conditional: bool) -> tuple[int, int]:
     """How many regressions there are, and how many coefficients each has."""
-    n_regressions = math.prod(filter(None, arities)) if is_conditional else 1
-    return n_regressions, 1 + sum(_widths(arities, is_conditional))
+    n_regressions = math.prod(x.arity for x in terms if x.is_nominal and is_conditional)
+    return n_regressions, 1 + sum(_widths(terms, is_conditional))

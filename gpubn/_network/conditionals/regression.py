@@ -1,79 +1,210 @@
 """What the kinds that are regressions share.
 
-Coefficients come in this order: the intercept, then for each parent in the regression its slope,
-or a shift for each of its states but the first.
+Coefficients come in this order: the intercept, and then those of each parent's term.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
-from gpubn._names import Name
-from gpubn._network.conditionals.base import Conditional, FamilyData
-from gpubn._regression.design import Design, width
+from gpubn._memory import require_memory
+from gpubn._names import Name, listing
+from gpubn._network.conditionals.base import Conditional, FamilyData, Rows
+from gpubn._network.conditionals.table import ProbabilityTable, shared_support
+from gpubn._network.conditionals.terms import Term, Values, plain_terms, scaled_name
 from gpubn._regression.families import max_columns
 from gpubn._table import Variable
 
+# A normal prior with the sd 5 on each standardised log-odds. It hardly moves a coefficient that the
+# rows determine, and keeps one sensible where the parents predict a state without error.
+WEAK_RIDGE = 0.04
+# Log-odds for each standard deviation, or for a state, that only separation brings about.
+_SEPARATED = 10.0
+_MAX_CELLS = 1 << 12
 
+
+@dataclass(frozen=True, eq=False)
 class Regression(Conditional):
-    # Of the parents; 0 for a continuous one.
-    arities: tuple[int, ...]
+    # `field` keeps the property of `Conditional` from serving as a default.
+    terms: tuple[Term, ...] = field()
     # [regression, coefficient]
     coefficients: Floats
 
     @cached_property
-    def widths(self) -> list[int]:
-        """How many coefficients each parent has."""
-        return [width(arity) for arity in self.arities]
+    def arities(self) -> tuple[int, ...]:
+        """Of the parents; 0 for a continuous one."""
+        return tuple(term.arity for term in self.terms)
 
     @cached_property
-    def starts(self) -> list[int]:
-        """Where each parent's coefficients begin."""
-        return list(accumulate(self.widths, initial=1))[:-1]
+    def widths(self) -> list[int]:
+        """How many coefficients each parent has."""
+        return [term.width for term in self.terms]
+
+    @cached_property
+    def blocks(self) -> list[Floats]:
+        """[regression, coefficient] for each parent."""
+        ends = pairwise(accumulate(self.widths, initial=1))
+        return [self.coefficients[:, start:stop] for start, stop in ends]
+
+    def predictors(self, parents: Sequence[Values], n_rows: int) -> Floats:
+        """[regression, row]: the intercept plus every parent's effect."""
+        found = self.coefficients[:, :1].repeat(n_rows, axis=1)
+        for term, block, values in zip(self.terms, self.blocks, parents, strict=False):
+            found += term.effects(block, values)
+        return found
 
     @cached_property
     def slopes(self) -> Floats:
-        """[regression, continuous parent]."""
-        pairs = zip(self.starts, self.arities, strict=True)
-        return self.coefficients[:, [start for start, arity in pairs if not arity]]
+        """[regression, continuous parent], with 0 for a curve."""
+        pairs = zip(self.terms, self.blocks, strict=True)
+        lines = [block[:, :1] * (not term.knots) for term, block in pairs if not term.arity]
+        return np.hstack([self.coefficients[:, :0], *lines])
 
     def signs(self) -> list[int]:
-        """A state is compared with the first, so a variable with three has no one direction."""
+        """Unordered states have no direction, unless there are two. A curve goes by its knots."""
         signs = []
-        for start, size in zip(self.starts, self.widths, strict=True):
-            has_direction = size == 1 and self.shape[-1] <= 2
-            found = set(np.sign(self.coefficients[:, start]).tolist()) if has_direction else set()
-            signs.append(int(found.pop()) if len(found) == 1 else 0)
+        for term, block in zip(self.terms, self.blocks, strict=True):
+            steps = set(np.sign(np.diff(block, prepend=0.0)).ravel().tolist())
+            has_direction = len(steps) == 1 and not (term.is_nominal and term.arity > 2)
+            signs.append(int(steps.pop()) if has_direction else 0)
         return signs
+
+    def with_parent(self, term: Term) -> Self | None:
+        coefficients = np.pad(self.coefficients, ((0, 0), (0, term.width)))
+        return replace(self, terms=(*self.terms, term), coefficients=coefficients)
+
+    def to_json(self) -> dict[str, Any]:
+        terms = [term.to_json() for term in self.terms]
+        return {"terms": terms, "coefficients": self.coefficients.tolist()}
 
     def coefficient_names(self, parents: Sequence[Variable]) -> list[Name]:
         names: list[Name] = ["intercept"]
-        for parent, size in zip(parents, self.widths, strict=True):
-            states = [f"{parent.name}={state}" for state in parent.states[1 : size + 1]]
-            slope = f"{parent.name} (slope)" if parent.name in ("intercept", "sd") else parent.name
-            names += [slope] if parent.continuous else states
+        for parent, term, size in zip(parents, self.terms, self.widths, strict=True):
+            slope = scaled_name(parent)
+            slope = f"{slope} (slope)" if slope in ("intercept", "sd") else slope
+            points = term.points(parent)
+            names += points[1 : size + 1] if points else [slope]
         return names
 
+    def reading_of_terms(self, family: Sequence[Variable]) -> str:
+        """The sentences of a caption that explain the curves, the steps and the scales."""
+        pairs = list(zip(family, self.terms, strict=False))
+        text = ""
+        if firsts := [term.points(parent)[0] for parent, term in pairs if term.knots]:
+            text += f" A curve is given by its shifts at a few points, against {', '.join(firsts)}."
+        lines = [x for x, term in pairs if not term.is_nominal and not term.knots]
+        if stepped := [x.name for x in lines if x.ordinal and x.quantities is None]:
+            text += f" The slope of {listing(stepped)} is for a step to the next state."
+        shown = [*lines, *family[-1:] * family[-1].continuous]
+        if any(x.scale and x.scale.kind == "rank" for x in shown):
+            text += " A normal score is the standard normal quantile of a value's rank."
+        return text
 
-def training_rows(data: FamilyData, n_columns: int) -> tuple[Design, Floats | None, bool]:
-    """The design, the rows' weights, and whether those rows say anything about the slopes."""
-    sample = data.sample()
-    if not sample.total:
+
+@dataclass(frozen=True, eq=False)
+class DiscreteRegression(Regression):
+    """Where its parents are discrete too, it keeps the row counts that a table would have."""
+
+    support: Floats | None = field(default=None, kw_only=True)
+
+    def with_parent(self, term: Term) -> Self | None:
+        wider = super().with_parent(term)
+        return wider and replace(wider, support=shared_support(self.support, term.arity))
+
+    def copy_of_parent(self) -> Conditional:
+        return ProbabilityTable(np.eye(self.shape[-1]))
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | ({} if self.support is None else {"rows": self.support.tolist()})
+
+
+class Inputs(NamedTuple):
+    """The columns of a regression on some rows. Those of numbers are standardised."""
+
+    # [column, row]
+    matrix: Floats
+    centres: Floats
+    scales: Floats
+
+    @classmethod
+    def of(cls, terms: Sequence[Term], rows: Rows) -> Self:
+        n_columns, n_rows = sum(term.width for term in terms), len(rows.weights)
+        work = f"A regression on {n_columns:,} columns of {n_rows:,} rows"
+        require_memory(32.0 * n_columns * n_rows, work, "Use fewer rows, parents or states.")
+        blocks = [term.columns(own) for term, own in zip(terms, rows.values, strict=False)]
+        matrix = np.vstack([np.empty((0, n_rows)), *blocks])
+        centres, scales = np.zeros(n_columns), np.ones(n_columns)
+        shares = rows.weights / rows.weights.sum()
+        is_number = [not term.is_nominal for term in terms for _ in range(term.width)]
+        for at in np.flatnonzero(is_number):
+            line, first = matrix[at], matrix.item(at, 0)
+            line -= first
+            # Shares of the range, so that no square overflows or vanishes.
+            line /= (span := np.abs(line).max() or 1.0)
+            line -= (mean := line @ shares)
+            line /= (sd := math.sqrt(line**2 @ shares) or 1.0)
+            centres[at], scales[at] = first + mean * span, sd * span
+        return cls(matrix, centres, scales)
+
+    def in_units(self, slopes: Floats, intercepts: Floats) -> Floats:
+        """[regression, coefficient], from those of the standardised columns."""
+        raw = slopes / self.scales
+        return np.column_stack([intercepts - raw @ self.centres, raw])
+
+
+def training_rows(data: FamilyData, terms: Sequence[Term], rows: Rows) -> Inputs:
+    """The columns of these terms, with any doubt about what the rows can say of them."""
+    inputs = Inputs.of(terms, rows)
+    if data.is_always_set:
+        inputs.matrix[:] = 0
         data.doubts["always_set"] = (
             "{} was set in every row, so its slopes are unknown, and left at 0."
         )
-        return sample.design, data.weights_of_all, False
-    if n_columns > max_columns(np.array(sample.total)):
+    elif len(inputs.matrix) + 1 > max_columns(np.array(rows.weights.sum())):
         data.doubts["few_rows"] = "The regression of {} has too few rows for so many parents."
-    return sample.design, sample.weights, True
+    return inputs
+
+
+def pooled_rows(data: FamilyData) -> tuple[Rows, Floats | None]:
+    """The rows of a discrete child, and its `support` if its table is small.
+
+    Such a table's cells stand for the rows, which makes a fit quick however many there are.
+    """
+    n_cells = math.prod(x.arity for x in data.family)
+    if not 0 < n_cells <= _MAX_CELLS:
+        return data.rows(), None
+    counts = data.counts()
+    cells, support = np.nonzero(counts), np.asarray(counts.sum(axis=-1))
+    rows = Rows([codes.astype(np.uint8) for codes in cells], counts[cells])
+    return rows if len(rows.weights) else data.rows(), support
+
+
+def doubt_separation(data: FamilyData, log_odds: Floats, ridge: float) -> None:
+    if ridge < WEAK_RIDGE and np.abs(log_odds).max(initial=0) > _SEPARATED:
+        data.doubts["separation"] = (
+            "The parents of {} predict some state almost without error (separation). The "
+            "probabilities are sound, but the size of the coefficients means little."
+        )
+
+
+def saved_terms(family: Sequence[Variable], entry: Mapping[str, Any]) -> tuple[Term, ...]:
+    """Up to version 2 of the file there were only plain terms, and they were not listed."""
+    *parents, child = family
+    if "terms" not in entry:
+        return plain_terms(parent.arity for parent in parents)
+    if not isinstance(saved := entry["terms"], list) or len(saved) != len(parents):
+        raise GpubnError(f'"terms" of {child.name!r} must be a list with an entry for each parent.')
+    return tuple(Term.from_json(*pair, child) for pair in zip(saved, parents, strict=True))
 
 
 def check_child(child: Variable, form: str, *, continuous: bool) -> None:

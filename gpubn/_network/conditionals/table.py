@@ -15,6 +15,7 @@ from gpubn._arrays import Codes, Floats
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network.conditionals.base import Conditional, FamilyData, FitOptions
+from gpubn._network.conditionals.terms import Term, nearest_state
 from gpubn._network.labels import table_frame
 from gpubn._table import Variable
 
@@ -74,7 +75,7 @@ class ProbabilityTable(Conditional):
     ) -> Self:
         """A table from outside. Rows that rounding left a little off 1 are renormalised."""
         probabilities = _checked_table(family, table)
-        return cls(probabilities, None if support is None else _checked_support(family, support))
+        return cls(probabilities, checked_support(family, support))
 
     @classmethod
     def from_json(cls, form: str, family: Sequence[Variable], entry: Mapping[str, Any]) -> Self:
@@ -94,26 +95,22 @@ class ProbabilityTable(Conditional):
     def log_density(self, family: Sequence[Codes]) -> Floats:
         return self._logs.take(cell_numbers(family, self._logs.shape, len(family[-1])))
 
-    def log_factor(self, observed: Sequence[int | None]) -> Floats:
-        return self._logs[*[_EVERY_STATE if code is None else code for code in observed], ...]
+    def log_factor(self, observed: Sequence[float | None]) -> Floats:
+        return self._logs[*self._picks(observed), ...]
 
-    def factor(self, observed: Sequence[int | None]) -> Floats:
-        picks = [_EVERY_STATE if code is None else code for code in observed]
-        return self.probabilities[*picks, ...]
+    def factor(self, observed: Sequence[float | None]) -> Floats:
+        return self.probabilities[*self._picks(observed), ...]
 
     def sampler(self, n_rows: int) -> TableSampler:
         return TableSampler(self.probabilities, n_rows)
 
-    def with_parent(self, arity: int) -> ProbabilityTable | None:
-        """Each row is repeated for the new parent's states, which share its support."""
-        if not arity:
+    def with_parent(self, term: Term) -> ProbabilityTable | None:
+        """Each row is repeated for the new parent's states."""
+        if not (arity := term.arity):
             return None
         require_memory(32 * arity * self.probabilities.size, "The table", "Remove a parent.")
-        support = self.support
-        return ProbabilityTable(
-            self.probabilities[..., np.newaxis, :].repeat(arity, axis=-2),
-            None if support is None else support[..., np.newaxis].repeat(arity, axis=-1) / arity,
-        )
+        probabilities = self.probabilities[..., np.newaxis, :].repeat(arity, axis=-2)
+        return ProbabilityTable(probabilities, shared_support(self.support, arity))
 
     def without_last_state(self) -> ProbabilityTable:
         table = self.probabilities.copy()
@@ -124,6 +121,13 @@ class ProbabilityTable(Conditional):
     def copy_of_parent(self) -> ProbabilityTable:
         support = None if self.support is None else self.probabilities * self.support
         return ProbabilityTable(np.eye(len(self.probabilities)), support)
+
+    def _picks(self, observed: Sequence[float | None]) -> list[int | slice]:
+        pairs = zip(observed, self.probabilities.shape, strict=True)
+        return [
+            _EVERY_STATE if x is None else nearest_state(x, arity) if isinstance(x, float) else x
+            for x, arity in pairs
+        ]
 
     @cached_property
     def _logs(self) -> Floats:
@@ -137,6 +141,13 @@ def pseudo_count(prior: Score, n_cells: int) -> float:
     return weight / n_cells if is_shared else weight
 
 
+def shared_support(support: Floats | None, arity: int) -> Floats | None:
+    """With a further parent, whose states share the rows equally."""
+    if support is None or not arity:
+        return None
+    return np.asarray(support[..., np.newaxis].repeat(arity, axis=-1) / arity)
+
+
 def cell_numbers(
     columns: Sequence[Codes], shape: Sequence[int], n_rows: int
 ) -> NDArray[np.unsignedinteger]:
@@ -147,7 +158,7 @@ def cell_numbers(
     cells = np.zeros(n_rows, dtype=np.min_scalar_type(math.prod(shape)))
     for codes, arity in zip(columns, shape, strict=False):
         cells *= arity
-        cells += codes
+        cells += nearest_state(codes, arity)
     return cells
 
 
@@ -240,7 +251,9 @@ def _checked_table(family: Sequence[Variable], given: ArrayLike) -> Floats:
     return table
 
 
-def _checked_support(family: Sequence[Variable], given: ArrayLike) -> Floats:
+def checked_support(family: Sequence[Variable], given: ArrayLike | None) -> Floats | None:
+    if given is None:
+        return None
     what = f"The row counts of {family[-1].name!r}"
     support = _numbers(given, family[:-1], what)
     if not (np.isfinite(support) & (support >= 0)).all():

@@ -9,7 +9,13 @@ import numpy as np
 from gpubn._arrays import Codes, Floats
 from gpubn._families import Dag, Parents
 from gpubn._memory import require_memory
-from gpubn._network.conditionals import Conditional, LinearGaussian, Logistic, ProbabilityTable
+from gpubn._network.conditionals import (
+    Conditional,
+    LinearGaussian,
+    Logistic,
+    ProbabilityTable,
+    plain_terms,
+)
 from gpubn._network.conditionals.table import cell_numbers
 from gpubn._network.inference.rows import posteriors
 from gpubn._network.model import Model
@@ -86,7 +92,7 @@ class LogisticClassifier:
         intercepts, blocks = intercepts - design.centres @ slopes, [slopes]
         conditionals: dict[int, Conditional] = {}
         for at, centre, sd in zip(dataset.continuous, design.centres, design.scales, strict=True):
-            conditionals[at] = LinearGaussian((), False, np.array([[centre]]), np.array([sd]))
+            conditionals[at] = LinearGaussian((), np.array([[centre]]), np.array([sd]))
         for at, states in features.states.items():
             intercepts = intercepts + shifts[states][0]
             blocks.append(shifts[states][1:] - shifts[states][0])
@@ -101,7 +107,7 @@ class LogisticClassifier:
             classes = np.eye(features.n_classes).repeat(n_components, axis=0)
             conditionals[features.target] = ProbabilityTable(classes)
         dag[child] = parents
-        conditionals[child] = Logistic(arities, coefficients[1:] - coefficients[0])
+        conditionals[child] = Logistic(plain_terms(arities), coefficients[1:] - coefficients[0])
         return as_model(variables, dag, conditionals)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from gpubn._arrays import Floats
-from gpubn._network.conditionals import Conditional, LinearGaussian, ProbabilityTable
+from gpubn._network.conditionals import Conditional, LinearGaussian, ProbabilityTable, plain_terms
 from gpubn._network.model import Model
 from gpubn._prediction.select.classifiers import Features, as_model, with_components
 from gpubn._regression.design import Indicators
@@ -145,7 +145,8 @@ class MixtureClassifier:
             intercepts = means[:, place] - (slopes * means[:, :place]).sum(axis=1)
             parents[at] = (*given, *features.dataset.continuous[:place])
             coefficients = np.column_stack([intercepts, slopes])
-            conditionals[at] = LinearGaussian((*shape, *[0] * place), True, coefficients, sd)
+            terms = plain_terms((*shape, *[0] * place))
+            conditionals[at] = LinearGaussian(terms, coefficients, sd, is_conditional=True)
         return as_model(variables, parents, conditionals)
 
 
