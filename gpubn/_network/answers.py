@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpubn._arrays import Floats
 from gpubn._errors import GpubnError, check_choice, check_positive, check_whole
 from gpubn._graphs.dag import as_names
 from gpubn._memory import require_memory
 from gpubn._names import Name, listing
 from gpubn._network.conditionals.base import Values
 from gpubn._network.evidence import Evidence, positions_of
-from gpubn._network.inference import exact, queries, rows
+from gpubn._network.inference import exact, queries, rows, units
 from gpubn._network.inference.approximate import Accuracy
-from gpubn._network.inference.queries import SUMMARY, Answer, Method
+from gpubn._network.inference.queries import SUMMARY, Answer, Method, within
 from gpubn._network.labels import frame_of, labels, state_index
 from gpubn._network.model import Model
-from gpubn._table import Data, load_rows
+from gpubn._table import Data, Dataset, load_rows
+
+_ROWS_FOR_A_MEDIAN = 1000
 
 
 def checked_method(method: str, epsilon: float, delta: float, error: str, seed: int) -> Method:
@@ -54,11 +57,16 @@ def most_probable(model: Model, evidence: Evidence) -> dict[Name, Any]:
     if evidence.ranges:
         name = model.variables[min(evidence.ranges)].name
         raise GpubnError(f"The likeliest row needs a number for {name!r}, not a range.")
-    row = exact.likeliest_row(model, evidence).tolist()
-    return {
-        variable.name: value if variable.continuous else variable.states[int(value)]
-        for variable, value in zip(model.variables, row, strict=True)
-    }
+    found = {}
+    for at, score in enumerate(exact.likeliest_row(model, evidence)):
+        variable = model.variables[at]
+        if variable.name in evidence.shown and at not in evidence.likelihoods:
+            found[variable.name] = evidence.shown[variable.name]
+        elif variable.continuous:
+            found[variable.name] = float(units.cells(model, at, score))
+        else:
+            found[variable.name] = variable.states[int(score)]
+    return found
 
 
 def _series(
@@ -106,17 +114,41 @@ def sample(model: Model, n: int, evidence: Evidence, seed: int) -> pd.DataFrame:
     n, rng = check_whole("n", n), np.random.default_rng(check_whole("seed", seed))
     n_bytes = 3 * n * (len(model.variables) + 7 * len(model.continuous))
     require_memory(n_bytes, f"A sample of {n:,} rows", "Ask for fewer.")
-    return frame_of(model.variables, queries.sample(model, n, evidence, rng))
+    lines = list(queries.sample(model, n, evidence, rng))
+    for at in model.continuous if n else ():
+        if model.variables[at].scale:
+            cells = units.cells(model, at, lines[at], np.median(lines[at][:_ROWS_FOR_A_MEDIAN]))
+            lines[at] = within(cells, evidence, at)
+    for at in evidence.between:
+        lines[at] = np.zeros(n, np.uint8)
+    frame = frame_of(model.variables, lines)
+    for at, place in evidence.between.items():
+        states, code = (
+            list(model.variables[at].states),
+            int(np.clip(np.ceil(place), 0, model.arities[at])),
+        )
+        states.insert(code, evidence.shown[model.variables[at].name])
+        frame.isetitem(at, pd.Categorical.from_codes([code] * n, labels(states), ordered=True))
+    return frame
 
 
 def log_probabilities(
     model: Model, data: Data, unknown: str, preparation: Mapping[str, Any]
 ) -> pd.Series[float]:
-    values, index = _read(model, data, unknown, preparation)
+    values, dataset = _read(model, data, unknown, preparation)
     found = rows.log_probabilities(model, values)
-    series = pd.Series(found.values, index, name="log_probability")
+    logs = found.values + log_slopes(model, dataset)
+    series = pd.Series(logs, dataset.row_index, name="log_probability")
     series.attrs = found.attrs
     return series
+
+
+def log_slopes(model: Model, dataset: Dataset) -> Floats:
+    """What turns each row's log-density of scores into that of its own numbers."""
+    # A number that was set has a probability, and no density.
+    fixed = {model.variables[at].name for at in model.fixed_numbers}
+    has_density = [dataset.names[at] not in fixed for at in dataset.continuous]
+    return np.asarray(dataset.log_slopes()[has_density].sum(axis=0))
 
 
 def predictions(
@@ -124,8 +156,8 @@ def predictions(
 ) -> pd.DataFrame:
     """The target's posterior in each row, or for a continuous target a column of its means."""
     variable = model.variables[target]
-    values, index = _read(model, data, unknown, preparation, [variable.name])
-    found = rows.posteriors(model, values, target)
+    values, dataset = _read(model, data, unknown, preparation, [variable.name])
+    found, index = rows.posteriors(model, values, target), dataset.row_index
     if (impossible := np.isnan(found.values[:, 0])).any():
         raise GpubnError(
             f"Row {index[impossible].tolist()[0]!r} has probability zero in this network, so "
@@ -144,6 +176,6 @@ def _read(
     unknown: str,
     preparation: Mapping[str, Any],
     ignore: Sequence[Name] = (),
-) -> tuple[Values, pd.Index[Any]]:
+) -> tuple[Values, Dataset]:
     dataset = load_rows(data, model.schema, preparation, unknown=unknown, ignore=ignore)
-    return rows.values_of(dataset)[model.places_in(dataset)], dataset.row_index
+    return rows.values_of(dataset)[model.places_in(dataset)], dataset

@@ -17,7 +17,7 @@ from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, listing
 from gpubn._network.conditionals import ProbabilityTable
 from gpubn._network.model import Model
-from gpubn._table import MAX_MAGNITUDE, MISSING_CODE, Variable, encode_value
+from gpubn._table import MAX_MAGNITUDE, MISSING_CODE, Scale, Variable, encode_value
 
 # From variables' names to what is known of each. A Series, such as one row of a frame, will do.
 Settings: TypeAlias = "Mapping[Any, Any] | pd.Series[Any]"
@@ -33,9 +33,13 @@ class Evidence:
     likelihoods: Mapping[int, Floats] = field(default_factory=dict)
     # For users: each variable's name, with a state, a list of states or a dict of likelihoods.
     shown: Mapping[Name, object] = field(default_factory=dict)
-    # Of continuous variables: those that are known, and those that lie within a range.
+    # Of continuous variables, as scores: those that are known, and those that lie within a range.
     numbers: Mapping[int, float] = field(default_factory=dict)
     ranges: Mapping[int, tuple[float, float]] = field(default_factory=dict)
+    # Of both, the least and the greatest number in the column's own units.
+    bounds: Mapping[int, tuple[float, float]] = field(default_factory=dict)
+    # The fractional code of an ordinal number that has no state. The nearest state is observed.
+    between: Mapping[int, float] = field(default_factory=dict)
 
     @property
     def positions(self) -> list[int]:
@@ -62,7 +66,7 @@ class Evidence:
 def as_evidence(model: Model, settings: Settings | None) -> Evidence:
     """A missing value that is not one of its variable's states is left out."""
     observed, likelihoods, shown = {}, {}, dict[Name, object]()
-    numbers, ranges = {}, {}
+    numbers, ranges, bounds, between = {}, {}, {}, {}
     for at, value in _by_position(model, {} if settings is None else settings, "evidence"):
         variable = model.variables[at]
         if variable.continuous:
@@ -71,12 +75,21 @@ def as_evidence(model: Model, settings: Settings | None) -> Evidence:
             else:
                 low = high = _number_of(variable, value, "evidence")
             if low == high:
-                numbers[at] = shown[variable.name] = low
+                numbers[at], shown[variable.name] = _score(variable, low), low
             elif low < high:
-                ranges[at], shown[variable.name] = (low, high), f"{low:g}..{high:g}"
+                ranges[at], shown[variable.name] = (
+                    _scores(variable, low, high),
+                    f"{low:g}..{high:g}",
+                )
+            if low <= high:
+                bounds[at] = low, high
             continue
         if (weights := _likelihood(variable, value)) is None:
-            code = state_code(variable, value, "evidence")
+            if math.isnan(place := _place(variable, value, "evidence")):
+                continue
+            if (code := round(min(max(place, 0), variable.arity - 1))) != place:
+                observed[at], between[at], shown[variable.name] = code, place, value
+                continue
         elif np.count_nonzero(weights) == 1:
             code = int(weights.argmax())
         else:
@@ -84,27 +97,49 @@ def as_evidence(model: Model, settings: Settings | None) -> Evidence:
             given = {x: w for x, w in zip(variable.states, weights.tolist(), strict=True) if w}
             shown[variable.name] = given if _is_mapping(value) else list(given)
             continue
-        if code != MISSING_CODE:
-            observed[at], shown[variable.name] = code, variable.states[code]
-    evidence = Evidence(observed, likelihoods, shown, numbers, ranges)
+        observed[at], shown[variable.name] = code, variable.states[code]
+    evidence = Evidence(observed, likelihoods, shown, numbers, ranges, bounds, between)
     for at in ranges.keys() & model.fixed_numbers.keys():
         low, high = ranges.pop(at)
         if not low <= model.fixed_numbers[at] <= high:
             raise evidence.impossible()
+    if any(low >= high for low, high in ranges.values()):
+        raise evidence.impossible()
     return evidence
 
 
+def _score(variable: Variable, number: float) -> float:
+    return number if variable.scale is None else float(variable.scale.forward(number))
+
+
+def _scores(variable: Variable, low: float, high: float) -> tuple[float, float]:
+    """The stretch of scores that give a cell within this range."""
+    scale = variable.scale or Scale()
+    if scale.is_whole and np.ceil(low) <= high:
+        low, high = np.ceil(low) - 0.5, np.floor(high) + 0.5
+    # A score beyond a limit gives the limit.
+    least, most = scale.limits
+    first = -math.inf if low <= least <= high or math.isinf(low) else _score(variable, low)
+    last = math.inf if low <= most <= high or math.isinf(high) else _score(variable, high)
+    for mass in scale.masses:
+        if mass.low <= first <= mass.high:
+            first = mass.low if low <= mass.number else mass.high
+        if mass.low <= last <= mass.high:
+            last = mass.high if high >= mass.number else mass.low
+    return first, last
+
+
 def as_policies(model: Model, settings: Settings) -> dict[int, Floats | float]:
-    """The distribution, or the number, that an intervention gives to each of its variables."""
+    """The distribution, or the score, that an intervention gives to each of its variables."""
     policies, where = dict[int, Floats | float](), "the intervention"
     for at, value in _by_position(model, settings, where):
         variable = model.variables[at]
         if variable.continuous:
-            policies[at] = number = _number_of(variable, value, where)
-            if math.isnan(number):
+            if math.isnan(number := _number_of(variable, value, where)):
                 raise GpubnError(
                     f"Variable {variable.name!r} needs a number in {where}, not a missing value."
                 )
+            policies[at] = _score(variable, number)
         elif _is_mapping(value):
             policies[at] = _policy(variable, _weights(variable, value, where))
         elif isinstance(value, slice) or _is_collection(variable, value):
@@ -112,6 +147,12 @@ def as_policies(model: Model, settings: Settings) -> dict[int, Floats | float]:
                 f"An intervention sets {variable.name!r} to one state, or to a dict from states to "
                 "their probabilities. A list or a range does not say how often each is chosen."
             )
+        elif (
+            variable.ordinal
+            and 0 <= (place := _place(variable, value, where)) <= variable.arity - 1
+        ):
+            # The states on either side of a number share it, so that its mean is that number.
+            policies[at] = np.maximum(1 - np.abs(np.arange(variable.arity) - place), 0)
         else:
             policies[at] = _weights(variable, {value: 1.0}, where)
     return policies
@@ -217,18 +258,24 @@ def positions_of(model: Model, names: Iterable[Name], where: str) -> list[int]:
 
 def state_code(variable: Variable, value: object, where: str) -> int:
     """The state that a label or a raw value stands for, or MISSING_CODE for a missing value."""
+    is_open = variable.ordered or variable.ordinal
+    closed = replace(variable, ordered=False, ordinal=False) if is_open else variable
+    return MISSING_CODE if math.isnan(code := _place(closed, value, where)) else int(code)
+
+
+def _place(variable: Variable, value: object, where: str) -> float:
+    """A state's code, or NaN. A number without a state is read as it would be in a row."""
     texts = [str(state) for state in variable.states]
     if isinstance(value, str | int) and str(value) in texts:
         return texts.index(str(value))
     try:
-        code = encode_value(variable, value)
+        return encode_value(variable, value, between=True)
     except GpubnError:
         numbers = "" if variable.cuts is None else ", or give a number"
         raise GpubnError(
             f"Variable {variable.name!r} has no state {value!r}, given in {where}. "
             f"Choose from: {listing(variable.states)}{numbers}."
         ) from None
-    return MISSING_CODE if math.isnan(code) else int(code)
 
 
 def _number_of(variable: Variable, value: Any, where: str) -> float:
@@ -274,7 +321,18 @@ def _states_within(variable: Variable, bounds: slice) -> Flags:
     if variable.cuts is not None:
         return _bins_within(variable, variable.cuts, low, high)
     numbers = np.array([_number(state) for state in variable.states])
-    if np.isnan(numbers).all() or not (_is_number(low) and _is_number(high)):
+    is_named = np.isnan(numbers).all() or not (_is_number(low) and _is_number(high))
+    if is_named and (variable.ordered or variable.ordinal):
+        first, last = (
+            x if x in (-math.inf, math.inf) else _place(variable, x, "evidence")
+            for x in (low, high)
+        )
+        if first > last:
+            raise _backwards(variable, low, high)
+        places = np.arange(variable.arity)
+        is_state = places < variable.without_missing_state().arity
+        return np.asarray((places >= first) & (places <= last) & is_state)
+    if is_named:
         raise GpubnError(
             f"{what} needs numbers, both at its ends and as the variable's states, which are "
             f"{listing(variable.states)}. Give a list of states instead."

@@ -63,7 +63,9 @@ def table_frame(family: Sequence[Variable], table: Floats, support: Floats | Non
 
 def categorical(variable: Variable, codes: Codes) -> pd.Categorical:
     signed = codes.view(np.int8) if variable.arity < 128 else codes.astype(np.int16)
-    return pd.Categorical.from_codes(signed, labels(variable.states), validate=False)
+    return pd.Categorical.from_codes(
+        signed, labels(variable.states), variable.ordinal, validate=False
+    )
 
 
 def frame_of(variables: Sequence[Variable], lines: Iterable[Any]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 from gpubn._arrays import Floats
 from gpubn._network.conditionals.base import Values
 from gpubn._network.evidence import Evidence
-from gpubn._network.inference import approximate, exact
+from gpubn._network.inference import approximate, exact, units
 from gpubn._network.inference.approximate import Accuracy, Questions
 from gpubn._network.inference.cases import Cases
 from gpubn._network.inference.factors import CELLS_AT_ONCE, QUERY_LIMITS
@@ -50,7 +50,8 @@ def posteriors(
             if model.arities[targets[0]]:
                 found[place] = Answer(exact.posterior(model, targets, evidence))
             else:
-                found[place] = Answer(_of_mixture(*exact.mixtures(model, targets, evidence)[0]))
+                (mixture,) = exact.mixtures(model, targets, evidence)
+                found[place] = Answer(_of_mixture(model, targets[0], evidence, mixture))
         except NoExactAnswer:
             if model.is_tabular:
                 raise
@@ -58,7 +59,8 @@ def posteriors(
         asked, rng = [questions[place] for place in left], np.random.default_rng(method.seed)
         answers, sizes = approximate.posteriors(model, asked, evidence, *method[:2], rng)
         for place, (values, error) in zip(left, answers, strict=True):
-            values = values if values.ndim == 1 else _of_draws(*values)
+            if values.ndim > 1:
+                values, error = _of_draws(model, questions[place][0], evidence, *values)
             found[place] = Answer(values, {"standard_error": error, **sizes})
     return [found[place] for place in range(len(questions))]
 
@@ -114,8 +116,12 @@ def _exact_marginals(model: Model, evidence: Evidence) -> list[Answer]:
     chances = exact.marginals(model, evidence, advice) if offsets[-1] else np.zeros(0)
     mixtures = iter(exact.mixtures(model, model.continuous, evidence) if model.continuous else ())
     return [
-        Answer(chances[start : start + arity] if arity else _of_mixture(*next(mixtures)))
-        for start, arity in zip(offsets, model.arities, strict=False)
+        Answer(
+            chances[start : start + arity]
+            if arity
+            else _of_mixture(model, at, evidence, next(mixtures))
+        )
+        for at, (start, arity) in enumerate(zip(offsets, model.arities, strict=False))
     ]
 
 
@@ -124,19 +130,32 @@ def _mean_and_sd(weights: Floats, means: Floats, sds: Floats | float) -> Sequenc
     return mean, float(np.hypot.reduce(np.sqrt(weights) * np.hypot(means - mean, sds), initial=0.0))
 
 
-def _of_draws(numbers: Floats, weights: Floats) -> Floats:
-    quantiles = np.quantile(numbers, _LEVELS, weights=weights, method="inverted_cdf")
-    return np.array([*_mean_and_sd(weights, numbers, 0.0), *quantiles])
+def within(numbers: Floats, evidence: Evidence, at: int) -> Floats:
+    """The evidence on a variable holds, even where its column never did."""
+    return np.clip(numbers, *evidence.bounds[at]) if at in evidence.bounds else numbers
 
 
-def _of_mixture(weights: Floats, means: Floats, sds: Floats) -> Floats:
+def _of_draws(
+    model: Model, at: int, evidence: Evidence, scores: Floats, weights: Floats
+) -> tuple[Floats, float]:
+    levels = np.quantile(scores, _LEVELS, weights=weights, method="inverted_cdf")
+    numbers = within(units.numbers(model, at, scores, levels[1]), evidence, at)
+    quantiles = within(units.cells(model, at, levels, levels[1]), evidence, at)
+    mean, sd = _mean_and_sd(weights, numbers, 0.0)
+    return np.array([mean, sd, *quantiles]), float(np.hypot.reduce(weights * (numbers - mean)))
+
+
+def _of_mixture(model: Model, at: int, evidence: Evidence, mixture: exact.Mixture) -> Floats:
     """A mixture's quantile lies between those of its components, and is found by bisection."""
     from scipy.special import ndtr, ndtri
 
+    weights, means, sds = mixture
     each = means + sds * ndtri(_LEVELS)[:, None]
     low, high = each.min(axis=1), each.max(axis=1)
     for _ in range(_HALVINGS if (low < high).any() else 0):
         middle = (low + high) / 2
         is_below = ndtr((middle[:, None] - means) / sds) @ weights < _LEVELS
         low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
-    return np.array([*_mean_and_sd(weights, means, sds), *high])
+    means, sds = units.moments(model, at, means, sds, high[1])
+    summary = _mean_and_sd(weights, within(means, evidence, at), sds)
+    return np.array([*summary, *within(units.cells(model, at, high, high[1]), evidence, at)])

@@ -17,7 +17,7 @@ from gpubn._arrays import Flags, Floats, Integers, Positions, distinct_rows
 from gpubn._errors import GpubnError
 from gpubn._names import listing
 from gpubn._network.conditionals.base import Values
-from gpubn._network.inference import elimination
+from gpubn._network.inference import elimination, units
 from gpubn._network.inference.cases import Cases, with_certainties
 from gpubn._network.inference.elimination import RowElimination
 from gpubn._network.inference.factors import (
@@ -362,6 +362,8 @@ def _summed(
         squares = np.bincount(factors.rows[owners], chances * factors.errors**2, n_rows)
         errors = np.sqrt(variances * np.where(is_impossible, 0, squares))
         return Estimate(found, errors), is_beyond, is_rough
+    centres = np.bincount(rows, weights * means, n_rows)[rows]
+    means, sds = units.moments(cases.model, target, means, sds, centres)
     mean, between = _mean_and_sd(rows, means, weights, n_rows)
     within = np.sqrt(np.bincount(rows, weights * sds**2, n_rows))
     errors = np.hypot(np.bincount(rows, weights * own_errors, n_rows), between * errors)
