@@ -22,6 +22,7 @@ from benchmarks import (
     scores,
     searches,
     studies,
+    truth,
 )
 from benchmarks.setup import Setup, machine, show
 
@@ -29,6 +30,8 @@ import gpubn
 from gpubn._backends import check_backend
 
 ON_CPU = [
+    *(truth.truth, truth.truth_of_peers, truth.truth_of_counts, truth.noise, truth.skipped_pages),
+    *(truth.default_on_lines, truth.real_tables, truth.questionnaire),
     *(searches.speed, searches.quality, searches.optima, searches.dense, searches.orders),
     *(independence.pc, independence.pc_missing),
     classifiers.classifiers,

@@ -32,7 +32,7 @@ def gaussian(setup):
         edges, rows = linear_rows(n, degree, n_rows)
         searches = {"gpubn": partial(_ours, setup, rows, score=TWICE)}
         if peers.installed("flopsearch"):
-            searches["flop"] = partial(_flop, rows, restarts=20 if n <= 100 else 0)
+            searches["flop"] = partial(flop, rows, restarts=20 if n <= 100 else 0)
         case = {"variables": n, "degree": degree, "rows": n_rows}
         _ours(setup, rows[:, :20], "anneal", score=TWICE)  # This compiles the search.
         yield from _compared(case, searches, edges, rows, TWICE)
@@ -103,7 +103,7 @@ def _ours(setup, data, method="auto", **options):
     return seconds, list(result.graph.edges)
 
 
-def _flop(rows, restarts):
+def flop(rows, restarts):
     import flopsearch
 
     seconds, marks = _timed(partial(flopsearch.flop, rows, 2.0, restarts=restarts))
