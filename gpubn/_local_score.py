@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -209,6 +210,8 @@ class Gaussian(NamedTuple):
     edge_costs: Floats
     # No residual variance counts as less.
     floor: float
+    # If the score is more than this: the variables whose families in a graph gain from the rest.
+    departures: Callable[[Dag], Flags] | None = None
 
 
 @runtime_checkable
@@ -235,6 +238,13 @@ class Linearisable(Protocol):
     @abstractmethod
     def has_interactions(self, children: Positions, parents: Positions) -> Flags:
         """Which of these families gain from what the stand-in cannot see."""
+
+    @abstractmethod
+    def seconds(self, children: Positions, parents: Positions, *, each: bool = False) -> Floats:
+        """How long each family should take, or its `estimated_additions`. No clock is read.
+
+        A search that counts these keeps to a budget, and a score that answers 0 sets none.
+        """
 
 
 @runtime_checkable

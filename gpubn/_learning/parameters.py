@@ -1,18 +1,20 @@
 """Which form each family takes, and the model that complete rows give a graph."""
 
-import math
-from collections.abc import Sequence
-
-import numpy as np
-
-from gpubn._families import Dag, Form, padded
+from gpubn._families import Dag, Form
 from gpubn._network.fitting import Estimator
 from gpubn._network.model import Model
 from gpubn._notes import announce
-from gpubn._scoring.definitions import check_conditional, has_regressions, local_score
+from gpubn._scoring.definitions import (
+    DEFAULT_FOR_REGRESSIONS,
+    check_conditional,
+    has_regressions,
+    local_score,
+    needs_counts,
+)
 from gpubn._scoring.packed import PackedTable
-from gpubn._scoring.regressed.likelihood import LikelihoodScore
-from gpubn.scores import BIC, LogLikelihood, Score
+from gpubn._scoring.regressed.flexible import FlexibleScore
+from gpubn._scoring.regressed.likelihood import LIKELIHOOD_SCORES
+from gpubn.scores import LogLikelihood, Score
 
 
 def estimated(table: PackedTable, dag: Dag, prior: Score, local: str) -> Model:
@@ -31,22 +33,19 @@ def family_forms(
     if local == "conditional":
         for child, parents in enumerate(dag):
             check_conditional(dataset, child, parents)
-    if local != "auto" or not dataset.continuous:
+    if local != "auto" or not has_regressions(dataset, local):
         return [Form(local == "additive")] * len(dag)
-    is_continuous = dataset.arities == 0
-    is_additive = np.array([is_continuous[[x, *own]].any() for x, own in enumerate(dag)])
-    in_doubt = [x for x, own in enumerate(dag) if not is_continuous[list(own)].all()]
-    sets = padded([sorted(dag[x]) for x in in_doubt])
-    judge = LikelihoodScore(table, score or BIC(), local)
-    conditional, additive = judge.by_form(np.array(in_doubt, dtype=np.int32), sets)
-    is_additive[in_doubt] = (additive > conditional) | (conditional == -np.inf)
-    return [Form(x) for x in is_additive.tolist()]
+    return _judge(table, score).forms([tuple(sorted(own)) for own in dag])
 
 
-def log_likelihood(table: PackedTable, dag: Dag, forms: Sequence[Form], local: str) -> float:
-    """The most that the families reach in these forms, on rows without missing values."""
-    if not has_regressions(table.dataset, local):
-        return local_score(table, LogLikelihood()).total(dag)
-    likelihood = LikelihoodScore(table, LogLikelihood(), local)
-    conditional, additive = likelihood.by_form(np.arange(len(dag), dtype=np.int32), padded(dag))
-    return math.fsum(np.where([x.is_additive for x in forms], additive, conditional))
+def penalty(table: PackedTable, dag: Dag, score: Score, local: str) -> float:
+    """What the score takes off the log-likelihood of rows without missing values."""
+    if local == "auto" and has_regressions(table.dataset, local) and not needs_counts(score):
+        return _judge(table, score).penalty(dag)
+    scored = local_score(table, score, local=local)
+    return scored.under(LogLikelihood()).total(dag) - scored.total(dag)
+
+
+def _judge(table: PackedTable, score: Score | None) -> FlexibleScore:
+    score = score if isinstance(score, LIKELIHOOD_SCORES) else DEFAULT_FOR_REGRESSIONS
+    return FlexibleScore(table.as_scored_by(score), score)

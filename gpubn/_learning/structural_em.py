@@ -5,7 +5,7 @@ from dataclasses import replace
 from gpubn._errors import GpubnError
 from gpubn._families import Dag
 from gpubn._learning.missing_values import Completion, IncompleteRows, incomplete_rows
-from gpubn._learning.parameters import family_forms, log_likelihood
+from gpubn._learning.parameters import family_forms, penalty
 from gpubn._learning.plan import Plan, conclude
 from gpubn._local_score import LocalScore
 from gpubn._network.em import Stop, run_em
@@ -117,7 +117,9 @@ class _Rounds:
         judge = plan.score if isinstance(plan.score, LIKELIHOOD_SCORES) else None
         forms = family_forms(completed, dag, plan.local, judge)
         # For BIC and AIC this is the penalty; for K2 and BDeu it is Cheeseman and Stutz's.
-        self._penalty = log_likelihood(completed, dag, forms, plan.local) - score.total(dag)
+        self._penalty = penalty(completed, dag, plan.score, plan.local)
+        if plan.odds is not None:
+            self._penalty -= score.total(dag) - score.under(plan.score).total(dag)
         start = rows.start_from(completed, dag, forms)
         expected = rows.climb(start, LogLikelihood(), _STEPS).expected
         self._monitor.offer(dag, expected.log_likelihood - self._penalty)

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from gpubn._arrays import Codes, Floats, Integers, Positions
 from gpubn._memory import require_memory
 from gpubn._regression.arrays import Array, batches, to_host
+from gpubn._regression.splines import MAX_BENDS, Knots, Splines, n_bends
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -34,6 +35,7 @@ _GROUP_FLOORS = VARIANCE_FLOOR, 1e-3
 _DENSE_STATES, _DENSE_CELLS = 8, 1 << 24
 # Squares and products join a regression while each column has so many rows, up to so many columns.
 ROWS_PER_COLUMN, _MAX_POLYNOMIAL_COLUMNS = 20, 64
+_MAX_CELLS_TO_KEEP, _CELLS_A_BEND = 1 << 24, 20
 
 
 def width(arity: int) -> int:
@@ -80,7 +82,8 @@ class Moments(NamedTuple):
 class Design:
     """The continuous variables' columns come first, then the indicators, then a column of zeros.
 
-    That last one pads batches.
+    That last one pads batches. In a design with curves, the bends of each continuous variable stand
+    before it. A set of terms says what a regression holds: x is variable x, and n + x is its bends.
     """
 
     def __init__(
@@ -91,21 +94,31 @@ class Design:
         xp: Any = np,
         *,
         weights: Floats | None = None,
+        knots: Sequence[Knots] = (),
     ) -> None:
         """A continuous variable has the arity 0, and a row of `numbers`. No value is missing.
 
-        `weights` only bear on how the numbers are standardised.
+        `weights` only bear on how the numbers are standardised. `knots` are for each row of them.
         """
         self.xp, self.codes, self.arities, self._numbers = xp, codes, arities, numbers
         self.n, self.n_rows = codes.shape
         self.is_continuous = arities == 0
         self.n_continuous = len(numbers)
-        self.padding = self.n_continuous + int(arities.sum())
+        self._splines = Splines(knots) if any(knots) else None
+        self.first_bend = self.n_continuous + int(arities.sum())
+        self.padding = self.first_bend + (MAX_BENDS * len(knots) if self._splines else 0)
         self.n_columns = self.padding + 1
         # Each variable's first column, and how many it adds to a regression.
         self.starts = self.n_continuous + np.cumsum(arities) - arities
         self.starts[self.is_continuous] = np.arange(self.n_continuous)
         self.widths = np.where(self.is_continuous, 1, arities - 1)
+        self.n_bends = np.zeros(self.n, dtype=np.int32)
+        if self._splines:
+            self.n_bends[self.is_continuous] = [n_bends(own) for own in knots]
+        # The same for each term, and then for the padding of a batch.
+        self.term_widths = np.concatenate([self.widths, self.n_bends, [0]])
+        bends = self.first_bend + MAX_BENDS * self.starts
+        self._term_starts = np.concatenate([self.starts + ~self.is_continuous, bends, [0]])
         self.centres, self.scales = _centres_and_scales(numbers, weights)
 
     def on_rows(self, codes: Codes, numbers: Floats) -> Design:
@@ -115,15 +128,35 @@ class Design:
         return other
 
     def columns_of(self, sets: Positions) -> Positions:
-        """For each set of variables, the columns that it adds to a regression, in turn, padded."""
-        widths = np.append(self.widths, 0)[sets][:, :, None]
-        firsts = np.append(self.starts + ~self.is_continuous, 0)[sets][:, :, None]
-        steps = np.arange(widths.max(initial=0))
-        columns = np.where(steps < widths, firsts + steps, -1)
-        columns = columns.reshape(len(sets), sets.shape[1] * len(steps))
-        columns = np.take_along_axis(columns, np.argsort(columns < 0, axis=1, kind="stable"), 1)
-        columns = columns[:, : widths.sum(axis=1).max(initial=0)]
-        return np.where(columns < 0, self.padding, columns).astype(np.int32)
+        """For each set of terms, the columns that it adds to a regression, in turn, padded."""
+        widths = self.term_widths[sets]
+        totals, widths = widths.sum(axis=1), widths.ravel()
+        shifts = self._term_starts[sets].ravel() - (np.cumsum(widths) - widths)
+        columns = np.full((len(sets), totals.max(initial=0)), self.padding, dtype=np.int32)
+        is_used = np.arange(columns.shape[1]) < totals[:, None]
+        columns[is_used] = shifts.repeat(widths) + np.arange(totals.sum())
+        return columns
+
+    def lines(self, part: slice) -> Floats:
+        """These of the continuous columns, on the host."""
+        return (self._numbers[part] - self.centres[part, None]) / self.scales[part, None]
+
+    def take(self, columns: Positions | Integers) -> Array:
+        """These lines of `matrix`. Of a large one, no others are made."""
+        if "matrix" in self.__dict__ or self.n_columns * self.n_rows <= _MAX_CELLS_TO_KEEP:
+            return self.matrix[self.xp.asarray(columns)]
+        taken = np.zeros((*columns.shape, self.n_rows))
+        for line, column in zip(taken.reshape(-1, self.n_rows), columns.flat, strict=True):
+            if column < self.n_continuous:
+                line[:] = self.lines(slice(column, column + 1))
+            elif column < self.first_bend:
+                variable = np.flatnonzero((self.starts <= column) & ~self.is_continuous)[-1]
+                line[:] = self.codes[variable] == column - self.starts[variable]
+            elif self._splines and column < self.padding:
+                at, bend = divmod(column - self.first_bend, MAX_BENDS)
+                own = slice(at, at + 1)
+                line[:] = self._splines.bends(self._numbers[own], own)[0, bend]
+        return self.xp.asarray(taken)
 
     @cached_property
     def by_width(self) -> list[tuple[Positions, Positions]]:
@@ -144,8 +177,8 @@ class Design:
 
     @cached_property
     def by_row(self) -> Array:
-        """`matrix` as [row, column], from which whole rows are gathered much faster."""
-        return self.xp.ascontiguousarray(self.matrix.T)
+        """`matrix` without bends as [row, column], from which rows are gathered much faster."""
+        return self.xp.ascontiguousarray(self.matrix[: self.first_bend].T)
 
     @cached_property
     def squares(self) -> Array:
@@ -267,6 +300,10 @@ class Design:
             start, arity = int(self.starts[variable]), int(self.arities[variable])
             codes = xp.asarray(self.codes[variable, rows])
             block[start : start + arity] = codes == xp.arange(arity)[:, None]
+        if self._splines:
+            bends = block[self.first_bend : -1].reshape(len(numbers), MAX_BENDS, -1)
+            for part in batches(np, len(numbers), _CELLS_A_BEND * numbers.shape[1]):
+                bends[part] = xp.asarray(self._splines.bends(numbers[part], part))
         return block
 
 

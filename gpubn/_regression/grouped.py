@@ -1,6 +1,7 @@
 """The conditional form: a regression of its own for each combination of the discrete parents."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,10 +11,11 @@ from gpubn._arrays import Floats, Integers
 from gpubn._families import Family, Parents
 from gpubn._regression.arrays import Array, to_host
 from gpubn._regression.design import VARIANCE_FLOOR, Design
-from gpubn._regression.elimination import explained
+from gpubn._regression.elimination import explained, least_squares
 
 # A combination with less weight than this was not seen.
 _UNSEEN = 1e-9
+_FEW_GROUPS, _ROWS_TO_KEEP = 24, 1 << 20
 
 
 class Groups(NamedTuple):
@@ -37,11 +39,14 @@ class GroupedRegressions:
         self._design, self._xp = design, design.xp
         self._weights = np.ones(design.n_rows) if weights is None else weights
         self._known: dict[Family, float] = {}
+        self._groups = lru_cache(_ROWS_TO_KEEP // design.n_rows + 1)(self._sorted_by)
 
     def groups(self, parents: Parents) -> Groups:
-        design = self._design
+        return self._groups(tuple(x for x in parents if not self._design.is_continuous[x]))
+
+    def _sorted_by(self, parents: Parents) -> Groups:
         rows = np.flatnonzero(self._weights)
-        codes = design.codes[[x for x in parents if not design.is_continuous[x]]].take(rows, axis=1)
+        codes = self._design.codes[list(parents)].take(rows, axis=1)
         if not len(codes):
             return Groups(rows, [0, len(rows)])
         order = np.lexsort(codes[::-1])
@@ -52,6 +57,9 @@ class GroupedRegressions:
     def sums(self, child: int, parents: Parents, groups: Groups) -> Array:
         """[group, i, j]: weighted sums of products of 1, the continuous parents and the child."""
         values, weighted = self._members(child, parents, groups)
+        if self._xp is np and len(groups.bounds) > _FEW_GROUPS:
+            sums = [np.add.reduceat(line * values, groups.bounds[:-1], axis=1) for line in weighted]
+            return np.moveaxis(np.array(sums), 2, 0)
         return self._xp.stack([weighted[:, part] @ values[:, part].T for part in groups.slices()])
 
     def family(self, child: int, parents: Parents) -> float:
@@ -76,21 +84,24 @@ class GroupedRegressions:
         for part in groups.slices():
             block = design.by_row.take(rows[part], axis=0).T
             own.append(weighted[:, part] @ values[:, part].T)
-            by_state.append(block[split:-1] @ products[:, part].T)
+            by_state.append(block[split:] @ products[:, part].T)
             crossed.append(block[:split] @ weighted[:, part].T)
             squares.append(xp.square(block[:split]) @ weighted[0, part])
 
         # A discrete parent splits each group by its states.
-        sums = xp.empty((design.padding - split, len(own), len(values), len(values)))
+        sums = xp.empty((design.first_bend - split, len(own), len(values), len(values)))
         sums[..., first, second] = sums[..., second, first] = xp.stack(by_state, axis=1)
-        of_states = to_host(self._log_likelihood(child, sums))
-        if len(of_states):
+        if len(sums):
             starts = design.starts[~design.is_continuous] - split
-            found[~design.is_continuous] = np.add.reduceat(of_states, starts)
+            found[~design.is_continuous] = self._of_runs(child, sums, starts)
         # A continuous one adds a row and a column to each group's sums, before the child's.
         sums = _bordered(xp, xp.stack(own), xp.stack(crossed, axis=1), xp.stack(squares, axis=1))
-        found[design.is_continuous] = to_host(self._log_likelihood(child, sums))
+        found[design.is_continuous] = self._of_runs(child, sums, np.arange(len(sums)))
         return found
+
+    def _of_runs(self, child: int, sums: Array, starts: Integers) -> Floats:
+        """A log-likelihood for each run of `sums[item, group, i, j]`."""
+        return np.add.reduceat(to_host(self._log_likelihood(child, sums)), starts)
 
     def _is_hopeless(self, parents: Parents, groups: Groups) -> bool:
         """Whether a group is too small already. It saves a loop over very many tiny groups."""
@@ -103,21 +114,108 @@ class GroupedRegressions:
     def _members(self, child: int, parents: Parents, groups: Groups) -> tuple[Array, Array]:
         xp, design = self._xp, self._design
         members = [x for x in (*parents, child) if design.is_continuous[x]]
-        columns = xp.asarray(np.append(design.padding, design.starts[members]))
-        values = design.matrix[columns].take(xp.asarray(groups.rows), axis=1)
+        columns = np.append(design.padding, design.starts[members])
+        values = design.take(columns).take(xp.asarray(groups.rows), axis=1)
         values[0] = 1.0
         return values, values * xp.asarray(self._weights[groups.rows])
 
     def _log_likelihood(self, child: int, sums: Array) -> Array:
         """From `sums[..., group, i, j]`, added up over the groups."""
         xp, design = self._xp, self._design
-        counts, _, covariance = centred(xp, sums)
-        square, crossed = covariance[..., :-1, :-1], covariance[..., :-1, -1]
-        variances = covariance[..., -1, -1] - explained(xp, square, crossed, VARIANCE_FLOOR)
+        counts, variances = sums[..., 0, 0], _residual_variances(xp, sums)
         floor = float(design.group_floors[design.starts[child]])
         terms = -counts / 2 * xp.log(xp.maximum(variances, floor))
         too_few = (counts > _UNSEEN) & (counts <= sums.shape[-1] + _UNSEEN)
         return xp.where(too_few, -np.inf, terms).sum(axis=-1)
+
+
+class GuardedRegressions(GroupedRegressions):
+    """The same form, in which a group's own variance counts only as far as it can be trusted.
+
+    A group with too few rows has the regression on all rows. No group's variance counts as less
+    than the pooled one divided by its rows, or times the chance that two rows are tied. And long
+    tails make variances differ by chance, so what those gain is divided by about half the kurtosis
+    (Box 1953).
+    """
+
+    def __init__(self, design: Design, weights: Floats | None) -> None:
+        super().__init__(design, weights)
+        self._ties: dict[int, float] = {}
+
+    def families(self, families: Sequence[Family], to_beat: Floats) -> Floats:
+        """The log-likelihoods. One that is no more than its `to_beat` may be overstated."""
+        pairs = zip(families, to_beat.tolist(), strict=True)
+        if new := {family: least for family, least in pairs if family not in self._known}:
+            found = self._fitted(list(new), np.array(list(new.values())))
+            self._known.update(zip(new, found.tolist(), strict=True))
+        return np.array([self._known[family] for family in families])
+
+    def _fitted(self, families: Sequence[Family], to_beat: Floats) -> Floats:
+        found = np.empty(len(families))
+        sums = [to_host(self.sums(*family, self.groups(family[1]))) for family in families]
+        sizes = np.array([own.shape[-1] for own in sums])
+        for size in np.unique(sizes):
+            places = np.flatnonzero(sizes == size).tolist()
+            starts = np.cumsum([0, *(len(sums[at]) for at in places)])
+            ties = np.array([self._tie_chance(families[at][0]) for at in places])
+            alike = np.concatenate([sums[at] for at in places])
+            pooled, unequal, variances = _by_variances(alike, starts[:-1], ties)
+            for run in np.flatnonzero((pooled + unequal > to_beat[places]) & (unequal > 0)):
+                own = slice(starts[run], starts[run + 1])
+                kurtosis = self._kurtosis(families[places[run]], alike[own], variances[own])
+                unequal[run] /= max(kurtosis / 2 - 1, 1.0)
+            found[places] = pooled + unequal
+        return found
+
+    def _of_runs(self, child: int, sums: Array, starts: Integers) -> Floats:
+        ties = np.full(len(starts), self._tie_chance(child))
+        flat = to_host(sums).reshape(-1, *sums.shape[2:])
+        pooled, unequal, _ = _by_variances(flat, starts * sums.shape[1], ties)
+        return pooled + unequal
+
+    def _is_hopeless(self, parents: Parents, groups: Groups) -> bool:
+        return not len(groups.rows)
+
+    def _tie_chance(self, child: int) -> float:
+        if child not in self._ties:
+            values = to_host(self._design.take(self._design.starts[child : child + 1]))[0]
+            counts = np.bincount(np.unique(values, return_inverse=True)[1], self._weights)
+            self._ties[child] = float(counts @ counts / counts.sum() ** 2)
+        return self._ties[child]
+
+    def _kurtosis(self, family: Family, sums: Floats, variances: Floats) -> float:
+        """Of the residuals, each on the scale of its own group."""
+        groups = self.groups(family[1])
+        values, weighted = map(to_host, self._members(*family, groups))
+        _, means, covariance = centred(np, sums)
+        square, crossed = covariance[:, :-1, :-1], covariance[:, :-1, -1]
+        slopes = least_squares(np, square, crossed, VARIANCE_FLOOR)[0]
+        intercepts = means[:, -1] - (slopes * means[:, :-1]).sum(axis=1)
+        terms = np.vstack([-intercepts, -slopes.T, np.ones(len(sums))]) / np.sqrt(variances)
+        squares = (terms.repeat(np.diff(groups.bounds), axis=1) * values).sum(axis=0) ** 2
+        weights = weighted[0]
+        return float(weights @ squares**2 * weights.sum() / max(weights @ squares, _UNSEEN) ** 2)
+
+
+def _by_variances(sums: Floats, starts: Integers, ties: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each run of groups' log-likelihood with one variance, what their own add, and those."""
+    counts, lengths = sums[:, 0, 0], np.diff(starts, append=len(sums))
+    variances = _residual_variances(np, np.concatenate([sums, np.add.reduceat(sums, starts)]))
+    own, overall = np.split(np.maximum(variances, VARIANCE_FLOOR), [len(sums)])
+    own = np.where(counts > sums.shape[-1] + _UNSEEN, own, overall.repeat(lengths))
+    totals = np.add.reduceat(counts, starts)
+    pooled = np.add.reduceat(counts * own, starts) / totals
+    least = np.maximum(1 / np.maximum(counts, 1.0), ties.repeat(lengths))
+    own = np.maximum(own, pooled.repeat(lengths) * least)
+    with_one = -totals / 2 * np.log(pooled)
+    with_own = np.add.reduceat(-counts / 2 * np.log(own), starts)
+    return with_one, np.maximum(with_own - with_one, 0.0), own
+
+
+def _residual_variances(xp: Array, sums: Array) -> Array:
+    covariance = centred(xp, sums)[2]
+    square, crossed = covariance[..., :-1, :-1], covariance[..., :-1, -1]
+    return covariance[..., -1, -1] - explained(xp, square, crossed, VARIANCE_FLOOR)
 
 
 def centred(xp: Array, sums: Array) -> tuple[Array, Array, Array]:

@@ -22,7 +22,7 @@ from gpubn._regression.elimination import DAMPING, explained
 # Each standardised coefficient β costs RIDGE · β²/2. That keeps it finite under separation and
 # collinearity, and otherwise moves it by about RIDGE / N of itself.
 RIDGE = 1e-5
-_MAX_STEPS = 200
+_MAX_STEPS, _FEW_LOGITS = 200, 3
 # exp() of a log-odds stays finite below this.
 _MAX_LOGIT = 600.0
 # L-BFGS ends when a step gains a smaller share of the loss. Components converge slowly.
@@ -188,7 +188,7 @@ class LogisticRegressions:
     def _inputs(self, columns: Positions) -> Array:
         design = self._design
         with_intercept = np.column_stack([np.full(len(columns), design.padding), columns])
-        inputs = design.matrix[self._xp.asarray(with_intercept)]
+        inputs = design.take(with_intercept)
         inputs[:, 0] = 1.0
         return inputs
 
@@ -196,7 +196,7 @@ class LogisticRegressions:
         """The indicators of the children's states, times the rows' weights."""
         design = self._design
         columns = design.starts[children, None] + 1 + np.arange(design.widths[children[0]])
-        return design.matrix[self._xp.asarray(columns)] * self._weights
+        return design.take(columns) * self._weights
 
 
 class WideCoefficients(NamedTuple):
@@ -311,10 +311,21 @@ def _information(
     """[fit, coefficient, coefficient]: minus the Hessian of the penalised log-likelihood."""
     (n_fits, width, _), n_logits = inputs.shape, chances.shape[1]
     blocks = xp.empty((n_fits, n_logits, width, n_logits, width))
-    for a, b in combinations_with_replacement(range(n_logits), 2):
-        weighted = inputs * _curvature(chances, expected, a, b)[:, None]
-        blocks[:, a, :, b] = blocks[:, b, :, a] = weighted @ inputs.swapaxes(1, 2)
     size = n_logits * width
+    if n_logits <= _FEW_LOGITS:
+        for a, b in combinations_with_replacement(range(n_logits), 2):
+            weighted = inputs * _curvature(chances, expected, a, b)[:, None]
+            blocks[:, a, :, b] = blocks[:, b, :, a] = weighted @ inputs.swapaxes(1, 2)
+    else:
+        # One product for all pairs of states. A state's own block would lose digits in it.
+        blocks.fill(0.0)
+        for rows in batches(xp, inputs.shape[2], n_fits * size, at_least=512):
+            x, p, weighted_p = inputs[..., rows], chances[..., rows], expected[..., rows]
+            roots = (xp.sqrt(p * weighted_p)[:, :, None] * x[:, None]).reshape(n_fits, size, -1)
+            blocks -= (roots @ roots.swapaxes(1, 2)).reshape(blocks.shape)
+        for a in range(n_logits):
+            weighted = inputs * _curvature(chances, expected, a, a)[:, None]
+            blocks[:, a, :, a] = weighted @ inputs.swapaxes(1, 2)
     diagonals = blocks.reshape(n_fits, -1)[:, :: size + 1]
     diagonals += DAMPING * diagonals + ridge
     return blocks.reshape(n_fits, size, size)

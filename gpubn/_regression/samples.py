@@ -10,8 +10,9 @@ import numpy as np
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import Family, Parents, as_batch, without_parent
 from gpubn._memory import require_memory
+from gpubn._regression.additive import AdditiveRegressions
 from gpubn._regression.arrays import Array
-from gpubn._regression.design import VARIANCE_FLOOR, Design
+from gpubn._regression.design import VARIANCE_FLOOR, Design, Moments
 from gpubn._regression.grouped import GroupedRegressions
 from gpubn._regression.linear import Regressions
 from gpubn._regression.logistic import LogisticRegressions
@@ -29,11 +30,11 @@ class Fit(NamedTuple):
 
 
 class LogisticFamilies:
-    """Each is fitted once, starting from the fit of a similar one."""
+    """Each is fitted once, starting from the fit of a similar one. Its parents are terms."""
 
     def __init__(self, design: Design, weights: Floats | None) -> None:
         self._design, self._regressions = design, LogisticRegressions(design, weights)
-        self._widths: list[int] = design.widths.tolist()
+        self._widths: list[int] = design.term_widths.tolist()
         self._known: dict[Family, Fit] = {}
         self._recent: dict[int, deque[Parents]] = defaultdict(lambda: deque(maxlen=_N_RECENT))
 
@@ -90,11 +91,15 @@ class Sample:
         self.total = float(design.n_rows if weights is None else weights.sum())
 
     @cached_property
-    def covariance(self) -> Array:
+    def moments(self) -> Moments:
         size = self.design.n_columns
         require_memory(24.0 * size**2, f"The covariance of {size:,} columns", "Use fewer columns.")
         rows = None if self.weights is None else np.flatnonzero(self.weights)
-        return self.design.moments(self.weights, rows).covariance
+        return self.design.moments(self.weights, rows)
+
+    @property
+    def covariance(self) -> Array:
+        return self.moments.covariance
 
     @cached_property
     def linear(self) -> Regressions:
@@ -104,6 +109,10 @@ class Sample:
     @cached_property
     def grouped(self) -> GroupedRegressions:
         return GroupedRegressions(self.design, self.weights)
+
+    @cached_property
+    def additive(self) -> AdditiveRegressions:
+        return AdditiveRegressions(self.design, self.moments)
 
     @cached_property
     def logistic(self) -> LogisticFamilies:

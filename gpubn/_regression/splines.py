@@ -5,6 +5,7 @@ others, so its coefficient says how far the curve lies above the line there.
 """
 
 import math
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpubn._arrays import Floats
 
 Knots: TypeAlias = tuple[float, ...]
 
-MAX_KNOTS = 5
+MAX_BENDS = 3
 # Each column of a curve needs so many rows, and a value that serves as a knot so many.
 _ROWS_A_COLUMN, _ROWS_A_KNOT = 25, 5
 # The share of the rows that lies beyond each outer knot.
@@ -31,7 +32,7 @@ def knots_of(values: Floats, weights: Floats | None = None) -> Knots:
         distinct, places = np.unique(values[weights > 0], return_inverse=True)
         counts = np.bincount(places, weights[weights > 0])
     total = float(counts.sum())
-    n_knots = min(1 + int(total / _ROWS_A_COLUMN + 1e-9), MAX_KNOTS)
+    n_knots = min(1 + int(total / _ROWS_A_COLUMN + 1e-9), MAX_BENDS + 2)
     if n_knots < 3:
         return ()
     if len(distinct) <= n_knots:
@@ -48,21 +49,39 @@ def knots_of(values: Floats, weights: Floats | None = None) -> Knots:
 
 
 def natural_spline(values: Floats, knots: Knots) -> Floats:
-    """[column, row]: the values themselves, and then their `bends`."""
-    return np.vstack([values, bends(values, knots)])
+    """[column, row]: the values themselves, and then their bends."""
+    return np.vstack([values, Splines([knots]).bends(values[None])[0, : n_bends(knots)]])
 
 
-def bends(values: Floats, knots: Knots) -> Floats:
-    """[inner knot, row]."""
-    if not knots:
-        return np.empty((0, len(values)))
-    span = knots[-1] - knots[0]
-    places, x = (np.array(knots) - knots[0]) / span, (values - knots[0]) / span
-    inside = np.clip(x, 0.0, 1.0)
-    # Cubes that start at each knot, and the straight lines that continue them beyond the last.
-    past = np.maximum(inside - places[:-1, None], 0.0)
-    powers = np.vstack([x, past * past * (past + 3 * np.maximum(x - 1, 0.0))])
-    return np.asarray(_weights_of_powers(places) @ powers)
+def n_bends(knots: Knots) -> int:
+    return max(len(knots) - 2, 0)
+
+
+class Splines:
+    """The bends of several variables. One with fewer knots than the others has bends of zeros."""
+
+    def __init__(self, knots: Sequence[Knots]) -> None:
+        self.knots, n, size = knots, len(knots), max(MAX_BENDS, *map(n_bends, knots), 0)
+        # Each variable is mapped so that its outer knots are 0 and 1.
+        self._origins, self._spans = np.zeros((n, 1)), np.ones((n, 1))
+        self._places, self._weights = np.ones((n, size + 1, 1)), np.zeros((n, size, size + 2))
+        for at, own in enumerate(knots):
+            if own:
+                self._origins[at], self._spans[at] = own[0], own[-1] - own[0]
+                places = (np.array(own) - own[0]) / self._spans[at]
+                self._places[at, : len(own) - 1, 0] = places[:-1]
+                self._weights[at, : len(own) - 2, : len(own)] = _weights_of_powers(places)
+
+    def bends(self, values: Floats, variables: slice = slice(None)) -> Floats:
+        """[variable, inner knot, row], from `values[variable, row]`."""
+        x = ((values - self._origins[variables]) / self._spans[variables])[:, None]
+        powers = np.empty((len(x), self._weights.shape[2], x.shape[2]))
+        # The line, and a cube from each knot on, which goes on straight beyond the last.
+        powers[:, :1] = x
+        past = np.subtract(np.minimum(x, 1.0), self._places[variables], out=powers[:, 1:])
+        np.maximum(past, 0.0, out=past)
+        past *= past * (past + 3 * np.maximum(x - 1, 0.0))
+        return np.asarray(self._weights[variables] @ powers)
 
 
 def _weights_of_powers(places: Floats) -> Floats:

@@ -13,6 +13,7 @@ from gpubn._scoring.counted import CountedScore
 from gpubn._scoring.custom import CustomScore
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import EdgeOdds, with_priors
+from gpubn._scoring.regressed.flexible import FlexibleScore
 from gpubn._scoring.regressed.likelihood import LikelihoodScore
 from gpubn._table import Dataset
 from gpubn.scores import AIC, BIC, EAIC, EBIC, K2, QNML, BDeu, BGe, Custom, LogLikelihood, Score
@@ -125,7 +126,9 @@ def _from_rows(table: PackedTable, score: Score, local: str) -> LocalScore:
 
         return BGeScore(table, score)
     if has_regressions(table.dataset, local) and not needs_counts(score):
-        return LikelihoodScore(table, score, local)
+        return (
+            FlexibleScore(table, score) if local == "auto" else LikelihoodScore(table, score, local)
+        )
     return CountedScore(table, score)
 
 

@@ -17,12 +17,15 @@ from gpubn._memory import require_memory
 from gpubn._names import listing
 from gpubn._regression.design import Design
 from gpubn._regression.samples import Samples
+from gpubn._regression.splines import knots_of
 from gpubn._scoring.rows import find_repeats, n_rows_if_pooled, row_hashes, sample_rows
 from gpubn._table import MISSING_CODE, Dataset
 from gpubn._threads import usable_threads
 from gpubn.scores import Score
 
 _MAX_AXES = 64
+# Curves make the covariance 16 times as large, so a table of more numbers has only lines.
+_MAX_WITH_CURVES = 1_000
 _FIRST_ROWS = 2_000
 # Finding the rows that repeat takes longer than counting fewer tables than this.
 _MIN_TABLES_TO_POOL = 3
@@ -69,7 +72,6 @@ class PackedTable:
         # These are made when first needed, and shared by every weighting of the rows.
         self._hashes = cache(partial(row_hashes, dataset))
         self._design = cache(partial(design_of, dataset, self.backend_name))
-        self._samples: Samples | None
         self._weigh(dataset)
 
     def reweighted(self, weights: Floats) -> Self:
@@ -142,10 +144,18 @@ class PackedTable:
     @property
     def samples(self) -> Samples:
         """What regressions are fitted to. The table must have no missing value."""
-        if self._samples is None:
+        return self._samples_of(curves=False)
+
+    @property
+    def samples_with_curves(self) -> Samples:
+        return self._samples_of(curves=True)
+
+    def _samples_of(self, *, curves: bool) -> Samples:
+        if curves not in self._samples:
             masks = {x: self.masks.rows_in(self.masks.as_child[[x]]) for x in self.intervened_on}
-            self._samples = Samples(self._design(), self.dataset.weights, masks)
-        return self._samples
+            design = self._design(curves=curves)
+            self._samples[curves] = Samples(design, self.dataset.weights, masks)
+        return self._samples[curves]
 
     def _weigh(self, dataset: Dataset) -> None:
         self.dataset = dataset
@@ -164,7 +174,7 @@ class PackedTable:
             lost = np.bincount(dataset.intervened + 1, whole, len(self.totals) + 1)[1:]
             self.totals -= lost * self.unit
             self.intervened_on = np.flatnonzero(lost).tolist()
-        self._samples = None
+        self._samples: dict[bool, Samples] = {}
         # False once it is known that every state is used.
         self._compact: PackedTable | Literal[False] | None = None
 
@@ -197,10 +207,18 @@ def _used_states(codes: Codes, arity: int) -> list[int]:
     return list(used.tolist())
 
 
-def design_of(dataset: Dataset, backend: str = "numpy") -> Design:
-    numbers = dataset.scaled_numbers
+def design_of(dataset: Dataset, backend: str = "numpy", *, curves: bool = False) -> Design:
+    """With `curves` the numbers have bends, and an ordinal variable is the number of its levels."""
+    numbers, arities, knots = dataset.scaled_numbers, dataset.arities, []
     numbers = np.empty((0, dataset.n_rows)) if numbers is None else numbers
-    return Design(dataset.codes, dataset.arities, numbers, array_module(backend))
+    if curves and (is_ordinal := np.array([x.ordinal for x in dataset.variables])).any():
+        arities, continuous = np.where(is_ordinal, 0, arities), iter(numbers)
+        pairs = zip(dataset.variables, dataset.codes, strict=True)
+        numeric = ((x, codes) for x, codes in pairs if x.ordinal or x.continuous)
+        numbers = np.array([x.levels[own] if x.ordinal else next(continuous) for x, own in numeric])
+    if curves and len(numbers) <= _MAX_WITH_CURVES:
+        knots = [knots_of(line, dataset.weights) for line in numbers]
+    return Design(dataset.codes, arities, numbers, array_module(backend), knots=knots)
 
 
 def work_on(dataset: Dataset, n_tables: float, threads: int) -> Work:

@@ -172,6 +172,11 @@ class WithEdgePriors(ScoreWrapper):
     def has_interactions(self, children: Positions, parents: Positions) -> Flags:
         return cast(Linearisable, self._inner).has_interactions(children, parents)
 
+    def seconds(self, children: Positions, parents: Positions, *, each: bool = False) -> Floats:
+        if not isinstance(self._inner, Linearisable):
+            return np.zeros(len(children))
+        return self._inner.seconds(children, parents, each=each)
+
     def listed(self) -> FamilyScores | None:
         if not (isinstance(self._inner, Listed) and (own := self._inner.listed())):
             return None

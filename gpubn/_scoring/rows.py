@@ -29,8 +29,9 @@ class Repeats(NamedTuple):
 
 
 def row_hashes(dataset: Dataset) -> Words:
-    """Equal for rows that have the same states, and the same variable set."""
-    return _hashes(_words(dataset, dataset.n_rows))
+    """Equal for rows that have the same states and numbers, and the same variable set."""
+    numbers = () if dataset.numbers is None else dataset.numbers.view(np.uint64)
+    return _hashes([*_words(dataset, dataset.n_rows), *numbers])
 
 
 def n_rows_if_pooled(hashes: Words) -> int:
@@ -92,7 +93,8 @@ def sample_rows(dataset: Dataset, hashes: Words, n_rows: int) -> Dataset:
     rows.sort()
     intervened = None if dataset.intervened is None else dataset.intervened[rows]
     codes = dataset.codes.take(rows, axis=1)
-    return replace(dataset, codes=codes, weights=None, intervened=intervened)
+    numbers = None if dataset.numbers is None else dataset.numbers.take(rows, axis=1)
+    return replace(dataset, codes=codes, numbers=numbers, weights=None, intervened=intervened)
 
 
 def _words(dataset: Dataset, n_rows: int) -> list[Words]:

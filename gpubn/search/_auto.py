@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpubn._local_score import Linearisable
 from gpubn.search._anneal import Anneal
 from gpubn.search._enumeration import bounds_of
 from gpubn.search._exact import Exact
@@ -13,6 +14,7 @@ from gpubn.search._monitor import Monitor
 _MAX_FOR_PROOF, _MAX_STORED_FOR_PROOF = 12, 18
 # In cells counted, roughly.
 _MAX_COST_OF_PROOF = 5e7
+_MAX_SECONDS_OF_PROOF = 0.2
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,13 @@ def _proof_is_quick(problem: Problem) -> bool:
         return n <= _MAX_STORED_FOR_PROOF
     if n > _MAX_FOR_PROOF:
         return False
+    if isinstance(score, Linearisable):
+        # A family of half of the others is typical.
+        halves = (score.variables[:, None] + np.arange(1, n, 2, dtype=np.int32)) % n
+        other_halves = (score.variables[:, None] + np.arange(2, n, 2, dtype=np.int32)) % n
+        seconds = max(score.seconds(score.variables, x).sum() for x in (halves, other_halves))
+        if seconds * 2 ** (n - 1) > _MAX_SECONDS_OF_PROOF:
+            return False
     bounds = bounds_of(problem, tight=False)
     arities = np.ones(n) if bounds is None else bounds.arities.astype(np.float64)
     cost = 2**n * (score.n_rows + min(score.n_rows, arities.prod() ** 0.5) * arities.sum())

@@ -58,14 +58,17 @@ class FamilyCache:
 
     def add(self, children: Positions, parents: Positions) -> bool:
         """Score and keep those families that are new and lawful, and say if there were any."""
-        rows = self._unseen(children, parents, self._added)
-        rows = rows[self._rules.permit(children[rows], parents[rows])]
-        if len(rows):
+        if len(rows := self.addable(children, parents)):
             children, parents = children[rows], trimmed(parents[rows])
             self._added = np.append(self._added, self._hashes(children, parents))
             scores = self._score.families(children, parents)
             self.sets = self.sets.merged(Families(children, parents, scores))
         return bool(len(rows))
+
+    def addable(self, children: Positions, parents: Positions) -> Integers:
+        """Rows of the distinct families that are lawful and were never added."""
+        rows = self._unseen(children, parents, self._added)
+        return np.asarray(rows[self._rules.permit(children[rows], parents[rows])])
 
     def extend(self, children: Positions, parents: Positions, wanted: Wanted) -> None:
         """Keep these families, and the wanted few of the additions to each."""

@@ -26,7 +26,7 @@ _MIN_PIVOT = 1e-13
 
 class BGeScore(RoundedScore):
     def __init__(self, table: PackedTable, score: BGe) -> None:
-        super().__init__(table)
+        super().__init__(table, table.samples)
         self._score = score
         self._t = score.mean_weight * (score.extra_dof - 1) / (score.mean_weight + 1)
         self._matrices: dict[Sample, tuple[Regressions, Floats]] = {}

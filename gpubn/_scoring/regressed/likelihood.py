@@ -1,4 +1,4 @@
-"""The maximised log-likelihood less a cost for each parameter, for all four kinds of family.
+"""The maximised log-likelihood less a cost for each parameter, in the one form that is named.
 
 | child      | conditional form                       | additive form         |
 | continuous | a regression for each combination      | one linear regression |
@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._additions import BestAdditions, Wanted, select_additions
+from gpubn._additions import BestAdditions, Wanted
 from gpubn._arrays import Flags, Floats, Integers, Positions
-from gpubn._families import ascending, padded, unpadded, with_parent
+from gpubn._families import padded, unpadded, with_parent
 from gpubn._local_score import Bounds, Gaussian, LocalScore
 from gpubn._regression.arrays import to_host
 from gpubn._regression.design import VARIANCE_FLOOR
@@ -26,7 +26,7 @@ from gpubn._scoring.regressed.rounded import RoundedScore, Rounding
 from gpubn.scores import AIC, BIC, EBIC, LogLikelihood, Score
 
 LIKELIHOOD_SCORES = (BIC, EBIC, AIC, LogLikelihood)
-_LOG_TWO_PI_E = math.log(2 * math.pi * math.e)
+LOG_TWO_PI_E = math.log(2 * math.pi * math.e)
 _MAX_FOR_CEILINGS, _SLOWNESS_OF_A_FIT = 100, 200
 # Below so many logits times variables times rows, a search can afford to fit whatever it likes.
 # A fit costs as much again as a thousand rows would.
@@ -49,7 +49,7 @@ class Batch(NamedTuple):
 
 class LikelihoodScore(RoundedScore):
     def __init__(self, table: PackedTable, score: Score, form: str) -> None:
-        super().__init__(table)
+        super().__init__(table, table.samples)
         self.score, self.form = score, form
         design, totals = self.design, self.samples.totals
         self.slowness = 1 if design.is_continuous.all() else _SLOWNESS_OF_A_FIT
@@ -59,14 +59,9 @@ class LikelihoodScore(RoundedScore):
         self._per_parent = np.array(score._edge_cost(self.n))
         # The log-likelihood of a column whose standardised residuals have the variance 1.
         self._offsets = np.zeros((self.n, 1))
-        self._offsets[design.is_continuous, 0] = np.log(design.scales) + _LOG_TWO_PI_E / 2
+        self._offsets[design.is_continuous, 0] = np.log(design.scales) + LOG_TWO_PI_E / 2
         self._offsets *= -self._totals
-
-    def by_form(self, children: Positions, parents: Positions) -> tuple[Floats, Floats]:
-        """Each family's score in the conditional form and in the additive one, or −inf."""
-        batch = Batch(children, parents, Sizes.of(self.design, parents), np.asarray, False)
-        conditional, additive = self._by_form(batch)
-        return conditional[:, 0], additive[:, 0]
+        self._offsets[:, 0] += self._log_slopes()
 
     def under(self, score: Score) -> LocalScore:
         """A score that needs counts, which is OE1's default, becomes BIC."""
@@ -99,21 +94,19 @@ class LikelihoodScore(RoundedScore):
     ) -> BestAdditions:
         """Logistic families are screened, and only the likeliest additions to them are fitted."""
         best = BestAdditions.empty(len(children), wanted)
-        is_screened = ~self.design.is_continuous[children] & (self.form != "conditional")
-        best.put(
-            ~is_screened,
-            super().best_additions(children[~is_screened], parents[~is_screened], wanted),
-        )
+        is_screened = ~self.design.is_continuous[children] & (self.form == "additive")
+        others = children[~is_screened], parents[~is_screened]
+        best.put(~is_screened, super().best_additions(*others, wanted))
         if is_screened.any():
-            best.put(
-                is_screened, self._screened(children[is_screened], parents[is_screened], wanted)
-            )
+            batch = children[is_screened], parents[is_screened]
+            best.put(is_screened, self._screened(*batch, self.estimated_additions(*batch), wanted))
         return best
 
     def estimated_additions(self, children: Positions, parents: Positions) -> Integers:
         sizes = Sizes.of(self.design, parents, with_each=True)
-        hoped = self._by_form(Batch(children, parents, sizes, self._on_grid, True), screen=True)
-        return self._with_own(children, parents, self._whole(np.maximum(*hoped)))
+        hoped = self._scores(Batch(children, parents, sizes, self._on_grid, True), screen=True)
+        own = self.families(children, parents)
+        return self._with_own(children, parents, self._whole(hoped), own)
 
     def linearised(self) -> LocalScore | None:
         n_logits = int(self.design.widths[~self.design.is_continuous].sum())
@@ -123,60 +116,41 @@ class LikelihoodScore(RoundedScore):
         return LinearisedScore(self.table, self.score, self.form)
 
     def has_interactions(self, children: Positions, parents: Positions) -> Flags:
-        has_numbers = Sizes.of(self.design, parents).n_continuous[:, 0] > 0
-        found = np.asarray(self.design.is_continuous[children] | ~has_numbers)
-        conditional, additive = self.by_form(children[found], parents[found])
-        found[found] = conditional > additive
-        return found
+        return np.zeros(len(children), dtype=np.bool_)
 
-    def _screened(self, children: Positions, parents: Positions, wanted: Wanted) -> BestAdditions:
-        hoped = self.estimated_additions(children, parents)
-        chosen = select_additions(children, hoped, wanted)
-        stems, ranks = np.nonzero(chosen.added >= 0)
-        added = chosen.added[stems, ranks]
-        scores = np.full_like(hoped, self.floor)
-        scores[np.arange(len(children)), children] = chosen.own
-        larger = ascending(np.column_stack([parents[stems], added]))
-        scores[stems, added] = self.families(children[stems], larger)
-        return select_additions(children, scores, wanted)
+    def seconds(self, children: Positions, parents: Positions, *, each: bool = False) -> Floats:
+        return np.zeros(len(children))
 
     def _nats(
         self, children: Positions, parents: Positions, rounded: Rounding, *, with_each: bool
     ) -> Floats:
         sizes = Sizes.of(self.design, parents, with_each=with_each)
-        return np.maximum(*self._by_form(Batch(children, parents, sizes, rounded, with_each)))
+        return self._scores(Batch(children, parents, sizes, rounded, with_each))
 
-    def _by_form(self, batch: Batch, *, screen: bool = False) -> tuple[Floats, Floats]:
-        conditional, additive = np.full((2, *batch.sizes.n_parents.shape), -np.inf)
+    def _scores(self, batch: Batch, *, screen: bool = False) -> Floats:
+        scores = np.empty(batch.sizes.n_parents.shape)
         is_continuous = self.design.is_continuous[batch.children]
         if len(rows := np.flatnonzero(is_continuous)):
-            conditional[rows], additive[rows] = self._of_numbers(batch.at(rows))
+            scores[rows] = self._of_numbers(batch.at(rows))
         if len(rows := np.flatnonzero(~is_continuous)):
-            conditional[rows], additive[rows] = self._of_states(batch.at(rows), screen)
-        if self.form != "auto":
-            (additive if self.form == "conditional" else conditional).fill(-np.inf)
-        return conditional, additive
+            scores[rows] = self._of_states(batch.at(rows), screen)
+        return scores
 
-    def _of_numbers(self, batch: Batch) -> tuple[Floats, Floats]:
-        sizes = batch.sizes
-        additive = self._linear(batch) - self._penalty(batch, sizes.n_columns + 1)
-        additive[sizes.n_columns > max_columns(self._totals[batch.children])] = -np.inf
-        is_split = sizes.n_combinations > 1
-        conditional = np.where(is_split, -np.inf, additive)
-        if self.form != "additive" and is_split.any():
-            n_parameters = sizes.n_combinations * (sizes.n_continuous + 2)
-            grouped = self._grouped(batch, np.flatnonzero(is_split.any(axis=1))) - self._penalty(
-                batch, n_parameters
-            )
-            is_split &= sizes.n_continuous + 1 <= max_columns(self._totals[batch.children])
-            conditional[is_split] = grouped[is_split]
-        return conditional, additive
+    def _of_numbers(self, batch: Batch) -> Floats:
+        sizes, most = batch.sizes, max_columns(self._totals[batch.children])
+        scores = self._linear(batch) - self._penalty(batch, sizes.n_columns + 1)
+        scores[sizes.n_columns > most] = -np.inf
+        if self.form == "conditional" and (is_split := sizes.n_combinations > 1).any():
+            grouped = self._grouped(batch, np.flatnonzero(is_split.any(axis=1)))
+            grouped -= self._penalty(batch, sizes.n_combinations * (sizes.n_continuous + 2))
+            scores[is_split] = np.where(sizes.n_continuous + 1 <= most, grouped, -np.inf)[is_split]
+        return scores
 
-    def _of_states(self, batch: Batch, screen: bool) -> tuple[Floats, Floats]:
+    def _of_states(self, batch: Batch, screen: bool) -> Floats:
         sizes = batch.sizes
         tables = np.where(sizes.n_continuous > 0, -np.inf, self._tables(batch))
         if self.form == "conditional":
-            return tables, tables.copy()
+            return tables
         # With one discrete parent at most, the two forms are the same model.
         is_table = (sizes.n_continuous == 0) & (sizes.n_combinations == sizes.n_columns)
         n_parameters = sizes.n_columns * self.design.widths[batch.children, None]
@@ -184,7 +158,7 @@ class LikelihoodScore(RoundedScore):
         is_eligible &= (n_parameters <= MAX_COEFFICIENTS) | is_table
         fit = self._hoped_for if screen else self._logistic
         logistic = fit(batch, is_eligible & ~is_table) - self._penalty(batch, n_parameters)
-        return tables, np.where(is_table & is_eligible, tables, logistic)
+        return np.where(is_table & is_eligible, tables, logistic)
 
     def _penalty(self, batch: Batch, n_parameters: Floats) -> Floats:
         per_parameter = batch.rounded(self._per_parameter[batch.children])
@@ -263,9 +237,9 @@ class LinearisedScore(LikelihoodScore):
     ) -> BestAdditions:
         return LocalScore.best_additions(self, children, parents, wanted)
 
-    def _by_form(self, batch: Batch, *, screen: bool = False) -> tuple[Floats, Floats]:
+    def _scores(self, batch: Batch, *, screen: bool = False) -> Floats:
         n_columns = batch.sizes.n_columns
         n_parameters = n_columns * self.design.widths[batch.children, None]
         scores = self._linear(batch) - self._penalty(batch, n_parameters)
         scores[n_columns > max_columns(self._totals[batch.children])] = -np.inf
-        return scores, scores
+        return scores

@@ -12,8 +12,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from gpubn._additions import BestAdditions, Wanted, select_additions
 from gpubn._arrays import Floats, Integers, Positions
+from gpubn._families import ascending
 from gpubn._local_score import LocalScore
+from gpubn._regression.samples import Samples
 from gpubn._scoring.packed import PackedTable
 
 Rounding: TypeAlias = Callable[[Floats], Floats]
@@ -23,8 +26,8 @@ _STEP_BITS, _RANGE_BITS = 33, 11
 
 
 class RoundedScore(LocalScore):
-    def __init__(self, table: PackedTable) -> None:
-        self.table, self.samples, self.design = table, table.samples, table.samples.design
+    def __init__(self, table: PackedTable, samples: Samples) -> None:
+        self.table, self.samples, self.design = table, samples, samples.design
         self.n, self.n_rows = self.design.n, self.design.n_rows
         self.has_uneven_rows = bool(table.intervened_on)
         self.scale = 2.0 ** (_STEP_BITS - math.frexp(max(table.total, 16.0))[1])
@@ -42,18 +45,41 @@ class RoundedScore(LocalScore):
 
     def additions(self, children: Positions, parents: Positions) -> Integers:
         scores = self._whole(self._nats(children, parents, self._on_grid, with_each=True))
-        return self._with_own(children, parents, scores)
+        return self._with_own(children, parents, scores, self.families(children, parents))
 
     def precise(self, children: Positions, parents: Positions) -> Floats:
         return self._nats(children, parents, np.asarray, with_each=False)[:, 0]
 
-    def _with_own(self, children: Positions, parents: Positions, scores: Integers) -> Integers:
+    def _screened(
+        self, children: Positions, parents: Positions, hoped: Integers, wanted: Wanted
+    ) -> BestAdditions:
+        """`best_additions` from estimates, of which only the likeliest are scored."""
+        chosen = select_additions(children, hoped, wanted)
+        stems, ranks = np.nonzero(chosen.added >= 0)
+        added = chosen.added[stems, ranks]
+        scores = np.full_like(hoped, self.floor)
+        scores[np.arange(len(children)), children] = chosen.own
+        larger = ascending(np.column_stack([parents[stems], added]))
+        scores[stems, added] = self.families(children[stems], larger)
+        return select_additions(children, scores, wanted)
+
+    def _with_own(
+        self, children: Positions, parents: Positions, scores: Integers, own: Integers
+    ) -> Integers:
         """Put each family's own score at its members, and at the variables with only one state."""
-        own = self.families(children, parents)[:, None]
         members = np.column_stack([children, np.where(parents < 0, children[:, None], parents)])
-        np.put_along_axis(scores, members, own, axis=1)
-        scores[:, self.design.widths == 0] = own
+        np.put_along_axis(scores, members, own[:, None], axis=1)
+        scores[:, self.design.widths == 0] = own[:, None]
         return scores
+
+    def _log_slopes(self) -> Floats:
+        """What turns each variable's log-likelihood on its scale into that in its own units."""
+        found, dataset = np.zeros(self.n), self.table.dataset
+        for x in dataset.continuous:
+            if (scale := dataset.variables[x].scale) and scale.kind != "linear":
+                logs, weights = scale.log_slope(dataset.numbers_of(x)), self.samples.of(x).weights
+                found[x] = logs.sum() if weights is None else logs @ weights
+        return found
 
     def _on_grid(self, nats: Floats) -> Floats:
         return np.asarray(np.rint(nats * self.scale) / self.scale)

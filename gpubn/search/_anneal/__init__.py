@@ -38,10 +38,11 @@ class Anneal(Method, name="anneal"):
         score = problem.score
         if problem.listed is not None:
             return Outcome(anneal_sets(problem, monitor, problem.listed, self.effort))
-        if isinstance(score, HasCovariance) and (gaussian := score.gaussian()):
+        gaussian = score.gaussian() if isinstance(score, HasCovariance) else None
+        if gaussian and not gaussian.departures:
             return anneal_gaussian(problem, monitor, gaussian, self.effort)
-        if isinstance(score, Linearisable) and (linear := score.linearised()):
-            return Outcome(anneal_linearised(problem, monitor, linear, self.effort))
+        if isinstance(score, Linearisable) and score.linearised():
+            return anneal_linearised(problem, monitor, gaussian, self.effort)
         return anneal_table(problem, monitor, self.effort)
 
     def _n_families(self, n: int, max_parents: int | None) -> float:

@@ -13,19 +13,22 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from graphlib import TopologicalSorter
 from typing import cast
 
 import networkx as nx
 import numpy as np
 
-from gpubn._families import Dag, Family, as_batch, set_sizes, with_parent, without_parent
-from gpubn._local_score import Linearisable, LocalScore
+from gpubn._arrays import Floats, Integers
+from gpubn._families import Dag, Family, as_batch, padded, set_sizes, with_parent, without_parent
+from gpubn._local_score import Gaussian, Linearisable, Subsampled
 from gpubn.search._anneal.chains import CachedMoves
+from gpubn.search._anneal.gaussian import anneal_gaussian
 from gpubn.search._anneal.growth import Growth
 from gpubn.search._anneal.loop import RoundSize, Schedule, anneal
 from gpubn.search._anneal.splice import Solution
 from gpubn.search._cache import FamilyCache
-from gpubn.search._method import Problem
+from gpubn.search._method import Outcome, Problem
 from gpubn.search._monitor import Monitor
 
 # How many new parents each variable tries in a round, and takes on when an edge is turned.
@@ -35,26 +38,61 @@ _SKETCHING_ROUND, _SHORT_ROUND, _LONG_ROUND = RoundSize(24, 2), RoundSize(12, 2)
 # A dense graph has deeper traps, and gets a round for each parent that a variable has.
 _PATIENCE, _SLIGHT_GAIN = 3, 0.05
 _PATIENCE_WITH_INTERACTIONS = 12
+# If no more than this share of the variables has curves, the graph of lines serves as the sketch.
+_FEW_DEPARTURES = 0.1
+# The seconds of fitting for a table of this size or less, and the share of them after a good start.
+_BUDGET, _USUAL_COLUMNS, _USUAL_ROWS, _REFINING = 0.4, 30, 3000, 0.3
+# No family gets more than this share of what is left, so that slow ones leave time for the others.
+_LARGEST_SHARE = 0.04
 
 
 def anneal_linearised(
-    problem: Problem, monitor: Monitor, linear: LocalScore, effort: float = 1.0
-) -> Dag:
-    sketch = _sketch(replace(problem, score=linear), monitor.inner(), effort)
+    problem: Problem, monitor: Monitor, gaussian: Gaussian | None, effort: float = 1.0
+) -> Outcome:
+    """`gaussian` is the score's straight lines, if all its variables are numbers."""
+    score, rough = problem.score, [] if problem.start is None else [problem.start]
+    needs_sketch = not rough
+    if gaussian and gaussian.departures:
+        lines = anneal_gaussian(problem, inner := monitor.inner(), gaussian, effort)
+        monitor.offer(lines.dag, score.total(lines.dag))
+        monitor.count_iterations(inner.iterations)
+        if not (departures := gaussian.departures(lines.dag)).any():
+            return lines
+        needs_sketch &= bool(departures.mean() > _FEW_DEPARTURES)
+        rough.append(lines)
+    is_refining = not needs_sketch
+    if needs_sketch and isinstance(score, Subsampled) and (sample := score.subsample()):
+        rough.insert(
+            0, anneal_linearised(replace(problem, score=sample), monitor.inner(), None, effort)
+        )
+        is_refining = True
+    elif needs_sketch:
+        rough.insert(0, _sketch(problem, monitor.inner(), effort, rough))
     cache = FamilyCache(problem)
-    cache.add(problem.score.variables, sketch.parents)
+    schedule = _Fitting(problem, monitor, cache, effort * (_REFINING if is_refining else 1))
+    for outcome in rough:
+        schedule.begin_with(outcome)
     moves = CachedMoves(problem, monitor, cache)
-    schedule = _Fitting(problem, monitor, cache, effort)
-    return anneal(moves, schedule, moves.solution(sketch.order), monitor).dag
+    first = max((moves.solution(_order_of(x)) for x in rough), key=lambda x: x.total)
+    return Outcome(anneal(moves, schedule, first, monitor).dag)
 
 
-def _sketch(problem: Problem, monitor: Monitor, effort: float) -> Solution:
+def _sketch(problem: Problem, monitor: Monitor, effort: float, starts: list[Outcome]) -> Outcome:
+    linear = cast(Linearisable, problem.score).linearised()
+    problem = replace(problem, score=linear or problem.score)
     monitor.tick("scoring pairs")
-    growth = Growth(problem)
+    growth, order = Growth(problem), problem.random_order()
     growth.extend_smallest()
+    for start in starts:
+        growth.cache.add(problem.score.variables, padded(start.dag))
+        order = _order_of(start)
     moves = CachedMoves(problem, monitor, growth.cache)
-    start = moves.solution(problem.random_order())
-    return anneal(moves, _Sketching(moves, growth, effort), start, monitor)
+    best = anneal(moves, _Sketching(moves, growth, effort), moves.solution(order), monitor)
+    return Outcome(best.dag, best.order)
+
+
+def _order_of(outcome: Outcome) -> list[int]:
+    return outcome.order or list(TopologicalSorter(dict(enumerate(outcome.dag))).static_order())
 
 
 class _Sketching(Schedule):
@@ -86,6 +124,22 @@ class _Fitting(Schedule):
         super().__init__(_SHORT_ROUND)
         self._score, self._rules, self._monitor = problem.score, problem.rules, monitor
         self._cache, self._effort, self._saw_interactions = cache, effort, False
+        self._estimated: set[Family] = set()
+        self._seconds = cast(Linearisable, problem.score).seconds
+        width, length = (
+            max(problem.n / _USUAL_COLUMNS, 1),
+            max(problem.score.n_rows / _USUAL_ROWS, 1),
+        )
+        self._left = effort * _BUDGET * width**1.5 * length**0.75
+        self._for_one = max(effort, 1) * _BUDGET * length
+
+    def begin_with(self, rough: Outcome) -> None:
+        """Its families are fitted outside the budget. One that is too slow is tried in parts."""
+        children, parents = self._score.variables, padded(rough.dag)
+        is_slow = self._seconds(children, parents) > self._for_one
+        self._cache.add(children[~is_slow], parents[~is_slow])
+        if is_slow.any():
+            self._fit((x, (p,)) for x in children[is_slow].tolist() for p in rough.dag[x])
 
     def before_round(self, number: int, best: Solution) -> RoundSize:
         self.size = _SHORT_ROUND if self._fit_around(best.dag) else _LONG_ROUND
@@ -112,10 +166,25 @@ class _Fitting(Schedule):
         )
 
     def _fit(self, families: Iterable[Family]) -> bool:
-        return self._cache.add(*as_batch(list(families)))
+        children, parents = as_batch(list(families))
+        rows = self._cache.addable(children, parents)
+        rows = rows[self._afforded(self._seconds(children[rows], parents[rows]))]
+        return self._cache.add(children[rows], parents[rows])
+
+    def _afforded(self, seconds: Floats) -> Integers:
+        """The places of the work that the budget allows, the quickest first, which it pays for."""
+        order = np.argsort(seconds, kind="stable")
+        left = self._left - np.cumsum(seconds[order])
+        places = np.sort(order[seconds[order] <= _LARGEST_SHARE * left])
+        self._left -= float(seconds[places].sum())
+        return places
 
     def _enlarged(self, families: list[Family], graph: nx.DiGraph[int] | None) -> Iterator[Family]:
         """Each family with its likeliest new parents, which close no cycle in `graph` if given."""
+        new = [family for family in dict.fromkeys(families) if family not in self._estimated]
+        afforded = self._afforded(self._seconds(*as_batch(new), each=True))
+        self._estimated.update(new[at] for at in afforded.tolist())
+        families = [family for family in families if family in self._estimated]
         rows = self._cache.additions(families, estimated=True)
         for (child, parents), row in zip(families, rows, strict=True):
             helps = (row > row[child] + self._score.tolerance) & self._rules.allowed[child]

@@ -1,0 +1,79 @@
+"""What the parts of a family cost under `local="auto"`, in nats. Arguments broadcast."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gpubn._arrays import Flags, Floats, Positions
+from gpubn._regression.arrays import batches, to_host
+from gpubn._regression.reversal import gains_of_reversal
+from gpubn._regression.samples import Samples
+from gpubn.scores import Score
+
+# No scale is perfect, so on a long table every line is slightly bent. A curve must gain so much
+# for each row, which is 1% of the residual variance.
+_LEAST_GAIN_OF_A_CURVE = 0.005
+# A curve is ruled out if a line the other way is better by so many nats.
+_CLEAR_REVERSAL = 2.0
+
+
+class Costs:
+    def __init__(self, samples: Samples, score: Score) -> None:
+        self._samples, self._design = samples, (design := samples.design)
+        self.of_parameter = np.array([score._parameter_cost(x) for x in samples.totals.tolist()])
+        self.of_parent = score._edge_cost(design.n)
+        # How many regressions a child has: one, or one for each nominal state but the first.
+        self.n_logits = design.widths.astype(np.float64)
+        self._is_reversed: dict[tuple[int, int], bool] = {}
+
+    def of_skew(self, children: Positions, parents: Positions) -> Floats:
+        """What a regression of a number pays beyond the usual for a parent; 0 for padding.
+
+        Two skewed columns, such as two that are mostly 0, are often strongly correlated by chance.
+        Bernstein's inequality says how much more must be asked of them, which is in whole nats so
+        that it is nothing as a rule.
+        """
+        usual, skews = self.of_parameter[children] + self.of_parent, self._skews
+        own = skews[children] * self._design.is_continuous[children]
+        of_correlation = own / np.sqrt(np.maximum(self._samples.totals[children], 1.0))
+        factors = 1 + of_correlation * np.sqrt(2 * usual) / 6 * skews[parents]
+        return np.asarray(np.floor(usual * (factors**2 - 1)))
+
+    def of_bends(self, children: Positions, parents: Positions) -> Floats:
+        """What a curve costs more than a line, or infinity for a parent that has none."""
+        n_bends = np.append(self._design.n_bends, 0)[parents]
+        costs = n_bends * (self.n_logits * self.of_parameter)[children]
+        costs += _LEAST_GAIN_OF_A_CURVE * self._samples.totals[children]
+        return np.where(n_bends > 0, costs + self.of_skew(children, parents), np.inf)
+
+    def are_reversed(self, children: Positions, parents: Positions) -> Flags:
+        """Which of these curves are only what a line the other way looks like."""
+        known, samples = self._is_reversed, self._samples
+        pairs = list(zip(children.tolist(), parents.tolist(), strict=True))
+        is_new = np.array([pair not in known for pair in pairs], dtype=np.bool_)
+        is_new &= self._design.is_continuous[children]
+        for parent in np.unique(parents[is_new]).tolist():
+            own = np.unique(children[is_new & (parents == parent)])
+            for sample, places in samples.split(own):
+                gains = gains_of_reversal(sample, own[places], parent).tolist()
+                for child, gain in zip(own[places].tolist(), gains, strict=True):
+                    known[child, parent] = gain > _CLEAR_REVERSAL
+        return np.array([known.get(pair, False) for pair in pairs], dtype=np.bool_)
+
+    @cached_property
+    def _skews(self) -> Floats:
+        """Without their signs, and then 0. A nominal variable has that of a typical state."""
+        design, sample = self._design, self._samples.distinct[0]
+        weights = np.ones(design.n_rows) if sample.weights is None else sample.weights
+        means, variances = to_host(sample.moments.means), to_host(sample.covariance.diagonal())
+        skews, numeric = np.zeros(design.n + 1), np.flatnonzero(design.is_continuous)
+        for part in batches(np, len(numeric), design.n_rows):
+            columns = design.starts[numeric[part]]
+            centred = design.lines(part) - means[columns, None]
+            thirds = (centred * centred * centred) @ weights / sample.total
+            skews[numeric[part]] = np.abs(thirds) / np.maximum(variances[columns], 1e-6) ** 1.5
+        for x in np.flatnonzero(design.arities > 1).tolist():
+            shares = means[design.starts[x] :][: design.arities[x]]
+            if 0 < (p := (1 - shares.max()) / (len(shares) - 1)) < 0.5:
+                skews[x] = (1 - 2 * p) / np.sqrt(p * (1 - p))
+        return skews
