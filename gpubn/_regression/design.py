@@ -14,11 +14,10 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpubn._arrays import Codes, Floats, Integers, Positions
 from gpubn._memory import require_memory
-from gpubn._regression.arrays import Array, batches, to_host
+from gpubn._regression.arrays import Array, batches
 from gpubn._regression.splines import MAX_BENDS, Knots, Splines, n_bends
 
 if TYPE_CHECKING:
@@ -36,29 +35,6 @@ _DENSE_STATES, _DENSE_CELLS = 8, 1 << 24
 # Squares and products join a regression while each column has so many rows, up to so many columns.
 ROWS_PER_COLUMN, _MAX_POLYNOMIAL_COLUMNS = 20, 64
 _MAX_CELLS_TO_KEEP, _CELLS_A_BEND = 1 << 24, 20
-
-
-def width(arity: int) -> int:
-    """How many columns a variable adds to a regression. A continuous one has the arity 0."""
-    return arity - 1 if arity else 1
-
-
-def linear_predictor(
-    coefficients: Floats, arities: Sequence[int], values: Sequence[NDArray[Any]], n_rows: int
-) -> Floats:
-    """[regression, row]: coefficients in the variables' own units, times the design matrix.
-
-    A state's coefficient is looked up, so the matrix is never built.
-    """
-    found, start = coefficients[:, :1].repeat(n_rows, axis=1), 1
-    for arity, own in zip(arities, values, strict=False):
-        block = coefficients[:, start : start + width(arity)]
-        if arity:
-            found += np.hstack([np.zeros((len(block), 1)), block]).take(own, axis=1)
-        else:
-            found += block * own
-        start += width(arity)
-    return found
 
 
 def step_coding(arity: int, n_bins: int) -> Floats:
@@ -273,22 +249,6 @@ class Design:
         products /= total or 1.0
         products -= means[:, None] * means
         return Moments(total, means, products)
-
-    def in_units(self, columns: Positions, slopes: Array, intercept: Array) -> Floats:
-        """Coefficients of the raw columns from those of the design's, with the intercept first."""
-        places = np.minimum(columns, self.n_continuous)
-        raw = to_host(slopes) / np.append(self.scales, 1.0)[places]
-        shifted = to_host(intercept) - raw @ np.append(self.centres, 0.0)[places]
-        return np.concatenate([shifted[..., None], raw], axis=-1)
-
-    def linear_in_units(
-        self, child: int, columns: Positions, fitted: Floats, floor: float
-    ) -> tuple[Floats, Floats]:
-        """Coefficients and sd, from rows that hold slopes, an intercept and a variance."""
-        centre, scale = self.centres[self.starts[child]], self.scales[self.starts[child]]
-        slopes, intercepts = fitted[:, :-2] * scale, fitted[:, -2] * scale + centre
-        sd = np.sqrt(np.maximum(fitted[:, -1], floor)) * scale
-        return self.in_units(columns, slopes, intercepts), sd
 
     def _rows(self, rows: slice | Integers) -> Array:
         xp, numbers = self.xp, self._numbers[:, rows]

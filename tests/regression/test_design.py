@@ -1,9 +1,8 @@
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
-from gpubn._regression.design import Design, linear_predictor
+from gpubn._regression.design import Design
 
 
 def table(arities, n_rows=400, seed=0):
@@ -26,15 +25,6 @@ def test_the_columns_are_scikit_learns_on_these_rows_and_on_others(arity, is_spa
     assert (indicators == encoder.transform(codes[[1, 3]].T)).all()
     assert (indicators[:, other.states_of(3)].argmax(axis=1) == codes[3]).all()
     np.testing.assert_allclose(other.matrix[:-1].T, np.hstack([other.standardised, indicators]))
-
-
-def test_the_linear_predictor_is_a_product_with_dummy_columns():
-    codes, arities, numbers = table([3, 0, 1, 2])
-    first, last = (pd.get_dummies(codes[at], drop_first=True) for at in (0, 3))
-    matrix = np.column_stack([np.ones(400), first, numbers[0], last])
-    coefficients = np.random.default_rng(0).normal(size=(2, 5))
-    found = linear_predictor(coefficients, arities, [codes[0], numbers[0], *codes[2:]], 400)
-    assert found == pytest.approx(coefficients @ matrix.T)
 
 
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(100, 4), (140, 7), (199, 7), (200, 10)])
