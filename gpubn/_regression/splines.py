@@ -6,6 +6,7 @@ others, so its coefficient says how far the curve lies above the line there.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -50,7 +51,12 @@ def knots_of(values: Floats, weights: Floats | None = None) -> Knots:
 
 def natural_spline(values: Floats, knots: Knots) -> Floats:
     """[column, row]: the values themselves, and then their bends."""
-    return np.vstack([values, Splines([knots]).bends(values[None])[0, : n_bends(knots)]])
+    return np.vstack([values, bends(values, knots)])
+
+
+def bends(values: Floats, knots: Knots) -> Floats:
+    """[inner knot, row]."""
+    return _splines_of(knots).bends(values[None])[0, : n_bends(knots)]
 
 
 def n_bends(knots: Knots) -> int:
@@ -82,6 +88,11 @@ class Splines:
         np.maximum(past, 0.0, out=past)
         past *= past * (past + 3 * np.maximum(x - 1, 0.0))
         return np.asarray(self._weights[variables] @ powers)
+
+
+@lru_cache(1024)
+def _splines_of(knots: Knots) -> Splines:
+    return Splines([knots])
 
 
 def _weights_of_powers(places: Floats) -> Floats:
