@@ -121,9 +121,7 @@ class DatasetBuilder:
         self._read_in_batches(unread, matrix, batch_rows)
         if not self.variables:
             reasons = (note for note in self.table.sorted_notes() if note.columns)
-            raise GpubnError(
-                f"No column is left. {' '.join(list(reasons)[:5])} Name those to keep in columns=."
-            )
+            raise GpubnError(f"No column is left. {' '.join(list(reasons)[:5])}")
         for at in filter(self._is_outdated, self.variables):
             self._drop_unused_states(at, matrix.line(at))
         unchecked = (at for at in self.variables if at not in complete)

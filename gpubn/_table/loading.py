@@ -14,7 +14,7 @@ from gpubn._table.dataset import Dataset
 from gpubn._table.file_options import STANDARD_INPUT, Reading
 from gpubn._table.inverse import to_raw
 from gpubn._table.keys import with_levels_as_columns
-from gpubn._table.options import Options
+from gpubn._table.options import Options, PerColumn
 from gpubn._table.raw import RawTable
 from gpubn._table.readers import TableFile, read_raw, with_reading
 from gpubn._table.roles import lost_roles
@@ -197,10 +197,11 @@ class OpenTable:
         )
         notes = [note for note in dataset.notes if note.kind != "missing"]
         if names := [x.name for x in schema.variables if options.contradicts(x)]:
+            is_on_bins = options.ordinal is None and options.scale == PerColumn("auto")
+            own = "states or bins" if is_on_bins else "states or scales"
             text = (
-                f"The network has its own states, bins or scales for {listing(names)}, so the "
-                "options that ask for others have no effect on these rows. To change them, fit it "
-                "again."
+                f"The network has its own {own} for {listing(names)}, so the options that "
+                "ask for others have no effect on these rows. To change them, fit it again."
             )
             notes.append(Note(text, "options_ignored", Level.DOUBT))
         announce(notes + self._lost_roles(dataset) * roles)

@@ -168,6 +168,8 @@ def _with_further_measurements(dataset: Dataset, table: Selection) -> Dataset:
     for at in candidates:
         if at in found:
             table.note(dataset.names[at], "is kept as a number", "continuous")
+            place = table.index.position(dataset.names[at])
+            table.keep(place, table.load(place))
         else:
             text = "has a state for each number, since they may be codes; scale= keeps the numbers"
             table.note(dataset.names[at], text, "codes")

@@ -14,7 +14,13 @@ def column_file(cells):
 
 
 def cells(table):
-    return table.to_frame().astype(object).to_dict("list")
+    """None stands for a missing value."""
+    frame = table.to_frame().astype(object)
+    return frame.where(frame.notna(), None).to_dict("list")
+
+
+def numbers(table, name="v"):
+    return table.to_frame()[name].tolist()
 
 
 def codes(table, name="v"):

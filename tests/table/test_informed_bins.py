@@ -130,7 +130,7 @@ def test_mdl_under_other_options():
     unlabelled = pd.concat([rows, measurements(1).assign(y=None)])
     assert cuts(Table(unlabelled, **MDL))["a"] == expected
     by_number = cuts(Table(rows, bin_method="mdl", bin_target="a"))
-    assert by_number["a"] == cuts(Table(rows))["a"]
+    assert by_number["a"] == cuts(Table(rows, bins=4))["a"]
     assert by_number["b"]
 
 

@@ -1,5 +1,6 @@
 """Later rows are read as the first table was, through a result, a network and its file."""
 
+import json
 import warnings
 
 import numpy as np
@@ -28,7 +29,12 @@ def holder(request, tmp_path):
 
 
 def tables(network):
-    return {name: network.cpt(name, counts=True).to_dict() for name in network.states}
+    """Every parameter, in a form that can be compared."""
+    model = network._model
+    return {
+        x.name: json.dumps(own.to_json())
+        for x, own in zip(model.variables, model.conditionals, strict=True)
+    }
 
 
 def messy_file(put):

@@ -17,28 +17,29 @@ def rows_of(table):
     return ["".join(map(str, row)) for row in table.to_frame().itertuples(index=False)]
 
 
-def test_missing_values_are_one_last_state_and_none_is_a_word():
+def test_missing_values_are_a_last_state_only_if_asked_and_none_is_a_word():
     frame = pd.DataFrame(
         {"a": ["u", "v", None, np.nan, "u"], "b": ["None", "0", "TRUE", "NA", "?"]}
     )
-    assert Table(frame).states == {
+    assert Table(frame).states == {"a": ["u", "v"], "b": ["0", "None", "TRUE"]}
+    assert Table(frame, missing="state").states == {
         "a": ["u", "v", "(missing)"],
         "b": ["0", "None", "TRUE", "(missing)"],
     }
-    assert gpubn.counts(frame, ["a"]).tolist() == [2, 1, 2]
+    assert gpubn.counts(frame, ["a"], missing="state").tolist() == [2, 1, 2]
 
 
-def test_steps_that_nobody_asked_for_raise_one_warning():
+def test_doubts_raise_one_warning_and_routine_steps_none():
     n = np.arange(100)
     frame = pd.DataFrame({"id": [f"p{x}" for x in n], "row": n + 1, "x": n**2 / 7, "c": n % 25})
     with pytest.warns(GpubnWarning) as caught:
         table = Table(frame)
-    assert (len(caught), len(table.notes), table.columns) == (1, 4, ["x", "c"])
+    assert (len(caught), table.columns) == (1, ["x", "c"])
     assert gpubn.counts(table, "x").tolist() == [25] * 4
-    assert len(table.states["c"]) == 25
-    assert gpubn.learn(table).notes[:4] == table.notes
+    assert gpubn.learn(table).notes[:2] == table.notes[:2]
     with warnings.catch_warnings(action="error"):
         assert Table(frame, columns=["x"], bins=5).notes
+        assert Table(frame[["x", "c"]].mask(frame[["x", "c"]] < 3).assign(same=1)).notes
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,7 @@ def test_a_network_keeps_its_cut_points(tmp_path):
 
 def test_the_rarest_labels_are_pooled():
     labels = [f"s{x}" for x in range(300)] + [f"s{x}" for x in range(40, 300)] * 11 + [None]
-    states = Table(pd.DataFrame({"a": labels})).states["a"]
+    states = Table(pd.DataFrame({"a": labels}), missing="state").states["a"]
     assert (len(states), states[-2:], "s39" in states) == (255, ["(other)", "(missing)"], False)
 
 

@@ -43,7 +43,7 @@ def test_no_name_reaches_a_model_or_a_note(column, tmp_path):
     assert np.isfinite(network.log_probability(rows)).all()
 
 
-@pytest.mark.parametrize("options", [{}, {"continuous": "auto"}, {"bin_method": "hartemink"}])
+@pytest.mark.parametrize("options", [{"bins": 4}, {"bin_method": "hartemink"}])
 def test_remarks_among_measurements_are_pooled(options, tmp_path):
     cells = np.r_[np.random.default_rng(0).normal(size=2000).astype(str), NAMES[:30], ["low"] * 9]
     table = gpubn.Table(rows := pd.DataFrame({"x": cells}), **options)
@@ -52,6 +52,16 @@ def test_remarks_among_measurements_are_pooled(options, tmp_path):
     (network := gpubn.fit([], table, prior=None)).save(tmp_path / "n.json")
     assert "Secret" not in " ".join([(tmp_path / "n.json").read_text(), *table.notes])
     assert np.exp(network.log_probability(rows)[2000]) == pytest.approx(30 / len(rows))
+
+
+def test_remarks_and_account_numbers_stay_out_of_the_default_network(tmp_path):
+    random = np.random.default_rng(0)
+    remarks = np.r_[random.normal(size=2000).astype(str), NAMES[:30]]
+    rows = pd.DataFrame({"x": remarks, "account": random.integers(10**9, 10**10, len(remarks))})
+    (network := gpubn.fit([], table := gpubn.Table(rows))).save(tmp_path / "n.json")
+    text = " ".join([(tmp_path / "n.json").read_text(), *table.notes])
+    assert network.continuous == ["x"]
+    assert not any(str(secret) in text for secret in ["Secret", *rows["account"]])
 
 
 def test_no_name_reaches_a_pickle_or_a_report(tmp_path):
@@ -87,7 +97,7 @@ def test_the_names_of_groups_are_not_recorded(tmp_path):
 
 def test_no_bin_mean_is_a_single_rows_number(tmp_path):
     pay = np.append(np.random.default_rng(0).normal(50_000, 9000, 59).round(2), 987_654.32)
-    for options in ({}, {"bin_method": "width"}):
+    for options in ({"bins": 4}, {"bin_method": "width"}):
         gpubn.fit([], pd.DataFrame({"pay": pay}), **options).save(tmp_path / "n.json")
         means = json.loads((tmp_path / "n.json").read_text())["variables"][0]["bin_means"]["means"]
         assert 0 < len(flat := np.concatenate(means)) <= len(pay) / 5

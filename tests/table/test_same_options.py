@@ -38,6 +38,8 @@ VARIABLES = {
     "bin_target": None,
     "states": {"a": ["y", "NA"]},
     "continuous": None,
+    "scale": "auto",
+    "ordinal": None,
 }
 ROWS = {
     "missing": "drop",

@@ -10,6 +10,7 @@ from gpubn._table.raw import RawTable
 
 OPTIONS = [
     {},
+    {"bins": 4, "missing": "state"},
     {"continuous": "auto"},
     {"bins": 3, "bin_method": "width", "missing": "em"},
     {"bin_method": "mdl", "bin_target": "arm", "weights": "n"},
@@ -78,23 +79,22 @@ def test_a_fold_reads_no_cell_and_is_cut_as_its_rows_alone_would_be(trial, optio
     assert not reads
     same_rows(train, load(trial[~is_held], options))
     same_rows(test, load_rows(trial[is_held], train.schema))
-    assert train.variables != whole.variables
+    assert (train.variables != whole.variables) == bool(whole.binnings)
 
 
 def test_bins_are_a_view_of_the_numbers(trial):
-    binned = load(trial, {"missing": "em"})
+    binned = load(trial, {"missing": "em", "bins": 4})
     at = binned.index.position("dose")
     np.testing.assert_array_equal(binned.numbers_of(at), trial["dose"])
     numbers = binned.discretise({at: None})
-    same_rows(numbers, load(trial, {"missing": "em", "continuous": ["dose"]}))
+    same_rows(numbers, load(trial, {"missing": "em", "bins": 4, "continuous": ["dose"]}))
     again = numbers.take(slice(None)).discretise({at: Binning("width", 3)})
-    same_rows(
-        again, load(trial, {"missing": "em", "bins": {"dose": 3}, "bin_method": {"dose": "width"}})
-    )
+    expected = load(trial, {"bins": 3, "bin_method": "width"})
+    same_rows(again.select([at]), expected.select([at]))
 
 
 def test_blocks_and_distinct_rows_hold_what_the_table_does(trial):
-    dataset = load(trial, {"weights": "n", "columns": ["arm", "grade"]})
+    dataset = load(trial, {"weights": "n", "columns": ["arm", "grade"], "missing": "state"})
     blocks = list(dataset.blocks(70))
     assert [block.n_rows for block in blocks] == [70, 70, 70, 30]
     np.testing.assert_array_equal(np.hstack([block.codes for block in blocks]), dataset.codes)

@@ -68,7 +68,7 @@ def test_a_search_on_a_table_finds_its_numbers(trial):
 
 def test_a_stray_word_can_be_made_missing_afterwards(read):
     text = "x\n" + "1\n2\n3\n4\n" * 5 + "refused\n"
-    assert Table(read(text), na_values="refused").states == {"x": [1, 2, 3, 4, "(missing)"]}
+    assert Table(read(text), na_values="refused").states == {"x": [1, 2, 3, 4]}
 
 
 def test_a_table_is_unmoved_by_later_changes_to_its_frame_and_by_pickling(trial):
@@ -91,7 +91,7 @@ def test_a_table_too_large_to_copy_reads_its_numbers_from_the_source():
 
 
 def test_a_network_without_cut_points_takes_a_tables_bins_by_name(trial, tmp_path):
-    table = Table(trial[["age", "grade"]])
+    table = Table(trial[["age", "grade"]], bins=4)
     network = gpubn.fit([("age", "grade")], table)
     network.save(tmp_path / "n.xdsl")
     expected = network.log_probability(trial)

@@ -22,7 +22,7 @@ def test_pandas_extension_types_read_as_in_their_frame(tmp_path):
         }
     )
     frame.to_parquet(tmp_path / "t.parquet")
-    expected = {"month": ["2019-12", "2020-01", "(missing)"], "band": ["(0, 5]", "(5, 10]"]}
+    expected = {"month": ["2019-12", "2020-01"], "band": ["(0, 5]", "(5, 10]"]}
     for data in (frame, pa.table(frame), tmp_path / "t.parquet"):
         assert gpubn.Table(data).states == expected
 
@@ -58,7 +58,7 @@ DECIMALS = {
 
 @pytest.mark.parametrize("kind", DECIMALS)
 def test_decimals_are_the_numbers_that_they_spell(kind):
-    assert cells(gpubn.Table(DECIMALS[kind]())) == {"v": [0.1, 0.3, "(missing)", 7]}
+    assert cells(gpubn.Table(DECIMALS[kind]())) == {"v": [0.1, 0.3, None, 7]}
 
 
 def test_a_decimal_on_a_cut_point_lies_in_the_bin_below(tmp_path):

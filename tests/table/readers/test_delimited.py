@@ -81,7 +81,7 @@ def test_each_way_of_saving_gives_the_same_table(read, way):
     assert cells(table) == {
         "town": ["Zürich", "New York", "Zürich", "Oslo", "Oslo"],
         "dose": [1.5, 2, 1.5, 0.25, 2],
-        "kids": [12, 0, "(missing)", 12, 3],
+        "kids": [12, 0, None, 12, 3],
     }
     assert table.states == read(CLEAN).states
 
@@ -106,7 +106,7 @@ def test_a_broken_file_is_explained(read, content, message):
 
 def test_a_named_encoding_no_header_and_a_missing_file(read, tmp_path):
     assert cells(read(CLEAN.encode("cp1252"), encoding="cp1252")) == cells(read(CLEAN))
-    assert read("x, ?\ny, None\n", header=False).states == {0: ["x", "y"], 1: ["None", "(missing)"]}
+    assert read("x, ?\ny, None\n", header=False).states == {0: ["x", "y"], 1: ["None"]}
     with pytest.raises(GpubnError, match="No such file"):
         gpubn.read_table(tmp_path / "absent.csv")
 
@@ -183,4 +183,4 @@ def test_a_long_file_matches_its_frame_whole_and_in_batches():
 def test_a_header_repeated_in_a_later_block():
     rows = "".join(f"{at / 7},{at % 2}\n" for at in range(6000))
     table = gpubn.Table(in_blocks(("x,y\n" + rows) * 2, 1 << 16))
-    assert (table.n_rows, table.states["y"], len(table.states["x"])) == (12_000, [0, 1], 4)
+    assert (table.n_rows, table.states["y"], table.continuous) == (12_000, [0, 1], ["x"])

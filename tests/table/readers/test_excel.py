@@ -12,7 +12,7 @@ from gpubn import GpubnWarning
 from tests.table.columns import codes
 
 FRAME = pd.DataFrame({"town": ["Oslo", "Bern", "Oslo"], "kids": [0.0, 2.0, None]})
-STATES = {"town": ["Bern", "Oslo"], "kids": [0, 2, "(missing)"]}
+STATES = {"town": ["Bern", "Oslo"], "kids": [0, 2]}
 
 
 def workbook(path, rows, **cells):
@@ -105,4 +105,4 @@ def test_a_hidden_sheet_is_read_only_if_it_is_named(tmp_path):
 def test_a_failed_formula_is_missing_in_a_workbook_and_in_its_csv(read, tmp_path, error):
     book = gpubn.read_table(workbook(tmp_path / "t.xlsx", [["a", "b"], [1, 2], [3, error]]))
     assert book.states == read(f"a,b\n1,2\n3,{error}\n").states
-    assert book.states["b"] == [2, "(missing)"]
+    assert book.states["b"] == [2]

@@ -20,7 +20,7 @@ from gpubn import GpubnError
 from tests.table.columns import cells
 
 FRAME = pd.DataFrame({"town": ["Oslo", "Bern", "Oslo"], "kids": [0.0, 2.0, None]})
-STATES = {"town": ["Bern", "Oslo"], "kids": [0, 2, "(missing)"]}
+STATES = {"town": ["Bern", "Oslo"], "kids": [0, 2]}
 CSV = FRAME.to_csv(index=False).encode()
 
 

@@ -20,10 +20,10 @@ def test_a_parquet_folder_with_partitions_and_parts_that_differ(tmp_path):
         (tmp_path / folder).mkdir(exist_ok=True)
         pq.write_table(pa.table(part), tmp_path / folder / name)
     (tmp_path / "_SUCCESS").touch()
-    assert gpubn.read_table(tmp_path).to_frame().astype(object).to_dict("list") == {
+    assert cells(gpubn.read_table(tmp_path)) == {
         "x": [1, 1.5, 2],
         "year": [2020, 2020, 2021],
-        "late": ["(missing)", "a", "(missing)"],
+        "late": [None, "a", None],
     }
     (tmp_path / "empty").mkdir()
     with pytest.raises(GpubnError, match="folder with no Parquet"):
@@ -62,11 +62,11 @@ def test_parts_with_their_own_categories(tmp_path, source, sizes, ordered):
 )
 def test_parts_whose_column_differs_in_type(tmp_path, first, second):
     table = gpubn.Table(write_parts(tmp_path, [pa.table({"v": x}) for x in (first, second)]))
-    assert cells(table) == {"v": [first[0].as_py() or "(missing)", second[0].as_py()]}
+    assert cells(table) == {"v": [first[0].as_py(), second[0].as_py()]}
 
 
 def test_a_partition_is_read_as_the_text_of_a_file_is(tmp_path):
     for name in ("007", "7", "New%20York", "__HIVE_DEFAULT_PARTITION__"):
         (folder := tmp_path / f"code={name}").mkdir()
         write_parts(folder, [pa.table({"x": [1]})])
-    assert set(cells(gpubn.Table(tmp_path))["code"]) == {"007", "7", "New York", "(missing)"}
+    assert set(cells(gpubn.Table(tmp_path))["code"]) == {"007", "7", "New York", None}

@@ -34,7 +34,8 @@ DAY_BINS = ["<=2020-01-15", "(2020-01-15..2020-03-05]", "(2020-03-05..2020-04-24
     ],
 )
 def test_a_date_gets_the_same_bins_however_it_is_written(days, form):
-    table, clean = column(days.strftime(form)), column(days)
+    table, clean = column(days.strftime(form), bins=4), column(days, bins=4)
+    assert column(days.strftime(form)).to_frame().equals(column(days).to_frame())
     assert table.states == clean.states
     assert codes(table) == codes(clean)
 
@@ -45,10 +46,10 @@ def test_days_without_a_year_are_not_taken_for_months():
 
 
 def test_weeks_and_hours_are_ordered_by_time():
-    assert column(WEEKS.to_period("W")).states == column(WEEKS).states
+    assert column(WEEKS.to_period("W"), bins=4).states == column(WEEKS, bins=4).states
     hours = pd.date_range("2021-01-01", periods=24, freq="h")
     for form in ("%I %p", "%Hh%M"):
-        assert codes(column(hours.strftime(form))) == np.repeat(range(4), 6).tolist()
+        assert codes(column(hours.strftime(form), bins=4)) == np.repeat(range(4), 6).tolist()
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def test_weeks_and_hours_are_ordered_by_time():
     ],
 )
 def test_dates_get_the_same_bins_however_they_are_written(read, pattern):
-    table = read(column_file(day.strftime(pattern) for day in DAYS))
+    table = read(column_file(day.strftime(pattern) for day in DAYS), bins=4)
     assert (table.states["v"], codes(table)) == (DAY_BINS, np.repeat(range(4), 10).tolist())
 
 
@@ -81,7 +82,10 @@ def test_times_agree_between_frames_arrow_and_csv(tmp_path, kind, n):
     frame = pd.DataFrame({"v": spans if kind == "duration" else start + spans, "g": 0})
     frame.loc[3, "v"] = pd.NaT
     frame.to_csv(tmp_path / "t.csv", index=False)
-    tables = [Table(data) for data in (frame, pa.table(frame), tmp_path / "t.csv")]
+    sources = (frame, pa.table(frame), tmp_path / "t.csv")
+    expected = frame.v.dt.tz_convert(None) if kind == "zoned" else frame.v
+    assert all(Table(data).to_frame().v.astype(expected.dtype).equals(expected) for data in sources)
+    tables = [Table(data, bins=4, missing="state") for data in sources]
     assert tables[0].states == tables[1].states == tables[2].states
     assert codes(tables[0]) == codes(tables[1]) == codes(tables[2])
     assert np.all(np.diff(np.array(codes(tables[0]))[frame.v.sort_values().index]) >= 0)
@@ -92,8 +96,8 @@ def test_dates_that_can_start_with_the_day_or_the_month_are_not_guessed(read):
     text = column_file([f"01/{m:02}/{y}" for y in (2020, 2021) for m in range(1, 13)] * 2)
     with pytest.warns(GpubnWarning, match="day_first="):
         assert len(read(text).states["v"]) == 24
-    assert read(text, day_first=True).states["v"][0] == "<=2020-06-01"
-    assert read(text, day_first=False).states["v"][0] == "<=2020-01-06"
+    assert read(text, day_first=True, bins=4).states["v"][0] == "<=2020-06-01"
+    assert read(text, day_first=False, bins=4).states["v"][0] == "<=2020-01-06"
 
 
 def test_a_few_dates_keep_their_labels_in_order_of_time(read):

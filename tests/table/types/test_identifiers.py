@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 import gpubn
-from tests.table.columns import codes, column, kinds, says
+from tests.table.columns import codes, column, kinds, numbers, says
 
 
 def test_one_word_among_twenty_numbers_makes_no_identifier():
-    assert says(column(["lost", *(str(7 * x) for x in range(20))]), "'lost'", "beside the bins")
+    assert says(column(["lost", *(str(7 * x) for x in range(20))]), "'lost'", "as missing")
 
 
 def test_measurements_and_school_subjects_are_no_identifiers():
@@ -67,8 +67,16 @@ def test_names_and_row_numbers_are_left_out_unless_they_are_asked_for(values):
 def test_a_rank_is_a_measurement(n, form):
     ranks = shuffled(n)
     table = beside_a_coin(form(ranks))
-    assert (len(table.states["v"]), kinds(table)) == (4, ["binned"])
-    assert np.all(np.diff(np.array(codes(table))[ranks.argsort()]) >= 0)
+    assert (table.continuous, kinds(table)) == (["v"], ["continuous"])
+    assert np.all(np.diff(np.array(numbers(table))[ranks.argsort()]) == 1)
+
+
+def test_years_and_the_numbered_parts_of_places_stay():
+    assert beside_a_coin(np.arange(1947, 1990)).continuous == ["v"]
+    villages = np.repeat([f"{word}{part}" for word in WORDS[:40] for part in range(1, 5)], 8)
+    assert len(beside_a_coin(villages).states["v"]) == 160
+    for patients in ([f"{word}7" for word in WORDS], [f"P{x}" for x in range(160)]):
+        assert says(beside_a_coin(np.repeat(patients, 8)), "'v' was left out", "columns=")
 
 
 @pytest.mark.parametrize("ranks", [shuffled(60) // 2 + 1, np.r_[shuffled(60) + 1, [np.nan] * 90]])

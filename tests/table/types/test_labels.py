@@ -63,8 +63,8 @@ def test_a_mark_among_numbers_is_a_missing_value(read, put, mark):
     for options in ({"continuous": "auto"}, {"continuous": ["v"]}, {}):
         clean = read(column_file([*PRESSURES, "N/A"]), **options)
         assert read(column_file([*PRESSURES, mark]), **options).to_frame().equals(clean.to_frame())
-    assert read(column_file([1, 2, mark])).states["v"] == [1, 2, "(missing)"]
-    assert mark in read(column_file([*PRESSURES, mark]), keep_default_na=False).states["v"]
+    assert read(column_file([1, 2, mark])).states["v"] == [1, 2]
+    assert mark in read(column_file([*PRESSURES, mark]), keep_default_na=False, bins=4).states["v"]
     network = gpubn.fit([("v", "g")], put(column_file(PRESSURES), "first.csv"))
     later = network.predict_proba(put(column_file([mark, ""])), "g").to_numpy()
     assert later[0] == pytest.approx(later[1])
@@ -72,7 +72,7 @@ def test_a_mark_among_numbers_is_a_missing_value(read, put, mark):
 
 def test_among_labels_only_the_usual_marks_are_missing(read):
     table = read(column_file(["Na", "K", "n/a", "NULL"] * 5))
-    assert table.states["v"] == ["K", "NULL", "Na", "(missing)"]
+    assert table.states["v"] == ["K", "NULL", "Na"]
     assert says(table, "'NULL'", "na_values")
 
 

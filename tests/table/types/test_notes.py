@@ -44,7 +44,7 @@ def test_ordinary_labels_get_no_note(read, labels):
 def test_what_may_mark_a_missing_value_is_pointed_out(read, labels):
     with pytest.warns(gpubn.GpubnWarning, match="na_values"):
         read(column_file(labels * 10))
-    assert read(column_file(labels * 10), na_values=labels[-1]).states["v"][-1] == "(missing)"
+    assert read(column_file(labels * 10), na_values=labels[-1]).to_frame()["v"].isna().sum() == 10
 
 
 @pytest.mark.parametrize("other", ["Yes", "yes.", "\uff59es"])

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from tests.table.columns import codes, column, column_file
+from tests.table.columns import codes, column, column_file, numbers
 
 
 @pytest.mark.parametrize("form", [" $ {} ", "Rs. {}", "ZAR {}", "{} NZD"])
 def test_accountants_brackets_and_dashes_are_numbers(form):
     numerals = [f"({-x}.00)" if x < 0 else f"{x}.00" if x else "-" for x in range(-20, 20)]
-    assert codes(column(map(form.format, numerals))) == np.repeat(range(4), 10).tolist()
+    assert numbers(column(map(form.format, numerals))) == list(range(-20, 20))
 
 
 def test_indian_grouping_is_a_number(read):
@@ -35,7 +35,7 @@ def test_indian_grouping_is_a_number(read):
     ],
 )
 def test_amounts_and_times_are_binned_in_order_of_value(read, write, first):
-    table = read(column_file(map(write, range(40))))
+    table = read(column_file(map(write, range(40))), bins=4)
     assert (table.states["v"][0], codes(table)) == (first, np.repeat(range(4), 10).tolist())
 
 
