@@ -31,6 +31,7 @@ from ._learning.fit import fit as fit
 from ._learning.learn import learn as learn
 from ._learning.ordering import Ordering as Ordering
 from ._learning.ordering import estimate_order as estimate_order
+from ._learning.scoring import score as score
 from ._network import Network as Network
 from ._network.dynamic import DynamicNetwork as DynamicNetwork
 from ._plotting import plot as plot
@@ -41,7 +42,6 @@ from ._resampling import bootstrap as bootstrap
 from ._result import Result as Result
 from ._scoring.measures import counts as counts
 from ._scoring.measures import mutual_information as mutual_information
-from ._scoring.measures import score as score
 from ._scoring.measures import score_gains as score_gains
 from ._table import Table as Table
 from ._table import read_table as read_table

@@ -113,9 +113,9 @@ def fitted_model(table: PackedTable, dag: Dag, prior: Score, seed: int, local: s
 
 def _by_em(table: PackedTable, dag: Dag, prior: Score, seed: int, local: str) -> Model:
     # Only EM needs the compiled code.
-    from gpubn._learning.missing_values import MAX_STEPS, incomplete_rows
+    from gpubn._learning.missing_values import MAX_STEPS, fitted_by_em
 
-    model, has_converged = incomplete_rows(table, local, seed).fit(dag, prior)
+    model, has_converged = fitted_by_em(table, dag, prior, local, seed)
     if not has_converged:
         text = (
             f"EM had not settled after {MAX_STEPS:,} rounds, so the missing values leave some "

@@ -1,5 +1,6 @@
 """`learn`: check the options, prepare the table, search."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from time import perf_counter
@@ -9,8 +10,9 @@ from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_choice
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.candidates import Candidates, as_candidates
-from gpubn._learning.plan import Plan, as_listener, make_plan, solve, solve_by_tests
+from gpubn._learning.plan import Plan, as_listener, conclude, make_plan, search_by_tests, solve
 from gpubn._learning.review import review_graph
+from gpubn._learning.scoring import graph_score
 from gpubn._names import Edge
 from gpubn._notes import condensed
 from gpubn._result import LOCAL_CHOICES, Result
@@ -117,7 +119,9 @@ def learn(
 
 def run_on(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:
     if isinstance(plan.method, PC):
-        return solve_by_tests(plan, plan.method, table, monitor)
+        outcome = search_by_tests(plan, plan.method, table, monitor)
+        shares = graph_score(table, outcome.dag, plan.score, plan.local)
+        return conclude(plan, outcome, math.fsum(shares), monitor, table)
     if table.dataset.has_missing:
         from gpubn._learning.structural_em import structural_em
 

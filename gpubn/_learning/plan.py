@@ -7,10 +7,8 @@ from functools import partial
 from graphlib import TopologicalSorter
 
 import networkx as nx
-import numpy as np
 
 from gpubn._errors import GpubnError, check_choice, check_positive, check_whole
-from gpubn._families import padded
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.review import review_tiers
 from gpubn._names import Edge, Name, NameIndex
@@ -122,8 +120,8 @@ def solve(
     return conclude(plan, outcome, problem.score.total(outcome.dag), monitor, table)
 
 
-def solve_by_tests(plan: Plan, method: PC, table: PackedTable, monitor: Monitor) -> Result:
-    """PC needs no score to search by, and so no value filled in. A score is only reported."""
+def search_by_tests(plan: Plan, method: PC, table: PackedTable, monitor: Monitor) -> Outcome:
+    """PC needs no score to search by, and so no value filled in."""
     if plan.odds is not None:
         raise GpubnError(
             "PC decides by tests, so it cannot use edge_priors. Give it Constraints, or use "
@@ -131,9 +129,7 @@ def solve_by_tests(plan: Plan, method: PC, table: PackedTable, monitor: Monitor)
         )
     rules, cases = plan.rules, AvailableCases(table, plan.score, plan.local)
     search = partial(method._from_tests, partial(table_tester, table), rules, cases.scores, monitor)
-    outcome = run_until_stopped(search, monitor, lambda: rules.required)
-    shares = cases.scores(np.arange(rules.n, dtype=np.int32), padded(outcome.dag))
-    return conclude(plan, outcome, math.fsum(shares), monitor, table)
+    return run_until_stopped(search, monitor, lambda: rules.required)
 
 
 def conclude(

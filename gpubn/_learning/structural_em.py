@@ -1,130 +1,181 @@
-"""Structural EM (Friedman 1997): EM whose M-step searches for a graph, and then fits it."""
+"""Structural EM (Friedman 1997): search the completed rows, and complete them by what was found.
 
+A completed row repeats what the last graph believed, and is no evidence for it. So an edge must
+also pay its way in the rows that observe it, and graphs are compared on the observed cells.
+"""
+
+import math
 from dataclasses import replace
 
-from gpubn._errors import GpubnError
-from gpubn._families import Dag
-from gpubn._learning.missing_values import Completion, IncompleteRows, incomplete_rows
-from gpubn._learning.parameters import family_forms, penalty
-from gpubn._learning.plan import Plan, conclude
+import numpy as np
+
+from gpubn._arrays import Codes
+from gpubn._families import Dag, Parents, as_batch, without_parent
+from gpubn._learning.missing_values import IncompleteRows, rows_for
+from gpubn._learning.plan import Plan, conclude, solve
 from gpubn._local_score import LocalScore
-from gpubn._network.em import Stop, run_em
-from gpubn._network.fitting import Estimator
-from gpubn._network.model import Model
+from gpubn._network.conditionals.base import Values
 from gpubn._notes import Level, Note
 from gpubn._result import Result
+from gpubn._scoring.definitions import local_score
 from gpubn._scoring.packed import PackedTable
-from gpubn._scoring.regressed.likelihood import LIKELIHOOD_SCORES
-from gpubn.scores import BDeu, Custom, LogLikelihood
-from gpubn.search._method import Outcome, StopReason, run_search, run_until_stopped
+from gpubn._table import MISSING_CODE
+from gpubn.scores import Custom
+from gpubn.search import TAN, ChowLiu, Exact, NaiveBayes
+from gpubn.search._method import Outcome, run_search, run_until_stopped
 from gpubn.search._monitor import Monitor, OutOfTime
 
-# For the rounds of search, and for the fit within one.
-_ROUNDS = Stop(25, nats=1, share=2e-5, patience=2)
-_STEPS = Stop(50, nats=0.1, share=1e-6)
-
-_FINISHED = Note(
-    "The score is structural EM's: that of the observed cells, with the missing values summed "
-    "out. It differs from gpubn.score, which uses each family's complete rows.",
+# The rounds end with one that gains no more than so many nats, or this share of the score.
+_SLIGHT_GAIN, _SLIGHT_SHARE = 1.0, 2e-5
+# A search among regressions takes far longer than one among tables.
+_MAX_ROUNDS, _MAX_ROUNDS_WITH_REGRESSIONS = 10, 2
+# With a smaller share of incomplete rows, the first completion hardly matters.
+_ONE_ROUND_SHARE = 0.05
+# An edge is beyond doubt if it would gain so many nats even on a small part of the rows.
+_CLEAR_GAIN = 30.0
+# These keep their shape, whatever the edges gain.
+_SHAPED = (ChowLiu, NaiveBayes, TAN)
+GREEDY = False
+_NO_PROOF = Note(
+    "With missing values, the search is exact only for the rows as EM completed them, so it proves "
+    "nothing about the score of the observed cells.",
     "structural_em",
     Level.INFO,
-)
-_UNFINISHED = Note(
-    "Structural EM was stopped in its first round. The graph and its score are those of a table "
-    "filled at random.",
-    "structural_em",
-    Level.DOUBT,
 )
 
 
 def structural_em(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:
     """Run `plan` on a table with missing values."""
+    rows = rows_for(table, plan.score, plan.local)
     if isinstance(plan.score, Custom):
-        raise GpubnError("A custom score never sees the rows, so EM cannot fill them for it.")
-    rows = incomplete_rows(table, plan.local, plan.seed)
-    outcome = run_until_stopped(
-        _Rounds(plan, rows, monitor).search, monitor, lambda: plan.rules.required
-    )
-    if monitor.history:
-        score, note = monitor.best_score, _FINISHED
-    else:
-        score, note = plan.problem(rows.at_random).score.total(outcome.dag), _UNFINISHED
-    outcome = replace(outcome, notes=(*outcome.notes, note))
+        # It never sees the rows. Only a method that also weighs them needs any filled.
+        return solve(plan, plan.problem(rows.start), monitor, table)
+    rounds = Rounds(plan, rows, monitor)
+    outcome = rounds.run()
+    score = monitor.best_score if monitor.history else rounds.score(outcome.dag)
+    if isinstance(plan.method, Exact):
+        outcome = replace(outcome, notes=(*outcome.notes, _NO_PROOF))
     return conclude(plan, outcome, score, monitor, table)
 
 
-class _Rounds:
+class Rounds:
     """Each round searches the rows as the last one's network completes them, from its answer."""
 
     def __init__(self, plan: Plan, rows: IncompleteRows, monitor: Monitor) -> None:
         self._plan, self._rows, self._monitor = plan, rows, monitor
-        self._completed: PackedTable | None = None
         self._last: Outcome | None = None
-        self._stop_reason: StopReason = "converged"
-        # What the score takes off the log-likelihood of the latest graph.
-        self._penalty = 0.0
+        # The completion by the graph that was scored last.
+        self._values: Values | None = None
+        self._is_late = False
 
-    def search(self) -> Outcome:
-        outcome = self._run()
-        if outcome.stop_reason == "time_limit":
+    def run(self) -> Outcome:
+        return run_until_stopped(self._rounds, self._monitor, lambda: self._plan.rules.required)
+
+    def score(self, dag: Dag) -> float:
+        shares, self._values = self._rows.judged(dag, self._plan.score)
+        priors = (_log_odds(self._plan, x, y) for y, own in enumerate(dag) for x in own)
+        return math.fsum([*shares, *priors])
+
+    def completion(self) -> PackedTable:
+        """The rows as the latest graph completes them, or else as the first search is to see them.
+
+        A long table is completed by the answer for a sample, from which its search then starts.
+        """
+        rows, plan = self._rows, self._plan
+        if self._values is not None:
+            return rows.completed(self._values)
+        sample = None if rows.has_regressions else rows.table.subsample()
+        if sample is None or not sample.dataset.has_missing:
+            return rows.first_completion(plan.rules, plan.seed)
+        # The sample must keep the table's states.
+        few = rows_for(sample, replace(plan.score, unused_states=True), plan.local)
+        rough = Rounds(plan, few, self._monitor.inner())
+        self._last = rough._rounds()
+        return rows.completed(rows.drawn_like(rough.completion(), self._last.dag))
+
+    def _rounds(self) -> Outcome:
+        rows, monitor, total = self._rows, self._monitor, self._rows.table.total
+        n_rounds = _MAX_ROUNDS_WITH_REGRESSIONS if rows.has_regressions else _MAX_ROUNDS
+        for number in range(1 if rows.weight < _ONE_ROUND_SHARE * total else n_rounds):
+            monitor.tick(f"structural EM, round {number + 1}")
+            before, best = self._last, monitor.best_score
+            found, judge = self._search()
+            monitor.count_iterations()
+            if number and before and _ties(judge, found.dag, before.dag):
+                break
+            self._last = found
+            monitor.offer(found.dag, score := self.score(found.dag))
+            if score <= best + max(_SLIGHT_GAIN, _SLIGHT_SHARE * abs(score)):
+                break
+        if self._is_late:
             raise OutOfTime
-        return outcome
+        return Outcome(monitor.best or found.dag, visited=found.visited)
 
-    def _run(self) -> Outcome:
-        self._announce_round()
-        first = self._fit(*self._search(self._first_completion()))
-        run_em(self._rows.expect, self._maximise, first, _ROUNDS, lambda _: -self._penalty)
-        assert self._last is not None
-        best = self._monitor.best or self._last.dag
-        return Outcome(best, stop_reason=self._stop_reason, visited=self._last.visited)
-
-    def _first_completion(self) -> PackedTable:
-        """A long table is completed by the answer for a sample, from which its search starts."""
-        if (sample := self._rows.subsample()) is None:
-            return self._rows.first_completion(self._plan.rules)
-        rough = _Rounds(self._plan, sample, self._monitor.inner())
-        self._last = rough._run()
-        assert rough._completed is not None
-        model = Estimator(rough._completed, BDeu()).model(self._last.dag)
-        return self._rows.completed_by(model)
-
-    def _maximise(self, expected: Completion) -> Model:
-        before = expected.model.parents
-        dag, completed, score = self._search(expected.completed())
-        # Fitting a graph that only ties with the last would change nothing.
-        gain = int(score.of_dag(dag).sum()) - int(score.of_dag(before).sum())
-        is_tie = abs(gain) <= score.n * score.tolerance
-        return expected.model if is_tie else self._fit(dag, completed, score)
-
-    def _search(self, completed: PackedTable) -> tuple[Dag, PackedTable, LocalScore]:
-        self._completed, monitor = completed, self._monitor
-        problem = replace(self._plan.problem(completed), start=self._last)
-        # Half of the time that is left, so that later rounds get some.
-        found = run_search(
-            self._plan.method._search, problem, monitor.inner(monitor.seconds_left / 2)
-        )
+    def _search(self) -> tuple[Outcome, LocalScore]:
+        rows, plan, monitor, total = self._rows, self._plan, self._monitor, self._rows.table.total
+        # Leaving out so few rows moves no count by as much as its standard error.
+        are_few = not rows.has_regressions and rows.weight <= min(math.sqrt(total), total / 30)
+        completed = rows.complete_rows() if are_few else self.completion()
+        problem = replace(plan.problem(completed), start=self._last)
+        # Half of the time that is left, so that the rest of the work gets some.
+        found = run_search(plan.method._search, problem, monitor.inner(monitor.seconds_left / 2))
         if found.stop_reason == "interrupted":
             raise KeyboardInterrupt
-        if found.stop_reason == "time_limit":
-            self._stop_reason = "time_limit"
-        self._last = found
-        return found.dag, completed, problem.score
+        self._is_late |= found.stop_reason == "time_limit"
+        if not are_few:
+            dag = supported(plan, found.dag, problem.score, completed, rows.copied.codes)
+            found = replace(found, dag=dag)
+        return found, problem.score
 
-    def _fit(self, dag: Dag, completed: PackedTable, score: LocalScore) -> Model:
-        """Fit a graph by EM, and offer it with its score on the observed cells."""
-        plan, rows = self._plan, self._rows
-        self._announce_round()
-        judge = plan.score if isinstance(plan.score, LIKELIHOOD_SCORES) else None
-        forms = family_forms(completed, dag, plan.local, judge)
-        # For BIC and AIC this is the penalty; for K2 and BDeu it is Cheeseman and Stutz's.
-        self._penalty = penalty(completed, dag, plan.score, plan.local)
-        if plan.odds is not None:
-            self._penalty -= score.total(dag) - score.under(plan.score).total(dag)
-        start = rows.start_from(completed, dag, forms)
-        expected = rows.climb(start, LogLikelihood(), _STEPS).expected
-        self._monitor.offer(dag, expected.log_likelihood - self._penalty)
-        self._monitor.count_iterations()
-        return expected.model
 
-    def _announce_round(self) -> None:
-        self._monitor.tick(f"structural EM, round {self._monitor.iterations + 1}")
+def _ties(score: LocalScore, dag: Dag, other: Dag) -> bool:
+    gain = int(score.of_dag(dag).sum()) - int(score.of_dag(other).sum())
+    return abs(gain) <= score.n * score.tolerance
+
+
+def supported(plan: Plan, dag: Dag, score: LocalScore, completed: PackedTable, codes: Codes) -> Dag:
+    """The graph without the edges that only completed values speak for.
+
+    `codes` shows which cells of the `completed` rows were missing.
+    """
+    if isinstance(plan.method, _SHAPED):
+        return dag
+    dataset, is_seen = completed.dataset, codes != MISSING_CODE
+    weights, is_latent = dataset.row_weights, ~is_seen.any(axis=1)
+
+    def gain(child: int, parents: Parents, parent: int) -> float:
+        if parent in plan.rules.required[child] or is_latent[child] or is_latent[parent]:
+            return math.inf
+        kept = is_seen[child] & is_seen[parent]
+        if GREEDY:
+            least = weights @ kept / 2
+            for other in sorted(parents, key=lambda at: -is_seen[at].sum()):
+                if weights @ (fewer := kept & is_seen[other]) >= least:
+                    kept = fewer
+        if kept.all():
+            return math.inf
+        both = [(child, parents), (child, without_parent(parents, parent))]
+        share = weights @ kept / completed.total
+        if np.subtract(*score.precise(*as_batch(both))) * share**2 > _CLEAR_GAIN:
+            return math.inf
+        if not share:
+            return -math.inf
+        family = sorted((child, *parents))
+        rows = PackedTable(dataset.select(family).take(kept), "numpy", completed.threads, 1)
+        own = local_score(rows, plan.score._on_part_of(len(dag)), local=plan.local)
+        places = [(family.index(x), tuple(map(family.index, own))) for x, own in both]
+        larger, smaller = own.precise(*as_batch(places))
+        return -math.inf if larger == -np.inf else larger - smaller + _log_odds(plan, parent, child)
+
+    kept = []
+    for child, parents in enumerate(dag):
+        while parents and (weakest := min((gain(child, parents, x), x) for x in parents))[0] < 0:
+            parents = without_parent(parents, weakest[1])
+        kept.append(parents)
+    return kept
+
+
+def _log_odds(plan: Plan, parent: int, child: int) -> float:
+    if (odds := plan.odds) is None:
+        return 0.0
+    return float(odds.log_odds[(odds.parents == parent) & (odds.children == child)].sum())

@@ -14,11 +14,11 @@ from gpubn._effects import effect
 from gpubn._errors import GpubnError
 from gpubn._graphs import cpdag, tiers_of
 from gpubn._graphs.constraints import Constraints
+from gpubn._learning.scoring import score
 from gpubn._names import Edge, Name
 from gpubn._network.model import Model
 from gpubn._plotting.graphs import directed_diagram, strength_diagram, with_signs
 from gpubn._report.study import LEARN_DEFAULTS, Study, options_for
-from gpubn._scoring.measures import score
 from gpubn._table import Dataset
 from gpubn.search._method import METHODS, Method, as_method
 

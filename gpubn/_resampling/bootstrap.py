@@ -19,7 +19,7 @@ from gpubn._learning.review import review_graph
 from gpubn._names import Edge, Name
 from gpubn._resampling.resampler import Outcome, Resampler
 from gpubn._resampling.strengths import Bootstrap
-from gpubn._scoring.definitions import as_score
+from gpubn._scoring.definitions import as_score, modelled
 from gpubn._scoring.packed import work_on
 from gpubn._table import Data, checked_step, load
 from gpubn._threads import usable_threads
@@ -85,7 +85,8 @@ def bootstrap(
         step = checked_step(time, lags, step)
         unit, cluster = (cluster if unit is None else unit), (unit if cluster is None else cluster)
     keys = {"time": time, "unit": unit, "cluster": cluster}
-    dataset, over_time = load(data, preparation, seed=seed, keys=keys), None
+    dataset, score = modelled(load(data, preparation, seed=seed, keys=keys), score, local)
+    over_time = None
     subjects = None if cluster is None else dataset.subjects(cluster)
     options: Any = {"method": method, "score": score, "local": local, "max_parents": max_parents}
     options |= {"seed": seed, "time_limit": time_limit}

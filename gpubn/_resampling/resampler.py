@@ -1,17 +1,22 @@
 """One resample's search, in whichever thread or process joblib runs it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Floats, Integers, distinct_rows
+from gpubn._arrays import Codes, Floats, Integers, distinct_rows
 from gpubn._backends import Work
-from gpubn._learning.learn import run_on
-from gpubn._learning.plan import Plan
+from gpubn._learning.missing_values import rows_for
+from gpubn._learning.plan import Plan, conclude, search_by_tests
+from gpubn._learning.structural_em import Rounds, supported
 from gpubn._names import Edge, Name
 from gpubn._resampling.workers import SharedTable
+from gpubn._scoring.packed import PackedTable
 from gpubn._table import Dataset
+from gpubn.search._method import run_search
 from gpubn.search._monitor import Monitor
+from gpubn.search._pc import PC
 
 
 class Outcome(NamedTuple):
@@ -22,8 +27,20 @@ class Outcome(NamedTuple):
     timed_out: bool
 
 
+class _Copies(NamedTuple):
+    """For each completed row: the row behind it, its share of that, and the codes that it had."""
+
+    sources: Integers
+    shares: Floats
+    codes: Codes
+
+
 class Resampler:
-    """A resample is a new vector of weights on a table that is packed already."""
+    """A resample is a new vector of weights on a table that is packed already.
+
+    Structural EM runs once, and each resample searches its completion. An edge then counts only if
+    that resample's observed cells support it.
+    """
 
     def __init__(
         self,
@@ -36,7 +53,16 @@ class Resampler:
         """`clusters` numbers each row's subject from 0, where whole subjects are to be drawn."""
         dataset = dataset.detached()  # Or each task would send the raw cells to its worker.
         self._dataset, self._plan, self._clusters = dataset, plan, clusters
-        self._table = SharedTable(dataset, backend, work)
+        self._copies: _Copies | None = None
+        searched = dataset
+        if dataset.has_missing and not isinstance(plan.method, PC):
+            rows = rows_for(PackedTable(dataset, backend, work.threads), plan.score, plan.local)
+            rounds = Rounds(plan, rows, Monitor(plan.time_limit))
+            if rounds.run().stop_reason == "interrupted":
+                raise KeyboardInterrupt
+            searched = rounds.completion().dataset
+            self._copies = _Copies(rows.sources, rows.shares, rows.copied.codes)
+        self._table = SharedTable(searched, backend, work)
         numbers = () if dataset.numbers is None else dataset.numbers
         keys = [*numbers, distinct_rows(dataset.codes)[1], dataset.intervened, dataset.weights]
         # Draws go to the rows in an order that ignores the table's own.
@@ -46,9 +72,21 @@ class Resampler:
         self._table.close()
 
     def __call__(self, number: int) -> Outcome:
-        monitor = Monitor(self._plan.time_limit)
-        with self._table.for_this_worker() as table:
-            result = run_on(self._plan, table.reweighted(self.weights(number)), monitor)
+        plan, weights, monitor = self._plan, self.weights(number), Monitor(self._plan.time_limit)
+        if copies := self._copies:
+            weights = weights[copies.sources] * copies.shares
+        with self._table.for_this_worker() as whole:
+            table = whole.reweighted(weights)
+            if isinstance(plan.method, PC):
+                found = search_by_tests(plan, plan.method, table, monitor)
+            else:
+                problem = plan.problem(table)
+                found = run_search(plan.method._search, problem, monitor)
+                if copies:
+                    dag = supported(plan, found.dag, problem.score, table, copies.codes)
+                    found = replace(found, dag=dag)
+            # Nobody reads a resample's score.
+            result = conclude(plan, found, 0.0, monitor, table)
         if result.stop_reason == "interrupted":
             raise KeyboardInterrupt
         undecided = list(result._learned_pdag().undirected)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +12,15 @@ from numpy.typing import NDArray
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError, warn
 from gpubn._families import padded
-from gpubn._graphs import Graph, as_dag
-from gpubn._graphs.dag import by_position
+from gpubn._graphs import Graph
 from gpubn._names import Name, listing, name_key
 from gpubn._notes import Level, Note
-from gpubn._result import Result, local_of, schema_of
+from gpubn._result import Result
 from gpubn._scoring.available_cases import AvailableCases
-from gpubn._scoring.definitions import AUTO, as_score, has_regressions, modelled, refuse_family
+from gpubn._scoring.definitions import AUTO, as_score, modelled
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Data, Dataset, load
-from gpubn.scores import Custom, LogLikelihood, Score
+from gpubn.scores import LogLikelihood, Score
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,76 +30,6 @@ _AVAILABLE_CASES = Note(
     "available_cases",
     Level.ROUTINE,
 )
-
-
-@overload
-def score(
-    graph: Graph,
-    data: Data,
-    score: str | Score = ...,
-    *,
-    by_node: Literal[False] = ...,
-    local: str = ...,
-    backend: str = ...,
-    threads: int | None = ...,
-    **preparation: Any,
-) -> float: ...
-@overload
-def score(
-    graph: Graph,
-    data: Data,
-    score: str | Score = ...,
-    *,
-    by_node: Literal[True],
-    local: str = ...,
-    backend: str = ...,
-    threads: int | None = ...,
-    **preparation: Any,
-) -> pd.Series[float]: ...
-def score(
-    graph: Graph,
-    data: Data,
-    score: str | Score = "auto",
-    *,
-    by_node: bool = False,
-    local: str = "auto",
-    backend: str = "auto",
-    threads: int | None = None,
-    **preparation: Any,
-) -> float | pd.Series[float]:
-    """The score of `graph` on `data` in nats, or each column's share if `by_node`.
-
-    A column that the graph does not mention counts as a variable with no parents. For a
-    `Result`, `"auto"` is its `criterion`. `local` is as for `fit`.
-
-    Raises:
-        GpubnError: The graph has a cycle, names a column that the table lacks, or has a regression
-            with too few rows.
-
-    >>> import numpy as np
-    >>> rows = np.array([[0, 0]] * 3 + [[0, 1], [1, 0]] + [[1, 1]] * 3)
-    >>> round(score([(0, 1)], rows, "bic"), 6)
-    -13.163021
-    """
-    named, score, local = as_dag(graph), as_score(score), local_of(graph, local)
-    dataset, score = modelled_for(
-        graph, load(data, preparation, like=schema_of(graph)), score, local
-    )
-    dag = by_position(named, dataset.index, "the graph")
-    cases = AvailableCases(_packed(dataset, backend, threads, len(dag)), score, local)
-    shares = cases.scores(np.arange(len(dag), dtype=np.int32), padded(dag))
-    # A user's own score may rule a family out.
-    unscored = [] if isinstance(score, Custom) else np.flatnonzero(shares == -np.inf).tolist()
-    for child in unscored:
-        if not cases.have_rows(padded([family := [child, *dag[child]]]))[0]:
-            _refuse_incomplete(dataset, family)
-        if has_regressions(dataset, local):
-            refuse_family(dataset, child, dag[child], local)
-    if not by_node:
-        return math.fsum(shares)
-    import pandas as pd
-
-    return pd.Series(shares[dataset.shown], index=list(dataset.columns), name="score")
 
 
 def counts(

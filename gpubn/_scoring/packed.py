@@ -186,13 +186,14 @@ def without_unused_states(dataset: Dataset) -> Dataset:
     for at in np.flatnonzero(dataset.arities > 1).tolist():
         variable = variables[at]
         used = _used_states(codes[at] if weighs is None else codes[at][weighs], variable.arity)
-        if len(used) < variable.arity:
+        # A latent variable shows none of its states, and needs them all.
+        if 0 < len(used) < variable.arity:
             # A row without weight may hold a state that goes, and takes the first instead.
             places = np.zeros(MISSING_CODE + 1, dtype=np.uint8)
             places[used], places[MISSING_CODE] = np.arange(len(used)), MISSING_CODE
             codes = codes.copy() if codes is dataset.codes else codes
             codes[at] = places[codes[at]]
-            states = tuple(variable.states[x] for x in used or [0])
+            states = tuple(variable.states[x] for x in used)
             variables[at] = replace(variable, states=states)
     if codes is dataset.codes:
         return dataset

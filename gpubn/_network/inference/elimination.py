@@ -24,6 +24,10 @@ _BLOCK_CELLS = 1 << 19
 _FIRST_MESSAGE_CELLS = 1 << 12
 
 
+class TooDense(Exception):
+    """Some row's messages would have more cells than was allowed."""
+
+
 class RowElimination:
     """Rows, in the shape (variables, rows), to be asked about under any tables for one graph.
 
@@ -36,8 +40,10 @@ class RowElimination:
         codes: Codes,
         intervened: Positions | None = None,
         target: int | None = None,
+        limit: float = math.inf,
     ) -> None:
-        self._model, self._codes = model, codes
+        """A row whose messages need more cells than the `limit` raises `TooDense`."""
+        self._model, self._codes, self._limit = model, codes, limit
         self._order = _order(model, codes, target)
         self._rank = np.argsort(self._order)
         self._layout = _layout(model, self._order, self._rank.tolist())
@@ -103,6 +109,8 @@ class RowElimination:
                 self._grow(n_cells, self._order[crowded])
 
     def _grow(self, n_cells: float, crowded: int) -> None:
+        if n_cells - self._layout.offsets[-1] > self._limit:
+            raise TooDense
         work = f"Summing out the missing values around {self._model.variables[crowded].name!r}"
         advice = "Give more of the columns, drop the emptiest rows, or learn with fewer parents."
         n_cells = min(2 * n_cells, n_cells + _BLOCK_CELLS)
