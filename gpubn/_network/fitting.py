@@ -19,6 +19,7 @@ from gpubn._network.conditionals import (
     form_for,
 )
 from gpubn._network.conditionals.base import FamilyData, FitOptions, Rows, Values
+from gpubn._network.conditionals.noise import MIN_ROWS
 from gpubn._network.conditionals.regression import DiscreteRegression
 from gpubn._network.conditionals.table import cell_counts, pseudo_count
 from gpubn._network.model import Model
@@ -133,15 +134,24 @@ def complete_rows(dataset: Dataset, members: Sequence[int], child: int | None = 
 
 
 def with_noise_shapes(model: Model, dataset: Dataset) -> Model:
-    """Give each number that has a scale the shape of its residuals, where that is not normal.
+    """Make each number that has a scale keep to the rows, where they are not normal around it.
 
     Only rows that show the whole family count, since what EM fills in is normal by assumption.
+    They are held against their own fit, so that what EM has corrected stays so.
     """
     conditionals = list(model.conditionals)
     for child, own in enumerate(conditionals):
-        if isinstance(own, LinearGaussian) and model.variables[child].scale:
-            rows = complete_rows(dataset, model.families[child], child)
-            conditionals[child] = own.with_noise_of(rows)
+        if not (isinstance(own, LinearGaussian) and model.variables[child].scale):
+            continue
+        rows = complete_rows(dataset, model.families[child], child)
+        if rows.weights.sum() < MIN_ROWS:
+            continue
+        shaped = own
+        if dataset.has_missing:
+            options = FitOptions(LogLikelihood(), "unbiased", RIDGE, shrinks=True)
+            shaped = own.fit(own.form, _family_data(model.family(child), own.terms, rows), options)
+        shaped = shaped.with_noise_of(rows)
+        conditionals[child] = replace(own, noise=shaped.noise, calibration=shaped.calibration)
     return replace(model, conditionals=tuple(conditionals))
 
 
@@ -153,15 +163,17 @@ def without_parent(
         [*x[:place], *x[place + 1 :]] for x in (family, own.terms, points.values)
     )
     rows = Rows(values, points.weights * _ROWS_OF_A_POPULATION)
-    shape = [x.arity for x in family]
-    data = FamilyData(
-        family, tuple(terms), lambda: cell_counts(values, shape, rows.weights), lambda: rows
-    )
-    fitted = FORMS[own.form].fit(own.form, data, FitOptions(LogLikelihood(), "population", RIDGE))
+    options = FitOptions(LogLikelihood(), "population", RIDGE)
+    fitted = own.fit(own.form, _family_data(family, terms, rows), options)
     if isinstance(fitted, LinearGaussian):
         return fitted if own.is_normal else fitted.with_noise_of(rows)
     assert isinstance(fitted, DiscreteRegression)
     return replace(fitted, support=None if own.support is None else own.support.sum(axis=place))
+
+
+def _family_data(family: Sequence[Variable], terms: Sequence[Term], rows: Rows) -> FamilyData:
+    counts = partial(cell_counts, rows.values, [x.arity for x in family], rows.weights)
+    return FamilyData(family, tuple(terms), counts, lambda: rows)
 
 
 def from_counts(model: Model, counts: Sequence[Floats], prior: Score) -> Model:

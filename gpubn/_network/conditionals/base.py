@@ -68,7 +68,7 @@ class FamilyData:
 class Conditional(ABC):
     """It never changes, and knows no positions.
 
-    A continuous child has a latent number, which is what `moments` and `to_noise` describe. The
+    A continuous child has a latent number, which is what `to_noise` describes. The
     child equals it, except within a point mass of its scale, where it has the mass's own score.
     """
 
@@ -175,7 +175,7 @@ class Conditional(ABC):
         return np.asarray(np.exp(self.log_factor(observed)))
 
     def moments(self, parents: Sequence[Values], n_rows: int) -> tuple[Floats, Floats]:
-        """The mean and the standard deviation in each row. Only a continuous child is asked."""
+        """A continuous child's mean and sd in each row. They are rough unless it `is_normal`."""
         raise NotImplementedError
 
     def linearised(self, family: Sequence[Values]) -> tuple[Floats, Floats]:

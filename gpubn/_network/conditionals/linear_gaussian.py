@@ -18,12 +18,7 @@ from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network.conditionals.base import FamilyData, FitOptions, Rows
-from gpubn._network.conditionals.noise import (
-    mean_and_sd,
-    noise_shape,
-    scores_of,
-    standardised,
-)
+from gpubn._network.conditionals.noise import calibration, noise_shape
 from gpubn._network.conditionals.regression import (
     WEAK_RIDGE,
     Inputs,
@@ -55,7 +50,7 @@ _MERE_ROUNDING = 1e-24
 _MAX_GROUP_FLOOR = 1e-3
 # A group with fewer degrees of freedom than this leans on the additive regression.
 _ENOUGH_ROWS = 10
-_NO_MASSES = Scale()
+_IDENTITY = Scale()
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +62,10 @@ class LinearGaussian(Regression):
     is_conditional: bool = False
     # The child's scale, if it is censored at that scale's masses.
     censoring: Scale | None = None
-    # It makes the residuals, in units of `sd`, standard normal. They have the mean 0 and the sd 1.
+    # It makes the residuals, in units of `sd`, standard normal.
     noise: Scale | None = None
+    # It takes the child's number to the one that the regression is for. See `noise.py`.
+    calibration: Scale | None = None
 
     @classmethod
     def point(cls, value: float) -> Self:
@@ -84,7 +81,7 @@ class LinearGaussian(Regression):
 
     @property
     def is_normal(self) -> bool:
-        return self.censoring is None and self.noise is None
+        return not (self.censoring or self.noise or self.calibration)
 
     @property
     def fixed_number(self) -> float | None:
@@ -94,9 +91,8 @@ class LinearGaussian(Regression):
     def max_log_density(self) -> float:
         if not self.sd[0]:
             return 0.0
-        steepest = 1.0
-        if self.noise:
-            steepest = (np.diff(self.noise.scores) / np.diff(self.noise.numbers)).max()
+        lines = filter(None, (self.noise, self.calibration))
+        steepest = math.prod((np.diff(x.scores) / np.diff(x.numbers)).max() for x in lines)
         peak = math.log(steepest / self.sd.min()) - LOG_ROOT_TWO_PI
         return max(peak, 0.0) if self.censoring else peak
 
@@ -114,18 +110,15 @@ class LinearGaussian(Regression):
         return cls(data.terms, coefficients, sd, conditional, _censoring(child))
 
     def with_noise_of(self, rows: Rows) -> Self:
-        """With the shape of these rows' residuals, if they are not normal."""
-        means, sd = self.moments(rows.values, len(rows.weights))
-        ends = _latent_range(self.censoring, rows.values[-1])
-        low, high = ((end - means) / sd for end in ends)
-        if (shape := noise_shape(low, high, rows.weights)) is None:
-            return replace(self, noise=None)
-        # Least squares has the right mean and sd under any noise, and a censored regression not.
-        shift, stretch = mean_and_sd(shape) if self.censoring else (0.0, 1.0)
-        coefficients = self.coefficients.copy()
-        coefficients[:, 0] += shift * self.sd
-        noise = standardised(shape)
-        return replace(self, coefficients=coefficients, sd=self.sd * stretch, noise=noise)
+        """With the shape and the calibration that the rows to which it was fitted need."""
+        (*_, numbers), weights = rows
+        means, sd = self.moments(rows.values, len(weights))
+        low, high = ((end - means) / sd for end in _latent_range(self.censoring, numbers))
+        noise, masses = noise_shape(low, high, weights), (self.censoring or _IDENTITY).masses
+        if not (noise or masses):
+            return self
+        found = calibration(numbers, weights, (means, sd), noise or _IDENTITY, masses)
+        return replace(self, noise=noise, calibration=found)
 
     @classmethod
     def from_json(cls, form: str, family: Sequence[Variable], entry: Mapping[str, Any]) -> Self:
@@ -137,16 +130,15 @@ class LinearGaussian(Regression):
         if not isinstance(is_censored := entry.get("censored", False), bool):
             raise GpubnError(f'"censored" of {child.name!r} must be true or false.')
         censoring = _censoring(child) if is_censored else None
-        noise = _saved_noise(entry.get("noise"), child)
-        if (sd < 0).any() or ((terms or censoring or noise) and not sd.all()):
+        lines = [_saved_line(entry, key, child) for key in ("noise", "calibration")]
+        if (sd < 0).any() or ((terms or censoring or any(lines)) and not sd.all()):
             raise GpubnError(f"The sd of {child.name!r} must be above 0.")
-        return cls(terms, coefficients, sd, conditional, censoring, noise)
+        return cls(terms, coefficients, sd, conditional, censoring, *lines)
 
     def to_json(self) -> dict[str, Any]:
-        noise = self.noise and list(
-            map(list, zip(self.noise.numbers, self.noise.scores, strict=True))
-        )
-        own = {"sd": self.sd.tolist(), "censored": self.censoring is not None, "noise": noise}
+        own = {"sd": self.sd.tolist(), "censored": self.censoring is not None}
+        for key, line in (("noise", self.noise), ("calibration", self.calibration)):
+            own[key] = line and np.column_stack([line.numbers, line.scores]).tolist()
         return super().to_json() | own
 
     def frame(self, family: Sequence[Variable]) -> pd.DataFrame:
@@ -168,6 +160,8 @@ class LinearGaussian(Regression):
                 f" It is censored (Tobit) at {numbers}, so the coefficients are those of a latent "
                 "number that goes on where the values pile up."
             )
+        if self.calibration:
+            text += " Its values are then adjusted to keep to the column's own distribution."
         return text + self.reading_of_terms(family)
 
     def moments(self, parents: Sequence[Values], n_rows: int) -> tuple[Floats, Floats]:
@@ -185,13 +179,18 @@ class LinearGaussian(Regression):
         means, sd = self.moments(family, len(numbers := family[-1]))
         if self.fixed_number is not None:
             return np.where(numbers == means, 0.0, -np.inf)
-        residuals = np.clip(numbers - means, -MAX_BOUND * sd, MAX_BOUND * sd) / sd
-        logs = -np.log(sd) - LOG_ROOT_TWO_PI
+        latent, logs = numbers, -np.log(sd) - LOG_ROOT_TWO_PI
+        if self.calibration:
+            latent, logs = (
+                self.calibration.forward(numbers),
+                logs + self.calibration.log_slope(numbers),
+            )
+        residuals = np.clip(latent - means, -MAX_BOUND * sd, MAX_BOUND * sd) / sd
         if self.noise:
             logs = logs + self.noise.log_slope(residuals)
             residuals = np.clip(self.noise.forward(residuals), -MAX_BOUND, MAX_BOUND)
         logs = np.asarray(logs - residuals**2 / 2)
-        scale = self.censoring or _NO_MASSES
+        scale = self.censoring or _IDENTITY
         for number, low, high in scale.masses:
             if len(rows := np.flatnonzero(numbers == scale.forward(number))):
                 ends = (self._noise_at(end, means[rows], sd[rows]) for end in (low, high))
@@ -207,8 +206,10 @@ class LinearGaussian(Regression):
 
     def from_noise(self, parents: Sequence[Values], noise: Floats) -> Floats:
         means, sd = self.moments(parents, len(noise))
-        latent = means + sd * (self.noise.inverse(noise) if self.noise else noise)
-        return self.censoring.censored(latent) if self.censoring else latent
+        latent = means + sd * (self.noise or _IDENTITY).inverse(noise)
+        return (self.censoring or _IDENTITY).censored(
+            (self.calibration or _IDENTITY).inverse(latent)
+        )
 
     def to_noise(self, parents: Sequence[Values], numbers: Floats) -> Floats:
         return self._noise_at(numbers, *self.moments(parents, len(numbers)))
@@ -240,8 +241,8 @@ class LinearGaussian(Regression):
         return cell_numbers([parents[at] for at in self._splitting], shape, n_rows).astype(np.int64)
 
     def _noise_at(self, numbers: Floats | float, means: Floats, sd: Floats) -> Floats:
-        residuals = (numbers - means) / sd
-        return scores_of(self.noise, residuals) if self.noise else residuals
+        latent = (self.calibration or _IDENTITY).forward(numbers)
+        return (self.noise or _IDENTITY).forward((latent - means) / sd)
 
 
 class _Sample:
@@ -352,13 +353,13 @@ def _latent_range(censoring: Scale | None, numbers: Floats) -> tuple[Floats, Flo
     return low, high
 
 
-def _saved_noise(saved: Any, child: Variable) -> Scale | None:
-    if saved is None:
+def _saved_line(entry: Mapping[str, Any], key: str, child: Variable) -> Scale | None:
+    if (saved := entry.get(key)) is None:
         return None
-    what = f"The noise of {child.name!r}"
+    what = f"The {key} of {child.name!r}"
     points = finite_array(saved, (max(len(saved), 2) if isinstance(saved, list) else 2, 2), what)
     if (np.diff(points, axis=0) <= 0).any():
-        raise GpubnError(f"{what} must be pairs of a residual and its score, which both ascend.")
+        raise GpubnError(f"{what} must be pairs of numbers that both ascend.")
     return Scale("rank", tuple(points[:, 0].tolist()), tuple(points[:, 1].tolist()))
 
 
