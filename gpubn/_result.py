@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -12,7 +13,7 @@ from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.dag import Graph, GraphHolder
 from gpubn._graphs.pdag import Pdag
 from gpubn._notebook import Drawable
-from gpubn._notes import Note
+from gpubn._notes import Note, routine_line
 from gpubn._table import NO_SCHEMA, Schema
 
 if TYPE_CHECKING:
@@ -65,6 +66,8 @@ class Result(Drawable):
     _fixed: frozenset[Edge] = field(default_factory=frozenset)
     # The class as a search by tests found it, which need not be that of `graph`.
     _pdag: Pdag[Name] | None = None
+    # If the graph is dense: what the score would lose without each edge.
+    _gains: Mapping[Edge, float] = field(default_factory=dict)
 
     def _learned_pdag(self) -> Pdag[Name]:
         """Which directions the search decided, and which it could not."""
@@ -76,7 +79,8 @@ class Result(Drawable):
         return (
             f"<Result: {len(self.graph)} variables, {self.graph.number_of_edges()} edges, "
             f"score {self.score:.3f}{by}, {ending} after {self.seconds:.3g} s on {self.backend}>"
-        )
+            f"\n{routine_line(self.notes)}"
+        ).rstrip()
 
 
 def schema_of(graph: Graph) -> Schema:

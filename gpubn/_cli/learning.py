@@ -70,6 +70,7 @@ def _as_object(result: "gpubn.Result") -> dict[str, object]:
         "nodes": list(result.graph),
         "edges": edges,
         **{field: getattr(result, field) for field in fields.split()},
+        "criterion": result.criterion and str(result.criterion),
         "undecided": [(a, b) for a, b in edges if essential.has_edge(b, a)],
     }
 
@@ -81,9 +82,11 @@ def _as_lines(result: "gpubn.Result") -> list[str]:
         lines.append(UNDECIDED_KEY)
     if alone := [str(name) for name, degree in graph.degree if not degree]:
         lines.append(f"No edges: {', '.join(alone)}")
+    by = "" if result.criterion is None else f" by {result.criterion}"
     lines.append(
-        f"Score {result.score:.6f}{', proved optimal' * result.optimal}: {len(graph):,} variables, "
-        f"{graph.number_of_edges():,} edges, {result.seconds:.3g} s on {result.backend}"
+        f"Score {result.score:.6f}{by}{', proved optimal' * result.optimal}: "
+        f"{len(graph):,} variables, {graph.size():,} edges, "
+        f"{result.seconds:.3g} s on {result.backend}"
     )
     if result.upper_bound is not None and not result.optimal:
         gap = result.upper_bound - result.score

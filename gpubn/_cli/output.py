@@ -142,7 +142,6 @@ def check_holds(table: gpubn.Table, outputs: dict[str, str]) -> None:
 
 
 def draw(thing: object, path: str, **options: Any) -> None:
-    options.setdefault("direction", "auto")
     save_figure(gpubn.plot(thing, **options), path)
 
 

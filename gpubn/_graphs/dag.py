@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 
 # Ours, then bnlearn's, then that of NetworkX and Gephi.
 EDGE_HEADERS = (("parent", "child"), ("from", "to"), ("source", "target"))
+# A graph is dense from so many edges, in all and for each variable that has one.
+_DENSE_EDGES, _DENSE_RATIO = 25, 1.5
+# No picture shows a graph with more.
+_MAX_WEIGHED_EDGES = 600
 
 
 @runtime_checkable
@@ -67,6 +71,12 @@ def as_dag(graph: Graph, what: str = "The graph") -> nx.DiGraph[Name]:
 def cycle_message(cycle: Iterable[Name], what: str = "The graph") -> str:
     shown = " → ".join(map(repr, cycle))
     return f"{what} has a cycle: {shown}. Remove or reverse one of these edges."
+
+
+def is_dense(graph: nx.DiGraph[Name]) -> bool:
+    """Whether layers would hide its shape, so that its picture needs the edges' strengths."""
+    n_joined = len(graph) - nx.number_of_isolates(graph)
+    return max(_DENSE_EDGES, _DENSE_RATIO * n_joined) <= graph.size() <= _MAX_WEIGHED_EDGES
 
 
 def tiers_of(graph: Graph) -> tuple[tuple[Name, ...], ...]:

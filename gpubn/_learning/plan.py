@@ -7,8 +7,10 @@ from functools import partial
 from graphlib import TopologicalSorter
 
 import networkx as nx
+import numpy as np
 
 from gpubn._errors import GpubnError, check_choice, check_positive, check_whole
+from gpubn._families import padded
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.review import review_tiers
 from gpubn._names import Edge, Name, NameIndex
@@ -173,6 +175,17 @@ def conclude(
         _fixed=fixed_edges(rules, edges, table.intervened_on if table else []),
         _pdag=outcome.pdag.relabelled(names.__getitem__) if outcome.pdag else None,
     )
+
+
+def edge_gains(result: Result, table: PackedTable) -> dict[Edge, float]:
+    """What the score would lose without each edge, on the rows that are complete in its family."""
+    if result.criterion is None or not (edges := list(result.graph.edges)):
+        return {}
+    position = table.dataset.index.position
+    others = [tuple(sorted(position(x) for x in result.graph.pred[b] if x != a)) for a, b in edges]
+    parents, children = np.array([(position(a), position(b)) for a, b in edges], np.int32).T.copy()
+    cases = AvailableCases(table, result.criterion, result._local)
+    return dict(zip(edges, cases.gains(children, padded(others), parents).tolist(), strict=True))
 
 
 def fixed_edges(

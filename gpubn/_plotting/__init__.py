@@ -33,7 +33,7 @@ def plot(
     evidence: Settings | None = None,
     colors: Any = None,
     labels: Mapping[Any, object] | None = None,
-    direction: str = "down",
+    direction: str = "auto",
     tiers: Iterable[Iterable[Name]] | None = None,
     kind: str | None = None,
     around: Name | None = None,
@@ -57,7 +57,8 @@ def plot(
         colors: One colour for all boxes, or a dict by variable and by `(parent, child)` edge.
         labels: A dict from variables to the text to show for them.
         direction: Where the arrows lead: `"down"`, `"up"`, `"right"` or `"left"`. `"auto"` takes
-            whichever of down and right fits a page better.
+            whichever of down and right fits a page better, and gives a dense `Result` or `Network`
+            no layers, but draws its strong edges short.
         tiers: Lists of variables that get layers of their own. By default, the tiers under which
             the graph was learned; `[]` turns those off.
         kind: The picture, where `thing` does not settle it: `"history"` draws a `Result`'s score
@@ -104,4 +105,4 @@ def notebook_svg(thing: object) -> str | None:
         return None
     from gpubn._plotting.canvas import svg_text
 
-    return svg_text(plot(thing, direction="auto"))
+    return svg_text(plot(thing))

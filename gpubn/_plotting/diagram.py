@@ -21,6 +21,7 @@ from gpubn._plotting.boxes import Box, Posterior, note
 from gpubn._plotting.canvas import SMALL_FONT_SIZE, Picture, text_width
 from gpubn._plotting.layout import lay_out, tier_bands
 from gpubn._plotting.neighbourhood import View, choose_part
+from gpubn._plotting.springs import lay_out_by_strength
 from gpubn._plotting.style import Style
 from gpubn._plotting.time_slices import HEADING_HEIGHT, Slices
 
@@ -46,6 +47,8 @@ class Link:
     stroke: Stroke
     # That of a regression's coefficient.
     sign: str = ""
+    # From 0 to 1. Either all of a diagram's links have one, or none has.
+    strength: float | None = None
 
 
 @dataclass(frozen=True)
@@ -85,9 +88,12 @@ def draw_diagram(
     tiers = {at: tier_of[name] for name, at in position.items() if name in tier_of}
     sizes = np.array([box.size for box in boxes])
     ends = [(position[link.tail], position[link.head]) for link in links]
+    strengths = [link.strength for link in links if link.strength is not None]
     if slices:
         drawing, headings = slices.lay_out(list(position), sizes, ends)
         bands = []
+    elif strengths and style.direction == "auto" and not (tiers or diagram.posteriors):
+        drawing, headings, bands = lay_out_by_strength(sizes, ends, strengths), {}, []
     else:
         directed = [link.stroke.head is not None for link in links]
         stretch, headings = not diagram.posteriors, {}
@@ -189,6 +195,7 @@ def _draw_line(axes: Axes, route: Floats, stroke: Stroke) -> None:
         linewidth=stroke.width,
         linestyle=dashes,
         snap=False,
+        zorder=1 + stroke.width / 10,
         clip_on=False,
     )
     axes.add_artist(line)

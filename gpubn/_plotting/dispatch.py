@@ -137,7 +137,8 @@ def _diagram(thing: object, threshold: float | None) -> Diagram:
     if isinstance(thing, Diagram):
         return thing
     if isinstance(thing, Result):
-        return replace(graphs.directed_diagram(cpdag(thing)), tiers=tiers_of(thing))
+        diagram = graphs.with_gains(graphs.directed_diagram(cpdag(thing)), thing._gains)
+        return replace(diagram, tiers=tiers_of(thing))
     if isinstance(thing, Network):
         return replace(graphs.network_diagram(thing), tiers=tiers_of(thing))
     if isinstance(thing, DynamicNetwork):

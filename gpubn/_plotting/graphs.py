@@ -8,15 +8,18 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 
 from gpubn._errors import GpubnError
 from gpubn._graphs import as_dag, cpdag
+from gpubn._graphs.dag import is_dense
 from gpubn._graphs.notation import UNDECIDED
 from gpubn._graphs.pdag import Pdag
 from gpubn._network import Network
 from gpubn._network.evidence import Settings
 from gpubn._network.inference.junction_tree import NoExactAnswer
+from gpubn._network.influence import edge_strengths
 from gpubn._network.labels import readable_states
 from gpubn._plotting.bars import figure, percent, stated
 from gpubn._plotting.boxes import Bar, Posterior
@@ -40,6 +43,8 @@ _UNDECIDED_MEANING = "direction not decided by the data"
 # A bootstrap edge gets an arrow only if this share of the resamples agree on its direction.
 _CLEAR_DIRECTION = 0.6
 _MAX_BARS = 8
+# An edge of less strength is pale.
+_WEAK = 0.5
 
 
 def directed_diagram(graph: nx.DiGraph[Name]) -> Diagram:
@@ -68,6 +73,25 @@ def strength_diagram(graph: nx.DiGraph[Name], strengths: Mapping[Edge, float]) -
     return Diagram(list(graph), links, key | dict(plain.key), caption)
 
 
+def with_gains(diagram: Diagram, gains: Mapping[Edge, float], *, widths: bool = True) -> Diagram:
+    """Strong edges close, and unless `widths` already mean something else, thick and dark."""
+    if not gains:
+        return diagram
+    # A gain is about the square of a partial correlation. A copied column must not dwarf the rest.
+    roots = np.sqrt(np.maximum(list(gains.values()), 0))
+    shares = np.minimum(roots / (np.quantile(roots, 0.9) or 1), 1).tolist()
+    strengths = dict(zip(map(frozenset, gains), shares, strict=True))
+    links = []
+    for link in diagram.links:
+        strength, stroke = strengths[frozenset((link.tail, link.head))], link.stroke
+        if widths:
+            colour = GREY if strength < _WEAK else stroke.colour
+            stroke = replace(_as_strong(stroke, strength), colour=colour)
+        links.append(replace(link, stroke=stroke, strength=strength))
+    caption = f"Strong edges are short{' and thick' * widths}. {diagram.caption}".rstrip()
+    return replace(diagram, links=links, caption=caption)
+
+
 def undirected_diagram(graph: nx.Graph[Name]) -> Diagram:
     for name in nx.nodes_with_selfloops(graph):
         raise GpubnError(f"The graph joins {name!r} to itself. Remove that edge.")
@@ -76,16 +100,20 @@ def undirected_diagram(graph: nx.Graph[Name]) -> Diagram:
 
 def network_diagram(network: Network) -> Diagram:
     """A network that was not learned has the arrows that its author gave it."""
-    equivalents = cpdag(network)
-    if network._model.pdag:
-        return with_signs(directed_diagram(equivalents), network)
-    links = [
-        Link(parent, child, _REVERSIBLE if equivalents.has_edge(child, parent) else _ARROW)
-        for parent, child in network.graph.edges
-    ]
-    has_reversible = any(link.stroke is _REVERSIBLE for link in links)
-    key = {"reversed in an equivalent network": _REVERSIBLE} if has_reversible else {}
-    return with_signs(Diagram(list(network.graph), links, key), network)
+    model, graph, equivalents = network._model, network.graph, cpdag(network)
+    if model.pdag:
+        diagram = directed_diagram(equivalents)
+    else:
+        links = [
+            Link(parent, child, _REVERSIBLE if equivalents.has_edge(child, parent) else _ARROW)
+            for parent, child in graph.edges
+        ]
+        has_reversible = any(link.stroke is _REVERSIBLE for link in links)
+        key = {"reversed in an equivalent network": _REVERSIBLE} if has_reversible else {}
+        diagram = Diagram(list(graph), links, key)
+    names, strengths = model.index.names, edge_strengths(model) if is_dense(graph) else {}
+    gains = {(names[a], names[b]): strength for (a, b), strength in strengths.items()}
+    return with_signs(with_gains(diagram, gains), network)
 
 
 def with_signs(diagram: Diagram, network: Network) -> Diagram:
@@ -131,13 +159,14 @@ def comparison_diagram(comparison: Comparison) -> Diagram:
 def bootstrap_diagram(bootstrap: Bootstrap, threshold: float | None) -> Diagram:
     """The consensus graph, each edge as wide as it is strong."""
     consensus = bootstrap.consensus(threshold)
-    links = []
+    links, is_weighed = [], is_dense(consensus)
     for parent, child, strength, direction in bootstrap.edges[
         ["parent", "child", "strength", "direction"]
     ].itertuples(index=False):
         if consensus.has_edge(parent, child) or consensus.has_edge(child, parent):
             stroke = _ARROW if direction >= _CLEAR_DIRECTION else _UNDECIDED
-            links.append(Link(parent, child, _as_strong(stroke, strength)))
+            pull = strength if is_weighed else None
+            links.append(Link(parent, child, _as_strong(stroke, strength), strength=pull))
     key = {f"{share:.0%}": _as_strong(_ARROW, share) for share in (1.0, 0.75, 0.5)}
     if any(link.stroke.head is None for link in links):
         key[_UNDECIDED_MEANING] = _as_strong(_UNDECIDED, 0.75)
@@ -150,7 +179,7 @@ def bootstrap_diagram(bootstrap: Bootstrap, threshold: float | None) -> Diagram:
 
 
 def _as_strong(stroke: Stroke, strength: float) -> Stroke:
-    # Consensus edges are mostly strong, so the square spreads out that end of the scale.
+    # The square spreads out the strong end of the scale.
     return replace(stroke, width=0.4 + 2.6 * strength**2)
 
 

@@ -18,7 +18,7 @@ class Style:
 
     colors: Any = None
     labels: Any = None
-    direction: str = "down"
+    direction: str = "auto"
     tiers: Iterable[Iterable[Name]] | None = None
 
     def __post_init__(self) -> None:
