@@ -50,6 +50,11 @@ class Link:
     # From 0 to 1. Either all of a diagram's links have one, or none has.
     strength: float | None = None
 
+    @property
+    def is_weak(self) -> bool:
+        """It is then drawn faintly, and without its sign."""
+        return self.strength is not None and self.strength < 0.5
+
 
 @dataclass(frozen=True)
 class Diagram:
@@ -111,9 +116,10 @@ def draw_diagram(
     for corner, size in bands:
         axes.add_artist(Rectangle(tuple(corner), *size, fc=_BAND, lw=0, zorder=0, clip_on=False))
     for link, route in zip(links, drawing.routes, strict=True):
-        colour = inks.get(frozenset((link.tail, link.head)), link.stroke.colour)
+        plain = canvas.GREY if link.is_weak else link.stroke.colour
+        colour = inks.get(frozenset((link.tail, link.head)), plain)
         _draw_line(axes, route, replace(link.stroke, colour=colour))
-        if link.sign:
+        if link.sign and not link.is_weak:
             _draw_sign(axes, route, link.sign, colour)
     for box, centre, size in zip(boxes, drawing.centres, drawing.sizes, strict=True):
         box.draw(axes, centre, size)

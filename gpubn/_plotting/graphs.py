@@ -43,8 +43,6 @@ _UNDECIDED_MEANING = "direction not decided by the data"
 # A bootstrap edge gets an arrow only if this share of the resamples agree on its direction.
 _CLEAR_DIRECTION = 0.6
 _MAX_BARS = 8
-# An edge of less strength is pale.
-_WEAK = 0.5
 
 
 def directed_diagram(graph: nx.DiGraph[Name]) -> Diagram:
@@ -74,7 +72,7 @@ def strength_diagram(graph: nx.DiGraph[Name], strengths: Mapping[Edge, float]) -
 
 
 def with_gains(diagram: Diagram, gains: Mapping[Edge, float], *, widths: bool = True) -> Diagram:
-    """Strong edges close, and unless `widths` already mean something else, thick and dark."""
+    """Strong edges close and dark, and thick unless `widths` already mean something else."""
     if not gains:
         return diagram
     # A gain is about the square of a partial correlation. A copied column must not dwarf the rest.
@@ -83,12 +81,10 @@ def with_gains(diagram: Diagram, gains: Mapping[Edge, float], *, widths: bool = 
     strengths = dict(zip(map(frozenset, gains), shares, strict=True))
     links = []
     for link in diagram.links:
-        strength, stroke = strengths[frozenset((link.tail, link.head))], link.stroke
-        if widths:
-            colour = GREY if strength < _WEAK else stroke.colour
-            stroke = replace(_as_strong(stroke, strength), colour=colour)
+        strength = strengths[frozenset((link.tail, link.head))]
+        stroke = _as_strong(link.stroke, strength) if widths else link.stroke
         links.append(replace(link, stroke=stroke, strength=strength))
-    caption = f"Strong edges are short{' and thick' * widths}. {diagram.caption}".rstrip()
+    caption = f"Strong edges are dark{' and thick' * widths}. {diagram.caption}".rstrip()
     return replace(diagram, links=links, caption=caption)
 
 
