@@ -16,7 +16,7 @@ from gpubn._effects import effect
 from gpubn._errors import GpubnError, check_whole, held_warnings, warn
 from gpubn._files import PathLike, check_writable, replacing
 from gpubn._names import Name
-from gpubn._notes import doubts
+from gpubn._notes import condensed, doubts
 from gpubn._plotting import notebook_svg, require_matplotlib
 from gpubn._report.study import LEARN_DEFAULTS, run_study
 from gpubn._result import Result
@@ -39,8 +39,8 @@ def report(
 ) -> Result:
     """Write an HTML page with the findings, the network, and how they were reached.
 
-    The page also has each edge's strength, the probability tables and the entropies. It holds no
-    script and loads nothing. It needs the `plot` extra. Ctrl-C ends the work, and no page is
+    The page also has each edge's strength, the tables or regressions, and the entropies. It holds
+    no script and loads nothing. It needs the `plot` extra. Ctrl-C ends the work, and no page is
     written.
 
     Args:
@@ -80,6 +80,7 @@ def report(
         title=title,
         version=gpubn.__version__,
         table=table,
+        notes=condensed(dataset.notes),
         summary=table._summary(),
         result=study.result,
         strengths=study.strengths,

@@ -14,11 +14,13 @@ from gpubn._effects import effect
 from gpubn._errors import GpubnError
 from gpubn._graphs import cpdag, tiers_of
 from gpubn._graphs.constraints import Constraints
-from gpubn._learning.scoring import score
+from gpubn._learning.plan import edge_gains
 from gpubn._names import Edge, Name
 from gpubn._network.model import Model
-from gpubn._plotting.graphs import directed_diagram, strength_diagram, with_signs
+from gpubn._plotting.graphs import directed_diagram, strength_diagram, with_gains, with_signs
 from gpubn._report.study import LEARN_DEFAULTS, Study, options_for
+from gpubn._scoring.definitions import modelled
+from gpubn._scoring.packed import PackedTable
 from gpubn._table import Dataset
 from gpubn.search._method import METHODS, Method, as_method
 
@@ -44,7 +46,7 @@ def edge_section(study: Study) -> dict[str, Any]:
     found = strengths._rows if strengths else []
     votes = {(a, b): (strength, direction) for a, b, strength, direction in found}
     votes |= {(b, a): (strength, 1 - direction) for a, b, strength, direction in found}
-    gains = _gains(study)
+    gains = study.result._gains or _gains(study)
     edges = [
         EdgeRow(a, b, not classes.has_edge(b, a), gains.get((a, b)), *votes.get((a, b), ()))
         for a, b in graph.edges
@@ -58,6 +60,7 @@ def edge_section(study: Study) -> dict[str, Any]:
     ]
     widths = {edge: strength for edge, (strength, _) in votes.items()}
     diagram = strength_diagram(classes, widths) if strengths else directed_diagram(classes)
+    diagram = with_gains(diagram, study.result._gains, widths=not strengths)
     return {
         "edges": edges,
         "lacking": lacking,
@@ -67,20 +70,11 @@ def edge_section(study: Study) -> dict[str, Any]:
 
 
 def _gains(study: Study) -> dict[Edge, float]:
-    """Families are scored apart, so one pass can take a parent from each of them."""
-    if study.dataset.has_missing:
-        return {}  # A family with one parent fewer would be scored on other rows.
-    graph, options = study.result.graph, options_for(score, study.options)
-    parents = {child: list(graph.predecessors(child)) for child in graph}
-    whole = score(graph, study.dataset, by_node=True, **options).to_dict()
-    gains: dict[Edge, float] = {}
-    for place in range(max(map(len, parents.values()))):
-        removed = [(own[place], child) for child, own in parents.items() if place < len(own)]
-        fewer = graph.copy()
-        fewer.remove_edges_from(removed)
-        left = score(fewer, study.dataset, by_node=True, **options).to_dict()
-        gains |= {(parent, child): whole[child] - left[child] for parent, child in removed}
-    return gains
+    result = study.result
+    assert result.criterion is not None
+    dataset, _ = modelled(study.dataset, result.criterion, result._local)
+    backend, threads = (study.options.get(x, LEARN_DEFAULTS[x]) for x in ("backend", "threads"))
+    return edge_gains(result, PackedTable(dataset, backend, threads))
 
 
 def effect_section(study: Study, question: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,14 +91,13 @@ def effect_section(study: Study, question: Mapping[str, Any]) -> dict[str, Any]:
 def method_section(study: Study) -> dict[str, Any]:
     """Every option that can change the graph, given or not, so that the study can be repeated."""
     options = {**LEARN_DEFAULTS, **study.options}
-    method, chosen = options.pop("method"), study.result.criterion
-    del options["score"]
-    if not study.dataset.continuous and options["local"] == "auto":
+    method = options.pop("method")
+    if options["local"] == "auto" and all(x.is_table for x in study.network._model.conditionals):
         del options["local"]
     constraints = options.pop("constraints") or Constraints()
     priors = options.pop("edge_priors", None) or {}
-    for no_influence in ("backend", "threads", "progress"):
-        del options[no_influence]
+    for left_out in ("score", "backend", "threads", "progress"):
+        del options[left_out]
     limits = {
         "Required edges": _arrows(constraints.required),
         "Forbidden edges": _arrows(constraints.forbidden),
@@ -116,10 +109,10 @@ def method_section(study: Study) -> dict[str, Any]:
     }
     settings = {
         "Method": _method_name(method),
-        "Score": str(chosen),
+        "Score": str(study.result.criterion),
         **{key.replace("_", " ").capitalize(): value for key, value in options.items()},
         **({key: text for key, text in limits.items() if text} or {"Constraints": "none"}),
-        "Missing values": study.dataset.schema.missing,
+        "Missing values": study.dataset.schema.missing or "em",
         "Resamples": study.strengths and study.strengths.n_resamples,
     }
     return {"settings": settings, "score": settings["Score"]}
