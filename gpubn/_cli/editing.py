@@ -9,7 +9,7 @@ from gpubn._cli import arguments
 from gpubn._cli.app import Json, NetworkFile, Outputs, command
 from gpubn._cli.asking import Do, Encoding, Unknown, intervened
 from gpubn._cli.output import check_outputs, show_frame, show_network
-from gpubn._cli.sources import Rows, open_either, open_network
+from gpubn._cli.sources import Rows, open_either, open_network, read_bins
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,6 +45,22 @@ def coefficients(
     table = open_either(network, encoding).coefficients(name)
     flat = table.reset_index(drop=table.index.names[0] is None, allow_duplicates=True)
     show_frame(flat, outputs, as_json, index=False)
+
+
+@command
+def discretise(
+    network: NetworkFile,
+    bins: Annotated[
+        list[str] | None,
+        Option(help="A count (4 by default); NAME=COUNT; or cut points: NAME=18,65 or NAME=18,"),
+    ] = None,
+    encoding: Encoding = "utf-8",
+    output: Outputs = None,
+    as_json: Json = False,
+) -> None:
+    """Turn a network's regressions into tables, and its numbers into bins."""
+    outputs, opened = check_outputs(output, [network], "network"), open_network(network, encoding)
+    show_network(opened.discretise(*[read_bins(bins)] if bins else ()), outputs, as_json)
 
 
 @command
@@ -89,14 +105,14 @@ def update(
     network: NetworkFile,
     file: Rows,
     weight: Annotated[
-        float | None, Option(help="How many rows the old tables are worth; by default their own.")
+        float | None, Option(help="How many rows the network is worth; by default its own.")
     ] = None,
     unknown: Unknown = "error",
     network_encoding: Encoding = "utf-8",
     output: Outputs = None,
     as_json: Json = False,
 ) -> None:
-    """Add new rows to a network's tables."""
+    """Add new rows to a network's tables and regressions."""
     outputs = check_outputs(output, [file.data], "network")
     old = open_network(network, network_encoding)
     options = file.preparation()

@@ -1,5 +1,6 @@
 """Commands that go from a table to a graph, and that judge graphs."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -8,7 +9,6 @@ import gpubn
 from gpubn._cli.app import GraphFile, Json, Local, Outputs, command
 from gpubn._cli.output import (
     UNDECIDED_KEY,
-    check_holds,
     check_outputs,
     draw,
     edge_text,
@@ -44,21 +44,19 @@ def learn(source: Source, search: Search, output: Outputs = None, as_json: Json 
     kinds = ("graph", "picture") if stored else ("network", "graph", "picture")
     outputs, options = check_outputs(output, [source.data], *kinds), search.options()
     table = None if stored else source.table()
-    if table is not None:
-        check_holds(table, outputs)
     with held_warnings() as held:  # Some are notes too, and are to be shown once.
         result = gpubn.learn(table or source.data, **options)
     show_notes(result.notes, held, table)
     # First, so that a file that cannot be written does not cost the graph.
     say_json(_as_object(result)) if as_json else say(*_as_lines(result))
+    network = cache(lambda: gpubn.fit(result, table, **source.counting()))
     for path, kind in outputs.items():
         if is_spared(path):  # Before a fit, which under EM can take long.
             continue
         if kind == "network":
-            gpubn.fit(result, table, **source.counting()).save(path)
+            network().save(path)
         elif kind == "picture" and table and (table.continuous or search.local == "additive"):
-            # A network shows the signs of its coefficients.
-            draw(gpubn.fit(result, table, **source.counting()), path)
+            draw(network(), path)  # A network shows the signs of its coefficients.
         else:
             (draw if kind == "picture" else write_graph)(result, path)
 

@@ -132,15 +132,6 @@ def check_outputs(
     return outputs
 
 
-def check_holds(table: gpubn.Table, outputs: dict[str, str]) -> None:
-    """Refuse, before the search, a format that cannot hold this table's network."""
-    from gpubn._formats.source import suffix_of
-
-    for path, kind in outputs.items():
-        if kind == "network" and table.continuous and suffix_of(path) != ".json":
-            raise GpubnError(f"The format of {path} has no continuous variables. Use .json.")
-
-
 def draw(thing: object, path: str, **options: Any) -> None:
     save_figure(gpubn.plot(thing, **options), path)
 

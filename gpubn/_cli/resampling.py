@@ -6,7 +6,7 @@ from typer import Option
 
 import gpubn
 from gpubn._cli.app import Json, Outputs, command
-from gpubn._cli.output import check_holds, check_outputs, draw, say, say_json
+from gpubn._cli.output import check_outputs, draw, say, say_json
 from gpubn._cli.searching import Search
 from gpubn._cli.sources import Source
 from gpubn._cli.time import Timing
@@ -43,7 +43,6 @@ def bootstrap(
         raise GpubnError("With --time, -o takes a table, a graph or a picture, but no network.")
     options = search.options() | timing.keywords()
     table = source.table(cluster=cluster, time=timing.time, unit=timing.unit)
-    check_holds(table, outputs)
     found = gpubn.bootstrap(table, n_resamples, cluster=cluster, n_jobs=n_jobs, **options)
     if threshold is not None:
         found.threshold = threshold

@@ -118,7 +118,7 @@ class Rows:
         if self.na_values:
             given["na_values"] = _by_column(self.na_values, "--na-values", _codes)
         if self.bins:
-            given["bins"] = _by_column(self.bins, "--bins", _bins)
+            given["bins"] = read_bins(self.bins)
         if self.bin_method:
             given["bin_method"] = _by_column(self.bin_method, "--bin-method", str)
         if self.scale:
@@ -173,6 +173,10 @@ def _by_column(texts: list[str], option: str, read: Any) -> Any:
     return {
         name: read(text) for name, text in arguments.settings(texts, option, lists=True).items()
     }
+
+
+def read_bins(texts: list[str]) -> Any:
+    return _by_column(texts, "--bins", _bins)
 
 
 def _bins(text: str) -> object:

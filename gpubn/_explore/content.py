@@ -10,6 +10,7 @@ import numpy as np
 from gpubn._errors import GpubnError, check_choice
 from gpubn._graphs import tiers_of
 from gpubn._network import Network
+from gpubn._network.discretising import in_tables, tabulated
 from gpubn._network.labels import readable_states
 from gpubn._network.model import Model
 from gpubn._plotting.layout import DIRECTIONS, Drawing, TangledError, lay_out, tier_bands
@@ -19,6 +20,8 @@ MAX_VARIABLES = 1000
 # For one click. The page keeps four bytes for each.
 MAX_MULTIPLICATIONS = 30_000_000
 MAX_PROBABILITIES = 1_000_000
+# Regressions are made into tables that stay well within both.
+_TREE_CELLS = 2_000_000
 
 # In CSS pixels, as page.css has them.
 _ROW_HEIGHT, _LINE_HEIGHT, _PADDING_HEIGHT = 19, 15, 14
@@ -31,9 +34,8 @@ _INSTEAD = "Learn with fewer variables or parents, or ask it with Network.query.
 
 def page_content(network: Network, direction: str) -> dict[str, Any]:
     check_choice("direction", direction, DIRECTIONS)
-    model = network._model
-    model.require_discrete("The page", "Learn without continuous=, or use plot with evidence=.")
-    _refuse_above(MAX_VARIABLES, len(model.variables), "variables")
+    _refuse_above(MAX_VARIABLES, len(network._variables), "variables")
+    model = in_tables(network._model, "The page", _TREE_CELLS)
     _refuse_above(MAX_PROBABILITIES, sum(x.size for x in model.tables), "probabilities")
     cliques = _cliques(model)
 
@@ -62,6 +64,7 @@ def page_content(network: Network, direction: str) -> dict[str, Any]:
             for at, variable in enumerate(model.variables)
         ],
         "cliques": cliques,
+        "loss": tabulated(network._model, _TREE_CELLS).loss(),
         "edges": [
             {"ends": edge, "route": _rounded(route), "undecided": frozenset(edge) in undecided}
             for edge, route in zip(edges, drawing.routes, strict=True)

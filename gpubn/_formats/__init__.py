@@ -6,7 +6,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from gpubn._errors import GpubnError, warn
+from gpubn._errors import GpubnError
 from gpubn._files import PathLike
 from gpubn._formats.source import reading, suffix_of, write_text
 from gpubn._graphs import Graph, as_dag, cpdag
@@ -75,19 +75,20 @@ def _of_json(content: bytes) -> Network | DynamicNetwork:
 
 def save(model: Model, path: PathLike) -> None:
     from gpubn._formats.export import Export
+    from gpubn._network.discretising import tabulated
 
     language = _language(path, NETWORK_FORMATS, "write a network to")
     if suffix_of(path) == ".json":
         write_text(language.write(model), path)
         return
-    model.require_discrete(f"The format of {path}", "Save the network as .json.")
-    export = Export(model, language.DIALECT)
+    found = tabulated(model)
+    export = Export(found.model, language.DIALECT)
     write_text(language.write(export.variables) + export.comments(), path)
-    if changes := export.changes():
-        warn(
-            f"{path}: other programs will see {', and '.join(changes)}. gpubn restores the "
-            "network on loading; .json holds it as it is."
-        )
+    said = [f"The format holds only tables. {changes}"] if (changes := found.changes()) else []
+    if seen := export.changes():
+        said.append(f"Other programs will see {', and '.join(seen)}; gpubn restores those.")
+    if said:
+        found.warned(f"{path}: {' '.join(said)} A .json file holds the network as it is.")
 
 
 def read_graph(path: PathLike, encoding: str = "utf-8") -> Graph:

@@ -16,15 +16,20 @@ from gpubn._graphs.pdag import Pdag
 from gpubn._names import Name
 from gpubn._network import answers, editing, influence, updating
 from gpubn._network.building import TypedTable, typed_model
+from gpubn._network.discretising import (
+    QUICK_TREE_CELLS,
+    Bins,
+    discretised,
+    in_tables,
+    with_table_for,
+)
 from gpubn._network.evidence import Settings, as_evidence, as_policies
 from gpubn._network.labels import categorical, table_frame
 from gpubn._network.model import Model
 from gpubn._network.potentials import potentials
 from gpubn._network.synthetic import with_numbers
 from gpubn._notebook import Drawable
-from gpubn._table import Data, Schema, Variable
-
-_BIN_THEM = "Learn the network without continuous=, so that they are binned."
+from gpubn._table import DEFAULT_BINS, Data, Schema, Variable
 
 
 class Network(Drawable):
@@ -124,10 +129,30 @@ class Network(Drawable):
             )
         return self._model.frame(child)
 
+    def discretise(self, bins: Bins = DEFAULT_BINS) -> Network:
+        """The same network in tables, with each continuous variable cut into bins.
+
+        `bins` is how many, or the cut points, for all of them or as a dict by name. The cuts lie at
+        the network's own quantiles, and a number that many rows share gets a bin of its own.
+        Evidence and rows may still hold numbers. A table has at most 262,144 probabilities; where
+        a regression has too many parents for that, the weakest are averaged out, with a warning.
+
+        Raises:
+            GpubnError: `bins` is neither, or names a variable that is not continuous.
+
+        >>> import gpubn
+        >>> rows = pd.DataFrame({"x": [-1.5, -0.5, 0.5, 1.5]})
+        >>> gpubn.fit([], rows, continuous=["x"]).discretise([0]).query("x").round(2).to_dict()
+        {'<=0': 0.5, '>0': 0.5}
+        """
+        found = discretised(self._model, bins)
+        return self._from_model(found.warned(found.loss()))
+
     def cpt(self, name: Name, *, counts: bool = False) -> pd.DataFrame:
         """A variable's table: a row for each combination of its parents, a column for each state.
 
         With `counts`, a last column, `(rows)`, holds how many rows of data stand behind each.
+        A family with a continuous member gets its table from `discretise`, with a warning.
 
         Raises:
             GpubnError: The name is unknown, or `counts` is asked of a network that was not fitted.
@@ -136,7 +161,8 @@ class Network(Drawable):
         >>> gpubn.example().cpt("lung").loc["yes"].tolist()
         [0.1, 0.9]
         """
-        model, child = self._model, self._model.index.position(name)
+        child = self._model.index.position(name)
+        model = with_table_for(self._model, child)
         table = model.table(child)
         if counts and model.conditionals[child].support is None:
             raise GpubnError(
@@ -154,8 +180,7 @@ class Network(Drawable):
         >>> gpubn.example().potentials()["either", "xray"].round(2).tolist()
         [0.98, 0.02, 0.05, 0.95]
         """
-        self._model.require_discrete("A clique's potential", _BIN_THEM)
-        return potentials(self._model)
+        return potentials(in_tables(self._model, "A potential", QUICK_TREE_CELLS))
 
     def query(
         self,
@@ -218,8 +243,8 @@ class Network(Drawable):
         ['either', 'xray']
         """
         position = self._model.index.position(target, "target")
-        self._model.require_discrete("Network.information", _BIN_THEM)
-        return influence.information(self._model, position, as_evidence(self._model, evidence))
+        model = in_tables(self._model, "Information", QUICK_TREE_CELLS)
+        return influence.information(model, position, as_evidence(model, evidence))
 
     def sensitivity(
         self, target: Name, state: Name, evidence: Settings | None = None
@@ -235,8 +260,8 @@ class Network(Drawable):
           variable state             given  probability  derivative
         0    bronc   yes  {'smoke': 'yes'}          0.6         0.5
         """
-        model, position = self._model, self._model.index.position(target, "target")
-        model.require_discrete("Network.sensitivity", _BIN_THEM)
+        position = self._model.index.position(target, "target")
+        model = in_tables(self._model, "Sensitivity", QUICK_TREE_CELLS)
         return influence.sensitivity(model, position, state, as_evidence(model, evidence))
 
     def most_probable(self, evidence: Settings | None = None) -> dict[Name, Any]:
@@ -302,7 +327,8 @@ class Network(Drawable):
     ) -> Network:
         """A network that has also seen these rows. Missing values are filled by EM.
 
-        The old tables are a prior worth `weight` rows, by default those that they were fitted to.
+        The old network is a prior worth `weight` rows, by default those that it was fitted to.
+        Numbers stay numbers, and each family keeps its form and each variable its scale.
         The rows are read as the first table was, with its weights and interventions. Keywords of
         `read_table` override that, as long as they leave the variables' states alone.
 
@@ -314,7 +340,6 @@ class Network(Drawable):
         >>> gpubn.example().update(rows, weight=10).query("smoke").round(3).tolist()
         [0.875, 0.125]
         """
-        self._model.require_discrete("Network.update", "Use gpubn.fit on the old and new rows.")
         return self._from_model(updating.updated(self._model, data, weight, unknown, preparation))
 
     def sample(
@@ -398,6 +423,8 @@ class Network(Drawable):
 
     def save(self, path: PathLike) -> None:
         """Write the format that the suffix names, as `load` lists them. Only `.json` keeps all.
+
+        The others hold only tables, and so get what `discretise` gives, with a warning.
 
         Raises:
             GpubnError: The suffix is unknown, or the file cannot be written.

@@ -20,6 +20,7 @@ from gpubn._table.dataset import Dataset
 from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value, level_at
 from gpubn._table.file_options import Reading
 from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
+from gpubn._table.model_bins import cut_as_asked
 from gpubn._table.options import Options, several, with_bin_target
 from gpubn._table.raw import Origin
 from gpubn._table.readers import TableFile
@@ -84,6 +85,7 @@ __all__ = [
     "as_quantities",
     "check_table_path",
     "checked_step",
+    "cut_as_asked",
     "doubt_about_spacing",
     "drawn_numbers",
     "encode_row",
