@@ -112,12 +112,10 @@ class LinearGaussian(Regression):
     def with_noise_of(self, rows: Rows) -> Self:
         """With the shape and the calibration that the rows to which it was fitted need."""
         (*_, numbers), weights = rows
-        means, sd = self.moments(rows.values, len(weights))
-        low, high = ((end - means) / sd for end in _latent_range(self.censoring, numbers))
-        noise, masses = noise_shape(low, high, weights), (self.censoring or _IDENTITY).masses
-        if not (noise or masses):
-            return self
-        found = calibration(numbers, weights, (means, sd), noise or _IDENTITY, masses)
+        moments = self.moments(rows.values, len(weights))
+        noise = noise_shape(*_latent_range(self.censoring, numbers), weights, moments)
+        masses = (self.censoring or _IDENTITY).masses
+        found = calibration(numbers, weights, moments, noise or _IDENTITY, masses)
         return replace(self, noise=noise, calibration=found)
 
     @classmethod

@@ -16,45 +16,54 @@ from gpubn._regression.censored import LOG_ROOT_TWO_PI, log_interval
 from gpubn._table import Mass, Scale, Tally
 
 MIN_ROWS = 20
-# A shape must gain a nat for each of its points and so many more, and so many for each row.
-_CLEAR_GAIN, _MATERIAL_GAIN = 4.0, 0.005
+# A shape reaches no further into the tails than so many rows do.
+_MAX_ROWS = 1e6
+# A shape is made where bins of this width in scores fail a G-test at this level, and the normal
+# loses so many nats a row on them.
+_BIN_WIDTH, _LEVEL, _MATERIAL_LOSS = 0.6, 0.001, 0.004
 # A broken line may miss a normal score by its standard error, or by this much.
 _NEAR_ENOUGH = 0.015
 # A calibration is made where a score is missed by so many times that.
 _CLEAR_MISS = 2.0
+# A normal regression has exact answers, so it takes a clearer miss, and one away from the tails.
+_CLEARER_MISS, _MIDDLE = 2.5, 1.7
+_STEEPEST_END = 2.0
+# In units of the sd: the least and the most by which a number counts as rounded.
+_ROUNDING = 1e-3, 0.5
 # How many points a line is chosen from, and how many rows stand for all in a mixture.
 _CANDIDATES, _COMPONENTS = 120, 600
 
 
-def noise_shape(low: Floats, high: Floats, weights: Floats) -> Scale | None:
-    """For residuals between `low` and `high`, which are equal where the number was seen.
+def noise_shape(
+    low: Floats, high: Floats, weights: Floats, moments: tuple[Floats, Floats]
+) -> Scale | None:
+    """For latent numbers between `low` and `high`, which are equal where the number was seen.
 
-    It is None unless they are clearly and materially not standard normal.
+    It is None unless the residuals are clearly and materially not normal.
     """
-    from scipy.special import ndtri
+    from scipy.special import chdtri, ndtr, ndtri, rel_entr
 
-    is_seen, total = low == high, weights.sum()
-    seen = Tally.of(low[is_seen], weights[is_seen])
-    if seen.total < MIN_ROWS or len(points := _midpoints(seen)) < 2:
+    (means, sd), is_seen, total = moments, low == high, weights.sum()
+    residuals, n_seen = ((low - means) / sd)[is_seen], weights[is_seen].sum()
+    # Where the parents determine the child, what is left is rounding error.
+    if n_seen < MIN_ROWS or np.ptp(residuals) < _ROUNDING[1]:
         return None
-    below = _weight_below(seen, points)
+    widths = np.clip(_steps(low[is_seen]) / sd[is_seen], *_ROUNDING)
+    reach = -ndtri(1 / min(n_seen, _MAX_ROWS))
+    below = ndtr(np.linspace(-reach, reach, _CANDIDATES)) * n_seen
+    points = _smooth_quantiles(residuals, widths, weights[is_seen], below)
     if not is_seen.all():
-        # A censored row is spread over its interval as a normal would be.
-        bottoms, tops = low[~is_seen], high[~is_seen]
-        picks, shares = _representatives(
-            np.where(bottoms > -np.inf, bottoms, tops), weights[~is_seen]
-        )
-        bottoms, tops = bottoms[picks], tops[picks]
-        within = log_interval(bottoms, np.clip(points[:, None], bottoms, tops))
-        below += np.exp(within - log_interval(bottoms, tops)) @ shares * (total - seen.total)
+        ends = (((end - means) / sd)[~is_seen] for end in (low, high))
+        below += _censored_below(points, *ends, weights[~is_seen])
+    cuts = np.linspace(0, _CANDIDATES - 1, round(2 * reach / _BIN_WIDTH) + 1).astype(int)
+    found, normal = (np.diff(x[cuts], prepend=0, append=1) for x in (below / total, ndtr(points)))
+    loss = rel_entr(found.clip(0), normal.clip(1e-300)).sum()
+    if loss < max(chdtri(len(cuts), _LEVEL) / 2 / total, _MATERIAL_LOSS):
+        return None
     scores = ndtri(below / total)
-    if (shape := _broken_line(points, scores, _allowances(scores, total))) is None:
-        return None
-    gain = (_log_chances(shape, low, high) - _log_chances(Scale(), low, high)) @ weights
-    if not gain > max(len(shape.numbers) + _CLEAR_GAIN, _MATERIAL_GAIN * total):
-        return None
+    shape = _broken_line(points, scores, _allowances(scores, total))
     # Least squares has the right mean under any noise.
-    return _centred(shape) if is_seen.all() else shape
+    return _centred(shape) if shape and is_seen.all() else shape
 
 
 def calibration(
@@ -82,7 +91,12 @@ def calibration(
         below = ndtr(noise.forward((latent[:, None] - means) / sd)) @ shares
         return np.asarray(ndtri(np.clip(below, 1e-15, 1 - 1e-15)))
 
-    found, allowed = scores_at(points), _allowances(wanted, tally.total)
+    allowed = _allowances(wanted, tally.total)
+    if noise.is_identity and not masses:
+        few = np.flatnonzero(np.abs(wanted) < _MIDDLE)[::4]
+        if (np.abs(scores_at(points[few]) - wanted[few]) <= _CLEARER_MISS * allowed[few]).all():
+            return None
+    found = scores_at(points)
     if (np.abs(found - wanted) <= _CLEAR_MISS * allowed).all():
         return None
     # These reach as far as the regression does, which may be far beyond the numbers.
@@ -93,6 +107,30 @@ def calibration(
     latent, lower, upper = (np.interp(wanted + x * allowed, scores, grid) for x in (0, -1, 1))
     leeway = np.minimum(upper - latent, latent - lower)
     return _broken_line(points, latent, np.where(np.isin(points, ends), 0.0, leeway))
+
+
+def _steps(numbers: Floats) -> Floats:
+    """How far each number is from the nearest other, and so how coarsely it was rounded."""
+    distinct, places = np.unique(numbers, return_inverse=True)
+    steps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+    return np.asarray(np.minimum(steps[:-1], steps[1:])[places])
+
+
+def _smooth_quantiles(centres: Floats, widths: Floats, weights: Floats, below: Floats) -> Floats:
+    """Where so much weight lies `below`, if each row is spread evenly over its width."""
+    ends = np.append(centres - widths / 2, centres + widths / 2)
+    order, heights = np.argsort(ends), weights / widths
+    densities = np.cumsum(np.append(heights, -heights)[order])[:-1].clip(0)
+    cumulative = np.append(0, np.cumsum(densities * np.diff(ends[order])))
+    return np.asarray(np.interp(below, cumulative, ends[order]))
+
+
+def _censored_below(points: Floats, low: Floats, high: Floats, weights: Floats) -> Floats:
+    """The weight below each point, if each row is spread over its interval as a normal is."""
+    picks, shares = _representatives(np.where(low > -np.inf, low, high), weights)
+    low, high = low[picks], high[picks]
+    within = log_interval(low, np.clip(points[:, None], low, high)) - log_interval(low, high)
+    return np.asarray(np.exp(within) @ shares * weights.sum())
 
 
 def _spaced(cumulative: Floats, count: int) -> Integers:
@@ -142,7 +180,8 @@ def _allowances(scores: Floats, n_rows: float) -> Floats:
 
 def _broken_line(xs: Floats, ys: Floats, leeway: Floats) -> Scale | None:
     """Through few of the points, and within its leeway of each (Douglas and Peucker 1973)."""
-    is_usable = np.isfinite(ys) & (ys > np.append(-np.inf, np.maximum.accumulate(ys)[:-1]))
+    highest = np.maximum.accumulate([xs, ys], axis=1)
+    is_usable = (np.diff(highest, prepend=-np.inf) > 0).all(axis=0)
     xs, ys, leeway = xs[is_usable], ys[is_usable], leeway[is_usable]
     if not len(xs):
         return None
@@ -154,22 +193,12 @@ def _broken_line(xs: Floats, ys: Floats, leeway: Floats) -> Scale | None:
         errors = np.abs(np.interp(xs[misses], xs[is_kept], ys[is_kept]) - ys[misses])
         is_kept[np.flatnonzero(misses)[np.argmax(errors / leeway[misses])]] = True
     xs, ys = xs[is_kept], ys[is_kept]
-    # The line goes on as over its outer quarter, but no more steeply than on average, as it would
-    # at a sharp edge.
+    # The line goes on as over its outer quarter, but not as steeply as it ends at a sharp edge.
     rise = np.ptp(ys) / 4 or 1.0
     inner = np.interp([ys[0] + rise, ys[-1] - rise], ys, xs)
-    runs = np.maximum(np.abs(inner - xs[[0, -1]]), np.ptp(xs) / 4 or 1.0)
+    runs = np.maximum(np.abs(inner - xs[[0, -1]]), rise / _STEEPEST_END)
     xs, ys = np.r_[xs[0] - runs[0], xs, xs[-1] + runs[1]], np.r_[ys[0] - rise, ys, ys[-1] + rise]
     return Scale("rank", tuple(xs.tolist()), tuple(ys.tolist()))
-
-
-def _log_chances(shape: Scale, low: Floats, high: Floats) -> Floats:
-    """The log-density of each residual that was seen, and the log-probability of each other."""
-    is_seen, logs = low == high, np.empty(len(low))
-    seen = low[is_seen]
-    logs[is_seen] = shape.log_slope(seen) - shape.forward(seen) ** 2 / 2 - LOG_ROOT_TWO_PI
-    logs[~is_seen] = log_interval(shape.forward(low[~is_seen]), shape.forward(high[~is_seen]))
-    return logs
 
 
 def _centred(shape: Scale) -> Scale:
