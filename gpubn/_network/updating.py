@@ -7,6 +7,7 @@ the new rows and to points that stand for the old ones: on those alone it would 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,11 +36,11 @@ _STOP = Stop(max_steps=8, nats=0.5)
 # The old rows' parents are so many typical rows. In further ones, which together weigh as much as
 # one row, all states are equally common, so that the rarest keep their coefficients too.
 _TYPICAL_ROWS, _EVEN_ROWS = 2048, 512
-# A number at a point mass stands for up to so many latent ones, and fewer where it is common.
-_LATENT_EACH, _LATENT_IN_ALL = 16, 20_000
-# A censored regression has settled when its means and sd move by less than this share of the sd.
-_SETTLED, _MAX_CENSORED_STEPS = 1e-3, 100
-_GOLDEN = (5**0.5 - 1) / 2
+# Each of those rows has the child at so many quantiles, if it is censored.
+_QUANTILES = 16
+# The shape of a noise is found again if the new rows weigh at least this share of the old ones.
+# Each finding blurs it a little, which many small updates would add up.
+_SHARE_FOR_SHAPE, _MAX_ROWS_FOR_SHAPE = 0.1, 1 << 16
 _EXACTLY = FitOptions(LogLikelihood(), "population", RIDGE)
 
 
@@ -201,7 +202,7 @@ class _Completed(NamedTuple):
 
 
 class _Refit:
-    """The update of a network with regressions. Scales, knots and noise shapes stay as they are."""
+    """The update of a network with regressions. Forms, knots and scales stay as they are."""
 
     def __init__(self, model: Model, worth: float, *, is_weight_given: bool) -> None:
         self._old, self._worth, self._is_weight_given = model, worth, is_weight_given
@@ -216,48 +217,61 @@ class _Refit:
     def to(self, rows: _Rows) -> Model:
         is_complete = ~np.isnan(rows.values).any(axis=0)
         if is_complete.all():
-            return self._fitted(self._old, rows)
-        known, open_ = rows.where(is_complete), rows.where(~is_complete)
+            model = self._fitted(rows)
+        else:
+            model = self._by_em(rows.where(is_complete), rows.where(~is_complete))
+        variables = map(_reaching, model.variables, rows.values)
+        shaped = (self._shaped(at, own, rows) for at, own in enumerate(model.conditionals))
+        return replace(model, variables=tuple(variables), conditionals=tuple(shaped))
 
+    def _by_em(self, complete: _Rows, rows: _Rows) -> Model:
         def expect(model: Model) -> _Completed:
-            copies = completions(model, open_.values, open_.intervened)
-            weights = open_.weights[copies.rows] * copies.shares
-            filled = _Rows(copies.values, weights, open_.intervened[copies.rows]).where(weights > 0)
-            both = (np.concatenate(pair, axis=-1) for pair in zip(known, filled, strict=True))
+            copies = completions(model, rows.values, rows.intervened)
+            weights = rows.weights[copies.rows] * copies.shares
+            filled = _Rows(copies.values, weights, rows.intervened[copies.rows]).where(weights > 0)
+            both = (np.concatenate(pair, axis=-1) for pair in zip(complete, filled, strict=True))
             is_possible = np.isfinite(copies.log_totals)
-            total = copies.log_totals[is_possible] @ open_.weights[copies.sources][is_possible]
+            total = copies.log_totals[is_possible] @ rows.weights[copies.sources][is_possible]
             return _Completed(model, float(total), _Rows(*both))
 
-        def maximise(completed: _Completed) -> Model:
-            return self._fitted(completed.model, completed.rows)
+        ending = run_em(expect, lambda x: self._fitted(x.rows), self._old, _STOP, lambda _: 0.0)
+        return self._fitted(ending.expected.rows)
 
-        completed, _ = run_em(expect, maximise, self._old, _STOP, lambda _: 0.0)
-        return self._fitted(completed.model, completed.rows, seen=rows)
+    def _fitted(self, rows: _Rows) -> Model:
+        families = (self._family(child, rows) for child in range(len(self._lines)))
+        return replace(self._old, conditionals=tuple(families))
 
-    def _fitted(self, latest: Model, rows: _Rows, seen: _Rows | None = None) -> Model:
-        """`seen` are the rows before their missing values were filled in."""
-        families = [self._family(at, own, rows) for at, own in enumerate(latest.conditionals)]
-        variables = map(_reaching, self._old.variables, (rows if seen is None else seen).values)
-        return replace(self._old, variables=tuple(variables), conditionals=tuple(families))
-
-    def _family(self, child: int, latest: Conditional, rows: _Rows) -> Conditional:
-        old, members = self._old.conditionals[child], self._old.families[child]
-        kept = rows.intervened != child
-        new = Rows([rows.values[at, kept] for at in members], rows.weights[kept])
-        if old.fixed_number is not None or not kept.any():
+    def _family(self, child: int, rows: _Rows) -> Conditional:
+        old, new = self._old.conditionals[child], self._new_rows(child, rows)
+        if old.fixed_number is not None or not len(new.weights):
             return old
-        if old.shape[-1]:
-            new.values[-1] = nearest_state(new.values[-1], old.shape[-1])
         if old.is_table:
             return self._table(child, new)
-        if isinstance(old, LinearGaussian):
-            assert isinstance(latest, LinearGaussian)
-            return self._linear(child, old, latest, new)
-        parents, n_states = [self._lines[at] for at in members[:-1]], old.shape[-1]
-        logs = old.log_density_by_state([*parents, np.zeros_like(self._lines[child])], len(parents))
-        states = np.arange(n_states, dtype=np.uint8).repeat(len(self._weights))
-        points = [*(np.tile(line, n_states) for line in parents), states]
-        return self._regression(child, Rows(points, (np.exp(logs) * self._weights).ravel()), new)
+        if not isinstance(old, LinearGaussian):
+            return self._regression(child, _joined(self._every_state(child), new))
+        # As in a fit, the coefficients are those of normal noise, and its shape comes afterwards.
+        normal = replace(old, noise=None, calibration=None)
+        fitted = self._regression(child, _joined(self._points(child, normal), new))
+        assert isinstance(fitted, LinearGaussian)
+        return replace(old, coefficients=fitted.coefficients, sd=fitted.sd)
+
+    def _shaped(self, child: int, own: Conditional, rows: _Rows) -> Conditional:
+        new, scale = self._new_rows(child, rows), self._old.variables[child].scale
+        is_enough = new.weights.sum() > _SHARE_FOR_SHAPE * self._worth
+        if not (is_enough and scale and isinstance(own, LinearGaussian) and own.sd[0]):
+            return own
+        cells = [self._like_old_rows[at] for at in self._old.families[child]]
+        drawn = Rows(cells, np.full(len(cells[0]), self._worth / len(cells[0])))
+        return replace(own, noise=None, calibration=None).with_noise_of(_joined(drawn, new))
+
+    @cached_property
+    def _like_old_rows(self) -> list[Values]:
+        """As many, and as rounded. Among finer points, the new rows would stand out as spikes."""
+        lines = typical_lines(self._old, int(np.clip(self._worth, 1, _MAX_ROWS_FOR_SHAPE)))
+        for at in self._old.continuous:
+            if (scale := self._old.variables[at].scale) is not None:
+                lines[at] = scale.forward(scale.drawn(lines[at]))
+        return lines
 
     def _table(self, child: int, new: Rows) -> ProbabilityTable:
         old, table = self._old.conditionals[child], self._old.table(child)
@@ -270,56 +284,55 @@ class _Refit:
         counts = _counts(old.shape, new)
         return _with_counts(table, _prior(self._old, table, support), support, counts)
 
-    def _linear(
-        self, child: int, old: LinearGaussian, latest: LinearGaussian, new: Rows
-    ) -> LinearGaussian:
-        """Least squares on the latent numbers. Those within a point mass are found by EM."""
-        parents = [self._lines[at] for at in self._old.parents[child]]
-        means, sd = old.moments(parents, len(self._weights))
-        values = [*(np.tile(line, 2) for line in parents), np.append(means - sd, means + sd)]
-        points = Rows(values, np.tile(self._weights / 2, 2))
-        for _ in range(_MAX_CENSORED_STEPS):
-            before = np.array(latest.moments(parents, len(sd)))
-            fitted = self._regression(child, points, _uncensored(latest, new))
-            assert isinstance(fitted, LinearGaussian)
-            latest = replace(old, coefficients=fitted.coefficients, sd=fitted.sd)
-            moved = np.abs(np.array(latest.moments(parents, len(sd))) - before) / sd
-            if old.censoring is None or moved.mean() < _SETTLED:
-                break
-        return latest
-
-    def _regression(self, child: int, points: Rows, new: Rows) -> Conditional:
-        old, (*parents, own) = self._old.conditionals[child], self._old.family(child)
-        values = [np.append(*pair) for pair in zip(points.values, new.values, strict=True)]
-        kept = (weights := np.append(points.weights, new.weights)) > 0
-        rows = Rows([line[kept] for line in values], weights[kept])
-        family = [*parents, replace(own, scale=None)]
+    def _regression(self, child: int, rows: Rows) -> Conditional:
+        old, family = self._old.conditionals[child], self._old.family(child)
         data = FamilyData(family, old.terms, lambda: _counts(old.shape, rows), lambda: rows)
         return FORMS[old.form].fit(old.form, data, _EXACTLY)
+
+    def _new_rows(self, child: int, rows: _Rows) -> Rows:
+        """Those that are complete in the family, and in which the child was not set."""
+        values = rows.values[list(self._old.families[child])]
+        kept = (rows.intervened != child) & ~np.isnan(values).any(axis=0)
+        *parents, own = values[:, kept]
+        arity = self._old.arities[child]
+        return Rows([*parents, nearest_state(own, arity) if arity else own], rows.weights[kept])
+
+    def _parents(self, child: int, times: int) -> list[Values]:
+        return [np.tile(self._lines[at], times) for at in self._old.parents[child]]
+
+    def _every_state(self, child: int) -> Rows:
+        """The old rows of a discrete child: each with every state, weighted by its chance."""
+        n_states = self._old.arities[child]
+        states = np.arange(n_states, dtype=np.uint8).repeat(len(self._weights))
+        values = [*self._parents(child, n_states), states]
+        chances = np.exp(self._old.conditionals[child].log_density(values))
+        return Rows(values, chances * np.tile(self._weights, n_states))
+
+    def _points(self, child: int, own: Conditional) -> Rows:
+        """The old rows of a continuous child. For least squares, one sd to either side will do."""
+        from scipy.special import ndtri
+
+        n_rows = len(self._weights)
+        if not own.is_normal:
+            # Each row has quantiles of its own, so that together they make a fine grid.
+            shifts = np.append(*((np.arange(n) + 0.5) / n for n in (_TYPICAL_ROWS, _EVEN_ROWS)))
+            half = ndtri((np.arange(_QUANTILES // 2)[:, None] + shifts) / _QUANTILES)
+        else:
+            half = np.ones((1, n_rows))
+        noise, times = np.append(half, -half), 2 * len(half)
+        parents = self._parents(child, times)
+        weights = np.tile(self._weights / times, times)
+        return Rows([*parents, own.from_noise(parents, noise)], weights)
 
 
 def _counts(shape: Sequence[int], rows: Rows) -> Floats:
     return cell_counts(list(map(nearest_state, rows.values, shape)), shape, rows.weights)
 
 
-def _uncensored(own: LinearGaussian, rows: Rows) -> Rows:
-    """Each row at a point mass as several, at quantiles of its latent number."""
-    from scipy.special import ndtr, ndtri
-
-    if own.censoring is None or not (places := own.censoring.mass_of(rows.values[-1]) + 1).any():
-        return rows
-    n_each = int(np.clip(_LATENT_IN_ALL // np.count_nonzero(places), 1, _LATENT_EACH))
-    times = np.where(places, n_each, 1)
-    *parents, numbers = (line.repeat(times) for line in rows.values)
-    is_mass = (places := places.repeat(times)) > 0
-    given = [line[is_mass] for line in parents]
-    ends = np.array([(x.low, x.high) for x in own.censoring.masses])[places[is_mass] - 1].T
-    low, high = (ndtr(np.clip(own.to_noise(given, end), -7, 7)) for end in ends)
-    # Multiples of the golden ratio fill the unit interval evenly, within a row and across rows.
-    shares = (0.5 + _GOLDEN * np.arange(len(low))) % 1
-    latent = replace(own, censoring=None).from_noise(given, ndtri(low + shares * (high - low)))
-    numbers[is_mass] = np.clip(latent, *ends)
-    return Rows([*parents, numbers], (rows.weights / times).repeat(times))
+def _joined(old: Rows, new: Rows) -> Rows:
+    kept = (weights := np.append(old.weights, new.weights)) > 0
+    pairs = zip(old.values, new.values, strict=True)
+    return Rows([np.append(*pair)[kept] for pair in pairs], weights[kept])
 
 
 def _reaching(variable: Variable, scores: Floats) -> Variable:
