@@ -16,7 +16,7 @@ from gpubn._memory import require_memory
 from gpubn._names import Name, listing
 from gpubn._network.conditionals.base import Values
 from gpubn._network.evidence import Evidence, positions_of
-from gpubn._network.inference import exact, queries, rows, units
+from gpubn._network.inference import queries, rows, units
 from gpubn._network.inference.approximate import Accuracy
 from gpubn._network.inference.queries import SUMMARY, Answer, Method, within
 from gpubn._network.labels import frame_of, labels, state_index
@@ -58,7 +58,7 @@ def most_probable(model: Model, evidence: Evidence) -> dict[Name, Any]:
         name = model.variables[min(evidence.ranges)].name
         raise GpubnError(f"The likeliest row needs a number for {name!r}, not a range.")
     found = {}
-    for at, score in enumerate(exact.likeliest_row(model, evidence)):
+    for at, score in enumerate(queries.likeliest_row(model, evidence)):
         variable = model.variables[at]
         if variable.name in evidence.shown and at not in evidence.likelihoods:
             found[variable.name] = evidence.shown[variable.name]

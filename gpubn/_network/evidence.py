@@ -75,7 +75,8 @@ def as_evidence(model: Model, settings: Settings | None) -> Evidence:
             else:
                 low = high = _number_of(variable, value, "evidence")
             if low == high:
-                numbers[at], shown[variable.name] = _score(variable, low), low
+                score = (variable.scale or Scale()).censored(np.array(_score(variable, low)))
+                numbers[at], shown[variable.name] = float(score), low
             elif low < high:
                 ranges[at], shown[variable.name] = (
                     _scores(variable, low, high),

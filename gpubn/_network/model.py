@@ -97,9 +97,14 @@ class Model:
         return {at: number for at, number in numbers if number is not None}
 
     @cached_property
+    def has_scales(self) -> bool:
+        """Whether some variable is ordinal or has a scale, as in a default network."""
+        return any(x.ordinal or (x.continuous and x.scale) for x in self.variables)
+
+    @cached_property
     def is_tabular(self) -> bool:
         """Whether every family is a table, or is small enough to be made one."""
-        return not self.continuous and not any(
+        return not (self.continuous or self.has_scales) and not any(
             math.prod(self.arities[at] for at in family) > MAX_TABLE_CELLS
             for family, own in zip(self.families, self.conditionals, strict=True)
             if not own.is_table

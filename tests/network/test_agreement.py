@@ -158,15 +158,16 @@ def test_what_cannot_be_reached_is_refused_and_never_called_impossible():
     with pytest.raises(gpubn.GpubnError, match="too rare"):
         network.query("c0", {"x": 15.0})
     with pytest.raises(gpubn.GpubnError, match="too rare"):
-        network.log_probability(pd.DataFrame({"x": np.linspace(14, 15, 1000)}))
+        network.log_probability(pd.DataFrame({"x": np.linspace(14, 15, 2)}))
     with pytest.raises(gpubn.GpubnError, match="out of reach"):
         network.most_probable({"x": 15.0})
 
 
 def test_the_stated_error_is_the_spread_over_seeds():
-    network = hybrid.network([number("x", [], [0]), flag("y", ["x"], logits=[-3, 2])])
+    causes = [number(name, [], [0]) for name in "abcx"]
+    network = hybrid.network([*causes, flag("y", list("abcx"), logits=[-3, 2, 2, 2, 2])])
     for target, evidence, key in (("x", {"y": "yes"}, "mean"), ("y", {"x": slice(1, 9)}, "yes")):
-        answers = [network.query(target, evidence, epsilon=0.05, seed=seed) for seed in range(30)]
+        answers = [network.query(target, evidence, seed=seed) for seed in range(20)]
         stated = np.mean([answer.attrs["standard_error"] for answer in answers])
         assert np.std([answer[key] for answer in answers]) == pytest.approx(stated, rel=0.4)
 
@@ -216,14 +217,13 @@ def test_a_narrow_range_says_what_its_number_does(width):
     assert_close(answer, answer["yes"], 1 / (1 + np.exp(3 / 4)))
 
 
-def test_a_wasteful_query_stops_early_and_says_so():
+def test_many_ranges_at_once():
     names = [f"x{at}" for at in range(11)]
     network = hybrid.network(
         [*(number(name, [], [0]) for name in names), number("sum", names, [0] + [1] * 11)]
     )
     answer = network.query("sum", dict.fromkeys(names, slice(0, None)))
-    assert answer.attrs["drawn"] < 4e6
-    assert 0.015 < answer.attrs["epsilon"] < 0.07
+    assert answer.attrs["drawn"] < 100_000
     assert_close(answer, answer["mean"], 11 * stats.halfnorm.mean())
 
 

@@ -122,12 +122,6 @@ class Threshold(DiscreteRegression):
         ends = self._ends[:, None] - self.predictors(family, len(family[-1]))
         return log_interval(ends[:-1], ends[1:])
 
-    def linearised(self, family: Sequence[Values]) -> tuple[Floats, Floats]:  # FORWARD
-        (means,) = self.predictors(family, len(family[-1]))
-        codes = nearest_state(family[-1], self.shape[-1])
-        nearest = np.clip(means, self._ends[:-1].take(codes), self._ends[1:].take(codes))
-        return (nearest - means)[:, None], np.tile(-self.slopes, (len(means), 1, 1))
-
     def from_noise(self, parents: Sequence[Values], noise: Floats) -> Values:
         return np.searchsorted(self.thresholds, self.predictors(parents, len(noise))[0] + noise)
 

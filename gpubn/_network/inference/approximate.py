@@ -1,7 +1,7 @@
 """Posteriors and samples for one set of evidence, by rejection or weighting, to a stated error."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, chain
@@ -14,14 +14,12 @@ from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network.conditionals.table import TableSampler, cell_numbers
 from gpubn._network.evidence import Evidence
-from gpubn._network.inference import exact
+from gpubn._network.inference import exact, particles
 from gpubn._network.inference.cases import Cases
-from gpubn._network.inference.factors import CELLS_AT_ONCE, QUERY_LIMITS
 from gpubn._network.inference.junction_tree import NoExactAnswer
-from gpubn._network.inference.proposal import Guided, effective_shares, merits
 from gpubn._network.inference.relevance import relevant
 from gpubn._network.inference.sampling import BLOCK_ROWS, Draw, fill, forward_draws, known_lines
-from gpubn._network.inference.values import members
+from gpubn._network.inference.values import EVERY_ROW, members, normalised, tallied
 from gpubn._network.model import Lines, Model
 
 # For each question, the variables whose joint posterior it asks for. A number stands alone.
@@ -31,15 +29,17 @@ Questions: TypeAlias = Sequence[Sequence[int]]
 _MAX_WORK = 5e9
 # A query that did not ask for sampling settles for a share of the samples, once it has done this
 # much work and drawn so many times as many rows as would have been needed with even weights.
-_SETTLING_WORK, _PATIENCE, _SETTLED_SHARE = 2e8, 50, 0.05
-# About what it costs to draw a value from a regression, and to draw one by `Guided`.
-_REGRESSION_COST, _GUIDED_COST = 5, 25
-_BLOCK_BYTES, _PILOT_DRAWS, _GUIDED_DRAWS = 1 << 24, 1 << 10, 1 << 14
+_SETTLING_WORK, _PATIENCE, _SETTLED_SHARE = 5e7, 5, 0.05
+# In a network with scales it settles for any number of them after so many times that work.
+_LAST_EFFORT = 4
+# About what it costs to draw a value from a regression, and to draw one in a particle filter.
+_REGRESSION_COST, _PARTICLE_COST = 5, 25
+_BLOCK_BYTES, _ROWS_OF_NUMBERS = 1 << 24, 1 << 14
 # Likelihood weighting is compared with nothing if this share of its draws is effective, and if its
 # weights sum to so many times the greatest possible one that no unseen row could matter.
 _GOOD_SHARE, _SAFE_WEIGHT = 0.05, 100
-# `Guided` learns from up to so many more pilot samples, until this share of one is effective.
-_MAX_PILOTS, _GOOD_PILOT_SHARE = 4, 0.3
+# Weighted rows yield at least this share of their effective number as unweighted ones.
+_LEAST_YIELD = 0.25
 # A number's draws are thinned to about so many for each effective one that is needed.
 _KEPT_PER_NEEDED = 8
 
@@ -63,10 +63,24 @@ class Accuracy:
 
 
 class Sampled(NamedTuple):
-    # The probability of each combination of states; or a number's draws, and then their weights.
+    # The probability of each combination of states; or a number's draws, groups and weights.
     values: Floats
-    # The largest standard error of a probability, or that of the mean.
+    # The largest standard error of a probability.
     error: float
+
+
+class Block(NamedTuple):
+    lines: Lines
+    logs: Floats
+    # How many independent draws the rows are worth.
+    effective: float
+    # Only so many equal runs of rows are independent of each other; or, if 0, all rows are.
+    n_islands: int = 0
+
+    @classmethod
+    def of(cls, lines: Lines, logs: Floats) -> "Block":
+        squares = float((normalised(logs, np.zeros(min(len(logs), 1), np.int64))[1] ** 2).sum())
+        return cls(lines, logs, squares and 1 / squares)
 
 
 class Sampler:
@@ -86,7 +100,7 @@ class Sampler:
         row_bytes = len(model.variables) + 7 * len(model.continuous)
         self._n_rows = min(BLOCK_ROWS, max(1024, _BLOCK_BYTES // row_bytes))
         if model.continuous:
-            self._n_rows = min(self._n_rows, _GUIDED_DRAWS)
+            self._n_rows = min(self._n_rows, _ROWS_OF_NUMBERS)
         self._lines = known_lines(model, evidence, self._n_rows)
         self._draws = forward_draws(model, filter(drawn.__contains__, model.order), self._n_rows)
         self._weighed = [at for at in children if at in known]
@@ -108,32 +122,33 @@ class Sampler:
     def work(self) -> int:
         return self.n_drawn * self._cost
 
-    def weighted(self) -> Iterator[tuple[Lines, Floats]]:
-        """Rows and their log-weights, from whichever proposal does better for its cost."""
-        forwards = self._forwards()
+    def weighted(self) -> Iterator[Block]:
+        """From likelihood weighting if that will do, or else from what does better for its cost."""
+        forwards = (Block.of(*block) for block in self._forwards())
         first = next(forwards)
-        share, log_mean = effective_shares(first[1])
         ceiling = sum(self._model.conditionals[at].max_log_density for at in self._weighed)
-        is_safe = log_mean - ceiling > math.log(_SAFE_WEIGHT / self._n_rows)
-        if is_safe and share >= _GOOD_SHARE:
+        is_safe = np.exp(first.logs - ceiling).sum() > _SAFE_WEIGHT
+        merit = first.effective / self.work
+        if is_safe and first.effective >= _GOOD_SHARE * self._n_rows:
             return chain([first], forwards)
-        cases = Cases.of_evidence(self._model, self._evidence, self._children)
-        guided = Guided(cases, QUERY_LIMITS)
-        values, pilot = guided.draw(_PILOT_DRAWS, self._rng)
-        if guided.is_impossible[0]:
-            raise self._evidence.impossible()
-        for _ in range(_MAX_PILOTS):
-            is_good = effective_shares(pilot)[0] >= _GOOD_PILOT_SHARE
-            if is_good or not (stand_ins := guided.learned(values, pilot)):
-                break
-            guided = Guided(cases, QUERY_LIMITS, stand_ins)
-            values, pilot = guided.draw(_PILOT_DRAWS, self._rng)
-        plain, better = merits(first[1], pilot)
-        cost = 8 + _GUIDED_COST * len(self._drawn)
-        if plain > better or (is_safe and plain * cost > better * self._cost):
+        cost, self.n_drawn = self._cost, 0
+        with suppress(NoExactAnswer):
+            return self._exact(exact.posterior_sampler(self._model, self._evidence, self._n_rows))
+        other = next(filtered := self.filtered())
+        if is_safe and merit > other.effective / self.work:
+            self._cost, self.n_drawn = cost, self._n_rows
             return chain([first], forwards)
-        self._cost, self.n_drawn = cost, 0
-        return self._guided(guided)
+        return chain([other], filtered)
+
+    def filtered(self) -> Iterator[Block]:
+        """From a particle filter."""
+        model, self._cost = self._model, 8 + _PARTICLE_COST * len(self._drawn)
+        cases = Cases.of_evidence(model, self._evidence, self._children)
+        for own in particles.stream(cases, self._rng):
+            self.n_drawn += own.n
+            values = np.nan_to_num(own.slots.values(own.draws, np.arange(1)), copy=False)
+            lines = members(model, range(len(values)), values)
+            yield Block(lines, own.logs[0], float(own.effective[0]), particles.ISLANDS)
 
     def accepted(self) -> Iterator[tuple[Lines, Integers]]:
         """Rejection sampling: blocks of rows, and the places of those that are kept.
@@ -177,13 +192,15 @@ class Sampler:
             self.n_drawn += self._n_rows
             yield lines, logs
 
-    def _guided(self, guided: Guided) -> Iterator[tuple[Lines, Floats]]:
-        model = self._model
-        n_rows = _PILOT_DRAWS * max(CELLS_AT_ONCE // len(model.variables) // _PILOT_DRAWS, 1)
+    def _exact(self, sample: Callable[[Lines, np.random.Generator], None]) -> Iterator[Block]:
+        model, ancestors = self._model, self._model.ancestors(self._evidence.positions)
+        later = [draw for draw in self._draws if draw.variable not in ancestors]
+        self._cost += _PARTICLE_COST * len(ancestors.intersection(model.continuous))
         while True:
-            values, logs = guided.draw(min(n_rows, _GUIDED_DRAWS), self._rng)
-            self.n_drawn += len(logs)
-            yield members(model, range(len(values)), np.nan_to_num(values, copy=False)), logs
+            sample(self._lines, self._rng)
+            fill(self._lines, later, self._rng)
+            self.n_drawn += self._n_rows
+            yield Block(self._lines, np.zeros(self._n_rows), self._n_rows)
 
 
 class Tally:
@@ -197,48 +214,61 @@ class Tally:
         self._shapes = [[model.arities[at] for at in targets] for targets in self._discrete]
         self._starts = [0, *accumulate(map(math.prod, self._shapes))]
         # Weights are held as multiples of the largest so far, whose logarithm is `_top`.
-        self._top, self.total, self._total_squares = -math.inf, 0.0, 0.0
-        self._sums, self._squares = np.zeros((2, self._starts[-1]))
+        self._top, self.total, self._unevenness = -math.inf, 0.0, 0.0
+        # Over the independent groups of rows: a cell's weight, its square, and its product with the
+        # group's weight; and the square of that.
+        self._sums, self._squares, self._products = np.zeros((3, self._starts[-1]))
+        self._total_squares, self._n_groups = 0.0, 0
         self._watched = self._possible(model, evidence) if accuracy.relative else None
         self._numeric = [at for at, *_ in questions if not model.arities[at]]
-        # Blocks of draws of those, with the weights as a last line.
+        # Blocks of draws of those, with the groups and the weights as last lines.
         self._kept: list[Floats] = []
         self._room = _KEPT_PER_NEEDED * accuracy.needed
         n_bytes = 48.0 * self._room * len(self._numeric)
         require_memory(n_bytes, "The sample behind the quantiles", "Use a larger epsilon.")
 
     def add(
-        self, lines: Lines, rows: Integers | slice, logs: Floats, rng: np.random.Generator
+        self, block: Block, rng: np.random.Generator, rows: Integers | slice = EVERY_ROW
     ) -> None:
-        """`logs` are the log-weights of these rows."""
-        if (top := float(logs.max(initial=self._top))) == -math.inf:
+        """The block's `logs` are the log-weights of these of its rows."""
+        lines, logs, effective, n_islands = block
+        if (top := float(logs.max(initial=self._top))) == -math.inf or not effective:
             return
         shrink, self._top = math.exp(self._top - top), top
-        weights = np.exp(logs - top)
-        squares, is_even = weights**2, bool((weights == 1).all())
-        self.total = self.total * shrink + float(weights.sum())
-        self._total_squares = self._total_squares * shrink**2 + float(squares.sum())
+        weights, n_groups = np.exp(logs - top), n_islands or len(logs)
+        groups = np.arange(n_groups).repeat(len(logs) // n_groups)
+        totals, is_even = weights.reshape(n_groups, -1).sum(axis=1), bool((weights == 1).all())
+        self.total = self.total * shrink + float(totals.sum())
+        self._unevenness = self._unevenness * shrink**2 + float(totals.sum()) ** 2 / effective
+        self._total_squares = self._total_squares * shrink**2 + float(totals @ totals)
         if shrink < 1:
             self._sums *= shrink
             self._squares *= shrink**2
-            for block in self._kept:
-                block[-1] *= shrink
+            self._products *= shrink**2
+            for kept in self._kept:
+                kept[-1] *= shrink
         for targets, shape, start in zip(self._discrete, self._shapes, self._starts, strict=False):
             cells = cell_numbers([lines[at][rows] for at in targets], shape, len(logs))
             cells = cells.astype(np.intp)
-            sums = np.bincount(cells, None if is_even else weights)
+            if n_islands:
+                own = tallied(groups, cells, weights, n_islands, int(cells.max()) + 1)
+                sums, squares, products = own.sum(axis=0), (own**2).sum(axis=0), totals @ own
+            else:
+                sums = np.bincount(cells, None if is_even else weights)
+                squares = products = sums if is_even else np.bincount(cells, weights**2)
             self._sums[start : start + len(sums)] += sums
-            self._squares[start : start + len(sums)] += (
-                sums if is_even else np.bincount(cells, squares)
-            )
+            self._squares[start : start + len(sums)] += squares
+            self._products[start : start + len(sums)] += products
         if self._numeric:
-            self._kept.append(np.array([*(lines[at][rows] for at in self._numeric), weights]))
-            if sum(block.shape[1] for block in self._kept) > 2 * self._room:
+            numbers = (lines[at][rows] for at in self._numeric)
+            self._kept.append(np.array([*numbers, self._n_groups + groups, weights]))
+            if sum(kept.shape[1] for kept in self._kept) > 2 * self._room:
                 self._thin(rng)
+        self._n_groups += n_groups
 
     @property
     def effective(self) -> float:
-        return self.total**2 / self._total_squares if self.total else 0.0
+        return self.total**2 / self._unevenness if self.total else 0.0
 
     @property
     def found(self) -> float:
@@ -252,22 +282,18 @@ class Tally:
         for targets, start, end in zip(
             self._discrete, self._starts, self._starts[1:], strict=False
         ):
-            chances, own = (
-                self._sums[start:end] / self._sums[start:end].sum(),
-                self._squares[start:end],
-            )
-            variances = own * (1 - chances) ** 2 + (self._total_squares - own) * chances**2
+            chances = self._sums[start:end] / self._sums[start:end].sum()
+            variances = self._squares[start:end] - 2 * chances * self._products[start:end]
+            variances += chances**2 * self._total_squares
             # A state that was never drawn may still have about one draw's share.
             least = 0 if self._observed.issuperset(targets) else 1 / self.effective
             error = max(math.sqrt(max(variances.max(), 0)) / total, least)
             found[tuple(targets)] = Sampled(chances, error)
         if self._numeric:
-            *lines, weights = np.hstack(self._kept)
-            weights /= weights.sum()
+            *lines, groups, weights = np.hstack(self._kept)
+            groups, weights = np.unique(groups, return_inverse=True)[1], weights / weights.sum()
             for at, line in zip(self._numeric, lines, strict=True):
-                deviations = line - line[0] - weights @ (line - line[0])
-                error = float(np.hypot.reduce(weights * deviations, initial=0.0))
-                found[at,] = Sampled(np.array([line, weights]), error)
+                found[at,] = Sampled(np.array([line, groups, weights]), 0.0)
         return [found[tuple(targets)] for targets in self._questions]
 
     def _thin(self, rng: np.random.Generator) -> None:
@@ -326,7 +352,7 @@ def posteriors(
             if not accuracy.relative and len(rows) >= (short := needed - int(tally.total)):
                 rows = rows[:short]
                 n_drawn -= len(lines[0]) - int(rows[-1]) - 1
-            tally.add(lines, rows, np.zeros(len(rows)), rng)
+            tally.add(Block(lines, np.zeros(len(rows)), len(rows)), rng, rows)
             if tally.found >= needed:
                 break
             trouble = _trouble("rejection sampling", accuracy, tally.total > 0)
@@ -334,13 +360,18 @@ def posteriors(
         return tally.answers(), {"samples": int(tally.total), "drawn": n_drawn}
     sampler = Sampler(model, evidence, relevant(model, targets, evidence), rng)
     advice = "Use a larger epsilon, or give less evidence."
-    for lines, logs in sampler.weighted():
-        tally.add(lines, slice(None), logs, rng)
+    is_forgiving = method == "exact" and model.has_scales
+    for block in sampler.filtered() if method == "exact" else sampler.weighted():
+        tally.add(block, rng)
         if tally.found >= needed:
             break
-        is_wasteful = sampler.n_drawn > _PATIENCE * needed and sampler.work > _SETTLING_WORK
-        if method == "exact" and is_wasteful and tally.found >= _SETTLED_SHARE * needed:
+        effort = min(sampler.n_drawn / _PATIENCE / needed, sampler.work / _SETTLING_WORK)
+        if method == "exact" and effort > 1 and tally.found >= _SETTLED_SHARE * needed:
             break
+        if is_forgiving and tally.found and needed < _MAX_WORK:
+            if effort > _LAST_EFFORT:
+                break
+            continue
         trouble = _trouble("weighted sampling", accuracy, tally.total > 0)
         sampler.give_up_unless_near(tally.found, needed, trouble, advice)
     reached = accuracy.epsilon * math.sqrt(max(needed / tally.found, 1))
@@ -349,28 +380,31 @@ def posteriors(
 
 
 def draw_ancestors(model: Model, evidence: Evidence, into: Lines, rng: np.random.Generator) -> None:
-    """Fill the evidence's ancestors with independent draws from their posterior.
+    """Fill the evidence's ancestors with draws from their posterior, by rejection within blocks.
 
-    The chance of keeping a draw is its weight over the largest that has been seen.
+    A row whose weight is far above the others' may be taken twice.
     """
     children, n = model.ancestry(evidence.positions), len(into[0])
-    sampler, top = Sampler(model, evidence, children, rng), -math.inf
-    keys, n_kept = np.empty(n), 0
-    for lines, logs in sampler.weighted():
-        if (latest := float(logs.max())) > top:
-            top = latest
-            if n_kept > len(staying := np.flatnonzero(keys[:n_kept] > top)):
-                n_kept = len(staying)
-                for line in (keys, *(into[at] for at in children)):
-                    line[:n_kept] = line[staying]
-        new_keys = logs + rng.standard_exponential(len(logs))
-        rows = np.flatnonzero(new_keys > top)[: n - n_kept]
-        for line, new in ((keys, new_keys), *((into[at], lines[at]) for at in children)):
-            line[n_kept : n_kept + len(rows)] = new[rows]
+    sampler, n_kept = Sampler(model, evidence, children, rng), 0
+    for lines, logs, effective, n_islands in sampler.weighted():
+        _, shares = normalised(logs, np.zeros(1, np.int64))
+        # Particles that descend from one ancestor are not independent, however even their weights.
+        n_taken = max(_LEAST_YIELD * effective, not n_islands and effective and 1 / shares.max())
+        if model.has_scales:
+            n_taken = max(
+                n_taken, min(n * sampler.work / _SETTLING_WORK / _LAST_EFFORT, n) - n_kept
+            )
+        times = (n_taken * shares + rng.random(len(shares))).astype(np.int64)
+        rows = rng.permutation(np.arange(len(shares)).repeat(times))[: n - n_kept]
+        for at in children:
+            into[at][n_kept : n_kept + len(rows)] = lines[at][rows]
         if (n_kept := n_kept + len(rows)) == n:
             return
         trouble = "The evidence has probability zero, or is too rare to sample"
-        sampler.give_up_unless_near(n_kept, n, trouble, "Give less of it or a smaller n.", 100 * n)
+        if not (model.has_scales and effective):
+            sampler.give_up_unless_near(
+                n_kept, n, trouble, "Give less of it or a smaller n.", 100 * n
+            )
 
 
 def _trouble(method: str, accuracy: Accuracy, any_found: bool) -> str:

@@ -105,12 +105,11 @@ def sweep(
 
 @kernel
 def sweep_listed(
-    net: Listed, s: Scratch, first: int, limit: int, shares: Floats, draws: Floats, totals: Floats
+    net: Listed, s: Scratch, first: int, limit: int, draws: Floats, totals: Floats
 ) -> tuple[int, float]:
     """Write the logarithm of each row's sum to `totals`, or NaN if that takes over `limit` cells.
 
-    `draws[row, draw]` holds a uniform number for each variable, which becomes its state or -1, and
-    then a last place for the draw's log-chance. `shares[row]` of the states are drawn evenly.
+    `draws[row, draw]` holds a uniform number for each variable, which becomes its state or -1.
     Without any draws, each cell's posterior goes to `sums`.
 
     Returns the next row to do and, if it lacks room, the cells that `logs` and `sums` need.
@@ -132,7 +131,7 @@ def sweep_listed(
         if not draws.shape[1]:
             _count(net.arities, s, -1, 1.0)
         for draw in range(draws.shape[1] if total > -np.inf else 0):
-            _draw_exploring(net.arities, s, draws[i, draw], shares[i])
+            _draw_in_place(net.arities, s, draws[i, draw])
     return len(totals), 0.0
 
 
@@ -309,20 +308,13 @@ def _draw(arities: Integers, s: Scratch, row: Codes, points: Floats) -> None:
                     point -= s.chances[k]
 
 
-def _draw_exploring(arities: Integers, s: Scratch, points: Floats, share: float) -> None:
-    """As `_draw`, but with the chance `share` a state is drawn evenly from the possible ones."""
-    n = len(arities)
-    for v in range(n - 1, -1, -1):
+def _draw_in_place(arities: Integers, s: Scratch, points: Floats) -> None:
+    """As `_draw`, but each state takes the place of its uniform number."""
+    for v in range(len(arities) - 1, -1, -1):
         point, points[v] = points[v], -1.0
         if s.bucket[v] >= 0:
             _sum_out(arities, s, v)
-            n_possible, chance = 0, 1.0
-            for k in range(arities[v]):
-                if s.chances[k] > 0:
-                    n_possible += 1
             for k in range(arities[v]):
                 if point >= 0 and s.chances[k] > 0:
-                    chance = (1 - share) * s.chances[k] + share / n_possible
                     s.state[v], points[v] = k, k
-                    point -= chance
-            points[n] += math.log(chance)
+                    point -= s.chances[k]

@@ -9,10 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
-from gpubn._network.conditionals.base import drawn_states
 from gpubn._network.evidence import Evidence
 from gpubn._network.inference.relevance import relevant_in_rows
-from gpubn._network.inference.values import log_densities_by_state, rows_where
+from gpubn._network.inference.values import rows_where
 from gpubn._network.model import Model
 
 
@@ -26,7 +25,7 @@ class Cases:
     active: Flags
     # The missing values that must be summed or integrated out. The others drop out by themselves.
     hidden: Flags
-    # The discrete children with a hidden continuous parent. They tilt the normal posterior.
+    # The families that are not linear and normal in a hidden number. They tilt its posterior.
     tilting: Flags
     # Its likelihoods and ranges count in every case, each with its variable's family.
     evidence: Evidence = field(default_factory=Evidence)
@@ -52,7 +51,7 @@ class Cases:
     def of_evidence(cls, model: Model, evidence: Evidence, children: Iterable[int]) -> Cases:
         """One case, in which these families count. They hold those of their unobserved members."""
         values, active = np.full((len(model.variables), 1), np.nan), np.zeros(len(model.variables))
-        for at, value in (*evidence.observed.items(), *evidence.numbers.items()):
+        for at, value in {**evidence.observed, **evidence.between, **evidence.numbers}.items():
             values[at] = value
         active[list(children)] = 1
         return cls._of(model, with_certainties(model, values), active[:, None] > 0, evidence)
@@ -61,8 +60,9 @@ class Cases:
     def _of(cls, model: Model, values: Floats, active: Flags, evidence: Evidence) -> Cases:
         hidden, tilting = active & np.isnan(values), np.zeros_like(active)
         for child, numeric in enumerate(model.continuous_members):
-            if numeric and model.arities[child]:
-                tilting[child] = active[child] & hidden[numeric].any(axis=0)
+            own, family = model.conditionals[child], model.families[child]
+            if bent := [at for at in numeric if not own.is_linear_in(family.index(at))]:
+                tilting[child] = active[child] & hidden[bent].any(axis=0)
         return cls(model, values, active, hidden, tilting, evidence)
 
     def __len__(self) -> int:
@@ -123,31 +123,6 @@ class Cases:
             digits[own], copies.values[at, own] = np.divmod(digits[own], self.model.arities[at])
         return copies, sources
 
-    def draw_states(self, rng: np.random.Generator, exploring: Floats) -> Floats:
-        """Draw the states that are still missing, in place. Returns the log-chance of each draw.
-
-        Each is drawn in proportion to the families that it completes. With the chance
-        `exploring[case]`, it is drawn evenly from its possible states instead.
-        """
-        model, values, log_chances = self.model, self.values, np.zeros(len(self))
-        for at in self.hidden_states:
-            if not len(cases := np.flatnonzero(self.hidden[at] & np.isnan(values[at]))):
-                continue
-            values[at, cases], logs = 0, np.zeros((model.arities[at], len(cases)))
-            if at in self.evidence.likelihoods:
-                logs += self.evidence.log_likelihoods[at][:, None]
-            for child in (at, *model.children[at]):
-                family = values[np.array(model.families[child])[:, None], cases]
-                if (counts := self.active[child, cases] & ~np.isnan(family).any(axis=0)).any():
-                    found = log_densities_by_state(model, at, child, values, cases[counts])
-                    logs[:, rows_where(counts)] += found
-            logs[:, logs.max(axis=0) == -np.inf] = 0  # The case is impossible, whatever is drawn.
-            # A weight that underflows must still count as possible.
-            weights = np.where(logs > -np.inf, np.exp(np.maximum(logs - logs.max(axis=0), -600)), 0)
-            values[at, cases], own = explored(weights, exploring[cases], rng)
-            log_chances[cases] += own
-        return log_chances
-
     def log_likelihoods(self) -> Floats:
         """Of the soft evidence on the states, which must have been given."""
         logs = np.zeros(len(self))
@@ -156,50 +131,41 @@ class Cases:
             logs[cases] += likelihood[self.values[at, cases].astype(np.intp)]
         return logs
 
-    def pieces(self) -> tuple[Cases, Integers, Flags]:
-        """Each group of families that hidden numbers join, as a case of its own.
+    def only(self, active: Flags) -> Cases:
+        """With fewer families that count, and no hidden value that none of those holds."""
+        is_member = np.zeros_like(active)
+        for child in np.flatnonzero(active.any(axis=1)).tolist():
+            is_member[list(self.model.families[child])] |= active[child]
+        return replace(
+            self, active=active, hidden=self.hidden & is_member, tilting=self.tilting & active
+        )
+
+    def pieces(self, *, by_states: bool = False) -> tuple[Cases, Integers, Flags]:
+        """Each group of families that hidden numbers join, or states too, as a case of its own.
 
         Also each piece's source, and the families [child, case] that are active but in no piece.
         """
         model, n = self.model, len(self.values)
         linked = [
-            (child, numeric)
-            for child, numeric in enumerate(model.continuous_members)
-            if numeric and (self.active[child] & self.hidden[numeric].any(axis=0)).any()
+            (child, list(links))
+            for child, links in enumerate(model.families if by_states else model.continuous_members)
+            if links and (self.active[child] & self.hidden[list(links)].any(axis=0)).any()
         ]
-        # A piece is named by its first hidden number. That name spreads until nothing changes.
-        is_number = self.hidden & (np.array(model.arities) == 0)[:, None]
+        # A piece is named by its first link. That name spreads until nothing changes.
+        is_link = self.hidden & ((np.array(model.arities) == 0) | by_states)[:, None]
         positions = np.arange(n, dtype=np.int32)[:, None]
-        names, before = np.where(is_number, positions, n), None
+        names, before = np.where(is_link, positions, n), None
         of_family = np.full_like(names, n)
         while before is None or (names != before).any():
             before = names.copy()
-            for child, numeric in linked:
-                own = names[numeric]
+            for child, links in linked:
+                own = names[links]
                 of_family[child] = least = np.where(self.active[child], own.min(axis=0), n)
-                names[numeric] = np.where(own < n, np.minimum(own, least), n)
+                names[links] = np.where(own < n, np.minimum(own, least), n)
             linked.reverse()
         firsts, sources = np.nonzero(names == positions)
-        whole, active = self.take(sources), of_family.take(sources, axis=1) == firsts
-        is_member = np.zeros_like(active)
-        for child, _ in linked:
-            is_member[list(model.families[child])] |= active[child]
-        hidden, tilting = whole.hidden & is_member, whole.tilting & active
-        pieces = replace(whole, active=active, hidden=hidden, tilting=tilting)
+        pieces = self.take(sources).only(of_family.take(sources, axis=1) == firsts)
         return pieces, sources, self.active & (of_family == n)
-
-
-def explored(
-    weights: Floats, exploring: Floats | float, rng: np.random.Generator
-) -> tuple[Integers, Floats]:
-    """A state for each column of `weights[state, draw]`, and its log-chance.
-
-    With the chance `exploring` it is drawn evenly from the states that have any weight.
-    """
-    chances, is_possible = weights / weights.sum(axis=0), weights > 0
-    chances += exploring * (is_possible / is_possible.sum(axis=0) - chances)
-    states = drawn_states(chances, rng.random(len(weights[0])))
-    return states, np.log(chances[states, np.arange(len(states))])
 
 
 def n_combinations(arities: Sequence[int], hidden: Flags) -> Floats:

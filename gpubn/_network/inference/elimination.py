@@ -9,11 +9,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from gpubn._arrays import Codes, Floats, Integers, Positions
+from gpubn._arrays import Codes, Flags, Floats, Integers, Positions
 from gpubn._memory import require_memory
 from gpubn._network.inference import buckets
 from gpubn._network.inference.cases import Cases
-from gpubn._network.inference.factors import Factors
+from gpubn._network.inference.factors import QUERY_LIMITS, Factors
 from gpubn._network.inference.sampling import draw_missing
 from gpubn._network.inference.triangulation import least_degree, neighbours, order_towards
 from gpubn._network.inference.values import normalised
@@ -128,32 +128,40 @@ def summed(factors: Factors, limit: int) -> tuple[Floats, Floats]:
         totals[factors.rows], chances = normalised(factors.logs, factors.starts)
         return totals, chances
     n_rows, order = len(factors.cases), _listed_order(factors.cases)
-    totals, scratch = _sweep_listed(factors, order, limit, np.zeros(0), np.zeros((n_rows, 0, 0)))
+    totals, scratch = _sweep_listed(factors, order, limit, np.zeros((n_rows, 0, 0)))
     return totals, scratch.sums[: len(factors.logs)]
 
 
-def draw_states(
-    factors: Factors, limit: int, into: Cases, rng: np.random.Generator, shares: Floats
+def drawn_states(
+    factors: Factors, limit: int, n_draws: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Draw from the product of each row's factors, `into` equally many copies of each row.
+    """Each row's sum as `summed` gives it, and draws from the product of its factors.
 
-    With the chance `shares[row]` a state is drawn evenly instead. A state in no factor stays
-    missing, as do all where the sum is 0 or out of reach.
-
-    Returns each row's sum as `summed` does, and the log-chance of each draw.
+    They are [hidden state, row, draw], and mean nothing where the sum is 0 or out of reach.
     """
     cases, order = factors.cases, _listed_order(factors.cases)
-    n_draws = len(into) // len(cases)
-    draws = rng.random((len(into), len(order) + 1))
-    draws[:, -1] = 0
-    totals, _ = _sweep_listed(factors, order, limit, shares, draws.reshape(len(cases), n_draws, -1))
-    is_drawn = (draws[:, :-1].T >= 0) & (totals > -np.inf).repeat(n_draws)
-    into.values[order] = np.where(is_drawn, draws[:, :-1].T, into.values[order])
-    return totals, draws[:, -1]
+    draws = rng.random((len(cases), n_draws, len(order)))
+    totals, _ = _sweep_listed(factors, order, limit, draws)
+    drawn = draws.transpose(2, 0, 1)[[order.index(at) for at in cases.hidden_states]]
+    known = cases.values[cases.hidden_states, :, None]
+    return totals, np.where(cases.hidden[cases.hidden_states, :, None], np.floor(drawn), known)
+
+
+def are_impossible(cases: Cases) -> Flags:
+    """Whether the zeros of the tables and of the evidence are known to rule each case out."""
+    model, likelihoods = cases.model, cases.evidence.likelihoods
+    may_be_zero = [
+        (zeros or at in likelihoods) and (own.is_table or not own.terms)
+        for at, (own, zeros) in enumerate(zip(model.conditionals, model.has_zeros, strict=True))
+    ]
+    counted = cases.only(cases.active & np.array(may_be_zero)[:, None])
+    factors = Factors(counted, QUERY_LIMITS, "integral", split=True)
+    totals, _ = summed(factors, QUERY_LIMITS.messages)
+    return np.asarray((totals == -np.inf) | (factors.constants == -np.inf))
 
 
 def _sweep_listed(
-    factors: Factors, order: Sequence[int], limit: int, shares: Floats, draws: Floats
+    factors: Factors, order: Sequence[int], limit: int, draws: Floats
 ) -> tuple[Floats, buckets.Scratch]:
     n_rows, n_cells, arities = len(factors.cases), len(factors.logs), factors.cases.model.arities
     counts = np.bincount(factors.rows, minlength=n_rows)
@@ -176,7 +184,7 @@ def _sweep_listed(
     n_steps = 50 * n_cells + 40 * draws.size
     while row < n_rows:
         sweep = buckets.sweep_listed.for_steps(n_steps)
-        row, needed = sweep(layout, scratch, row, limit, shares, draws, totals)
+        row, needed = sweep(layout, scratch, row, limit, draws, totals)
         if needed:
             scratch = _grown(scratch, n_cells, n_cells + 2 * (int(needed) - n_cells))
             n_steps = 50 * (int(needed) - n_cells)

@@ -4,7 +4,7 @@ Each takes the families that its question needs, turns them into factors over th
 and propagates on their junction tree. Where that cannot be done, it raises `NoExactAnswer`.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -14,14 +14,15 @@ from gpubn._arrays import Floats
 from gpubn._network.conditionals.table import TableSampler
 from gpubn._network.evidence import Evidence
 from gpubn._network.inference import propagation
-from gpubn._network.inference.cases import Cases
-from gpubn._network.inference.factors import QUERY_LIMITS, Factors, Reduction
+from gpubn._network.inference.cases import Cases, n_combinations
+from gpubn._network.inference.factors import Factors, Reduction, query_limits
 from gpubn._network.inference.junction_tree import NoExactAnswer, Scope
-from gpubn._network.inference.normal import Normals
+from gpubn._network.inference.normal import Normals, with_drawn_numbers
 from gpubn._network.inference.propagation import ImpossibleError, Product
 from gpubn._network.inference.relevance import relevant
-from gpubn._network.inference.sampling import Draw
-from gpubn._network.model import Model
+from gpubn._network.inference.sampling import Draw, fill
+from gpubn._network.inference.values import CELLS_AT_ONCE
+from gpubn._network.model import Lines, Model
 
 # With more cells than this for each variable, leaving the observed variables out of the whole
 # network's tree saves more time than building a tree without them takes.
@@ -79,9 +80,9 @@ def mixtures(model: Model, targets: Sequence[int], evidence: Evidence) -> list[M
     numbers = {**model.fixed_numbers, **evidence.numbers}
     free = [at for at in targets if at not in numbers]
     cases = Cases.of_evidence(model, evidence, relevant(model, free, evidence))
-    factors = _factors(cases, "integral", _USE_SAMPLING, free)
     with _naming(evidence):
-        product, cells = factors.product(), np.ones(len(factors.logs))
+        factors, product = _factors(cases, "integral", _USE_SAMPLING, targets=free)
+        cells = np.ones(len(factors.logs))
         product.tree.require_memory(_USE_SAMPLING, keep_cliques=True)
         starts = factors.starts[factors.widths > 0]
         for source, chances in propagation.factor_posteriors(product).items():
@@ -122,20 +123,36 @@ def likeliest_row(model: Model, evidence: Evidence) -> Floats:
         codes = {**_known(model, evidence), **propagation.best_codes(product)}
     if not model.continuous:
         return np.array([codes[at] for at in every], np.float64)
-    cases = Cases.of_evidence(model, Evidence(codes, numbers=evidence.numbers), every)
-    return Normals(cases, tolerance=1e-12).modes()[0][:, 0]
+    known = Evidence(codes, numbers=evidence.numbers, between=evidence.between)
+    return Normals(Cases.of_evidence(model, known, every)).modes()[0][:, 0]
 
 
-def posterior_draws(model: Model, evidence: Evidence, n_rows: int) -> list[Draw]:
-    """Steps that draw the evidence's ancestors from their posterior, however rare it is.
-
-    None of those may be an unobserved number.
-    """
+def posterior_sampler(
+    model: Model, evidence: Evidence, n_rows: int
+) -> Callable[[Lines, np.random.Generator], None]:
+    """What fills the evidence's ancestors with draws from their posterior, however rare it is."""
+    ancestors = sorted(model.ancestors(evidence.positions))
     with _naming(evidence):
-        product = _product(model, sorted(model.ancestors(evidence.positions)), evidence, "")
+        product = _product(model, ancestors, evidence, "")
         product.tree.require_memory("", keep_cliques=True)
         steps = propagation.conditionals(product)
-        return [Draw(at, given, TableSampler(weights, n_rows)) for at, given, weights in steps]
+        draws = [Draw(at, given, TableSampler(weights, n_rows)) for at, given, weights in steps]
+    cases = Cases.of_evidence(model, evidence, ancestors)
+    numeric, step = (
+        [at for at in model.continuous if cases.hidden[at, 0]],
+        CELLS_AT_ONCE // len(cases.values) + 1,
+    )
+
+    def sample(lines: Lines, rng: np.random.Generator) -> None:
+        fill(lines, draws, rng)
+        for start in range(0, len(lines[0]) if numeric else 0, step):
+            block = slice(start, start + step)
+            states = np.array([lines[at][block] for at in (0, *cases.hidden_states)], float)[1:]
+            values = with_drawn_numbers(cases, states, rng)
+            for at in numeric:
+                lines[at][block] = values[at]
+
+    return sample
 
 
 def _product(
@@ -150,7 +167,7 @@ def _product(
     if model.is_tabular:
         return _of_tables(model, children, evidence, kept)[0]
     cases = Cases.of_evidence(model, evidence, children)
-    return _factors(cases, reduction, advice).product(kept)
+    return _factors(cases, reduction, advice, kept)[1]
 
 
 def _of_tables(
@@ -173,17 +190,27 @@ def _of_tables(
 
 
 def _factors(
-    cases: Cases, reduction: Reduction, advice: str, targets: Sequence[int] = ()
-) -> Factors:
-    if reduction == "integral" and cases.is_tilted.any():
+    cases: Cases, reduction: Reduction, advice: str, kept: Scope = (), targets: Sequence[int] = ()
+) -> tuple[Factors, Product]:
+    model, limits = cases.model, query_limits(cases.model)
+    if cases.is_tilted[0] and (reduction == "integral" or model.has_scales):
         raise NoExactAnswer(f"The integral over the unobserved numbers has no formula. {advice}")
-    factors = Factors(cases, QUERY_LIMITS, reduction, targets, split=True)
-    if factors.is_partial.any():
-        raise NoExactAnswer(
-            "The exact answer is out of reach: too many combinations of states are open in one "
-            f"regression, or beside the same unobserved numbers. {advice}"
-        )
-    return factors
+    too_large = NoExactAnswer(
+        "The exact answer is out of reach: too many combinations of states are open in one "
+        f"regression, or beside the same unobserved numbers. {advice}"
+    )
+    if model.has_scales:
+        families = [list(model.families[at]) for at in np.flatnonzero(cases.active[:, 0])]
+        sizes = (n_combinations([model.arities[at] for at in x], cases.hidden[x]) for x in families)
+        if sum(sizes) > 2 * limits.family:
+            raise too_large
+    factors = Factors(cases, limits, reduction, targets, split=True)
+    if factors.is_partial[0]:
+        raise too_large
+    product = factors.product(kept)
+    if model.has_scales and product.tree.n_cells > limits.messages:
+        raise too_large
+    return factors, product
 
 
 def _whole(model: Model, evidence: Evidence) -> Product:

@@ -1,54 +1,40 @@
-"""The posterior of the hidden numbers, in a batch of cases whose states are all known.
+"""The normal posterior of the hidden numbers, in a batch of cases whose states are all known.
 
 Each continuous child adds the square of its standardised residual to a quadratic form in the hidden
-numbers. So one Newton step, from their means given their parents, lands on the mean of a normal
-posterior. Discrete children of hidden numbers, and ranges, tilt that normal. Further Newton steps
-then find the mode and the curvature there (Laplace's approximation), and weighted points around
-the mode stand for the tilted posterior, however far out it lies.
+numbers. So one Newton step, from their means given their parents, lands on the posterior's mean.
+Only `modes` heeds the families that tilt that normal, and only if they are logistic.
 
 A point is held as z, in which the untilted normal is the standard one.
 """
 
-import math
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats, Integers
+from gpubn._arrays import Flags, Floats, Integers, distinct_rows
 from gpubn._memory import require_memory
-from gpubn._network.conditionals.linear_gaussian import LOG_ROOT_TWO_PI
 from gpubn._network.inference.cases import Cases
-from gpubn._network.inference.values import log_densities, members, rows_where
+from gpubn._network.inference.values import (
+    CELLS_AT_ONCE,
+    batches,
+    log_densities,
+    members,
+    rows_where,
+)
+from gpubn._regression.censored import LOG_ROOT_TWO_PI
 
 # This share is added to the diagonal, so that rounding cannot make the precision singular.
 _JITTER = 1e-15
-# One point in so many keeps the untilted covariance. A tilt is log-concave, so that bounds the
-# weights, which Laplace's narrower normal alone would not.
-WIDE_EVERY = 4
-_MAX_NEWTON_STEPS = 100
-# In standard deviations. A sharper stand-in for a range would round the rest of the curvature away.
-_LEAST_NOISE = 1e-7
-
-
-class _Peak(NamedTuple):
-    # [case, slot]
-    modes: Floats
-    # The tilts there, less |z|² / 2.
-    heights: Floats
-    # [case, slot, slot]: the lower Cholesky factor of the curvature.
-    lowers: Floats
+# Newton's method ends when a step is expected to gain fewer nats than the tolerance.
+_MAX_NEWTON_STEPS, _TOLERANCE = 100, 1e-12
 
 
 class Normals:
-    """Every case must have equally many hidden numbers. Each of those has a slot, ascending.
+    """Every case must have equally many hidden numbers. Each of those has a slot, ascending."""
 
-    Newton's method ends when a step is expected to gain under `tolerance` nats.
-    """
-
-    def __init__(self, cases: Cases, tolerance: float = 0.2) -> None:
-        self.cases, self._model, self._tolerance = cases, cases.model, tolerance
+    def __init__(self, cases: Cases) -> None:
+        self.cases, self._model = cases, cases.model
         self._hidden = cases.hidden & (np.array(cases.model.arities) == 0)[:, None]
         # [case, slot]
         self._variables = np.nonzero(self._hidden.T)[1].reshape(len(cases), -1)
@@ -72,67 +58,50 @@ class Normals:
         found[case] = np.hypot.reduce(self._roots[case, slot], axis=1, initial=0.0)
         return found
 
-    def modes(self) -> tuple[Floats, Floats]:
-        """Each case's likeliest values, and the log-density there."""
-        if not self.cases.is_tilted.any():
-            return self.means, self._log_heights
-        values, _ = self.at(np.arange(len(self.cases)), self._peak.modes)
-        return values, self._log_heights + self._peak.heights
-
-    def laplace_weights(self) -> Floats:
-        """About the log-density of each case's values with its tilts; exact if it has none."""
-        if not self.cases.is_tilted.any():
-            return self.log_weights
-        return self.log_weights + self._peak.heights - self._log_determinants
-
-    def at(self, picks: Integers, z: Floats) -> tuple[Floats, Floats]:
-        """The values of these cases at the points `z[pick, slot]`, and their tilts' log-density."""
+    def at(self, picks: Integers, z: Floats) -> Floats:
+        """The values of these cases at the points `z[pick, slot]`."""
         values = self.means.take(picks, axis=1)
         if self.size:
             deviations = _times(self._roots, picks, z)
             values[self._variables[picks], np.arange(len(picks))[:, None]] += deviations
-        return values, log_densities(self._model, values, self.cases.tilting.take(picks, axis=1))
+        return values
 
-    def weighted(self, picks: Integers, noise: Floats, is_wide: Flags) -> tuple[Floats, Floats]:
-        """Turn standard normal `noise[pick, slot]` into values and their log-weights.
+    def points(self, n: int, rng: np.random.Generator | None = None) -> Floats:
+        """The values of each case in turn at `even_points`, or with an `rng` at random ones."""
+        picks = np.arange(len(self.cases)).repeat(n)
+        if rng:
+            return self.at(picks, rng.standard_normal((len(picks), self.size)))
+        return self.at(picks, np.tile(even_points(self.size, n), (len(self.cases), 1)))
 
-        The mean of a case's weights is its density, if one pick in `WIDE_EVERY` is wide, or none.
+    def modes(self) -> tuple[Floats, Floats]:
+        """Each case's likeliest values, and the log-density there.
+
+        It is Newton's method, and each case stops by itself, so its batch does not affect it.
         """
         if not self.cases.is_tilted.any():
-            return self.at(picks, noise)[0], self.log_weights[picks]
-        modes, _, lowers = self._peak
-        offsets = np.where(is_wide[:, None], noise, _times(self._narrow_roots, picks, noise))
-        z = modes[picks] + offsets
-        values, logs = self.at(picks, z)
-        drawn = -_squared(_times(lowers.transpose(0, 2, 1), picks, offsets)) / 2
-        drawn += self._log_determinants[picks]
-        if is_wide.any():
-            wide = -_squared(offsets) / 2 - math.log(WIDE_EVERY)
-            drawn += math.log1p(-1 / WIDE_EVERY)
-            drawn = np.maximum(wide, drawn) + np.log1p(np.exp(-np.abs(wide - drawn)))
-        logs += self.log_weights[picks] - _squared(z) / 2 - drawn
-        for at, (low, high) in self.cases.evidence.ranges.items():
-            logs[self._hidden[at, picks] & ((values[at] < low) | (values[at] > high))] = -np.inf
-        return values, logs
-
-    def quadrature(
-        self, n_points: int, rng: np.random.Generator | None = None
-    ) -> tuple[Floats, Floats]:
-        """Each case at so many points: the values, and the log-weights as [case, point].
-
-        The points are fixed, unless there is an `rng`. Some are wide if there are enough for that.
-        """
-        n_wide, n_cases = n_points // WIDE_EVERY, len(self.cases)
-        if n_points % WIDE_EVERY or (rng is None and n_wide <= self.size):
-            n_wide = 0
-        if rng is None:
-            strata = [even_points(self.size, x) for x in (n_wide, n_points - n_wide) if x]
-            noise = np.tile(np.vstack(strata), (n_cases, 1))
-        else:
-            noise = rng.standard_normal((n_cases * n_points, self.size))
-        picks, is_wide = np.arange(n_cases).repeat(n_points), np.arange(n_points) < n_wide
-        values, logs = self.weighted(picks, noise, np.tile(is_wide, n_cases))
-        return values, logs.reshape(n_cases, n_points)
+            return self.means, self._log_heights
+        every = picks = np.arange(len(self.cases))
+        (modes, steps), promised = np.zeros((2, len(every), self.size)), np.zeros(len(every))
+        heights = np.full(len(every), -np.inf)
+        for _ in range(_MAX_NEWTON_STEPS):
+            z, tilting = modes[picks] + steps[picks], self.cases.tilting.take(picks, axis=1)
+            values = self.at(picks, z)
+            trials = log_densities(self._model, values, tilting) - (z * z).sum(axis=1) / 2
+            # A step that gains too little of its promise is tried again at half its length.
+            improved = trials >= heights[picks] + promised[picks] / 4 - 1e-12 * np.abs(trials)
+            steps[failed := picks[~improved]] /= 2
+            promised[failed] /= 2
+            moved = picks[improved]
+            modes[moved], heights[moved] = z[improved], trials[improved]
+            precision, pull = self._expansion(moved, values[:, improved], tilting[:, improved])
+            whiteners = self._whiteners[moved]
+            curvatures = np.eye(self.size) + whiteners @ precision @ whiteners.transpose(0, 2, 1)
+            slopes = whiteners @ pull[:, :, None] - z[improved][:, :, None]
+            steps[moved] = np.linalg.solve(curvatures, slopes)[:, :, 0]
+            promised[moved] = (slopes[:, :, 0] * steps[moved]).sum(axis=1) / 2
+            if not len(picks := np.union1d(failed, moved[promised[moved] > _TOLERANCE])):
+                break
+        return self.at(every, modes + steps), self._log_heights + heights
 
     def _solve(self) -> Floats:
         """Set the means and the roots, and return the logarithm of each Gaussian integral."""
@@ -187,69 +156,22 @@ class Normals:
             precision[each[:, :, None], places[:, :, None], places[:, None, :]] += products
         return precision[:, :-1, :-1], pull[:, :-1]
 
-    @cached_property
-    def _peak(self) -> _Peak:
-        """By Newton's method. Each case stops by itself, so its batch does not affect it."""
-        (rises, misses), n_cases = self._range_stand_ins(), len(self.cases)
-        curvatures = np.eye(self.size) + rises.transpose(0, 2, 1) @ rises
-        curvatures *= 1 + self.size * _JITTER * np.eye(self.size)
-        pulls = np.einsum("ikj,ik->ij", rises, misses)
-        modes, heights = np.zeros((n_cases, self.size)), np.full(n_cases, -np.inf)
-        steps, found = np.linalg.solve(curvatures, pulls[:, :, None])[:, :, 0], curvatures.copy()
-        picks, promised = np.arange(n_cases), np.zeros(n_cases)
-        for _ in range(_MAX_NEWTON_STEPS):
-            z = modes[picks] + steps[picks]
-            values, tilts = self.at(picks, z)
-            left = misses[picks] - np.einsum("ikj,ij->ik", rises[picks], z)
-            slopes = np.einsum("ikj,ik->ij", rises[picks], left) - z
-            trials = tilts - (_squared(z) + _squared(left)) / 2
-            # A step that gains too little of its promise is tried again at half its length.
-            improved = trials >= heights[picks] + promised[picks] / 4 - 1e-12 * np.abs(trials)
-            steps[failed := picks[~improved]] /= 2
-            promised[failed] /= 2
-            moved = picks[improved]
-            modes[moved], heights[moved] = z[improved], trials[improved]
-            tilting, whiteners = self.cases.tilting.take(moved, axis=1), self._whiteners[moved]
-            precision, pull = self._expansion(moved, values[:, improved], tilting)
-            found[moved] = curvatures[moved] + whiteners @ precision @ whiteners.transpose(0, 2, 1)
-            slopes = slopes[improved][:, :, None] + whiteners @ pull[:, :, None]
-            steps[moved] = np.linalg.solve(found[moved], slopes)[:, :, 0]
-            promised[moved] = gains = (slopes[:, :, 0] * steps[moved]).sum(axis=1) / 2
-            # A last small step needs no check.
-            done = moved[is_done := gains <= self._tolerance]
-            modes[done] += steps[done]
-            heights[done] += gains[is_done]
-            if not len(picks := np.union1d(failed, moved[~is_done])):
-                break
-        found *= 1 + self.size * _JITTER * np.eye(self.size)
-        return _Peak(modes, heights, np.asarray(np.linalg.cholesky(found)))
 
-    def _range_stand_ins(self) -> tuple[Floats, Floats]:
-        """S[case, range, slot] and m[case, range], so that each range stands as −(Sz − m)² / 2.
-
-        A range that most points would miss counts as a noisy observation just inside it. That only
-        guides the points, whose weights heed the range itself.
-        """
-        ranges = self.cases.evidence.ranges
-        slopes = np.zeros((len(self.cases), len(ranges), self.size))
-        misses = np.zeros(slopes.shape[:2])
-        for place, (at, (low, high)) in enumerate(ranges.items()):
-            case, slot = np.nonzero(self._variables == at)
-            means, sd = self.means[at, case], self.sd(at)[case]
-            distances = np.abs(np.clip(means, low, high) - means)
-            noise = np.minimum((high - low) / 2, sd / np.maximum(distances / sd, 1))
-            scales = ((distances > 0) | (high - low < sd)) / np.maximum(noise, _LEAST_NOISE * sd)
-            misses[case, place] = (np.clip(means, low + noise, high - noise) - means) * scales
-            slopes[case, place] = self._roots[case, slot] * scales[:, None]
-        return slopes, misses
-
-    @cached_property
-    def _narrow_roots(self) -> Floats:
-        return np.asarray(np.linalg.inv(self._peak.lowers).transpose(0, 2, 1))
-
-    @cached_property
-    def _log_determinants(self) -> Floats:
-        return np.asarray(np.log(np.diagonal(self._peak.lowers, axis1=1, axis2=2)).sum(axis=1))
+def with_drawn_numbers(cases: Cases, states: Floats, rng: np.random.Generator) -> Floats:
+    """Whole rows, equally many of each case in turn, given `states[hidden state, row]`."""
+    sources = np.arange(len(cases)).repeat(states.shape[1] // len(cases))
+    # Equal states share the work on their normal.
+    firsts, kinds = distinct_rows(np.vstack([sources, states]))
+    known = cases.take(sources[firsts])
+    known.values[cases.hidden_states] = states[:, firsts]
+    values, places = np.empty((len(known.values), len(kinds))), np.empty(len(known), np.int64)
+    for part in batches(known.n_numbers, (known.n_numbers + 1) ** 2, CELLS_AT_ONCE):
+        places[:] = -1
+        places[part] = np.arange(len(part))
+        rows, normals = np.flatnonzero(places[kinds] >= 0), Normals(known.take(part))
+        noise = rng.standard_normal((len(rows), normals.size))
+        values[:, rows] = normals.at(places[kinds[rows]], noise)
+    return values
 
 
 @lru_cache(maxsize=256)
@@ -283,7 +205,3 @@ def _times(matrices: Floats, picks: Integers, vectors: Floats) -> Floats:
     for alike in np.split(order, np.flatnonzero(np.diff(picks[order])) + 1):
         products[alike] = vectors[alike] @ matrices[picks[alike[0]]].T
     return products
-
-
-def _squared(vectors: Floats) -> Floats:
-    return np.asarray(np.einsum("ij,ij->i", vectors, vectors))

@@ -1,7 +1,6 @@
 """Posteriors and samples given one set of evidence: exact where they can be, and else sampled."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,14 @@ import numpy as np
 from gpubn._arrays import Floats
 from gpubn._network.conditionals.base import Values
 from gpubn._network.evidence import Evidence
-from gpubn._network.inference import approximate, exact, units
+from gpubn._network.inference import approximate, ascent, exact, units
 from gpubn._network.inference.approximate import Accuracy, Questions
 from gpubn._network.inference.cases import Cases
-from gpubn._network.inference.factors import CELLS_AT_ONCE, QUERY_LIMITS
+from gpubn._network.inference.factors import QUERY_LIMITS
 from gpubn._network.inference.junction_tree import NoExactAnswer
 from gpubn._network.inference.normal import Normals
 from gpubn._network.inference.sampling import fill, forward_draws, known_lines
-from gpubn._network.inference.values import members, normalised
+from gpubn._network.inference.values import CELLS_AT_ONCE, members, normalised
 from gpubn._network.model import Lines, Model
 
 SUMMARY = ("mean", "sd", "2.5%", "50%", "97.5%")
@@ -61,6 +60,7 @@ def posteriors(
         for place, (values, error) in zip(left, answers, strict=True):
             if values.ndim > 1:
                 values, error = _of_draws(model, questions[place][0], evidence, *values)
+                error = max(error, values[1] / sizes["samples"])
             found[place] = Answer(values, {"standard_error": error, **sizes})
     return [found[place] for place in range(len(questions))]
 
@@ -79,16 +79,22 @@ def marginals(model: Model, evidence: Evidence, method: Method) -> list[Answer]:
 def sample(model: Model, n: int, evidence: Evidence, rng: np.random.Generator) -> Lines:
     """`n` independent rows given the evidence."""
     lines, ancestors = known_lines(model, evidence, n), model.ancestors(evidence.positions)
-    draws = None
-    if ancestors.intersection(model.continuous) <= {*evidence.numbers, *model.fixed_numbers}:
-        with suppress(NoExactAnswer):
-            draws = exact.posterior_draws(model, evidence, n)
-    if draws is None:
+    try:
+        exact.posterior_sampler(model, evidence, n)(lines, rng)
+    except NoExactAnswer:
         approximate.draw_ancestors(model, evidence, lines, rng)
-    else:
-        fill(lines, draws, rng)
     fill(lines, forward_draws(model, [at for at in model.order if at not in ancestors], n), rng)
     return lines
+
+
+def likeliest_row(model: Model, evidence: Evidence) -> Floats:
+    """A network with scales has a search where there is no exact answer."""
+    try:
+        return exact.likeliest_row(model, evidence)
+    except NoExactAnswer:
+        if not model.has_scales:
+            raise
+    return ascent.likeliest_row(model, evidence)
 
 
 def typical_rows(model: Model, children: Sequence[int]) -> list[tuple[list[Values], Floats]]:
@@ -102,8 +108,9 @@ def typical_rows(model: Model, children: Sequence[int]) -> list[tuple[list[Value
     count, n_points = cases.n_combinations[0], int(cases.n_numbers[0]) + 1
     is_small = count == 1 or count * n_points * len(model.variables) <= 8 * CELLS_AT_ONCE
     if is_small and count <= QUERY_LIMITS.piece and not cases.is_tilted[0]:
-        values, logs = Normals(cases.with_every_state()[0]).quadrature(n_points)
-        _, weights = normalised(logs.ravel(), np.zeros(1, np.int64))
+        normals = Normals(cases.with_every_state()[0])
+        _, weights = normalised(normals.log_weights.repeat(n_points), np.zeros(1, np.int64))
+        values = normals.points(n_points)
         return [(members(model, family, values), weights) for family in families]
     lines = [np.zeros(_TYPICAL_ROWS, dtype) for dtype in model.dtypes]
     fill(lines, forward_draws(model, ancestry, _TYPICAL_ROWS), np.random.default_rng(0))
@@ -136,13 +143,14 @@ def within(numbers: Floats, evidence: Evidence, at: int) -> Floats:
 
 
 def _of_draws(
-    model: Model, at: int, evidence: Evidence, scores: Floats, weights: Floats
+    model: Model, at: int, evidence: Evidence, scores: Floats, groups: Floats, weights: Floats
 ) -> tuple[Floats, float]:
     levels = np.quantile(scores, _LEVELS, weights=weights, method="inverted_cdf")
     numbers = within(units.numbers(model, at, scores, levels[1]), evidence, at)
     quantiles = within(units.cells(model, at, levels, levels[1]), evidence, at)
     mean, sd = _mean_and_sd(weights, numbers, 0.0)
-    return np.array([mean, sd, *quantiles]), float(np.hypot.reduce(weights * (numbers - mean)))
+    errors = np.bincount(groups.astype(np.intp), weights * (numbers - mean))
+    return np.array([mean, sd, *quantiles]), float(np.hypot.reduce(errors, initial=0.0))
 
 
 def _of_mixture(model: Model, at: int, evidence: Evidence, mixture: exact.Mixture) -> Floats:

@@ -32,6 +32,8 @@ def known_lines(model: Model, evidence: Evidence, n_rows: int) -> Lines:
     lines = empty_lines(model, n_rows)
     for at, value in {**model.fixed_numbers, **evidence.observed, **evidence.numbers}.items():
         lines[at][:] = value
+    if between := evidence.between:
+        return [np.full(n_rows, between[at]) if at in between else x for at, x in enumerate(lines)]
     return lines
 
 

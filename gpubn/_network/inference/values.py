@@ -14,6 +14,7 @@ from gpubn._network.model import Model
 from gpubn._table import MISSING_CODE
 
 EVERY_ROW = slice(None)
+CELLS_AT_ONCE = 1 << 21
 
 
 def is_missing(values: Values) -> Flags:
@@ -44,11 +45,17 @@ def members(
     model: Model, positions: Sequence[int], values: Values, rows: slice | Integers = EVERY_ROW
 ) -> list[Values]:
     """These variables' values as a `Conditional` takes them. None may be missing."""
-    lines = (values[at][rows] for at in positions)
-    return [
-        line.astype(np.uint8, copy=False) if model.arities[at] else line
-        for at, line in zip(positions, lines, strict=True)
-    ]
+    return [as_member(model, at, values[at][rows]) for at in positions]
+
+
+def as_member(model: Model, at: int, line: Values) -> Values:
+    """States become codes, unless some lie between those of an ordinal variable."""
+    if not (arity := model.arities[at]) or line.dtype == np.uint8:
+        return line
+    if not model.variables[at].ordinal:
+        return line.astype(np.uint8)
+    codes = line.clip(0, arity - 1).astype(np.uint8)
+    return codes if (codes == line).all() else line
 
 
 def log_densities(model: Model, values: Values, counted: Flags) -> Floats:
