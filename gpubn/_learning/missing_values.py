@@ -18,6 +18,7 @@ from gpubn._arrays import Floats, Integers
 from gpubn._families import Dag, Form, padded
 from gpubn._learning import latent, particles
 from gpubn._learning.chained_equations import chained
+from gpubn._learning.observed_rows import ObservedRows
 from gpubn._learning.parameters import family_forms
 from gpubn._network.conditionals.base import Values
 from gpubn._network.em import Ending, Stop, run_em
@@ -297,7 +298,16 @@ class IncompleteRows:
     # EM on regressions
 
     def _forms(self, dag: Dag, score: Score | None) -> list[Form]:
-        return family_forms(self.start, dag, self._local, score)
+        """A curve must show in the observed cells too."""
+        forms = family_forms(self.start, dag, self._local, score)
+        observed = ObservedRows(self.start, self.copied.codes)
+        for child, form in enumerate(forms):
+            if curved := [x for x in form.curved if observed.is_lacking(child, dag[child], x)]:
+                straight = observed.lines(child, dag[child], curved, score)
+                forms[child] = form._replace(
+                    curved=tuple(x for x in form.curved if x not in straight)
+                )
+        return forms
 
     def _first_model(self, dag: Dag, forms: Sequence[Form], prior: Score) -> Model:
         trimmed = self._trimmed(dag, forms)

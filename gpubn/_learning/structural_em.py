@@ -7,19 +7,16 @@ also pay its way in the rows that observe it, and graphs are compared on the obs
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from gpubn._arrays import Codes
-from gpubn._families import Dag, Parents, as_batch, without_parent
+from gpubn._families import Dag, as_batch, without_parent
 from gpubn._learning.missing_values import IncompleteRows, rows_for
+from gpubn._learning.observed_rows import ObservedRows
 from gpubn._learning.plan import Plan, conclude, solve
 from gpubn._local_score import LocalScore
 from gpubn._network.conditionals.base import Values
 from gpubn._notes import Level, Note
 from gpubn._result import Result
-from gpubn._scoring.definitions import local_score
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import MISSING_CODE
 from gpubn.scores import Custom
 from gpubn.search import TAN, ChowLiu, Exact, NaiveBayes
 from gpubn.search._method import Outcome, run_search, run_until_stopped
@@ -31,11 +28,10 @@ _SLIGHT_GAIN, _SLIGHT_SHARE = 1.0, 2e-5
 _MAX_ROUNDS, _MAX_ROUNDS_WITH_REGRESSIONS = 10, 2
 # With a smaller share of incomplete rows, the first completion hardly matters.
 _ONE_ROUND_SHARE = 0.05
-# An edge is beyond doubt if it would gain so many nats even on a small part of the rows.
-_CLEAR_GAIN = 30.0
+# An edge is beyond doubt if it gains clearly more than so much for each row with a drawn value.
+_NATS_A_ROW = 0.05
 # These keep their shape, whatever the edges gain.
 _SHAPED = (ChowLiu, NaiveBayes, TAN)
-GREEDY = False
 _NO_PROOF = Note(
     "With missing values, the search is exact only for the rows as EM completed them, so it proves "
     "nothing about the score of the observed cells.",
@@ -140,38 +136,28 @@ def supported(plan: Plan, dag: Dag, score: LocalScore, completed: PackedTable, c
     """
     if isinstance(plan.method, _SHAPED):
         return dag
-    dataset, is_seen = completed.dataset, codes != MISSING_CODE
-    weights, is_latent = dataset.row_weights, ~is_seen.any(axis=1)
-
-    def gain(child: int, parents: Parents, parent: int) -> float:
-        if parent in plan.rules.required[child] or is_latent[child] or is_latent[parent]:
-            return math.inf
-        kept = is_seen[child] & is_seen[parent]
-        if GREEDY:
-            least = weights @ kept / 2
-            for other in sorted(parents, key=lambda at: -is_seen[at].sum()):
-                if weights @ (fewer := kept & is_seen[other]) >= least:
-                    kept = fewer
-        if kept.all():
-            return math.inf
-        both = [(child, parents), (child, without_parent(parents, parent))]
-        share = weights @ kept / completed.total
-        if np.subtract(*score.precise(*as_batch(both))) * share**2 > _CLEAR_GAIN:
-            return math.inf
-        if not share:
-            return -math.inf
-        family = sorted((child, *parents))
-        rows = PackedTable(dataset.select(family).take(kept), "numpy", completed.threads, 1)
-        own = local_score(rows, plan.score._on_part_of(len(dag)), local=plan.local)
-        places = [(family.index(x), tuple(map(family.index, own))) for x, own in both]
-        larger, smaller = own.precise(*as_batch(places))
-        return -math.inf if larger == -np.inf else larger - smaller + _log_odds(plan, parent, child)
-
-    kept = []
-    for child, parents in enumerate(dag):
-        while parents and (weakest := min((gain(child, parents, x), x) for x in parents))[0] < 0:
-            parents = without_parent(parents, weakest[1])
-        kept.append(parents)
+    observed, kept = ObservedRows(completed, codes), list(dag)
+    edges = [
+        (child, parent)
+        for child, own in enumerate(dag)
+        for parent in own
+        if parent not in plan.rules.required[child] and observed.is_lacking(child, own, parent)
+    ]
+    larger = score.precise(*as_batch([(y, dag[y]) for y, _ in edges]))
+    smaller = score.precise(*as_batch([(y, without_parent(dag[y], x)) for y, x in edges]))
+    doubted: dict[int, list[int]] = {}
+    for (child, parent), gain in zip(edges, larger - smaller, strict=True):
+        n_seen = completed.dataset.row_weights @ observed.rows(child, dag[child], parent)
+        n_drawn = max(completed.total - n_seen, 0)
+        if gain * (n_seen / completed.total) ** 2 < math.sqrt(n_drawn) + _NATS_A_ROW * n_drawn:
+            doubted.setdefault(child, []).append(parent)
+    for child, parents in doubted.items():
+        while parents:
+            gains = observed.gains(child, kept[child], parents, plan.score, plan.local)
+            gains += [_log_odds(plan, x, child) for x in parents]
+            if gains.min() >= 0:
+                break
+            kept[child] = without_parent(kept[child], parents.pop(gains.argmin()))
     return kept
 
 
