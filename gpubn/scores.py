@@ -7,6 +7,7 @@ maximised log-likelihood, and its number of parameters takes the place of q(r âˆ
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -67,8 +68,8 @@ class Score:
         """If the score has one: a family pays this for its qÂ·r cells, less this for q cells."""
         return None
 
-    def _on_part_of(self, n_variables: int) -> "Score":
-        """The score for a few columns that were cut from a table of so many."""
+    def _on_part_of(self, n_variables: int, n_kept: int) -> "Score":
+        """The score for a few columns that were cut from a table of more."""
         return self
 
 
@@ -103,6 +104,11 @@ class _WithEdgeCost(Score):
     def _edge_cost(self, n_variables: int, n_rows: float = 1.0) -> float:
         return 2 * float(self.gamma) * math.log(n_variables)
 
+    def _on_part_of(self, n_variables: int, n_kept: int) -> Score:
+        part = copy(self)
+        object.__setattr__(part, "gamma", self.gamma * math.log(n_variables, max(n_kept, 2)))
+        return part
+
 
 @dataclass(frozen=True, repr=False)
 class EBIC(_WithEdgeCost):
@@ -115,17 +121,6 @@ class EBIC(_WithEdgeCost):
 
     def _parameter_cost(self, n_rows: float) -> float:
         return BIC()._parameter_cost(n_rows)
-
-    def _on_part_of(self, n_variables: int) -> Score:
-        return _EBICOnPart(self.gamma, n_variables, unused_states=self.unused_states)
-
-
-@dataclass(frozen=True, repr=False)
-class _EBICOnPart(EBIC):
-    n_variables: int = 1
-
-    def _edge_cost(self, n_variables: int, n_rows: float = 1.0) -> float:
-        return super()._edge_cost(self.n_variables, n_rows)
 
 
 @dataclass(frozen=True, repr=False)

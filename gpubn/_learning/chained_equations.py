@@ -14,7 +14,7 @@ from gpubn._memory import require_memory
 from gpubn._progress import report_progress
 from gpubn._table import Dataset, Variable
 
-_N_SWEEPS, _MAX_CANDIDATES, _MAX_PREDICTORS, _ROWS_A_PREDICTOR = 3, 60, 12, 5
+_MAX_CANDIDATES, _MAX_PREDICTORS, _ROWS_A_PREDICTOR = 60, 12, 5
 # Only so many of a variable's commonest states are predicted, or predict.
 _MAX_INDICATORS = 8
 # A square stops growing at three standard deviations, or an outlier would breed larger ones.
@@ -24,7 +24,7 @@ _EXPLAINED = 1e-10
 _CELLS_AT_ONCE = 1 << 22
 
 
-def chained(dataset: Dataset, first: int, random: np.random.Generator) -> Floats:
+def chained(dataset: Dataset, first: int, n_sweeps: int, random: np.random.Generator) -> Floats:
     """The values of the rows from `first` on, completed. The earlier rows are complete already.
 
     A variable that no row shows stays missing.
@@ -49,7 +49,7 @@ def chained(dataset: Dataset, first: int, random: np.random.Generator) -> Floats
     by_row, is_missing = np.ascontiguousarray(columns(values).T), np.isnan(values)
     n_missing, is_filled = is_missing.sum(axis=1), np.zeros(len(values), np.bool_)
     incomplete = [at for at in np.argsort(n_missing, kind="stable") if n_missing[at]]
-    for at in [at for at in incomplete if codings[at].width] * _N_SWEEPS:
+    for at in [at for at in incomplete if codings[at].width] * n_sweeps:
         report_progress()
         rows, own = np.flatnonzero(is_missing[at]), np.flatnonzero(owners == at)
         lacking, own_weights = by_row[rows], weights[first + rows]

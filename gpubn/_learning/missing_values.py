@@ -49,7 +49,7 @@ class Effort(NamedTuple):
     nats: float
 
 
-_FOR_A_SCORE = Effort(8, 3000, 3e5, 2, 0.1)
+_FOR_A_SCORE = Effort(4, 3000, 3e5, 2, 0.1)
 _FOR_A_FIT = Effort(16, 6000, 1.2e6, 4, 1e-9)
 # Counting takes about so many times less than a regression does.
 _SPEED_OF_COUNTS = 6
@@ -128,6 +128,7 @@ class IncompleteRows:
         self._others = others[dataset.take(others).rows_by_content()]
         self._dataset, self._incomplete = dataset, dataset.take(self._others)
         self._is_incomplete = self._incomplete.codes.max(axis=1, initial=0) == MISSING_CODE
+        self.has_latent = bool((dataset.codes.min(axis=1) == MISSING_CODE).any())
         # The weight of the rows that lack a value.
         self.weight = float(self._incomplete.row_weights.sum())
         times = self._n_copies()
@@ -167,7 +168,7 @@ class IncompleteRows:
 
     def first_completion(self, rules: Rules, seed: int) -> PackedTable:
         """The rows for the first search. In tables, latent variables start with edges."""
-        if self.has_regressions or not (self._dataset.codes.min(axis=1) == MISSING_CODE).any():
+        if self.has_regressions or not self.has_latent:
             return self.start
         edgeless, random = Estimator(self.table, BDeu()).model([()] * rules.n), default_rng(seed)
         model = latent.with_latent_parents(edgeless, self._dataset, rules)
@@ -187,7 +188,11 @@ class IncompleteRows:
 
     @cached_property
     def _chained(self) -> Floats:
-        values = chained(self.copied, len(self._complete), random := self._random())
+        # The more is missing, the longer the chain takes to settle. On tables, EM does the rest.
+        share = np.mean(self._copies.codes == MISSING_CODE, axis=0) @ self._copies.row_weights
+        n_sweeps = 2 + round(10 * share / self.table.total) if self.has_regressions else 1
+        random = self._random()
+        values = chained(self.copied, len(self._complete), n_sweeps, random)
         is_latent = np.isnan(values).any(axis=1)
         for at in np.flatnonzero(is_latent):
             values[at] = latent.equal_groups(values[~is_latent], self.table.arities[at], random)

@@ -13,7 +13,7 @@ from gpubn._table import MISSING_CODE
 from gpubn.scores import Score
 
 # Another parent must be observed too, unless that would leave less than this share of the rows.
-LEAST_SHARE = 0.5
+_LEAST_SHARE = 0.5
 
 
 class ObservedRows:
@@ -34,7 +34,7 @@ class ObservedRows:
             self._is_seen[child] & self._is_seen[parent],
             self._table.dataset.row_weights,
         )
-        least = LEAST_SHARE * (weights @ kept)
+        least = _LEAST_SHARE * (weights @ kept)
         for other in sorted(parents, key=lambda at: (-self._n_seen[at], at)):
             if weights @ (fewer := kept & self._is_seen[other]) >= least:
                 kept = fewer
@@ -44,7 +44,8 @@ class ObservedRows:
         self, child: int, parents: Parents, asked: Sequence[int], score: Score, local: str
     ) -> Floats:
         """What each parent that is asked about adds to the score. It is −inf in too few rows."""
-        gains, score = np.full(len(asked), -np.inf), score._on_part_of(len(self._is_seen))
+        gains = np.full(len(asked), -np.inf)
+        score = score._on_part_of(len(self._is_seen), len(parents) + 1)
         for table, alike in self._tables(child, parents, asked):
             every = tuple(range(len(parents)))
             sets = [every, *(without_parent(every, parents.index(asked[at])) for at in alike)]

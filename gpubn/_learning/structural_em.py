@@ -24,8 +24,7 @@ from gpubn.search._monitor import Monitor, OutOfTime
 
 # The rounds end with one that gains no more than so many nats, or this share of the score.
 _SLIGHT_GAIN, _SLIGHT_SHARE = 1.0, 2e-5
-# A search among regressions takes far longer than one among tables.
-_MAX_ROUNDS, _MAX_ROUNDS_WITH_REGRESSIONS = 10, 2
+_MAX_ROUNDS = 10
 # With a smaller share of incomplete rows, the first completion hardly matters.
 _ONE_ROUND_SHARE = 0.05
 # An edge is beyond doubt if it gains clearly more than so much for each row with a drawn value.
@@ -91,8 +90,9 @@ class Rounds:
 
     def _rounds(self) -> Outcome:
         rows, monitor, total = self._rows, self._monitor, self._rows.table.total
-        n_rounds = _MAX_ROUNDS_WITH_REGRESSIONS if rows.has_regressions else _MAX_ROUNDS
-        for number in range(1 if rows.weight < _ONE_ROUND_SHARE * total else n_rounds):
+        # Chained equations are regressions too, and a graph of those completes the rows no better.
+        is_settled = rows.has_regressions or rows.weight < _ONE_ROUND_SHARE * total
+        for number in range(1 if is_settled and not rows.has_latent else _MAX_ROUNDS):
             monitor.tick(f"structural EM, round {number + 1}")
             before, best = self._last, monitor.best_score
             found, judge = self._search()

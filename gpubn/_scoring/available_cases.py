@@ -97,7 +97,9 @@ class AvailableCases:
         places[variables] = np.arange(len(variables))
         # NumPy counts the table as it stands, so nothing is packed.
         own = PackedTable(subset, "numpy", table.threads, 1)
-        score = local_score(own, self._score._on_part_of(len(table.arities)), local=self._local)
+        score = local_score(
+            own, self._score._on_part_of(len(table.arities), len(variables)), local=self._local
+        )
         return score.precise(places[children], places[parents])
 
 
