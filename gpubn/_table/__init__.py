@@ -7,7 +7,7 @@ A cell passes through these, in order:
 | `fitting.py` | The type and the options (`options.py`) decide its `Variable` and first codes |
 | `schema.py` | The variables and the roles make the `Schema`, by which later rows are read too |
 | `encoding.py` | A variable that is already decided turns later cells into codes or numbers |
-| `dataset.py` | They make a `Dataset`, of which folds and other bins are views |
+| `dataset.py` | They make a `Dataset`, of which folds, scales and other bins are views |
 
 `loading.py` opens the data. `transform.py` takes it through these steps, with `selection.py` for
 the rows and columns that stay and `building.py` for the loop over columns. `write_back.py` goes the

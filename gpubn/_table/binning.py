@@ -20,7 +20,7 @@ from gpubn._table.bin_means import find_bin_means
 from gpubn._table.encoding import Encoded, with_missing_as_state
 from gpubn._table.hartemink_bins import Merging, hartemink_starts
 from gpubn._table.mdl_bins import mdl_boundaries
-from gpubn._table.raw import Indices
+from gpubn._table.raw import Indices, from_numbers
 from gpubn._table.types.dates import DAY
 from gpubn._table.types.notation import Notation
 from gpubn._table.types.numerals import LONG_NUMBER
@@ -54,8 +54,8 @@ class RankedNumbers(NamedTuple):
 
     @classmethod
     def of(cls, numbers: Floats) -> Self:
-        values, ranks = np.unique(numbers, return_inverse=True)
-        return cls(values[~np.isnan(values)], np.where(np.isnan(numbers), -1, ranks))
+        column = from_numbers(None, numbers)
+        return cls(np.asarray(column.values), column.indices)
 
     def take(self, rows: Indices | Codes) -> Self:
         return self._replace(ranks=self.ranks[rows])

@@ -141,8 +141,9 @@ class DatasetBuilder:
         name, options = self.table.index.names[at], self.options
         is_plain = self.table.stays is None and options.has_defaults_for(name)
         is_named, fitted = name_key(name) in options.continuous, None
-        if is_plain and (is_named or options.keeps_numbers(name)):
-            fitted = fit_plain_floats(name, self.raw.floats(at), options.is_left_open(name))
+        floats = self.raw.floats(at) if is_plain else None
+        if floats is not None and (is_named or options.keeps_numbers(name)):
+            fitted = fit_plain_floats(name, floats, options.is_left_open(name))
         if fitted is None:
             column = self.table.load(at)
             self.origins.pop(name_key(name), None)

@@ -14,9 +14,9 @@ from gpubn._table.binning import Binning, discretised
 from gpubn._table.encoding import with_missing_as_state
 from gpubn._table.fitting import ColumnFitter
 from gpubn._table.inverse import variable_cells
-from gpubn._table.types.infer import infer_type
+from gpubn._table.types.infer import infer_type, may_be_states
 from gpubn._table.types.notation import Notation
-from gpubn._table.variable import MAX_STATES, MISSING_CODE
+from gpubn._table.variable import MISSING_CODE
 
 if TYPE_CHECKING:
     from gpubn._table.dataset import Dataset
@@ -36,7 +36,7 @@ def with_default_bins(dataset: Dataset) -> Dataset:
     for at in binnings:
         old, name = dataset.variables[at], name_key(dataset.names[at])
         has_words = old.has_words and name in source.kept and not schema.fills
-        if has_words or (old.kind == "integer" and len(numbers[name].values) <= MAX_STATES):
+        if has_words or (old.kind == "integer" and may_be_states(numbers[name].values)):
             # Words get states, and so do whole numbers that were only just a measurement.
             typed = infer_type(
                 variable_cells(dataset, at), Notation.of(old), weights=dataset.weights

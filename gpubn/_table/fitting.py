@@ -18,7 +18,7 @@ from gpubn._table.binning import Binning, find_cuts, with_cuts
 from gpubn._table.encoding import MAX_MAGNITUDE, Encoded, bins_of, encode_column, for_variable
 from gpubn._table.options import INFORMED_METHODS, Options, TimeCuts
 from gpubn._table.raw import UNNAMED, Origin, RawColumn
-from gpubn._table.types.identifiers import are_long_keys, identifier_note, is_identifier_unlisted
+from gpubn._table.types.identifiers import identifier_note, is_identifier_unlisted
 from gpubn._table.types.infer import FEW_VALUES, TypedColumn, infer_type
 from gpubn._table.types.labels import declared_kind, find_labels
 from gpubn._table.types.notation import ALWAYS_NA, Notation, plain
@@ -148,7 +148,12 @@ class ColumnFitter:
                 f"Column {column.name!r} has {len(typed.seen):,} values, which are too many to be "
                 "ordinal. Leave it out of ordinal=, or name it in bins= too."
             )
-        is_rising = column.is_ordered or (typed.numbers is not None and not _words(typed))
+        if variable.cuts is not None and (words := _words(typed)):
+            raise GpubnError(
+                f"Column {column.name!r} cannot be ordinal, since {listing(words)} has no place "
+                "among its bins. Add that to na_values."
+            )
+        is_rising = column.is_ordered or typed.numbers is not None
         if not is_rising and (order := order_by_numbers(states)) is None and len(states) > 2:
             # pandas sorts the categories of a column for which it was given none.
             is_sorted = list(states) == sorted(states, key=str)
@@ -157,7 +162,7 @@ class ColumnFitter:
                     f"Column {column.name!r} is in ordinal, but nothing shows the order of its "
                     f"labels {listing(states)}. List them from lowest to highest in states=."
                 )
-        if order is not None and variable.cuts is None:
+        if order is not None:
             places = np.argsort(order)
             variable = replace(variable, states=tuple(states[at] for at in order))
             fitted.encoded = _encoded(typed, places)
@@ -168,19 +173,11 @@ class ColumnFitter:
 
     def _measured(self, typed: TypedColumn) -> FittedColumn:
         """A measurement that no option bins."""
-        name, numbers, binnable = (
-            typed.column.name,
-            typed.numbers,
-            not self.options.finds_continuous,
-        )
+        name, numbers = typed.column.name, typed.numbers
         assert numbers is not None
-        if binnable and are_long_keys(typed):
-            # The limits of a scale would give away the first and the last of them.
-            return self._binned_instead(typed, "its numbers look like those of accounts", "scale=")
         variable = typed.labels.notation.variable(name, ()).as_continuous()
-        variable = replace(variable, binnable=binnable)
-        huge = numbers[np.abs(numbers) > MAX_MAGNITUDE].tolist()
-        if words := [*huge, *_words(typed)]:
+        variable = replace(variable, binnable=self.options.is_left_open(name))
+        if words := [*numbers[np.abs(numbers) > MAX_MAGNITUDE].tolist(), *_words(typed)]:
             return self._with_words(typed, replace(variable, has_words=True), words)
         fitted = _kept_as_numbers(variable, typed.labels.row_numbers(typed.column))
         fitted.notes += filter(partial(self._is_shown, variable), column_notes(typed))
@@ -191,33 +188,28 @@ class ColumnFitter:
     ) -> FittedColumn:
         numbers = encode_column(variable, typed.column, None).numbers
         assert numbers is not None
-        is_filled = ~typed.missing()
-        is_lost, weights = np.isnan(numbers) & is_filled, self.weights
+        is_filled, weights = ~typed.missing(), self.weights
+        is_lost = np.isnan(numbers) & is_filled
         share = np.average(is_lost, weights=weights) / np.average(is_filled, weights=weights)
         # Many different words are remarks, which can point to single rows.
         held = listing(words) if len(words) <= FEW_VALUES else f"{len(words):,} words"
         if share > _MAX_WORD_SHARE or (share and self.options.missing in ("drop", "error")):
-            why = f"{share:.1%} of its cells are no numbers ({held})"
-            return self._binned_instead(typed, why, "na_values=")
-        n_lost = np.count_nonzero(is_lost)
-        n_limits = np.count_nonzero(
-            np.isnan(typed.labels.row_numbers(typed.column)) & ~np.isnan(numbers)
-        )
-        fates = [f"as the limit itself in {_rows(n_limits)}"] * bool(n_limits)
-        fates += [f"as missing in {_rows(n_lost)}"] * bool(n_lost)
-        text = (
-            f"has {held} among its numbers, read {' and '.join(fates)}; "
-            "to give each word a state instead, name the column in bins="
-        )
-        fitted = _kept_as_numbers(variable, numbers)
+            fitted = self.discrete(typed)
+            fitted.notes = [note for note in fitted.notes if note.kind != "words_among_numbers"]
+            text = (
+                f"was cut into bins, since {share:.1%} of its cells are no numbers ({held}); "
+                "to keep its numbers, list those in na_values="
+            )
+        else:
+            fitted = _kept_as_numbers(variable, numbers)
+            is_limit = np.isnan(typed.labels.row_numbers(typed.column)) & ~np.isnan(numbers)
+            counts = {"the limit itself": int(is_limit.sum()), "missing": int(is_lost.sum())}
+            fates = (f"as {x} in {n:,} row{'s' * (n > 1)}" for x, n in counts.items() if n)
+            text = (
+                f"has {held} among its numbers, read {' and '.join(fates)}; "
+                "to give each word a state instead, name the column in bins="
+            )
         fitted.notes.append(column_note(variable.name, text, "words_among_numbers", Level.DOUBT))
-        return fitted
-
-    def _binned_instead(self, typed: TypedColumn, why: str, option: str) -> FittedColumn:
-        fitted = self.discrete(typed)
-        text = f"was cut into bins, since {why}; to keep its numbers, use {option}"
-        doubt = column_note(fitted.variable.name, text, "not_continuous", Level.DOUBT)
-        fitted.notes = [doubt, *(x for x in fitted.notes if x.kind != "words_among_numbers")]
         return fitted
 
     def discrete(self, typed: TypedColumn) -> FittedColumn:
@@ -275,7 +267,7 @@ class ColumnFitter:
         options = self.options
         weights = (self.weights, options.weight_column, options.weight_values)
         has_weights = any(each is not None for each in weights)
-        return identifier_note(typed, has_weights, spares_real=not options.rebins_all)
+        return identifier_note(typed, has_weights, keeps_years=not options.rebins_all)
 
     def _binned(self, typed: TypedColumn) -> FittedColumn:
         name, numbers, notation = typed.column.name, typed.numbers, typed.labels.notation
@@ -382,10 +374,6 @@ def _pooled(
     return FittedColumn(variable, _encoded(typed, state_of), [note])
 
 
-def _rows(count: int) -> str:
-    return f"{count:,} row{'' if count == 1 else 's'}"
-
-
 def _words(typed: TypedColumn) -> list[Name]:
     return typed.listed(0 if typed.numbers is None else len(typed.numbers))
 
@@ -430,11 +418,9 @@ def _cannot_bin(typed: TypedColumn) -> GpubnError:
 # each gives what `ColumnFitter.fit` would.
 
 
-def fit_plain_floats(
-    name: Name, floats: NDArray[Any] | None, binnable: bool
-) -> FittedColumn | None:
+def fit_plain_floats(name: Name, floats: NDArray[Any], binnable: bool) -> FittedColumn | None:
     """Floats that are plainly a measurement, as a continuous variable. They need no sorting."""
-    if floats is None or str(name).startswith(UNNAMED):
+    if str(name).startswith(UNNAMED):
         return None
     first = floats[: 4 * FEW_VALUES]
     if len(set(first[np.isfinite(first) & (first != np.rint(first))].tolist())) <= FEW_VALUES:

@@ -221,7 +221,7 @@ class Options:
         """Whether no option says how this column is written or what its states are."""
         text = name_key(name)
         is_named = text in self.states or text in self.bins.own or text in self.bin_method.own
-        return not (is_named or self.is_ordinal(name)) and self.notation(name) == _UNSAID
+        return not (is_named or text in (self.ordinal or ())) and self.notation(name) == _UNSAID
 
     def wants(self, name: Name) -> bool:
         """Whether a column is a variable or has a role, and so must be read."""

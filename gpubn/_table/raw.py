@@ -37,6 +37,7 @@ UNNAMED = "Unnamed: "
 BATCH_ROWS = 1 << 20
 
 _BLOCK = 1 << 18
+_FEW_TO_SORT, _SMALL = 2000, 1 << 15
 _EVERY_BYTE = bytes(range(256))
 
 
@@ -287,6 +288,8 @@ def from_numbers(name: Name, numbers: NDArray[Any], origin: Origin = Origin.FRAM
             if low:  # Both casts wrap round in the same way, so the difference is right.
                 indices -= low.astype(indices.dtype)
             return RawColumn(name, np.arange(span).astype(numbers.dtype) + low, indices, origin)
+    if numbers.dtype == np.float64 and (column := _from_whole_floats(name, numbers, origin)):
+        return column
     values = np.unique(numbers)
     # Searching needs no temporary arrays, but misses the cache once the values are many.
     few = len(values) <= 1 << 15
@@ -296,3 +299,22 @@ def from_numbers(name: Name, numbers: NDArray[Any], origin: Origin = Origin.FRAM
         values = values[:-1]
         indices[indices == len(values)] = -1
     return RawColumn(name, values, indices, origin)
+
+
+def _from_whole_floats(name: Name, numbers: Floats, origin: Origin) -> RawColumn | None:
+    """Small whole numbers need no sorting. They come as floats wherever one is missing."""
+    if len(numbers) < _FEW_TO_SORT or (np.floor(first := numbers[:_FEW_TO_SORT]) < first).any():
+        return None
+    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    if not (low > -_SMALL and high < _SMALL):
+        return None
+    # A missing value goes to the place past the last.
+    shifted = np.fmin(numbers, high + 1)
+    whole = shifted.astype(np.int32)
+    if (whole != shifted).any():
+        return None
+    whole -= int(low)
+    used = np.flatnonzero(np.bincount(whole)[: int(high - low) + 1])
+    places = np.full(int(high - low) + 2, -1, index_type(len(used)))
+    places[used] = np.arange(len(used))
+    return RawColumn(name, used + low, places[whole], origin)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gpubn._table.dataset import Dataset
 
 # Enough to tell, and few enough that a large table loads no slower for it.
-_ROWS, _COLUMNS = 20_000, 30
+_ROWS, _COLUMNS = 5000, 30
 # In standard errors.
 _CLEARLY = 4
 

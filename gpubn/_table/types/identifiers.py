@@ -29,14 +29,14 @@ def is_identifier_unlisted(column: RawColumn) -> Note | None:
     return _left_out(column, _ALL_DIFFER) if callable(column.dictionary) else None
 
 
-def identifier_note(typed: TypedColumn, has_weights: bool, spares_real: bool) -> Note | None:
+def identifier_note(typed: TypedColumn, has_weights: bool, keeps_years: bool) -> Note | None:
     """Why the column is left out unless an option names it, if it is.
 
-    With `spares_real`, years and places stay, although they are counted like rows and subjects.
+    With `keeps_years`, a column of years stays even if it has one for each row, in order.
     """
     if _is_unnamed_index(typed):
         why: str | None = "it is an index without a name"
-    elif spares_real and (_are_years(typed) or _are_places(typed)):
+    elif (keeps_years and _are_years(typed)) or _are_places(typed):
         why = None
     elif len(typed.seen) <= FEW_VALUES:
         # A table of counts has a row for each category.
@@ -44,7 +44,7 @@ def identifier_note(typed: TypedColumn, has_weights: bool, spares_real: bool) ->
     elif typed.labels.notation.kind == "text":
         why = _why_names(typed)
     elif typed.column.origin is Origin.DECLARED:
-        why = _why_own(typed) if are_long_keys(typed) and _nearly_all_differ(typed) else None
+        why = _why_own(typed) if _are_long_keys(typed) and _nearly_all_differ(typed) else None
     else:
         why = "it only numbers the rows" if _numbers_the_rows(typed) else None
     return None if why is None else _left_out(typed.column, why)
@@ -112,7 +112,7 @@ def _are_few_names(typed: TypedColumn) -> bool:
     if len(typed.seen) < _FEWEST_NAMES or typed.column.origin is Origin.DECLARED:
         return False
     if typed.labels.notation.kind != "text":
-        return are_long_keys(typed) and _nearly_all_differ(typed)
+        return _are_long_keys(typed) and _nearly_all_differ(typed)
     return _nearly_all_differ(typed) and not _are_mostly_quantities(typed)
 
 
@@ -120,11 +120,9 @@ def _are_mostly_quantities(typed: TypedColumn) -> bool:
     return 2 * sum(is_quantity(str(label)) for label in typed.listed()) >= len(typed.seen)
 
 
-def are_long_keys(typed: TypedColumn) -> bool:
+def _are_long_keys(typed: TypedColumn) -> bool:
     """Long whole numbers of one length, as of accounts and telephones. Amounts vary more."""
     if typed.labels.notation.kind != "integer":
-        return False
-    if typed.numbers is not None and len(typed.numbers) and typed.numbers[0] < LONG_NUMBER:
         return False
     texts = list(map(str, typed.listed()))
     if len(set(map(len, texts))) > 1 or not all(map(str.isdecimal, texts)):

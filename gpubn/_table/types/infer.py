@@ -155,6 +155,11 @@ def infer_type(
     return typed
 
 
+def may_be_states(numbers: Floats) -> bool:
+    """Whether these rising whole numbers could fail `TypedColumn.is_measurement`."""
+    return len(numbers) <= FEW_VALUES or (len(numbers) <= MAX_STATES and numbers[0] in (0, 1))
+
+
 def are_consecutive(numbers: Floats) -> bool:
     return bool(numbers[-1] - numbers[0] == len(numbers) - 1 and (numbers % 1 == 0).all())
 
