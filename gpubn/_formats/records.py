@@ -93,7 +93,7 @@ def to_json(value: Any, kind: Any = None) -> Any:
     """`kind` is the value's annotation."""
     if value is None and NoneType in get_args(kind):
         return None
-    if kinds := _fields(type(value)):
+    if kinds := _fields(value.__class__):
         return {name: to_json(getattr(value, name), own) for name, own in kinds.items()}
     if isinstance(value, tuple) and get_origin(kind := _chosen(kind, True)) is tuple:
         return [to_json(*pair) for pair in zip(value, _members(kind, len(value)), strict=True)]
@@ -184,8 +184,8 @@ def _checked(variable: Variable) -> Variable:
         "ordinal": not variable.continuous and not variable.has_missing_state,
         "scale": variable.continuous or variable.ordinal,
     }
-    if key := next((x for x, fits in kinds.items() if getattr(variable, x) and not fits), None):
-        raise FormatError(f'"{key}" of {name!r} does not suit this kind of variable.')
+    if unfit := [key for key, fits in kinds.items() if getattr(variable, key) and not fits]:
+        raise FormatError(f'"{unfit[0]}" of {name!r} does not suit this kind of variable.')
     if variable.scale:
         check_scale(variable.scale, f'"scale" of {name!r}')
     return variable

@@ -312,8 +312,12 @@ class Options:
             variable = replace(variable, binnable=False)
         if variable.arity and not (self.finds_order or self.is_ordinal(name)):
             return replace(variable.unscaled(), ordered=False)
-        is_rescaled = variable.scale and kind not in ("auto", variable.scale.kind)
-        return replace(variable, scale=None) if is_rescaled else variable
+        if self.is_ordinal(name) and not variable.ordinal:
+            return variable.unscaled()
+        if kind == "auto" or not variable.scale or not (variable.continuous or variable.ordinal):
+            return variable
+        is_as_asked = variable.scale.kind == kind and not variable.scale.is_chosen
+        return variable if is_as_asked else replace(variable, scale=None)
 
     def _overlaid(self, name: Name, recorded: Variable) -> Notation:
         return Notation(

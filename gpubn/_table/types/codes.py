@@ -51,7 +51,7 @@ def _summary(rows: Dataset, at: int) -> Floats:
 def _means_jump(codes: Codes, values: Floats, weights: Floats) -> bool:
     is_known = (codes != MISSING_CODE) & ~np.isnan(values)
     codes, values, weights = codes[is_known], values[is_known], weights[is_known]
-    sizes = np.bincount(codes, weights)
+    sizes = np.bincount(codes, weights).astype(np.float64)
     if (spare := sizes.sum() - np.count_nonzero(sizes)) < len(sizes) or np.count_nonzero(sizes) < 3:
         return False
     means = np.bincount(codes, weights * values) / np.where(sizes > 0, sizes, 1)
