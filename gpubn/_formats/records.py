@@ -182,7 +182,7 @@ def _checked(variable: Variable) -> Variable:
         "has_words": variable.continuous,
         "ordered": not variable.continuous,
         "ordinal": not variable.continuous and not variable.has_missing_state,
-        "scale": variable.continuous or variable.ordinal,
+        "scale": variable.continuous or variable.ordinal or variable.ordered,
     }
     if unfit := [key for key, fits in kinds.items() if getattr(variable, key) and not fits]:
         raise FormatError(f'"{unfit[0]}" of {name!r} does not suit this kind of variable.')
