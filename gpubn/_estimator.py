@@ -1,7 +1,7 @@
 """A scikit-learn estimator."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from time import perf_counter
 from typing import Any, Self
 
@@ -16,8 +16,9 @@ from gpubn._graphs.constraints import Constraints
 from gpubn._learning.fit import fit
 from gpubn._learning.learn import learn
 from gpubn._learning.plan import make_plan
-from gpubn._notes import announce, doubts
-from gpubn._table import DEFAULT_BINS, Table, load, several, with_bin_target
+from gpubn._network import Network
+from gpubn._result import Result
+from gpubn._table import Schema, Table, Variable, load, several, with_bin_target
 from gpubn._threads import usable_threads
 from gpubn.scores import K2, BDeu, Score
 from gpubn.search._method import METHODS, Method, as_method
@@ -49,11 +50,13 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     saw counts as missing. In constraints the class has the name of `y`, or `"target"`.
 
     Args:
-        method: As for `learn`; `"naive"` and `"tan"` have the class as their target. `"select"`
-            chooses the structure, the form and the bins by cross-validation on the training rows.
-            It is usually the most accurate, and smooths its own tables in place of `prior`.
+        method: `"select"` makes the class a shrunken logistic regression on every feature, unless
+            another structure does clearly better in cross-validation on the training rows.
+            `"auto"` means that, unless `structure_score`, `max_parents`, `constraints` or `prior`
+            is given. It then searches as in `learn`, and so does any other method. `"naive"` and
+            `"tan"` have the class as their target.
         structure_score: `learn`'s `score`; scikit-learn keeps that name for a method.
-        prior: As for `fit`.
+        prior: As for `fit`. `"select"` smooths its own tables instead.
         preparation: The keywords of `Table`, such as `{"bins": 6}`. A grid may name one of them as
             `preparation__bins`. Under `bin_method="mdl"`, the class is the `bin_target`.
         bins, bin_method, continuous, missing: Unless None, they replace those in `preparation`.
@@ -61,7 +64,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Attributes:
         result_: The search's `Result`. Under `"select"` it holds the chosen graph, with no score.
-        network_: The fitted `Network`. The class's states are positions in `classes_`.
+        network_: The fitted `Network`. It gives `predict_proba`, and has `classes_` as states.
         selection_: Under `"select"`, a DataFrame of what was tried, with the choice first.
 
     >>> import gpubn
@@ -121,34 +124,50 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "time_limit": self.time_limit,
         }
         self.__dict__.pop("selection_", None)
-        if self.method == _SELECT:
-            return self._select(frame, preparation, options)
-        # The default bins are asked for, so that they raise no warning. They would limit "mdl".
-        defaults = {} if "bin_target" in preparation else {"bins": DEFAULT_BINS}
-        table, method = Table(frame, **defaults | preparation), as_method(self.method)
-        machine: dict[str, Any] = {"backend": self.backend, "threads": self.threads}
-        self.result_ = learn(table, aimed_at(method, self._target), **options, **machine)
-        self.network_ = fit(self.result_, table, prior=self.prior, **machine)
+        if self._selects():
+            result, network = self._selected(frame, preparation, options)
+        else:
+            table, method = Table(frame, **preparation), as_method(self.method)
+            machine: dict[str, Any] = {"backend": self.backend, "threads": self.threads}
+            result = learn(table, aimed_at(method, self._target), **options, **machine)
+            network = fit(result, table, prior=self.prior, **machine)
+        self.result_ = replace(result, _schema=self._labelled(result._schema))
+        schema, model = self._labelled(network._schema), network._model
+        self.network_ = Network._from_model(replace(model, variables=schema.variables))
         return self
 
-    def _select(self, frame: pd.DataFrame, preparation: Any, options: dict[str, Any]) -> Self:
+    def _selects(self) -> bool:
+        """Options that steer a search, or smooth the tables that it finds, ask for that search."""
+        steering = self.structure_score, self.max_parents, self.constraints, self.prior
+        is_left_open = self.method == "auto" and steering == ("auto", None, None, "bdeu")
+        return is_left_open or self.method == _SELECT
+
+    def _selected(
+        self, frame: pd.DataFrame, preparation: Any, options: dict[str, Any]
+    ) -> tuple[Result, Network]:
         from gpubn._prediction.select import select  # It needs SciPy's optimisers.
 
         began = perf_counter()
         backend, threads = check_backend(self.backend), usable_threads(self.threads)
-        dataset = load(frame, preparation, fill=False, quiet=True)
-        # The other notes speak of bins that the classifier may not use.
-        announce(doubts(dataset.notes))
-        plan, target = make_plan(dataset, **options), dataset.index.position(self._target)
-        found = select(
-            dataset, target, plan, backend, threads, Monitor(plan.time_limit, None, began)
+        dataset = load(frame, preparation, fill=False)
+        plan, target = make_plan(dataset.index, **options), dataset.index.position(self._target)
+        monitor = Monitor(plan.time_limit, None, began)
+        found = select(dataset, target, plan, backend, threads, monitor)
+        self.selection_ = found.candidates
+        return found.result, found.network
+
+    def _labelled(self, schema: Schema) -> Schema:
+        """Fitting sees the class as positions, so that no label is read as a number or as NA."""
+        labels = (x.item() if isinstance(x, np.number | np.bool_) else x for x in self.classes_)
+        states = tuple(x if type(x) in (bool, int, float) else str(x) for x in labels)
+        labelled = Variable(self._target, states, keep_default_na=False)
+        return schema.with_variables(
+            labelled if x.name == self._target else x for x in schema.variables
         )
-        self.network_, self.result_, self.selection_ = found.network, found.result, found.candidates
-        return self
 
     def _preparation(self, sample_weight: ArrayLike | None) -> Any:
         given = {name: value for name in _SHORT_CUTS if (value := getattr(self, name)) is not None}
-        options: dict[str, Any] = {"missing": "state", **(self.preparation or {}), **given}
+        options: dict[str, Any] = {**(self.preparation or {}), **given}
         states = options.get("states") or {}
         options["states"] = {**states, self._target: range(len(self.classes_))}
         if options.get("columns") is not None:

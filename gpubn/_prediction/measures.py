@@ -1,4 +1,4 @@
-"""How well a network does on the test rows, which have the bins of its training rows."""
+"""How well a network does on the test rows, which have the scales and bins of its training rows."""
 
 import math
 from dataclasses import replace
@@ -52,10 +52,17 @@ def measure(model: Model, train: Dataset, test: Dataset, target: int | None) -> 
 
 
 def _log_likelihood(logs: Floats, train: Dataset, test: Dataset) -> float:
+    """Every number counts by its density in its own units, whichever way it was modelled."""
     for at, variable in enumerate(test.variables):
         if variable.cuts is not None:
             seen = train.ranked(at).seen(train.weights)
             logs += log_densities(test.numbers_of(at), variable.cuts, *seen) * test.counts_for(at)
+        elif variable.continuous and (scale := variable.scale):
+            own = scale.log_slope(numbers := test.numbers_of(at))
+            if scale.masses:  # Their probability is spread over one step, as a bin's would be.
+                step = _step(train.ranked(at).seen(train.weights)[0])
+                own -= math.log(step) * scale.is_mass(scale.forward(numbers))
+            logs += own * test.counts_for(at)
     if np.isneginf(logs).any():
         warn(
             "Some held-out rows have probability zero, since their training rows lack such a "
@@ -103,6 +110,12 @@ def _bin_means(cuts: tuple[float, ...], seen: Floats, counts: Floats) -> Floats:
     return np.asarray(np.divide(sums, totals, out=middles, where=totals > 0))
 
 
+def _step(seen: Floats) -> float:
+    """The precision to which these rising numbers were written."""
+    steps = np.diff(seen)
+    return float(steps[steps > _ROUNDING * (seen[-1] - seen[0])].min()) if len(steps) else 1.0
+
+
 def log_densities(numbers: Floats, cuts: tuple[float, ...], seen: Floats, counts: Floats) -> Floats:
     """ln p(number | its bin), and 0 for NaN. The training values `seen` rise, and have `counts`.
 
@@ -114,8 +127,7 @@ def log_densities(numbers: Floats, cuts: tuple[float, ...], seen: Floats, counts
     if not len(seen):
         return np.zeros(len(numbers))
     # A value stands for all within half a step, so a bin that holds only 0 has a width too.
-    steps = np.diff(seen)
-    step = steps[steps > _ROUNDING * (seen[-1] - seen[0])].min() if len(steps) else 1.0
+    step = _step(seen)
     inner = seen[0] + (np.floor((np.array(cuts) - seen[0]) / step + _SLACK) + 0.5) * step
     low, high = min([seen[0] - step / 2, *inner[:1]]), max([seen[-1] + step / 2, *inner[-1:]])
     widths = np.maximum(np.diff([low, *inner, high]), step)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from time import perf_counter
 from typing import Any, TypeAlias
 
@@ -21,7 +21,6 @@ from gpubn._learning.plan import Plan, as_listener, make_plan
 from gpubn._names import Edge, Name
 from gpubn._network.inference.rows import Estimate
 from gpubn._network.model import Model
-from gpubn._notes import announce, doubts
 from gpubn._prediction.folds import (
     cluster_folds,
     random_folds,
@@ -30,7 +29,7 @@ from gpubn._prediction.folds import (
     weighed_rows,
 )
 from gpubn._prediction.measures import measure
-from gpubn._scoring.definitions import as_score, has_regressions
+from gpubn._scoring.definitions import as_score, has_regressions, modelled, needs_counts
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Data, Dataset, open_table, several, with_bin_target
 from gpubn._threads import usable_threads
@@ -67,9 +66,9 @@ def cross_validate(
 ) -> pd.DataFrame:
     """Judge a way of learning by rows that it has not seen. The result has a row for each fold.
 
-    Cut points, filled-in values, the graph and its distributions are all learned without the fold.
-    `log_likelihood` is the mean for one of its rows, in nats. A binned number counts by its
-    density, so other bins, and `continuous=`, give figures that can be compared. The same rows and
+    Scales, cut points, filled-in values, the graph and its distributions are all learned without
+    the fold. `log_likelihood` is the mean for one of its rows, in nats. A number counts by its
+    density in its own units, so figures under any scales or bins can be compared. The same rows and
     `seed` give the same folds under any method, score or bins. `.attrs["exact"]` is false if the
     answers for some rows had to be sampled.
 
@@ -101,11 +100,11 @@ def cross_validate(
     backend, threads = check_backend(backend), usable_threads(threads)
     if isinstance(as_score(score), Custom):
         raise GpubnError("A custom score never sees the rows, so none can be held out from it.")
-    dataset = _load(data, preparation, target, cluster, seed, quiet=selects)
+    dataset = _load(data, preparation, target, cluster, seed)
     position = None if target is None else _target_position(dataset, target)
-    plan = make_plan(
-        dataset,
-        method,
+    planner = partial(
+        make_plan,
+        method=method,
         score=score,
         local=local,
         max_parents=max_parents,
@@ -114,16 +113,16 @@ def cross_validate(
         seed=seed,
         time_limit=time_limit,
     )
+    plan = planner(dataset.index)
     clusters = None if cluster is None else dataset.subjects(cluster)
     held_weights = _folds(dataset, n_folds, position, clusters, np.random.default_rng(seed))
     learner: Learner
     if selects and position is not None:
-        # The other notes speak of bins that no fold uses.
-        announce(doubts(dataset.notes))
         dataset = _with_classes(dataset, position)
         learner = partial(_selected, dataset, position, plan, backend, threads)
     else:
-        learner = _searcher(dataset, plan, dirichlet, backend, threads, n_folds)
+        dataset = _undecided_view(dataset, plan)
+        learner = _searcher(dataset, planner, dirichlet, backend, threads, n_folds)
 
     measured, warnings = [], Counter[str]()
     for held in held_weights:
@@ -149,12 +148,10 @@ def _load(
     target: Name | None,
     cluster: Name | None,
     seed: int,
-    *,
-    quiet: bool,
 ) -> Dataset:
     """Types and labels come from all rows, so every fold has the same variables.
 
-    Each fold finds its own cut points, and fills its own missing values.
+    Each fold finds its own scales, ordinal columns and cut points, and fills its missing values.
     """
     given = with_bin_target(preparation, target)
     if target is not None and given.get("columns") is not None:
@@ -165,7 +162,16 @@ def _load(
             "This Table's missing values were filled from all of its rows, which would let each "
             "fold see the others. Pass the frame or the file itself, with the Table's keywords."
         )
-    return table.load(fill=False, quiet=quiet)
+    return table.load(fill=False)
+
+
+def _undecided_view(dataset: Dataset, plan: Plan) -> Dataset:
+    """The rows as `learn` takes them, but with scales and ordinal columns left to each fold.
+
+    So a wild cell is missing in the held-out rows too, where it would outweigh all others.
+    """
+    viewed = modelled(dataset, plan.score, plan.local)[0]
+    return viewed if needs_counts(plan.score) else replace(viewed, variables=dataset.variables)
 
 
 def _target_position(dataset: Dataset, target: Name) -> int:
@@ -205,20 +211,28 @@ def _training_weights(dataset: Dataset, held: Floats) -> Floats:
 
 
 def _searcher(
-    dataset: Dataset, plan: Plan, prior: Score, backend: str, threads: int, n_folds: int
+    dataset: Dataset,
+    planner: Callable[..., Plan],
+    prior: Score,
+    backend: str,
+    threads: int,
+    n_folds: int,
 ) -> Learner:
     """A table is packed only once if its folds differ in nothing but their weights."""
-    fills, whole = dataset.has_missing and dataset.schema.fills, None
+    asked, whole = planner(dataset.index), None
+    fills = dataset.has_missing and dataset.schema.fills
     # Regressions standardise their columns, which counts as learning from the rows.
-    if not (dataset.binnings or fills or has_regressions(dataset, plan.local)):
-        whole = PackedTable(dataset, backend, threads, n_folds * plan.n_families)
+    if not (dataset.binnings or fills or has_regressions(dataset, asked.local)):
+        whole = cache(lambda: PackedTable(dataset, backend, threads, n_folds * asked.n_families))
 
     def learned(weights: Floats) -> tuple[Dataset, Model]:
-        if whole is None:
-            train = _filled(weighed_rows(dataset, weights).discretise(bin_means=False))
+        train = _filled(weighed_rows(dataset, weights).discretise(bin_means=False))
+        train, score = modelled(train, asked.score, asked.local)
+        plan = planner(train, score=score)
+        if whole is None or has_regressions(train, plan.local):
             table = PackedTable(train, backend, threads, plan.n_families)
         else:
-            table = whole.reweighted(weights)
+            table = whole().reweighted(weights)
         result = run_on(plan, table, Monitor(plan.time_limit))
         if result.stop_reason == "interrupted":
             raise KeyboardInterrupt

@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,31 +20,14 @@ from gpubn._memory import require_memory
 from gpubn._regression.arrays import Array, batches
 from gpubn._regression.splines import MAX_BENDS, Knots, Splines, n_bends
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-Indicators: TypeAlias = "Floats | csr_array"
-
 # No residual variance counts as less than this share of its column's variance. A parent that the
 # other parents explain as well as that is collinear with them, and adds nothing.
 VARIANCE_FLOOR = 1e-10
 # The range of the floor within one combination of discrete parents; see `Design.group_floors`.
 _GROUP_FLOORS = VARIANCE_FLOOR, 1e-3
-# With more states for each variable, or more cells in all, `Design.indicators` is sparse.
-_DENSE_STATES, _DENSE_CELLS = 8, 1 << 24
 # Squares and products join a regression while each column has so many rows, up to so many columns.
 ROWS_PER_COLUMN, _MAX_POLYNOMIAL_COLUMNS = 20, 64
 _MAX_CELLS_TO_KEEP, _CELLS_A_BEND = 1 << 24, 20
-
-
-def step_coding(arity: int, n_bins: int) -> Floats:
-    """[state, coefficient]. A bin adds a step to the one below, so a ridge keeps neighbours alike.
-
-    The first `n_bins` states are bins. Every other state has a coefficient of its own.
-    """
-    coding = np.eye(arity)
-    coding[:n_bins, :n_bins] = np.tri(n_bins)
-    return coding[:, 1:] if n_bins else coding
 
 
 class Moments(NamedTuple):
@@ -96,12 +79,6 @@ class Design:
         bends = self.first_bend + MAX_BENDS * self.starts
         self._term_starts = np.concatenate([self.starts + ~self.is_continuous, bends, [0]])
         self.centres, self.scales = _centres_and_scales(numbers, weights)
-
-    def on_rows(self, codes: Codes, numbers: Floats) -> Design:
-        """The same columns for other rows, standardised as these are."""
-        other = Design(codes, self.arities, numbers, self.xp)
-        other.centres, other.scales = self.centres, self.scales
-        return other
 
     def columns_of(self, sets: Positions) -> Positions:
         """For each set of terms, the columns that it adds to a regression, in turn, padded."""
@@ -160,28 +137,6 @@ class Design:
     def squares(self) -> Array:
         """The continuous columns of `matrix`, squared. An indicator is its own square."""
         return self.matrix[: self.n_continuous] ** 2
-
-    @cached_property
-    def standardised(self) -> Floats:
-        """[row, continuous variable]. With `indicators`, it stands for a very wide `matrix`."""
-        return (self._numbers.T - self.centres) / self.scales
-
-    @cached_property
-    def indicators(self) -> Indicators:
-        """[row, state], for every state of every discrete variable."""
-        from scipy.sparse import csr_array
-
-        discrete, n_states = np.flatnonzero(self.arities), int(self.arities.sum())
-        columns = (self.codes[discrete].T + (self.starts[discrete] - self.n_continuous)).ravel()
-        starts = np.arange(self.n_rows + 1) * len(discrete)
-        found = csr_array((np.ones(len(columns)), columns, starts), (self.n_rows, n_states))
-        is_dense = n_states <= min(_DENSE_STATES * len(discrete), _DENSE_CELLS / self.n_rows)
-        return found.toarray() if is_dense else found
-
-    def states_of(self, variable: int) -> slice:
-        """A discrete variable's columns in `indicators`."""
-        start = int(self.starts[variable]) - self.n_continuous
-        return slice(start, start + int(self.arities[variable]))
 
     def polynomial(self, groups: Sequence[Sequence[int]], weights: Floats, n_rows: float) -> Floats:
         """[column, row]: an intercept, the variables' columns, and then squares and products.

@@ -2,18 +2,14 @@
 
 `fit_logistic` is Newton's method on a batch. It serves scores, tests, networks and effects. Its
 coefficients have a row for each state of the outcome but the first, and the intercept comes first.
-
-A Newton step costs the square of the coefficients for each row, and a classifier may have more
-coefficients than rows. `WideLogistic` fits those from gradients alone, on sparse indicators.
 """
 
-from collections.abc import Sequence
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Codes, Floats, Positions
+from gpubn._arrays import Floats, Positions
 from gpubn._progress import report_progress
 from gpubn._regression.arrays import Array, batches, to_host
 from gpubn._regression.design import Design
@@ -25,10 +21,6 @@ RIDGE = 1e-5
 _MAX_STEPS, _FEW_LOGITS = 200, 3
 # exp() of a log-odds stays finite below this.
 _MAX_LOGIT = 600.0
-# L-BFGS ends when a step gains a smaller share of the loss. Components converge slowly.
-_WIDE_STEPS, _WIDE_TOLERANCE, _TOLERANCE_WITH_COMPONENTS = 300, 1e-5, 1e-4
-# About p(1 − p) in a fitted row. It only scales the steps of L-BFGS.
-_TYPICAL_CURVATURE = 0.05
 
 
 class LogisticFits(NamedTuple):
@@ -197,107 +189,6 @@ class LogisticRegressions:
         design = self._design
         columns = design.starts[children, None] + 1 + np.arange(design.widths[children[0]])
         return design.take(columns) * self._weights
-
-
-class WideCoefficients(NamedTuple):
-    """Each has a last axis for the states of the outcome, none of which is a reference."""
-
-    intercepts: Floats
-    # A row for each standardised number of the design, and one for each of its indicators.
-    slopes: Floats
-    shifts: Floats
-
-    def logits(self, design: Design) -> Floats:
-        """[state, row]."""
-        logits = np.ascontiguousarray(self.shifts.T @ design.indicators.T)
-        if design.n_continuous:
-            logits += self.slopes.T @ design.standardised.T
-        logits += self.intercepts[:, None]
-        return logits
-
-
-class WideLogistic:
-    """The regression on every column of a design, under one ridge after another.
-
-    With several components, each class is so many latent states of the outcome. It can then take
-    several separate regions of the columns, which is how they come to interact.
-    """
-
-    def __init__(
-        self,
-        design: Design,
-        codings: Sequence[Floats],
-        classes: Codes,
-        weights: Floats,
-        *,
-        n_classes: int,
-        n_components: int,
-        seed: int,
-    ) -> None:
-        """`codings` turn each discrete variable's penalised coefficients into its shifts."""
-        from scipy.sparse import block_diag, csr_array
-
-        self._design, self._weights = design, weights
-        self._to_states = csr_array(block_diag([np.zeros((0, 0)), *codings]))
-        self._shares = weights @ design.indicators / weights.sum()
-        means = self._to_states.T @ self._shares
-        # Of the intercept, the numbers and the coded states.
-        self._variances = np.r_[1.0, np.ones(design.n_continuous), means * (1 - means)]
-        # Where each row's own class lies among the logits.
-        own = classes.astype(np.intp) * n_components + np.arange(n_components)[:, None]
-        self._own = own * len(weights) + np.arange(len(weights))
-        self._tolerance = _WIDE_TOLERANCE if n_components == 1 else _TOLERANCE_WITH_COMPONENTS
-        # Components that start alike would stay alike.
-        sd = (n_components > 1) / self._variances.sum() ** 0.5
-        shape = len(self._variances), n_classes * n_components
-        self._last = np.random.default_rng(seed).normal(0, sd, shape)
-
-    def fit(self, ridge: float) -> WideCoefficients:
-        """By L-BFGS, from the last fit. Each coefficient β costs `ridge` · β²/2."""
-        from scipy.optimize import minimize
-
-        weights = self._weights
-        # A trace of a ridge on the intercept keeps it finite for a class that no row has.
-        ridges = np.r_[1e-3, np.full(len(self._variances) - 1, ridge)][:, None]
-        steps = (_TYPICAL_CURVATURE * weights.sum() * self._variances[:, None] + ridges) ** -0.5
-
-        def loss(scaled: Floats) -> tuple[float, Floats]:
-            coefficients = scaled.reshape(self._last.shape) * steps
-            logits = self._decoded(coefficients).logits(self._design)
-            within_class, of_class = softmax(logits.take(self._own))
-            errors, of_all = softmax(logits)
-            errors.ravel()[self._own] -= within_class
-            errors *= weights
-            value = (of_all - of_class) @ weights + np.vdot(ridges, (coefficients**2).sum(1)) / 2
-            return float(value), ((self._gradient(errors) + ridges * coefficients) * steps).ravel()
-
-        options = {"maxiter": _WIDE_STEPS, "ftol": self._tolerance, "maxcor": 5}
-        start = (self._last / steps).ravel()
-        found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)  # type: ignore[call-overload]
-        self._last = found.x.reshape(self._last.shape) * steps
-        return self._decoded(self._last)
-
-    def _decoded(self, coefficients: Floats) -> WideCoefficients:
-        """The indicators count as centred, which parts them from the intercept."""
-        n_numbers = self._design.n_continuous
-        shifts = self._to_states @ coefficients[1 + n_numbers :]
-        intercepts = coefficients[0] - self._shares @ shifts
-        return WideCoefficients(intercepts, coefficients[1 : 1 + n_numbers], shifts)
-
-    def _gradient(self, errors: Floats) -> Floats:
-        design, totals = self._design, errors.sum(axis=1)
-        by_state = (errors @ design.indicators).T - np.outer(self._shares, totals)
-        return np.vstack([totals, (errors @ design.standardised).T, self._to_states.T @ by_state])
-
-
-def softmax(logits: Floats) -> tuple[Floats, Floats]:
-    """The probabilities of `logits[state, row]`, and the logarithms of their denominators."""
-    tops = logits.max(axis=0)
-    chances = logits - tops
-    np.exp(chances, out=chances)
-    totals = chances.sum(axis=0)
-    chances /= totals
-    return chances, tops + np.log(totals)
 
 
 def _curvature(chances: Array, expected: Array, a: int, b: int) -> Array:

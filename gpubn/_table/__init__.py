@@ -24,6 +24,7 @@ from gpubn._table.model_bins import cut_as_asked
 from gpubn._table.options import Options, several, with_bin_target
 from gpubn._table.raw import Origin
 from gpubn._table.readers import TableFile
+from gpubn._table.scale_choice import has_long_tail
 from gpubn._table.scales import SCALE_KINDS, Mass, Scale, Tally
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.table import Table, read_table
@@ -92,6 +93,7 @@ __all__ = [
     "encode_value",
     "fit_timeline",
     "frame_to_csv",
+    "has_long_tail",
     "level_at",
     "load",
     "load_rows",

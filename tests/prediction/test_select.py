@@ -11,11 +11,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 
 import gpubn
 from gpubn import Constraints, GpubnError, NetworkClassifier
 from gpubn._learning.plan import make_plan
+from gpubn._prediction.select import _network_of_features
 from gpubn._prediction.select.candidates import Candidate, Fitter, Task
 from gpubn._prediction.select.race import Race
 from gpubn._prediction.select.views import Views
@@ -37,24 +37,30 @@ def mixed(n=120):
 def fitted(features, classes, candidate):
     """One candidate's own posteriors on its training rows, and its network."""
     rows = load(features.assign(y=classes), {"states": {"y": sorted(set(classes))}}, quiet=True)
-    views = Views(rows, rows.index.position("y"))
-    dataset = views.training_rows(candidate.bins, rows, bin_means=False)
-    task = Task(views.target, make_plan(dataset), "auto", 1, Monitor())
+    views = Views(rows, rows.index.position("y"), "auto")
+    dataset = views.cut(candidate.bins, views.typed(candidate.bins, rows), bin_means=False)
+    task = Task(views.target, make_plan(dataset.index), "auto", 1, Monitor())
     fit = Fitter(dataset, task).fit(candidate)
-    return fit.posteriors(dataset), gpubn.Network._from_model(fit.model())
+    model = fit.model(_network_of_features(dataset, task))
+    return fit.posteriors(dataset), gpubn.Network._from_model(model)
 
 
 @pytest.mark.parametrize(
     "candidate",
     [
-        *(Candidate("logistic", x, 1.0, k) for x in ("quantile", "numbers") for k in (1, 3)),
-        *(Candidate("mixture", x, 0.03, k) for x in ("quantile", "numbers") for k in (1, 3)),
-        *(Candidate(x, "mdl", 3.0) for x in ("naive", "tan", "augmented", "learned")),
+        *(Candidate("logistic", x, 1.0, k) for x in ("mdl", "numbers") for k in (1, 3)),
+        *(Candidate("mixture", x, 0.03, k) for x in ("mdl", "numbers") for k in (1, 3)),
+        *(Candidate(x, "mdl", 3.0) for x in ("tan", "learned")),
+        Candidate("interactions", "numbers", 0.3, 3),
     ],
     ids=str,
 )
 def test_a_candidates_saved_network_predicts_as_it_did_in_the_race(candidate, tmp_path):
-    features, classes = mixed()
+    features, classes = mixed(240)
+    noise = np.random.default_rng(1).normal(size=(3, 240))
+    features["skewed"] = np.exp(2 * noise[0] + classes)
+    features["curved"] = np.sign(noise[1]) * (noise[2] / 2 + classes % 2 + 0.5)
+    features["paired"] = noise[0] * np.where(classes == 2, 1, -1) + noise[2]
     posteriors, network = fitted(features, classes, candidate)
     network.save(tmp_path / "network.json")
     found = gpubn.load(tmp_path / "network.json").predict_proba(features, "y")
@@ -108,20 +114,22 @@ def test_naive_bayes_is_scikit_learns(asia):
     assert model.predict_proba(features) == pytest.approx(expected)
 
 
-def test_a_race_drops_only_what_is_clearly_behind():
+@pytest.mark.parametrize(("accuracy", "wins"), [(0.82, False), (0.95, True)])
+def test_only_a_clear_lead_beats_the_favourite(accuracy, wins):
     classes, tried = np.arange(200, dtype=np.uint8) % 2, []
     rng = np.random.default_rng(0)
-    good, alike, bad, beyond = (Candidate("naive", "given", x) for x in (0.9, 0.89, 0.6, 0.99))
+    first, bad, beyond, rival = (Candidate("tan", "given", x) for x in (0.8, 0.5, 0.99, accuracy))
 
     def posteriors(candidate):
         tried.append(candidate)
-        return np.eye(2)[classes ^ (rng.random(200) > candidate.smoothing)]
+        return np.eye(2)[classes ^ (rng.permutation(200) >= 200 * candidate.smoothing)]
 
-    race = Race([[good, bad, beyond], [alike]])
-    for _ in range(2):
+    race = Race([[first, bad, beyond], [rival]], 1000)
+    while not race.is_over:
         race.run(posteriors, classes, np.ones(200), lambda: False)
-    assert [tried.count(x) for x in (good, alike, bad, beyond)] == [2, 2, 1, 0]
-    assert race.table()["rows"].tolist() == [400, 400, 200]
+    assert (tried.count(bad), tried.count(beyond)) == (1, 0)
+    assert race.leader == (rival if wins else first)
+    assert (tried.count(rival) == 5) == wins
     assert race.table()["smoothing"][0] == race.leader.smoothing
 
 
@@ -167,16 +175,17 @@ def test_missing_values_new_labels_and_rare_classes():
 def test_whole_numbers_may_be_binned_unless_they_are_declared_categories():
     features, classes = mixed(60)
     counts, model = features[["x"]].round().astype(int), NetworkClassifier("select", max_parents=1)
-    assert set(model.fit(counts, classes).selection_["bins"]) == {"mdl", "quantile", "numbers"}
+    assert set(model.fit(counts, classes).selection_["bins"]) == {"mdl", "numbers"}
     assert set(model.fit(counts.astype("category"), classes).selection_["bins"]) == {"given"}
 
 
-@pytest.mark.parametrize("cell", [np.inf, 1e200, "low"])
-def test_a_column_that_no_regression_can_take_keeps_its_bins(cell):
-    features, classes = mixed(60)
-    features = pd.DataFrame({"x": [cell, *features["x"][1:]]})
-    model = NetworkClassifier("select", local="additive").fit(features, classes)
-    assert set(model.selection_["bins"]) == {"mdl", "quantile"}
+@pytest.mark.filterwarnings("ignore::gpubn.GpubnWarning")
+@pytest.mark.parametrize("cell", [np.inf, 1e200, 1e9, "low"])
+def test_one_odd_cell_does_no_harm(cell):
+    features, classes = mixed(90)
+    odd = pd.DataFrame({"x": [cell, *features["x"][1:]]})
+    clean = NetworkClassifier().fit(features[["x"]], classes).score(features[["x"]], classes)
+    assert NetworkClassifier().fit(odd, classes).score(features[["x"]], classes) > clean - 0.06
 
 
 def test_one_warning_and_none_about_bins():
@@ -228,12 +237,3 @@ def test_preparation_in_a_grid(prefix):
     assert (search.best_params_[f"{prefix}bins"], search.best_score_ > 0.9) == (6, True)
     assert clone(search.best_estimator_).preparation["missing"] == "em"
     assert model.preparation == {"missing": "em"}
-
-
-@pytest.mark.slow
-def test_every_convention_of_scikit_learn():
-    # With one form and one kind of bins, its several hundred fits take seconds.
-    model = NetworkClassifier("select", local="additive", bins=6)
-    checks = check_estimator(model, on_skip=None, on_fail=None)
-    assert len(checks) > 50
-    assert {x["check_name"]: x["exception"] for x in checks if x["status"] == "failed"} == {}

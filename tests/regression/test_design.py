@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from gpubn._regression.design import Design
 
@@ -10,21 +10,6 @@ def table(arities, n_rows=400, seed=0):
     rng, arities = np.random.default_rng(seed), np.int32(arities)
     codes = rng.integers(np.maximum(arities, 1)[:, None], size=(len(arities), n_rows))
     return codes.astype(np.uint8), arities, rng.normal(50, 7, ((arities == 0).sum(), n_rows))
-
-
-@pytest.mark.parametrize(("arity", "is_sparse"), [(3, False), (40, True)])
-def test_the_columns_are_scikit_learns_on_these_rows_and_on_others(arity, is_sparse):
-    (codes, arities, numbers), weights = table([0, arity, 0, 2]), np.arange(400) % 3 * 1.0
-    scaler = StandardScaler().fit(numbers.T, sample_weight=weights)
-    encoder = OneHotEncoder(sparse_output=False).fit(codes[[1, 3]].T)
-    design = Design(codes, arities, numbers, weights=weights)
-    codes, _, numbers = table(arities, 30, seed=1)
-    other = design.on_rows(codes, numbers)
-    indicators = other.indicators.toarray() if is_sparse else other.indicators
-    assert other.standardised == pytest.approx(scaler.transform(numbers.T))
-    assert (indicators == encoder.transform(codes[[1, 3]].T)).all()
-    assert (indicators[:, other.states_of(3)].argmax(axis=1) == codes[3]).all()
-    np.testing.assert_allclose(other.matrix[:-1].T, np.hstack([other.standardised, indicators]))
 
 
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(100, 4), (140, 7), (199, 7), (200, 10)])

@@ -2,37 +2,35 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
+from gpubn._arrays import Floats
 from gpubn._families import Dag
-from gpubn._graphs.constraints import Constraints
 from gpubn._learning.plan import Plan
 from gpubn._network.inference.rows import MAX_LISTED
-from gpubn._prediction.select.classifiers import (
-    Classifier,
-    Features,
-    LogisticClassifier,
-    TableClassifier,
-)
+from gpubn._network.model import Model
+from gpubn._prediction.select.features import Features
+from gpubn._prediction.select.logistic import USUAL_RIDGE, Inputs, RidgePath, interacting
 from gpubn._prediction.select.mixtures import Mixtures
+from gpubn._prediction.select.tables import TableClassifier
 from gpubn._prediction.select.views import Views
-from gpubn._regression.logistic import WideLogistic
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Dataset
-from gpubn.scores import AIC
-from gpubn.search import TAN, HillClimb, NaiveBayes
+from gpubn.search import TAN, HillClimb
 from gpubn.search._method import run_search
 from gpubn.search._monitor import Monitor
 from gpubn.search._rules import Rules
 
-_PENALTIES, _PENALTY_WITH_COMPONENTS = (100.0, 10.0, 1.0, 0.1, 0.01), 0.3
+_RIDGES, _RIDGE_WITH_COMPONENTS = ((USUAL_RIDGE, 0.3, 0.03), (30.0, 300.0)), 0.3
 _PRIOR_ROWS = (30.0, 3.0)
 _NOISES = (0.3, 0.03, 0.003)
 _LOGISTIC_COMPONENTS, _MIXTURE_COMPONENTS = 6, (1, 3, 9, 27, 81, 243)
 _MIN_ROWS_PER_COMPONENT = 8
+# On fewer rows than this, or than columns, the regression is the only structure that is tried.
+_MIN_ROWS_FOR_RIVALS = 40
 # A full covariance matrix is an edge between every two numbers.
 _MAX_JOINTLY_NORMAL = 100
-_MAX_CLIMBED_COLUMNS = 300
+MAX_CLIMBED_COLUMNS = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +47,21 @@ class Task:
         """Whether half of the time limit has gone. The rest is for the last fit."""
         return self.monitor.seconds > self.monitor.seconds_left
 
+    def searched(self, plan: Plan, table: PackedTable) -> Dag:
+        monitor = Monitor(max(self.monitor.seconds_left, 0))
+        outcome = run_search(plan.method._search, plan.problem(table), monitor)
+        if outcome.stop_reason == "interrupted":
+            raise KeyboardInterrupt
+        return outcome.dag
+
+
+class Classifier(Protocol):
+    def posteriors(self, rows: Dataset) -> Floats:
+        """[row, class]."""
+
+    def model(self, of_features: Model) -> Model:
+        """As a network, which may take the features' families from the one given."""
+
 
 class Candidate(NamedTuple):
     structure: str
@@ -59,16 +72,20 @@ class Candidate(NamedTuple):
     components: int = 1
 
 
-# Ever more flexible candidates. The rest are not tried once one of them is clearly worse.
+# Candidates that differ by steps. The rest are not tried once one of them is clearly worse.
 Ladder: TypeAlias = list[Candidate]
 
 
-def ladders(views: Views, view: str, task: Task, n_rows: int) -> list[Ladder]:
-    """The candidates for one view that keep to the user's constraints and form."""
-    found = [] if task.plan.local == "conditional" else _logistic(views, view, task, n_rows)
-    if task.plan.local != "additive":
-        found += _mixtures(views, view, task.plan.rules, n_rows)
-        found += [] if views.n_numbers(view) else _tables(view, task.plan.rules)
+def ladders(views: Views, task: Task, n_rows: int) -> list[Ladder]:
+    """The candidates that keep to the user's constraints and form. The favourite comes first."""
+    found: list[Ladder] = []
+    for view in views.names:
+        found += [] if task.plan.local == "conditional" else _logistic(views, view, task, n_rows)
+        if found and n_rows < max(_MIN_ROWS_FOR_RIVALS, task.plan.rules.n):
+            break
+        if task.plan.local != "additive":
+            found += _mixtures(views, view, task.plan.rules, n_rows)
+            found += [] if views.n_numbers(view) else _tables(view, task.plan.rules)
     return found
 
 
@@ -78,18 +95,20 @@ def _logistic(views: Views, view: str, task: Task, n_rows: int) -> list[Ladder]:
     may_all_lead = rules.allowed[target, features].all() and len(features) <= rules.parent_limit
     if not may_all_lead or any(rules.required[at] for at in features):
         return []
-    found = [[Candidate("logistic", view, penalty) for penalty in _PENALTIES]]
+    found = [[Candidate("logistic", view, ridge) for ridge in own] for own in _RIDGES]
+    if view == "mdl" or not is_free(rules) or task.plan.local != "auto":
+        return found
     # A component needs a row for each coefficient. A prediction tries it with every class.
-    most = _max_components(n_rows, views.n_classes, views.n_columns(view), views.n_classes)
-    k = min(_LOGISTIC_COMPONENTS, most)
-    if k > 1 and view != "mdl" and _is_free(rules) and task.plan.local == "auto":
-        found.append([Candidate("logistic", view, _PENALTY_WITH_COMPONENTS, k)])
+    for name, rows_each in (("interactions", 1), ("logistic", views.n_columns(view))):
+        most = _max_components(n_rows, views.n_classes, rows_each, views.n_classes)
+        if (k := min(_LOGISTIC_COMPONENTS, most)) > 1 and rules.n <= MAX_CLIMBED_COLUMNS:
+            found.append([Candidate(name, view, _RIDGE_WITH_COMPONENTS, k)])
     return found
 
 
 def _mixtures(views: Views, view: str, rules: Rules, n_rows: int) -> list[Ladder]:
     n_numbers = views.n_numbers(view)
-    if view == "mdl" or n_numbers > _MAX_JOINTLY_NORMAL or not _is_free(rules):
+    if view == "mdl" or n_numbers > _MAX_JOINTLY_NORMAL or not is_free(rules):
         return []
     most = _max_components(n_rows, views.n_classes, n_numbers // 2, 1)
     sizes = sorted({min(k, most) for k in _MIXTURE_COMPONENTS})
@@ -98,14 +117,13 @@ def _mixtures(views: Views, view: str, rules: Rules, n_rows: int) -> list[Ladder
 
 
 def _tables(view: str, rules: Rules) -> list[Ladder]:
-    if rules.constrained or rules.parent_limit < 2:
-        return [[Candidate("learned", view, rows) for rows in _PRIOR_ROWS]]
-    searched = ["tan", *["augmented", "learned"] * (rules.n <= _MAX_CLIMBED_COLUMNS)]
-    found = [[Candidate(name, view, rows) for rows in _PRIOR_ROWS] for name in searched]
-    return [[Candidate("naive", view, 1.0)], *found]
+    names = ["learned"]
+    if not rules.constrained and rules.parent_limit > 1:
+        names = ["tan", *names * (rules.n <= MAX_CLIMBED_COLUMNS)]
+    return [[Candidate(name, view, rows) for rows in _PRIOR_ROWS] for name in names]
 
 
-def _is_free(rules: Rules) -> bool:
+def is_free(rules: Rules) -> bool:
     """Whether there is no constraint that a latent variable could get round."""
     return not rules.constrained and rules.max_parents is None
 
@@ -123,19 +141,29 @@ class Fitter:
         self.dataset, self.task = dataset, task
         self.backend_name = "numpy"
         self._graphs: dict[str, Dag] = {}
-        self._paths: dict[int, WideLogistic] = {}
 
     def fit(self, candidate: Candidate) -> Classifier:
         structure, _, smoothing, components = candidate
+        plan, target = self.task.plan, self.task.target
+        if structure == "logistic" and components == 1:
+            return self._path.fit(smoothing)
         if structure == "logistic":
-            if components not in self._paths:
-                self._paths[components] = self._features.logistic(components, self.task.plan.seed)
-            return LogisticClassifier(self._features, self._paths[components].fit(smoothing))
+            return RidgePath(self._inputs, components, plan.seed).fit(smoothing)
+        if structure == "interactions":
+            usual = self._path.fit(USUAL_RIDGE)
+            if not (flags := interacting(usual)).any():
+                return usual
+            return RidgePath(self._inputs, components, plan.seed, flags).fit(smoothing)
         if structure == "mixture":
             return self._mixtures.fit(components, smoothing)
         if structure not in self._graphs:
-            self._graphs[structure] = self._searched(self._plan_for(structure))
-        return TableClassifier(self.dataset, self.task.target, self._graphs[structure], smoothing)
+            method = TAN(self.dataset.names[target]) if structure == "tan" else HillClimb()
+            self._graphs[structure] = self.task.searched(replace(plan, method=method), self._table)
+        return TableClassifier(self.dataset, target, self._graphs[structure], smoothing)
+
+    @cached_property
+    def _path(self) -> RidgePath:
+        return RidgePath(self._inputs)
 
     @cached_property
     def _table(self) -> PackedTable:
@@ -149,21 +177,10 @@ class Fitter:
         return Features(self.dataset, self.task.target)
 
     @cached_property
+    def _inputs(self) -> Inputs:
+        is_linear = self.task.plan.local != "auto"
+        return Inputs(self._features, {}) if is_linear else Inputs.with_clear_curves(self._features)
+
+    @cached_property
     def _mixtures(self) -> Mixtures:
         return Mixtures(self._features, self.task.plan.seed)
-
-    def _searched(self, plan: Plan) -> Dag:
-        monitor = Monitor(max(self.task.monitor.seconds_left, 0))
-        outcome = run_search(plan.method._search, plan.problem(self._table), monitor)
-        if outcome.stop_reason == "interrupted":
-            raise KeyboardInterrupt
-        return outcome.dag
-
-    def _plan_for(self, structure: str) -> Plan:
-        name, plan = self.dataset.names[self.task.target], self.task.plan
-        if structure == "augmented":
-            edges = [(name, other) for other in self.dataset.names if other != name]
-            rules = Rules(self.dataset.index, Constraints(required=edges), plan.rules.max_parents)
-            return replace(plan, method=HillClimb(), score=AIC(), rules=rules)
-        methods = {"naive": NaiveBayes(name), "tan": TAN(name), "learned": HillClimb()}
-        return replace(plan, method=methods[structure])

@@ -11,11 +11,10 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from gpubn._arrays import Floats
+from gpubn._families import Parents
 from gpubn._network.conditionals import Conditional, LinearGaussian, ProbabilityTable, plain_terms
 from gpubn._network.model import Model
-from gpubn._prediction.select.classifiers import Features, as_model, with_components
-from gpubn._regression.design import Indicators
-from gpubn._regression.logistic import softmax
+from gpubn._prediction.select.features import Features, Indicators, softmax, with_families
 from gpubn._table import Dataset
 
 _K_MEANS_ROUNDS, _EM_ROUNDS = 5, 5
@@ -62,7 +61,7 @@ class Mixtures:
 
     def __init__(self, features: Features, seed: int) -> None:
         self._features, self._seed = features, seed
-        numbers, indicators = features.design.standardised, features.design.indicators
+        numbers, indicators = features.matrices(features.dataset)
         weights = features.weights
         members = [np.flatnonzero(features.classes == at) for at in range(features.n_classes)]
         self._classes = [_ClassRows(numbers[x], indicators[x], weights[x]) for x in members]
@@ -115,39 +114,34 @@ class MixtureClassifier:
         self._n_components = len(classes[0].weights)
 
     def posteriors(self, rows: Dataset) -> Floats:
-        design = self._features.design_of(rows)
-        matrices = design.standardised, design.indicators
+        matrices = self._features.matrices(rows)
         by_class = [softmax(own.log_joint(*matrices, self._noise))[1] for own in self._classes]
         return softmax(np.array(by_class))[0].T
 
-    def model(self) -> Model:
-        features, variables = self._features, self._features.dataset.variables
+    def model(self, of_features: Model) -> Model:
+        features, latent = self._features, len(of_features.variables)
         weights, means, _, chances = map(np.array, zip(*self._classes, strict=True))
         whiteners = np.concatenate([own.whiteners(self._noise) for own in self._classes])
-        parents: dict[int, tuple[int, ...]] = {features.target: ()}
-        conditionals: dict[int, Conditional] = {}
-        conditionals[features.target] = ProbabilityTable.from_counts(weights.sum(axis=1), 0.0)
+        families: dict[int, tuple[Parents, Conditional]] = {}
+        families[features.target] = (), ProbabilityTable.from_counts(weights.sum(axis=1), 0.0)
         given, shape = [features.target], [features.n_classes]
-        if self._n_components > 1:
-            parents[len(variables)] = (features.target,)
-            conditionals[len(variables)] = ProbabilityTable.from_counts(weights, 0.0)
-            given, shape = [*given, len(variables)], [*shape, self._n_components]
-            variables = with_components(variables, self._n_components)
+        if n_components := self._n_components * (self._n_components > 1):
+            families[latent] = (features.target,), ProbabilityTable.from_counts(weights, 0.0)
+            given, shape = [*given, latent], [*shape, n_components]
         for at, states in features.states.items():
-            parents[at] = tuple(given)
-            conditionals[at] = ProbabilityTable(chances[:, :, states].reshape(*shape, -1))
+            families[at] = tuple(given), ProbabilityTable(chances[:, :, states].reshape(*shape, -1))
         # A row of the whitener, solved for its last number, is that one's regression on the rest.
-        whiteners = whiteners / features.design.scales
-        means = np.concatenate(means) * features.design.scales + features.design.centres
+        whiteners = whiteners / features.sds
+        means = np.concatenate(means) * features.sds + features.centres
         for place, at in enumerate(features.dataset.continuous):
             sd = 1 / whiteners[:, place, place]
             slopes = -whiteners[:, place, :place] * sd[:, None]
             intercepts = means[:, place] - (slopes * means[:, :place]).sum(axis=1)
-            parents[at] = (*given, *features.dataset.continuous[:place])
             coefficients = np.column_stack([intercepts, slopes])
             terms = plain_terms((*shape, *[0] * place))
-            conditionals[at] = LinearGaussian(terms, coefficients, sd, is_conditional=True)
-        return as_model(variables, parents, conditionals)
+            own = LinearGaussian(terms, coefficients, sd, is_conditional=True)
+            families[at] = (*given, *features.dataset.continuous[:place]), own
+        return with_families(of_features, families, n_components)
 
 
 def _k_means(rows: _ClassRows, k: int, rng: np.random.Generator) -> Floats:

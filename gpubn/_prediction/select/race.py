@@ -1,4 +1,8 @@
-"""Cross-validation as a race: a candidate that is clearly behind is not tried on further folds."""
+"""Cross-validation as a race, in which a candidate that cannot win runs no further fold.
+
+The best of many candidates on a few hundred rows is mostly the luckiest. So the first one is the
+favourite, and wins unless another is clearly ahead of it.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -10,8 +14,10 @@ import pandas as pd
 from gpubn._arrays import Codes, Floats
 from gpubn._prediction.select.candidates import Candidate, Ladder
 
-# Clearly behind is so many standard errors of the difference, over the rows seen so far.
-_STANDARD_ERRORS = 2.5
+# In standard errors of the difference over the rows seen so far: a clear lead, and how much a
+# candidate may still make up while all rows are yet to come.
+_CLEAR, _CATCHING_UP = 2.5, 4.0
+_ROUNDING = 1e-9
 
 
 @dataclass
@@ -29,8 +35,9 @@ class Record:
 
 
 class Race:
-    def __init__(self, ladders: list[Ladder]) -> None:
-        self.ladders = ladders
+    def __init__(self, ladders: list[Ladder], length: float) -> None:
+        """`length` is the weight of the rows that are to be held out."""
+        self.ladders, self._length, self._favourite = ladders, length, ladders[0][0]
         self.records: dict[Candidate, Record] = {}
         # Of the rows that have been held out.
         self.weights: Floats = np.empty(0)
@@ -40,9 +47,15 @@ class Race:
         return [candidate for ladder in self.ladders for candidate in ladder]
 
     @property
+    def is_over(self) -> bool:
+        return len(self.running) == 1 or self.weights.sum() >= self._length
+
+    @property
     def leader(self) -> Candidate:
         # A single row cannot be split into folds.
-        return self._best(self.running) if self.records else self.running[0]
+        challengers = self.running if self.records else []
+        ahead = [x for x in challengers if self._lead(x) > _CLEAR]
+        return self._best(ahead) if ahead else self._favourite
 
     def run(
         self,
@@ -65,9 +78,13 @@ class Race:
                 climbed.append(candidate)
                 if self._is_behind(candidate, self._best(climbed)) or is_late():
                     break
-        self.ladders, leader = finished, self._best(chain(*finished))
-        kept = ([x for x in ladder if not self._is_behind(x, leader)] for ladder in finished)
-        self.ladders = sorted(filter(None, kept), key=lambda ladder: leader not in ladder)
+        best = self._best(chain(*finished))
+        needed = _CLEAR - _CATCHING_UP * max(1 - self.weights.sum() / self._length, 0)
+
+        def may_win(x: Candidate) -> bool:
+            return x == self._favourite or (self._lead(x) > needed and not self._is_behind(x, best))
+
+        self.ladders = [kept for ladder in finished if (kept := list(filter(may_win, ladder)))]
 
     def table(self) -> pd.DataFrame:
         """The leader comes first, then those that lasted longest, and of those the best."""
@@ -84,10 +101,14 @@ class Race:
         return float(np.average(by_row, weights=self.weights[: len(by_row)]))
 
     def _best(self, candidates: Iterable[Candidate]) -> Candidate:
-        return min(candidates, key=lambda candidate: self.mean(self.records[candidate].losses))
+        return min(candidates, key=lambda x: self.mean(self.records[x].losses))
 
     def _is_behind(self, candidate: Candidate, other: Candidate) -> bool:
-        differences = self.records[candidate].losses - self.records[other].losses
-        lag = self.mean(differences)
-        variance = self.mean((differences - lag) ** 2) / self.weights.sum()
-        return bool(lag > _STANDARD_ERRORS * variance**0.5)
+        return self._lead(candidate, other) < -_CLEAR
+
+    def _lead(self, candidate: Candidate, other: Candidate | None = None) -> float:
+        """In standard errors, over the favourite unless another is named."""
+        gains = self.records[other or self._favourite].losses - self.records[candidate].losses
+        lead = self.mean(gains)
+        variance = self.mean((gains - lead) ** 2) / self.weights.sum()
+        return float(lead / (variance**0.5 + _ROUNDING))
