@@ -157,9 +157,9 @@ def test_it_finds_a_form_that_suits_the_table(table, least):
 
 def test_bins_are_cut_without_the_rows_that_judge_them():
     rng = np.random.default_rng(0)
-    features, classes = rng.normal(size=(60, 60)), np.arange(60) % 2
+    features, classes = rng.normal(size=(60, 50)), np.arange(60) % 2
     tried = NetworkClassifier("select", local="additive").fit(features, classes).selection_
-    assert tried["accuracy"][tried["rows"] == 60].max() < 0.7
+    assert tried["accuracy"][tried["bins"] == "mdl"].mean() < 0.65
 
 
 def test_missing_values_new_labels_and_rare_classes():

@@ -132,6 +132,39 @@ def test_each_bins_density_integrates_to_one(cuts):
     assert totals == pytest.approx(np.ones(len(cuts) + 1), abs=2e-3)
 
 
+def test_a_skewed_number_is_judged_in_its_own_units():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=900)
+    cost = np.exp(3 + x + rng.normal(0, 0.5, 900))
+    frame = pd.DataFrame({"x": x, "cost": cost, "site": np.arange(900) % 3})
+    truth = stats.norm.logpdf(x) + stats.lognorm.logpdf(cost, 0.5, scale=np.exp(3 + x))
+    found, straight = by_site(frame, target="cost"), by_site(frame, target="cost", local="additive")
+    assert found["log_likelihood"].mean() == pytest.approx(truth.mean(), abs=0.02)
+    assert straight["log_likelihood"].mean() < truth.mean() - 0.5
+    least = metrics.root_mean_squared_error(cost, np.exp(3 + x + 0.125))
+    assert (found["rmse"] ** 2).mean() ** 0.5 == pytest.approx(least, rel=0.05)
+    expected = [network.log_probability(rows).mean() for rows, network in plain_loop(frame)]
+    assert agree(found["log_likelihood"], expected)
+
+
+def test_a_point_mass_counts_in_the_units_of_the_other_numbers():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"claim": rng.normal(1, 2, 900).clip(0).round(2)})
+    euros, cents, binned = (
+        cross_validate(rows, folds=3, **options)["log_likelihood"].mean()
+        for rows, options in ((frame, {}), (frame * 100, {}), (frame, {"bins": 12}))
+    )
+    assert cents == pytest.approx(euros - math.log(100), abs=0.01)
+    assert binned == pytest.approx(euros, abs=0.08)
+
+
+def test_a_wild_cell_does_not_outweigh_the_other_rows():
+    frame = mixed()[["x", "y", "site"]]
+    with pytest.warns(GpubnWarning, match="1 cell lies far"):
+        found = by_site(frame.assign(y=frame["y"].mask(frame.index == 7, 9999)), target="y")
+    assert found.mean().tolist() == pytest.approx(by_site(frame, target="y").mean().tolist(), 0.02)
+
+
 def test_outliers_words_dates_and_ties_have_finite_likelihoods():
     frame = mixed().assign(
         day=pd.date_range("2024-01-01", periods=300)[::-1].to_numpy()[np.arange(300) * 7 % 150]
@@ -206,6 +239,7 @@ def test_subjects_stay_whole():
 def test_what_was_set_is_not_judged_and_says_nothing_of_its_parents(continuous):
     frame = mixed()[["kind", "y", "site"]].assign(set=[None, "y"] * 150)
     options = {"bins": {} if continuous else {"y": [0, 3]}, "continuous": continuous}
+    options["local"] = "conditional"
     moved = frame.assign(y=frame["y"].where(frame["set"].isna(), frame["y"].median()))
     found = [
         by_site(x, "naive", target="kind", intervention="set", **options) for x in (frame, moved)
@@ -239,7 +273,7 @@ def test_the_folds_raise_one_warning_between_them():
         (mixed(4), {}, "5 folds need as many rows, not 4"),
         (mixed(), {"cluster": "site"}, "as many subjects, not 3"),
         (mixed(), {"target": "knid"}, "knid"),
-        (mixed().assign(z=None), {"target": "z"}, "missing in every row"),
+        (mixed().assign(z=None), {"target": "z", "states": {"z": [0, 1]}}, "missing in every row"),
         (mixed(), {"method": "tan"}, "needs the column to predict"),
         (mixed(), {"score": gpubn.scores.Custom(lambda *_: 0)}, "custom score"),
         (mixed(), {"method": "select"}, "needs the column to predict"),
