@@ -70,6 +70,9 @@ def fit(
 
 def _view(graph: Graph, dataset: Dataset, local: str, *, wants_counts: bool) -> Dataset:
     """The rows as `learn` takes them, or took them for a result or a network."""
+    is_raw = any(x.continuous and x.scale is None for x in schema_of(graph).variables)
+    if is_raw and dataset.options.asked.isdisjoint({"scale", "ordinal"}):
+        return dataset  # As in a file of version 2, whose numbers were taken as they are.
     is_counted = wants_counts and not dataset.continuous
     if is_counted or local != local_of(graph):
         plain = (replace(x, ordinal=False, scale=None) for x in dataset.variables)

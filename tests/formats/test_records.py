@@ -72,11 +72,57 @@ def test_every_field_is_written(tmp_path):
         assert {field.name for field in fields(kind)} <= entries.keys()
 
 
-def test_a_new_default_does_not_change_an_old_file(monkeypatch):
-    defaults = tuple("drop" if x == "state" else x for x in Schema.__init__.__defaults__)
-    monkeypatch.setattr(Schema.__init__, "__defaults__", defaults)
-    assert Schema().missing == "drop"
-    assert gpubn.load(RELEASED / "version-1.json")._schema.missing == "state"
+def test_version_2_is_fitted_again_as_it_was_first(opened):
+    rows = pd.read_csv(RELEASED / "rows.csv")
+    skewed = rows.assign(dose=np.exp(2 * (rows["dose"] - rows["dose"].mean()) / rows["dose"].std()))
+    again = gpubn.fit(opened("regressions.json"), skewed)
+    assert again.query("dose")["mean"] == pytest.approx(skewed["dose"].mean(), rel=0.05)
+    assert again.query("dose")["2.5%"] < 0
+    binned = opened("binned.json")
+    assert gpubn.fit(binned, rows).states == binned.states
+
+
+def test_version_1_keeps_its_state_for_missing_values(opened):
+    rows = pd.DataFrame({"age": [30, None, None, None], "ill": True})
+    assert gpubn.fit(opened("version-1.json"), rows, prior=None).query("age")["(missing)"] == 0.75
+
+
+@pytest.fixture
+def scaled(tmp_path):
+    """A saved network with a variable of each scale, a point mass, and ordered states."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=200)
+    rows = pd.DataFrame(
+        {"x": x, "cost": np.exp(x), "claim": x.clip(0), "grade": x.round().clip(-1, 1)}
+    )
+    rows["coin"] = random.integers(0, 3, len(rows))
+    network = gpubn.fit([], rows, scale={"cost": "log", "claim": "rank"})
+    network.save(tmp_path / "scaled.json")
+    return network, tmp_path / "scaled.json"
+
+
+def test_scales_and_orders_come_back_from_plain_json(scaled):
+    network, path = scaled
+    json.loads(path.read_text(), parse_constant=pytest.fail)
+    assert gpubn.load(path)._model.variables == network._model.variables
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("cost", {"kind": "root"}, '"kind" of "scale" of .cost. must be one of'),
+        ("cost", {"numbers": [-1]}, "one positive number"),
+        ("claim", {"scores": [0, 1]}, "two or more ascending"),
+        ("claim", {"masses": [{"number": 0}]}, 'lacks "low"'),
+        ("x", {"limits": [1, 0]}, "lower end lies above"),
+    ],
+)
+def test_a_damaged_scale_is_named(scaled, name, change, message):
+    saved = json.loads((path := scaled[1]).read_text())
+    next(x for x in saved["variables"] if x["name"] == name)["scale"].update(change)
+    path.write_text(json.dumps(saved))
+    with pytest.raises(gpubn.GpubnError, match=message):
+        gpubn.load(path)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +132,7 @@ def test_a_new_default_does_not_change_an_old_file(monkeypatch):
         ('"cuts": [2000.0]', '"cuts": ["a"]', 'each of "cuts" of .pay. must be a number'),
         ('"kind": "text"', '"kind": "prose"', '"kind" of .code. must be one of'),
         ('"kind": "text"', '"pooled": true', "not their state"),
+        ('"kind": "text"', '"binnable": true', "does not suit this kind"),
         ('"states": ["n", "y"], ', "", 'lacks "states"'),
         ('"frequency"', '"heavy"', '"preparation" is damaged'),
         ('{"comment": "#"}', "3", '"reading" of "preparation" must be an object'),
