@@ -8,7 +8,7 @@ import gpubn
 from gpubn._cli import arguments
 from gpubn._cli.app import Json, NetworkFile, Outputs, command
 from gpubn._cli.asking import Do, Encoding, Unknown, intervened
-from gpubn._cli.output import check_outputs, show_frame, show_network
+from gpubn._cli.output import check_outputs, say, show_frame, show_network
 from gpubn._cli.sources import Rows, open_either, open_network, read_bins
 
 if TYPE_CHECKING:
@@ -44,7 +44,9 @@ def coefficients(
     outputs = check_outputs(output, [network], "table")
     table = open_either(network, encoding).coefficients(name)
     flat = table.reset_index(drop=table.index.names[0] is None, allow_duplicates=True)
-    show_frame(flat, outputs, as_json, index=False)
+    show_frame(flat.rename_axis(columns=None), outputs, as_json, index=False)
+    if not (outputs or as_json):
+        say(table.attrs["caption"])
 
 
 @command

@@ -186,7 +186,8 @@ def show_network(network: gpubn.Network, outputs: dict[str, str], as_json: bool)
 
 
 def _family_text(model: Model, at: int) -> str:
-    frame = model.frame(at).rename_axis(columns=str(model.variables[at].name))
+    frame = model.frame(at)
+    frame = frame.rename_axis(columns=str(frame.columns.name or model.variables[at].name))
     return frame.to_string(float_format="{:.6g}".format)
 
 

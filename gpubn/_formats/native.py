@@ -35,7 +35,7 @@ def from_document(document: Any) -> Model:
         [_parents(entry, index) for entry in entries],
         lambda at, family: FORMS[forms[at]].from_json(forms[at], family, entries[at]),
     )
-    pdag = _pdag(model, document["undecided"]) if "undecided" in document else None
+    pdag = None if document.get("undecided") is None else _pdag(model, document["undecided"])
     schema = read_schema(preparation := document.get("preparation", {}))
     # Up to version 2, these two stood among the table's options.
     given = {"constraints": None, "local": "auto"} | preparation | document
@@ -54,9 +54,8 @@ def write(model: Model) -> str:
     head: dict[str, Any] = {"format": _FORMAT, "version": VERSION}
     head["preparation"] = write_schema(model.schema)
     head |= {"constraints": to_json(model.constraints, Constraints | None), "local": model.local}
-    head["n_rows"] = model.n_rows
-    if model.pdag is not None:
-        head["undecided"] = [[names[a], names[b]] for a, b in model.pdag.undirected]
+    undecided = model.pdag and [[names[a], names[b]] for a, b in model.pdag.undirected]
+    head |= {"n_rows": model.n_rows, "undecided": undecided}
     entries = (
         to_json(variable) | {"parents": [names[x] for x in model.parents[at]]} | _local(model, at)
         for at, variable in enumerate(model.variables)
@@ -68,7 +67,7 @@ def write(model: Model) -> str:
 def _local(model: Model, at: int) -> dict[str, Any]:
     """The entries that hold a variable's local distribution."""
     own = model.conditionals[at]
-    return ({} if own.is_table else {"form": own.form}) | own.to_json()
+    return {"form": own.form} | own.to_json()
 
 
 def parsed(content: bytes) -> Any:

@@ -41,14 +41,15 @@ def fit(
     those that EM expects. An empty column that `states=` names is a hidden variable, for which EM
     tries several random starts, drawn by `seed`.
 
-    Regressions have the coefficients of maximum likelihood and the unbiased `sd`. `local` is as for
-    `learn`. `"auto"` keeps the choice that a `Result` or `Network` was made with, and where that
-    was `"auto"` too, it gives each family the form with the higher BIC.
+    The model is that of `learn`: columns get their scales, and families their forms. Its discrete
+    regressions have a weak prior, unless `prior` is `None`. If the table has no measurements and
+    `prior` is not `"bdeu"`, every family is a table. `local` is as for `learn`, and `"auto"` keeps
+    the choice that a `Result` or `Network` was made with.
 
     A column that the graph does not name becomes a variable without edges. A `Result` or a
     `Network` keeps to its own variables, and reads the rows as its first table was read: with the
-    same types, states, cut points, weights and interventions. The keywords of `read_table` override
-    that. The network remembers which directions the search left undecided.
+    same types, states, scales, cut points, weights and interventions. The keywords of `read_table`
+    override that. The network remembers which directions the search left undecided.
 
     Raises:
         GpubnError: The graph has a cycle or names an unknown column, or a table would not fit

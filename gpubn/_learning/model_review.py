@@ -1,28 +1,23 @@
-"""Doubts about distributions that were fitted by the rules, but that rest on few or no rows."""
+"""The doubt about a table that was fitted by the rules, but that rests on no rows."""
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats
-from gpubn._learning.review import raised
+from gpubn._errors import warn
 from gpubn._names import listing
 from gpubn._network.conditionals.table import cell_numbers
 from gpubn._network.inference.sampling import forward_sample
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note
-from gpubn._table import MISSING_STATE, Dataset
+from gpubn._table import Dataset
 
 _DRAWS = 1000
 # Rows are drawn only if unrelated parents would put this share on combinations that no row has.
 _SUSPECT_SHARE = 0.4
 
 
-def review_model(model: Model, dataset: Dataset) -> list[Note]:
-    """Warn of each doubt, and return them."""
-    return raised(_unseen_combinations(model, dataset), _empty_parents(model))
-
-
-def _unseen_combinations(model: Model, dataset: Dataset) -> Note | None:
-    """Most of the network's rows meet a combination of parents that the data lacks."""
+def review_model(model: Model, dataset: Dataset) -> None:
+    """Warn if most of the network's rows meet a combination of parents that the data lacks."""
     # EM leaves a trace of a row in every combination that a row could have.
     trace = 0.01 * (1 if dataset.weights is None else dataset.weights.min())
     unseen = {
@@ -33,21 +28,21 @@ def _unseen_combinations(model: Model, dataset: Dataset) -> Note | None:
         if dataset.intervened is not None or _share_if_unrelated(rows, is_unseen) > _SUSPECT_SHARE
     }
     if not unseen:
-        return None
+        return
     codes, shares = forward_sample(model, _DRAWS, np.random.default_rng(0)), {}
     for child, is_unseen in unseen.items():
         cells = cell_numbers([codes[at] for at in model.parents[child]], is_unseen.shape, _DRAWS)
         if (share := is_unseen.take(cells).mean()) > 0.5:
             shares[model.variables[child].name] = share
     if not shares:
-        return None
+        return
     text = (
         f"Most of the probability of {listing(shares)} rests on no rows: "
         f"{'about' if len(shares) == 1 else 'up to'} {max(shares.values()):.0%} of it falls on "
         "combinations of parents that the data lacks, where the table is only a guess. Use "
         "fewer parents or fewer states; cpt(name, counts=True) shows the rows."
     )
-    return Note(text, "unseen_combinations", Level.DOUBT, shares)
+    warn(Note(text, "unseen_combinations", Level.DOUBT, shares))
 
 
 def _share_if_unrelated(rows: Floats, is_unseen: Flags) -> float:
@@ -59,14 +54,3 @@ def _share_if_unrelated(rows: Floats, is_unseen: Flags) -> float:
         share = share @ (rows.reshape(-1, rows.shape[-1]).sum(axis=0) / total)
         rows = rows.sum(axis=-1)
     return float(share)
-
-
-def _empty_parents(model: Model) -> Note | None:
-    parents = (model.variables[at] for at in sorted(set().union(*model.parents)))
-    if not (empty := [parent.name for parent in parents if parent.states == (MISSING_STATE,)]):
-        return None
-    text = (
-        f"No row has a value for {listing(empty)}, so its edges carry nothing. For a hidden "
-        "variable, pass missing='em' and list its states in states=."
-    )
-    return Note(text, "empty_parent", Level.DOUBT, empty)

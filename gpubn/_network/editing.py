@@ -14,7 +14,13 @@ from gpubn._graphs.dag import cycle_message
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import listing
 from gpubn._network.building import TypedTable, check_family, typed_family
-from gpubn._network.conditionals import Conditional, LinearGaussian, ProbabilityTable, Term
+from gpubn._network.conditionals import (
+    Conditional,
+    LinearGaussian,
+    Logistic,
+    ProbabilityTable,
+    Term,
+)
 from gpubn._network.conditionals.base import Rows
 from gpubn._network.evidence import Evidence
 from gpubn._network.fitting import without_parent
@@ -23,7 +29,7 @@ from gpubn._network.inference.junction_tree import NoExactAnswer
 from gpubn._network.inference.queries import typical_rows
 from gpubn._network.model import Model
 
-_REFIT = "Change Network.graph, and give that to gpubn.fit."
+_REFIT = "Use Network.discretise first, or change Network.graph and give that to gpubn.fit."
 _MAX_EDGES_SHOWN = 5
 
 
@@ -64,7 +70,10 @@ def with_edge(model: Model, parent: int, child: int) -> Model:
         raise GpubnError(f"The network already has the edge {names[parent]!r} → {names[child]!r}.")
     _refuse_cycle(model, parent, child)
     parents = (*model.parents[child], parent)
-    if (wider := model.conditionals[child].with_parent(term)) is None:
+    own = model.conditionals[child]
+    if own.is_table and not term.arity and len(parents) <= 2:
+        own = Logistic.of_table(model.table(child))
+    if (wider := own.with_parent(term)) is None:
         model.require_discrete("Adding this edge", _REFIT, (*parents, child))
     assert wider is not None
     return _with_families(model, {child: (parents, wider)})

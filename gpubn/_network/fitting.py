@@ -1,5 +1,6 @@
 """A graph's conditional distributions, from complete rows or from expected counts."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,7 +21,7 @@ from gpubn._network.conditionals import (
 )
 from gpubn._network.conditionals.base import FamilyData, FitOptions, Rows, Values
 from gpubn._network.conditionals.noise import MIN_ROWS
-from gpubn._network.conditionals.regression import DiscreteRegression
+from gpubn._network.conditionals.regression import DiscreteRegression, Regression
 from gpubn._network.conditionals.table import cell_counts, pseudo_count
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note
@@ -46,8 +47,8 @@ class Estimator:
         self, table: PackedTable, prior: Score, *, unbiased: bool = True, ridge: float = RIDGE
     ) -> None:
         self._table, self._dataset = table, table.dataset
-        is_default = any(x.scale or x.ordinal for x in table.dataset.variables)
-        shrinks = is_default and not isinstance(prior, LogLikelihood)
+        self._is_default = any(x.scale or x.ordinal for x in table.dataset.variables)
+        shrinks = self._is_default and not isinstance(prior, LogLikelihood)
         self._options = FitOptions(prior, "unbiased" if unbiased else "ml", ridge, shrinks)
         # For each kind and text of a note, the variables that it concerns.
         self._doubts: dict[tuple[str, str], dict[Name, None]] = {}
@@ -64,6 +65,8 @@ class Estimator:
             for parents, form in zip(dag, forms, strict=True)
         ]
         conditionals = tuple(map(self._fitted, range(len(dag)), dag, terms, names))
+        if self._options.variance == "unbiased" and self._is_default:
+            conditionals = tuple(map(self._simplest, range(len(dag)), dag, conditionals))
         return Model(variables, tuple(dag), conditionals, n_rows=self._table.total)
 
     def refitted(self, model: Model) -> Model:
@@ -104,6 +107,31 @@ class Estimator:
         for doubt in data.doubts.items():
             self._doubts.setdefault(doubt, {})[data.family[-1].name] = None
         return fitted
+
+    def _simplest(self, child: int, parents: Parents, own: Conditional) -> Conditional:
+        """Without the curves and groups that a censored or threshold regression does not need.
+
+        Forms are chosen as if the child were normal, and a floor or a ceiling then looks like a
+        bend, or like a spread that differs between groups. Here BIC has the true likelihood.
+        """
+        censoring = own.censoring if isinstance(own, LinearGaussian) else None
+        curved = [at for at, term in enumerate(own.terms) if term.knots]
+        if not (censoring or own.form == "threshold") or not (curved or own.form == "conditional"):
+            return own
+        values, weights = complete_rows(self._dataset, [*parents, child], child)
+        values[-1] = censoring.censored(values[-1]) if censoring else values[-1]
+        cost = math.log(max(weights.sum(), 1.0)) / 2
+
+        def bic(fitted: Conditional) -> float:
+            assert isinstance(fitted, Regression)
+            return float(fitted.log_density(values) @ weights) - cost * fitted.n_parameters(values)
+
+        if own.form == "conditional":
+            return max(self._fitted(child, parents, own.terms, "additive"), own, key=bic)
+        for at in curved:
+            terms = (*own.terms[:at], replace(own.terms[at], knots=()), *own.terms[at + 1 :])
+            own = max(self._fitted(child, parents, terms, own.form), own, key=bic)
+        return own
 
     def _require_memory(self, families: Sequence[list[Variable]], forms: Sequence[str]) -> None:
         with np.errstate(over="ignore"):

@@ -105,12 +105,27 @@ class Network(Drawable):
         """The variables that are numbers."""
         return [variable.name for variable in self._variables if variable.continuous]
 
-    def coefficients(self, name: Name) -> pd.DataFrame:
-        """A variable's regression: `intercept`, and a column for each parent or `parent=state`.
+    @property
+    def scales(self) -> dict[Name, str]:
+        """For each continuous variable, the scale of its regressions: linear, log or rank."""
+        return {
+            x.name: x.scale.kind if x.scale else "linear" for x in self._variables if x.continuous
+        }
 
-        A continuous variable has `sd` too, and in the conditional form a row for each combination
-        of its discrete parents. A discrete one has a row for each state but the first, which holds
-        the log-odds against the first.
+    @property
+    def ordinal(self) -> list[Name]:
+        """The variables whose states it takes as ordered."""
+        return [variable.name for variable in self._variables if variable.ordinal]
+
+    def coefficients(self, name: Name) -> pd.DataFrame:
+        """A variable's regression. `.attrs["caption"]` says how to read it.
+
+        A slope is named for its parent's scale, as in `log(income)`. A column such as `dose=20`
+        holds the shift at that state, or at that point of a curve, against the first.
+
+        A continuous variable has an `intercept` and an `sd`, and in the conditional form a row for
+        each combination of its unordered parents. An ordinal one has probit coefficients and
+        thresholds. Any other has a row of log-odds for each state, against the first.
 
         Raises:
             GpubnError: The name is unknown, or the variable has a table and no regression.
@@ -127,7 +142,9 @@ class Network(Drawable):
                 f"Variable {self._variables[child].name!r} has a table of probabilities, and no "
                 'coefficients. Use Network.cpt, or fit with local="additive".'
             )
-        return self._model.frame(child)
+        frame = self._model.frame(child)
+        frame.attrs["caption"] = self._model.conditionals[child].caption(self._model.family(child))
+        return frame
 
     def discretise(self, bins: Bins = DEFAULT_BINS) -> Network:
         """The same network in tables, with each continuous variable cut into bins.

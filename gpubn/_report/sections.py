@@ -141,7 +141,7 @@ def _parameters(model: Model, at: int) -> dict[str, Any]:
     """One variable's frame. Where it counts its rows, in its last column, the fullest are shown."""
     frame, own = model.frame(at), model.conditionals[at]
     family = [model.variables[member] for member in model.families[at]]
-    is_counted = own.support is not None
+    is_counted = own.is_table and own.support is not None
     order = np.arange(len(frame))
     if is_counted:
         order = (-frame.iloc[:, -1].to_numpy()).argsort(kind="stable")

@@ -68,10 +68,10 @@ def test_a_row_does_not_count_for_the_variable_that_was_set_in_it(missing):
     assert network.cpt("B", counts=True)["(rows)"].tolist() == [2, 3]
 
 
-def test_raw_numbers_and_gaps_are_prepared_as_they_were_for_fitting():
+def test_raw_numbers_and_missing_values_are_prepared_as_they_were_for_fitting():
     rows = pd.DataFrame({"age": np.linspace(0.5, 99.5, 100), "old": ["no"] * 50 + ["yes"] * 50})
     rows.loc[[0, 30], "age"] = np.nan
-    network = gpubn.fit([("age", "old")], rows, prior=None)
+    network = gpubn.fit([("age", "old")], rows, prior=None, bins=4, missing="state")
     new = pd.DataFrame({"age": [-5, 3.3, 1000, None]})
     assert network.predict_proba(new, "old")["yes"].tolist() == [0, 0, 1, 0]
     assert network.query("old", {"age": 97})["yes"] == 1

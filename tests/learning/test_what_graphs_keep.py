@@ -53,12 +53,6 @@ def test_a_bootstrap_keeps_its_preparation_and_its_undecided_directions():
         gpubn.fit(ordered, ROWS).intervene({"a": "x"})
 
 
-def test_an_empty_parent_is_pointed_out():
-    with pytest.warns(gpubn.GpubnWarning) as caught:
-        gpubn.fit([("h", "a"), ("h", "b")], ROWS.assign(h=None))
-    assert any("'h'" in str(x.message) and "missing='em'" in str(x.message) for x in caught)
-
-
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_saved_network_keeps_its_constraints_and_its_forms(asia, tmp_path, version):
     rows, tiers = asia[["smoke", "lung", "xray"]], [["xray"], ["smoke", "lung"]]

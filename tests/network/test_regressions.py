@@ -16,7 +16,7 @@ from scripts.benchmarks.linear import linear_rows
 @pytest.fixture(scope="module")
 def gaussian():
     edges, rows = linear_rows(7, 3, 300)
-    return gpubn.fit(edges, rows * np.arange(1, 8) + 5, continuous="auto")
+    return gpubn.fit(edges, rows * np.arange(1, 8) + 5, local="additive")
 
 
 @pytest.fixture
@@ -132,25 +132,14 @@ def test_a_damaged_regression_is_refused(network, tmp_path, damage):
         gpubn.load(path)
 
 
-@pytest.mark.parametrize("suffix", ["bif", "net", "xmlbif", "xdsl"])
-def test_a_format_without_continuous_variables_says_so(network, tmp_path, suffix):
-    with pytest.raises(gpubn.GpubnError, match=r"continuous.*\.json"):
-        network.save(tmp_path / f"n.{suffix}")
-    assert not list(tmp_path.iterdir())
-
-
 @pytest.mark.parametrize(
     "question",
     [
-        lambda network: network.cpt("dead"),
         lambda network: network.query(["age", "sex"]),
         lambda network: network.query("sex", {"age": "old"}),
         lambda network: network.query("sex", {"age": np.inf}),
         lambda network: network.intervene({"age": {1: 0.5, 2: 0.5}}),
         lambda network: network.predict_proba(pd.DataFrame({"sex": ["f"]}), "age"),
-        lambda network: network.information("dead"),
-        lambda network: network.sensitivity("dead", "yes"),
-        lambda network: network.potentials(),
         lambda network: network.with_cpt("age", [1.0]),
     ],
 )

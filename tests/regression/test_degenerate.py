@@ -49,7 +49,7 @@ def test_a_collinear_parent_has_the_slope_zero(degenerate):
 
 def test_separation_is_named_and_predicts_every_row(degenerate):
     with pytest.warns(gpubn.GpubnWarning, match="'sign'.*separation"):
-        network = gpubn.fit([("x", "sign")], kept_as_numbers(degenerate))
+        network = gpubn.fit([("x", "sign")], kept_as_numbers(degenerate), local="additive")
     assert network.predict(degenerate, "sign").tolist() == degenerate["sign"].tolist()
 
 

@@ -173,6 +173,10 @@ class LinearGaussian(Regression):
                     means += slopes.take(which) * column
         return means, self.sd.take(which)
 
+    def n_parameters(self, family: Sequence[Values]) -> int:
+        n_used = len(np.unique(self._regressions(family, len(family[-1]))))
+        return n_used * (self.coefficients.shape[1] + 1)
+
     def log_density(self, family: Sequence[Values]) -> Floats:
         means, sd = self.moments(family, len(numbers := family[-1]))
         if self.fixed_number is not None:

@@ -23,7 +23,7 @@ from gpubn._network.conditionals.regression import (
     training_rows,
 )
 from gpubn._network.conditionals.table import checked_support
-from gpubn._network.conditionals.terms import Term, Values, nearest_state
+from gpubn._network.conditionals.terms import Term, Values, nearest_state, plain_terms
 from gpubn._network.labels import labels
 from gpubn._regression.families import MAX_COEFFICIENTS
 from gpubn._regression.logistic import fit_logistic
@@ -73,6 +73,14 @@ class Logistic(DiscreteRegression):
         ).coefficients
         doubt_separation(data, found[:, 1:], ridge)
         return cls(data.terms, inputs.in_units(found[:, 1:], found[:, 0]), support=support)
+
+    @classmethod
+    def of_table(cls, table: Floats) -> Self:
+        """The same distribution as a table with one parent or none."""
+        logs = np.log(np.maximum(np.atleast_2d(table), np.finfo(float).tiny))
+        odds = (logs[:, 1:] - logs[:, :1]).T
+        odds[:, 1:] -= odds[:, :1]
+        return cls(plain_terms(table.shape[:-1]), odds)
 
     @classmethod
     def from_json(cls, form: str, family: Sequence[Variable], entry: Mapping[str, Any]) -> Self:

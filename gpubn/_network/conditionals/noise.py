@@ -16,8 +16,8 @@ from gpubn._regression.censored import LOG_ROOT_TWO_PI, log_interval
 from gpubn._table import Mass, Scale, Tally
 
 MIN_ROWS = 20
-# A shape reaches no further into the tails than so many rows do.
-_MAX_ROWS = 1e6
+# A shape's outer points leave so many rows beyond them, of at most so many in all.
+_ROWS_BEYOND, _MAX_ROWS = 1.75, 1e6
 # A shape is made where bins of this width in scores fail a G-test at this level, and the normal
 # loses so many nats a row on them.
 _BIN_WIDTH, _LEVEL, _MATERIAL_LOSS = 0.6, 0.001, 0.004
@@ -49,7 +49,7 @@ def noise_shape(
     if n_seen < MIN_ROWS or np.ptp(residuals) < _ROUNDING[1]:
         return None
     widths = np.clip(_steps(low[is_seen]) / sd[is_seen], *_ROUNDING)
-    reach = -ndtri(1 / min(n_seen, _MAX_ROWS))
+    reach = -ndtri(_ROWS_BEYOND / min(n_seen, _MAX_ROWS))
     below = ndtr(np.linspace(-reach, reach, _CANDIDATES)) * n_seen
     points = _smooth_quantiles(residuals, widths, weights[is_seen], below)
     if not is_seen.all():
@@ -162,8 +162,8 @@ def _weight_below(tally: Tally, points: Floats) -> Floats:
 
 def _representatives(keys: Floats, weights: Floats) -> tuple[Integers, Floats]:
     """Rows that stand for those with similar keys, and the share of the weight that each has."""
-    order = np.argsort(keys, kind="stable")
-    cumulative = np.cumsum(weights[order])
+    _, order, places = np.unique(keys, return_index=True, return_inverse=True)
+    cumulative = np.cumsum(np.bincount(places, weights))
     lasts = np.union1d(_spaced(cumulative, _COMPONENTS), len(order) - 1)
     middles = (np.append(0, lasts[:-1] + 1) + lasts) // 2
     return order[middles], np.diff(cumulative[lasts], prepend=0.0) / cumulative[-1]

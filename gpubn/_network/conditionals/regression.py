@@ -70,6 +70,10 @@ class Regression(Conditional):
         lines = [block[:, :1] * (not term.knots) for term, block in pairs if not term.arity]
         return np.hstack([self.coefficients[:, :0], *lines])
 
+    def n_parameters(self, family: Sequence[Values]) -> int:
+        """How many coefficients bear on these rows."""
+        return self.coefficients.size
+
     def signs(self) -> list[int]:
         """Unordered states have no direction, unless there are two. A curve goes by its knots."""
         signs = []
@@ -125,7 +129,7 @@ class DiscreteRegression(Regression):
         return ProbabilityTable(np.eye(self.shape[-1]))
 
     def to_json(self) -> dict[str, Any]:
-        return super().to_json() | ({} if self.support is None else {"rows": self.support.tolist()})
+        return super().to_json() | {"rows": None if self.support is None else self.support.tolist()}
 
 
 class Inputs(NamedTuple):

@@ -82,8 +82,8 @@ class ProbabilityTable(Conditional):
         return cls.checked(family, entry.get("table", []), entry.get("rows"))
 
     def to_json(self) -> dict[str, Any]:
-        rows = {} if self.support is None else {"rows": self.support.tolist()}
-        return {"table": self.probabilities.tolist(), **rows}
+        rows = None if self.support is None else self.support.tolist()
+        return {"table": self.probabilities.tolist(), "rows": rows}
 
     def frame(self, family: Sequence[Variable]) -> pd.DataFrame:
         return table_frame(family, self.probabilities, self.support)
