@@ -90,8 +90,11 @@ def _check_slices(variables: tuple[Variable, ...], initial: Model, transition: M
     n = len(variables)
     for model in (initial, transition):
         for at, variable in enumerate(model.variables):
-            if variable.states != variables[at % n].states:
-                raise FormatError(f"{variable.name!r} has other states than at the other steps.")
+            now = variables[at % n]
+            if any(getattr(variable, x) != getattr(now, x) for x in ("states", "scale", "ordinal")):
+                raise FormatError(
+                    f"{variable.name!r} has other states or another scale than at the other steps."
+                )
     for at, parents in enumerate(initial.parents):
         if any(parent // n > at // n for parent in parents):
             raise FormatError(f"{initial.variables[at].name!r} has a parent at a later step.")

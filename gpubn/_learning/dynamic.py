@@ -22,11 +22,12 @@ from gpubn._learning.learn import run_on
 from gpubn._learning.panel import Panel, lagged
 from gpubn._learning.plan import Plan, as_listener, make_plan
 from gpubn._learning.review import review_graph, review_tiers
+from gpubn._learning.series_scales import modelled_over_time
 from gpubn._names import Edge, Name, NameIndex, listing
 from gpubn._network.dynamic import DynamicNetwork
 from gpubn._network.dynamic.process import Process, as_node
 from gpubn._network.model import Model
-from gpubn._notes import Level, Note
+from gpubn._notes import Level, Note, condensed
 from gpubn._result import Result
 from gpubn._scoring.definitions import as_score
 from gpubn._scoring.packed import PackedTable
@@ -65,7 +66,7 @@ def learn_dynamic(
     """Learn how each column depends on the present and the recent past, and fit that network.
 
     The table has a row for each subject and time, in any order. Its columns are prepared once, so
-    every step has the same states and bins. No lag spans two subjects or a missing step.
+    every step has the same states and scales. No lag spans two subjects or a missing step.
 
     Args:
         time: The column of times: numbers, dates, labels such as "week 3", or ordered categories.
@@ -92,7 +93,8 @@ def learn_dynamic(
     method, score, step = as_method(method), as_score(score), checked_step(time, lags, step)
     backend, threads = check_backend(backend), usable_threads(threads)
     dataset = load(data, preparation, seed=seed, keys={"time": time, "unit": unit})
-    panel = Panel.of(dataset, time, unit, lags, step)
+    panel, score = modelled_over_time(Panel.of(dataset, time, unit, lags, step), score, local)
+    dataset = panel.dataset
     search = Transitions(
         panel,
         constraints,
@@ -134,7 +136,7 @@ def learn_dynamic(
         dataset.schema,
         static,
         None if panel.table.has_missing else _score_of_the_present(found, search, table),
-        (*dataset.notes, *panel.notes, *search.notes, *about_starts, *doubts),
+        tuple(condensed([*dataset.notes, *panel.notes, *search.notes, *about_starts, *doubts])),
     )
     return DynamicNetwork(process)
 

@@ -16,6 +16,7 @@ from gpubn._learning.dynamic import Transitions
 from gpubn._learning.panel import Panel
 from gpubn._learning.plan import as_listener, make_plan
 from gpubn._learning.review import review_graph
+from gpubn._learning.series_scales import modelled_over_time
 from gpubn._names import Edge, Name
 from gpubn._resampling.resampler import Outcome, Resampler
 from gpubn._resampling.strengths import Bootstrap
@@ -85,15 +86,17 @@ def bootstrap(
         step = checked_step(time, lags, step)
         unit, cluster = (cluster if unit is None else unit), (unit if cluster is None else cluster)
     keys = {"time": time, "unit": unit, "cluster": cluster}
-    dataset, score = modelled(load(data, preparation, seed=seed, keys=keys), score, local)
+    dataset = load(data, preparation, seed=seed, keys=keys)
     over_time = None
     subjects = None if cluster is None else dataset.subjects(cluster)
-    options: Any = {"method": method, "score": score, "local": local, "max_parents": max_parents}
+    options: Any = {"method": method, "local": local, "max_parents": max_parents}
     options |= {"seed": seed, "time_limit": time_limit}
     if time is None:
+        dataset, options["score"] = modelled(dataset, score, local)
         plan = make_plan(dataset, constraints=constraints, edge_priors=edge_priors, **options)
     else:
         panel = Panel.of(dataset, time, unit, lags, step)
+        panel, options["score"] = modelled_over_time(panel, score, local)
         over_time = Transitions(panel, constraints, edge_priors, **options)
         dataset, plan = panel.table, over_time.plan
         subjects = None if subjects is None else subjects[panel.rows_now]

@@ -26,6 +26,7 @@ from gpubn._table.raw import Origin
 from gpubn._table.readers import TableFile
 from gpubn._table.scale_choice import has_long_tail
 from gpubn._table.scales import SCALE_KINDS, Mass, Scale, Tally
+from gpubn._table.scaling import notes_on_scales, without_wild_cells
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.table import Table, read_table
 from gpubn._table.timeline import (
@@ -50,6 +51,7 @@ from gpubn._table.variable import (
     TIME_KINDS,
     Variable,
 )
+from gpubn._table.wild_cells import wild_rows
 from gpubn._table.writing import SUFFIXES, check_table_path, frame_to_csv, unescape, write_frame
 
 __all__ = [
@@ -98,6 +100,7 @@ __all__ = [
     "load",
     "load_rows",
     "mean_of_bins",
+    "notes_on_scales",
     "open_table",
     "plain",
     "read_table",
@@ -105,6 +108,8 @@ __all__ = [
     "rounded_like",
     "several",
     "unescape",
+    "wild_rows",
     "with_bin_target",
+    "without_wild_cells",
     "write_frame",
 ]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpubn._arrays import Flags
 from gpubn._errors import GpubnError
 from gpubn._names import Name, listing
 from gpubn._notes import Level, Note, announce
@@ -30,20 +31,21 @@ def scaled(dataset: Dataset, *, find_ordinal: bool, drop_wild: bool) -> Dataset:
         for at in dataset.continuous
         if (scale := dataset.variables[at].scale) is None or scale.is_chosen
     }
-    notes: list[Note] = []
     if drop_wild:
-        dataset = _without_wild_cells(dataset, tallies, notes)
+        chosen = (at for at in tallies if dataset.options.scale.of(dataset.names[at]) == "auto")
+        wild = {at: x for at in chosen if (x := wild_rows(dataset, at, tallies[at])) is not None}
+        dataset = without_wild_cells(dataset, wild)
+        tallies |= {at: Tally.of(dataset.numbers_of(at), dataset.weights) for at in wild}
     variables = _decided(dataset, tallies, seek_ordinal=find_ordinal or bool(dataset.continuous))
-    notes += _notes(
+    notes = notes_on_scales(
         [x for x, old in zip(variables, dataset.variables, strict=True) if x is not old]
     )
     announce(notes)
     return replace(dataset, variables=variables, notes=(*dataset.notes, *notes))
 
 
-def _without_wild_cells(dataset: Dataset, tallies: dict[int, Tally], notes: list[Note]) -> Dataset:
-    chosen = (at for at in tallies if dataset.options.scale.of(dataset.names[at]) == "auto")
-    wild = {at: rows for at in chosen if (rows := wild_rows(dataset, at, tallies[at])) is not None}
+def without_wild_cells(dataset: Dataset, wild: dict[int, Flags]) -> Dataset:
+    """With these rows of these columns missing, and a warning."""
     if not wild:
         return dataset
     assert dataset.numbers is not None
@@ -51,7 +53,6 @@ def _without_wild_cells(dataset: Dataset, tallies: dict[int, Tally], notes: list
     for at, rows in wild.items():
         line = numbers[dataset.continuous.index(at)]
         codes[at, rows], line[rows] = MISSING_CODE, np.nan
-        tallies[at] = Tally.of(line, dataset.weights)
     names = [dataset.names[at] for at in dataset.shown if at in wild]
     count = sum(map(np.count_nonzero, wild.values()))
     lies, counts = ("cell lies", "it counts") if count == 1 else ("cells lie", "they count")
@@ -59,8 +60,9 @@ def _without_wild_cells(dataset: Dataset, tallies: dict[int, Tally], notes: list
         f"In {listing(names)}, {count:,} {lies} far beyond all others, so {counts} as missing. "
         "If such values are real, choose the column's scale yourself, with scale=."
     )
-    notes.append(Note(text, "wild_cells", Level.DOUBT, names))
-    return replace(dataset, codes=codes, numbers=numbers, has_missing=True)
+    announce([note := Note(text, "wild_cells", Level.DOUBT, names)])
+    notes = *dataset.notes, note
+    return replace(dataset, codes=codes, numbers=numbers, has_missing=True, notes=notes)
 
 
 def _decided(
@@ -117,7 +119,7 @@ def _levels(dataset: Dataset, at: int) -> Scale:
     return Scale() if scale is None else Scale(scale.kind, scale.numbers, scale.scores)
 
 
-def _notes(decided: list[Variable]) -> list[Note]:
+def notes_on_scales(decided: list[Variable]) -> list[Note]:
     """One line on what was chosen."""
     groups: dict[str, list[Name]] = {"linear": [], "log": [], "rank": [], "ordinal": []}
     for variable in decided:

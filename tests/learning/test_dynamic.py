@@ -15,7 +15,7 @@ def learn(rows, **options):
 
 def scored(edges, rows, lags):
     table = transition_rows(rows, lags)
-    shares = gpubn.score(as_columns(edges), table, by_node=True, continuous="auto")
+    shares = gpubn.score(as_columns(edges), table, "bic", by_node=True, scale="linear")
     return shares.filter(like="@0").sum()
 
 
@@ -35,9 +35,9 @@ EDGES = {(("a", 1), ("b", 0)), (("b", 0), ("c", 0))}
 
 
 @pytest.mark.parametrize("kind", ["discrete", "gaussian", "mixed"])
-def test_the_default_reaches_the_generating_score(kind):
+def test_the_search_reaches_the_generating_score(kind):
     edges, rows = process_rows(kind, 5, 2, 60, 12, seed=1)
-    found = learn(rows, lags=2, continuous="auto")
+    found = learn(rows, lags=2, score="bic", scale="linear")
     assert found.score == pytest.approx(scored(found.graph.edges, rows, 2))
     assert found.score >= scored(edges, rows, 2) - 1e-6
     assert {child[1] for _, child in found.graph.edges} == {0}
@@ -81,7 +81,7 @@ def test_subjects_and_times_may_be_the_index(rows):
 
 def test_slices_share_their_bins_and_states(rows):
     drifting = rows.assign(x=rows["t"] + np.linspace(0, 0.5, len(rows)), last=rows["t"] == 9)
-    states, whole = learn(drifting).unroll(3).states, gpubn.Table(drifting).states
+    states, whole = learn(drifting, bins=4).unroll(3).states, gpubn.Table(drifting, bins=4).states
     assert all(states[name, step] == whole[name] for name in ("x", "last") for step in range(3))
 
 
@@ -172,10 +172,10 @@ def test_the_first_step_has_its_own_distribution(rows):
     assert network.query(("a", 1))[1] == pytest.approx(0.5, abs=0.06)
 
 
-@pytest.mark.parametrize("continuous", [None, "auto"])
-def test_a_static_column_stays_what_it_was(rows, continuous):
+@pytest.mark.parametrize("options", [{}, {"bins": 4}, {"scale": "rank"}], ids=str)
+def test_a_static_column_stays_what_it_was(rows, options):
     ages = np.random.default_rng(0).uniform(20, 80, 60)[rows["id"]]
-    found = learn(rows.assign(age=ages), lags=2, continuous=continuous, method="hc")
+    found = learn(rows.assign(age=ages), lags=2, method="hc", **options)
     assert list(found.graph.pred["age", 0]) == [("age", 1)]
     drawn = found.sample(20, 5, numbers=True)
     assert drawn.groupby("id")["age"].nunique().tolist() == [1] * 20

@@ -14,8 +14,9 @@ from gpubn._network.dynamic.process import Process
 from gpubn._network.inference import rows
 from gpubn._network.inference.queries import SUMMARY
 from gpubn._network.inference.triangulation import least_degree, neighbours
+from gpubn._network.inference.units import raw_cells, raw_numbers
 from gpubn._network.model import Model
-from gpubn._table import MISSING_CODE
+from gpubn._table import Variable
 
 # Beyond so many cells for one answer, or variables in the unrolled network, paths cost less.
 _MAX_EXACT_CELLS, _MAX_EXACT_VARIABLES = 20_000, 400
@@ -49,8 +50,9 @@ def forecast(
             part = slice(start, start + block)
             for drawn in onward(process, known[:, :, part], steps, seed):
                 if drawn.variable in answers and drawn.step >= n_exact:
-                    answers[drawn.variable][alike[part], drawn.step] = _summary(drawn)
-                    errors.append(_standard_error(drawn))
+                    variable = process.variables[drawn.variable]
+                    answers[drawn.variable][alike[part], drawn.step] = _summary(drawn, variable)
+                    errors.append(_standard_error(drawn, variable))
     return Forecast(answers, max(errors, default=None))
 
 
@@ -62,10 +64,10 @@ def _exactly(
     if n * n_steps > _MAX_EXACT_VARIABLES or not all(x.arity for x in process.variables):
         return None
     model, offset = process.unrolled(n_steps), n * (n_steps - 1)
-    codes = np.full((n * n_steps, known.shape[2]), MISSING_CODE, np.uint8)
-    codes[: n * len(known)] = np.nan_to_num(known, nan=MISSING_CODE).reshape(-1, known.shape[2])
-    is_hidden = (codes == MISSING_CODE).any(axis=1)
-    observed = np.flatnonzero((codes != MISSING_CODE).any(axis=1)).tolist()
+    codes = np.full((n * n_steps, known.shape[2]), np.nan)
+    codes[: n * len(known)] = known.reshape(-1, known.shape[2])
+    is_hidden = np.isnan(codes).any(axis=1)
+    observed = np.flatnonzero(~np.isnan(codes).all(axis=1)).tolist()
     if not all(_is_cheap(model, is_hidden, [*observed, offset + at]) for at in targets):
         return None
     found = {at: rows.posteriors(model, codes, offset + at) for at in targets}
@@ -86,19 +88,20 @@ def _is_cheap(model: Model, is_hidden: Flags, wanted: Sequence[int]) -> bool:
     return True
 
 
-def _standard_error(drawn: Drawn) -> float:
+def _standard_error(drawn: Drawn, variable: Variable) -> float:
     """As if the paths were independent. Their evenly spaced random numbers do better."""
-    is_state = drawn.values.dtype == np.uint8
-    averaged = drawn.given_parents if is_state else drawn.given_parents[0]
+    averaged = (
+        raw_numbers(variable, drawn.given_parents) if variable.continuous else drawn.given_parents
+    )
     errors = averaged.std(axis=-1) / np.sqrt(drawn.n_effective)
     # A rare course that no path took may still have about one path's share.
-    return max(float(errors.max()), is_state / N_PATHS)
+    return max(float(errors.max()), bool(variable.arity) / N_PATHS)
 
 
-def _summary(drawn: Drawn) -> Floats:
-    if drawn.values.dtype == np.uint8:
+def _summary(drawn: Drawn, variable: Variable) -> Floats:
+    if variable.arity:
         return np.asarray(drawn.given_parents.mean(axis=2).T)
-    means, sds = drawn.given_parents
-    sd = np.sqrt(means.var(axis=1) + (sds**2).mean(axis=1))
     quantiles = np.quantile(drawn.values, (0.025, 0.5, 0.975), axis=1, method="hazen")
-    return np.column_stack([means.mean(axis=1), sd, *quantiles])
+    numbers = raw_numbers(variable, drawn.values, quantiles[1, :, None])
+    cells = raw_cells(variable, quantiles, quantiles[1])
+    return np.column_stack([numbers.mean(axis=1), numbers.std(axis=1), *cells])

@@ -10,6 +10,8 @@ from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, NameIndex, listing
 from gpubn._network.dynamic.process import Process
+from gpubn._network.inference.rows import values_of
+from gpubn._network.inference.values import as_floats
 from gpubn._table import Data, Timeline, open_table, read_timeline
 
 # Where the last steps have missing values, up to so many earlier ones help to infer them.
@@ -17,7 +19,8 @@ LOOK_BACK = 8
 
 
 class History(NamedTuple):
-    # [step, variable, subject], ending with each subject's last row. NaN is unobserved.
+    # [step, variable, subject], as inference takes them, ending with each subject's last row.
+    # NaN is unobserved.
     values: Floats
     # For each subject, how many of the last steps matter.
     depths: Integers
@@ -42,7 +45,7 @@ def read_history(
     # A row that the options leave out is a step at which nothing was observed.
     cells = np.full((process.n, raw.n_rows), np.nan)
     places = list(map(dataset.index.position, process.index.names))
-    cells[:, dataset.raw_rows] = dataset.values()[places]
+    cells[:, dataset.raw_rows] = as_floats(values_of(dataset))[places]
     values, depths = _last_steps(process, timeline, cells[:, timeline.rows])
     if clock.unit is None or clock.unit not in NameIndex(raw.names):
         return History(values, depths, None)

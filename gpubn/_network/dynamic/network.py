@@ -19,7 +19,8 @@ from gpubn._network.dynamic.forecast import forecast
 from gpubn._network.dynamic.history import read_history
 from gpubn._network.dynamic.process import Process
 from gpubn._network.inference.queries import SUMMARY
-from gpubn._network.labels import categorical, labels
+from gpubn._network.inference.units import raw_cells
+from gpubn._network.labels import frame_of, labels
 from gpubn._network.network import Network
 from gpubn._network.synthetic import best_guesses, with_numbers
 from gpubn._notebook import Drawable
@@ -131,12 +132,10 @@ class DynamicNetwork(Drawable):
         lines = paths.sampled(
             process, n_units, steps, np.random.default_rng(check_whole("seed", seed))
         )
-        frame = pd.DataFrame(
-            {
-                x.name: categorical(x, line.T.ravel()) if x.arity else line.T.ravel()
-                for x, line in zip(process.variables, lines, strict=True)
-            }
-        )
+        for at, variable in enumerate(process.variables):
+            if variable.continuous and n_units:
+                lines[at] = raw_cells(variable, lines[at], np.median(lines[at], 1, keepdims=True))
+        frame = frame_of(process.variables, (line.T.ravel() for line in lines))
         if numbers:
             frame = with_numbers(process.variables, frame, seed)
             firsts = np.arange(n_units).repeat(steps) * steps

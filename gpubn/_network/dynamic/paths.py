@@ -19,7 +19,7 @@ _LEVELS = (np.arange(N_PATHS) + 0.5) / N_PATHS
 
 
 def sampled(process: Process, n_units: int, steps: int, rng: np.random.Generator) -> list[Values]:
-    """Each variable's values in independent subjects, in the shape (steps, subjects)."""
+    """Each variable's codes or scores in independent subjects, in the shape (steps, subjects)."""
     lines = [np.empty((steps, n_units), np.uint8 if x.arity else float) for x in process.variables]
     samplers = [
         [family.conditional.sampler(n_units * steps) for family in process.families(step)]
@@ -43,8 +43,8 @@ class Drawn(NamedTuple):
     step: int
     variable: int
     values: Values
-    # Given each path's parents: the chance of each state, or the mean and the standard deviation.
-    # Averages of these have less noise than those of `values`.
+    # Given each path's parents: the chance of each state, or the median score. Only their spread
+    # brings noise into an average, since each variable's own random numbers are evenly spaced.
     given_parents: Floats
     # For each subject, how many independent paths these are worth.
     n_effective: Floats
@@ -61,11 +61,10 @@ def onward(process: Process, known: Floats, steps: int, seed: int) -> Iterator[D
     rng, normals = np.random.default_rng(seed), ndtri(_LEVELS)
     normals /= normals.std()
     starts, n_effective = _completed(process, known, rng.permutation(_LEVELS))
+    # An ordinal variable may have had a number between its states.
+    are_codes = [bool(x.arity) and not x.ordinal for x in process.variables]
     slices = [
-        [
-            x.astype(np.uint8) if own.arity else x
-            for own, x in zip(process.variables, lines, strict=True)
-        ]
+        [x.astype(np.uint8) if is_code else x for is_code, x in zip(are_codes, lines, strict=True)]
         for lines in starts
     ]
     shape = (known.shape[2], N_PATHS)
@@ -78,10 +77,11 @@ def onward(process: Process, known: Floats, steps: int, seed: int) -> Iterator[D
             if process.variables[child].arity:
                 given = _chances(family, parents, len(order))
                 drawn = drawn_states(given, _LEVELS[order]).astype(np.uint8)
+            elif child in process.static:
+                given, drawn = parents[0], parents[0]
             else:
-                given = np.array(family.conditional.moments(parents, len(order)))
-                given[1] *= child not in process.static
-                drawn = given[0] + given[1] * normals[order]
+                given = family.conditional.from_noise(parents, np.zeros(len(order)))
+                drawn = family.conditional.from_noise(parents, normals[order])
             slices[-1][child] = drawn
             yield Drawn(step, child, drawn.reshape(shape), given.reshape(-1, *shape), n_effective)
 

@@ -17,7 +17,7 @@ from gpubn._network import Network
 from gpubn._network.inference.rows import completions
 from gpubn._network.inference.values import tallied
 from gpubn._network.model import Model
-from gpubn._notes import Level, Note, doubts
+from gpubn._notes import Level, Note, condensed
 from gpubn._prediction.folds import random_folds, units_of, weighed_rows
 from gpubn._prediction.select.candidates import (
     MAX_CLIMBED_COLUMNS,
@@ -162,7 +162,7 @@ def _result(network: Network, chosen: Candidate, fitter: Fitter) -> Result:
         seconds=monitor.seconds,
         iterations=0,
         history=[],
-        notes=[*doubts(fitter.dataset.notes), Note(text, "selected", Level.INFO)],
+        notes=condensed([*fitter.dataset.notes, Note(text, "selected", Level.INFO)]),
         stop_reason="time_limit" if fitter.task.is_late() else "converged",
         _schema=network._schema,
         _local=model.local,

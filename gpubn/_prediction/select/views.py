@@ -15,6 +15,7 @@ from gpubn._table import (
     Scale,
     Tally,
     has_long_tail,
+    notes_on_scales,
 )
 
 # Whole numbers with no more values may well be codes, so they are not binned.
@@ -82,7 +83,9 @@ class Views:
                 scale = _scale_for(Tally.of(rows.numbers_of(at), rows.weights))
                 variables[at] = replace(variables[at], scale=scale)
         # The rows with wild cells may be just those of a rare class.
-        return replace(rows, variables=tuple(variables)).scaled(drop_wild=False)
+        scaled = replace(rows, variables=tuple(variables)).scaled(drop_wild=False)
+        notes = notes_on_scales([scaled.variables[at] for at in rows.shown])
+        return replace(scaled, notes=(*rows.notes, *notes))
 
     def cut(self, view: str, rows: Dataset, *, bin_means: bool) -> Dataset:
         """`typed` rows under cut points of their own."""

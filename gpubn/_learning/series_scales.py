@@ -1,0 +1,173 @@
+"""The default model's view of a long table: one scale for a column at all lags, with room to move.
+
+The rows of a series are no sample of what is to come, so what it has been sets it no bounds.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from gpubn._arrays import Flags, Floats
+from gpubn._learning.panel import Panel, lagged
+from gpubn._names import name_key
+from gpubn._notes import announce, heard_notes
+from gpubn._scoring.definitions import (
+    AUTO,
+    DEFAULT_FOR_REGRESSIONS,
+    modelled,
+    needs_counts,
+    resolved,
+)
+from gpubn._table import (
+    Dataset,
+    Scale,
+    Tally,
+    Variable,
+    notes_on_scales,
+    wild_rows,
+    without_wild_cells,
+)
+from gpubn.scores import BGe, Score
+
+# A series drifts if this share of its rows from some time on lies beyond all earlier ones. That
+# time leaves at least so many steps on either side.
+_SHARE_BEYOND, _MIN_STEPS = 1 / 3, 3
+# Whole numbers with no more values are stages, and stay states even if they come one after another.
+_MAX_STAGES = 5
+# In nats: how much likelier the steps of a drifting series must be as ratios than as differences.
+_CLEARLY_RATIOS = 3.0
+# A series that is each time raised to a higher power than this would soon outgrow any number.
+_MAX_POWER = 1.02
+
+
+def modelled_over_time(panel: Panel, score: Score, local: str) -> tuple[Panel, Score]:
+    """What `modelled` is to a table of independent rows."""
+    if local != "auto" or needs_counts(score) or isinstance(score, BGe):
+        dataset, score = modelled(panel.dataset, score, local)
+        return replace(panel, dataset=dataset), score
+    dataset = _without_lone_wild_cells(panel)
+    find_ordinal = score in (AUTO, DEFAULT_FOR_REGRESSIONS) or bool(dataset.continuous)
+    counts = (
+        at for at in range(len(dataset.variables)) if find_ordinal and _may_go_on(dataset, at)
+    )
+    drifting = [x for x in (*dataset.continuous, *counts) if _drifts(panel, dataset.numbers_of(x))]
+    dataset = dataset.discretise({at: None for at in drifting if dataset.arities[at]})
+
+    # A column's closest neighbour is often its own past, so the choice is made beside that.
+    pairs = lagged(dataset, panel.timeline.rows[panel.timeline.windows(2)], (1, 0))
+    with heard_notes():
+        pairs = pairs.scaled(find_ordinal=find_ordinal, drop_wild=False)
+        variables = tuple(
+            _chosen(panel, dataset, at, pairs.variables[pairs.index.position((name, 0))], drifting)
+            for at, name in enumerate(dataset.names)
+        )
+        settled = replace(dataset, variables=variables)
+        settled = settled.scaled(find_ordinal=find_ordinal, drop_wild=False)
+    variables = tuple(
+        _unbounded(x, drifts=at in drifting) for at, x in enumerate(settled.variables)
+    )
+    announce(notes := notes_on_scales([variables[at] for at in dataset.shown]))
+    dataset = replace(dataset, variables=variables, notes=(*dataset.notes, *notes))
+    return replace(panel, dataset=dataset), resolved(score, dataset, local)
+
+
+def _without_lone_wild_cells(panel: Panel) -> Dataset:
+    """Far values in successive rows are an episode, and one at the last step may begin one."""
+    dataset, (rows, subjects, places, _) = panel.dataset, panel.timeline
+    wild: dict[int, Flags] = {}
+    for at in filter(lambda x: _is_left_open(dataset, x), dataset.continuous):
+        flags = wild_rows(dataset, at, Tally.of(dataset.numbers_of(at), dataset.weights))
+        if flags is not None:
+            is_pair = flags[rows[1:]] & flags[rows[:-1]] & (np.diff(subjects) == 0)
+            is_real = np.append(is_pair, False) | np.append(False, is_pair)
+            flags[rows[is_real | (places == places.max())]] = False
+            wild |= {at: flags} if flags.any() else {}
+    return without_wild_cells(dataset, wild)
+
+
+def _is_left_open(dataset: Dataset, at: int) -> bool:
+    """Whether the user has given a column no scale and, if it has states, no order either."""
+    variable, options = dataset.variables[at], dataset.options
+    is_open = variable.scale is None and options.scale.of(variable.name) == "auto"
+    return is_open and (variable.continuous or options.ordinal is None)
+
+
+def _may_go_on(dataset: Dataset, at: int) -> bool:
+    """Whether a column has states only because its numbers have been few so far."""
+    variable = dataset.variables[at]
+    is_chosen = name_key(variable.name) in dataset.source.chosen
+    is_asked = is_chosen or dataset.options.is_ordinal(variable.name) or dataset.is_declared(at)
+    return (
+        variable.ordered
+        and variable.arity > _MAX_STAGES
+        and dataset.is_numeric(at)
+        and not is_asked
+    )
+
+
+def _drifts(panel: Panel, numbers: Floats) -> bool:
+    """Whether a series leaves its range in the last half of its time, or quarter, or eighth…"""
+    numbers, places = numbers[panel.timeline.rows], panel.timeline.places
+    numbers, places = numbers[~np.isnan(numbers)], places[~np.isnan(numbers)]
+    times = np.unique(places)
+    n_late = len(times) // 2
+    while n_late >= _MIN_STEPS:
+        is_late = places >= times[-n_late]
+        early, late = numbers[~is_late], numbers[is_late]
+        if np.mean((late < early.min()) | (late > early.max())) > _SHARE_BEYOND:
+            return True
+        n_late //= 2
+    return False
+
+
+def _chosen(
+    panel: Panel, dataset: Dataset, at: int, now: Variable, drifting: list[int]
+) -> Variable:
+    """A column with what was decided for it `now`, in the table of lags."""
+    variable = dataset.variables[at]
+    if not _is_left_open(dataset, at) or now.scale is None:
+        return variable
+    if not variable.continuous:
+        return replace(variable, ordinal=now.ordinal, scale=now.scale)
+    numbers = dataset.numbers_of(at)
+    kind = _kind_of_steps(panel, numbers) if at in drifting else now.scale.kind
+    if kind == "log" and (numbers <= 0).any():  # The first steps are not in that table.
+        kind = "rank"
+    scale = Scale.fit(kind, Tally.of(numbers, dataset.weights))
+    return replace(variable, scale=replace(scale, is_chosen=True))
+
+
+def _kind_of_steps(panel: Panel, numbers: Floats) -> str:
+    """The scale on which a drifting series best follows its past. Ranks would hold it back."""
+    pairs = numbers[panel.timeline.rows[panel.timeline.windows(2)]]
+    pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
+    if (numbers <= 0).any() or pairs.shape[1] <= _MIN_STEPS:
+        return "linear"
+    pairs = pairs / np.exp(np.log(pairs[1]).mean())  # The logarithm then adds nothing to a density.
+    (_, of_numbers), (power, of_logs) = _slope_and_sd(*pairs), _slope_and_sd(*np.log(pairs))
+    gain = pairs.shape[1] * math.log(of_numbers / of_logs)
+    return "log" if gain > _CLEARLY_RATIOS and power < _MAX_POWER else "linear"
+
+
+def _slope_and_sd(before: Floats, after: Floats) -> tuple[float, float]:
+    inputs = np.column_stack([np.ones(len(before)), before])
+    coefficients = np.linalg.lstsq(inputs, after)[0]
+    return float(coefficients[1]), float((after - inputs @ coefficients).std()) + 1e-12
+
+
+def _unbounded(variable: Variable, *, drifts: bool) -> Variable:
+    """A series that drifts stops only at 0, or where it has stuck at 1 or at 100.
+
+    Any other may yet wander, so it loses its span, unless its ranks need that for their tails.
+    """
+    if not variable.continuous or (scale := variable.scale) is None:
+        return variable
+    if drifts or scale.kind != "rank":
+        scale = replace(scale, span=Scale().span)
+    if drifts:
+        masses = tuple(mass for mass in scale.masses if mass.number in (0, 1, 100))
+        (low, high), stops = scale.limits, {0, *(mass.number for mass in masses)}
+        low = low if low in stops else 0.0 if low > 0 else -math.inf
+        scale = replace(scale, masses=masses, limits=(low, high if high in stops else math.inf))
+    return replace(variable, scale=scale)
