@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from gpubn._backends import check_backend
-from gpubn._errors import GpubnError, check_whole, warn
+from gpubn._errors import GpubnError, check_whole
 from gpubn._families import Dag
 from gpubn._graphs import Graph, as_dag, learned_pdag, named_as_in
 from gpubn._graphs.dag import by_position
@@ -14,7 +14,6 @@ from gpubn._learning.parameters import estimated
 from gpubn._network import Network
 from gpubn._network.fitting import with_noise_shapes
 from gpubn._network.model import Model
-from gpubn._notes import Level, Note
 from gpubn._result import Result, constraints_of, local_of, schema_of
 from gpubn._scoring.definitions import AUTO, modelled
 from gpubn._scoring.packed import PackedTable
@@ -108,25 +107,14 @@ def model_of(graph: Graph, table: PackedTable, prior: Score, seed: int, local: s
 
 def fitted_model(table: PackedTable, dag: Dag, prior: Score, seed: int, local: str) -> Model:
     if table.dataset.has_missing:
-        model = _by_em(table, dag, prior, seed, local)
+        # Only EM needs the compiled code.
+        from gpubn._learning.missing_values import fitted_by_em
+
+        model = fitted_by_em(table, dag, prior, local, seed)
     else:
         model = estimated(table, dag, prior, local)
     model = replace(model, n_rows=table.total)
     return with_noise_shapes(model, table.dataset) if local == "auto" else model
-
-
-def _by_em(table: PackedTable, dag: Dag, prior: Score, seed: int, local: str) -> Model:
-    # Only EM needs the compiled code.
-    from gpubn._learning.missing_values import MAX_STEPS, fitted_by_em
-
-    model, has_converged = fitted_by_em(table, dag, prior, local, seed)
-    if not has_converged:
-        text = (
-            f"EM had not settled after {MAX_STEPS:,} rounds, so the missing values leave some "
-            "tables poorly determined. Use a stronger prior, or drop the emptiest columns."
-        )
-        warn(Note(text, "em_not_converged", Level.DOUBT))
-    return model
 
 
 def as_prior(prior: object) -> Score:

@@ -102,6 +102,7 @@ def graph_score(table: PackedTable, dag: Dag, score: Score, local: str) -> Float
         own = local_score(table, score, local=local)
         return own.precise(own.variables, padded(dag))
     # Only EM needs the compiled code.
-    from gpubn._learning.missing_values import rows_for
+    from gpubn._learning.incomplete_rows import IncompleteRows
+    from gpubn._learning.missing_values import judged
 
-    return rows_for(table, score, local).judged(dag, score).shares
+    return judged(IncompleteRows.for_score(table, score, local), dag, score).shares

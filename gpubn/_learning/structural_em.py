@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from gpubn._arrays import Codes
 from gpubn._families import Dag, as_batch, without_parent
-from gpubn._learning.missing_values import IncompleteRows, rows_for
+from gpubn._learning.incomplete_rows import IncompleteRows
+from gpubn._learning.missing_values import completed_like, first_completion, judged
 from gpubn._learning.observed_rows import ObservedRows
 from gpubn._learning.plan import Plan, conclude, solve
 from gpubn._local_score import LocalScore
@@ -41,10 +42,10 @@ _NO_PROOF = Note(
 
 def structural_em(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:
     """Run `plan` on a table with missing values."""
-    rows = rows_for(table, plan.score, plan.local)
+    rows = IncompleteRows.for_score(table, plan.score, plan.local)
     if isinstance(plan.score, Custom):
         # It never sees the rows. Only a method that also weighs them needs any filled.
-        return solve(plan, plan.problem(rows.start), monitor, table)
+        return solve(plan, plan.problem(rows.first), monitor, table)
     rounds = Rounds(plan, rows, monitor)
     outcome = rounds.run()
     score = monitor.best_score if monitor.history else rounds.score(outcome.dag)
@@ -67,7 +68,7 @@ class Rounds:
         return run_until_stopped(self._rounds, self._monitor, lambda: self._plan.rules.required)
 
     def score(self, dag: Dag) -> float:
-        shares, self._values = self._rows.judged(dag, self._plan.score)
+        shares, self._values = judged(self._rows, dag, self._plan.score)
         priors = (_log_odds(self._plan, x, y) for y, own in enumerate(dag) for x in own)
         return math.fsum([*shares, *priors])
 
@@ -81,17 +82,17 @@ class Rounds:
             return rows.completed(self._values)
         sample = None if rows.has_regressions else rows.table.subsample()
         if sample is None or not sample.dataset.has_missing:
-            return rows.first_completion(plan.rules, plan.seed)
+            return first_completion(rows, plan.rules, plan.seed)
         # The sample must keep the table's states.
-        few = rows_for(sample, replace(plan.score, unused_states=True), plan.local)
+        few = IncompleteRows.for_score(sample, replace(plan.score, unused_states=True), plan.local)
         rough = Rounds(plan, few, self._monitor.inner())
         self._last = rough._rounds()
-        return rows.completed(rows.drawn_like(rough.completion(), self._last.dag))
+        return completed_like(rows, rough.completion(), self._last.dag)
 
     def _rounds(self) -> Outcome:
         rows, monitor, total = self._rows, self._monitor, self._rows.table.total
         # Chained equations are regressions too, and a graph of those completes the rows no better.
-        is_settled = rows.has_regressions or rows.weight < _ONE_ROUND_SHARE * total
+        is_settled = rows.has_regressions or rows.incomplete_weight < _ONE_ROUND_SHARE * total
         for number in range(1 if is_settled and not rows.has_latent else _MAX_ROUNDS):
             monitor.tick(f"structural EM, round {number + 1}")
             before, best = self._last, monitor.best_score
@@ -110,8 +111,10 @@ class Rounds:
     def _search(self) -> tuple[Outcome, LocalScore]:
         rows, plan, monitor, total = self._rows, self._plan, self._monitor, self._rows.table.total
         # Leaving out so few rows moves no count by as much as its standard error.
-        are_few = not rows.has_regressions and rows.weight <= min(math.sqrt(total), total / 30)
-        completed = rows.complete_rows() if are_few else self.completion()
+        are_few = not rows.has_regressions and rows.incomplete_weight <= min(
+            math.sqrt(total), total / 30
+        )
+        completed = rows.packed(rows.complete) if are_few else self.completion()
         problem = replace(plan.problem(completed), start=self._last)
         # Half of the time that is left, so that the rest of the work gets some.
         found = run_search(plan.method._search, problem, monitor.inner(monitor.seconds_left / 2))
@@ -119,7 +122,7 @@ class Rounds:
             raise KeyboardInterrupt
         self._is_late |= found.stop_reason == "time_limit"
         if not are_few:
-            dag = supported(plan, found.dag, problem.score, completed, rows.copied.codes)
+            dag = supported(plan, found.dag, problem.score, completed, rows.unfilled.codes)
             found = replace(found, dag=dag)
         return found, problem.score
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpubn._arrays import Codes, Floats, Integers, distinct_rows
 from gpubn._backends import Work
-from gpubn._learning.missing_values import rows_for
+from gpubn._learning.incomplete_rows import IncompleteRows
 from gpubn._learning.plan import Plan, conclude, search_by_tests
 from gpubn._learning.structural_em import Rounds, supported
 from gpubn._names import Edge, Name
@@ -56,12 +56,13 @@ class Resampler:
         self._copies: _Copies | None = None
         searched = dataset
         if dataset.has_missing and not isinstance(plan.method, PC):
-            rows = rows_for(PackedTable(dataset, backend, work.threads), plan.score, plan.local)
+            table = PackedTable(dataset, backend, work.threads)
+            rows = IncompleteRows.for_score(table, plan.score, plan.local)
             rounds = Rounds(plan, rows, Monitor(plan.time_limit))
             if rounds.run().stop_reason == "interrupted":
                 raise KeyboardInterrupt
             searched = rounds.completion().dataset
-            self._copies = _Copies(rows.sources, rows.shares, rows.copied.codes)
+            self._copies = _Copies(rows.sources, rows.shares, rows.unfilled.codes)
         self._table = SharedTable(searched, backend, work)
         numbers = () if dataset.numbers is None else dataset.numbers
         keys = [*numbers, distinct_rows(dataset.codes)[1], dataset.intervened, dataset.weights]
