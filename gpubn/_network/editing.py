@@ -89,9 +89,7 @@ def without_edge(model: Model, parent: int, child: int) -> Model:
     others = parents[:axis] + parents[axis + 1 :]
     if not model.conditionals[child].is_table:
         (points,) = typical_rows(model, [child])
-        narrowed = without_parent(
-            model.conditionals[child], axis, model.family(child), Rows(*points)
-        )
+        narrowed = without_parent(model, child, axis, Rows(*points))
         return _with_families(model, {child: (others, narrowed)})
     (joint,) = parent_distributions(model, [child])
     # Where the other parents' states never occur together, the parent's own marginal stands in.

@@ -183,18 +183,19 @@ def with_noise_shapes(model: Model, dataset: Dataset) -> Model:
     return replace(model, conditionals=tuple(conditionals))
 
 
-def without_parent(
-    own: Conditional, place: int, family: Sequence[Variable], points: Rows
-) -> Conditional:
+def without_parent(model: Model, child: int, place: int, points: Rows) -> Conditional:
     """The closest distribution of the same form to a family given as points and probabilities."""
+    own = model.conditionals[child]
     family, terms, values = (
-        [*x[:place], *x[place + 1 :]] for x in (family, own.terms, points.values)
+        [*x[:place], *x[place + 1 :]] for x in (model.family(child), own.terms, points.values)
     )
     rows = Rows(values, points.weights * _ROWS_OF_A_POPULATION)
     options = FitOptions(LogLikelihood(), "population", RIDGE)
     fitted = own.fit(own.form, _family_data(family, terms, rows), options)
     if isinstance(fitted, LinearGaussian):
-        return fitted if own.is_normal else fitted.with_noise_of(rows)
+        # A mixture of normals comes as a few exact points, which show no shape.
+        numbers = (model.conditionals[x] for x in model.ancestors([child]) if not model.arities[x])
+        return fitted if all(x.is_linear_normal for x in numbers) else fitted.with_noise_of(rows)
     assert isinstance(fitted, DiscreteRegression)
     return replace(fitted, support=None if own.support is None else own.support.sum(axis=place))
 

@@ -24,9 +24,9 @@ from gpubn._network.conditionals.regression import (
     Inputs,
     Regression,
     check_child,
+    doubt_rows,
     finite_array,
     saved_terms,
-    training_rows,
 )
 from gpubn._network.conditionals.table import cell_numbers
 from gpubn._network.conditionals.terms import Term, Values, scaled_name
@@ -253,28 +253,27 @@ class _Sample:
     def __init__(
         self, data: FamilyData, rows: Rows, places: Sequence[int], options: FitOptions
     ) -> None:
-        terms, self._options = [data.terms[at] for at in places], options
-        values, self._weights = [rows.values[at] for at in places], rows.weights
-        self._inputs = training_rows(data, terms, Rows(values, rows.weights))
-        self._child = Inputs.of([Term(0)], Rows(rows.values[-1:], rows.weights))
-        self._lines = np.vstack([self._inputs.matrix, self._child.matrix])
-        self._centre, self.scale = self._child.centres.item(), self._child.scales.item()
-        low, high = _latent_range(_censoring(data.family[-1]), rows.values[-1])
-        self.is_seen = low == high
-        self._ends = (low - self._centre) / self.scale, (high - self._centre) / self.scale
-        # A state whose rows all lie at one mass is as in a separated logistic regression.
-        is_state = [term.is_nominal for term in terms for _ in range(term.width)]
-        self._ridges = np.maximum(np.multiply(is_state, WEAK_RIDGE * options.shrinks), RIDGE)
+        self._terms, self._options = [data.terms[at] for at in places], options
+        values, self._weights = [rows.values[at] for at in (*places, -1)], rows.weights
+        # The child is the last column.
+        self._inputs = Inputs.of([*self._terms, Term(0)], Rows(values, rows.weights))
+        doubt_rows(data, self._inputs.matrix[:-1], rows)
+        self._centre, self.scale = self._inputs.centres.item(-1), self._inputs.scales.item(-1)
+        self._ends = _latent_range(_censoring(data.family[-1]), values[-1])
+        self.is_seen = self._ends[0] == self._ends[1]
 
     def fit(self, rows: slice | Integers = slice(None)) -> tuple[Floats, float]:
         """The coefficients, and the variance as a share of the child's."""
-        lines, weights = self._lines[:, rows], self._weights[rows]
+        lines, weights = self._inputs.matrix[:, rows], self._weights[rows]
         if self.is_seen[rows].all():
             unbiased = self._options.variance == "unbiased"
             found = weighted_least_squares(lines, weights, VARIANCE_FLOOR, unbiased=unbiased)
         else:
-            low, high = (end[rows] for end in self._ends)
-            found = fit_censored(lines[:-1], low, high, weights, self._ridges)
+            low, high = ((end[rows] - self._centre) / self.scale for end in self._ends)
+            # A state whose rows all lie at one mass is as in a separated logistic regression.
+            is_state = [term.is_nominal for term in self._terms for _ in range(term.width)]
+            ridges = np.maximum(np.multiply(is_state, WEAK_RIDGE * self._options.shrinks), RIDGE)
+            found = fit_censored(lines[:-1], low, high, weights, ridges)
         slopes, intercept = found[None, :-2] * self.scale, found[-2] * self.scale + self._centre
         return self._inputs.in_units(slopes, intercept)[0], float(found[-1])
 

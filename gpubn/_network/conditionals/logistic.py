@@ -15,12 +15,13 @@ from gpubn._network.conditionals.base import FamilyData, FitOptions, every_combi
 from gpubn._network.conditionals.regression import (
     WEAK_RIDGE,
     DiscreteRegression,
+    Inputs,
     check_child,
+    doubt_rows,
     doubt_separation,
     finite_array,
     pooled_rows,
     saved_terms,
-    training_rows,
 )
 from gpubn._network.conditionals.table import checked_support
 from gpubn._network.conditionals.terms import Term, Values, nearest_state, plain_terms
@@ -61,7 +62,8 @@ class Logistic(DiscreteRegression):
         if not n_logits:
             return cls(data.terms, np.zeros((0, n_columns)))
         rows, support = pooled_rows(data)
-        inputs = training_rows(data, data.terms, rows)
+        inputs = Inputs.of(data.terms, rows)
+        doubt_rows(data, inputs.matrix, rows)
         ridge = max(options.ridge, WEAK_RIDGE * options.shrinks)
         (found,) = fit_logistic(
             np,

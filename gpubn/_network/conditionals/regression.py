@@ -146,37 +146,37 @@ class Inputs(NamedTuple):
         work = f"A regression on {n_columns:,} columns of {n_rows:,} rows"
         require_memory(32.0 * n_columns * n_rows, work, "Use fewer rows, parents or states.")
         blocks = [term.columns(own) for term, own in zip(terms, rows.values, strict=False)]
-        matrix = np.vstack([np.empty((0, n_rows)), *blocks])
-        centres, scales = np.zeros(n_columns), np.ones(n_columns)
-        shares = rows.weights / rows.weights.sum()
-        is_number = [not term.is_nominal for term in terms for _ in range(term.width)]
-        for at in np.flatnonzero(is_number):
-            line, first = matrix[at], matrix.item(at, 0)
-            line -= first
-            # Shares of the range, so that no square overflows or vanishes.
-            line /= (span := np.abs(line).max() or 1.0)
-            line -= (mean := line @ shares)
-            line /= (sd := math.sqrt(line**2 @ shares) or 1.0)
-            centres[at], scales[at] = first + mean * span, sd * span
-        return cls(matrix, centres, scales)
+        matrix = np.concatenate([np.empty((0, n_rows)), *blocks])
+        is_number = np.array([not x.is_nominal for x in terms for _ in range(x.width)], np.bool_)
+        shares, firsts = rows.weights / rows.weights.sum(), matrix[:, 0] * is_number
+        matrix -= firsts[:, None]
+        # Shares of the range, so that no square overflows or vanishes.
+        spans = np.maximum(matrix.max(axis=1), -matrix.min(axis=1))
+        spans[spans == 0] = 1.0
+        matrix /= spans[:, None]
+        means = matrix @ shares * is_number
+        matrix -= means[:, None]
+        sd = np.sqrt(np.einsum("ij,ij,j->i", matrix, matrix, shares))
+        sd[(sd == 0) | ~is_number] = 1.0
+        matrix /= sd[:, None]
+        return cls(matrix, firsts + means * spans, sd * spans)
 
     def in_units(self, slopes: Floats, intercepts: Floats) -> Floats:
-        """[regression, coefficient], from those of the standardised columns."""
-        raw = slopes / self.scales
-        return np.column_stack([intercepts - raw @ self.centres, raw])
+        """[regression, coefficient], from those of the first standardised columns."""
+        n_columns = slopes.shape[1]
+        raw = slopes / self.scales[:n_columns]
+        return np.column_stack([intercepts - raw @ self.centres[:n_columns], raw])
 
 
-def training_rows(data: FamilyData, terms: Sequence[Term], rows: Rows) -> Inputs:
-    """The columns of these terms, with any doubt about what the rows can say of them."""
-    inputs = Inputs.of(terms, rows)
+def doubt_rows(data: FamilyData, matrix: Floats, rows: Rows) -> None:
+    """Note if the rows say little about the parents' columns. If nothing, those become 0."""
     if data.is_always_set:
-        inputs.matrix[:] = 0
+        matrix[:] = 0
         data.doubts["always_set"] = (
             "{} was set in every row, so its slopes are unknown, and left at 0."
         )
-    elif len(inputs.matrix) + 1 > max_columns(np.array(rows.weights.sum())):
+    elif len(matrix) + 1 > max_columns(rows.weights.sum()):
         data.doubts["few_rows"] = "The regression of {} has too few rows for so many parents."
-    return inputs
 
 
 def pooled_rows(data: FamilyData) -> tuple[Rows, Floats | None]:

@@ -66,7 +66,8 @@ class Term:
 
     def columns(self, values: Values) -> Floats:
         """[coefficient, row]."""
-        return self.effects(np.eye(self.width), values)
+        is_line = not (self.arity or self.knots)
+        return values[None] if is_line else self.effects(np.eye(self.width), values)
 
     def effects(self, coefficients: Floats, values: Values) -> Floats:
         """[regression, row]: what the parent adds, given `coefficients[regression]`."""

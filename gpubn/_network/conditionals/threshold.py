@@ -22,12 +22,13 @@ from gpubn._network.conditionals.base import FamilyData, FitOptions
 from gpubn._network.conditionals.regression import (
     WEAK_RIDGE,
     DiscreteRegression,
+    Inputs,
     check_child,
+    doubt_rows,
     doubt_separation,
     finite_array,
     pooled_rows,
     saved_terms,
-    training_rows,
 )
 from gpubn._network.conditionals.table import checked_support
 from gpubn._network.conditionals.terms import Values, nearest_state
@@ -60,7 +61,8 @@ class Threshold(DiscreteRegression):
     def fit(cls, form: str, data: FamilyData, options: FitOptions) -> Self:
         rows, support = pooled_rows(data)
         child, codes, weights = data.family[-1], rows.values[-1], rows.weights
-        inputs = training_rows(data, data.terms, rows)
+        inputs = Inputs.of(data.terms, rows)
+        doubt_rows(data, inputs.matrix, rows)
         n_bytes = 64.0 * (len(inputs.matrix) + child.arity) * len(codes)
         require_memory(n_bytes, f"The threshold model of {child.name!r}", "Use fewer rows.")
         counts = np.bincount(codes, weights, child.arity)
