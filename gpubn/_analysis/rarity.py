@@ -16,7 +16,8 @@ from gpubn._graphs import Graph, as_dag
 from gpubn._learning.fit import fit
 from gpubn._learning.learn import learn
 from gpubn._names import Name
-from gpubn._network.conditionals.base import Values
+from gpubn._network.answers import log_slopes
+from gpubn._network.conditionals.terms import Values, nearest_state
 from gpubn._network.inference import rows
 from gpubn._network.inference.propagation import log_sum
 from gpubn._network.inference.sampling import forward_sample
@@ -29,7 +30,7 @@ from gpubn._network.inference.values import (
 from gpubn._network.model import Model
 from gpubn._result import local_of, schema_of
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import MISSING_CODE, Data, Table, encode_row, load
+from gpubn._table import MISSING_CODE, Data, Dataset, Table, encode_row, load
 
 METHODS = ("network", "reference", "centre", "frequency", "projection")
 _TAIL_SAMPLES, _CELLS_AT_ONCE = 50_000, 1 << 22
@@ -92,8 +93,9 @@ def rarity(
             with held_warnings():  # They would concern edges that the user never sees.
                 graph = learn(table, seed=seed, **options)
         model = fit(as_dag(graph), table, local=local_of(graph), **options)._model
-        shown = rows.values_of(loaded)[model.places_in(loaded)]
-        logs, extras["tail_probability"], extras["blame"] = _by_network(model, shown, random)
+        # The rows keep the wild cells that the fit set aside, since those are what is sought.
+        scaled = loaded.discretise(like=model.schema)
+        logs, extras["tail_probability"], extras["blame"] = _by_network(model, scaled, random)
         values, accuracy = -logs.values, logs.attrs
     elif method == "reference":
         ideal = np.array([own.argmax() for own in shares])
@@ -124,18 +126,19 @@ def _summed(codes: Codes, costs: Iterable[Floats]) -> Floats:
 
 
 def _by_network(
-    model: Model, values: Values, random: np.random.Generator
+    model: Model, dataset: Dataset, random: np.random.Generator
 ) -> tuple[rows.Estimate, Floats, list[tuple[Name, ...]]]:
     """For each row: its log-probability, its tail probability, and the columns to blame."""
+    values = rows.values_of(dataset)[model.places_in(dataset)]
     step = _CELLS_AT_ONCE // len(values) + 1
     sizes = [min(step, _TAIL_SAMPLES - start) for start in range(0, _TAIL_SAMPLES, step)]
     samples = (forward_sample(model, size, random) for size in sizes)
-    drawn = np.sort(np.concatenate([rows.log_probabilities(model, x).values for x in samples]))
+    drawn = np.sort(np.concatenate([_log_densities(model, x) for x in samples]))
     firsts, kinds = distinct_rows(values)
     values = values.take(firsts, axis=1)
     # The drawn rows are whole, so these must be too.
     whole = rows.completed(model, values, random)
-    places = np.searchsorted(drawn, rows.log_probabilities(model, whole).values + 1e-9)
+    places = np.searchsorted(drawn, _log_densities(model, whole) + 1e-9)
     tails, lacking = (places + 1) / (len(drawn) + 1), is_missing(values)
     chances = (
         _state_chances(model, values, lacking, at)
@@ -145,7 +148,17 @@ def _by_network(
     )
     blame = _blame(model, chances, len(firsts))
     logs = rows.log_probabilities(model, values).at(kinds)
+    logs = logs._replace(values=logs.values + log_slopes(model, dataset))
     return logs, tails[kinds], [blame[kind] for kind in kinds.tolist()]
+
+
+def _log_densities(model: Model, whole: Values) -> Floats:
+    """In the columns' own units."""
+    logs = rows.log_probabilities(model, whole).values
+    for at in model.continuous:
+        if scale := model.variables[at].scale:
+            logs += scale.log_slope(scale.inverse(whole[at]))
+    return logs
 
 
 def _state_chances(model: Model, values: Values, lacking: Flags, at: int) -> Floats:
@@ -153,28 +166,35 @@ def _state_chances(model: Model, values: Values, lacking: Flags, at: int) -> Flo
     near = [at, *model.children[at]]
     is_open = np.asarray(lacking[[x for own in near for x in model.families[own]]].any(axis=0))
     chances, plain = np.ones(len(is_open)), rows_where(~is_open)
-    own = values[at, plain].astype(np.intp)
+    codes = nearest_state(np.where(lacking[at], 0, values[at]), model.arities[at])
+    own = codes[plain]
     logs = np.asarray(sum(log_densities_by_state(model, at, x, values, plain) for x in near))
     chances[plain] = np.exp(logs[own, np.arange(len(own))] - log_sum(logs))
     if len(rest := np.flatnonzero(is_open & ~lacking[at])):
         found = rows.posteriors(model, values[:, rest], at).values
-        chances[rest] = found[np.arange(len(rest)), values[at, rest].astype(np.intp)]
+        chances[rest] = found[np.arange(len(rest)), codes[rest]]
     return chances
 
 
 def _number_chances(model: Model, whole: Values, at: int) -> Floats:
     """Each cell's density given the rest of its row, against the highest that a number has there.
 
-    That peak is found by a parabola, which is exact for a normal.
+    That peak is found by a parabola, which is exact for a normal. A point mass has its probability.
     """
-    slope, curvature = np.zeros((2, whole.shape[1]))
+    family = members(model, model.families[at], whole)
+    steps = model.conditionals[at].moments(family, whole.shape[1])[1]
+    logs = np.zeros((3, whole.shape[1]))
     for child in (at, *model.children[at]):
-        family = members(model, model.families[child], whole)
-        residuals, slopes = model.conditionals[child].linearised(family)
-        slopes = slopes[:, :, model.continuous_members[child].index(at)]
-        slope += (residuals * slopes).sum(axis=1)
-        curvature += (slopes**2).sum(axis=1)
-    return np.asarray(np.exp(-(slope**2) / curvature / 2))
+        lines, member = members(model, model.families[child], whole), model.families[child].index(at)
+        for own, side in zip(logs, (-1, 0, 1), strict=True):
+            lines[member] = whole[at] + side * steps
+            own += model.conditionals[child].log_density(lines)
+    slopes, curvatures = (logs[2] - logs[0]) / 2, np.maximum(2 * logs[1] - logs[0] - logs[2], 1)
+    with np.errstate(over="ignore"):
+        chances = np.exp(-(slopes**2) / curvatures / 2)
+    if (scale := model.variables[at].scale) and (is_mass := scale.is_mass(whole[at])).any():
+        chances[is_mass] = np.exp(model.conditionals[at].log_density(family)[is_mass])
+    return np.asarray(chances)
 
 
 def _blame(model: Model, by_variable: Iterable[Floats], n_rows: int) -> list[tuple[Name, ...]]:

@@ -38,11 +38,12 @@ ISLANDS = 8
 # A case with one hidden value starts with so many particles, and any other with twice as many.
 _FIRST_PARTICLES = 128
 # How they grow from sweep to sweep, while a case has no more cells than the most.
-_GROWTH, _MOST_CELLS = (1, 2, 2, 2, 2, 4, 4), 1 << 21
+_GROWTH, _MOST_CELLS = (2, 2, 2, 2, 2, 2, 4), 1 << 21
 # With fewer effective particles than this, even the standard error is a guess.
 LEAST_EFFECTIVE = 10
-# A case settles for its error once its cells times its effective particles are so many.
-_SETTLED = 100 << 14
+# A case settles for its error once its cells times its effective particles are so many. In a
+# network with scales, where most incomplete rows come here, it settles sooner.
+_SETTLED, _SETTLED_WITH_SCALES = 100 << 14, 100 << 12
 _LEAST_ANCHORS, _MOST_ANCHORS = 16, 64
 # About so many of a particle's states are drawn evenly, so that a rare cause shows by its weight.
 _EXPLORED_STATES = 0.3
@@ -51,6 +52,8 @@ _RESAMPLED_BELOW = 0.3
 # One set of evidence is tuned on sweeps of so many particles, until this share is effective.
 _PILOT_PARTICLES, _MAX_PILOTS, _GOOD_SHARE = 1 << 10, 6, 0.35
 _BLOCK_PARTICLES = 1 << 13
+# The arrays of so many stay in the cache.
+_PARTICLES_AT_ONCE = 1 << 14
 
 
 class Particles:
@@ -66,24 +69,12 @@ class Particles:
         # [case, particle]: the weights, whose mean is the case's density, and the first ancestors.
         self.logs = log_densities(model, cases.values, cases.complete)[:, None].repeat(n, axis=1)
         self._origins: Integers | None = None
-        points = _points(n, 1 << slots.size.bit_length())
+        step = max(_PARTICLES_AT_ONCE // n, 1)
         with np.errstate(all="ignore"):
             for at in slots.order:
-                own = np.flatnonzero(cases.hidden[at])
-                places, uniforms = slots.of[at, own], points[slots.of[at, own] - 1]
-                if rng:
-                    uniforms += rng.random((len(own), ISLANDS)).repeat(n // ISLANDS, axis=1)
-                    uniforms = np.maximum(uniforms - (uniforms >= 1), 1e-16)
-                (self._draw_state if model.arities[at] else self._draw_number)(at, own, uniforms)
-                if (
-                    ahead
-                    and (
-                        is_due := (places % ahead.stride == 0) & (places < slots.counts[own])
-                    ).any()
-                ):
-                    self._resample(
-                        own[is_due], ahead.promises(own[is_due], places[is_due], self.draws)
-                    )
+                lacking = np.flatnonzero(cases.hidden[at])
+                for start in range(0, len(lacking), step):
+                    self._advance(at, lacking[start : start + step])
         self.logs[np.isnan(self.logs)] = -np.inf
         # [case, island, particle]: the shares within each island, and the islands' log-densities.
         self._within, self._islands = _shares(self.logs.reshape(len(cases), ISLANDS, -1))
@@ -162,6 +153,17 @@ class Particles:
         logs[logs.max(axis=1) == -np.inf] = 0
         picks = _picks(_shares(logs)[0], np.full((1, n), 0.5))
         return np.take_along_axis(self.draws, picks[:, None], axis=2)
+
+    def _advance(self, at: int, cases: Integers) -> None:
+        slots, places, ahead = self.slots, self.slots.of[at, cases], self._ahead
+        uniforms = _points(self.n, 1 << slots.size.bit_length())[places - 1]
+        if self._rng:
+            uniforms += self._rng.random((len(cases), ISLANDS)).repeat(self.n // ISLANDS, axis=1)
+            uniforms = np.maximum(uniforms - (uniforms >= 1), 1e-16)
+        (self._draw_state if slots.model.arities[at] else self._draw_number)(at, cases, uniforms)
+        if ahead and (is_due := (places % ahead.stride == 0) & (places < slots.counts[cases])).any():
+            due = cases[is_due]
+            self._resample(due, ahead.promises(due, places[is_due], self.draws))
 
     def _draw_state(self, at: int, cases: Integers, uniforms: Floats) -> None:
         """In proportion to its family, those that it completes, and the look-ahead."""
@@ -282,6 +284,7 @@ def filtered(
     """
     model, counts = cases.model, np.count_nonzero(cases.hidden, axis=0)
     widest = (cases.hidden * np.array(model.arities, np.uint8)[:, None]).max(axis=0).astype(int)
+    settled = _SETTLED_WITH_SCALES if model.has_scales else _SETTLED
 
     def sweeps(
         chosen: Integers, n: int, step: int, anchors: Floats | None
@@ -296,7 +299,7 @@ def filtered(
             particles = Particles(slots, n, ahead, rng)
             (found, is_done), effective = judge(particles), particles.effective
             is_sound, is_lost = effective >= LEAST_EFFECTIVE, effective == 0
-            is_done = is_done | (is_sound & (n * slots.counts * effective >= _SETTLED))
+            is_done = is_done | (is_sound & (n * slots.counts * effective >= settled))
             if not step and is_lost.any():
                 is_done[is_lost] = elimination.are_impossible(
                     slots.cases.take(np.flatnonzero(is_lost))
