@@ -185,7 +185,10 @@ def _number_chances(model: Model, whole: Values, at: int) -> Floats:
     steps = model.conditionals[at].moments(family, whole.shape[1])[1]
     logs = np.zeros((3, whole.shape[1]))
     for child in (at, *model.children[at]):
-        lines, member = members(model, model.families[child], whole), model.families[child].index(at)
+        lines, member = (
+            members(model, model.families[child], whole),
+            model.families[child].index(at),
+        )
         for own, side in zip(logs, (-1, 0, 1), strict=True):
             lines[member] = whole[at] + side * steps
             own += model.conditionals[child].log_density(lines)

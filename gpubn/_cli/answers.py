@@ -70,7 +70,7 @@ def marginals(
     rows = [(name, *cell) for name, posterior in posteriors.items() for cell in posterior.items()]
     frame = pd.DataFrame(rows, columns=["variable", "state", last], dtype=object)
     if outputs or not as_json:
-        show_frame(frame.astype({last: float}), outputs, False, index=False)
+        show_frame(frame.assign(**{last: frame[last].infer_objects()}), outputs, False, index=False)
         _note_sampling(first)
     if as_json:
         listed = {str(name): _listed(posterior) for name, posterior in posteriors.items()}

@@ -21,6 +21,7 @@ from gpubn._network.inference.approximate import Accuracy
 from gpubn._network.inference.queries import SUMMARY, Answer, Method, within
 from gpubn._network.labels import frame_of, labels, state_index
 from gpubn._network.model import Model
+from gpubn._network.synthetic import as_shown, is_dated
 from gpubn._table import Data, Dataset, load_rows
 
 _ROWS_FOR_A_MEDIAN = 1000
@@ -60,10 +61,11 @@ def most_probable(model: Model, evidence: Evidence) -> dict[Name, Any]:
     found = {}
     for at, score in enumerate(queries.likeliest_row(model, evidence)):
         variable = model.variables[at]
-        if variable.name in evidence.shown and at not in evidence.likelihoods:
+        if at in evidence.between:
             found[variable.name] = evidence.shown[variable.name]
         elif variable.continuous:
-            found[variable.name] = float(units.cells(model, at, score))
+            cells = within(units.cells(model, at, np.array([score])), evidence, at)
+            (found[variable.name],) = as_shown(variable, cells).tolist()
         else:
             found[variable.name] = variable.states[int(score)]
     return found
@@ -74,7 +76,11 @@ def _series(
 ) -> pd.Series[float]:
     variables = [model.variables[at] for at in targets]
     if is_number := variables[0].continuous:
-        series = pd.Series(found.values, labels(SUMMARY), name=variables[0].name)
+        summary: Any = found.values
+        if is_dated(variables[0]):
+            summary = list(as_shown(variables[0], summary))
+            summary[SUMMARY.index("sd")] = pd.Timedelta(round(found.values[1]), "s")
+        series = pd.Series(summary, labels(SUMMARY), name=variables[0].name)
     else:
         series = pd.Series(found.values, state_index(variables), name="probability", copy=False)
     attrs: dict[Any, Any] = {
@@ -115,10 +121,12 @@ def sample(model: Model, n: int, evidence: Evidence, seed: int) -> pd.DataFrame:
     n_bytes = 3 * n * (len(model.variables) + 7 * len(model.continuous))
     require_memory(n_bytes, f"A sample of {n:,} rows", "Ask for fewer.")
     lines = list(queries.sample(model, n, evidence, rng))
-    for at in model.continuous if n else ():
+    for at in model.continuous:
         if model.variables[at].scale:
-            cells = units.cells(model, at, lines[at], np.median(lines[at][:_ROWS_FOR_A_MEDIAN]))
-            lines[at] = within(cells, evidence, at)
+            cells = units.cells(
+                model, at, lines[at], np.median(lines[at][:_ROWS_FOR_A_MEDIAN] if n else 0)
+            )
+            lines[at] = as_shown(model.variables[at], within(cells, evidence, at))
     for at in evidence.between:
         lines[at] = np.zeros(n, np.uint8)
     frame = frame_of(model.variables, lines)

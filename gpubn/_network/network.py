@@ -27,7 +27,7 @@ from gpubn._network.evidence import Settings, as_evidence, as_policies
 from gpubn._network.labels import categorical, table_frame
 from gpubn._network.model import Model
 from gpubn._network.potentials import potentials
-from gpubn._network.synthetic import with_numbers
+from gpubn._network.synthetic import as_shown, with_numbers
 from gpubn._notebook import Drawable
 from gpubn._table import DEFAULT_BINS, Data, Schema, Variable
 
@@ -431,7 +431,7 @@ class Network(Drawable):
         chances = answers.predictions(self._model, frame, position, unknown, preparation)
         variable, found = self._variables[position], chances.to_numpy()
         if variable.continuous:
-            guesses: Any = found[:, 0]
+            guesses: Any = as_shown(variable, found[:, 0])
         else:
             guesses = categorical(variable, found.argmax(axis=1).astype(np.uint8))
         series = pd.Series(guesses, chances.index, name=variable.name)

@@ -36,12 +36,24 @@ def with_numbers(variables: Sequence[Variable], frame: pd.DataFrame, seed: int) 
         if variable.cuts is not None:
             codes = cells.cat.codes.to_numpy().astype(np.uint8)
             frame.isetitem(at, _unbinned(variable, codes, rng))
-        elif variable.continuous:
+        elif variable.continuous and cells.dtype.kind == "f":
             frame.isetitem(at, as_quantities(variable, rounded_like(variable, cells.to_numpy())))
         elif MISSING_STATE in variable.states:
             labels = pd.Index(variable.states[:-1], tupleize_cols=False)
             frame.isetitem(at, cells.cat.set_categories(labels).array)
     return frame
+
+
+def is_dated(variable: Variable) -> bool:
+    """Whether its answers are dates. A column that `continuous` names gives its seconds."""
+    return variable.binnable and variable.kind in ("date", "datetime")
+
+
+def as_shown(variable: Variable, numbers: Floats) -> Any:
+    """A continuous variable's answers."""
+    if not is_dated(variable):
+        return numbers
+    return pd.DatetimeIndex(as_quantities(variable, np.rint(rounded_like(variable, numbers))))
 
 
 def best_guesses(variable: Variable, answers: Floats, numbers: bool) -> Any:

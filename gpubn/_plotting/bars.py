@@ -68,6 +68,8 @@ def _draw_interval(axes: Axes, summary: pd.Series[float]) -> None:
 
 def figure(number: float, sd: float) -> str:
     """A number with as many digits as its spread makes worth reading."""
+    if not isinstance(number, float):  # A date, or the spread of one.
+        return str(number).removesuffix(" 00:00:00")
     if not (sd and number):
         return f"{number:.12g}"
     digits = 3 + math.floor(math.log10(abs(number))) - math.floor(math.log10(sd))

@@ -161,7 +161,10 @@ class Particles:
             uniforms += self._rng.random((len(cases), ISLANDS)).repeat(self.n // ISLANDS, axis=1)
             uniforms = np.maximum(uniforms - (uniforms >= 1), 1e-16)
         (self._draw_state if slots.model.arities[at] else self._draw_number)(at, cases, uniforms)
-        if ahead and (is_due := (places % ahead.stride == 0) & (places < slots.counts[cases])).any():
+        if (
+            ahead
+            and (is_due := (places % ahead.stride == 0) & (places < slots.counts[cases])).any()
+        ):
             due = cases[is_due]
             self._resample(due, ahead.promises(due, places[is_due], self.draws))
 
