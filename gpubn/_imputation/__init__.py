@@ -18,10 +18,10 @@ from gpubn._imputation.neighbours import blended_guesses
 from gpubn._memory import require_memory
 from gpubn._names import name_key
 from gpubn._network import Network
-from gpubn._network.inference import rows
+from gpubn._network.inference import rows, units
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note, announce, doubts
-from gpubn._table import FEW_VALUES, Data, Dataset, OpenTable, Origin, Variable, open_table
+from gpubn._table import FEW_VALUES, Data, Dataset, OpenTable, Variable, open_table
 from gpubn._table.write_back import IncompleteTable
 from gpubn._threads import usable_threads
 
@@ -147,6 +147,8 @@ def _by_network(
         drawn = [rows.completed(model, values, rng, intervened) for _ in range(draws)]
         for at, lacking in table.to_fill.items():
             table.check_possible(at, drawn[0][at, lacking])
+            for own in drawn if model.variables[at].continuous else ():
+                own[at] = units.cells(model, at, own[at])
         return Imputation(table, rng, draws=drawn)
     found = {}
     for at, lacking in table.to_fill.items():
@@ -188,27 +190,23 @@ def _by_learning(
 
 
 def _training_rows(opened: OpenTable) -> Dataset:
-    """Missing values stay missing and measurements stay numbers, unless an option objects."""
-    options, given = opened.options, opened.given
-    bins_all = options.asked_bins_for_all or isinstance(given.get("bin_method"), str)
-    own: Any = {"missing": "em"} if given.get("missing", "state") == "state" else {}
-    if not bins_all and "continuous" not in given:
-        own["continuous"] = "auto"
+    """Missing values stay missing and numbers stay numbers, unless an option objects."""
+    options = opened.options
+    own: Any = {"missing": "em"} if opened.given.get("missing", "state") == "state" else {}
     dataset = opened.load(quiet=True, **own)
-    columns = {name_key(name): at for at, name in enumerate(opened.raw.names)}
+    bins_all = options.asked_bins_for_all or isinstance(opened.given.get("bin_method"), str)
 
     def is_number(variable: Variable) -> bool:
         name = name_key(variable.name)
         if bins_all or name in options.states or name in options.bins.own:
             return False
         if variable.cuts is not None:
-            has_words = variable.arity > variable.n_bins
-            return not ("continuous" in own or has_words or options.asks_bins_for(name))
+            return variable.arity == variable.n_bins and not options.asks_bins_for(name)
         # Whole numbers that pass for codes, such as ages, but are too many to learn as states.
         return (
-            variable.arity > min(FEW_VALUES, max(dataset.n_rows / 2, _FEW_IN_ANY_TABLE))
+            not dataset.is_declared(dataset.index.position(variable.name))
+            and variable.arity > min(FEW_VALUES, max(dataset.n_rows / 2, _FEW_IN_ANY_TABLE))
             and all(type(state) is int for state in variable.states)
-            and opened.raw.load(columns[name]).origin is not Origin.DECLARED
         )
 
     numbers = {at: None for at, variable in enumerate(dataset.variables) if is_number(variable)}

@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from gpubn._arrays import Floats, Positions
-from gpubn._families import Dag, padded
+from gpubn._families import Dag, Form, padded
 from gpubn._learning.plan import make_plan
 from gpubn._memory import require_memory
 from gpubn._names import Name
@@ -22,7 +22,7 @@ from gpubn._network.model import Model
 from gpubn._regression.arrays import to_host
 from gpubn._regression.samples import Sample
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import TIME_KINDS, Dataset, Variable
+from gpubn._table import FEW_VALUES, TIME_KINDS, Dataset, Scale, Tally, Variable
 from gpubn.scores import BDeu, Custom
 from gpubn.search._climb import climb
 from gpubn.search._monitor import Monitor
@@ -121,11 +121,11 @@ class Chain:
         table = self._packed(self._weights)
         problem = make_plan(table.dataset, score=_indicator_score(table)).problem(table)
         self._dag = climb(problem, Monitor(None), self._dag)
-        is_regression = np.array([len(parents) > 0 for parents in self._dag])
+        forms = [Form(is_additive=bool(parents)) for parents in self._dag]
         for _ in range(n_steps):
             weights = self._resampled() if resample else self._weights
             estimator = Estimator(self._packed(weights), BDeu(), ridge=_RIDGE)
-            model = estimator.model(self._dag, is_regression)
+            model = estimator.model(self._dag, forms)
             self.filled = completed(
                 model, self._values, self._rng, self.dataset.intervened, _COPIES_IN_A_STEP
             )
@@ -142,17 +142,23 @@ class Scales:
 
     # For each variable on the logarithmic scale, the logarithm of its largest number.
     ceilings: dict[int, float]
+    # What a column cannot pass, such as 0 or 100%, if it has enough numbers to tell.
+    limits: dict[int, tuple[float, float]]
 
     @classmethod
     def suiting(cls, variables: Sequence[Variable], values: Floats) -> "Scales":
-        ceilings = {}
+        ceilings, limits = {}, {}
         for at, variable in enumerate(variables):
             seen = values[at][~np.isnan(values[at])]
-            if variable.continuous and variable.kind not in TIME_KINDS and seen.min() > 0:
+            if not variable.continuous or variable.kind in TIME_KINDS:
+                continue
+            if len(seen) > FEW_VALUES:
+                limits[at] = Scale.fit("linear", Tally.of(seen)).limits
+            if seen.min() > 0:
                 skewness, logs = _skewness(seen), np.log(seen)
                 if skewness > _LONG_TAIL and abs(_skewness(logs)) < skewness / 2:
                     ceilings[at] = float(logs.max())
-        return cls(ceilings)
+        return cls(ceilings, limits)
 
     def inward(self, values: Floats) -> Floats:
         scaled = values.copy()
@@ -166,6 +172,8 @@ class Scales:
         values = scaled.copy()
         for at, ceiling in self.ceilings.items():
             values[at] = np.exp(np.minimum(scaled[at], ceiling + 1))
+        for at, (low, high) in self.limits.items():
+            values[at] = values[at].clip(low, high)
         return values
 
 
