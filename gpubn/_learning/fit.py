@@ -106,15 +106,16 @@ def model_of(graph: Graph, table: PackedTable, prior: Score, seed: int, local: s
 
 
 def fitted_model(table: PackedTable, dag: Dag, prior: Score, seed: int, local: str) -> Model:
-    if table.dataset.has_missing:
+    rows = table.dataset
+    if rows.has_missing:
         # Only EM needs the compiled code.
         from gpubn._learning.missing_values import fitted_by_em
 
-        model = fitted_by_em(table, dag, prior, local, seed)
+        model, rows = fitted_by_em(table, dag, prior, local, seed)
     else:
         model = estimated(table, dag, prior, local)
     model = replace(model, n_rows=table.total)
-    return with_noise_shapes(model, table.dataset) if local == "auto" else model
+    return with_noise_shapes(model, rows) if local == "auto" else model
 
 
 def as_prior(prior: object) -> Score:

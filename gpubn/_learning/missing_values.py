@@ -53,24 +53,31 @@ _UNSETTLED = Note(
 )
 
 
-def fitted_by_em(table: PackedTable, dag: Dag, prior: Score, local: str, seed: int) -> Model:
-    """The model to hand out for a graph. It warns of any doubts."""
+def fitted_by_em(
+    table: PackedTable, dag: Dag, prior: Score, local: str, seed: int
+) -> tuple[Model, Dataset]:
+    """The model to hand out for a graph, and rows that show its noise. It warns of any doubts.
+
+    The complete rows of a family would not do for that, since they may be a biased selection.
+    """
     rows = IncompleteRows(table, local, FOR_A_FIT, seed)
     if not rows.has_regressions:
         with suppress(TooDense):
             counts, has_converged = _by_counts(rows, dag, prior)
             announce([] if has_converged else [_UNSETTLED])
-            return from_counts(counts.model, counts.by_child, prior)
-    forms = _forms(rows, dag, None)
+            return from_counts(counts.model, counts.by_child, prior), table.dataset
+    forms, points = _forms(rows, dag, None), None
     model = _first_model(rows, dag, forms, prior)
     if _has_moments(rows, model):
-        completed = _by_moments(rows, model, prior).points
+        model, _, points = _by_moments(rows, model, prior)
+        values = _drawn_exactly(rows, model)
     else:
-        completed = rows.completed(_by_draws(rows, model, prior).sweep.values, model)
-    estimator = Estimator(completed, prior)
+        values = _by_draws(rows, model, prior).sweep.values
+    drawn = rows.completed(values, model)
+    estimator = Estimator(points or drawn, prior)
     model = estimator.model(dag, forms)
     announce(estimator.notes)
-    return model
+    return model, drawn.dataset
 
 
 class Judged(NamedTuple):
@@ -112,7 +119,7 @@ def judged(rows: IncompleteRows, dag: Dag, score: Score) -> Judged:
     if _has_moments(rows, first):
         model, observed, _ = _by_moments(rows, first, plain)
         gain = observed - _log_likelihood(first, rows.first.dataset)
-        values = _swept(rows, model, rows.first_values, 0).values
+        values = _drawn_exactly(rows, model)
     else:
         model, start, (values, surprisals) = _by_draws(rows, first, plain)
         gain = math.fsum(surprisals * copies.row_weights)
@@ -275,6 +282,10 @@ def _by_moments(rows: IncompleteRows, model: Model, prior: Score) -> _ExpectedMo
     stop = Stop(rows.n_steps(model, first.points.dataset.n_rows), rows.effort.nats)
     objective = partial(log_prior, prior=_smoothed(prior))
     return run_em(expect, maximise, maximise(first), stop, objective).expected
+
+
+def _drawn_exactly(rows: IncompleteRows, model: Model) -> Values:
+    return inference.completed(model, rows.copies.values(), rows.random(), rows.copies.intervened)
 
 
 def _log_likelihood(model: Model, rows: Dataset) -> float:

@@ -162,24 +162,14 @@ def complete_rows(dataset: Dataset, members: Sequence[int], child: int | None = 
 
 
 def with_noise_shapes(model: Model, dataset: Dataset) -> Model:
-    """Make each number that has a scale keep to the rows, where they are not normal around it.
-
-    Only rows that show the whole family count, since what EM fills in is normal by assumption.
-    They are held against their own fit, so that what EM has corrected stays so.
-    """
+    """Make each number that has a scale keep to the rows, where they are not normal around it."""
     conditionals = list(model.conditionals)
     for child, own in enumerate(conditionals):
         if not (isinstance(own, LinearGaussian) and model.variables[child].scale):
             continue
         rows = complete_rows(dataset, model.families[child], child)
-        if rows.weights.sum() < MIN_ROWS:
-            continue
-        shaped = own
-        if dataset.has_missing:
-            options = FitOptions(LogLikelihood(), "unbiased", RIDGE, shrinks=True)
-            shaped = own.fit(own.form, _family_data(model.family(child), own.terms, rows), options)
-        shaped = shaped.with_noise_of(rows)
-        conditionals[child] = replace(own, noise=shaped.noise, calibration=shaped.calibration)
+        if rows.weights.sum() >= MIN_ROWS:
+            conditionals[child] = own.with_noise_of(rows)
     return replace(model, conditionals=tuple(conditionals))
 
 
