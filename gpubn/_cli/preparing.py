@@ -39,8 +39,8 @@ def prepare(source: Source, output: Outputs = None, as_json: Json = False) -> No
         )
         return
     for name, n_states, labels, done in table._summary().itertuples():
-        states = f"    {n_states} state{'s' * (n_states > 1)}: {labels}"
-        say(f"{name}: {done}", *[states] * (n_states > 0))
+        listed = f"    {n_states} state{'s' * (n_states > 1)}: {labels}"
+        say(f"{name}: {done}", *[listed] * (n_states > 0))
     remarks = [remark for remark in table._dataset.notes if not remark.columns]
     say(*remarks, f"{table.n_rows:,} rows, {len(table.columns):,} columns")
 

@@ -180,7 +180,8 @@ class ColumnFitter:
         if words := [*numbers[np.abs(numbers) > MAX_MAGNITUDE].tolist(), *_words(typed)]:
             return self._with_words(typed, replace(variable, has_words=True), words)
         fitted = _kept_as_numbers(variable, typed.labels.row_numbers(typed.column))
-        fitted.notes += filter(partial(self._is_shown, variable), column_notes(typed))
+        doubts = (note for note in column_notes(typed) if note.kind != "codes")
+        fitted.notes += filter(partial(self._is_shown, variable), doubts)
         return fitted
 
     def _with_words(
@@ -202,6 +203,7 @@ class ColumnFitter:
             )
         else:
             fitted = _kept_as_numbers(variable, numbers)
+            fitted.notes += (x for x in column_notes(typed) if x.kind == "last_row")
             is_limit = np.isnan(typed.labels.row_numbers(typed.column)) & ~np.isnan(numbers)
             counts = {"the limit itself": int(is_limit.sum()), "missing": int(is_lost.sum())}
             fates = (f"as {x} in {n:,} row{'s' * (n > 1)}" for x, n in counts.items() if n)
@@ -337,7 +339,12 @@ class ColumnFitter:
             column = replace(column, dictionary=cells, origin=Origin.FRAME)
         labels = find_labels(column, self.options.notation(column.name), allow_words=True)
         typed = TypedColumn(column, labels)
-        if typed.numbers is not None and len(typed.numbers) == len(typed.seen) > 0:
+        n_numbers = 0 if typed.numbers is None else len(typed.numbers)
+        if n_numbers and name_key(column.name) in self.options.scale.own:
+            # Asking for a scale must not refuse the words that pass without it.
+            if (fitted := self._measured(typed)).variable.continuous:
+                return fitted
+        elif n_numbers == len(typed.seen) > 0:
             return _continuous(typed)
         if words := [label for label in typed.listed() if not is_quantity(str(label))]:
             why = f"{words[0]!r} is not a number. If it marks a missing value, add it to na_values."

@@ -89,6 +89,7 @@ def test_a_limit_counts_as_its_number_and_a_rare_word_as_missing():
     with pytest.warns(gpubn.GpubnWarning, match="'trace'.*in 3 rows.*missing in 2 rows.*bins="):
         table = column(cells)
     np.testing.assert_array_equal(numbers(table), [*range(10, 60), 5, 70, 90, np.nan, np.nan])
+    assert column(cells, scale={"v": "log"}).scales == {"v": "log"}
     later = load_rows(pd.DataFrame({"v": ["<2", "lost", "7"]}), table._dataset.schema)
     np.testing.assert_array_equal(later.numbers_of(0), [2, np.nan, 7])
 

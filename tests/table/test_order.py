@@ -93,6 +93,14 @@ def test_options_that_cannot_be_met(rows, options, message):
         Table(rows, **options)
 
 
+def test_the_options_override_what_a_result_recorded(rows):
+    result = gpubn.learn(rows, "hc", ordinal=False, backend="numpy")
+    again = load(rows, {"ordinal": "dose", "scale": {"cost": "rank"}}, like=result._schema)
+    table = Table.of(again)
+    assert (table.ordinal, table.scales["cost"]) == (["dose"], "rank")
+    assert Table.of(load(rows, like=result._schema)).ordinal == []
+
+
 def test_a_later_number_lies_between_or_beyond_the_states(rows):
     schema = load(rows[["dose"]], {"ordinal": "dose", "scale": "linear"}).scaled().schema
     doses, (variable,) = [1.0, 0.6, 1.75, 3.0, 0.25], schema.variables
