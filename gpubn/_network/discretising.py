@@ -151,7 +151,8 @@ class _Column:
         centre = np.median(values)
 
         def cells(scores: Floats) -> Floats:
-            return rounded_like(variable, units.raw_cells(variable, scores, centre))
+            drawn = units.raw_cells(variable, scores, centre)
+            return rounded_like(variable, drawn) if variable.kind == "date" else drawn
 
         numbers = cells(values)
         self.variable = cut_as_asked(variable, numbers, options)

@@ -124,7 +124,9 @@ def test_the_report_lists_rows_only_with_its_flag(call, flag):
 
 def test_prepare_shows_and_writes_what_was_done(call):
     Path("raw.csv").write_text("age;n;town\n17;2;\x1b[2J\n99;1;b\n70,5;4;b\n")
-    shown = call("prepare raw.csv --bins age=18,65 --na-values 99 --weights n -o clean.csv")
+    shown = call(
+        "prepare raw.csv --bins age=18,65 --na-values 99 --weights n --missing state -o clean.csv"
+    )
     assert "age: was cut into 3 given bins at 18, 65" in shown
     assert "\x1b" not in shown
     clean = pd.read_csv("clean.csv")

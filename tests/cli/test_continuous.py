@@ -36,5 +36,5 @@ def test_the_command_goes_from_a_file_to_answers(
     for arguments in (["marginals", saved], ["query", saved, "age"], ["fit", saved, data]):
         assert status(*arguments) == 0
         assert "sd" in capsys.readouterr().out
-    assert status("learn", data, "--continuous", "auto", "-o", tmp_path / "n.bif") == 2
-    assert ".json" in capsys.readouterr().err
+    assert status("learn", data, "--continuous", "auto", "-o", tmp_path / "n.bif") == 0
+    assert capsys.readouterr().err.count("holds only tables") == 1

@@ -37,7 +37,7 @@ def test_a_table_that_rests_on_no_rows(missing):
 
 def test_unseen_combinations_count_by_their_probability_and_not_by_their_number():
     rows = coins(400, 1, n_states=5).assign(copy=lambda rows: rows["x0"], y=[0, 1] * 200)
-    edges = [("x0", "y"), ("copy", "y")]
+    rows, edges = rows.astype("category"), [("x0", "y"), ("copy", "y")]
     # As independent roots, the two differ four times in five, which they never do in the data.
     [doubt] = doubts(gpubn.fit, edges, rows)
     assert int(doubt.partition("about ")[2][:2]) == pytest.approx(80, abs=4)

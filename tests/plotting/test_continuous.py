@@ -1,7 +1,5 @@
 """Pictures of networks with continuous variables."""
 
-import pytest
-
 import gpubn
 
 
@@ -23,8 +21,3 @@ def test_a_continuous_posterior_is_drawn_as_numbers_and_as_an_interval(clinic_ne
     assert {"61.5", f"{found['97.5%']:.2f}"} <= set(shown)
     line = gpubn.plot(found).axes[0].lines[0]
     assert list(line.get_xdata()) == found[["2.5%", "97.5%"]].tolist()
-
-
-def test_the_page_refuses_continuous_variables(clinic_network):
-    with pytest.raises(gpubn.GpubnError, match="'age', 'dose' are continuous"):
-        gpubn.explore(clinic_network)

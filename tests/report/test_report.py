@@ -55,7 +55,7 @@ def test_the_page_loads_nothing_and_keeps_text_as_text(asia, tmp_path):
     assert all(link.startswith(("#", "data:")) for link in links)
     assert (page.tags.count("svg"), page.tags.count("details")) == (4, 9)
     assert {NAME, STATE} <= set(page.texts)
-    assert any(f"{result.score:,.2f} by BIC" in text for text in page.texts)
+    assert any(f"{result.score:,.2f} by {result.criterion}" in text for text in page.texts)
 
 
 def test_a_table_with_no_edges_and_a_wrong_suffix(asia, tmp_path):
@@ -77,7 +77,7 @@ def test_the_findings_lead_and_the_method_is_recorded(asia, tmp_path):
     assert "NULL" in html[: html.index('<h2 id="network"')]
     expected = {
         "Method": "tabu",
-        "Score": "BDeu(ess=7.5)",
+        "Score": "BDeu(ess=7.5, gamma=0.0)",
         "Seed": "41",
         "Max parents": "2",
         "Required edges": "smoke → lung",
@@ -125,7 +125,7 @@ def test_ctrl_c_ends_the_report_and_keeps_the_old_page(asia, tmp_path, during):
 
 def test_the_report_shows_regressions(clinic, tmp_path):
     path = tmp_path / "report.html"
-    gpubn.report(clinic, path, continuous="auto", method="hc", n_resamples=2, by="sex")
+    gpubn.report(clinic, path, method="hc", n_resamples=2, by="sex")
     page = path.read_text(encoding="utf-8")
     assert "A linear regression" in page
     assert "A logistic regression" in page
@@ -164,9 +164,9 @@ def test_the_rarest_rows_are_shown_on_request(clients, tmp_path):
 
 def test_a_doubt_of_both_the_search_and_the_resamples_is_raised_once(tmp_path):
     random = np.random.default_rng(0)
-    rows = pd.DataFrame(random.choice(["u", "v"], (400, 2)), columns=["a", "b"], dtype=object)
-    rows.iloc[:100] = None
+    rows = pd.DataFrame(random.choice(["u", "v"], (100, 2)), columns=["a", "b"], dtype=object)
+    rows["shop"] = [f"s{x}" for x in random.integers(30, size=100)]
     with pytest.warns(gpubn.GpubnWarning) as raised:
         gpubn.report(rows, tmp_path / "r.html", n_resamples=3, method="hc")
-    assert sum("missing together" in str(each.message) for each in raised) == 1
-    assert (tmp_path / "r.html").read_text().count("missing together") == 1
+    assert sum("so many states" in str(each.message) for each in raised) == 1
+    assert (tmp_path / "r.html").read_text().count("so many states") == 1
