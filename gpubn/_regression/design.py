@@ -59,7 +59,7 @@ class Design:
 
         `weights` only bear on how the numbers are standardised. `knots` are for each row of them.
         """
-        self.xp, self.codes, self.arities, self._numbers = xp, codes, arities, numbers
+        self.xp, self.codes, self.arities, self.numbers = xp, codes, arities, numbers
         self.n, self.n_rows = codes.shape
         self.is_continuous = arities == 0
         self.n_continuous = len(numbers)
@@ -92,7 +92,7 @@ class Design:
 
     def lines(self, part: slice) -> Floats:
         """These of the continuous columns, on the host."""
-        return (self._numbers[part] - self.centres[part, None]) / self.scales[part, None]
+        return (self.numbers[part] - self.centres[part, None]) / self.scales[part, None]
 
     def take(self, columns: Positions | Integers) -> Array:
         """These lines of `matrix`. Of a large one, no others are made."""
@@ -108,7 +108,7 @@ class Design:
             elif self._splines and column < self.padding:
                 at, bend = divmod(column - self.first_bend, MAX_BENDS)
                 own = slice(at, at + 1)
-                line[:] = self._splines.bends(self._numbers[own], own)[0, bend]
+                line[:] = self._splines.bends(self.numbers[own], own)[0, bend]
         return self.xp.asarray(taken)
 
     @cached_property
@@ -179,7 +179,7 @@ class Design:
         h²/12, so no group is credited with less.
         """
         floors = np.zeros(self.n_continuous)
-        for at, (values, scale) in enumerate(zip(self._numbers, self.scales, strict=True)):
+        for at, (values, scale) in enumerate(zip(self.numbers, self.scales, strict=True)):
             steps = np.diff(np.unique(values) / scale)
             floors[at] = steps.min() ** 2 / 12 if len(steps) else 0.0
         return np.clip(floors, *_GROUP_FLOORS)
@@ -206,7 +206,7 @@ class Design:
         return Moments(total, means, products)
 
     def _rows(self, rows: slice | Integers) -> Array:
-        xp, numbers = self.xp, self._numbers[:, rows]
+        xp, numbers = self.xp, self.numbers[:, rows]
         block = xp.zeros((self.n_columns, numbers.shape[1]))
         standard = block[: self.n_continuous]
         xp.subtract(xp.asarray(numbers), xp.asarray(self.centres[:, None]), out=standard)

@@ -1,6 +1,6 @@
 """The conditional form: a regression of its own for each combination of the discrete parents."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -138,9 +138,9 @@ class GuardedRegressions(GroupedRegressions):
     (Box 1953).
     """
 
-    def __init__(self, design: Design, weights: Floats | None) -> None:
+    def __init__(self, design: Design, weights: Floats | None, tie_chance: Callable[[int], float]) -> None:
         super().__init__(design, weights)
-        self._ties: dict[int, float] = {}
+        self._tie_chance = tie_chance
 
     def families(self, families: Sequence[Family], to_beat: Floats) -> Floats:
         """The log-likelihoods. One that is no more than its `to_beat` may be overstated."""
@@ -175,13 +175,6 @@ class GuardedRegressions(GroupedRegressions):
 
     def _is_hopeless(self, parents: Parents, groups: Groups) -> bool:
         return not len(groups.rows)
-
-    def _tie_chance(self, child: int) -> float:
-        if child not in self._ties:
-            values = to_host(self._design.take(self._design.starts[child : child + 1]))[0]
-            counts = np.bincount(np.unique(values, return_inverse=True)[1], self._weights)
-            self._ties[child] = float(counts @ counts / counts.sum() ** 2)
-        return self._ties[child]
 
     def _kurtosis(self, family: Family, sums: Floats, variances: Floats) -> float:
         """Of the residuals, each on the scale of its own group."""

@@ -1,48 +1,52 @@
 """Telling a true curve from a straight line that is seen from the wrong end.
 
 If y is a line in x plus skewed noise, the mean of x given y is curved. A normal likelihood then
-prefers the wrong direction, and adds edges to prop it up. A likelihood that also counts the shape
-of the residuals does not (Hyvärinen and Smith 2013).
+prefers the wrong direction, and adds edges to prop it up. But only in the right direction is the
+noise independent of the parent (Hoyer et al. 2008).
 """
-
-import math
 
 import numpy as np
 
-from gpubn._arrays import Floats, Positions
+from gpubn._arrays import Flags, Floats, Positions
 from gpubn._regression.arrays import batches, to_host
 from gpubn._regression.design import VARIANCE_FLOOR
-from gpubn._regression.elimination import least_squares, submatrices
+from gpubn._regression.elimination import eliminate, submatrices
 from gpubn._regression.samples import Sample
 
-# Of the odd and the even moment in Hyvärinen's (1998) approximation of negentropy.
-_ODD, _EVEN = 36 / (8 * math.sqrt(3) - 9), 24 / (16 * math.sqrt(3) - 27)
+# In nats: the lead that the line needs, and the most that the curve's own faults may give it.
+_LEAD, _MAX_FAULT = 3.0, 20.0
 
 
-def gains_of_reversal(sample: Sample, children: Positions, parent: int) -> Floats:
-    """In nats, how much better a line from each child describes the pair than a curve to it."""
-    design, covariance = sample.design, to_host(sample.covariance)
-    (columns,) = design.columns_of(np.array([[parent, design.n + parent]], dtype=np.int32))
-    targets, line = design.starts[children], columns[0]
-    square, crossed = submatrices(covariance, columns, columns), covariance[targets][:, columns]
-    curves = least_squares(np, square, crossed, VARIANCE_FLOOR)[0]
-    slopes = covariance[targets, line] / np.maximum(covariance[targets, targets], VARIANCE_FLOOR)
-    basis, found = to_host(design.take(columns)), np.empty(len(children))
-    shares = np.ones(design.n_rows) if sample.weights is None else sample.weights
-    shares = shares / sample.total
-    for part in batches(np, len(children), 4 * design.n_rows):
-        y = to_host(design.take(targets[part]))
-        found[part] = _entropies(y - curves[part] @ basis, shares) - _entropies(y, shares)
-        found[part] -= _entropies(basis[0] - slopes[part, None] * y, shares)
-    return sample.total * (found + _entropies(basis[:1], shares))
+def are_reversed_lines(
+    sample: Sample, children: Positions, parents: Positions, bend_gains: Floats
+) -> Flags:
+    """Whether a line from each child back to its parent describes the pair better than a curve.
+
+    Where the noise is independent both ways, bends that gain much are in the way of a simpler model.
+    """
+    of_curve = np.minimum(_dependences(sample, children, parents, as_curve=True), _MAX_FAULT)
+    of_line = _dependences(sample, parents, children, as_curve=False)
+    return np.asarray(of_line + _LEAD < of_curve + 0.8 * np.sqrt(np.maximum(bend_gains, 0.0)))
 
 
-def _entropies(values: Floats, shares: Floats) -> Floats:
-    """Of each line, less a constant. Single precision is enough, and several times as quick."""
-    u, weights = (values - (values @ shares)[:, None]).astype(np.float32), shares.astype(np.float32)
-    squares = u * u
-    variances = np.maximum(squares @ weights, VARIANCE_FLOOR)
-    squares *= -0.5 / variances[:, None]
-    bells = np.exp(squares, out=squares)
-    odd, even = (u * bells) @ weights / np.sqrt(variances), bells @ weights - math.sqrt(0.5)
-    return np.asarray(np.log(variances) / 2 - _ODD * odd**2 - _EVEN * even**2, np.float64)
+def _dependences(sample: Sample, children: Positions, parents: Positions, *, as_curve: bool) -> Floats:
+    """In nats, what each parent tells of its child's residuals and of their size. Chance gives 3."""
+    design, found = sample.design, np.zeros(len(children))
+    covariance, means = to_host(sample.covariance), to_host(sample.moments.means)
+    shares = (np.ones(design.n_rows) if sample.weights is None else sample.weights) / sample.total
+    for parent in np.unique(parents).tolist():
+        (columns,) = design.columns_of(np.array([[parent, design.n + parent]], dtype=np.int32))
+        square = submatrices(covariance, columns, columns)
+        whitener = eliminate(np, np.eye(len(columns)), square, VARIANCE_FLOOR).factor
+        basis = whitener @ (to_host(design.take(columns)) - means[columns, None])
+        fitted, weighted = basis if as_curve else basis[:1], (basis * shares).T
+        own = np.flatnonzero(parents == parent)
+        for rows in (own[part] for part in batches(np, len(own), design.n_rows)):
+            targets = design.starts[children[rows]]
+            left = to_host(design.take(targets)) - means[targets, None]
+            left -= (left @ weighted)[:, : len(fitted)] @ fitted
+            variances, sizes = (left * left) @ shares, np.abs(left)
+            for values, spread in (left, variances), (sizes, variances - (sizes @ shares) ** 2):
+                explained = ((values @ weighted) ** 2).sum(axis=1)
+                found[rows] += explained / np.maximum(spread, VARIANCE_FLOOR)
+    return sample.total / 2 * found

@@ -16,6 +16,7 @@ from gpubn._regression.design import VARIANCE_FLOOR, Design, Moments
 from gpubn._regression.grouped import GroupedRegressions
 from gpubn._regression.linear import Regressions
 from gpubn._regression.logistic import LogisticRegressions
+from gpubn._regression.splines import tally
 
 # In nats. The last step is taken and counted, so what is left is about the square of this.
 TOLERANCE = 1e-5
@@ -89,6 +90,15 @@ class Sample:
     def __init__(self, design: Design, weights: Floats | None) -> None:
         self.design, self.weights = design, weights
         self.total = float(design.n_rows if weights is None else weights.sum())
+        self._tie_chances: dict[int, float] = {}
+
+    def tie_chance(self, variable: int) -> float:
+        """The chance that two rows, drawn at random, have the same value of this number."""
+        if variable not in self._tie_chances:
+            values = self.design.numbers[self.design.starts[variable]]
+            shares = tally(values, self.weights)[1] / (self.total or 1.0)
+            self._tie_chances[variable] = float(shares @ shares)
+        return self._tie_chances[variable]
 
     @cached_property
     def moments(self) -> Moments:

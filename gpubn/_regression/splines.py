@@ -22,16 +22,21 @@ _ROWS_A_COLUMN, _ROWS_A_KNOT = 25, 5
 _TAIL = 0.05
 
 
+def tally(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """The distinct values, ascending, and the weight of each."""
+    if weights is None:
+        distinct, counts = np.unique(values, return_counts=True)
+        return distinct, counts.astype(np.float64)
+    distinct, places = np.unique(values[weights > 0], return_inverse=True)
+    return distinct, np.bincount(places, weights[weights > 0]).astype(np.float64)
+
+
 def knots_of(values: Floats, weights: Floats | None = None) -> Knots:
     """Rounded quantiles, or the values themselves if few. There are none if no curve can be told.
 
     With a knot at each of a variable's values, a curve gives each a free mean.
     """
-    if weights is None:
-        distinct, counts = np.unique(values, return_counts=True)
-    else:
-        distinct, places = np.unique(values[weights > 0], return_inverse=True)
-        counts = np.bincount(places, weights[weights > 0])
+    distinct, counts = tally(values, weights)
     total = float(counts.sum())
     n_knots = min(1 + int(total / _ROWS_A_COLUMN + 1e-9), MAX_BENDS + 2)
     if n_knots < 3:

@@ -6,25 +6,26 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats, Positions
 from gpubn._regression.arrays import batches, to_host
-from gpubn._regression.reversal import gains_of_reversal
+from gpubn._regression.reversal import are_reversed_lines
 from gpubn._regression.samples import Samples
 from gpubn.scores import Score
 
 # No scale is perfect, so on a long table every line is slightly bent. A curve must gain so much
 # for each row, which is 1% of the residual variance.
 _LEAST_GAIN_OF_A_CURVE = 0.005
-# A curve is ruled out if a line the other way is better by so many nats.
-_CLEAR_REVERSAL = 2.0
+# Censoring bends a line, which may so gain up to this share more as a curve.
+_BENT_BY_MASSES = 0.3
 
 
 class Costs:
-    def __init__(self, samples: Samples, score: Score) -> None:
+    def __init__(self, samples: Samples, score: Score, has_masses: Flags) -> None:
         self._samples, self._design = samples, (design := samples.design)
+        self._has_masses = has_masses
         self.of_parameter = np.array([score._parameter_cost(x) for x in samples.totals.tolist()])
         self.of_parent = score._edge_cost(design.n)
         # How many regressions a child has: one, or one for each nominal state but the first.
         self.n_logits = design.widths.astype(np.float64)
-        self._is_reversed: dict[tuple[int, int], bool] = {}
+        self._is_artefact: dict[tuple[int, int], bool] = {}
 
     def of_skew(self, children: Positions, parents: Positions) -> Floats:
         """What a regression of a number pays beyond the usual for a parent; 0 for padding.
@@ -46,18 +47,20 @@ class Costs:
         costs += _LEAST_GAIN_OF_A_CURVE * self._samples.totals[children]
         return np.where(n_bends > 0, costs + self.of_skew(children, parents), np.inf)
 
-    def are_reversed(self, children: Positions, parents: Positions) -> Flags:
-        """Which of these curves are only what a line the other way looks like."""
-        known, samples = self._is_reversed, self._samples
-        pairs = list(zip(children.tolist(), parents.tolist(), strict=True))
-        is_new = np.array([pair not in known for pair in pairs], dtype=np.bool_)
-        is_new &= self._design.is_continuous[children]
-        for parent in np.unique(parents[is_new]).tolist():
-            own = np.unique(children[is_new & (parents == parent)])
-            for sample, places in samples.split(own):
-                gains = gains_of_reversal(sample, own[places], parent).tolist()
-                for child, gain in zip(own[places].tolist(), gains, strict=True):
-                    known[child, parent] = gain > _CLEAR_REVERSAL
+    def are_artefacts(self, children: Positions, parents: Positions) -> Flags:
+        """Which of these curves are only what a line looks like, reversed or censored."""
+        known, pairs = self._is_artefact, [*zip(children.tolist(), parents.tolist(), strict=True)]
+        is_number = self._design.is_continuous.tolist()
+        if new := [pair for pair in dict.fromkeys(pairs) if pair not in known and is_number[pair[0]]]:
+            ys, xs = np.array(new, dtype=np.int32).T
+            found = np.empty(len(new), dtype=np.bool_)
+            for sample, rows in self._samples.split(ys):
+                y, x = ys[rows], xs[rows]
+                _, straight, bent, _ = sample.additive.gains(y, x[:, None], np.zeros((len(y), 1)))
+                has_masses = self._has_masses[y] | self._has_masses[x]
+                found[rows] = has_masses & (bent < (1 + _BENT_BY_MASSES) * straight)
+                found[rows] |= are_reversed_lines(sample, y, x, bent - straight)
+            known.update(zip(new, found.tolist(), strict=True))
         return np.array([known.get(pair, False) for pair in pairs], dtype=np.bool_)
 
     @cached_property

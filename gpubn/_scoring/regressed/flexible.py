@@ -67,11 +67,12 @@ class Choices(NamedTuple):
 class FlexibleScore(RoundedScore):
     def __init__(self, table: PackedTable, score: Score) -> None:
         super().__init__(table, table.samples_with_curves)
-        self.score, self._costs = score, Costs(self.samples, score)
+        has_masses = np.array([bool(x.scale and x.scale.masses) for x in table.dataset.variables])
+        self.score, self._costs = score, Costs(self.samples, score, has_masses & (table.dataset.arities == 0))
         self._is_continuous = table.dataset.arities == 0
         self._is_nominal = ~self.design.is_continuous
         self._max_columns = max_columns(self.samples.totals)
-        self._guarded = cache(lambda sample: GuardedRegressions(sample.design, sample.weights))
+        self._guarded = cache(lambda x: GuardedRegressions(x.design, x.weights, x.tie_chance))
 
     def forms(self, dag: Dag) -> list[Form]:
         parents = padded(dag)
@@ -232,7 +233,7 @@ class FlexibleScore(RoundedScore):
         return Choices(additive, is_curved & pays[:, None], other)
 
     def _gains(self, children: Positions, parents: Positions) -> tuple[Gains, Floats]:
-        """With the costs of the bends. Whether a curve is a reversed line is asked once it pays."""
+        """With the costs of the bends. Whether a curve is an artefact is asked once it pays."""
         costs, n = self._costs.of_bends(children[:, None], parents), len(children)
         gains = Gains(np.empty(n), np.empty(n), np.empty(n), np.zeros(parents.shape, np.bool_))
         waiting = np.arange(n)
@@ -244,9 +245,9 @@ class FlexibleScore(RoundedScore):
                     whole[rows] = part
             places, at = np.nonzero(gains.is_curved[waiting])
             rows = waiting[places]
-            is_reversed = self._costs.are_reversed(children[rows], parents[rows, at])
-            costs[rows[is_reversed], at[is_reversed]] = np.inf
-            waiting = np.unique(rows[is_reversed])
+            is_artefact = self._costs.are_artefacts(children[rows], parents[rows, at])
+            costs[rows[is_artefact], at[is_artefact]] = np.inf
+            waiting = np.unique(rows[is_artefact])
         return gains, costs
 
     def _profits(
@@ -273,7 +274,7 @@ class FlexibleScore(RoundedScore):
         if self.design.n_bends.any():
             as_line, as_curve = self._profits(self.variables, parents, choices.is_curved)
             children, added = np.nonzero(as_curve > np.maximum(as_line, 0))
-            found[children[~self._costs.are_reversed(children, added)]] = True
+            found[children[~self._costs.are_artefacts(children, added)]] = True
         return found
 
     def _logistic(
