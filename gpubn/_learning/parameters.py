@@ -8,13 +8,11 @@ from gpubn._scoring.definitions import (
     DEFAULT_FOR_REGRESSIONS,
     check_conditional,
     has_regressions,
-    local_score,
-    needs_counts,
 )
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.regressed.flexible import FlexibleScore
 from gpubn._scoring.regressed.likelihood import LIKELIHOOD_SCORES
-from gpubn.scores import LogLikelihood, Score
+from gpubn.scores import Score
 
 
 def estimated(table: PackedTable, dag: Dag, prior: Score, local: str) -> Model:
@@ -35,17 +33,5 @@ def family_forms(
             check_conditional(dataset, child, parents)
     if local != "auto" or not has_regressions(dataset, local):
         return [Form(local == "additive")] * len(dag)
-    return _judge(table, score).forms([tuple(sorted(own)) for own in dag])
-
-
-def penalty(table: PackedTable, dag: Dag, score: Score, local: str) -> float:
-    """What the score takes off the log-likelihood of rows without missing values."""
-    if local == "auto" and has_regressions(table.dataset, local) and not needs_counts(score):
-        return _judge(table, score).penalty(dag)
-    scored = local_score(table, score, local=local)
-    return scored.under(LogLikelihood()).total(dag) - scored.total(dag)
-
-
-def _judge(table: PackedTable, score: Score | None) -> FlexibleScore:
     score = score if isinstance(score, LIKELIHOOD_SCORES) else DEFAULT_FOR_REGRESSIONS
-    return FlexibleScore(table.as_scored_by(score), score)
+    return FlexibleScore(table.as_scored_by(score), score).forms([tuple(sorted(x)) for x in dag])

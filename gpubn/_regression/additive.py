@@ -12,7 +12,7 @@ import numpy as np
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._regression.arrays import batches, to_host
 from gpubn._regression.design import VARIANCE_FLOOR, Design, Moments
-from gpubn._regression.elimination import eliminate, submatrices
+from gpubn._regression.elimination import eliminate, eliminate_many, submatrices
 from gpubn._regression.splines import MAX_BENDS
 
 # Families with up to so many columns are padded to one size, and larger ones by powers of two.
@@ -53,7 +53,7 @@ class AdditiveRegressions:
             columns, others = self._design.columns_of(sets), np.hstack([bends, targets])
             square = submatrices(self._covariance, columns, columns)
             crossed = submatrices(self._covariance, columns, others)
-            factor, pivots = eliminate(np, crossed, square, VARIANCE_FLOOR)
+            factor, pivots = eliminate_many(crossed, square, VARIANCE_FLOOR)
             of_bends, of_targets = np.split(factor, [bends.shape[1]], axis=2)
             left = self._variances[targets] - (of_targets**2).sum(axis=1)
             found.given[rows] = self._total / 2 * np.log(pivots).sum(axis=1)
@@ -80,7 +80,7 @@ class AdditiveRegressions:
         for rows in self._alike(children, terms, design.n_columns):
             columns, targets = design.columns_of(terms[rows]), self._targets(children[rows])
             square = submatrices(self._covariance, columns, columns)
-            factor = eliminate(np, self._covariance[columns], square, VARIANCE_FLOOR).factor
+            factor = eliminate_many(self._covariance[columns], square, VARIANCE_FLOOR).factor
             of_targets = np.take_along_axis(factor, targets[:, None], axis=2)
             left = self._variances[targets] - (of_targets**2).sum(axis=1)
             # [family, column, target]

@@ -1,5 +1,6 @@
 """Least squares, mostly by Cholesky elimination in batches, past collinear columns."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from gpubn._regression.arrays import Array
 
 # Under very large weights a ridge is lost in rounding, so a diagonal also grows by this share.
 DAMPING = 1e-13
+_FEW_COLUMNS = 16
 
 
 class Eliminated(NamedTuple):
@@ -35,6 +37,23 @@ def eliminate(xp: Any, rows: Array, square: Array, floors: Array | float) -> Eli
         pivots[..., step] = xp.where(counts, row[..., step], 1.0)
         row *= (counts / xp.sqrt(pivots[..., step]))[..., None]
     return Eliminated(work[..., k:], pivots)
+
+
+def eliminate_many(rows: Floats, square: Floats, floor: float) -> Eliminated:
+    """`eliminate` for many columns, by LAPACK. A trace of a ridge stands in for passing over."""
+    if square.shape[-1] > _FEW_COLUMNS:
+        from scipy.linalg.blas import dtrsm
+
+        damped = square.copy()
+        diagonals = np.einsum("...ii->...i", damped)
+        diagonals += DAMPING * (diagonals + 1)
+        with suppress(np.linalg.LinAlgError):
+            lower = np.linalg.cholesky(damped)
+            factor = np.array(
+                [dtrsm(1.0, x.T, y.T, side=1).T for x, y in zip(lower, rows, strict=True)]
+            )
+            return Eliminated(factor, np.einsum("...ii->...i", lower) ** 2)
+    return eliminate(np, rows, square, floor)
 
 
 def explained(xp: Any, square: Array, covariances: Array, floors: Array | float) -> Array:

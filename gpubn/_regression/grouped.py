@@ -138,7 +138,9 @@ class GuardedRegressions(GroupedRegressions):
     (Box 1953).
     """
 
-    def __init__(self, design: Design, weights: Floats | None, tie_chance: Callable[[int], float]) -> None:
+    def __init__(
+        self, design: Design, weights: Floats | None, tie_chance: Callable[[int], float]
+    ) -> None:
         super().__init__(design, weights)
         self._tie_chance = tie_chance
 

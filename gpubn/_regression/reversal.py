@@ -14,23 +14,27 @@ from gpubn._regression.elimination import eliminate, submatrices
 from gpubn._regression.samples import Sample
 
 # In nats: the lead that the line needs, and the most that the curve's own faults may give it.
-_LEAD, _MAX_FAULT = 3.0, 20.0
+_LEAD, _MAX_FAULT = 10.0, 20.0
+# The skewness from which a pair needs no such lead.
+_SKEWED = 0.5
 
 
 def are_reversed_lines(
-    sample: Sample, children: Positions, parents: Positions, bend_gains: Floats
+    sample: Sample, children: Positions, parents: Positions, bend_gains: Floats, skews: Floats
 ) -> Flags:
     """Whether a line from each child back to its parent describes the pair better than a curve.
 
-    Where the noise is independent both ways, bends that gain much are in the way of a simpler model.
+    In a skewed pair the noise may be independent both ways. The line is then the simpler model,
+    and the more the bends gain, the more harm they would do.
     """
-    of_curve = np.minimum(_dependences(sample, children, parents, as_curve=True), _MAX_FAULT)
-    of_line = _dependences(sample, parents, children, as_curve=False)
-    return np.asarray(of_line + _LEAD < of_curve + 0.8 * np.sqrt(np.maximum(bend_gains, 0.0)))
+    of_curve = np.minimum(_dependences(sample, children, parents, bent=True), _MAX_FAULT)
+    of_line = _dependences(sample, parents, children, bent=False)
+    allowance = (skews > _SKEWED) * (_LEAD + 0.8 * np.sqrt(np.maximum(bend_gains, 0.0)))
+    return np.asarray(of_line + _LEAD < of_curve + allowance)
 
 
-def _dependences(sample: Sample, children: Positions, parents: Positions, *, as_curve: bool) -> Floats:
-    """In nats, what each parent tells of its child's residuals and of their size. Chance gives 3."""
+def _dependences(sample: Sample, children: Positions, parents: Positions, *, bent: bool) -> Floats:
+    """In nats, what a parent tells of its child's residuals and their size. Chance gives 3."""
     design, found = sample.design, np.zeros(len(children))
     covariance, means = to_host(sample.covariance), to_host(sample.moments.means)
     shares = (np.ones(design.n_rows) if sample.weights is None else sample.weights) / sample.total
@@ -39,7 +43,7 @@ def _dependences(sample: Sample, children: Positions, parents: Positions, *, as_
         square = submatrices(covariance, columns, columns)
         whitener = eliminate(np, np.eye(len(columns)), square, VARIANCE_FLOOR).factor
         basis = whitener @ (to_host(design.take(columns)) - means[columns, None])
-        fitted, weighted = basis if as_curve else basis[:1], (basis * shares).T
+        fitted, weighted = basis if bent else basis[:1], (basis * shares).T
         own = np.flatnonzero(parents == parent)
         for rows in (own[part] for part in batches(np, len(own), design.n_rows)):
             targets = design.starts[children[rows]]

@@ -15,11 +15,14 @@ from gpubn._regression.arrays import Array
 from gpubn._regression.design import VARIANCE_FLOOR, Design, Moments
 from gpubn._regression.grouped import GroupedRegressions
 from gpubn._regression.linear import Regressions
-from gpubn._regression.logistic import LogisticRegressions
+from gpubn._regression.logistic import RIDGE, LogisticRegressions
 from gpubn._regression.splines import tally
 
 # In nats. The last step is taken and counted, so what is left is about the square of this.
 TOLERANCE = 1e-5
+# Real tables have rare states, which some parent mostly rules out. A weak ridge takes many steps to
+# stop their coefficients, and this one few. Elsewhere it moves a likelihood by about 1e-6 nats.
+_DAMPED_RIDGE, _DAMPED_TOLERANCE = 1e-2, 1e-3
 # Of each child, so many of the latest families are searched for a start.
 _N_RECENT = 16
 
@@ -33,8 +36,15 @@ class Fit(NamedTuple):
 class LogisticFamilies:
     """Each is fitted once, starting from the fit of a similar one. Its parents are terms."""
 
-    def __init__(self, design: Design, weights: Floats | None) -> None:
-        self._design, self._regressions = design, LogisticRegressions(design, weights)
+    def __init__(
+        self,
+        design: Design,
+        weights: Floats | None,
+        ridge: float = RIDGE,
+        tolerance: float = TOLERANCE,
+    ) -> None:
+        self._design, self._regressions = design, LogisticRegressions(design, weights, ridge)
+        self._tolerance = tolerance
         self._widths: list[int] = design.term_widths.tolist()
         self._known: dict[Family, Fit] = {}
         self._recent: dict[int, deque[Parents]] = defaultdict(lambda: deque(maxlen=_N_RECENT))
@@ -58,7 +68,9 @@ class LogisticFamilies:
         for alike in by_shape.values():
             children, sets = as_batch(alike)
             start = np.array([self._start(family) for family in alike]) if sets.size else None
-            found = self._regressions.fit(children, self._design.columns_of(sets), start, TOLERANCE)
+            found = self._regressions.fit(
+                children, self._design.columns_of(sets), start, self._tolerance
+            )
             fits = map(Fit, found.log_likelihoods.tolist(), found.coefficients)
             self._known.update(zip(alike, fits, strict=True))
             for child, parents in alike:
@@ -127,6 +139,10 @@ class Sample:
     @cached_property
     def logistic(self) -> LogisticFamilies:
         return LogisticFamilies(self.design, self.weights)
+
+    @cached_property
+    def damped_logistic(self) -> LogisticFamilies:
+        return LogisticFamilies(self.design, self.weights, _DAMPED_RIDGE, _DAMPED_TOLERANCE)
 
 
 class Samples:

@@ -13,8 +13,8 @@ from gpubn.scores import Score
 # No scale is perfect, so on a long table every line is slightly bent. A curve must gain so much
 # for each row, which is 1% of the residual variance.
 _LEAST_GAIN_OF_A_CURVE = 0.005
-# Censoring bends a line, which may so gain up to this share more as a curve.
-_BENT_BY_MASSES = 0.3
+# Censoring a line, or reversing it, gives it bends that gain at most so many times what it does.
+_BY_MASSES, _BY_REVERSAL = 0.3, 5.0
 
 
 class Costs:
@@ -50,17 +50,18 @@ class Costs:
     def are_artefacts(self, children: Positions, parents: Positions) -> Flags:
         """Which of these curves are only what a line looks like, reversed or censored."""
         known, pairs = self._is_artefact, [*zip(children.tolist(), parents.tolist(), strict=True)]
-        is_number = self._design.is_continuous.tolist()
-        if new := [pair for pair in dict.fromkeys(pairs) if pair not in known and is_number[pair[0]]]:
-            ys, xs = np.array(new, dtype=np.int32).T
-            found = np.empty(len(new), dtype=np.bool_)
-            for sample, rows in self._samples.split(ys):
-                y, x = ys[rows], xs[rows]
-                _, straight, bent, _ = sample.additive.gains(y, x[:, None], np.zeros((len(y), 1)))
-                has_masses = self._has_masses[y] | self._has_masses[x]
-                found[rows] = has_masses & (bent < (1 + _BENT_BY_MASSES) * straight)
-                found[rows] |= are_reversed_lines(sample, y, x, bent - straight)
-            known.update(zip(new, found.tolist(), strict=True))
+        is_number = self._design.is_continuous
+        new = [pair for pair in dict.fromkeys(pairs) if pair not in known and is_number[pair[0]]]
+        ys, xs = np.array(new, dtype=np.int32).reshape(-1, 2).T
+        for sample, rows in self._samples.split(ys):
+            y, x = ys[rows], xs[rows]
+            _, of_line, of_curve, _ = sample.additive.gains(y, x[:, None], np.zeros((len(y), 1)))
+            of_bends = of_curve - of_line
+            found = (self._has_masses[y] | self._has_masses[x]) & (of_bends < _BY_MASSES * of_line)
+            (at,) = np.nonzero(~found & (of_bends < _BY_REVERSAL * of_line))
+            skews = np.maximum(self._skews[y], self._skews[x])
+            found[at] = are_reversed_lines(sample, y[at], x[at], of_bends[at], skews[at])
+            known.update(zip((new[row] for row in rows), found.tolist(), strict=True))
         return np.array([known.get(pair, False) for pair in pairs], dtype=np.bool_)
 
     @cached_property

@@ -11,7 +11,6 @@ masses, are credited with what a linear regression gains, which takes no pass ov
 
 from __future__ import annotations
 
-import math
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -65,11 +64,15 @@ class Choices(NamedTuple):
 
 
 class FlexibleScore(RoundedScore):
+    # Whether it fits logistic regressions and the conditional form to the rows.
+    _fits = True
+
     def __init__(self, table: PackedTable, score: Score) -> None:
         super().__init__(table, table.samples_with_curves)
         has_masses = np.array([bool(x.scale and x.scale.masses) for x in table.dataset.variables])
-        self.score, self._costs = score, Costs(self.samples, score, has_masses & (table.dataset.arities == 0))
         self._is_continuous = table.dataset.arities == 0
+        self.score = score
+        self._costs = Costs(self.samples, score, has_masses & self._is_continuous)
         self._is_nominal = ~self.design.is_continuous
         self._max_columns = max_columns(self.samples.totals)
         self._guarded = cache(lambda x: GuardedRegressions(x.design, x.weights, x.tie_chance))
@@ -79,12 +82,6 @@ class FlexibleScore(RoundedScore):
         choices = self._choices(self.variables, parents, np.asarray)
         curved = unpadded(np.where(choices.is_curved & choices.is_additive[:, None], parents, -1))
         return list(map(Form, choices.is_additive.tolist(), curved))
-
-    def penalty(self, dag: Dag) -> float:
-        """What the score takes off the log-likelihood."""
-        choices = self._choices(self.variables, padded(dag), np.asarray)
-        additive, other = choices.additive.penalties, choices.other.penalties
-        return math.fsum(np.where(choices.is_additive, additive, other))
 
     def under(self, score: Score) -> LocalScore:
         """A score that needs counts, which is OE1's default, becomes BIC."""
@@ -146,17 +143,20 @@ class FlexibleScore(RoundedScore):
         _, n_numbers, n_columns, n_groups = (x[:, 0] for x in Sizes.of(design, parents))
         n_sums, n_logits = (n_numbers + 2) ** 2, self._costs.n_logits[children]
         is_split = self._may_be_conditional(children, n_numbers, n_groups)
+        of_gains = 2e-5 + 3e-8 * (n_columns + 3 * n_numbers + n_logits) ** 2
         if each:
             by_state = n_groups * (4e-5 + 3e-8 * n_sums * design.first_bend)
             screening = 6e-4 + 2e-9 * n_rows * design.first_bend + by_state
             is_screened = is_split | (self._is_continuous[children] & (n_groups == 1))
-            return np.asarray(5e-5 + is_screened * self._is_nominal.any() * screening)
+            return np.asarray(
+                3 * of_gains + is_screened * (self._fits and self._is_nominal.any()) * screening
+            )
         size = n_logits * n_columns
         a_step = 2e-5 + n_rows * (1e-8 * n_logits + 4e-9 * size + 4e-11 * size**2) + 5e-11 * size**3
         is_fitted = self._is_nominal[children] & ((n_numbers > 0) | (set_sizes(parents) > 1))
-        is_fitted &= self._may_be_additive(children, n_columns)
+        is_fitted &= self._may_be_additive(children, n_columns) & self._fits
         return np.asarray(
-            3e-5 + is_fitted * 8 * a_step + is_split * (2e-4 + 2e-9 * n_rows * n_sums)
+            of_gains + is_fitted * 12 * a_step + is_split * (2e-4 + 2e-9 * n_rows * n_sums)
         )
 
     def ceilings(self, children: Positions, parents: Positions) -> Floats:
@@ -290,7 +290,7 @@ class FlexibleScore(RoundedScore):
         for found, terms in (straight, parents), (bent, self._terms(parents, is_curved)):
             families = list(zip(children.tolist(), unpadded(terms), strict=True))
             for sample, rows in self.samples.split(children):
-                fits = sample.logistic.fits([families[row] for row in rows])
+                fits = sample.damped_logistic.fits([families[row] for row in rows])
                 found[rows] = [fit.log_likelihood for fit in fits]
         return rounded(straight), rounded(bent)
 
@@ -337,7 +337,7 @@ class FlexibleScore(RoundedScore):
         self, children: Positions, n_numbers: Floats, n_groups: Floats
     ) -> Flags:
         is_small = n_groups * (n_numbers + 1) <= self._max_columns[children]
-        return np.asarray(self._is_continuous[children] & (n_groups > 1) & is_small)
+        return np.asarray(self._is_continuous[children] & (n_groups > 1) & is_small & self._fits)
 
     @cached_property
     def _n_further_parameters(self) -> Floats:
@@ -384,6 +384,8 @@ class FlexibleScore(RoundedScore):
 class SketchScore(FlexibleScore):
     """A stand-in that fits nothing: it estimates logistic regressions, and splits no number."""
 
+    _fits = False
+
     def __init__(self, table: PackedTable, score: Score, costs: Costs) -> None:
         super().__init__(table, score)
         self._costs = costs
@@ -407,11 +409,6 @@ class SketchScore(FlexibleScore):
             np.maximum(n_coefficients - _QUICK_COEFFICIENTS, 0) * self._costs.of_parameter[children]
         )
         return straight - rounded(slow), bent - rounded(slow)
-
-    def _may_be_conditional(
-        self, children: Positions, n_numbers: Floats, n_groups: Floats
-    ) -> Flags:
-        return np.zeros(n_groups.shape, dtype=np.bool_)
 
 
 class _Levels(NamedTuple):

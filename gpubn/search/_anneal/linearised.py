@@ -42,6 +42,8 @@ _PATIENCE_WITH_INTERACTIONS = 12
 _FEW_DEPARTURES = 0.1
 # The seconds of fitting for a table of this size or less, and the share of them after a good start.
 _BUDGET, _USUAL_COLUMNS, _USUAL_ROWS, _REFINING = 0.4, 30, 3000, 0.3
+# The same for the sketch, a round of which scores about so many families for each variable.
+_SKETCHING_BUDGET, _FAMILIES_A_ROUND = 0.4, 30
 # No family gets more than this share of what is left, so that slow ones leave time for the others.
 _LARGEST_SHARE = 0.04
 
@@ -99,17 +101,22 @@ class _Sketching(Schedule):
     """Short rounds on the stand-in, whose last few nats are not worth looking for."""
 
     def __init__(self, moves: CachedMoves, growth: Growth, effort: float) -> None:
-        super().__init__(_SKETCHING_ROUND)
+        super().__init__(_SKETCHING_ROUND, min_rounds=_PATIENCE)
         self._moves, self._growth, self._effort, self._n = moves, growth, effort, moves.problem.n
+        self._left = effort * _SKETCHING_BUDGET * max(self._n / _USUAL_COLUMNS, 1) ** 2
 
     def after_round(self, number: int, best: Solution) -> None:
         self._growth.grow(best, self._moves.ends, self._moves.visits, self._n // 2)
+        score = self._moves.problem.score
+        if isinstance(score, Linearisable):
+            self._left -= _FAMILIES_A_ROUND * score.seconds(score.variables, best.parents).sum()
 
     def slight_gain(self, best: Solution) -> float:
         return _SLIGHT_GAIN * self._n * self._moves.scale
 
     def patience(self, best: Solution) -> float:
-        return self._effort * max(_PATIENCE, float(set_sizes(best.parents).mean()))
+        n_parents = float(set_sizes(best.parents).mean())
+        return self._effort * max(_PATIENCE, n_parents) if self._left > 0 else 0
 
 
 class _Fitting(Schedule):
