@@ -10,6 +10,7 @@ from gpubn._errors import GpubnError, check_choice
 from gpubn._notes import Note
 
 TESTS = ("auto", "g2", "chi2", "fisher_z", "likelihood_ratio")
+BY_COUNTS = ("g2", "chi2")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,15 @@ class TestChoice:
             raise GpubnError(f"adjust_dof must be True or False, not {self.adjust_dof!r}.")
         if self.adjust_dof and self.name in ("fisher_z", "likelihood_ratio"):
             raise GpubnError(f"adjust_dof is for g2 and chi2, not for {self.name}. Leave it out.")
+
+    @property
+    def is_textbook(self) -> bool:
+        """Whether the user chose the test, which is then taken exactly as it is defined."""
+        return self.name != "auto" or bool(self.adjust_dof)
+
+    @property
+    def needs_counts(self) -> bool:
+        return self.name in BY_COUNTS or bool(self.adjust_dof)
 
 
 class Questions(NamedTuple):
@@ -50,5 +60,8 @@ class Tester(Protocol):
     # What the user should know about the rows that the tests rest on.
     notes: tuple[Note, ...]
 
-    def log_p_values(self, questions: Questions) -> Floats:
-        """Logarithms, so that dependences can be ranked even where a p-value would round to 0."""
+    def log_p_values(self, questions: Questions, log_alpha: float) -> Floats:
+        """Logarithms, so that dependences can be ranked even where a p-value would round to 0.
+
+        One that is sure to lie on its side of `log_alpha` may be rough.
+        """

@@ -14,12 +14,13 @@ from gpubn._errors import GpubnError, warn
 from gpubn._families import Parents, padded, without_parent
 from gpubn._graphs import Graph, as_dag, named_as_in
 from gpubn._graphs.dag import by_position
-from gpubn._independence import Questions, TestChoice
+from gpubn._independence import BY_COUNTS, TESTS, Questions, TestChoice
 from gpubn._names import Edge, Name, listing, name_key
+from gpubn._notes import announce
 from gpubn._result import local_of, schema_of
 from gpubn._scoring.available_cases import AvailableCases
-from gpubn._scoring.definitions import as_score
-from gpubn._scoring.independence.tester import BY_COUNTS, Statistics, TableTester
+from gpubn._scoring.definitions import AUTO, as_score, modelled, tested
+from gpubn._scoring.independence.tester import Statistics, TableTester
 from gpubn._scoring.measures import modelled_for
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, load
@@ -39,9 +40,9 @@ class IndependenceTest:
     Attributes:
         statistic: G², χ², twice the log-likelihood ratio, or Fisher's z with the sign of the
             partial correlation.
-        dof: The degrees of freedom. For Fisher's z they are N − 3 less the given variables.
+        dof: The degrees of freedom. For Fisher's z they are N − 3 less the given columns' terms.
         p_value: The chance of a statistic at least as extreme if the two are independent.
-        test: The test that was used, which is never `"auto"`.
+        test: The statistic's name, which is never `"auto"`.
         n_rows: How many rows it rests on, by weight.
     """
 
@@ -67,12 +68,14 @@ def independence_test(
     """Test whether the columns `x` and `y` are independent once the columns `given` are known.
 
     Args:
-        test: `"g2"` or `"chi2"` for discrete columns, and `"fisher_z"` for continuous ones.
-            `"likelihood_ratio"` takes any mixture: it compares linear or logistic regressions of
-            `x` with `y` and without. `"auto"` is the first of G², z and that one which applies.
+        test: `"auto"` takes the columns as `learn` does. Among states it is G², with degrees of
+            freedom that allow for empty and sparse cells. With numbers, it compares what curves in
+            the given columns leave of `x` and of `y`. The others are the textbook's: `"g2"` and
+            `"chi2"`, which bin measurements; `"fisher_z"`, for raw numbers; and
+            `"likelihood_ratio"`, of linear or logistic regressions of `x` with `y` and without.
         adjust_dof: For `g2` and `chi2`, count only the states that occur with each combination of
             the given columns.
-        preparation: The keywords of `read_table`, such as `continuous="auto"`.
+        preparation: The keywords of `read_table`, such as `scale="log"`.
 
     Raises:
         GpubnError: A column is unknown or named twice, the test does not suit the columns, or no
@@ -84,7 +87,8 @@ def independence_test(
     (20.0, 1, '7.7e-06')
     """
     choice, names = TestChoice(test, adjust_dof), _checked_names(x, y, given)
-    dataset = load(data, preparation, columns=names)
+    dataset = tested(load(data, preparation, columns=names), choice)
+    dataset = modelled(dataset, AUTO)[0]
     first, second, *others = (dataset.index.position(name) for name in names)
     tester = TableTester(PackedTable(dataset, backend, threads, 2), choice)
     questions = _questions([(first, second, tuple(sorted(others)))])
@@ -94,13 +98,12 @@ def independence_test(
             f"No row is left for a test of {listing(names)}: each lacks a value, or has {x!r} or "
             f"{y!r} set by an intervention."
         )
-    ignores_cells = adjust_dof or tester.name(questions) not in BY_COUNTS
-    _warn_of_doubts(tester, found, n_rows, [(x, y)], ignores_cells)
+    _warn_of_doubts(tester, found, n_rows, [(x, y)])
     return IndependenceTest(
         statistic=float(found.values[0]),
         dof=int(found.dof[0]),
         p_value=math.exp(found.log_p_values[0]),
-        test=tester.name(questions),
+        test=TESTS[int(found.kinds[0])],
         n_rows=float(n_rows[0]),
     )
 
@@ -120,7 +123,7 @@ def edge_tests(
 
     The frame has a row for each edge: `parent`, `child`, `p_value`, and `score_change`, which is
     what the edge adds to the graph's `score`. `test` and `adjust_dof` are as for
-    `independence_test`, with the child as `x`. The likelihood ratio is that of additive families,
+    `independence_test`, with the child as `x`. A test of numbers is one of additive families,
     so a parent that only changes a slope or a variance shows in `score_change` alone.
 
     If the graph was learned from these same rows, the p-values are optimistic: the search chose
@@ -137,13 +140,13 @@ def edge_tests(
     import pandas as pd
 
     named, choice, score = as_dag(graph), TestChoice(test, adjust_dof), as_score(score)
-    dataset = load(data, preparation, like=schema_of(graph))
+    dataset = tested(load(data, preparation, like=schema_of(graph)), choice)
     dataset, score = modelled_for(graph, dataset, score, local_of(graph))
     dag = by_position(named, dataset.index, "the graph")
     edges = [tuple(map(dataset.index.position, x)) for x in named_as_in(named, dataset.index).edges]
     asked = [(child, parent, without_parent(dag[child], parent)) for parent, child in edges]
     table = PackedTable(dataset, backend, threads, 4 * len(edges))
-    tester = TableTester(table, choice, a_parent=True)
+    tester = TableTester(table, choice, local_of(graph), a_parent=True)
     found, n_rows = np.zeros((len(Statistics._fields), len(edges))), np.zeros(len(edges))
     sizes = np.array([len(others) for *_, others in asked])
     for size in np.unique(sizes).tolist():
@@ -151,13 +154,12 @@ def edge_tests(
         questions = _questions([asked[at] for at in places])
         found[:, places], n_rows[places] = tester.statistics(questions), tester.n_rows(questions)
     shown = [(dataset.names[parent], dataset.names[child]) for parent, child in edges]
-    is_regressed = test not in BY_COUNTS and (test != "auto" or bool(dataset.continuous))
     statistics = Statistics(*found)
-    _warn_of_doubts(tester, statistics, n_rows, shown, adjust_dof or is_regressed)
+    _warn_of_doubts(tester, statistics, n_rows, shown)
     p_values, (children, parents, others) = np.exp(statistics.log_p_values), _questions(asked)
     changes = AvailableCases(table, score, local_of(graph)).gains(children, others, parents)
-    if is_regressed:
-        _warn_of_interactions(shown, p_values, changes)
+    is_regressed = np.isin(np.take(TESTS, statistics.kinds.astype(int)), BY_COUNTS, invert=True)
+    _warn_of_interactions(shown, p_values, np.where(is_regressed, changes, 0.0))
     frame = pd.DataFrame(shown, columns=["parent", "child"])
     return frame.assign(p_value=p_values, score_change=changes)
 
@@ -181,13 +183,13 @@ def _questions(asked: list[tuple[int, int, Parents]]) -> Questions:
 
 
 def _warn_of_doubts(
-    tester: TableTester, found: Statistics, n_rows: Floats, pairs: list[Edge], ignores_cells: bool
+    tester: TableTester, found: Statistics, n_rows: Floats, pairs: list[Edge]
 ) -> None:
-    for note in tester.notes:
-        warn(note)
+    announce(tester.notes)
     is_sparse = n_rows < np.maximum(found.n_needed, 1)
     if sparse := [pair for pair, flag in zip(pairs, is_sparse, strict=True) if flag]:
-        advice = "" if ignores_cells else ", or pass adjust_dof=True if many cells are empty"
+        is_counted = TESTS[int(found.kinds[is_sparse][0])] in BY_COUNTS
+        advice = ', or test="auto", which allows for sparse tables' * is_counted
         warn(
             f"There are too few rows for a sound p-value for {listing(sparse)}: "
             f"{n_rows[is_sparse][0]:,.0f}, where {max(found.n_needed[is_sparse][0], 1):,.0f} "

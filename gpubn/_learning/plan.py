@@ -57,7 +57,11 @@ class Plan:
     def problem(self, table: PackedTable) -> Problem:
         score = local_score(table, self.score, self.odds, self.local)
         return Problem(
-            score, self.rules, self.seed, table.threads, tests=partial(table_tester, table)
+            score,
+            self.rules,
+            self.seed,
+            table.threads,
+            tests=partial(table_tester, table, self.local),
         )
 
 
@@ -130,7 +134,8 @@ def search_by_tests(plan: Plan, method: PC, table: PackedTable, monitor: Monitor
             "another method."
         )
     rules, cases = plan.rules, AvailableCases(table, plan.score, plan.local)
-    search = partial(method._from_tests, partial(table_tester, table), rules, cases.scores, monitor)
+    tests = partial(table_tester, table, plan.local)
+    search = partial(method._from_tests, tests, rules, cases.scores, monitor)
     return run_until_stopped(search, monitor, lambda: rules.required)
 
 

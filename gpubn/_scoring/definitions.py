@@ -1,11 +1,12 @@
 """From what the user names as a score to the local score that a search sees."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from gpubn._errors import GpubnError, check_choice
 from gpubn._families import Parents
+from gpubn._independence import TestChoice
 from gpubn._local_score import LocalScore
 from gpubn._names import listing
 from gpubn._regression.families import MAX_COEFFICIENTS
@@ -15,7 +16,7 @@ from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import EdgeOdds, with_priors
 from gpubn._scoring.regressed.flexible import FlexibleScore
 from gpubn._scoring.regressed.likelihood import LikelihoodScore
-from gpubn._table import Dataset
+from gpubn._table import Dataset, Scale
 from gpubn.scores import AIC, BIC, EAIC, EBIC, K2, QNML, BDeu, BGe, Custom, LogLikelihood, Score
 
 
@@ -62,6 +63,20 @@ def modelled(dataset: Dataset, score: str | Score, local: str = "auto") -> tuple
         # The default's own name must give the default's answer.
         dataset = dataset.scaled(find_ordinal=score in (AUTO, DEFAULT_FOR_REGRESSIONS))
     return dataset, resolved(score, dataset, local)
+
+
+def tested(dataset: Dataset, choice: TestChoice) -> Dataset:
+    """The table as a textbook test takes it: in bins, or with its numbers as they are."""
+    if not choice.is_textbook:
+        return dataset
+    dataset = dataset.binned() if choice.needs_counts else dataset
+    variables = (
+        replace(x, scale=Scale())
+        if x.continuous and x.scale is None and dataset.options.scale.of(x.name) == "auto"
+        else x
+        for x in dataset.variables
+    )
+    return replace(dataset, variables=tuple(variables))
 
 
 def resolved(score: Score, dataset: Dataset, local: str) -> Score:

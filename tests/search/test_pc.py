@@ -29,7 +29,7 @@ class Oracle:
     def __init__(self, n, is_independent, n_batches=-1, stop=OutOfTime):
         self.n, self.is_independent, self.n_batches, self.stop = n, is_independent, n_batches, stop
 
-    def log_p_values(self, questions):
+    def log_p_values(self, questions, log_alpha):
         if self.n_batches == 0:
             raise self.stop
         self.n_batches -= 1
@@ -117,7 +117,13 @@ def test_true_knowledge_keeps_the_truth_and_directs_more(seed):
 
 @pytest.mark.parametrize(
     "method",
-    [PC(), PC(0.3), PC(0.2, max_depth=1), PC(0.1, "chi2"), PC(0.1, adjust_dof=True)],
+    [
+        PC(test="g2"),
+        PC(0.3, "g2"),
+        PC(0.2, "g2", max_depth=1),
+        PC(0.1, "chi2"),
+        PC(0.1, adjust_dof=True),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("seed", range(3))

@@ -4,8 +4,8 @@ from gpubn._independence import TestChoice, Tester
 from gpubn._scoring.packed import PackedTable
 
 
-def table_tester(table: PackedTable, choice: TestChoice) -> Tester:
+def table_tester(table: PackedTable, local: str, choice: TestChoice) -> Tester:
     """A search that tests nothing is spared importing SciPy."""
     from gpubn._scoring.independence.tester import TableTester
 
-    return TableTester(table, choice)
+    return TableTester(table, choice, local)

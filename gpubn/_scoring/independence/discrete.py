@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._backends.terms import Term, combinations, fixed_values
@@ -22,7 +23,9 @@ _GAINS_AT_ONCE, _MAX_KEPT_GAINS = 1 << 19, 1 << 22
 # A smaller G² for each row is the rounding of the logarithms.
 _ROUNDING = 2e-14
 # A table with more cells than this, and than it has rows, is listed from the rows instead.
-_MAX_DENSE = 1 << 12
+_MAX_DENSE, _CELLS_AT_ONCE = 1 << 12, 1 << 18
+# Where a cell expects fewer rows, its possible counts are summed over, up to so many of them.
+_MIN_FOR_SERIES, _N_COUNTS = 8, 28
 
 
 class GSquared:
@@ -109,14 +112,8 @@ class Strata(NamedTuple):
 
 def strata(table: PackedTable, members: list[int], masks: Positions) -> Strata:
     """`members` are the given variables, then x, then y."""
-    *_, r_x, r_y = (arities := table.dataset.arities[members].tolist())
-    if math.prod(arities) <= max(_MAX_DENSE, table.dataset.n_rows):
-        varying = [x for x in members if table.dataset.arities[x] > 1]
-        cells = table.counts(varying, masks=masks.tolist()).ravel()
-        seen = np.flatnonzero(cells)
-        counts, stratum, x, y = cells[seen], seen // (r_x * r_y), seen // r_y % r_x, seen % r_y
-    else:
-        counts, stratum, x, y = _seen_cells(table, members, masks)
+    counts, stratum, states = _seen_cells(table, members[:-2], members[-2:], masks.tolist())
+    x, y = np.divmod(states, table.arities[members[-1]])
     totals = np.bincount(stratum, counts)
     (by_x, x_seen), (by_y, y_seen) = _margin(counts, stratum, x), _margin(counts, stratum, y)
     # An empty cell adds what was expected of it, so Σ (O − E)² / E is Σ O (O − E) / E.
@@ -125,15 +122,115 @@ def strata(table: PackedTable, members: list[int], masks: Positions) -> Strata:
     return Strata(pearson, float((x_seen - 1) @ (y_seen - 1)) - np.count_nonzero(totals == 0))
 
 
+def null_moments(
+    table: PackedTable, questions: Questions, masks: Positions, shares: Floats
+) -> Floats:
+    """The degrees of freedom that occur; and G²'s mean and variance if y is shuffled within strata.
+
+    The mean is exact, and the variance within about a tenth. `shares` scale each test's counts.
+    """
+    r_x, r_y = table.arities[questions.x], table.arities[questions.y]
+    n_strata = np.minimum(combinations(table.arities, questions.given), table.dataset.n_rows)
+    parts = np.cumsum(n_strata * r_x * r_y) // _CELLS_AT_ONCE
+    found = np.empty((3, len(parts)))
+    for own in np.split(np.arange(len(parts)), np.flatnonzero(np.diff(parts)) + 1):
+        found[:, own] = _from_margins(table, questions.only(own), masks[own], shares[own])
+    return found
+
+
+def _from_margins(
+    table: PackedTable, questions: Questions, masks: Positions, shares: Floats
+) -> Floats:
+    """All three need only the margins of x and of y in each stratum, which tests share."""
+    x, y, given = questions
+    asked = np.column_stack([np.append(x, y), np.vstack([np.hstack([given, masks])] * 2)])
+    distinct, margin_of = distinct_sets(asked)
+    end = 1 + given.shape[1]
+    margins = [_seen_cells(table, own[1:end], own[:1], own[end:])[:2] for own in distinct.tolist()]
+    # The margins in one list: each has a run of strata, and each stratum a run of counts.
+    counts, stratum = map(np.concatenate, zip(*margins, strict=True))
+    margin = np.repeat(np.arange(len(margins)), [len(own) for own, _ in margins])
+    first_count = np.flatnonzero(np.diff(stratum, prepend=-1) | np.diff(margin, prepend=-1))
+    n_states = np.diff(first_count, append=len(counts))
+    n_strata = np.bincount(margin[first_count], minlength=len(margins))
+    first_stratum = np.cumsum(n_strata) - n_strata
+
+    test, step = _runs(n_strata[margin_of[: len(x)]])
+    of_x, of_y = first_stratum[margin_of.reshape(2, -1)[:, test]] + step
+    dof = (n_states[of_x] - 1) * (n_states[of_y] - 1)
+    stratum, step = _runs(np.where(dof > 0, n_states[of_x] * n_states[of_y], 0))
+    row, column = np.divmod(step, n_states[of_y[stratum]])
+    a, b = counts[first_count[of_x[stratum]] + row], counts[first_count[of_y[stratum]] + column]
+    a, b = np.maximum(np.rint(np.array([a, b]) * shares[test[stratum]]), 1)
+    n = np.maximum(np.bincount(stratum, a * (column == 0)), np.bincount(stratum, b * (row == 0)))
+    means, slopes, curvatures, ratios = _cell_moments(a, b, n := n[stratum])
+
+    # The margins fix whatever part of the slopes is a sum of a row's and a column's (Morris 1975).
+    for line, others in (row, b), (column, a):
+        lines = np.arange(len(step)) - step + line
+        slopes -= np.bincount(lines, slopes * others / n)[lines]
+    # The cells of a stratum vary together, which in a full one must come to twice its freedom.
+    together = dof[stratum] / np.bincount(stratum, ratios**2)[stratum]
+    variances = slopes**2 * a * b / (n - 1) + curvatures * together
+    of_cells = (np.bincount(test[stratum], each, len(x)) for each in (means, variances))
+    return np.array([np.bincount(test, dof, len(x)), *of_cells])
+
+
+def _runs(lengths: Integers) -> tuple[Integers, Integers]:
+    """For runs of these lengths, each entry's run, and its place within that."""
+    run = np.repeat(np.arange(len(lengths)), lengths)
+    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
+
+
+def _cell_moments(a: Floats, b: Floats, n: Floats) -> Floats:
+    """Of the term 2 O ln(O / E), where O is hypergeometric with the margins a and b of n rows.
+
+    They are its mean, its slope on O, and the variance that the slope leaves; and then O's own
+    variance over its mean.
+    """
+    expected = a * b / n
+    ratios = (n - a) * (n - b) / (n * (n - 1))
+    skews = (n - 2 * a) * (n - 2 * b) / (n * np.maximum(n - 2, 1))
+    means = ratios * (1 + (ratios / 2 - skews / 3) / expected)
+    slopes = 2 + (skews - ratios) / expected
+    found = np.array([means, slopes, 2 * means**2, ratios])
+
+    is_small = expected < _MIN_FOR_SERIES
+    a, b, n, expected = a[is_small], b[is_small], n[is_small], expected[is_small]
+    count = np.maximum(a + b - n, 0)
+    cells = np.array([count, a - count, b - count, n - a - b + count, n])
+    margins = np.array([a, b, n - a, n - b])
+    chance = np.exp(gammaln(margins + 1).sum(axis=0) - gammaln(cells + 1).sum(axis=0))
+    mean, square, product = np.zeros((3, len(a)))
+    for _ in range(min(_N_COUNTS, int(np.minimum(a, b).max(initial=0)) + 1)):
+        term = 2 * count * np.log(np.maximum(count, 1) / expected)
+        mean += chance * term
+        square += chance * term * term
+        product += chance * term * (count - expected)
+        chance *= (a - count) * (b - count) / ((count + 1) * (n - a - b + count + 1))
+        count += 1
+    slope = product / (expected * ratios[is_small])
+    found[:3, is_small] = mean, slope, np.maximum(square - mean**2 - slope * product, 0)
+    return found
+
+
 def _seen_cells(
-    table: PackedTable, members: list[int], masks: Positions
-) -> tuple[Floats, Integers, Integers, Integers]:
-    kept, weights = table.masks.rows_in(masks), table.dataset.weights
+    table: PackedTable, given: list[int], tested: list[int], masks: list[int]
+) -> tuple[Floats, Integers, Integers]:
+    """For each cell that holds rows, in order: their weight, its stratum, and its tested states."""
+    members = [*given, *tested]
+    arities = table.arities[members].tolist()
+    if math.prod(arities) <= max(_MAX_DENSE, table.dataset.n_rows):
+        varying = [x for x, arity in zip(members, arities, strict=True) if arity > 1]
+        cells = table.backend.counts(varying, masks).ravel()
+        seen = cells.nonzero()[0]
+        return cells[seen] * table.unit, *np.divmod(seen, math.prod(arities[len(given) :]))
+    kept, weights = table.masks.rows_in(np.array(masks, dtype=np.int32)), table.dataset.row_weights
     cells, cell_of = distinct_sets(table.dataset.codes[members].T.astype(np.int32))
-    counts = np.bincount(cell_of, kept * (1.0 if weights is None else weights)).astype(np.float64)
+    counts = np.bincount(cell_of, kept * weights).astype(np.float64)
     cells, counts = cells[counts > 0], counts[counts > 0]
-    x, y = cells[:, -2:].T.astype(np.int64)
-    return counts, distinct_sets(cells[:, :-2])[1], x, y
+    states = np.ravel_multi_index(tuple(cells[:, len(given) :].T), arities[len(given) :])
+    return counts, distinct_sets(cells[:, : len(given)])[1], np.asarray(states)
 
 
 def _margin(counts: Floats, stratum: Integers, states: Integers) -> tuple[Floats, Integers]:

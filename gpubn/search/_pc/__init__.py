@@ -30,8 +30,8 @@ class PC(Method, name="pc"):
 
     Attributes:
         alpha: An edge goes once a test of its two ends has a p-value above this.
-        test: `"g2"`, `"chi2"`, `"fisher_z"`, `"likelihood_ratio"`, or `"auto"` for the one that
-            suits each test's columns.
+        test: `"auto"`, `"g2"`, `"chi2"`, `"fisher_z"` or `"likelihood_ratio"`, as for
+            `independence_test`. Under `"auto"`, two copies cannot each remove the other's edge.
         max_depth: The most variables that a test may be given. `max_parents` limits that too.
         adjust_dof: For `g2` and `chi2`, count only the states that occur with each combination of
             the given variables.
@@ -49,6 +49,10 @@ class PC(Method, name="pc"):
             check_whole("max_depth", self.max_depth)
         TestChoice(self.test, self.adjust_dof)
 
+    @property
+    def _choice(self) -> TestChoice:
+        return TestChoice(self.test, self.adjust_dof)
+
     def _from_tests(
         self, tests: Callable[[TestChoice], Tester], rules: Rules, scores: Scorer, monitor: Monitor
     ) -> Outcome:
@@ -57,8 +61,8 @@ class PC(Method, name="pc"):
         max_depth = rules.parent_limit
         if self.max_depth is not None:
             max_depth = min(self.max_depth, max_depth)
-        tester = tests(TestChoice(self.test, self.adjust_dof))
-        skeleton = Skeleton(rules, tester, math.log(self.alpha))
+        choice, log_alpha = self._choice, math.log(self.alpha)
+        skeleton = Skeleton(rules, tests(choice), log_alpha, is_textbook=choice.is_textbook)
         monitor.if_stopped = partial(early_conclusion, skeleton, scores)
         skeleton.thin(max_depth, monitor)
         triples = by_majority(skeleton, max_depth, monitor)

@@ -24,7 +24,7 @@ def by_majority(skeleton: Skeleton, max_depth: int, monitor: Monitor) -> Triples
     It is a collider if fewer than half of those sets hold b, and ambiguous if exactly half do, or
     if there is none.
     """
-    adjacent, n = skeleton.adjacent, skeleton.rules.n
+    adjacent, n, log_alpha = skeleton.adjacent, skeleton.rules.n, skeleton.log_alpha
     a, b, c = (triples := unshielded_triples(adjacent)).T
     is_open = np.zeros((n, n), dtype=np.bool_)
     is_open[a, c] = is_open[c, a] = True
@@ -34,7 +34,7 @@ def by_majority(skeleton: Skeleton, max_depth: int, monitor: Monitor) -> Triples
     for size in range(min(max_depth, max(map(len, pools))) + 1):
         for questions in batches(pools, size, is_open, may_close=False):
             monitor.tick(f"testing colliders at depth {size}")
-            separates = skeleton.tester.log_p_values(questions) > skeleton.log_alpha
+            separates = skeleton.tester.log_p_values(questions, log_alpha) > log_alpha
             x, y, given = questions.only(separates)
             pairs = np.minimum(x, y).astype(np.int64) * n + np.maximum(x, y)
             # A set in both pools comes up twice, and so has half a vote each time.
@@ -50,7 +50,7 @@ def by_majority(skeleton: Skeleton, max_depth: int, monitor: Monitor) -> Triples
 def by_first_separator(skeleton: Skeleton, adjacent: Flags) -> Triples:
     """The original PC's rule, which needs no further test: b is not in the set that separated."""
     a, _, c = (triples := unshielded_triples(adjacent)).T
-    was_separated = skeleton.doubt[a, c] > skeleton.log_alpha
+    was_separated = (skeleton.doubt[a, c] > skeleton.log_alpha) | skeleton.has_separator(a, c)
     lacks = [b not in skeleton.separators.get((a, c), ()) for a, b, c in triples.tolist()]
     return Triples(triples[was_separated & np.array(lacks, np.bool_)], triples[~was_separated])
 
