@@ -54,9 +54,12 @@ def test_a_batch_is_symmetric_and_the_same_as_single_tests_on_every_back_end(bac
     members = np.array([random.permutation(7) for _ in range(150)], dtype=np.int32)
     asked = Questions(members[:, 0], members[:, 1], np.sort(members[:, 2 : 2 + size]))
     here, plain = (TableTester(PackedTable(dataset, x), Choice()) for x in (backend, "numpy"))
-    singly = [plain.log_p_values(asked.only([at]))[0] for at in range(150)]
-    assert here.log_p_values(asked).tolist() == singly
-    assert here.log_p_values(Questions(asked.y, asked.x, asked.given)).tolist() == singly
+    singly = [plain.statistics(asked.only([at])).log_p_values[0] for at in range(150)]
+    assert here.statistics(asked).log_p_values.tolist() == singly
+    swapped = here.statistics(Questions(asked.y, asked.x, asked.given))
+    assert swapped.log_p_values == pytest.approx(singly)
+    for level in np.log([0.3, 0.01]):
+        assert np.array_equal(here.log_p_values(asked, level) > level, np.array(singly) > level)
 
 
 def test_logarithms_of_p_values_go_on_below_the_smallest_float():
@@ -65,7 +68,7 @@ def test_logarithms_of_p_values_go_on_below_the_smallest_float():
     for n_rows in (900, 30_000):
         table = PackedTable(load(np.arange(n_rows).repeat(2).reshape(-1, 2) % 3))
         half = n_rows * math.log(3)
-        found = TableTester(table, Choice()).log_p_values(asked)
+        found = TableTester(table, Choice()).statistics(asked).log_p_values
         assert found == pytest.approx(-half + math.log1p(half))
 
 
@@ -90,8 +93,7 @@ def test_frequencies_count_as_rows(asia, test):
 def test_survey_weights_keep_the_rate_of_false_alarms():
     random, pairs = np.random.default_rng(0), [(x, x + 1) for x in range(400)]
     rows, weights = random.integers(2, size=(1500, 401)), random.lognormal(0, 1.0, 1500)
-    with pytest.warns(GpubnWarning, match="survey weights"):
-        found = gpubn.edge_tests(pairs, rows, weights=weights)
+    found = gpubn.edge_tests(pairs, rows, weights=weights)
     assert 0.02 < np.mean(found["p_value"] < 0.05) < 0.08
     as_counts = {"weights": weights / weights.mean(), "weight_kind": "frequency"}
     assert np.mean(gpubn.edge_tests(pairs, rows, **as_counts)["p_value"] < 0.05) > 0.15
@@ -100,8 +102,7 @@ def test_survey_weights_keep_the_rate_of_false_alarms():
 def test_missing_values_leave_out_only_the_rows_of_the_test(asia):
     frame = asia.mask(np.random.default_rng(0).random(asia.shape) < 0.2)
     asked = ["smoke", "dysp", "bronc"]
-    with pytest.warns(GpubnWarning, match="complete in its own columns"):
-        found = independence_test(frame, *asked, missing="em")
+    found = independence_test(frame, *asked)
     complete = frame[asked].dropna()
     assert found.n_rows == len(complete)
     assert found.statistic == pytest.approx(by_scipy(complete, *asked[:2], asked[2:])[0])
@@ -109,8 +110,7 @@ def test_missing_values_leave_out_only_the_rows_of_the_test(asia):
 
 def test_interventions_leave_out_rows(asia):
     frame = asia.assign(set=np.resize(["smoke", "lung", None, "bronc"], len(asia)))
-    with pytest.warns(GpubnWarning, match="was set"):
-        found = independence_test(frame, "smoke", "lung", "bronc", intervention="set")
+    found = independence_test(frame, "smoke", "lung", "bronc", intervention="set")
     kept = frame[~frame["set"].isin(["smoke", "lung"])]
     assert found.statistic == pytest.approx(by_scipy(kept, "smoke", "lung", ["bronc"])[0])
     # Setting a parent is no reason to distrust what its child then does.
@@ -138,14 +138,14 @@ def test_each_edge_is_tested_given_the_other_parents(asia, score):
 def test_both_scores_of_an_edge_have_the_same_rows(asia):
     frame = asia.assign(smoke=asia["smoke"].mask(np.arange(len(asia)) % 2 == 0))
     edges = [("smoke", "dysp"), ("bronc", "dysp")]
-    with pytest.warns(GpubnWarning, match="complete"):
-        found = gpubn.edge_tests(edges, frame, missing="em")
+    found = gpubn.edge_tests(edges, frame)
     pd.testing.assert_frame_equal(found, gpubn.edge_tests(edges, frame.dropna()))
 
 
 def test_a_sparse_table_is_doubted(asia):
-    with pytest.warns(GpubnWarning, match="too few rows.*adjust_dof"):
-        independence_test(asia[:100], "smoke", "dysp", ["bronc", "lung", "tub", "asia", "xray"])
+    given = ["bronc", "lung", "tub", "asia", "xray"]
+    with pytest.warns(GpubnWarning, match='too few rows.*test="auto"'):
+        independence_test(asia[:100], "smoke", "dysp", given, test="g2")
 
 
 @pytest.mark.parametrize(
@@ -167,4 +167,4 @@ def test_a_wrong_call_is_explained(asia, asked, options, message):
 def test_no_complete_row():
     frame = pd.DataFrame({"a": ["x", "y", None, None], "b": [None, None, "x", "y"]})
     with pytest.raises(GpubnError, match="No row is left"):
-        independence_test(frame, "a", "b", missing="em")
+        independence_test(frame, "a", "b")

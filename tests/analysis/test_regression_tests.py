@@ -1,4 +1,4 @@
-"""Fisher's z and the likelihood ratio, against statsmodels, and PC on top of them."""
+"""The textbook Fisher's z and the likelihood ratio, against statsmodels, and PC on top of them."""
 
 import numpy as np
 import pandas as pd
@@ -33,26 +33,26 @@ def test_fishers_z_is_that_of_the_residuals(clinic, given):
     left, right = (sm.OLS(frame[x], frame[given].assign(one=1)).fit() for x in ("age", "level"))
     dof = 57 - len(given)
     z = np.sqrt(dof) * np.arctanh(np.corrcoef(left.resid, right.resid)[0, 1])
-    found = result_of(frame, "age", "level", given)
+    found = result_of(frame, "age", "level", given, test="fisher_z")
     assert (found.test, found.dof) == ("fisher_z", dof)
     assert (found.statistic, found.p_value) == pytest.approx((z, 2 * stats.norm.sf(abs(z))))
     assert found.statistic < 0
 
 
 @pytest.mark.parametrize(
-    ("x", "y", "given", "test", "dof"),
+    ("x", "y", "given", "dof"),
     [
-        ("level", "stage", ["dose"], "auto", 2),
-        ("age", "level", ["sex"], "auto", 1),
-        ("stage", "dose", ["age", "sex"], "auto", 2),
-        ("dead", "stage", ["level"], "auto", 2),
-        ("stage", "sex", ["dead"], "likelihood_ratio", 2),
+        ("level", "stage", ["dose"], 2),
+        ("age", "level", ["sex"], 1),
+        ("stage", "dose", ["age", "sex"], 2),
+        ("dead", "stage", ["level"], 2),
+        ("stage", "sex", ["dead"], 2),
     ],
 )
-def test_the_likelihood_ratio_compares_two_regressions(clinic, x, y, given, test, dof):
+def test_the_likelihood_ratio_compares_two_regressions(clinic, x, y, given, dof):
     frame = clinic.head(200)
     ratio = 2 * (regression(frame, x, [*given, y]).llf - regression(frame, x, given).llf)
-    found = result_of(frame, x, y, given, test=test)
+    found = result_of(frame, x, y, given, test="likelihood_ratio")
     assert (found.test, found.dof) == ("likelihood_ratio", dof)
     assert found.statistic == pytest.approx(ratio, abs=1e-5)
     assert found.p_value == pytest.approx(stats.chi2.sf(ratio, dof), rel=1e-4)
@@ -69,14 +69,20 @@ def test_discrete_columns_of_a_mixed_table_get_g_squared(clinic):
     assert found.loc["dose", "score_change"] == pytest.approx(whole - rest)
 
 
+@pytest.mark.parametrize("test", ["auto", "likelihood_ratio"])
 @pytest.mark.parametrize("names", [("age", "level", "dose"), ("dead", "age", "level")])
-def test_weights_repeat_rows_and_missing_values_leave_them_out(clinic, names):
+def test_weights_repeat_rows_and_missing_values_leave_them_out(clinic, names, test):
     frame, times = clinic.head(300), np.arange(300) % 3
-    repeated = result_of(frame.loc[frame.index.repeat(times)], *names)
-    assert result_of(frame, *names, weights=times).statistic == pytest.approx(repeated.statistic)
+
+    def statistic(rows, **options):
+        return result_of(rows, *names, test=test, **options).statistic
+
+    repeated = frame.loc[frame.index.repeat(times)]
+    assert statistic(frame, weights=times) == pytest.approx(statistic(repeated))
     incomplete = frame.assign(age=frame["age"].where(times > 0))
-    complete = result_of(frame[times > 0], *names)
-    assert result_of(incomplete, *names).statistic == pytest.approx(complete.statistic)
+    # A column's knots come from all its values.
+    near = pytest.approx(statistic(frame[times > 0]), rel=0.05 if test == "auto" else 1e-6)
+    assert statistic(incomplete) == near
 
 
 def test_degenerate_columns_have_finite_p_values(clinic):
@@ -93,7 +99,7 @@ def test_degenerate_columns_have_finite_p_values(clinic):
 
 
 @pytest.mark.parametrize(
-    ("test", "message"), [("fisher_z", "states of 'sex'"), ("chi2", "keeps 'age' as numbers")]
+    ("test", "message"), [("fisher_z", "states of 'sex'"), ("chi2", "'age' is kept as numbers")]
 )
 def test_a_test_that_does_not_suit_the_columns_is_refused(clinic, test, message):
     with pytest.raises(gpubn.GpubnError, match=message):
@@ -123,11 +129,11 @@ def test_a_batch_with_masks_is_each_test_on_its_own_rows(clinic, size, n_tests):
     dataset = load(frame, options)
     members = np.array([random.permutation(6) for _ in range(n_tests)], dtype=np.int32)
     asked = Questions(members[:, 0], members[:, 1], np.sort(members[:, 2 : 2 + size]))
-    found = TableTester(PackedTable(dataset), Choice()).statistics(asked).values
+    found = TableTester(PackedTable(dataset), Choice("likelihood_ratio")).statistics(asked).values
     for statistic, own in zip(found, members[:, : 2 + size], strict=True):
         x, y, *given = (names[at] for at in own)
         rows = frame[~frame["set"].isin([x, y])][[x, y, *given, "times"]].dropna()
-        alone = result_of(rows, x, y, given, weights="times")
+        alone = result_of(rows, x, y, given, test="likelihood_ratio", weights="times")
         assert statistic == pytest.approx(alone.statistic, rel=1e-5, abs=1e-4)
 
 
@@ -136,5 +142,7 @@ def test_a_batch_with_masks_is_each_test_on_its_own_rows(clinic, size, n_tests):
 def test_a_wild_number_in_a_row_that_is_left_out_changes_nothing(clinic, x):
     frame = clinic.head(200).copy()
     frame.loc[0, ["level", x]] = 1e18, np.nan
-    found = result_of(frame, x, "level", missing="em")
-    assert found.statistic == pytest.approx(result_of(frame[1:], x, "level").statistic)
+    found = result_of(frame, x, "level", test="likelihood_ratio")
+    assert found.statistic == pytest.approx(
+        result_of(frame[1:], x, "level", test="likelihood_ratio").statistic
+    )

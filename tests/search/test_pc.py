@@ -136,6 +136,39 @@ def test_the_class_is_that_of_a_plain_version(seed, method):
     assert result.score == pytest.approx(gpubn.score(result, frame))
 
 
+def joined(result):
+    return {"".join(sorted(edge)) for edge in result.graph.edges}
+
+
+@pytest.mark.parametrize("decimals", [None, 1])
+def test_copies_of_a_measurement_leave_its_edges_to_one_of_them(decimals):
+    random = np.random.default_rng(0)
+    a = random.normal(20, 5, 500)
+    c = a + random.normal(0, 3, 500)
+    frame = pd.DataFrame({"a": a, "c": c, "f": 1.8 * c + 32, "k": c + 273.15})
+    frame["y"] = c + random.normal(0, 3, 500)
+    found = joined(gpubn.learn(frame if decimals is None else frame.round(decimals), PC(0.01)))
+    assert found & {"ac", "af", "ak"}
+    assert found & {"cy", "fy", "ky"}
+    assert "ay" not in found
+    if decimals is None:
+        assert found == {"ac", "cf", "ck", "cy"}
+
+
+@pytest.mark.parametrize("cause", ["t", "c"])
+def test_of_nested_columns_the_one_that_matters_gets_the_edge(cause):
+    random = np.random.default_rng(0)
+    town = random.integers(12, size=3000)
+    frame = pd.DataFrame({"t": town, "c": town // 3})
+    frame["y"] = random.random(3000) < np.where(frame[cause] % 4 < 2, 0.3, 0.6)
+    assert joined(gpubn.learn(frame.astype("category"), PC(0.01))) == {"ct", f"{cause}y"}
+
+
+def test_a_column_that_its_parents_determine_keeps_its_children():
+    found = gpubn.learn(gpubn.example().sample(20_000), PC(0.01)).graph
+    assert set(found.to_undirected()["either"]) == {"lung", "tub", "xray", "dysp"}
+
+
 def test_colliders_that_conflict_stay_undirected():
     """A hidden cause of 1 and 2 makes colliders of both in 0 − 1 − 2 − 3."""
     dag = nx.DiGraph([(0, 1), (4, 1), (4, 2), (3, 2)])
