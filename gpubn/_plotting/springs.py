@@ -15,8 +15,8 @@ from gpubn._plotting.layout import Drawing
 
 # In points: about the length of a strong edge, and the room between two boxes.
 _LENGTH, _ROOM = 52.0, 26.0
-# Springs of these strengths hold the weakest edge, and each box to the centre.
-_WEAKEST, _GRAVITY = 0.004, 0.2
+# The spring of an edge of no strength, where that of the strongest is 1.
+_WEAKEST = 0.004
 # How far the middle of an edge may leave the straight line, as shares of its length.
 _BENDS = np.array([0, 1, -1, 2, -2, 3, -3, 4, -4, 6, -6]) * 0.035
 _CLEARANCE = 4.0
@@ -41,6 +41,8 @@ def _centres(sizes: Floats, springs: Floats) -> Floats:
     reach = ((sizes[:, None] + sizes) / 2 + _ROOM) / _LENGTH
     # The push of all other boxes grows with their number, and the pull of the edges does not.
     push = 25 / n
+    # The centre pulls harder at a box that its edges hardly hold, or it would drift far out.
+    gravity = 0.2 + 0.25 * np.exp(-4 * springs.sum(axis=1, keepdims=True))
 
     def energy(flat: Floats, stiffness: float) -> tuple[float, Floats]:
         points = flat.reshape(n, 2)
@@ -52,8 +54,8 @@ def _centres(sizes: Floats, springs: Floats) -> Floats:
         pairs = springs * squares / 2 - push * np.log(squares) / 2 + stiffness * overlap**2
         forces = (springs - push / squares)[..., None] * apart
         forces -= (2 * stiffness * overlap / nearness**3)[..., None] * apart**3 / reach**4
-        total = pairs.sum() / 2 + _GRAVITY * (points**2).sum() / 2
-        return total, (forces.sum(axis=1) + _GRAVITY * points).ravel()
+        total = pairs.sum() / 2 + (gravity * points**2).sum() / 2
+        return total, (forces.sum(axis=1) + gravity * points).ravel()
 
     # Boxes that are soft at first can pass each other on the way to their groups.
     flat = _start(springs).ravel()

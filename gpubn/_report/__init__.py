@@ -16,7 +16,7 @@ from gpubn._effects import effect
 from gpubn._errors import GpubnError, check_whole, held_warnings, warn
 from gpubn._files import PathLike, check_writable, replacing
 from gpubn._names import Name
-from gpubn._notes import condensed, doubts
+from gpubn._notes import condensed, doubts, heard_notes
 from gpubn._plotting import notebook_svg, require_matplotlib
 from gpubn._report.study import LEARN_DEFAULTS, run_study
 from gpubn._result import Result
@@ -71,7 +71,8 @@ def report(
         with held_warnings():  # This only refuses a wrong name or value before the search.
             effect([], dataset, **question, n_resamples=0)
     with held_warnings() as held:
-        shown = sections.entropy_section(dataset, by, options)
+        with heard_notes():  # Its bins are no part of the network, and the section says so.
+            shown = sections.entropy_section(dataset, by, options)
         study = run_study(dataset, options, n_resamples, n_jobs)
         shown |= sections.edge_section(study) | sections.effect_section(study, question)
         shown |= sections.table_section(study) | sections.rare_section(study, show_rows)
