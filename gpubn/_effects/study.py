@@ -89,8 +89,10 @@ def observations(dataset: Dataset) -> Floats:
 def open_study(data: Data, preparation: Mapping[str, Any], like: Schema, seed: int) -> OpenTable:
     """The rows are read as those behind the graph were, but none is left out or filled unasked.
 
-    A filled-in treatment or outcome would pull the effect towards 0.
+    A filled-in treatment or outcome would pull the effect towards 0. Nor may a new number count as
+    the nearest state.
     """
+    like = like.with_variables(replace(x.unscaled(), ordered=False) for x in like.variables)
     like = replace(like, missing=None, max_missing_per_row=None, reference=(), left_out=())
     return open_table(data, preparation, seed=seed, like=like)
 
@@ -102,8 +104,10 @@ def load_study(table: OpenTable, like: Schema, names: Sequence[Name], treatment:
         # It matters in which rows any variable was set, such as a mediator.
         left_out = NameIndex(like.left_out)
         needed += [name for name in table.names if name not in left_out]
-    dataset = table.with_keywords({"columns": needed}).load(quiet=True)
-    # That a column was binned does not matter here.
+    has_numbers = any(variable.ordered for variable in like.variables)
+    dataset = table.with_keywords({"columns": needed}).load(new_labels=has_numbers, quiet=True)
+    if empty := [name for name in names if name not in dataset.index]:
+        raise GpubnError(f"No row is left for the effect: all lack {empty[0]}.")
     used = NameIndex(names)
     notes = [x for x in doubts(dataset.notes) if not x.columns or x.columns[0] in used]
     if dataset.schema.fills:

@@ -292,3 +292,21 @@ def test_an_effect_is_that_of_the_raw_numbers(
     ):
         found = gpubn.effect(graph, data, treatment, outcome, **options)
         assert found.estimate == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("unit", [10, 25])
+def test_a_default_network_gives_effects_in_the_outcomes_own_units(unit):
+    def drawn(seed, unit):
+        rng = np.random.default_rng(seed)
+        z = rng.normal(size=800)
+        dose = unit * np.rint(3 + z + rng.normal(size=800)).clip(0, 6).astype(int)
+        cost = (20 + dose) * np.exp(0.3 * z + rng.normal(0, 0.3, 800))
+        return pd.DataFrame({"z": z, "dose": dose, "cost": cost})
+
+    first = drawn(0, 10).mask(np.random.default_rng(2).random((800, 3)) < 0.03)
+    tiers = gpubn.Constraints(tiers=[["z"], ["dose"], ["cost"]])
+    result = gpubn.learn(first, "hc", constraints=tiers, scale={"cost": "log"}, ordinal=["dose"])
+    # With the larger unit, the rows hold doses that the network has no state for.
+    found = gpubn.effect(gpubn.fit(result, first), drawn(1, unit), "dose", "cost", n_resamples=0)
+    assert found.adjustment == ["z"]
+    assert found.estimate == pytest.approx(np.exp(0.09), rel=0.12)
