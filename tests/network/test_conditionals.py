@@ -135,6 +135,14 @@ def test_samples_keep_to_each_column(many, name):
     assert drawn.min() >= 0 or seen.min() < 0
 
 
+def test_the_child_of_a_ceiling_keeps_its_own_ceiling():
+    rows = pd.DataFrame({"first": X.clip(None, 0.5), "second": (X + NOISE[0] / 2).clip(None, 0.8)})
+    drawn = gpubn.fit([("first", "second")], rows, scale="rank").sample(40_000)
+    np.testing.assert_allclose(
+        (drawn == rows.max()).mean(), (rows == rows.max()).mean(), atol=0.015
+    )
+
+
 @pytest.mark.parametrize("name", ["spent", "tilted", "fanned", "claim", "humps"])
 def test_density_and_draws_describe_one_distribution(network, name):
     model = network._model

@@ -165,8 +165,8 @@ def _representatives(keys: Floats, weights: Floats) -> tuple[Integers, Floats]:
     _, order, places = np.unique(keys, return_index=True, return_inverse=True)
     cumulative = np.cumsum(np.bincount(places, weights))
     lasts = np.union1d(_spaced(cumulative, _COMPONENTS), len(order) - 1)
-    middles = (np.append(0, lasts[:-1] + 1) + lasts) // 2
-    return order[middles], np.diff(cumulative[lasts], prepend=0.0) / cumulative[-1]
+    sizes = np.diff(cumulative[lasts], prepend=0.0)
+    return order[np.searchsorted(cumulative, cumulative[lasts] - sizes / 2)], sizes / cumulative[-1]
 
 
 def _allowances(scores: Floats, n_rows: float) -> Floats:
