@@ -49,7 +49,14 @@ def learn(source: Source, search: Search, output: Outputs = None, as_json: Json 
     show_notes(result.notes, held, table)
     # First, so that a file that cannot be written does not cost the graph.
     say_json(_as_object(result)) if as_json else say(*_as_lines(result))
-    network = cache(lambda: gpubn.fit(result, table, **source.counting()))
+
+    @cache
+    def network() -> gpubn.Network:
+        with held_warnings() as doubts:  # A fit prepares the table again.
+            fitted = gpubn.fit(result, table, **source.counting())
+        show_notes([], (text for text in doubts if text not in held), table)
+        return fitted
+
     for path, kind in outputs.items():
         if is_spared(path):  # Before a fit, which under EM can take long.
             continue

@@ -81,7 +81,9 @@ _KNOWN: WeakKeyDictionary[Model, dict[float, Tabulated]] = WeakKeyDictionary()
 
 def tabulated(model: Model, tree_cells: float = math.inf) -> Tabulated:
     """`discretised` with the default bins. It is kept, since one question follows another."""
-    if all(own.is_table for own in model.conditionals):
+    # A network of tables stays as it is, unless it is a default one, which is never refused.
+    may_shrink = model.has_scales and tree_cells < math.inf
+    if not may_shrink and all(own.is_table for own in model.conditionals):
         return Tabulated(model, [], [])
     known = _KNOWN.setdefault(model, {})
     if tree_cells not in known:

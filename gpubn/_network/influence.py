@@ -61,6 +61,7 @@ def typical_lines(model: Model, n_rows: int) -> list[Values]:
 
 def information(model: Model, target: int, evidence: Evidence) -> pd.Series[float]:
     """I(target; X | evidence) for each unobserved X: one propagation for each target state."""
+    model = _unordered(model)
     chances = exact.marginals(model, evidence, _ADVICE)
     of_target = chances[model.offsets[target] : model.offsets[target + 1]]
     terms = np.zeros_like(chances)
@@ -82,7 +83,7 @@ def sensitivity(model: Model, target: int, state: object, evidence: Evidence) ->
     variable = model.variables[target]
     if (code := state_code(variable, state, "the question")) == MISSING_CODE:
         raise GpubnError(f"Name one of the states of {variable.name!r}, not {state!r}.")
-    n_cells = sum(table.size for table in model.tables)
+    model, n_cells = _unordered(model), sum(table.size for table in model.tables)
     require_memory(400 * n_cells, "A row for each probability", "Learn with fewer parents.")
     exact.posterior(model, [target], evidence, _ADVICE)  # Refuses impossible evidence.
     found = _derivatives(model, target, code, evidence)
@@ -93,6 +94,13 @@ def sensitivity(model: Model, target: int, state: object, evidence: Evidence) ->
     # The two cells of a binary row tie, and rounding must not decide which comes first.
     order = np.argsort(-np.abs(every).astype(np.float32), kind="stable")
     return frame.iloc[order].reset_index(drop=True)
+
+
+def _unordered(model: Model) -> Model:
+    """The same tables. With ordinal variables, the engine would give up exact answers sooner."""
+    if not model.has_scales:
+        return model
+    return replace(model, variables=tuple(variable.unscaled() for variable in model.variables))
 
 
 def _derivatives(model: Model, target: int, code: int, evidence: Evidence) -> dict[int, Floats]:

@@ -76,13 +76,15 @@ def report(
         study = run_study(dataset, options, n_resamples, n_jobs)
         shown |= sections.edge_section(study) | sections.effect_section(study, question)
         shown |= sections.table_section(study) | sections.rare_section(study, show_rows)
-    raised, table = list(dict.fromkeys(held)), Table.of(dataset)
+        table = Table.of(dataset)
+        summary = table._summary()
+    raised = list(dict.fromkeys(held))
     page = _rendered(
         title=title,
         version=gpubn.__version__,
         table=table,
         notes=condensed(dataset.notes),
-        summary=table._summary(),
+        summary=summary,
         result=study.result,
         strengths=study.strengths,
         doubts=list(dict.fromkeys([*raised, *doubts(dataset.notes)])),

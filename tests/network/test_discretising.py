@@ -119,6 +119,17 @@ def test_a_dense_network_gives_up_edges_for_exact_inference():
     assert "edges were given up" in gpubn.explore(fitted).html
 
 
+@pytest.mark.slow
+def test_information_in_a_large_network_of_ordinal_answers():
+    random = np.random.default_rng(0)
+    latent = random.normal(size=(1500, 1)) + random.normal(size=(1500, 8))
+    answers = pd.DataFrame(np.digitize(latent, [-1.5, -0.5, 0.5, 1.5]), columns=list("abcdefgh"))
+    edges = [(x, y) for x in answers for y in answers if x < y and (x, y) != ("a", "h")]
+    fitted = gpubn.fit(edges, answers, ordinal=list(answers))
+    counted = gpubn.mutual_information(fitted.sample(50_000))["b"]
+    assert fitted.information("a")["b"] == pytest.approx(counted["a"], abs=0.01)
+
+
 @pytest.mark.parametrize(
     "ask",
     [
