@@ -17,6 +17,7 @@ from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Dataset
 from gpubn.scores import Score
 
+_SLIGHT_SHARE = 0.05
 # Counting takes about so many times less than a regression does.
 _SPEED_OF_COUNTS = 6
 # Fitting a regression costs as much again as so many rows would.
@@ -60,6 +61,8 @@ class IncompleteRows:
         self._others = others[dataset.take(others).rows_by_content()]
         self.n_complete, self.incomplete = len(self._complete), dataset.take(self._others)
         self.incomplete_weight = float(self.incomplete.row_weights.sum())
+        # Then one step of EM will do, and one round of search.
+        self.is_nearly_complete = self.incomplete_weight <= _SLIGHT_SHARE * table.total
         # For each variable, whether some row lacks it.
         self.is_lacking: Flags = self.incomplete.codes.max(axis=1, initial=0) == MISSING_CODE
         is_unseen = self.incomplete.codes.min(axis=1, initial=MISSING_CODE) == MISSING_CODE
@@ -113,6 +116,11 @@ class IncompleteRows:
     @cached_property
     def first(self) -> PackedTable:
         return self.completed(self.first_values)
+
+    @cached_property
+    def first_sample(self) -> PackedTable | None:
+        """Where a long table lacks little, the model that fills it needs only some of its rows."""
+        return self.first.subsample() if self.is_nearly_complete else None
 
     def completed(self, values: Values, only_for: Model | None = None) -> PackedTable:
         """The table with these values in its copies.

@@ -115,7 +115,9 @@ def judged(rows: IncompleteRows, dag: Dag, score: Score) -> Judged:
         # The score has a drawn number's density in its column's units, and EM has it on its scale.
         slopes = rows.first.dataset.take(slice(rows.n_complete, None)).log_slopes()
         shares[continuous] -= (slopes * rows.is_missing[continuous]) @ copies.row_weights
-    first = _first_model(rows, dag, _forms(rows, dag, score), plain)
+    sample = rows.first_sample
+    forms = family_forms(sample, dag, rows.local, score) if sample else _forms(rows, dag, score)
+    first = _first_model(rows, dag, forms, plain)
     if _has_moments(rows, first):
         model, observed, _ = _by_moments(rows, first, plain)
         gain = observed - _log_likelihood(first, rows.first.dataset)
@@ -163,7 +165,7 @@ def _forms(rows: IncompleteRows, dag: Dag, score: Score | None) -> list[Form]:
 def _first_model(rows: IncompleteRows, dag: Dag, forms: Sequence[Form], prior: Score) -> Model:
     trimmed = _trimmed(rows, dag, forms)
     forms = [form if own else Form() for own, form in zip(trimmed, forms, strict=True)]
-    return _estimator(rows.first, prior).model(trimmed, forms)
+    return _estimator(rows.first_sample or rows.first, prior).model(trimmed, forms)
 
 
 def _trimmed(rows: IncompleteRows, dag: Dag, forms: Sequence[Form] | None = None) -> Dag:
@@ -309,7 +311,7 @@ def _by_draws(rows: IncompleteRows, model: Model, prior: Score) -> _Step:
     # A step keeps about as much of the last one as the emptiest family lacks.
     lacking = max(rows.is_missing[list(own)].any(axis=0) @ weights for own in model.families)
     share = np.clip(lacking / rows.table.total, _LEFT_OF_THE_START, 0.95)
-    n_steps = math.ceil(math.log(_LEFT_OF_THE_START, share))
+    n_steps = 1 if rows.is_nearly_complete else math.ceil(math.log(_LEFT_OF_THE_START, share))
     last = _Step(model, rows.first_values, _swept(rows, model, rows.first_values, 0))
     for step in range(1, min(n_steps, rows.n_steps(model, len(rows.sources)))):
         values = last.sweep.values

@@ -30,15 +30,17 @@ class ObservedRows:
         return not is_latent and self._n_seen[[child, *parents]].min() < self._is_seen.shape[1]
 
     def rows(self, child: int, parents: Parents, parent: int) -> Flags:
-        kept, weights = (
-            self._is_seen[child] & self._is_seen[parent],
-            self._table.dataset.row_weights,
-        )
-        least = _LEAST_SHARE * (weights @ kept)
+        kept = self._is_seen[child] & self._is_seen[parent]
+        least = _LEAST_SHARE * self.weight_of(kept)
         for other in sorted(parents, key=lambda at: (-self._n_seen[at], at)):
-            if weights @ (fewer := kept & self._is_seen[other]) >= least:
+            if self.weight_of(fewer := kept & self._is_seen[other]) >= least:
                 kept = fewer
-        return np.asarray(kept & (weights > 0))
+        weights = self._table.dataset.weights
+        return np.asarray(kept if weights is None else kept & (weights > 0))
+
+    def weight_of(self, rows: Flags) -> float:
+        weights = self._table.dataset.weights
+        return float(np.count_nonzero(rows) if weights is None else weights @ rows)
 
     def gains(
         self, child: int, parents: Parents, asked: Sequence[int], score: Score, local: str

@@ -26,8 +26,6 @@ from gpubn.search._monitor import Monitor, OutOfTime
 # The rounds end with one that gains no more than so many nats, or this share of the score.
 _SLIGHT_GAIN, _SLIGHT_SHARE = 1.0, 2e-5
 _MAX_ROUNDS = 10
-# With a smaller share of incomplete rows, the first completion hardly matters.
-_ONE_ROUND_SHARE = 0.05
 # An edge is beyond doubt if it gains clearly more than so much for each row with a drawn value.
 _NATS_A_ROW = 0.05
 # These keep their shape, whatever the edges gain.
@@ -90,9 +88,9 @@ class Rounds:
         return completed_like(rows, rough.completion(), self._last.dag)
 
     def _rounds(self) -> Outcome:
-        rows, monitor, total = self._rows, self._monitor, self._rows.table.total
+        rows, monitor = self._rows, self._monitor
         # Chained equations are regressions too, and a graph of those completes the rows no better.
-        is_settled = rows.has_regressions or rows.incomplete_weight < _ONE_ROUND_SHARE * total
+        is_settled = rows.has_regressions or rows.is_nearly_complete
         for number in range(1 if is_settled and not rows.has_latent else _MAX_ROUNDS):
             monitor.tick(f"structural EM, round {number + 1}")
             before, best = self._last, monitor.best_score
@@ -150,7 +148,7 @@ def supported(plan: Plan, dag: Dag, score: LocalScore, completed: PackedTable, c
     smaller = score.precise(*as_batch([(y, without_parent(dag[y], x)) for y, x in edges]))
     doubted: dict[int, list[int]] = {}
     for (child, parent), gain in zip(edges, larger - smaller, strict=True):
-        n_seen = completed.dataset.row_weights @ observed.rows(child, dag[child], parent)
+        n_seen = observed.weight_of(observed.rows(child, dag[child], parent))
         n_drawn = max(completed.total - n_seen, 0)
         if gain * (n_seen / completed.total) ** 2 < math.sqrt(n_drawn) + _NATS_A_ROW * n_drawn:
             doubted.setdefault(child, []).append(parent)
