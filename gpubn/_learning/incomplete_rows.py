@@ -17,7 +17,8 @@ from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Dataset
 from gpubn.scores import Score
 
-_SLIGHT_SHARE = 0.05
+# A table with no larger share of incomplete rows is nearly complete.
+_SLIGHT_SHARE, _SAMPLE_ROWS = 0.05, 20_000
 # Counting takes about so many times less than a regression does.
 _SPEED_OF_COUNTS = 6
 # Fitting a regression costs as much again as so many rows would.
@@ -120,7 +121,8 @@ class IncompleteRows:
     @cached_property
     def first_sample(self) -> PackedTable | None:
         """Where a long table lacks little, the model that fills it needs only some of its rows."""
-        return self.first.subsample() if self.is_nearly_complete else None
+        is_long = len(self.sources) > 2 * _SAMPLE_ROWS
+        return self.first.sample(_SAMPLE_ROWS) if is_long and self.is_nearly_complete else None
 
     def completed(self, values: Values, only_for: Model | None = None) -> PackedTable:
         """The table with these values in its copies.

@@ -9,7 +9,6 @@ from typing import Any
 from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_choice
 from gpubn._graphs.constraints import Constraints
-from gpubn._graphs.dag import is_dense
 from gpubn._learning.candidates import Candidates, as_candidates
 from gpubn._learning.plan import (
     Plan,
@@ -31,7 +30,7 @@ from gpubn._scoring.priors import with_priors
 from gpubn._scoring.stored import StoredScore
 from gpubn._table import Data, Dataset, load
 from gpubn._threads import usable_threads
-from gpubn.scores import Custom, Score
+from gpubn.scores import Score
 from gpubn.search._method import Method, Problem, as_method
 from gpubn.search._monitor import Listener, Monitor
 from gpubn.search._pc import PC
@@ -126,8 +125,7 @@ def learn(
     table = PackedTable(source, backend, threads, plan.n_families)
     result = run_on(plan, table, monitor)
     doubts = review_graph(result.graph.edges, source)
-    is_weighed = is_dense(result.graph) and result.stop_reason == "converged"
-    gains = edge_gains(result, table) if is_weighed and not isinstance(score, Custom) else {}
+    gains = result._gains or edge_gains(result, table)
     return replace(result, notes=condensed([*result.notes, *doubts]), _gains=gains)
 
 

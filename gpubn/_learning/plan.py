@@ -12,6 +12,7 @@ import numpy as np
 from gpubn._errors import GpubnError, check_choice, check_positive, check_whole
 from gpubn._families import padded
 from gpubn._graphs.constraints import Constraints
+from gpubn._graphs.dag import is_dense
 from gpubn._learning.review import review_tiers
 from gpubn._names import Edge, Name, NameIndex
 from gpubn._progress import show_status
@@ -28,7 +29,7 @@ from gpubn._scoring.independence import table_tester
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import EdgeOdds, edge_odds
 from gpubn._table import NO_SCHEMA, Dataset
-from gpubn.scores import Score
+from gpubn.scores import Custom, Score
 from gpubn.search._method import Method, Outcome, Problem, as_method, run_search, run_until_stopped
 from gpubn.search._monitor import Listener, Monitor, Progress
 from gpubn.search._pc import PC
@@ -183,9 +184,14 @@ def conclude(
 
 
 def edge_gains(result: Result, table: PackedTable) -> dict[Edge, float]:
-    """What the score would lose without each edge, on the rows that are complete in its family."""
-    if result.criterion is None or not (edges := list(result.graph.edges)):
+    """What the score would lose without each edge, on the rows that are complete in its family.
+
+    Only a dense graph needs them, to be drawn.
+    """
+    is_weighed = is_dense(result.graph) and result.stop_reason == "converged"
+    if not is_weighed or result.criterion is None or isinstance(result.criterion, Custom):
         return {}
+    edges = list(result.graph.edges)
     position = table.dataset.index.position
     others = [tuple(sorted(position(x) for x in result.graph.pred[b] if x != a)) for a, b in edges]
     parents, children = np.array([(position(a), position(b)) for a, b in edges], np.int32).T.copy()

@@ -12,7 +12,7 @@ from gpubn._families import Dag, as_batch, without_parent
 from gpubn._learning.incomplete_rows import IncompleteRows
 from gpubn._learning.missing_values import completed_like, first_completion, judged
 from gpubn._learning.observed_rows import ObservedRows
-from gpubn._learning.plan import Plan, conclude, solve
+from gpubn._learning.plan import Plan, conclude, edge_gains, solve
 from gpubn._local_score import LocalScore
 from gpubn._network.conditionals.base import Values
 from gpubn._notes import Level, Note
@@ -49,7 +49,11 @@ def structural_em(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:
     score = monitor.best_score if monitor.history else rounds.score(outcome.dag)
     if isinstance(plan.method, Exact):
         outcome = replace(outcome, notes=(*outcome.notes, _NO_PROOF))
-    return conclude(plan, outcome, score, monitor, table)
+    result = conclude(plan, outcome, score, monitor, table)
+    if rows.has_regressions and rows.is_nearly_complete:
+        # These regressions are fitted already, and differ little from those on the complete rows.
+        return replace(result, _gains=edge_gains(result, rows.first))
+    return result
 
 
 class Rounds:
