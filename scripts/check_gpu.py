@@ -79,6 +79,7 @@ def lines(status, start_seconds, quick, faults):
     )
     yield from contract(CASES[: _N_QUICK_CASES if quick else None], faults)
     if not faults:
+        yield scored_searches(300 if quick else 20_000, faults)
         yield masked_searches(300 if quick else 20_000, faults)
         yield regressions(faults)
         yield from timings(Setup(quick=quick, backend="cuda"), faults)
@@ -114,10 +115,26 @@ def contract(cases, faults):
         yield "\nThe product runs in the plain kernel."
 
 
+def scored_searches(n_rows, faults):
+    """The device chooses among families itself, by each score's costs of parameters and edges."""
+    rows = gpubn.example().sample(n_rows)
+    rows["smoke"] = rows["smoke"].cat.add_categories("unused")
+    table, wrong = gpubn.Table(rows.assign(constant="same")), []
+    for score in ("auto", gpubn.scores.BDeu(4, gamma=0.5), gpubn.scores.QNML(gamma=0.5)):
+        for method in ("anneal", "order"):
+            learn = partial(gpubn.learn, table, method, score=score, max_parents=2)
+            on_gpu, on_host = (learn(backend=x) for x in ("cuda", "numpy"))
+            if (on_gpu.score, [*on_gpu.graph.edges]) != (on_host.score, [*on_host.graph.edges]):
+                wrong.append(f"{method} by {on_gpu.criterion}")
+    faults.extend(wrong)
+    verdict = f"differ from NumPy's in {', '.join(wrong)}" if wrong else "are those of NumPy"
+    return f"\nUnder the default score and others with a cost for each edge, the graphs {verdict}."
+
+
 def masked_searches(n_rows, faults):
     """Whole searches on a table with missing values, and on one with interventions."""
     rows, random = gpubn.example().sample(n_rows), np.random.default_rng(0)
-    with_missing = gpubn.Table(rows.mask(random.random(rows.shape) < 0.03), missing="em")
+    with_missing = gpubn.Table(rows.mask(random.random(rows.shape) < 0.03))
     were_set = random.choice(["", "lung", "smoke"], n_rows)
     with_set = gpubn.Table(rows.assign(set=were_set), intervention="set")
     wrong = []

@@ -39,7 +39,7 @@ def trial(truth, frame, most, n_random, seed):
     orders = [("true", list(nx.topological_sort(truth)), 0)]
     for name in ESTIMATORS:
         start = time.perf_counter()
-        order = gpubn.estimate_order(table, name).order
+        order = gpubn.estimate_order(table, name, score="k2").order
         orders.append((name, order, time.perf_counter() - start))
     orders += [("random", random.permutation(table.columns).tolist(), 0) for _ in range(n_random)]
     learn = partial(gpubn.learn, table, score="k2", max_parents=most)
@@ -59,7 +59,7 @@ def trial(truth, frame, most, n_random, seed):
 
 def correlations(truth, frame):
     for estimator in ("oe1", "oe2"):
-        weights = gpubn.estimate_order(frame, estimator).weights
+        weights = gpubn.estimate_order(frame, estimator, score="k2").weights
         for relatives in (nx.ancestors, nx.descendants):
             counts = [len(relatives(truth, name)) for name in weights.index]
             yield f"{estimator}, {relatives.__name__}", np.corrcoef(weights, counts)[0, 1]

@@ -30,9 +30,9 @@ SETTINGS = {
 
 def measure(setup, table):
     timings = {
-        name: setup.timed(partial(setup.learn, table, x), 0.5) for name, x in SETTINGS.items()
+        name: setup.timed(partial(setup.by_bic, table, x), 0.5) for name, x in SETTINGS.items()
     }
-    optimum, empty = timings["exact"][1].score, gpubn.score([], table)
+    optimum, empty = timings["exact"][1].score, gpubn.score([], table, "bic")
     return [
         {
             "setting": name,

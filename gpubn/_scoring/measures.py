@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubn._arrays import Floats
-from gpubn._errors import GpubnError, warn
+from gpubn._errors import GpubnError
 from gpubn._families import padded
 from gpubn._graphs import Graph
 from gpubn._names import Name, listing, name_key
-from gpubn._notes import Level, Note
+from gpubn._notes import Level, Note, announce
 from gpubn._result import Result
 from gpubn._scoring.available_cases import AvailableCases
 from gpubn._scoring.definitions import AUTO, as_score, modelled
@@ -126,7 +126,7 @@ def complete_cases(dataset: Dataset) -> Dataset:
     """The rows that are complete in every column, for work that compares all families."""
     if not dataset.has_missing:
         return dataset
-    warn(_AVAILABLE_CASES)
+    announce([_AVAILABLE_CASES])
     kept = (dataset.codes.max(axis=0) != MISSING_CODE) & (dataset.row_weights > 0)
     if not kept.any():
         _refuse_incomplete(dataset, dataset.shown)
@@ -135,7 +135,7 @@ def complete_cases(dataset: Dataset) -> Dataset:
 
 def _packed(dataset: Dataset, backend: str, threads: int | None, n_tables: float) -> PackedTable:
     if dataset.has_missing:
-        warn(_AVAILABLE_CASES)
+        announce([_AVAILABLE_CASES])
     return PackedTable(dataset, backend, threads, n_tables)
 
 

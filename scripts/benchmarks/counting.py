@@ -88,7 +88,7 @@ def scaling(setup):
 
     def timer(name, n_rows, method, **options):
         table = gpubn.Table(setup.sample(name, n_rows)[1])
-        return setup.timer(partial(setup.learn, table, method, **options), 1)
+        return setup.timer(partial(setup.by_bic, table, method, **options), 1)
 
     for name, n_rows, method in setup.some(
         [

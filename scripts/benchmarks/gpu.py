@@ -27,7 +27,7 @@ def cases(setup):
         return lambda: gpubn.Table(setup.sample(network, n_rows)[1])
 
     def search(table, method="auto", **options):
-        result = gpubn.learn(table, method, **options)
+        result = gpubn.learn(table, method, score="bic", **options)
         return None if result.stop_reason == "time_limit" else (result.score, [*result.graph.edges])
 
     def information(table, time_limit=None, **options):

@@ -21,7 +21,8 @@ def pc(setup):
     for name in setup.some(["alarm", "andes"]):
         network, frame = setup.sample(name)
         case = {"network": setup.label(name), "rows": len(frame)}
-        for label, method in (("pc", PC(peers.ALPHA)), ("auto", "auto")):
+        searches = {"pc, g2": PC(peers.ALPHA, "g2"), "pc": PC(peers.ALPHA), "auto": "auto"}
+        for label, method in searches.items():
             seconds, result = setup.timed(partial(setup.learn, frame, method, threads=1))
             wrong = _wrong_edges(gpubn.cpdag(result).edges, network)
             yield case | {"search": label, "seconds": seconds, "wrong edges": wrong}
@@ -37,17 +38,19 @@ def pc_missing(setup):
     """The same rows, complete and with 3% of the cells missing at random."""
     for name, n_rows in setup.some(_WITH_MISSING):
         frame = setup.sample(name, n_rows)[1]
-        yield {"network": setup.label(name)} | _with_missing_values(setup, frame)
+        yield {"network": setup.label(name)} | _with_missing_values(setup, frame, "g2")
     for generate in (linear_rows, mixed_rows):
         frame = pd.DataFrame(generate(10 if setup.quick else 30, 2, setup.scaled(5000))[1])
-        timings = _with_missing_values(setup, frame, continuous="auto")
+        timings = _with_missing_values(setup, frame, "auto", local="additive")
         yield {"network": generate.__name__.removesuffix("_rows")} | timings
 
 
-def _with_missing_values(setup, frame, **options):
+def _with_missing_values(setup, frame, test, **options):
+    """Under `local="additive"`, the test `"auto"` is Fisher's z or the likelihood ratio."""
+
     def timer(rows):
-        table = gpubn.Table(rows, missing="em", **options)
-        return setup.timer(partial(setup.learn, table, PC(peers.ALPHA), threads=1), 0.3)
+        table, method = gpubn.Table(rows), PC(peers.ALPHA, test)
+        return setup.timer(partial(setup.by_bic, table, method, threads=1, **options), 0.3)
 
     incomplete = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.03)
     complete, missing = setup.in_turns(timer(frame), timer(incomplete))

@@ -83,7 +83,7 @@ def _recorder(table, answers, name, *packed):
             return deepcopy(answers[-1])
         # `cpu` leaves the listing to the search.
         dataset, max_parents = table._dataset, arguments[2]
-        problem = make_plan(dataset.index).problem(PackedTable(dataset, "cpu"))
+        problem = make_plan(dataset.index, score="bic").problem(PackedTable(dataset, "cpu"))
         families = enumerate_sets(problem, Monitor(), max_parents).families
         answers.append(_as_winners(families, problem.n))
         return families

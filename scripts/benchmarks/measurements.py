@@ -22,6 +22,8 @@ from gpubn._graphs.pdag import Pdag
 from gpubn.scores import BIC, EBIC
 
 TWICE = BIC(penalty=2)
+# The peers' model: lines on the raw numbers.
+_RAW = {"local": "additive"}
 _LINEAR = [(n, degree, rows) for n in (50, 100) for degree in (4, 8, 16) for rows in (1000, 10_000)]
 _LARGE = [(500, 4, 1000), (500, 8, 1000)]
 
@@ -42,11 +44,11 @@ def mixed(setup):
     """Random networks in which half of the families are logistic."""
     for seed in setup.some(range(3)):
         edges, frame = mixed_rows(*((5, 2, 200) if setup.quick else (60, 4, 5000)), seed)
-        searches = {"gpubn": partial(_ours, setup, frame, continuous="auto")}
+        searches = {"gpubn": partial(_ours, setup, frame)}
         if peers.installed("pybnesian"):
             searches["pybnesian hc"] = partial(_pybnesian, frame)
-        _ours(setup, frame.iloc[:200, :14], continuous="auto")
-        table = gpubn.Table(frame, continuous="auto")
+        _ours(setup, frame.iloc[:200, :14])
+        table = gpubn.Table(frame)
         yield from _compared({"seed": seed}, searches, edges, table, BIC())
 
 
@@ -63,7 +65,7 @@ def published(setup):
         frame = gpubn.read_table(setup.file(f"continuous/tables/{path.stem}"), **_kinds(known))
         _ours(setup, frame, local="conditional")
         seconds, edges = _ours(setup, frame, local="conditional")
-        score = partial(gpubn.score, data=frame, local="conditional")
+        score = partial(gpubn.score, data=frame, score="bic", local="conditional")
         true = list(map(tuple, known["edges"]))
         yield {
             "table": path.stem,
@@ -82,12 +84,12 @@ def published(setup):
 def _compared(case, searches, true_edges, data, score):
     for name, search in searches.items():
         seconds, edges = search()
-        gain = gpubn.score(edges, data, score) - gpubn.score(true_edges, data, score)
+        found, true = (gpubn.score(x, data, score, **_RAW) for x in (edges, true_edges))
         wrong = gpubn.compare(edges, true_edges).shd
         yield case | {
             "search": name,
             "seconds": seconds,
-            "score - true": gain,
+            "score - true": found - true,
             "wrong edges": wrong,
         }
 
@@ -99,7 +101,7 @@ def _timed(work):
 
 
 def _ours(setup, data, method="auto", **options):
-    seconds, result = _timed(partial(setup.learn, data, method, threads=1, **options))
+    seconds, result = _timed(partial(setup.by_bic, data, method, threads=1, **_RAW | options))
     return seconds, list(result.graph.edges)
 
 

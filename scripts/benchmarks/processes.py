@@ -12,7 +12,7 @@ from pyarrow import csv, parquet
 # A child's own peak. The figure from `wait4` would start at its parent's.
 _MEASURED = """
 import json, re, sys, gpubn
-result = gpubn.learn(sys.argv[1], sys.argv[2], backend=sys.argv[3])
+result = gpubn.learn(sys.argv[1], sys.argv[2], score="bic", backend=sys.argv[3])
 peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
 print(json.dumps([peak, result.seconds, result.score]))
 """

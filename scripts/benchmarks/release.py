@@ -20,10 +20,11 @@ from benchmarks.linear import linear_rows, mixed_rows
 _MEASURED = """
 import json, pickle, statistics, sys, time, warnings, gpubn
 warnings.simplefilter("ignore")
-frame, method, preparation = pickle.load(open(sys.argv[1], "rb"))
+frame, method, local, preparation = pickle.load(open(sys.argv[1], "rb"))
+method = gpubn.search.PC(test="g2") if method == "pc" else method
 def run(rows):
     table, began = gpubn.Table(rows, **preparation), time.process_time()
-    result = gpubn.learn(table, method, backend="cpu", threads=1)
+    result = gpubn.learn(table, method, score="bic", local=local, backend="cpu", threads=1)
     return time.process_time() - began, result.score
 run(frame.iloc[:100_000, -100:])
 runs = [run(frame)]
@@ -35,7 +36,7 @@ _HERE = Path(gpubn.__file__).parents[1]
 
 
 def release(setup):
-    """CPU seconds on one thread, from a loaded table. Scores are less the generating graph's."""
+    """CPU seconds on one thread, from a loaded table, and BIC less the generating graph's."""
     cases = [
         (_plain, "andes", 400_000, "auto"),
         (_plain, "hepar2", 1_000_000, "auto"),
@@ -56,10 +57,12 @@ def release(setup):
     ]
     for make, name, n_rows, method in setup.some(cases):
         graph, frame, preparation = make(setup, name, n_rows)
-        truth = 0 if graph is None else gpubn.score(graph, frame, **preparation)
+        local = "additive" if "continuous" in preparation else "auto"
+        truth = 0 if graph is None else gpubn.score(graph, frame, "bic", local=local, **preparation)
         record = {"table": f"{make.__name__[1:]} {name}", "rows": len(frame), "method": method}
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "case")).write_bytes(pickle.dumps((frame, method, preparation)))
+            case = frame, method, local, preparation
+            (path := Path(folder, "case")).write_bytes(pickle.dumps(case))
             for version, checkout in _checkouts(setup).items():
                 try:
                     output = _python(checkout, "-c", _MEASURED, path, limit=5 * setup.peer_limit)

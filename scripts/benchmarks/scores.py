@@ -7,12 +7,15 @@ import numpy as np
 import gpubn
 
 _SCORES = {
+    "eaic": "eaic",
     "bic": "bic",
     "bic, penalty 2": gpubn.scores.BIC(penalty=2),
     "ebic": "ebic",
     "ebic, gamma 1": gpubn.scores.EBIC(gamma=1),
     "qnml": "qnml",
+    "qnml, gamma 0.5": gpubn.scores.QNML(gamma=0.5),
     "bdeu": "bdeu",
+    "bdeu 4, gamma 0.5": gpubn.scores.BDeu(4, gamma=0.5),
 }
 _SMALL_SAMPLES = [("alarm", 500), ("insurance", 1000), ("child", 500)]
 _N_SAMPLES, _NOISE_ROWS, _NOISE_COLUMNS = 10, 63, 200

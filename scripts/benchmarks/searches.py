@@ -25,7 +25,7 @@ LARGE = ["alarm", "hailfinder", "hepar2", "andes", "pigs", "link", "munin"]
 
 
 def speed(setup):
-    """Every graph is rescored by `gpubn.score`, and given as its distance from the true one's."""
+    """Every graph is rescored by BIC, and given as its distance from the true one's."""
     cases = [("alarm", None), ("alarm", 1_000_000), ("andes", None), ("pigs", None)]
     for name, n_rows in setup.some(cases):
         network, frame = setup.sample(name, n_rows)
@@ -33,8 +33,8 @@ def speed(setup):
         found = {peer: peers.search(peer, frame, setup.peer_limit) for peer in names}
         times = {peer: own[0] for peer, own in found.items() if own}
         graphs = {peer: own[1] for peer, own in found.items() if own}
-        timers = {x: setup.timer(partial(setup.learn, frame, x)) for x in ("hc", "auto")}
-        graphs |= {method: setup.learn(frame, method) for method in timers}
+        timers = {x: setup.timer(partial(setup.by_bic, frame, x)) for x in ("hc", "auto")}
+        graphs |= {method: setup.by_bic(frame, method) for method in timers}
         fastest = min(times, key=times.get, default=None)
         # A long run evens out the machine's drift by itself.
         if fastest and times[fastest] < 5:
@@ -42,7 +42,7 @@ def speed(setup):
         for search, seconds in zip(timers, setup.in_turns(*timers.values()), strict=True):
             times[search] = seconds
 
-        truth = gpubn.score(network, frame)
+        truth = gpubn.score(network, frame, "bic")
         case = {"network": setup.label(name), "rows": len(frame)}
         for search in [*names, "hc", "auto"]:
             if search not in times:
@@ -51,7 +51,7 @@ def speed(setup):
             yield case | {
                 "search": search,
                 "seconds": times[search],
-                "score - true": gpubn.score(graphs[search], frame) - truth,
+                "score - true": gpubn.score(graphs[search], frame, "bic") - truth,
                 "speed-up": fastest and times[fastest] / times[search],
             }
 
@@ -61,8 +61,8 @@ def quality(setup):
         gains, seconds = [], []
         for seed in setup.some(range(3)):
             network, frame = setup.sample(name, seed=seed)
-            result = setup.learn(frame, seed=seed)
-            gains.append(result.score - gpubn.score(network, frame))
+            result = setup.by_bic(frame, seed=seed)
+            gains.append(result.score - gpubn.score(network, frame, "bic"))
             seconds.append(result.seconds)
         yield {"network": setup.label(name), "score - true": gains, "seconds": seconds}
 
@@ -85,7 +85,7 @@ def dense(setup):
     for name in setup.some(["plants", "baudio", "accidents", "dna", "kosarek"]):
         table = setup.table(f"twenty/{name}")
         for effort in (1, 3):
-            results = [setup.learn(table, Anneal(effort), seed=seed) for seed in range(3)]
+            results = [setup.by_bic(table, Anneal(effort), seed=seed) for seed in range(3)]
             yield {
                 "table": name if setup.data else setup.label("alarm"),
                 "effort": effort,
@@ -97,7 +97,7 @@ def dense(setup):
 def orders(setup):
     _, frame = setup.sample("alarm_hugin")
     seconds, peer = setup.in_turns(
-        setup.timer(partial(setup.learn, frame, "order", max_parents=4)),
+        setup.timer(partial(setup.by_bic, frame, "order", max_parents=4)),
         peers.timer("pybnesian hc", frame, setup.peer_limit),
     )
     yield {"ordering search, k = 4": seconds, "times pybnesian hc": seconds / peer or None}

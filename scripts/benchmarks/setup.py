@@ -70,6 +70,10 @@ class Setup:
     def learn(self, data, method="auto", **options):
         return gpubn.learn(data, method, backend=self.backend, **options)
 
+    def by_bic(self, data, method="auto", **options):
+        """Peers, papers and known optima go by BIC, so whatever is compared with them does too."""
+        return self.learn(data, method, **{"score": "bic"} | options)
+
     def timed(self, work, seconds=2.0):
         """The median time of as many calls as fit, after one that compiles; and the answer."""
         times, began = [], time.perf_counter()

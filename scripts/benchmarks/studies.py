@@ -20,7 +20,8 @@ def bootstrap(setup):
     for workers, n_jobs in setup.some([("threading", 1), ("threading", 2), ("loky", 2)]):
         with joblib.parallel_config(workers, n_jobs=n_jobs):
             seconds, _ = setup.timed(
-                lambda: gpubn.bootstrap(frame, n, method="hc", backend=setup.backend), 8
+                lambda: gpubn.bootstrap(frame, n, method="hc", score="bic", backend=setup.backend),
+                8,
             )
         runs = peer and seconds / peer[0]
         yield {"resamples": n, workers: n_jobs, "seconds": seconds, "pybnesian runs": runs}

@@ -69,7 +69,9 @@ def test_the_moments_of_g_squared_are_those_of_shuffled_tables(n_states, n_strat
     frame, shuffled = pd.DataFrame({"x": x, "y": y, "z": np.arange(400) % n_strata}), 0
     for _, rows in frame.groupby("z"):
         a, b = (rows[name].value_counts().to_numpy() for name in "xy")
-        cells = stats.random_table(a, b).rvs(3000, random_state=random)
+        if min(len(a), len(b)) < 2:
+            continue
+        cells = stats.random_table(a, b).rvs(3000, method="boyett", random_state=random)
         shuffled += 2 * xlogy(cells, cells * len(rows) / np.outer(a, b)).sum(axis=(1, 2))
     asked = Questions(*(np.array(at, np.int32) for at in ([0], [1], [[2]])))
     table = PackedTable(load(frame.astype("category")))

@@ -138,8 +138,8 @@ def test_each_edge_is_tested_given_the_other_parents(asia, score):
 def test_both_scores_of_an_edge_have_the_same_rows(asia):
     frame = asia.assign(smoke=asia["smoke"].mask(np.arange(len(asia)) % 2 == 0))
     edges = [("smoke", "dysp"), ("bronc", "dysp")]
-    found = gpubn.edge_tests(edges, frame)
-    pd.testing.assert_frame_equal(found, gpubn.edge_tests(edges, frame.dropna()))
+    found = gpubn.edge_tests(edges, frame, score="bic")
+    pd.testing.assert_frame_equal(found, gpubn.edge_tests(edges, frame.dropna(), score="bic"))
 
 
 def test_a_sparse_table_is_doubted(asia):
