@@ -32,10 +32,13 @@ def regret(n_rows, n_cells):
     return n_rows * (math.log(a) + (a + 2) * math.log(c) - 1 / c) - math.log(c + 2 / a) / 2
 
 
-def family_score(frame, child, parents, score, ess=1.0, weights=None, penalty=1.0, gamma=0.5):
+def family_score(frame, child, parents, score, ess=1.0, weights=None, penalty=1.0, gamma=None):
     """`frame` holds categoricals."""
     weights = [1] * len(frame) if weights is None else weights
     columns = [frame[name].array for name in (child, *parents)]
+    if score == "eaic":
+        columns = [x[np.array(weights) > 0].remove_unused_categories() for x in columns]
+        weights = [weight for weight in weights if weight > 0]
     r, q = len(columns[0].categories), math.prod(len(x.categories) for x in columns[1:])
     cells, totals = Counter(), Counter()
     rows = Counter(zip(weights, *(x.codes.tolist() for x in columns), strict=True))
@@ -43,16 +46,21 @@ def family_score(frame, child, parents, score, ess=1.0, weights=None, penalty=1.
         if weight:
             cells[tuple(row)] += weight * times
             totals[tuple(row[1:])] += weight * times
+    if gamma is None:
+        gamma = 0.5 if score in ("ebic", "eaic") else 0
+    for_edges = 2 * gamma * math.log(frame.shape[1]) * len(parents)
     if score in ("k2", "bdeu"):
         a = 1 if score == "k2" else ess / (q * r)
         within = sum(math.lgamma(n + a) - math.lgamma(a) for n in cells.values())
+        within -= for_edges
         return within + sum(math.lgamma(r * a) - math.lgamma(n + r * a) for n in totals.values())
-    likelihood = sum(n * math.log(n / totals[row[1:]]) for row, n in cells.items())
+    likelihood = sum(n * math.log(n / totals[row[1:]]) for row, n in cells.items()) - for_edges
     size = sum(weights)
     if score == "qnml":
         return likelihood - regret(size, q * r) + regret(size, q)
-    if score == "ebic":
-        score, likelihood = "bic", likelihood - 2 * gamma * math.log(frame.shape[1]) * len(parents)
+    if score == "eaic":
+        return likelihood - q * (r - 1) - math.log(size) / 2 * len(parents)
+    score = "bic" if score == "ebic" else score
     cost = {"loglik": 0, "aic": 1, "bic": penalty * math.log(size) / 2}[score]
     return likelihood - cost * q * (r - 1)
 

@@ -13,7 +13,8 @@ LAGS = 2
 LEFT_OUT = ["futime", "status", "chol"]
 SIGNS = ["ascites", "hepato", "spiders", "edema", "stage"]
 LABORATORY = ["bili", "albumin", "alk.phos", "ast", "platelet", "protime"]
-FORMS = {"binned": {"missing": "em"}, "mixed": {"continuous": "auto", "missing": "drop"}}
+_LINES = {"score": "bic", "local": "additive"}
+FORMS = {"binned": {"bins": 4}, "mixed": {"continuous": "auto", "missing": "drop"}}
 
 
 def transitions(setup):
@@ -22,13 +23,13 @@ def transitions(setup):
     for kind in setup.some(list(STATES)):
         for seed in setup.some(range(3)):
             edges, rows = process_rows(kind, n, LAGS, n_units, 22, seed)
-            options = {"continuous": "auto", "backend": setup.backend, "threads": 1}
+            options = _LINES | {"backend": setup.backend, "threads": 1}
             began = time.process_time()
             found = gpubn.learn_dynamic(rows, time="t", unit="id", lags=LAGS, **options)
             seconds = time.process_time() - began
-            table = gpubn.Table(transition_rows(rows, LAGS), continuous="auto")
+            table = gpubn.Table(transition_rows(rows, LAGS))
             own, true = (
-                gpubn.score(as_columns(x), table, by_node=True).filter(like="@0").sum()
+                gpubn.score(as_columns(x), table, by_node=True, **_LINES).filter(like="@0").sum()
                 for x in (found.graph.edges, edges)
             )
             pairs, true_pairs = (set(map(frozenset, x)) for x in (found.graph.edges, edges))

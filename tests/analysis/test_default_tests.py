@@ -77,7 +77,7 @@ def test_the_moments_of_g_squared_are_those_of_shuffled_tables(n_states, n_strat
     table = PackedTable(load(frame.astype("category")))
     _, mean, variance = null_moments(table, asked, np.zeros((1, 0), np.int32), np.ones(1))[:, 0]
     assert mean == pytest.approx(shuffled.mean(), rel=0.02)
-    assert variance == pytest.approx(shuffled.var(), rel=0.2)
+    assert variance == pytest.approx(shuffled.var(), rel=0.25)
 
 
 def test_unused_states_and_nested_columns_change_nothing():

@@ -50,7 +50,8 @@ def test_the_ledger_counts_what_a_run_with_kernels_does(emulator, asia, method, 
     from benchmarks.ledger import accounts
 
     def work(table, **options):
-        return [*gpubn.learn(table, method, max_parents=max_parents, **options).graph.edges]
+        options |= {"score": "bic", "max_parents": max_parents}
+        return [*gpubn.learn(table, method, **options).graph.edges]
 
     table = gpubn.Table(asia[:500])
     with emulated(emulator("plain")) as cupy:

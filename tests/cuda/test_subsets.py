@@ -14,6 +14,7 @@ def rows():
     frame = gpubn.example().sample(400, seed=3)
     random = np.random.default_rng(0)
     three = (pd.factorize(frame["smoke"])[0] + (random.random(400) < 0.3)).astype(str)
+    frame["smoke"] = frame["smoke"].cat.add_categories("unused")
     return frame.assign(three=three, copy=frame["bronc"])
 
 
@@ -28,6 +29,7 @@ def saved_sets(rows, path, backend, **options):
         ({"max_parents": 3}, True),
         ({"max_parents": 1, "score": "aic"}, True),
         ({"max_parents": 4, "score": "bdeu"}, True),
+        ({"max_parents": 2, "score": gpubn.scores.BDeu(4, gamma=0.5)}, True),
         ({"max_parents": 2, "score": "k2"}, True),
         ({"max_parents": 2, "score": "loglik"}, True),
         (

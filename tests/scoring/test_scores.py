@@ -68,7 +68,7 @@ def test_a_row_in_which_a_variable_was_set_does_not_count_for_it(backend):
     frame = network.sample(300)
     set_in = np.random.default_rng(0).choice(["v0", "v2", "none"], 300)
     table = gpubn.Table(frame.assign(set=set_in), intervention="set")
-    found = gpubn.score(network.graph, table, by_node=True, backend=backend)
+    found = gpubn.score(network.graph, table, "bic", by_node=True, backend=backend)
     for name in frame:
         expected = naive.family_score(frame[set_in != name], name, network.graph.pred[name], "bic")
         assert found[name] == pytest.approx(expected)
@@ -96,7 +96,7 @@ def test_every_kind_of_data_and_graph_gives_the_same_score(tmp_path):
     tables = [frame, frame.to_numpy(), pl.from_pandas(frame), pa.table(frame), gpubn.Table(frame)]
     for data in [*tables, *tmp_path.iterdir()]:
         for graph in (result, result.graph, [(0, 2), (1, 2)], gpubn.fit(result, frame)):
-            assert math.isclose(gpubn.score(graph, data), -303.750459, abs_tol=1e-6)
+            assert math.isclose(gpubn.score(graph, data), -294.754414, abs_tol=1e-6)
     assert frame.equals(before)
 
 

@@ -1,4 +1,4 @@
-"""BIC with a penalty factor, extended BIC and qNML."""
+"""The default score, the others with a cost for each edge, and BIC with a penalty factor."""
 
 import json
 import math
@@ -9,7 +9,7 @@ import pytest
 
 import gpubn
 from gpubn._cli import run
-from gpubn.scores import BIC, EBIC, QNML
+from gpubn.scores import BIC, EAIC, EBIC, QNML, BDeu
 from tests import naive
 
 # Each with the arguments of its naive version.
@@ -18,6 +18,9 @@ TUNED = {
     "ebic": ("ebic", {"score": "ebic"}),
     "strict": (EBIC(gamma=2), {"score": "ebic", "gamma": 2}),
     "qnml": ("qnml", {"score": "qnml"}),
+    "default": ("auto", {"score": "eaic"}),
+    "sparse qnml": (QNML(gamma=0.5), {"score": "qnml", "gamma": 0.5}),
+    "sparse bdeu": (BDeu(4, gamma=1), {"score": "bdeu", "ess": 4, "gamma": 1}),
 }
 
 
@@ -70,10 +73,56 @@ def test_scores_and_gains_match_the_naive_scorer(backend, tuned, is_weighted):
     assert gains.tolist() == pytest.approx(expected, abs=1e-8)
 
 
-def test_qnml_gives_equivalent_graphs_one_score():
+@pytest.mark.parametrize("chances", [[0.5, 0.5], [0.2] * 5, [0.97, 0.03], [0.94, 0.02, 0.02, 0.02]])
+def test_the_default_finds_next_to_no_edge_in_noise(chances):
+    rows = np.random.default_rng(0).choice(list("abcde"[: len(chances)]), (200, 100), p=chances)
+    assert gpubn.learn(pd.DataFrame(rows)).graph.size() <= 3
+
+
+def test_the_default_joins_near_copies_of_many_states_that_bic_leaves_apart():
+    random = np.random.default_rng(0)
+    x, other = random.integers(20, size=(2, 300))
+    frame = pd.DataFrame({"x": x, "y": np.where(random.random(300) < 0.9, x, other)})
+    frame = frame.astype("category")
+    assert [gpubn.learn(frame, score=name).graph.size() for name in ("auto", "bic")] == [1, 0]
+
+
+@pytest.mark.parametrize("score", ["auto", BDeu(4, unused_states=False)], ids=str)
+def test_unused_categories_cost_nothing_and_are_kept(backend, asia, score):
+    frame = asia[:500]
+    padded = frame.apply(lambda x: x.cat.set_categories(["never", *x.cat.categories, "nor"]))
+    plain, found = (gpubn.learn(x, "hc", score=score, backend=backend) for x in (frame, padded))
+    assert (found.score, found.graph.edges) == (plain.score, plain.graph.edges)
+    assert len(gpubn.fit(found, padded).states["smoke"]) == 4
+    assert gpubn.score(found.graph, padded, "bic") < gpubn.score(found.graph, frame, "bic") - 10
+
+
+@pytest.mark.filterwarnings("ignore::gpubn.GpubnWarning")
+@pytest.mark.parametrize("score", ["auto", "aic", "bdeu"])
+def test_a_result_names_its_score_and_is_scored_by_it(asia, clinic, score):
+    for frame, default in (asia[:300], EAIC), (clinic[:300], EBIC):
+        result = gpubn.learn(frame, "hc", score=score)
+        assert isinstance(result.criterion, default) == (score == "auto")
+        assert repr(result.criterion) in repr(result)
+        assert gpubn.score(result, frame) == pytest.approx(result.score)
+        assert gpubn.learn(frame, "hc", score=result.criterion).score == result.score
+
+
+def test_requests_for_counts_bin_measurements(clinic):
+    binned = gpubn.Table(clinic, bins=4)
+    assert gpubn.learn(clinic, score="k2").score == gpubn.learn(binned, score="k2").score
+    assert np.array_equal(*(gpubn.counts(x, ["age", "sex"]) for x in (clinic, binned)))
+    for measure in (gpubn.entropy, gpubn.mutual_information):
+        pd.testing.assert_frame_equal(measure(clinic), measure(binned))
+    found, expected = (gpubn.candidates(x, max_parents=1).to_frame() for x in (clinic, binned))
+    pd.testing.assert_frame_equal(found, expected)
+
+
+@pytest.mark.parametrize("score", ["auto", "qnml"])
+def test_equivalent_graphs_have_one_score(score):
     frame = naive.random_frame(4, 3, 40, most_states=5)
     chains = [("v0", "v1"), ("v1", "v2")], [("v2", "v1"), ("v1", "v0")]
-    assert len({round(gpubn.score(edges, frame, "qnml"), 9) for edges in chains}) == 1
+    assert len({round(gpubn.score(edges, frame, score), 9) for edges in chains}) == 1
 
 
 def test_under_qnml_a_family_that_sets_every_row_apart_pays_a_bit_a_row():
@@ -84,7 +133,7 @@ def test_under_qnml_a_family_that_sets_every_row_apart_pays_a_bit_a_row():
     assert found[0] == pytest.approx(-30 * math.log(2))
 
 
-def test_with_gaps_an_edge_costs_by_the_width_of_the_whole_table():
+def test_with_missing_values_an_edge_costs_by_the_width_of_the_whole_table():
     frame = naive.random_frame(1, 6)
     frame.loc[:9, "v1"] = None
     table, edges = gpubn.Table(frame, missing="em"), [("v0", "v1")]
@@ -99,7 +148,7 @@ def test_with_gaps_an_edge_costs_by_the_width_of_the_whole_table():
     assert bic.score - ebic.score == pytest.approx(len(bic.graph.edges) * math.log(6))
 
 
-@pytest.mark.parametrize("make", [BIC, EBIC])
+@pytest.mark.parametrize("make", [BIC, EAIC, EBIC, QNML])
 @pytest.mark.parametrize("value", [-1, math.nan, math.inf, "2", None])
 def test_a_bad_factor_is_refused(make, value):
     with pytest.raises(gpubn.GpubnError, match=r"penalty|gamma"):
@@ -125,6 +174,8 @@ def command(tmp_path, capsys, asia):
         ("--score qnml", {"score": "qnml"}),
         ("--score ebic", {"score": "ebic"}),
         ("--gamma 1", {"score": EBIC(1)}),
+        ("--ess 4 --gamma 0.5", {"score": BDeu(4, 0.5)}),
+        ("--score eaic --gamma 0", {"score": EAIC(0)}),
         ("--score bic --penalty 0.5", {"score": BIC(0.5)}),
         (
             "--edge-prior asia->xray=0.999 --edge-prior smoke:bronc=1e-30",

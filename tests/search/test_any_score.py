@@ -19,7 +19,7 @@ METHODS = [
     *("auto", "anneal", "exact", "hc", "tabu", "k2", "order", "levelwise", "tree"),
     *(OrderSearch(parents="greedy"), NaiveBayes("v0"), TAN("v0")),
 ]
-KINDS = ["light", "ebic", "qnml", "bdeu", "custom"]
+KINDS = ["eaic", "light", "ebic", "qnml", "bdeu", "custom"]
 
 
 class Case:
@@ -94,7 +94,7 @@ def test_no_change_of_one_edge_improves_on_a_climb(kind):
 
 @pytest.mark.parametrize(
     ("kind", "has_priors"),
-    [("ebic", True), *(pytest.param(x, False, marks=pytest.mark.slow) for x in KINDS[:3])],
+    [("eaic", True), *(pytest.param(x, False, marks=pytest.mark.slow) for x in KINDS[:4])],
 )
 def test_every_back_end_gives_the_same_graph(backend, kind, has_priors):
     case = Case(kind, has_priors, seed=2, n_rows=200)

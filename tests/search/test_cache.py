@@ -65,7 +65,7 @@ def test_growth_caches_the_undominated_sets_around_a_graph(seed):
         known |= {(x, tuple(sorted({child, *parents} - {x}))) for x in parents}
     scores = {
         (child, parents): naive.family_score(
-            frame, names[child], [names[x] for x in parents], "bic"
+            frame, names[child], [names[x] for x in parents], "eaic"
         )
         for child, parents in known
         if len(parents) <= 3 and set(rules.required[child]) <= set(parents)

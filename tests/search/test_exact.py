@@ -34,7 +34,7 @@ def awkward_frame(seed):
     return frame.assign(twin=twin.astype("category"))
 
 
-@pytest.mark.parametrize("score", naive.SCORES)
+@pytest.mark.parametrize("score", [*naive.SCORES, "eaic"])
 @pytest.mark.parametrize("constrained", [False, True])
 def test_exact_search_matches_brute_force(score, constrained):
     for seed in range(6):
@@ -130,7 +130,7 @@ def test_the_missing_solver_is_named(monkeypatch):
 def test_levelwise_with_every_knob_off_is_the_optimum(seed):
     frame = awkward_frame(seed)
     result = gpubn.learn(frame, Levelwise(None, False, None, pick="exact"))
-    assert result.score == pytest.approx(naive.optimum(frame, "bic"))
+    assert result.score == pytest.approx(naive.optimum(frame, "eaic"))
     assert result.optimal
 
 
@@ -151,7 +151,7 @@ def test_annealing_finds_xor_among_many_columns():
 @pytest.mark.parametrize("name", ["S", "a b#"])
 def test_candidates_survive_a_file(tmp_path, numbered, name):
     frame = naive.S.rename(columns={"S": name})
-    stored = gpubn.candidates(frame)
+    stored = gpubn.candidates(frame, score="bic")
     stored.save(tmp_path / "s.jkl.gz", numbered=numbered)
     pd.testing.assert_frame_equal(
         Candidates.load(tmp_path / "s.jkl.gz").to_frame(), stored.to_frame()

@@ -140,7 +140,7 @@ def climbed(problem, **options):
 @pytest.mark.parametrize(("seed", "most"), [(0, 2), (1, 9), (3, 9)])
 def test_looking_ahead_leaves_the_moves_exactly_greedy(seed, most):
     frame = naive.random_frame(seed, 12, 800, most_parents=4)
-    expected, problem = greedy_climb(frame, most), problem_of(frame, max_parents=most)
+    expected, problem = greedy_climb(frame, most), problem_of(frame, score="bic", max_parents=most)
     for horizon in (1, 2, 5, 40):
         assert climbed(problem, horizon=horizon) == expected
 
@@ -184,7 +184,7 @@ def test_levelwise_picks_the_best_acyclic_choice_among_the_sets_that_it_scored(s
         return max(score for score, own in scored[child] if own <= before)
 
     expected = max(naive.order_score(best, order) for order in permutations(frame))
-    found = gpubn.learn(frame, Levelwise(min_gain=None, patience=None))
+    found = gpubn.learn(frame, Levelwise(min_gain=None, patience=None), score="bic")
     assert found.score == pytest.approx(expected)
     assert (found.optimal, found.upper_bound) == (False, None)
 

@@ -29,7 +29,7 @@ def with_missing(frame):
 def test_a_search_from_a_sample_ends_on_the_optimum_for_all_rows():
     frame = long_frame(0)
     # An edge so weak that only all the rows together show it.
-    is_copied = np.random.default_rng(1).random(N_ROWS) < 0.035
+    is_copied = np.random.default_rng(1).random(N_ROWS) < 0.02
     frame["noise1"] = frame["noise1"].mask(is_copied, frame["noise0"])
     problem = problem_of(frame, "cpu")
     on_sample = anneal_table(replace(problem, score=problem.score.subsample()), Monitor())
@@ -46,7 +46,7 @@ def test_a_search_from_the_answer_for_other_rows_ends_on_its_own_optimum():
     frame = naive.random_frame(1, 5, 500)
     problem = replace(problem_of(frame), start=start)
     found = anneal_table(problem, Monitor())
-    assert problem.score.total(found.dag) == pytest.approx(naive.optimum(frame, "bic"))
+    assert problem.score.total(found.dag) == pytest.approx(naive.optimum(frame, "eaic"))
 
 
 def test_the_sample_is_the_same_where_the_order_of_rows_hides_their_repeats():
@@ -66,8 +66,8 @@ def test_structural_em_from_a_sample_finds_the_complete_tables_graph_in_any_orde
     assert gpubn.score(forward.graph, frame) == pytest.approx(gpubn.learn(frame).score, abs=20)
 
 
-def test_structural_em_stopped_on_its_sample_scores_a_filled_table():
-    frame = long_frame(0, 8)
-    result = gpubn.learn(with_missing(frame), missing="em", time_limit=0)
+def test_structural_em_stopped_on_its_sample_scores_all_rows():
+    frame = with_missing(long_frame(0, 8))
+    result = gpubn.learn(frame, time_limit=0)
     assert not result.graph.edges
-    assert result.score == pytest.approx(gpubn.score(result.graph, frame), rel=0.002)
+    assert result.score == pytest.approx(gpubn.score(result, frame))

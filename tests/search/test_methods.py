@@ -68,12 +68,13 @@ def test_a_tie_does_not_depend_on_the_hash_seed():
 
 
 def test_known_graphs():
-    result = gpubn.learn(S)
-    assert set(result.graph.edges) == {("A", "S"), ("B", "S")}
-    assert round(result.score, 6) == -303.750459
+    for score, expected in (("auto", -294.754414), ("bic", -303.750459)):
+        result = gpubn.learn(S, score=score)
+        assert set(result.graph.edges) == {("A", "S"), ("B", "S")}
+        assert round(result.score, 6) == expected
     for method in ("auto", "anneal"):
-        assert round(gpubn.learn(X, method).score, 6) == -293.153824
-    assert round(gpubn.learn(X, "hc").score, 6) == -423.835784
+        assert round(gpubn.learn(X, method, score="bic").score, 6) == -293.153824
+    assert round(gpubn.learn(X, "hc", score="bic").score, 6) == -423.835784
 
 
 @every_method
@@ -97,8 +98,10 @@ def test_edge_cases_of_constraints_and_tables(method):
     assert len(gpubn.learn(pd.concat([E] * 10), method, constraints=one_tier).graph.edges) == 1
     assert not gpubn.learn(S, method, max_parents=0).graph.edges
     assert list(gpubn.learn(S[["A"]], method).graph) == ["A"]
-    assert gpubn.learn(S[:1], method).score == 0
-    assert gpubn.learn(S.assign(C=1), method).score == pytest.approx(gpubn.learn(S, method).score)
+    one_row, plain, with_constant = (
+        gpubn.learn(rows, method, score="bic").score for rows in (S[:1], S, S.assign(C=1))
+    )
+    assert (one_row, with_constant) == (0, pytest.approx(plain))
 
 
 @every_method

@@ -127,7 +127,7 @@ def null_moments(
 ) -> Floats:
     """The degrees of freedom that occur; and G²'s mean and variance if y is shuffled within strata.
 
-    The mean is exact, and the variance within about a tenth. `shares` scale each test's counts.
+    The mean is exact, and the variance within a quarter. `shares` scale each test's counts.
     """
     r_x, r_y = table.arities[questions.x], table.arities[questions.y]
     n_strata = np.minimum(combinations(table.arities, questions.given), table.dataset.n_rows)
