@@ -92,7 +92,8 @@ def model_of(graph: Graph, table: PackedTable, prior: Score, seed: int, local: s
         tuple(sorted(members, key=dataset.shown.index))
         for members in by_position(dag, dataset.index, "the graph")
     ]
-    model = fitted_model(table, parents, prior, seed, local)
+    criterion = graph.criterion if isinstance(graph, Result) else None
+    model = fitted_model(table, parents, prior, seed, local, criterion)
     review_model(model, dataset)
     model = reordered(model, dataset.shown)
     pdag = learned_pdag(graph, dag)
@@ -105,7 +106,10 @@ def model_of(graph: Graph, table: PackedTable, prior: Score, seed: int, local: s
     )
 
 
-def fitted_model(table: PackedTable, dag: Dag, prior: Score, seed: int, local: str) -> Model:
+def fitted_model(
+    table: PackedTable, dag: Dag, prior: Score, seed: int, local: str, score: Score | None = None
+) -> Model:
+    """The families take the forms that `score` favours, or else the default score."""
     rows = table.dataset
     if rows.has_missing:
         # Only EM needs the compiled code.
@@ -113,7 +117,7 @@ def fitted_model(table: PackedTable, dag: Dag, prior: Score, seed: int, local: s
 
         model, rows = fitted_by_em(table, dag, prior, local, seed)
     else:
-        model = estimated(table, dag, prior, local)
+        model = estimated(table, dag, prior, local, score)
     model = replace(model, n_rows=table.total)
     return with_noise_shapes(model, rows) if local == "auto" else model
 

@@ -15,10 +15,12 @@ from gpubn._scoring.regressed.likelihood import LIKELIHOOD_SCORES
 from gpubn.scores import Score
 
 
-def estimated(table: PackedTable, dag: Dag, prior: Score, local: str) -> Model:
+def estimated(
+    table: PackedTable, dag: Dag, prior: Score, local: str, score: Score | None = None
+) -> Model:
     """The model to hand out, with unbiased variances. It warns of any doubts."""
     estimator = Estimator(table, prior)
-    model = estimator.model(dag, family_forms(table, dag, local))
+    model = estimator.model(dag, family_forms(table, dag, local, score))
     announce(estimator.notes)
     return model
 

@@ -110,6 +110,14 @@ def test_a_curve_is_the_natural_spline_through_its_coefficients(network):
     np.testing.assert_allclose(means, basis[:50] @ heights, atol=1e-3)
 
 
+def test_a_result_keeps_the_forms_that_its_score_chose():
+    rows = pd.DataFrame({"x": X, "y": X + 0.11 * X**2 + NOISE[0]})
+    edges = [("x", "y")]
+    result = gpubn.learn(rows, score="aic", constraints=gpubn.Constraints(required=edges))
+    assert gpubn.fit(result, rows).coefficients("y").shape == (1, 6)
+    assert gpubn.fit(edges, rows).coefficients("y").shape == (1, 3)
+
+
 def test_coefficients_are_named_for_their_scales():
     found = fitted([("income", "x")], ROWS[["income", "x"]]).coefficients("x")
     theirs = sm.OLS(X, sm.add_constant(np.log(ROWS["income"]))).fit()
