@@ -1,6 +1,8 @@
 """Which form each family takes, and the model that complete rows give a graph."""
 
-from gpubn._families import Dag, Form
+import numpy as np
+
+from gpubn._families import Dag, Form, padded
 from gpubn._network.fitting import Estimator
 from gpubn._network.model import Model
 from gpubn._notes import announce
@@ -36,4 +38,6 @@ def family_forms(
     if local != "auto" or not has_regressions(dataset, local):
         return [Form(local == "additive")] * len(dag)
     score = score if isinstance(score, LIKELIHOOD_SCORES) else DEFAULT_FOR_REGRESSIONS
-    return FlexibleScore(table.as_scored_by(score), score).forms([tuple(sorted(x)) for x in dag])
+    return FlexibleScore(table.as_scored_by(score), score).forms(
+        np.arange(len(dag), dtype=np.int32), padded([sorted(x) for x in dag])
+    )

@@ -15,6 +15,9 @@ from gpubn._regression.elimination import explained, least_squares
 
 # A combination with less weight than this was not seen.
 _UNSEEN = 1e-9
+# A group of equal values counts as constant if the chance of that is below so many nats. It then
+# has this share of the column's variance.
+_NO_CHANCE, _CONSTANT = 12.0, 1e-3
 _FEW_GROUPS, _ROWS_TO_KEEP = 24, 1 << 20
 
 
@@ -132,10 +135,10 @@ class GroupedRegressions:
 class GuardedRegressions(GroupedRegressions):
     """The same form, in which a group's own variance counts only as far as it can be trusted.
 
-    A group with too few rows has the regression on all rows. No group's variance counts as less
-    than the pooled one divided by its rows, or times the chance that two rows are tied. And long
-    tails make variances differ by chance, so what those gain is divided by about half the kurtosis
-    (Box 1953).
+    A group with too few rows has the regression on all rows. Unless it is constant beyond doubt, a
+    group's variance counts as at least the pooled one divided by its rows, or times the chance that
+    two rows are tied. And long tails make variances differ by chance, so what those gain is divided
+    by about half the kurtosis (Box 1953).
     """
 
     def __init__(
@@ -188,23 +191,34 @@ class GuardedRegressions(GroupedRegressions):
         intercepts = means[:, -1] - (slopes * means[:, :-1]).sum(axis=1)
         terms = np.vstack([-intercepts, -slopes.T, np.ones(len(sums))]) / np.sqrt(variances)
         squares = (terms.repeat(np.diff(groups.bounds), axis=1) * values).sum(axis=0) ** 2
-        weights = weighted[0]
+        weights = weighted[0] * np.isfinite(variances).repeat(np.diff(groups.bounds))
         return float(weights @ squares**2 * weights.sum() / max(weights @ squares, _UNSEEN) ** 2)
 
 
 def _by_variances(sums: Floats, starts: Integers, ties: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each run of groups' log-likelihood with one variance, what their own add, and those."""
+    """Each run of groups' log-likelihood with one variance, and what their own variances add.
+
+    The last array has each group's variance, or infinity for one that is constant.
+    """
     counts, lengths = sums[:, 0, 0], np.diff(starts, append=len(sums))
     variances = _residual_variances(np, np.concatenate([sums, np.add.reduceat(sums, starts)]))
     own, overall = np.split(np.maximum(variances, VARIANCE_FLOOR), [len(sums)])
     own = np.where(counts > sums.shape[-1] + _UNSEEN, own, overall.repeat(lengths))
-    totals = np.add.reduceat(counts, starts)
-    pooled = np.add.reduceat(counts * own, starts) / totals
-    least = np.maximum(1 / np.maximum(counts, 1.0), ties.repeat(lengths))
-    own = np.maximum(own, pooled.repeat(lengths) * least)
-    with_one = -totals / 2 * np.log(pooled)
+    totals, squares = np.add.reduceat(counts, starts), np.add.reduceat(counts * own, starts)
+    with_one = -totals / 2 * np.log(squares / totals)
+
+    ties, rows = ties.repeat(lengths), np.maximum(counts, 1.0)
+    is_constant = sums[:, -1, -1] - sums[:, 0, -1] ** 2 / rows <= VARIANCE_FLOOR * counts
+    is_constant &= -(counts - 1) / 2 * np.log(ties) > _NO_CHANCE
+    n_varying = np.add.reduceat(counts * ~is_constant, starts)
+    pooled = (squares / np.maximum(n_varying, 1.0)).repeat(lengths)
+    own = np.where(is_constant, _CONSTANT, np.maximum(own, pooled * np.maximum(1 / rows, ties)))
     with_own = np.add.reduceat(-counts / 2 * np.log(own), starts)
-    return with_one, np.maximum(with_own - with_one, 0.0), own
+    # A constant group must not gain again from what explains the others.
+    with_one = np.where(
+        np.logical_or.reduceat(is_constant, starts), np.minimum(with_one, with_own), with_one
+    )
+    return with_one, np.maximum(with_own - with_one, 0.0), np.where(is_constant, np.inf, own)
 
 
 def _residual_variances(xp: Array, sums: Array) -> Array:

@@ -106,11 +106,11 @@ class PackedTable:
         """
         return self.n_rows if self._repeats is not None else n_rows_if_pooled(self._hashes())
 
-    def subsample(self) -> "PackedTable | None":
-        """A sample to search first, if the table is long."""
-        if self.n_rows < _SAMPLE_RATIO * _MIN_SAMPLE:
+    def subsample(self, *, counted: bool = True) -> "PackedTable | None":
+        """A sample to search first, if the table is long. Only counting gains from repeats."""
+        if counted and self.n_rows < _SAMPLE_RATIO * _MIN_SAMPLE:
             return None
-        n_rows = self.effective_rows() // _SAMPLE_RATIO
+        n_rows = (self.effective_rows() if counted else self.dataset.n_rows) // _SAMPLE_RATIO
         return self.sample(n_rows) if n_rows >= _MIN_SAMPLE else None
 
     def counts(self, columns: Sequence[int], child: int = -1, masks: Sequence[int] = ()) -> Floats:

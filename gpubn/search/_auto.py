@@ -14,7 +14,7 @@ from gpubn.search._monitor import Monitor
 _MAX_FOR_PROOF, _MAX_STORED_FOR_PROOF = 12, 18
 # In cells counted, roughly.
 _MAX_COST_OF_PROOF = 5e7
-_MAX_SECONDS_OF_PROOF = 0.2
+_MAX_SECONDS_OF_PROOF = 0.5
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from gpubn._regression.samples import Samples
 from gpubn.scores import Score
 
 # No scale is perfect, so on a long table every line is slightly bent. A curve must gain so much
-# for each row, which is 1% of the residual variance.
-_LEAST_GAIN_OF_A_CURVE = 0.005
+# for each row, which is 1% of the residual variance. On a short table it must gain so much in all.
+_LEAST_GAIN_A_ROW, _LEAST_GAIN = 0.005, 3.0
 # Censoring a line, or reversing it, gives it bends that gain at most so many times what it does.
 _BY_MASSES, _BY_REVERSAL = 0.3, 5.0
 
@@ -44,7 +44,7 @@ class Costs:
         """What a curve costs more than a line, or infinity for a parent that has none."""
         n_bends = np.append(self._design.n_bends, 0)[parents]
         costs = n_bends * (self.n_logits * self.of_parameter)[children]
-        costs += _LEAST_GAIN_OF_A_CURVE * self._samples.totals[children]
+        costs += np.maximum(_LEAST_GAIN_A_ROW * self._samples.totals[children], _LEAST_GAIN)
         return np.where(n_bends > 0, costs + self.of_skew(children, parents), np.inf)
 
     def are_artefacts(self, children: Positions, parents: Positions) -> Flags:

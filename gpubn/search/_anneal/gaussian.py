@@ -80,6 +80,11 @@ def anneal_gaussian(
     return Outcome(best.dag, best.order, notes=(_TOO_DENSE,) if moves.is_spent else ())
 
 
+def overfits(gaussian: Gaussian, parents: Positions) -> bool:
+    """Once a family is as large as the rows allow, more search would only fit noise."""
+    return bool((set_sizes(parents) >= np.maximum(gaussian.max_parents, _MANY_PARENTS)).any())
+
+
 class GaussianMoves:
     """There is one chain. It goes on from where it stands, unless `return_to` moves it."""
 
@@ -133,7 +138,7 @@ class GaussianMoves:
 class _Heating(Schedule):
     def __init__(self, moves: GaussianMoves, gaussian: Gaussian, effort: float) -> None:
         super().__init__(_ROUND, min_rounds=1)
-        self._moves, self._max_parents, self._effort = moves, gaussian.max_parents, effort
+        self._moves, self._gaussian, self._effort = moves, gaussian, effort
         self.max_rounds = _MAX_ROUNDS * effort
 
     def after_round(self, number: int, best: Solution) -> None:
@@ -144,9 +149,7 @@ class _Heating(Schedule):
 
     def patience(self, best: Solution) -> float:
         sizes = set_sizes(best.parents)
-        # Once a family is as large as the rows allow, further rounds would only fit noise.
-        overfits = ((sizes >= self._max_parents) & (sizes >= _MANY_PARENTS)).any()
-        if overfits or self._moves.is_spent:
+        if overfits(self._gaussian, best.parents) or self._moves.is_spent:
             return 0
         for_dense = min(_MIN_PATIENCE + _PATIENCE_A_PARENT * float(sizes.mean()), _MAX_PATIENCE)
         return self._effort * max(for_dense, min(_FEW / len(sizes), 6) ** 2)

@@ -20,10 +20,19 @@ import networkx as nx
 import numpy as np
 
 from gpubn._arrays import Floats, Integers
-from gpubn._families import Dag, Family, as_batch, padded, set_sizes, with_parent, without_parent
+from gpubn._families import (
+    Dag,
+    Family,
+    as_batch,
+    padded,
+    set_sizes,
+    unpadded,
+    with_parent,
+    without_parent,
+)
 from gpubn._local_score import Gaussian, Linearisable, Subsampled
 from gpubn.search._anneal.chains import CachedMoves
-from gpubn.search._anneal.gaussian import anneal_gaussian
+from gpubn.search._anneal.gaussian import anneal_gaussian, overfits
 from gpubn.search._anneal.growth import Growth
 from gpubn.search._anneal.loop import RoundSize, Schedule, anneal
 from gpubn.search._anneal.splice import Solution
@@ -42,8 +51,10 @@ _PATIENCE_WITH_INTERACTIONS = 12
 _FEW_DEPARTURES = 0.1
 # The seconds of fitting for a table of this size or less, and the share of them after a good start.
 _BUDGET, _USUAL_COLUMNS, _USUAL_ROWS, _REFINING = 0.4, 30, 3000, 0.3
-# The same for the sketch, a round of which scores about so many families for each variable.
-_SKETCHING_BUDGET, _FAMILIES_A_ROUND = 0.4, 30
+# The same for the sketch, a round of which scores about so many families for each parent.
+_SKETCHING_BUDGET, _FAMILIES_A_PARENT = 0.4, 10
+# What a round takes for each variable, beside its fits.
+_SECONDS_A_ROUND = 5e-4
 # No family gets more than this share of what is left, so that slow ones leave time for the others.
 _LARGEST_SHARE = 0.04
 
@@ -58,6 +69,8 @@ def anneal_linearised(
         lines = anneal_gaussian(problem, inner := monitor.inner(), gaussian, effort)
         monitor.offer(lines.dag, score.total(lines.dag))
         monitor.count_iterations(inner.iterations)
+        if overfits(gaussian, padded(lines.dag)):
+            return lines
         if not (departures := gaussian.departures(lines.dag)).any():
             return lines
         needs_sketch &= bool(departures.mean() > _FEW_DEPARTURES)
@@ -90,7 +103,7 @@ def _sketch(problem: Problem, monitor: Monitor, effort: float, starts: list[Outc
         order = _order_of(start)
     moves = CachedMoves(problem, monitor, growth.cache)
     best = anneal(moves, _Sketching(moves, growth, effort), moves.solution(order), monitor)
-    return Outcome(best.dag, best.order)
+    return Outcome(best.dag, best.order, visited=growth.cache.used())
 
 
 def _order_of(outcome: Outcome) -> list[int]:
@@ -103,13 +116,14 @@ class _Sketching(Schedule):
     def __init__(self, moves: CachedMoves, growth: Growth, effort: float) -> None:
         super().__init__(_SKETCHING_ROUND, min_rounds=_PATIENCE)
         self._moves, self._growth, self._effort, self._n = moves, growth, effort, moves.problem.n
-        self._left = effort * _SKETCHING_BUDGET * max(self._n / _USUAL_COLUMNS, 1) ** 2
+        self._left = effort * _SKETCHING_BUDGET * max(self._n / _USUAL_COLUMNS, 1) ** 1.25
 
     def after_round(self, number: int, best: Solution) -> None:
         self._growth.grow(best, self._moves.ends, self._moves.visits, self._n // 2)
         score = self._moves.problem.score
         if isinstance(score, Linearisable):
-            self._left -= _FAMILIES_A_ROUND * score.seconds(score.variables, best.parents).sum()
+            n_families = _FAMILIES_A_PARENT * (set_sizes(best.parents) + 1)
+            self._left -= float(n_families @ score.seconds(score.variables, best.parents))
 
     def slight_gain(self, best: Solution) -> float:
         return _SLIGHT_GAIN * self._n * self._moves.scale
@@ -131,6 +145,7 @@ class _Fitting(Schedule):
         super().__init__(_SHORT_ROUND)
         self._score, self._rules, self._monitor = problem.score, problem.rules, monitor
         self._cache, self._effort, self._saw_interactions = cache, effort, False
+        self._visited: list[Family] = []
         self._estimated: set[Family] = set()
         self._seconds = cast(Linearisable, problem.score).seconds
         width, length = (
@@ -145,10 +160,13 @@ class _Fitting(Schedule):
         children, parents = self._score.variables, padded(rough.dag)
         is_slow = self._seconds(children, parents) > self._for_one
         self._cache.add(children[~is_slow], parents[~is_slow])
+        if (visited := rough.visited) is not None and self._seconds(children, parents).any():
+            self._visited += zip(visited.children.tolist(), unpadded(visited.parents), strict=True)
         if is_slow.any():
             self._fit((x, (p,)) for x in children[is_slow].tolist() for p in rough.dag[x])
 
     def before_round(self, number: int, best: Solution) -> RoundSize:
+        self._left -= self._saw_interactions * _SECONDS_A_ROUND * self._score.n
         self.size = _SHORT_ROUND if self._fit_around(best.dag) else _LONG_ROUND
         return self.size
 
@@ -160,7 +178,8 @@ class _Fitting(Schedule):
 
     def patience(self, best: Solution) -> float:
         """Interactions may call for quite another graph than the sketch, which takes longer."""
-        return self._effort * (_PATIENCE_WITH_INTERACTIONS if self._saw_interactions else 1)
+        goes_on = self._saw_interactions and self._left > 0
+        return self._effort * (_PATIENCE_WITH_INTERACTIONS if goes_on else 1)
 
     def _fit_around(self, dag: Dag) -> bool:
         """Fit the nearest families that are left, and say whether there were any."""
@@ -169,6 +188,7 @@ class _Fitting(Schedule):
         return (
             self._fit(_rewired(dag, graph))
             or self._fit(self._enlarged(families, graph))
+            or self._fit(self._visited)
             or self._fit(self._around_interactions(dag, graph))
         )
 
