@@ -115,7 +115,7 @@ def fitted_model(
         # Only EM needs the compiled code.
         from gpubn._learning.missing_values import fitted_by_em
 
-        model, rows = fitted_by_em(table, dag, prior, local, seed)
+        model, rows = fitted_by_em(table, dag, prior, local, seed, score)
     else:
         model = estimated(table, dag, prior, local, score)
     model = replace(model, n_rows=table.total)

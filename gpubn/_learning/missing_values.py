@@ -54,7 +54,7 @@ _UNSETTLED = Note(
 
 
 def fitted_by_em(
-    table: PackedTable, dag: Dag, prior: Score, local: str, seed: int
+    table: PackedTable, dag: Dag, prior: Score, local: str, seed: int, score: Score | None = None
 ) -> tuple[Model, Dataset]:
     """The model to hand out for a graph, and rows that show its noise. It warns of any doubts.
 
@@ -66,7 +66,7 @@ def fitted_by_em(
             counts, has_converged = _by_counts(rows, dag, prior)
             announce([] if has_converged else [_UNSETTLED])
             return from_counts(counts.model, counts.by_child, prior), table.dataset
-    forms, points = _forms(rows, dag, None), None
+    forms, points = _forms(rows, dag, score), None
     model = _first_model(rows, dag, forms, prior)
     if _has_moments(rows, model):
         model, _, points = _by_moments(rows, model, prior)
