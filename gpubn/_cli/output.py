@@ -63,9 +63,9 @@ def note(text: str) -> None:
     show_status(_printable(text))
 
 
-def show_notes(notes: Sequence[Note], warned: Iterable[str], table: gpubn.Table | None) -> None:
+def show_notes(notes: Sequence[str], warned: Iterable[str], table: gpubn.Table | None) -> None:
     """What a search warned of or noted, each once. Its routine notes join the command's line."""
-    routine = [x for x in notes if x.level is Level.ROUTINE]
+    routine = [x for x in notes if isinstance(x, Note) and x.level is Level.ROUTINE]
     announce(routine)
     left_out = {*routine, *(table.notes if table else ())}
     for text in dict.fromkeys([*warned, *(x for x in notes if x not in left_out)]):

@@ -184,9 +184,9 @@ class _Column:
 
         if self._was_discrete:
             family = [*parents, np.zeros(n_rows, np.uint8)]
-            return np.exp(own.log_density_by_state(family, len(parents)))
+            return np.asarray(np.exp(own.log_density_by_state(family, len(parents))))
         if own.fixed_number is not None:
-            return np.eye(self.variable.arity)[self.codes[:1].repeat(n_rows)].T
+            return np.eye(self.variable.arity)[self.codes[:1]].T.repeat(n_rows, axis=1)
         below = [ndtr(own.to_noise(parents, np.full(n_rows, end))) for end in self.ends]
         chances = np.diff([np.zeros(n_rows), *below, np.ones(n_rows)], axis=0)
         return np.asarray(np.maximum(chances, _LEAST_CHANCE))

@@ -215,7 +215,7 @@ class _Refit:
         self._weights = np.repeat(shares, [_TYPICAL_ROWS, _EVEN_ROWS])
 
     def to(self, rows: _Rows) -> Model:
-        is_complete = ~np.isnan(rows.values).any(axis=0)
+        is_complete = np.asarray(~np.isnan(rows.values).any(axis=0))
         if is_complete.all():
             model = self._fitted(rows)
         else:

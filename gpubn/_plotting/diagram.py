@@ -94,11 +94,11 @@ def draw_diagram(
     sizes = np.array([box.size for box in boxes])
     ends = [(position[link.tail], position[link.head]) for link in links]
     strengths = [link.strength for link in links if link.strength is not None]
+    bands: list[tuple[Floats, Floats]] = []
     if slices:
         drawing, headings = slices.lay_out(list(position), sizes, ends)
-        bands = []
     elif strengths and style.direction == "auto" and not (tiers or diagram.posteriors):
-        drawing, headings, bands = lay_out_by_strength(sizes, ends, strengths), {}, []
+        drawing, headings = lay_out_by_strength(sizes, ends, strengths), {}
     else:
         directed = [link.stroke.head is not None for link in links]
         stretch, headings = not diagram.posteriors, {}
@@ -172,7 +172,7 @@ def _draw_sign(axes: Axes, route: Floats, sign: str, colour: str) -> None:
     curves = [route[start : start + 4] for start in range(0, len(route) - 1, 3)]
     x, y = np.array([1, 3, 3, 1]) / 8 @ max(curves, key=lambda x: math.dist(x[0], x[-1]))
     axes.add_artist(Circle((x, y), 4.4, fc="white", ec=colour, lw=0.7, zorder=1.8))
-    axes.text(x, y + 0.4, sign, size=8, color=colour, ha="center", va="center")
+    axes.text(x, y + 0.4, sign, size=8, color=colour, ha="center", va="center", zorder=1.9)
 
 
 def _draw_line(axes: Axes, route: Floats, stroke: Stroke) -> None:

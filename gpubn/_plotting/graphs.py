@@ -51,8 +51,8 @@ def directed_diagram(graph: nx.DiGraph[Name]) -> Diagram:
     two_way = {(a, b) for a, b in graph.edges() if a != b and graph.has_edge(b, a)}
     as_dag(nx.restricted_view(graph, [], two_way))
     links = [
-        Link(a, b, _UNDECIDED if is_marked or (a, b) in two_way else _ARROW)
-        for a, b, is_marked in graph.edges(data=UNDECIDED)
+        Link(a, b, _UNDECIDED if marks.get(UNDECIDED) or (a, b) in two_way else _ARROW)
+        for a, b, marks in graph.edges(data=True)
         if (a, b) not in two_way or position[a] < position[b]
     ]
     has_undecided = any(link.stroke is _UNDECIDED for link in links)

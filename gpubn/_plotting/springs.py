@@ -18,7 +18,7 @@ _LENGTH, _ROOM = 52.0, 26.0
 # The spring of an edge of no strength, where that of the strongest is 1.
 _WEAKEST = 0.004
 # How far the middle of an edge may leave the straight line, as shares of its length.
-_BENDS = np.array([0, 1, -1, 2, -2, 3, -3, 4, -4, 6, -6]) * 0.035
+_BENDS = np.array(sorted(range(-12, 13), key=abs)) * 0.02
 _CLEARANCE = 4.0
 _STEPS = np.linspace(0, 1, 201)
 
@@ -40,7 +40,7 @@ def _centres(sizes: Floats, springs: Floats) -> Floats:
     n = len(sizes)
     reach = ((sizes[:, None] + sizes) / 2 + _ROOM) / _LENGTH
     # The push of all other boxes grows with their number, and the pull of the edges does not.
-    push = 25 / n
+    push = max(25 / n, 0.6)
     # The centre pulls harder at a box that its edges hardly hold, or it would drift far out.
     gravity = 0.2 + 0.25 * np.exp(-4 * springs.sum(axis=1, keepdims=True))
 
@@ -81,9 +81,9 @@ def _route(centres: Floats, sizes: Floats, tail: int, head: int) -> Floats:
     t = _STEPS[:, None, None]
     arcs = (1 - t) ** 2 * start + 2 * t * (1 - t) * middles + t**2 * end
     # [step, arc, box]: how far a point lies outside a box.
-    outside = (np.abs(arcs[::4, :, None] - centres) - sizes / 2).max(axis=3)
-    touched = np.delete(outside < _CLEARANCE, [tail, head], axis=2).sum(axis=(0, 2))
-    best = int(touched.argmin())
+    outside = (np.abs(arcs[::2, :, None] - centres) - sizes / 2).max(axis=3)
+    gaps = np.delete(outside.min(axis=0), [tail, head], axis=1)
+    best = int((10 * (gaps < 0) + (gaps < _CLEARANCE)).sum(axis=1).argmin())
     arc, middle = arcs[:, best], middles[best]
     is_out = [(np.abs(arc - centres[x]) > sizes[x] / 2).any(axis=1) for x in (tail, head)]
     ends = [max(int(is_out[0].argmax()) - 1, 0), int(is_out[1].argmin()) - 1]
