@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpubn._arrays import Codes, Floats
 from gpubn._names import name_key
+from gpubn._prediction.select.features import centres_and_sds
 from gpubn._scoring.definitions import AUTO, modelled
 from gpubn._table import (
     MAX_MAGNITUDE,
@@ -20,6 +22,8 @@ from gpubn._table import (
 
 # Whole numbers with no more values may well be codes, so they are not binned.
 _MAX_CODES = 10
+# In nats.
+_COST_OF_A_SCALE = 1.0
 
 
 class Views:
@@ -80,7 +84,7 @@ class Views:
         variables = list(rows.variables)
         for at in rows.continuous:
             if rows.options.scale.of(rows.names[at]) == "auto":
-                scale = _scale_for(Tally.of(rows.numbers_of(at), rows.weights))
+                scale = _scale_for(rows.numbers_of(at), rows.codes[self.target], rows.row_weights)
                 variables[at] = replace(variables[at], scale=scale)
         # The rows with wild cells may be just those of a rare class.
         scaled = replace(rows, variables=tuple(variables)).scaled(drop_wild=False)
@@ -95,16 +99,28 @@ class Views:
         return rows.discretise(binnings, target=self.target, bin_means=bin_means)
 
 
-def _scale_for(tally: Tally) -> Scale:
-    """A feature stays as it is, unless it has a long tail whose few rows would set its slope.
+def _scale_for(numbers: Floats, classes: Codes, weights: Floats) -> Scale:
+    """A feature stays as it is, unless it tells the classes better without its long tail.
 
     It has no masses: censoring would predict no better, and make its missing values costly.
     """
-    kind = "linear"
+    tally, is_seen = Tally.of(numbers, weights), ~np.isnan(numbers)
+    scale = Scale.fit("linear", tally)
     if len(tally.numbers) > _MAX_CODES and has_long_tail(tally):
         logs = Tally(np.log(tally.numbers), tally.counts) if tally.numbers[0] > 0 else tally
-        kind = "rank" if has_long_tail(logs) else "log"
-    return replace(Scale.fit(kind, tally), masses=())
+        other = Scale.fit("rank" if has_long_tail(logs) else "log", tally)
+        lines = np.array([numbers, other.forward(numbers)])[:, is_seen]
+        as_is, scaled = _nats_on(classes[is_seen], lines, weights[is_seen])
+        scale = other if scaled > as_is + _COST_OF_A_SCALE else scale
+    return replace(scale, masses=())
+
+
+def _nats_on(classes: Codes, lines: Floats, weights: Floats) -> list[float]:
+    """About what each line alone would gain in a logistic regression: half its score statistic."""
+    centres, sds = centres_and_sds(lines, weights)
+    sums = (np.bincount(classes, x * weights) for x in (lines - centres[:, None]) / sds[:, None])
+    totals = np.bincount(classes, weights)
+    return [float((own[totals > 0] ** 2 / totals[totals > 0]).sum() / 2) for own in sums]
 
 
 def _is_tunable(dataset: Dataset, at: int) -> bool:
