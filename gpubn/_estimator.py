@@ -131,6 +131,11 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             machine: dict[str, Any] = {"backend": self.backend, "threads": self.threads}
             result = learn(table, aimed_at(method, self._target), **options, **machine)
             network = fit(result, table, prior=self.prior, **machine)
+        if len(network._model.variables) == 1:
+            raise GpubnError(
+                "No column of X can serve as a feature. To keep one that was left out, name it in "
+                'preparation={"columns": [...]}.'
+            )
         self.result_ = replace(result, _schema=self._labelled(result._schema))
         schema, model = self._labelled(network._schema), network._model
         self.network_ = Network._from_model(replace(model, variables=schema.variables))

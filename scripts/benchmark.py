@@ -34,7 +34,7 @@ ON_CPU = [
     *(truth.default_on_lines, truth.real_tables, truth.questionnaire),
     *(searches.speed, searches.quality, searches.optima, searches.dense, searches.orders),
     *(independence.pc, independence.pc_missing),
-    classifiers.classifiers,
+    *(classifiers.clinical, classifiers.classifiers),
     scores.scores,
     *(measurements.gaussian, measurements.wide, measurements.mixed, measurements.published),
     *(counting.information, counting.kernels, counting.scaling),

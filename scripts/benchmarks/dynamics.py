@@ -1,4 +1,4 @@
-"""Dynamic networks: the score on simulated processes, and forecasts for held-out patients."""
+"""Dynamic networks: the edges of simulated processes, and forecasts for held-out patients."""
 
 import time
 
@@ -6,37 +6,30 @@ import numpy as np
 import pandas as pd
 
 import gpubn
-from benchmarks.series import STATES, as_columns, process_rows, transition_rows
+from benchmarks.series import STATES, process_rows
 
 LAGS = 2
 # Two facts about the end of the study, which no forecast would have, and a rarely taken test.
 LEFT_OUT = ["futime", "status", "chol"]
 SIGNS = ["ascites", "hepato", "spiders", "edema", "stage"]
 LABORATORY = ["bili", "albumin", "alk.phos", "ast", "platelet", "protime"]
-_LINES = {"score": "bic", "local": "additive"}
-FORMS = {"binned": {"bins": 4}, "mixed": {"continuous": "auto", "missing": "drop"}}
+FORMS = {"default": {}, "binned": {"bins": 4}}
 
 
 def transitions(setup):
-    """Both scores come from `gpubn.score`, on a table of lags that pandas made."""
+    """Edges are compared without their directions."""
     n, n_units = (4, 30) if setup.quick else (50, 250)
     for kind in setup.some(list(STATES)):
         for seed in setup.some(range(3)):
             edges, rows = process_rows(kind, n, LAGS, n_units, 22, seed)
-            options = _LINES | {"backend": setup.backend, "threads": 1}
+            options = {"backend": setup.backend, "threads": 1}
             began = time.process_time()
             found = gpubn.learn_dynamic(rows, time="t", unit="id", lags=LAGS, **options)
             seconds = time.process_time() - began
-            table = gpubn.Table(transition_rows(rows, LAGS))
-            own, true = (
-                gpubn.score(as_columns(x), table, by_node=True, **_LINES).filter(like="@0").sum()
-                for x in (found.graph.edges, edges)
-            )
             pairs, true_pairs = (set(map(frozenset, x)) for x in (found.graph.edges, edges))
             yield {
                 "process": kind,
                 "seed": seed,
-                "score - true": own - true,
                 "edges": len(edges),
                 "missing": len(true_pairs - pairs),
                 "extra": len(pairs - true_pairs),
