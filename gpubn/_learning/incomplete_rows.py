@@ -18,7 +18,9 @@ from gpubn._table import MISSING_CODE, Dataset
 from gpubn.scores import Score
 
 # A table with no larger share of incomplete rows is nearly complete.
-_SLIGHT_SHARE, _SAMPLE_ROWS = 0.05, 20_000
+_SLIGHT_SHARE = 0.05
+# A table of more rows is long, and a sample of it has half as many.
+_LONG = 40_000
 # Counting takes about so many times less than a regression does.
 _SPEED_OF_COUNTS = 6
 # Fitting a regression costs as much again as so many rows would.
@@ -60,6 +62,9 @@ class IncompleteRows:
         weighs, is_complete = dataset.row_weights > 0, dataset.codes.max(axis=0) != MISSING_CODE
         self._complete, others = (np.flatnonzero(x & weighs) for x in (is_complete, ~is_complete))
         self._others = others[dataset.take(others).rows_by_content()]
+        if dataset.n_rows <= _LONG:
+            # Then not even the rounding depends on the order, which a draw could magnify.
+            self._complete = self._complete[dataset.take(self._complete).rows_by_content()]
         self.n_complete, self.incomplete = len(self._complete), dataset.take(self._others)
         self.incomplete_weight = float(self.incomplete.row_weights.sum())
         # Then one step of EM will do, and one round of search.
@@ -121,8 +126,8 @@ class IncompleteRows:
     @cached_property
     def first_sample(self) -> PackedTable | None:
         """Where a long table lacks little, the model that fills it needs only some of its rows."""
-        is_long = len(self.sources) > 2 * _SAMPLE_ROWS
-        return self.first.sample(_SAMPLE_ROWS) if is_long and self.is_nearly_complete else None
+        is_long = len(self.sources) > _LONG
+        return self.first.sample(_LONG // 2) if is_long and self.is_nearly_complete else None
 
     def completed(self, values: Values, only_for: Model | None = None) -> PackedTable:
         """The table with these values in its copies.
