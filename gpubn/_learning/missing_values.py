@@ -34,7 +34,7 @@ from gpubn.scores import K2, BDeu, LogLikelihood, Score
 from gpubn.search._rules import Rules
 
 # Where tables are slow to settle, EM goes on beyond its effort, but only for gains that matter.
-_ROUGHLY = Stop(1000, nats=0.1, share=1e-7)
+_ROUGHLY = Stop(1000, nats=0.1, share=5e-6)
 # Stochastic EM goes on until about this share of its start is left.
 _LEFT_OF_THE_START = 0.02
 # Beyond these, the E-step is drawn: the cells of all rows' messages, a row's combinations of

@@ -12,11 +12,14 @@ from gpubn._learning.plan import Plan, conclude, search_by_tests
 from gpubn._learning.structural_em import Rounds, supported
 from gpubn._names import Edge, Name
 from gpubn._resampling.workers import SharedTable
+from gpubn._scoring.definitions import has_regressions
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Dataset
 from gpubn.search._method import run_search
 from gpubn.search._monitor import Monitor
 from gpubn.search._pc import PC
+
+_ROWS_A_VARIABLE = 4
 
 
 class Outcome(NamedTuple):
@@ -53,6 +56,12 @@ class Resampler:
         """`clusters` numbers each row's subject from 0, where whole subjects are to be drawn."""
         dataset = dataset.detached()  # Or each task would send the raw cells to its worker.
         self._dataset, self._plan, self._clusters = dataset, plan, clusters
+        # A regression fits a few repeated rows almost exactly, so here a drawn row counts once.
+        self._is_wide = (
+            plan.local == "auto"
+            and has_regressions(dataset, plan.local)
+            and dataset.row_weights.sum() < _ROWS_A_VARIABLE * len(dataset.variables)
+        )
         self._copies: _Copies | None = None
         searched = dataset
         if dataset.has_missing and not isinstance(plan.method, PC):
@@ -74,6 +83,8 @@ class Resampler:
 
     def __call__(self, number: int) -> Outcome:
         plan, weights, monitor = self._plan, self.weights(number), Monitor(self._plan.time_limit)
+        if self._is_wide:
+            weights = np.minimum(weights, self._dataset.row_weights)
         if copies := self._copies:
             weights = weights[copies.sources] * copies.shares
         with self._table.for_this_worker() as whole:
