@@ -150,6 +150,7 @@ def test_many_unobserved_signs_of_one_number():
     assert_all_say(network, {"z": 2.0}, "x", (x * joint).sum() / joint.sum())
 
 
+@pytest.mark.slow
 def test_what_cannot_be_reached_is_refused_and_never_called_impossible():
     causes = [f"c{at}" for at in range(60)]
     flags = [flag(name, [], table=[0.5, 0.5]) for name in causes]

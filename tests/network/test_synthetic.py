@@ -22,7 +22,7 @@ FRAME = pd.DataFrame(
 
 @pytest.fixture(scope="module")
 def network():
-    return gpubn.fit([("hours", "income")], FRAME)
+    return gpubn.fit([("hours", "income")], FRAME, bins=4, missing="state")
 
 
 def test_numbers_lie_in_the_bins_that_the_same_seed_draws(network):
@@ -55,8 +55,8 @@ def test_bins_that_are_chosen_for_a_target_keep_their_numbers():
 
 def test_weights_count_as_repeated_rows():
     frame = FRAME[["income"]].assign(n=np.where(FRAME["income"] % 7 < 2, 5, 1))
-    weighted = gpubn.fit([], frame, weights="n").sample(50, numbers=True)
-    repeated = gpubn.fit([], frame.loc[frame.index.repeat(frame["n"]), ["income"]])
+    weighted = gpubn.fit([], frame, weights="n", bins=4).sample(50, numbers=True)
+    repeated = gpubn.fit([], frame.loc[frame.index.repeat(frame["n"]), ["income"]], bins=4)
     pd.testing.assert_frame_equal(weighted, repeated.sample(50, numbers=True))
 
 

@@ -31,7 +31,7 @@ _MAX_WORK = 5e9
 # much work and drawn so many times as many rows as would have been needed with even weights.
 _SETTLING_WORK, _PATIENCE, _SETTLED_SHARE = 5e7, 5, 0.05
 # In a network with scales it settles for any number of them after so many times that work.
-_LAST_EFFORT = 4
+_LAST_EFFORT = 2
 # About what it costs to draw a value from a regression, and to draw one in a particle filter.
 _REGRESSION_COST, _PARTICLE_COST = 5, 25
 _BLOCK_BYTES, _ROWS_OF_NUMBERS = 1 << 24, 1 << 14
@@ -74,13 +74,20 @@ class Block(NamedTuple):
     logs: Floats
     # How many independent draws the rows are worth.
     effective: float
+    # The greatest share of the weight that rests on one draw.
+    heaviest: float
     # Only so many equal runs of rows are independent of each other; or, if 0, all rows are.
     n_islands: int = 0
 
     @classmethod
     def of(cls, lines: Lines, logs: Floats) -> "Block":
-        squares = float((normalised(logs, np.zeros(min(len(logs), 1), np.int64))[1] ** 2).sum())
-        return cls(lines, logs, squares and 1 / squares)
+        _, shares = normalised(logs, np.zeros(1, np.int64))
+        squares = float(shares @ shares)
+        return cls(lines, logs, squares and 1 / squares, float(shares.max()))
+
+    @classmethod
+    def even(cls, lines: Lines, n_rows: int) -> "Block":
+        return cls(lines, np.zeros(n_rows), n_rows, 1 / max(n_rows, 1))
 
 
 class Sampler:
@@ -148,7 +155,7 @@ class Sampler:
             self.n_drawn += own.n
             values = np.nan_to_num(own.slots.values(own.draws, np.arange(1)), copy=False)
             lines = members(model, range(len(values)), values)
-            yield Block(lines, own.logs[0], float(own.effective[0]), particles.ISLANDS)
+            yield Block(lines, own.logs[0], own.effective[0], own.lineages.max(), particles.ISLANDS)
 
     def accepted(self) -> Iterator[tuple[Lines, Integers]]:
         """Rejection sampling: blocks of rows, and the places of those that are kept.
@@ -200,7 +207,7 @@ class Sampler:
             sample(self._lines, self._rng)
             fill(self._lines, later, self._rng)
             self.n_drawn += self._n_rows
-            yield Block(self._lines, np.zeros(self._n_rows), self._n_rows)
+            yield Block.even(self._lines, self._n_rows)
 
 
 class Tally:
@@ -231,7 +238,7 @@ class Tally:
         self, block: Block, rng: np.random.Generator, rows: Integers | slice = EVERY_ROW
     ) -> None:
         """The block's `logs` are the log-weights of these of its rows."""
-        lines, logs, effective, n_islands = block
+        lines, logs, effective, _, n_islands = block
         if (top := float(logs.max(initial=self._top))) == -math.inf or not effective:
             return
         shrink, self._top = math.exp(self._top - top), top
@@ -352,7 +359,7 @@ def posteriors(
             if not accuracy.relative and len(rows) >= (short := needed - int(tally.total)):
                 rows = rows[:short]
                 n_drawn -= len(lines[0]) - int(rows[-1]) - 1
-            tally.add(Block(lines, np.zeros(len(rows)), len(rows)), rng, rows)
+            tally.add(Block.even(lines, len(rows)), rng, rows)
             if tally.found >= needed:
                 break
             trouble = _trouble("rejection sampling", accuracy, tally.total > 0)
@@ -374,6 +381,8 @@ def posteriors(
             continue
         trouble = _trouble("weighted sampling", accuracy, tally.total > 0)
         sampler.give_up_unless_near(tally.found, needed, trouble, advice)
+    if tally.effective < min(_SETTLED_SHARE * needed, particles.LEAST_EFFECTIVE**2):
+        particles.warn_of_few_particles()
     reached = accuracy.epsilon * math.sqrt(max(needed / tally.found, 1))
     sizes = {"samples": tally.effective, "drawn": sampler.n_drawn, "epsilon": reached}
     return tally.answers(), sizes
@@ -386,10 +395,9 @@ def draw_ancestors(model: Model, evidence: Evidence, into: Lines, rng: np.random
     """
     children, n = model.ancestry(evidence.positions), len(into[0])
     sampler, n_kept = Sampler(model, evidence, children, rng), 0
-    for lines, logs, effective, n_islands in sampler.weighted():
+    for lines, logs, effective, heaviest, _ in sampler.weighted():
         _, shares = normalised(logs, np.zeros(1, np.int64))
-        # Particles that descend from one ancestor are not independent, however even their weights.
-        n_taken = max(_LEAST_YIELD * effective, not n_islands and effective and 1 / shares.max())
+        n_taken = effective and max(1 / heaviest, _LEAST_YIELD * effective)
         if model.has_scales:
             n_taken = max(
                 n_taken, min(n * sampler.work / _SETTLING_WORK / _LAST_EFFORT, n) - n_kept
@@ -399,6 +407,8 @@ def draw_ancestors(model: Model, evidence: Evidence, into: Lines, rng: np.random
         for at in children:
             into[at][n_kept : n_kept + len(rows)] = lines[at][rows]
         if (n_kept := n_kept + len(rows)) == n:
+            if n and effective < particles.LEAST_EFFECTIVE < n_taken:
+                particles.warn_of_few_particles()
             return
         trouble = "The evidence has probability zero, or is too rare to sample"
         if not (model.has_scales and effective):

@@ -84,9 +84,9 @@ class LookAhead:
         low, high = _latent_range(model.variables[at].scale, numbers)
         noise = own.to_noise(parents, numbers)
         if (is_mass := low < high).any():
-            ends = (self._noise_at(at, parents, end)[is_mass] for end in (low, high))
+            low, high = (self._noise_at(at, parents, end)[is_mass] for end in (low, high))
             evenly = (np.flatnonzero(is_mass) % n_anchors + 0.5) / n_anchors
-            noise[is_mass] = truncated_normal(*ends, evenly)
+            noise[is_mass] = truncated_normal(low, high, evenly)
         line, variances, slopes = self._line(
             lambda x: own.from_noise(x[:-1], x[-1]), model.parents[at], cases, [*parents, noise]
         )

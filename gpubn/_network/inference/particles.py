@@ -20,7 +20,7 @@ from typing import TypeVar
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
-from gpubn._errors import GpubnError
+from gpubn._errors import GpubnError, warn
 from gpubn._names import listing
 from gpubn._network.conditionals.base import drawn_states
 from gpubn._network.inference import elimination
@@ -35,9 +35,7 @@ from gpubn._regression.censored import log_interval
 Found = TypeVar("Found")
 
 ISLANDS = 8
-# A case with one hidden value starts with so many particles, and any other with twice as many.
-_FIRST_PARTICLES = 128
-# How they grow from sweep to sweep, while a case has no more cells than the most.
+# How the particles grow from sweep to sweep, while a case has no more cells than the most.
 _GROWTH, _MOST_CELLS = (2, 2, 2, 2, 2, 2, 4), 1 << 21
 # With fewer effective particles than this, even the standard error is a guess.
 LEAST_EFFECTIVE = 10
@@ -50,7 +48,8 @@ _EXPLORED_STATES = 0.3
 # An island is resampled when no greater share of it is effective.
 _RESAMPLED_BELOW = 0.3
 # One set of evidence is tuned on sweeps of so many particles, until this share is effective.
-_PILOT_PARTICLES, _MAX_PILOTS, _GOOD_SHARE = 1 << 10, 6, 0.35
+_PILOT_PARTICLES, _GOOD_SHARE = 1 << 10, 0.35
+_MAX_PILOTS, _IDLE_PILOTS = 20, 4
 _BLOCK_PARTICLES = 1 << 13
 # The arrays of so many stay in the cache.
 _PARTICLES_AT_ONCE = 1 << 14
@@ -211,7 +210,8 @@ class Particles:
             is_plain = uniforms < shares
             uniforms = np.where(is_plain, uniforms / shares, (uniforms - shares) / (1 - shares))
             centres, widths = (
-                np.where(is_plain, *pair) for pair in zip(*normals[::-1], strict=True)
+                np.where(is_plain, 0, centres),
+                np.where(is_plain, normals[1][1], widths),
             )
         if bounds is None:
             ends, noise = [], centres + widths * ndtri(uniforms)
@@ -244,11 +244,18 @@ class Particles:
         means, slopes = (x.reshape(pulls.shape) for x in own.moments(parents, pulls.size))
         centres = ahead.centres[cases, places, None]
         if not own.is_normal:
-            # The line goes through the point at which a normal number would be expected.
-            guesses = means + (pulls - precisions * (means - centres)) / (precisions + slopes**-2)
-            noise = own.to_noise(parents, guesses.ravel()).reshape(pulls.shape)
-            scale, slopes = self.slots.model.variables[at].scale, ahead.slopes[cases, places, None]
-            means = (scale.censored(guesses) if scale else guesses) - slopes * noise
+            # The line is a chord around the point at which a normal number would be expected.
+            sd = (precisions + slopes**-2) ** -0.5
+            guesses = means + (pulls - precisions * (means - centres)) * sd**2
+            low, high = (
+                own.to_noise(parents, x.ravel()).reshape(sd.shape)
+                for x in (guesses - sd, guesses + sd)
+            )
+            slopes = 2 * sd / np.maximum(high - low, 1e-15)
+            if (scale := self.slots.model.variables[at].scale) and scale.masses:
+                slopes = np.where(scale.is_mass(guesses), ahead.slopes[cases, places, None], slopes)
+                guesses = scale.censored(guesses)
+            means = guesses - slopes * (low + high) / 2
         tightness = 1 + precisions * slopes**2
         return slopes * (pulls - precisions * (means - centres)) / tightness, tightness**-0.5
 
@@ -277,11 +284,12 @@ class Particles:
 def filtered(
     cases: Cases,
     judge: Callable[[Particles], tuple[Found, Flags]],
+    first: int,
     rng: np.random.Generator | None = None,
-    first: int = _FIRST_PARTICLES,
 ) -> Iterator[tuple[Integers, Flags, Found]]:
     """Sweeps of ever more particles, until `judge` finds each case's good enough.
 
+    A case with one hidden value starts with `first` particles, and any other with twice as many.
     It yields a sweep's cases, which of them are done, and what `judge` found. Each batch is seen
     through before the next begins, so that a hopeless table fails early.
     """
@@ -332,6 +340,10 @@ def stream(cases: Cases, rng: np.random.Generator) -> Iterator[Particles]:
     if not pilots[0].effective[0] and elimination.are_impossible(cases)[0]:
         raise cases.evidence.impossible()
     while len(pilots) < _MAX_PILOTS and pilots[-1].effective[0] < _GOOD_SHARE * _PILOT_PARTICLES:
+        # Pilots that are still on their way to a far posterior find the evidence ever likelier.
+        totals = [pilot.log_totals[0] for pilot in pilots]
+        if len(pilots) > _IDLE_PILOTS and max(totals) <= max(totals[:-_IDLE_PILOTS]) + 1:
+            break
         aheads.append(_look_ahead(slots, pilots[-1].anchors(), is_rough=len(pilots) == 1))
         pilots.append(Particles(slots, _PILOT_PARTICLES, aheads[-1], rng))
     # Even weights prove nothing if they missed the posterior. They then find the evidence unlikely.
@@ -350,6 +362,13 @@ def _look_ahead(slots: Slots, anchors: Floats, *, is_rough: bool) -> LookAhead:
 
 def _size_class(size: int) -> int:
     return max(size - 1, 0).bit_length()
+
+
+def warn_of_few_particles() -> None:
+    warn(
+        "The network can hardly explain some of the values given, so the answer rests on a handful "
+        "of draws and may be further off than its standard error says. Check those values."
+    )
 
 
 def _out_of_reach(cases: Cases, case: int, n_draws: int) -> GpubnError:
@@ -394,10 +413,10 @@ def _points(n: int, n_slots: int) -> Floats:
 def _generator(n: int) -> int:
     """The odd step near the golden section whose lattice is most even, also on one island."""
     golden = round(0.382 * n) | 1
-    steps, misfits = np.arange(max(golden - 64, 1), min(golden + 64, n), 2), 1.0
+    steps, misfits = np.arange(max(golden - 64, 1), min(golden + 64, n), 2), np.ones(1)
     for size in (n, n // ISLANDS):
         # Sloan and Joe's criterion P₂.
         x = np.arange(size) / size
         kernel = 1 + 2 * math.pi**2 * (x * x - x + 1 / 6)
-        misfits *= kernel[steps[:, None] * np.arange(size) % size] @ kernel / size - 1
+        misfits = misfits * (kernel[steps[:, None] * np.arange(size) % size] @ kernel / size - 1)
     return int(steps[np.argmin(misfits)])

@@ -14,6 +14,7 @@ from gpubn._network.inference.cases import Cases
 from gpubn._network.inference.factors import QUERY_LIMITS
 from gpubn._network.inference.junction_tree import NoExactAnswer
 from gpubn._network.inference.normal import Normals
+from gpubn._network.inference.particles import LEAST_EFFECTIVE
 from gpubn._network.inference.sampling import fill, forward_draws, known_lines
 from gpubn._network.inference.values import CELLS_AT_ONCE, members, normalised
 from gpubn._network.model import Lines, Model
@@ -59,8 +60,9 @@ def posteriors(
         answers, sizes = approximate.posteriors(model, asked, evidence, *method[:2], rng)
         for place, (values, error) in zip(left, answers, strict=True):
             if values.ndim > 1:
-                values, error = _of_draws(model, questions[place][0], evidence, *values)
-                error = max(error, values[1] / sizes["samples"])
+                values, error = _of_draws(
+                    model, questions[place][0], evidence, values, sizes["samples"]
+                )
             found[place] = Answer(values, {"standard_error": error, **sizes})
     return [found[place] for place in range(len(questions))]
 
@@ -143,14 +145,18 @@ def within(numbers: Floats, evidence: Evidence, at: int) -> Floats:
 
 
 def _of_draws(
-    model: Model, at: int, evidence: Evidence, scores: Floats, groups: Floats, weights: Floats
+    model: Model, at: int, evidence: Evidence, draws: Floats, effective: float
 ) -> tuple[Floats, float]:
+    """Also the standard error of the mean."""
+    scores, groups, weights = draws
     levels = np.quantile(scores, _LEVELS, weights=weights, method="inverted_cdf")
     numbers = within(units.numbers(model, at, scores, levels[1]), evidence, at)
     quantiles = within(units.cells(model, at, levels, levels[1]), evidence, at)
     mean, sd = _mean_and_sd(weights, numbers, 0.0)
     errors = np.bincount(groups.astype(np.intp), weights * (numbers - mean))
-    return np.array([mean, sd, *quantiles]), float(np.hypot.reduce(errors, initial=0.0))
+    # A handful of heavy draws says nothing of the spread.
+    least = (sd if effective >= LEAST_EFFECTIVE else numbers.std()) / effective
+    return np.array([mean, sd, *quantiles]), float(max(np.hypot.reduce(errors, initial=0.0), least))
 
 
 def _of_mixture(model: Model, at: int, evidence: Evidence, mixture: exact.Mixture) -> Floats:

@@ -19,7 +19,12 @@ from gpubn._network.inference.cases import Cases, with_certainties
 from gpubn._network.inference.elimination import RowElimination
 from gpubn._network.inference.factors import Factors, Limits, row_limits
 from gpubn._network.inference.normal import Normals, even_points, with_drawn_numbers
-from gpubn._network.inference.particles import Particles, filtered
+from gpubn._network.inference.particles import (
+    LEAST_EFFECTIVE,
+    Particles,
+    filtered,
+    warn_of_few_particles,
+)
 from gpubn._network.inference.propagation import log_sum
 from gpubn._network.inference.sampling import draw_missing
 from gpubn._network.inference.values import (
@@ -47,11 +52,11 @@ _SPARSE_SHARE = 0.3
 _UNSPLIT = 32
 # A row's particles aim for these standard errors: in a probability, in a number's standard
 # deviations, and in nats for each independent part of the row. At least so many must be effective.
-_STATE_ERROR, _NUMBER_ERROR, _LOG_ERROR, _LEAST_EFFECTIVE = 0.01, 0.03, 0.03, 24
+_STATE_ERROR, _NUMBER_ERROR, _LOG_ERROR, _ENOUGH = 0.01, 0.03, 0.03, 24
 # One draw from the posterior is chosen among so many weighted ones.
 _DRAWS_FOR_ONE = 64
-# The least that gives each island of a particle filter two particles.
-_LEAST_PARTICLES = 16
+# A filter starts with so many particles for an answer, and with at least so many for copies.
+_FIRST_PARTICLES, _LEAST_PARTICLES = 128, 16
 
 
 class Estimate(NamedTuple):
@@ -365,7 +370,7 @@ def _by_pieces(cases: Cases) -> Estimate:
 def _by_particles(cases: Cases, target: int | None) -> Estimate:
     model, found = cases.model, _blank(cases.model, len(cases), target)
 
-    def judge(particles: Particles) -> tuple[Estimate, Flags]:
+    def judge(particles: Particles) -> tuple[tuple[Estimate, Floats], Flags]:
         sds, aims = (
             None,
             np.full(len(particles.logs), _LOG_ERROR if target is None else _STATE_ERROR),
@@ -382,14 +387,21 @@ def _by_particles(cases: Cases, target: int | None) -> Estimate:
             means, errors = particles.means(numbers)
             values = means[:, None]
             sds = np.sqrt(((numbers - values) ** 2 * particles.shares).sum(axis=1))
-            errors, aims = np.maximum(errors, sds * particles.least_errors), _NUMBER_ERROR * sds
+            # A handful of heavy particles says nothing of the spread.
+            spreads = np.where(particles.effective < LEAST_EFFECTIVE, numbers.std(axis=1), sds)
+            errors, aims = np.maximum(errors, spreads * particles.least_errors), _NUMBER_ERROR * sds
         is_lost = particles.effective == 0
         values = np.where(is_lost, -np.inf if target is None else np.nan, values.T).T
-        is_enough = (errors <= aims) & (particles.effective >= _LEAST_EFFECTIVE)
-        return Estimate(values, np.maximum(errors, 1e-300) * ~is_lost, sds), is_enough
+        is_enough = (errors <= aims) & (particles.effective >= _ENOUGH)
+        estimate = Estimate(values, np.maximum(errors, 1e-300) * ~is_lost, sds)
+        return (estimate, particles.effective), is_enough
 
-    for rows, is_done, estimate in filtered(cases, judge):
+    is_rough = False
+    for rows, is_done, (estimate, effective) in filtered(cases, judge, _FIRST_PARTICLES):
         found.put(rows[is_done], estimate.at(np.flatnonzero(is_done)))
+        is_rough |= bool((is_done & (effective > 0) & (effective < LEAST_EFFECTIVE)).any())
+    if is_rough:
+        warn_of_few_particles()
     return found
 
 
@@ -443,7 +455,7 @@ def _from_particles(
 ) -> Iterator[Copies]:
     """`n` draws for each case, from particles that are worth `n_effective`."""
     first = max(1 << (2 * n_effective - 1).bit_length(), _LEAST_PARTICLES)
-    sweeps = filtered(cases, lambda own: (own, own.effective >= n_effective), rng, first)
+    sweeps = filtered(cases, lambda own: (own, own.effective >= n_effective), first, rng)
     for rows, is_done, particles in sweeps:
         draws = particles.picked(n, rng)
         done = np.flatnonzero(is_done)

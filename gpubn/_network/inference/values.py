@@ -95,7 +95,7 @@ def normalised(logs: Floats, starts: Integers) -> tuple[Floats, Floats]:
     return tops + np.log(totals), weights / totals.repeat(sizes)
 
 
-def tallied(rows: Integers, states: Floats, weights: Floats, n_rows: int, arity: int) -> Floats:
+def tallied(rows: Integers, states: Values, weights: Floats, n_rows: int, arity: int) -> Floats:
     """[row, state]: the sum of the weights."""
     flat = np.bincount(rows * arity + states.astype(np.intp), weights, n_rows * arity)
     return flat.reshape(n_rows, arity).astype(np.float64)
