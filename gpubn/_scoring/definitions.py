@@ -62,6 +62,8 @@ def modelled(dataset: Dataset, score: str | Score, local: str = "auto") -> tuple
     if local == "auto" and not isinstance(score, BGe):
         # The default's own name must give the default's answer.
         dataset = dataset.scaled(find_ordinal=score in (AUTO, DEFAULT_FOR_REGRESSIONS))
+    else:
+        dataset = dataset.as_given()
     return dataset, resolved(score, dataset, local)
 
 

@@ -25,7 +25,7 @@ from gpubn._table.keys import subjects
 from gpubn._table.options import Options
 from gpubn._table.raw import RawTable, row_slices
 from gpubn._table.scales import Scale
-from gpubn._table.scaling import scaled
+from gpubn._table.scaling import as_given, scaled
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.source import Source
 from gpubn._table.variable import MISSING_CODE, Variable
@@ -379,6 +379,10 @@ class Dataset:
         `find_ordinal`, columns whose order shows in the rows become ordinal.
         """
         return scaled(self, find_ordinal=find_ordinal, drop_wild=drop_wild)
+
+    def as_given(self) -> Dataset:
+        """The numbers as they are, but for the scales and ordinal columns that were named."""
+        return as_given(self)
 
     def binned(self) -> Dataset:
         """The rows for work that needs counts. Measurements that nobody asked to keep get bins.

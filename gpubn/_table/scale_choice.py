@@ -3,41 +3,47 @@
 Users read a column's own numbers best, so they are kept unless the rows speak against them. They do
 so in two ways. A line may tie the column to its neighbours clearly better on another scale. Or what
 the neighbours leave of it may have a long tail, in which a few rows would make up edges; then it
-stays only if a line holds better so, as it does for a sum of costs.
+stays only if a line holds far better so, as it does for a sum of costs.
 
 How well a line holds is measured in nats, with residuals of whatever shape they have. So a scale
 gains nothing from merely making a column normal.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Floats
+from gpubn._arrays import Floats, Integers
 from gpubn._table.neighbours import Neighbours, normal_scores
 from gpubn._table.scales import Scale, Tally
 
 _MAX_NEIGHBOURS, _ROWS_A_NEIGHBOUR, _N_PARTNERS, _MIN_ROWS = 8, 60, 2, 30
 # How much of a tail each kind must cure to be preferred: so many nats a row, and so many in all.
 _TOLERATED = {"linear": (0.0, 0.0), "log": (0.02, 3.0), "rank": (0.1, 8.0)}
-# In standard errors: the lead that takes a column to another scale, and that keeps it on its own.
-_CLEAR, _ENOUGH_TO_KEEP = 2.5, 1.5
-# In nats a row. In a long table the slightest lead is clear.
-_MATERIAL = 0.003
+# A lead is clear at so many standard errors and so many nats a row.
+_CLEAR, _MATERIAL = 2.5, 0.003
+# A column keeps a long tail only if that explains so many more nats a row.
+_LARGE_GAIN = 0.2
+_ROWS_A_GROUP, _MANY_AT_MASSES = 100, 0.1
 
 
 class _Trial(NamedTuple):
     """How a column does on one scale."""
 
     scale: Scale
-    # The `_tail` of what its neighbours leave of it, plus what is tolerated of this kind.
+    scores: Floats
+    # What a regression on its neighbours leaves.
+    residuals: Floats
+    # The `_tail` of those, plus what is tolerated of this kind of scale.
     tail: float
-    # For each row, in nats: its fit given all neighbours, and its information on each partner.
-    given_all: Floats
-    with_partners: list[Floats]
+    # What the regression explains, in nats a row.
+    gain: float
 
 
 def plausible_scales(tally: Tally) -> list[Scale]:
@@ -68,44 +74,86 @@ def _best(look: Neighbours, at: int, others: list[int], scales: Sequence[Scale])
     weights = _off_masses(look, at)
     if len(np.unique(look.rows.numbers_of(at)[weights > 0])) < 3:
         return scales[-1]
-    best, *trials = _trials(look, at, others, scales, weights)
-    weights = weights[weights > 0]
+    column = _Column(look, at, others, weights)
+    best, *trials = map(column.tried, scales)
     for trial in trials:
-        pairs = zip(trial.with_partners, best.with_partners, strict=True)
-        leads = [_lead(ours - theirs, weights) for ours, theirs in pairs]
-        if trial.tail < best.tail:
-            leads.append(_lead(trial.given_all - best.given_all, weights))
-            wins = min(leads) > -_ENOUGH_TO_KEEP or (sum(leads) > 0 and min(leads) > -_CLEAR)
-        else:
+        if trial.tail >= best.tail:
+            leads = column.leads(trial, best)
             wins = sum(leads) > _CLEAR * math.sqrt(len(leads))
+        elif best.gain - trial.gain > _LARGE_GAIN:
+            wins = min([column.lead_given_all(trial, best), *column.leads(trial, best)]) > -_CLEAR
+        else:
+            wins = True
         best = trial if wins else best
     return best.scale
 
 
-def _trials(
-    look: Neighbours, at: int, others: list[int], scales: Sequence[Scale], weights: Floats
-) -> list[_Trial]:
-    numeric, rows = [x for x in others if not look.rows.arities[x]], np.flatnonzero(weights)
-    raw = [look.standardised(look.rows.numbers_of(x)[None], x) for x in numeric]
-    design = np.vstack([np.ones(len(weights)), *map(look.features, others), *raw])[:, rows]
-    numbers, weights, total = look.rows.numbers_of(at)[rows], weights[rows], weights.sum()
-    design = design[: len(design) if len(design) <= total / 4 else 1]
-    weighted = design * (weights / total)
-    solver = np.linalg.solve(weighted @ design.T + 1e-9 * np.eye(len(design)), weighted)
-    partners = [
-        _Partner(line[0, rows], np.minimum(_off_masses(look, x)[rows], weights))
-        for x, line in zip(numeric[:_N_PARTNERS], raw, strict=False)
-    ]
-    trials = []
-    for scale in scales:
-        scores = scale.forward(numbers)
+class _Column:
+    """A column beside its neighbours, in the rows in which it is observed and not at a mass."""
+
+    def __init__(self, look: Neighbours, at: int, others: list[int], weights: Floats) -> None:
+        self._look, self._rows = look, np.flatnonzero(weights)
+        rows, self._weights = self._rows, weights[self._rows]
+        self._numbers, self._total = look.rows.numbers_of(at)[rows], weights.sum()
+        # What the masses add to a tail is not seen in these rows.
+        self._all_rows = Tally.of(look.rows.numbers_of(at), look.weights)
+        self._numeric = [x for x in others if not look.rows.arities[x]]
+        raw = (look.standardised(look.rows.numbers_of(x)[None], x) for x in self._numeric)
+        self._raw = np.vstack([np.ones(len(weights)), *raw])[:, rows]
+        design = np.vstack([self._raw, *(look.features(x)[:, rows] for x in others)])
+        self._design = design[: len(design) if len(design) <= self._total / 4 else 1]
+        # A mixture of groups has long tails too, which the conditional form models as they are.
+        self._groupings, groups = [], np.zeros(len(rows), np.int64)
+        for x in (x for x in others if look.rows.arities[x]):
+            groups = np.unique(groups * 256 + look.rows.codes[x, rows], return_inverse=True)[1]
+            if (groups.max() + 1) * _ROWS_A_GROUP > self._total:
+                break
+            self._groupings.append([np.flatnonzero(groups == x) for x in range(groups.max() + 1)])
+
+    def tried(self, scale: Scale) -> _Trial:
+        scores, weights = scale.forward(self._numbers), self._weights
         scores = (scores - scores.min()) / np.ptp(scores)
-        left, own = scores - (solver @ scores) @ design, _log_densities(scores, weights)
-        tail = _tail(left, weights) + _tolerated(scale.kind, total)
-        given_all = _log_densities(left, weights) - own if len(design) > 1 else 0 * own
-        informations = [x.information(scores) for x in partners if x.weights.sum() >= _MIN_ROWS]
-        trials.append(_Trial(scale, tail, given_all, informations))
-    return trials
+        left = _residuals(scores, self._design, weights)
+        tails = [_tail(left, weights), *(self._tail_within(x, scores) for x in self._groupings)]
+        tail = min(tails) + _tolerated(scale.kind, self._total)
+        if self._all_rows.total > (1 + _MANY_AT_MASSES) * self._total:
+            tail += _tail(scale.forward(self._all_rows.numbers), self._all_rows.counts)
+        before = np.cov(scores, aweights=weights, ddof=0) * self._total
+        return _Trial(scale, scores, left, tail, math.log(before / (left**2 @ weights + 1e-30)) / 2)
+
+    def lead_given_all(self, trial: _Trial, other: _Trial) -> float:
+        ours, theirs = (
+            _log_densities(x.residuals, self._weights) - _log_densities(x.scores, self._weights)
+            for x in (trial, other)
+        )
+        return _lead(ours - theirs, self._weights)
+
+    def leads(self, trial: _Trial, other: _Trial) -> list[float]:
+        """By how many standard errors a line to each of the closest neighbours holds better."""
+        return [
+            _lead(x.information(trial.scores) - x.information(other.scores), self._weights)
+            for x in self._partners
+        ]
+
+    @cached_property
+    def _partners(self) -> list[_Partner]:
+        closest = zip(self._numeric[:_N_PARTNERS], self._raw[1:], strict=False)
+        pairs = ((line, _off_masses(self._look, x)[self._rows]) for x, line in closest)
+        return [_Partner(line, weights) for line, weights in pairs if weights.sum() >= _MIN_ROWS]
+
+    def _tail_within(self, groups: list[Integers], scores: Floats) -> float:
+        left = np.zeros(len(scores))
+        for rows in groups:
+            weights = self._weights[rows]
+            own = _residuals(scores[rows], self._raw[:, rows], weights)
+            left[rows] = own / (math.sqrt(own**2 @ weights / weights.sum()) + 1e-9)
+        return _tail(left, self._weights)
+
+
+def _residuals(scores: Floats, design: Floats, weights: Floats) -> Floats:
+    weighted = design * (weights / weights.sum())
+    square = weighted @ design.T + 1e-9 * np.eye(len(design))
+    return np.asarray(scores - np.linalg.solve(square, weighted @ scores) @ design)
 
 
 class _Partner:

@@ -44,6 +44,20 @@ def scaled(dataset: Dataset, *, find_ordinal: bool, drop_wild: bool) -> Dataset:
     return replace(dataset, variables=variables, notes=(*dataset.notes, *notes))
 
 
+def as_given(dataset: Dataset) -> Dataset:
+    """With the scales and the ordinal columns that the options name, and no others."""
+    options, variables = dataset.options, list(dataset.variables)
+    if options.asked.isdisjoint(("scale", "ordinal")):
+        return dataset
+    for at, variable in enumerate(variables):
+        if variable.scale is None and options.is_ordinal(variable.name):
+            variables[at] = replace(variable, ordinal=True, scale=_levels(dataset, at))
+        elif variable.scale is None and variable.continuous:
+            tally = Tally.of(dataset.numbers_of(at), dataset.weights)
+            variables[at] = replace(variable, scale=_given(dataset, at, tally))
+    return replace(dataset, variables=tuple(variables))
+
+
 def without_wild_cells(dataset: Dataset, wild: dict[int, Flags]) -> Dataset:
     """With these rows of these columns missing, and a warning."""
     if not wild:
