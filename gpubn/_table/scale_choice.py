@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ _TOLERATED = {"linear": (0.0, 0.0), "log": (0.02, 3.0), "rank": (0.1, 8.0)}
 _CLEAR, _MATERIAL = 2.5, 0.003
 # A column keeps a long tail only if that explains so many more nats a row.
 _LARGE_GAIN = 0.2
-_ROWS_A_GROUP, _MANY_AT_MASSES = 100, 0.1
+_ROWS_A_GROUP, _MAX_JUDGES, _MAX_COLUMNS = 100, 12, 500
 
 
 class _Trial(NamedTuple):
@@ -66,26 +66,43 @@ def has_long_tail(tally: Tally) -> bool:
 
 def best_scales(look: Neighbours, choices: Mapping[int, Sequence[Scale]]) -> dict[int, Scale]:
     most = int(np.clip(look.total // _ROWS_A_NEIGHBOUR, 1, _MAX_NEIGHBOURS))
-    pairs = zip(choices.items(), look.closest(list(choices), most), strict=True)
-    return {at: _best(look, at, others, scales) for (at, scales), others in pairs}
+    found: dict[int, Scale] = {}
+    leaving: dict[int, tuple[_Column, _Trial, _Trial]] = {}
+    for (at, scales), others in zip(choices.items(), look.closest([*choices], most), strict=True):
+        weights = _off_masses(look, at)
+        if len(np.unique(look.rows.numbers_of(at)[weights > 0])) < 3:
+            found[at] = scales[-1]
+            continue
+        column = _Column(look, at, others, weights)
+        trials = list(map(column.tried, scales))
+        found[at] = (best := _best(column, trials)).scale
+        if best is not trials[0] and column.partners and len(leaving) < _MAX_COLUMNS:
+            leaving[at] = column, best, trials[0]
+
+    @cache
+    def lead(at: int) -> float:
+        column, best, linear = leaving[at]
+        return float(np.mean(column.leads(best, linear)))
+
+    # Where lines hold in the columns' own numbers, a few on other scales would bend them all.
+    judges = list(leaving)[:: len(leaving) // _MAX_JUDGES + 1]
+    if judges and sum(map(lead, judges)) < -_CLEAR * math.sqrt(len(judges)):
+        found |= {at: choices[at][0] for at in leaving if lead(at) < _CLEAR}
+    return found
 
 
-def _best(look: Neighbours, at: int, others: list[int], scales: Sequence[Scale]) -> Scale:
-    weights = _off_masses(look, at)
-    if len(np.unique(look.rows.numbers_of(at)[weights > 0])) < 3:
-        return scales[-1]
-    column = _Column(look, at, others, weights)
-    best, *trials = map(column.tried, scales)
-    for trial in trials:
+def _best(column: _Column, trials: list[_Trial]) -> _Trial:
+    best = trials[0]
+    for trial in trials[1:]:
         if trial.tail >= best.tail:
-            leads = column.leads(trial, best)
+            leads = column.leads(trial, best) if trial.gain > best.gain else []
             wins = sum(leads) > _CLEAR * math.sqrt(len(leads))
         elif best.gain - trial.gain > _LARGE_GAIN:
             wins = min([column.lead_given_all(trial, best), *column.leads(trial, best)]) > -_CLEAR
         else:
             wins = True
         best = trial if wins else best
-    return best.scale
+    return best
 
 
 class _Column:
@@ -95,8 +112,6 @@ class _Column:
         self._look, self._rows = look, np.flatnonzero(weights)
         rows, self._weights = self._rows, weights[self._rows]
         self._numbers, self._total = look.rows.numbers_of(at)[rows], weights.sum()
-        # What the masses add to a tail is not seen in these rows.
-        self._all_rows = Tally.of(look.rows.numbers_of(at), look.weights)
         self._numeric = [x for x in others if not look.rows.arities[x]]
         raw = (look.standardised(look.rows.numbers_of(x)[None], x) for x in self._numeric)
         self._raw = np.vstack([np.ones(len(weights)), *raw])[:, rows]
@@ -114,12 +129,11 @@ class _Column:
         scores, weights = scale.forward(self._numbers), self._weights
         scores = (scores - scores.min()) / np.ptp(scores)
         left = _residuals(scores, self._design, weights)
-        tails = [_tail(left, weights), *(self._tail_within(x, scores) for x in self._groupings)]
-        tail = min(tails) + _tolerated(scale.kind, self._total)
-        if self._all_rows.total > (1 + _MANY_AT_MASSES) * self._total:
-            tail += _tail(scale.forward(self._all_rows.numbers), self._all_rows.counts)
-        before = np.cov(scores, aweights=weights, ddof=0) * self._total
-        return _Trial(scale, scores, left, tail, math.log(before / (left**2 @ weights + 1e-30)) / 2)
+        fits = [(left, _spread(left, weights)), *(self._within(x, scores) for x in self._groupings)]
+        tail = min(_tail(x / spread, weights) for x, spread in fits)
+        before = _spread(scores - np.average(scores, weights=weights), weights)
+        gain = max(np.average(np.log(before / spread), weights=weights) for _, spread in fits)
+        return _Trial(scale, scores, left, tail + _tolerated(scale.kind, self._total), gain)
 
     def lead_given_all(self, trial: _Trial, other: _Trial) -> float:
         ours, theirs = (
@@ -132,22 +146,27 @@ class _Column:
         """By how many standard errors a line to each of the closest neighbours holds better."""
         return [
             _lead(x.information(trial.scores) - x.information(other.scores), self._weights)
-            for x in self._partners
+            for x in self.partners
         ]
 
     @cached_property
-    def _partners(self) -> list[_Partner]:
+    def partners(self) -> list[_Partner]:
         closest = zip(self._numeric[:_N_PARTNERS], self._raw[1:], strict=False)
         pairs = ((line, _off_masses(self._look, x)[self._rows]) for x, line in closest)
         return [_Partner(line, weights) for line, weights in pairs if weights.sum() >= _MIN_ROWS]
 
-    def _tail_within(self, groups: list[Integers], scores: Floats) -> float:
-        left = np.zeros(len(scores))
+    def _within(self, groups: list[Integers], scores: Floats) -> tuple[Floats, Floats]:
+        """The residuals and their spread, from a regression for each group."""
+        left, spreads = np.zeros((2, len(scores)))
         for rows in groups:
-            weights = self._weights[rows]
-            own = _residuals(scores[rows], self._raw[:, rows], weights)
-            left[rows] = own / (math.sqrt(own**2 @ weights / weights.sum()) + 1e-9)
-        return _tail(left, self._weights)
+            left[rows] = _residuals(scores[rows], self._raw[:, rows], self._weights[rows])
+            is_small = self._weights[rows].sum() < _MIN_ROWS
+            spreads[rows] = 1.0 if is_small else _spread(left[rows], self._weights[rows])[0]
+        return left, spreads
+
+
+def _spread(residuals: Floats, weights: Floats) -> Floats:
+    return np.full(len(residuals), math.sqrt(residuals**2 @ weights / weights.sum()) + 1e-9)
 
 
 def _residuals(scores: Floats, design: Floats, weights: Floats) -> Floats:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # On each side, at most this share of a column is wild. A shorter column shows too little of a tail.
 _MAX_SHARE, _MIN_ROWS = 0.025, 20
 # The tail is followed for so many standard deviations past where the last row is expected.
-_MARGIN = 2
+_MARGIN = 3
 # A wild cell is so many times further from the median than any that is not.
 _GAP = 1.5
 _MIN_GROUP = 3
