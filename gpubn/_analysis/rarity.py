@@ -179,22 +179,21 @@ def _state_chances(model: Model, values: Values, lacking: Flags, at: int) -> Flo
 def _number_chances(model: Model, whole: Values, at: int) -> Floats:
     """Each cell's density given the rest of its row, against the highest that a number has there.
 
-    That peak is found by a parabola, which is exact for a normal. A point mass has its probability.
+    A parabola finds that peak exactly for a normal. In a long tail it is flat, so the number that
+    the parents expect is tried too. A point mass has its probability given the parents.
     """
     family = members(model, model.families[at], whole)
-    steps = model.conditionals[at].moments(family, whole.shape[1])[1]
-    logs = np.zeros((3, whole.shape[1]))
+    means, sd = model.conditionals[at].moments(family, whole.shape[1])
+    tried = (whole[at] - sd, whole[at], whole[at] + sd, means)
+    below, own, above, expected = logs = np.zeros((len(tried), whole.shape[1]))
     for child in (at, *model.children[at]):
-        lines, member = (
-            members(model, model.families[child], whole),
-            model.families[child].index(at),
-        )
-        for own, side in zip(logs, (-1, 0, 1), strict=True):
-            lines[member] = whole[at] + side * steps
-            own += model.conditionals[child].log_density(lines)
-    slopes, curvatures = (logs[2] - logs[0]) / 2, np.maximum(2 * logs[1] - logs[0] - logs[2], 1)
+        lines = members(model, model.families[child], whole)
+        for total, numbers in zip(logs, tried, strict=True):
+            lines[model.families[child].index(at)] = numbers
+            total += model.conditionals[child].log_density(lines)
     with np.errstate(over="ignore"):
-        chances = np.exp(-(slopes**2) / curvatures / 2)
+        gains = (above - below) ** 2 / 8 / np.maximum(2 * own - below - above, 1)
+    chances = np.exp(-np.maximum(gains, expected - own))
     if (scale := model.variables[at].scale) and (is_mass := scale.is_mass(whole[at])).any():
         chances[is_mass] = np.exp(model.conditionals[at].log_density(family)[is_mass])
     return np.asarray(chances)

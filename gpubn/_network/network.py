@@ -41,8 +41,8 @@ class Network(Drawable):
 
     Evidence on a variable is a state, a list or set of states, a dict from states to likelihoods,
     a number, or `slice(low, high)` for a range of numbers. Evidence and rows may hold raw values:
-    numbers are binned if they were for fitting. A missing value is the state `(missing)` if the
-    variable has it, and is summed out otherwise.
+    numbers are binned if they were for fitting. A missing value is summed out, unless the variable
+    has the state `(missing)`.
 
     Raises:
         GpubnError: The parents form a cycle, or a table has the wrong shape or does not sum to 1.
@@ -284,7 +284,8 @@ class Network(Drawable):
     def most_probable(self, evidence: Settings | None = None) -> dict[Name, Any]:
         """Every variable's state in the likeliest whole row that agrees with the evidence.
 
-        A continuous variable gets its number in the row of the greatest density.
+        A continuous variable gets its number in the row of the greatest density on the scales.
+        A network with scales or ordinal variables searches for the row if it has no exact answer.
 
         Raises:
             GpubnError: As for an exact `query`.
