@@ -88,7 +88,7 @@ def independence_test(
     """
     choice, names = TestChoice(test, adjust_dof), _checked_names(x, y, given)
     dataset = tested(load(data, preparation, columns=names), choice)
-    dataset = modelled(dataset, AUTO)[0]
+    dataset = dataset if choice.needs_counts else modelled(dataset, AUTO)[0]
     first, second, *others = (dataset.index.position(name) for name in names)
     tester = TableTester(PackedTable(dataset, backend, threads, 2), choice)
     questions = _questions([(first, second, tuple(sorted(others)))])

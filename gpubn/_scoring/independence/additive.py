@@ -124,13 +124,9 @@ class AdditiveTests:
 
         found = np.empty((len(Associations._fields), len(COMPARISONS), len(x)))
         for (of_x, of_y), alike in equal_sets(widths[places].T):
-            found[..., alike] = _compared(
-                by_width[of_x],
-                by_width[of_y],
-                *ranks[places[:, alike]],
-                weights,
-                len(basis) + 4 * bends_again,
-            )
+            x_at, y_at = ranks[places[:, alike]]
+            sides = by_width[of_x], by_width[of_y]
+            found[..., alike] = _compared(*sides, x_at, y_at, weights, len(basis) + 4 * bends_again)
         return found
 
 

@@ -222,9 +222,10 @@ def _seen_cells(
     arities = table.arities[members].tolist()
     if math.prod(arities) <= max(_MAX_DENSE, table.dataset.n_rows):
         varying = [x for x, arity in zip(members, arities, strict=True) if arity > 1]
-        cells = table.backend.counts(varying, masks).ravel()
-        seen = cells.nonzero()[0]
-        return cells[seen] * table.unit, *np.divmod(seen, math.prod(arities[len(given) :]))
+        every = table.backend.counts(varying, masks).ravel()
+        seen = every.nonzero()[0]
+        stratum, state = np.divmod(seen, math.prod(arities[len(given) :]))
+        return np.asarray(every[seen] * table.unit), stratum, state
     kept, weights = table.masks.rows_in(np.array(masks, dtype=np.int32)), table.dataset.row_weights
     cells, cell_of = distinct_sets(table.dataset.codes[members].T.astype(np.int32))
     counts = np.bincount(cell_of, kept * weights).astype(np.float64)

@@ -106,7 +106,7 @@ class TableTester:
         dataset, name, members = self._table.dataset, self._choice.name, questions.members
         by_counts = partial(self._from_counts, log_alpha=log_alpha)
         if not self._is_linear:
-            some = self._is_number[members].any(axis=1)
+            some = np.asarray(self._is_number[members].any(axis=1))
             return [(by_counts, ~some), (self._additive, some)]
         is_continuous = dataset.arities[members] == 0
         some, every = is_continuous.any(axis=1), is_continuous.all(axis=1)
@@ -168,8 +168,9 @@ class TableTester:
         kept = np.divide(values, n_free * found.strengths, np.ones(dof.shape), where=values > 0)
         z = _fisher_z(found.correlations, np.where(dof > 0, n_rows - n_used, 0), kept)
         are_continuous = (self._table.dataset.arities[questions.members] == 0).all(axis=1)
-        each = np.where(are_continuous & (dof <= 1), z._replace(n_needed=n_used + 1), ratios)
-        each = Statistics(*each)._replace(log_p_values=Statistics(*each).log_p_values + _HANDICAPS)
+        z = z._replace(n_needed=n_used + 1)
+        each = Statistics(*np.where(are_continuous & (dof <= 1), z, ratios))
+        each.log_p_values[:] += _HANDICAPS
         best = each.log_p_values.argmin(axis=0), np.arange(len(n_rows))
         return Statistics(*(field[best] for field in each))
 
