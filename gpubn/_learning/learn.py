@@ -10,6 +10,7 @@ from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_choice
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.candidates import Candidates, as_candidates
+from gpubn._learning.curves import with_curves
 from gpubn._learning.plan import (
     Plan,
     as_listener,
@@ -123,7 +124,7 @@ def learn(
         listed = with_priors(StoredScore(source._sets), plan.odds)
         return solve(plan, Problem(listed, plan.rules, plan.seed, threads), monitor)
     table = PackedTable(source, backend, threads, plan.n_families)
-    result = run_on(plan, table, monitor)
+    result = with_curves(run_on(plan, table, monitor), table)
     doubts = review_graph(result.graph.edges, source)
     gains = result._gains or edge_gains(result, table)
     return replace(result, notes=condensed([*result.notes, *doubts]), _gains=gains)

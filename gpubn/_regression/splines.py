@@ -20,6 +20,8 @@ MAX_BENDS = 3
 _ROWS_A_COLUMN, _ROWS_A_KNOT = 25, 5
 # The share of the rows that lies beyond each outer knot.
 _TAIL = 0.05
+# Knots are no closer than this share of their span.
+_CLOSEST = 1 / 300
 
 
 def tally(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
@@ -31,10 +33,11 @@ def tally(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     return distinct, np.bincount(places, weights[weights > 0]).astype(np.float64)
 
 
-def knots_of(values: Floats, weights: Floats | None = None) -> Knots:
+def knots_of(values: Floats, weights: Floats | None = None, *, rounded: bool = True) -> Knots:
     """Rounded quantiles, or the values themselves if few. There are none if no curve can be told.
 
-    With a knot at each of a variable's values, a curve gives each a free mean.
+    With a knot at each of a variable's values, a curve gives each a free mean. Unless they
+    are `rounded` to be read, knots do not depend on the unit.
     """
     distinct, counts = tally(values, weights)
     total = float(counts.sum())
@@ -46,11 +49,13 @@ def knots_of(values: Floats, weights: Floats | None = None) -> Knots:
     else:
         ranks = np.linspace(_TAIL, 1 - _TAIL, n_knots) * total * (1 + 1e-9)
         knots = distinct[np.searchsorted(np.cumsum(counts), ranks)]
-        if 0 < (span := float(knots[-1] - knots[0])) < math.inf:
+        if not 0 < (span := float(knots[-1] - knots[0])) < math.inf:
+            return ()
+        if rounded:
             digits = 2 - math.floor(math.log10(span))
             knots = np.unique([round(knot, digits) for knot in knots.tolist()])
         else:
-            return ()
+            knots = knots[np.diff(knots, prepend=-np.inf) > _CLOSEST * span]
     return tuple(knots.tolist()) if len(knots) > 2 else ()
 
 

@@ -218,7 +218,7 @@ def design_of(dataset: Dataset, backend: str = "numpy", *, curves: bool = False)
         numeric = ((x, codes) for x, codes in pairs if x.ordinal or x.continuous)
         numbers = np.array([x.levels[own] if x.ordinal else next(continuous) for x, own in numeric])
     if curves and len(numbers) <= _MAX_WITH_CURVES:
-        knots = [knots_of(line, dataset.weights) for line in numbers]
+        knots = [knots_of(line, dataset.weights, rounded=False) for line in numbers]
     return Design(dataset.codes, arities, numbers, array_module(backend), knots=knots)
 
 

@@ -77,10 +77,10 @@ def every_kind_of_regression(frame, edges):
     table = gpubn.Table(frame, continuous="auto", weights=np.arange(len(frame)) % 3)
     numbers = gpubn.Table(frame.select_dtypes("number"), continuous="auto")
     network = gpubn.fit(edges, table)
-    linearised = LinearisedScore(PackedTable(table._dataset), gpubn.scores.BIC(), "auto")
+    linearised = LinearisedScore(PackedTable(table._dataset), gpubn.scores.BIC(), "additive")
     return pd.concat(
         [
-            pd.Series([gpubn.learn(table, x).score for x in ("hc", "pc")]),
+            pd.Series([gpubn.learn(table, x).score for x in ("hc", "pc", "anneal")]),
             pd.Series([gpubn.learn(numbers, "anneal", score=x).score for x in ("bic", "bge")]),
             pd.Series(linearised.additions(np.int32([1, 5]), np.int32([[0], [4]])).ravel()),
             gpubn.edge_tests(edges, table)["p_value"],

@@ -45,13 +45,15 @@ def test_a_conditional_family_is_a_regression_for_each_state(clinic, clinic_netw
 
 
 @pytest.mark.parametrize(("child", "parents"), [("dead", ["level"]), ("stage", ["age", "sex"])])
-def test_a_logistic_family_has_the_maximum_likelihood(clinic, clinic_network, child, parents):
+def test_a_logistic_family_has_the_maximum_likelihood(clinic, child, parents):
     inputs = design(clinic, parents)
     theirs = sm.MNLogit(clinic[child], inputs).fit(disp=False)
-    ours = clinic_network.coefficients(child)[inputs.columns]
+    network = gpubn.fit([(parent, child) for parent in parents], clinic, local="additive")
+    ours = network.coefficients(child)[inputs.columns]
     assert ours.to_numpy() == pytest.approx(theirs.params.to_numpy().T, rel=1e-5)
     expected = theirs.llf - ours.size * math.log(len(clinic)) / 2
-    assert share(clinic, child, parents) == pytest.approx(expected, abs=1e-6)
+    assert share(clinic, child, parents, local="additive") == pytest.approx(expected, abs=1e-6)
+    assert share(clinic, child, parents) == pytest.approx(expected, abs=1e-3)
 
 
 def test_auto_takes_the_better_form_of_each_family(clinic):

@@ -31,7 +31,7 @@ def wide():
 def many_logits():
     """The edges and rows of a network that is large enough to be sketched linearly first."""
     edges, frame = mixed_rows(22, 2, 1000)
-    assert problem_of(frame, continuous="auto").score.linearised()
+    assert problem_of(frame, continuous="auto", local="additive").score.linearised()
     return edges, frame
 
 
@@ -153,11 +153,9 @@ def test_every_estimator_orders_continuous_columns(clinic, method):
     assert np.isfinite(ordering.weights).all()
 
 
-def test_with_more_columns_than_rows_the_limit_binds_and_names_ebic():
+def test_with_more_columns_than_rows_the_limit_binds():
     rows = gpubn.Table(linear_rows(60, 2, 24)[1], continuous="auto")
-    with pytest.warns(gpubn.GpubnWarning, match="half as many columns.*ebic"):
-        dense = gpubn.learn(rows)
-    assert max(degree for _, degree in dense.graph.in_degree) == 11
+    assert max(degree for _, degree in gpubn.learn(rows, score="bic").graph.in_degree) == 11
     assert len(arcs(gpubn.learn(rows, score=gpubn.scores.EBIC(1)))) < 90
 
 
@@ -176,12 +174,20 @@ def test_the_bootstrap_is_sure_of_true_edges_in_any_order_of_rows(clinic):
 
 
 def test_ctrl_c_leaves_the_best_gaussian_graph_so_far(wide):
-    problem = problem_of(wide, continuous="auto")
+    problem = problem_of(wide, continuous="auto", local="additive")
     monitor = ctrl_c_when(lambda watcher: watcher.iterations)
     found = run_search(as_method("anneal")._search, problem, monitor)
     assert found.stop_reason == "interrupted"
     assert problem.score.total(found.dag) == pytest.approx(monitor.best_score)
     assert monitor.best_score > monitor.history[0][1]
+
+
+def test_ctrl_c_among_the_lines_leaves_their_graph(wide):
+    problem = problem_of(wide, continuous="auto")
+    monitor = ctrl_c_when(lambda watcher: len(watcher.stages) > 30)
+    found = run_search(as_method("anneal")._search, problem, monitor)
+    assert found.stop_reason == "interrupted"
+    assert problem.score.total(found.dag) > problem.score.total([()] * 25) + 1000
 
 
 def test_the_default_does_not_fit_every_family_of_a_dozen_mixed_columns():

@@ -8,7 +8,7 @@ from gpubn._arrays import Flags, Floats, Positions
 from gpubn._regression.arrays import batches, to_host
 from gpubn._regression.reversal import are_reversed_lines
 from gpubn._regression.samples import Samples
-from gpubn.scores import Score
+from gpubn.scores import BIC, Score
 
 # No scale is perfect, so on a long table every line is slightly bent. A curve must gain so much
 # for each row, which is 1% of the residual variance. On a short table it must gain so much in all.
@@ -25,6 +25,9 @@ class Costs:
         self.of_parent = score._edge_cost(design.n)
         # How many regressions a child has: one, or one for each nominal state but the first.
         self.n_logits = design.widths.astype(np.float64)
+        # Under a laxer score than BIC, chance would bend every other line.
+        of_bic = np.array([BIC()._parameter_cost(x) for x in samples.totals.tolist()])
+        self._of_bend = self.n_logits * np.maximum(self.of_parameter, of_bic)
         self._is_artefact: dict[tuple[int, int], bool] = {}
 
     def of_skew(self, children: Positions, parents: Positions) -> Floats:
@@ -43,7 +46,7 @@ class Costs:
     def of_bends(self, children: Positions, parents: Positions) -> Floats:
         """What a curve costs more than a line, or infinity for a parent that has none."""
         n_bends = np.append(self._design.n_bends, 0)[parents]
-        costs = n_bends * (self.n_logits * self.of_parameter)[children]
+        costs = n_bends * self._of_bend[children]
         costs += np.maximum(_LEAST_GAIN_A_ROW * self._samples.totals[children], _LEAST_GAIN)
         return np.where(n_bends > 0, costs + self.of_skew(children, parents), np.inf)
 

@@ -1,8 +1,12 @@
 """Annealing where exact scores are costly, since each logistic family takes a fit to all rows.
 
-A linear stand-in for the score, which needs only the covariance, finds nearly the right edges. That
-graph is the sketch. Then only the families next to it are fitted, and annealing chooses among them,
-until the best graph has no neighbour left to fit.
+A stand-in for the score, which needs only the covariance, finds nearly the right edges. That graph
+is the sketch. Then only the families next to it are fitted, and annealing chooses among them, until
+the best graph has no neighbour left to fit, or the budget of work is spent. The answer for a
+similar score, or for a sample of a long table, can take the sketch's place.
+
+A table of numbers alone is first searched with straight lines, which is far quicker, and is all
+that it needs if no curve would pay.
 
 A family has interactions if it scores best with a distribution of its own for each combination of
 its discrete parents. No linear model shows that, so more families are tried around such a one.
