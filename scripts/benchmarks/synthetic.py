@@ -6,7 +6,7 @@ Each function gives the edges and the rows. The graphs are random, with a mean d
 import numpy as np
 import pandas as pd
 
-from benchmarks.linear import linear_rows, mixed_rows
+from .linear import linear_rows, mixed_rows
 
 DEGREE = 2.7
 _SKEWS = (np.exp, lambda z: np.exp(1.5 * z), lambda z: z + z**3, lambda z: -np.exp(-z), np.tanh)

@@ -181,7 +181,7 @@ def test_columns_with_many_labels_are_scored_like_few():
     frame = pd.DataFrame({"a": labels[0], "b": labels[1]}).map("s{}".format)
     frame["y"] = (labels % 7).sum(axis=0) + random.normal(size=900)
     frame["nested"] = [f"n{x // 10}" for x in labels[0]]
-    theirs = sm.OLS(frame["y"], pd.get_dummies(frame[["a", "b"]], dtype=float)).fit()
+    theirs = sm.OLS(frame["y"], pd.get_dummies(frame[["a", "b"]], dtype=float).iloc[:, 1:]).fit()
     found = share(frame, "y", ["a", "b", "nested"], scale="linear")
     assert found == pytest.approx(theirs.llf - 62 * math.log(900) / 2, abs=1e-5)
 
