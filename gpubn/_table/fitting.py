@@ -269,7 +269,7 @@ class ColumnFitter:
         options = self.options
         weights = (self.weights, options.weight_column, options.weight_values)
         has_weights = any(each is not None for each in weights)
-        return identifier_note(typed, has_weights, keeps_years=not options.rebins_all)
+        return identifier_note(typed, has_weights, keeps_numbers=not options.rebins_all)
 
     def _binned(self, typed: TypedColumn) -> FittedColumn:
         name, numbers, notation = typed.column.name, typed.numbers, typed.labels.notation

@@ -29,14 +29,15 @@ def is_identifier_unlisted(column: RawColumn) -> Note | None:
     return _left_out(column, _ALL_DIFFER) if callable(column.dictionary) else None
 
 
-def identifier_note(typed: TypedColumn, has_weights: bool, keeps_years: bool) -> Note | None:
+def identifier_note(typed: TypedColumn, has_weights: bool, keeps_numbers: bool) -> Note | None:
     """Why the column is left out unless an option names it, if it is.
 
-    With `keeps_years`, a column of years stays even if it has one for each row, in order.
+    Unless all measurements are to be binned, years stay even if there is one for each row, and
+    subjects' numbers go, since as a measurement they would get edges.
     """
     if _is_unnamed_index(typed):
         why: str | None = "it is an index without a name"
-    elif (keeps_years and _are_years(typed)) or _are_places(typed):
+    elif (keeps_numbers and _are_years(typed)) or _are_places(typed):
         why = None
     elif len(typed.seen) <= FEW_VALUES:
         # A table of counts has a row for each category.
@@ -45,6 +46,8 @@ def identifier_note(typed: TypedColumn, has_weights: bool, keeps_years: bool) ->
         why = _why_names(typed)
     elif typed.column.origin is Origin.DECLARED:
         why = _why_own(typed) if _are_long_keys(typed) and _nearly_all_differ(typed) else None
+    elif keeps_numbers and _numbers_the_subjects(typed):
+        why = "it only numbers subjects, who have a few rows each"
     else:
         why = "it only numbers the rows" if _numbers_the_rows(typed) else None
     return None if why is None else _left_out(typed.column, why)
@@ -106,6 +109,16 @@ def _numbers_the_rows(typed: TypedColumn) -> bool:
     if 2 * len(typed.seen) <= len(typed.column.indices) or not are_consecutive(numbers):
         return False
     return _is_sorted(typed)
+
+
+def _numbers_the_subjects(typed: TypedColumn) -> bool:
+    """As 1, 1, 2, 2, 2, 3 does in a table of visits."""
+    numbers = typed.numbers
+    if typed.labels.notation.kind != "integer" or numbers is None or len(numbers) <= _MANY_SUBJECTS:
+        return False
+    if numbers[0] not in (0, 1) or not are_consecutive(numbers):
+        return False
+    return bool(1 < np.median(typed.rows) < _FEW_VISITS and _stands_in_runs(typed))
 
 
 def _are_few_names(typed: TypedColumn) -> bool:
