@@ -31,8 +31,8 @@ class Neighbours:
         self._features: dict[int, Floats] = {}
 
     def is_seen(self, at: int) -> Floats:
-        """The rows' weights, with 0 where the variable is missing."""
-        return np.where(self.rows.codes[at] == MISSING_CODE, 0, self.weights)
+        """The rows' weights, with 0 where the variable is missing or was set."""
+        return np.where(self.rows.counts_for(at), self.weights, 0)
 
     def standardised(self, lines: Floats, at: int) -> Floats:
         """[line, row], for lines made from one variable. Where that is missing, they are 0."""

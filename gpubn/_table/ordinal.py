@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpubn._arrays import Floats, Integers
 from gpubn._table.neighbours import Neighbours, normal_scores
@@ -115,7 +116,7 @@ def _grouped(values: Floats, weights: Floats, most: int) -> Integers:
     return ((np.cumsum(counts) - counts / 2) * most / (counts.sum() or 1)).astype(np.int64)[places]
 
 
-def _fitted(table: Floats, expected: Floats, terms: Floats) -> Floats:
+def _fitted(table: Floats, expected: Floats, terms: NDArray[Any]) -> Floats:
     """The log-linear model with the table's margins and these terms, by Newton's method."""
     rows, columns = map(np.eye, table.shape)
     margins = np.kron(rows, np.ones((len(columns), 1))), np.tile(columns[:, 1:], (len(rows), 1))

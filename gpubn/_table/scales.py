@@ -25,8 +25,8 @@ _NO_BOUNDS = (-math.inf, math.inf)
 _PILE, _MASS_SHARE, _END_SHARE, _MASS_ROWS = 4, 0.1, 0.01, 5
 # The span reaches beyond each end so many times as far as the last few rows do.
 _REACH, _LAST_ROWS = 3, 5
-# The ceilings of shares and of percentages.
-_WHOLES = (1.0, 100.0)
+# The ceilings of shares and of percentages. A tenth of the rows must come within this factor.
+_WHOLES, _BULK = (1.0, 100.0), 2
 
 
 class Tally(NamedTuple):
@@ -121,7 +121,9 @@ class Scale:
             scale = replace(scale, masses=tuple(masses))
         span = -_upper_span(tally.mirrored()), _upper_span(tally)
         low = 0.0 if numbers[0] >= 0 else -math.inf
-        wholes = (x for x in _WHOLES if not low and numbers[-1] <= x <= span[1])
+        # A long tail that happens to end near such a ceiling is not bounded by it.
+        reach = min(span[1], _BULK * tally.quantiles(0.9).item())
+        wholes = (x for x in _WHOLES if not low and numbers[-1] <= x <= reach)
         high = 0.0 if numbers[-1] <= 0 else next(wholes, math.inf)
         low = numbers.item(0) if 0 in places else low
         high = numbers.item(-1) if len(numbers) - 1 in places else high
@@ -166,7 +168,7 @@ class Scale:
             knots, scores = self._points
             logs = np.log(np.diff(scores) / np.diff(knots))[np.searchsorted(knots[1:-1], x)]
         else:
-            logs = -np.log(np.maximum(x, self.numbers[0])) if self.kind == "log" else 0.0
+            logs = -np.log(np.maximum(x, self.numbers[0])) if self.kind == "log" else 0 * x
         is_exempt = np.isnan(x) | self.is_mass(self.forward(x)) if self.masses else np.isnan(x)
         return np.where(is_exempt, 0.0, logs)
 

@@ -27,7 +27,7 @@ _NAMES_IN_LINE = 4
 
 def scaled(dataset: Dataset, *, find_ordinal: bool, drop_wild: bool) -> Dataset:
     tallies = {
-        at: Tally.of(dataset.numbers_of(at), dataset.weights)
+        at: _tally(dataset, at)
         for at in dataset.continuous
         if (scale := dataset.variables[at].scale) is None or scale.is_chosen
     }
@@ -35,7 +35,7 @@ def scaled(dataset: Dataset, *, find_ordinal: bool, drop_wild: bool) -> Dataset:
         chosen = (at for at in tallies if dataset.options.scale.of(dataset.names[at]) == "auto")
         wild = {at: x for at in chosen if (x := wild_rows(dataset, at, tallies[at])) is not None}
         dataset = without_wild_cells(dataset, wild)
-        tallies |= {at: Tally.of(dataset.numbers_of(at), dataset.weights) for at in wild}
+        tallies |= {at: _tally(dataset, at) for at in wild}
     variables = _decided(dataset, tallies, seek_ordinal=find_ordinal or bool(dataset.continuous))
     notes = notes_on_scales(
         [x for x, old in zip(variables, dataset.variables, strict=True) if x is not old]
@@ -53,7 +53,7 @@ def as_given(dataset: Dataset) -> Dataset:
         if variable.scale is None and options.is_ordinal(variable.name):
             variables[at] = replace(variable, ordinal=True, scale=_levels(dataset, at))
         elif variable.scale is None and variable.continuous:
-            tally = Tally.of(dataset.numbers_of(at), dataset.weights)
+            tally = _tally(dataset, at)
             variables[at] = replace(variable, scale=_given(dataset, at, tally))
     return replace(dataset, variables=tuple(variables))
 
@@ -102,6 +102,14 @@ def _decided(
         is_chosen = options.scale.of(dataset.names[at]) == "auto"
         variables[at] = replace(variables[at], scale=replace(scale, is_chosen=is_chosen))
     return tuple(variables)
+
+
+def _tally(dataset: Dataset, at: int) -> Tally:
+    """Of the cells that no intervention set, unless it set them all."""
+    weights = dataset.weights
+    if dataset.intervened is not None and (is_free := dataset.counts_for(at)).any():
+        weights = dataset.row_weights * is_free
+    return Tally.of(dataset.numbers_of(at), weights)
 
 
 def _choices(dataset: Dataset, at: int, tally: Tally) -> list[Scale]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats
+from gpubn._arrays import Flags
 from gpubn._table.scales import Tally
 from gpubn._table.variable import MISSING_CODE
 
@@ -43,7 +43,7 @@ def wild_rows(dataset: Dataset, at: int, tally: Tally) -> Flags | None:
         return None
     numbers = dataset.numbers_of(at)
     sides = (x for x in (numbers <= low, numbers >= high) if not _is_group(dataset, x))
-    found = np.any([np.zeros(dataset.n_rows, np.bool_), *sides], axis=0)
+    found = np.any([np.zeros(dataset.n_rows, np.bool_), *sides], axis=0) & dataset.counts_for(at)
     return found if found.any() else None
 
 
@@ -66,9 +66,8 @@ def _first_wild(tally: Tally) -> float:
     reach = outer + step * growth * lengthening / (growth - 1)
     distances = tally.numbers[tally.numbers >= median] - median
     is_first = (distances[1:] > reach - median) & (distances[1:] > _GAP * distances[:-1])
-    return (
-        tally.numbers[len(tally.numbers) - len(is_first) :][is_first].min(initial=math.inf).item()
-    )
+    beyond = tally.numbers[len(tally.numbers) - len(is_first) :]
+    return float(beyond[is_first].min(initial=math.inf))
 
 
 def _is_group(dataset: Dataset, rows: Flags) -> bool:
@@ -77,7 +76,7 @@ def _is_group(dataset: Dataset, rows: Flags) -> bool:
     if (total := weights[rows].sum()) < _MIN_GROUP:
         return False
     for codes in dataset.codes[dataset.arities > 1]:
-        among: Floats = np.bincount(codes[rows], weights[rows], MISSING_CODE + 1)[:-1]
+        among = np.bincount(codes[rows], weights[rows], MISSING_CODE + 1)[:-1]
         state = among.argmax()
         if 2 * among[state] > total and 2 * among[state] > weights[codes == state].sum():
             return True
