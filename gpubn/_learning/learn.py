@@ -15,7 +15,7 @@ from gpubn._learning.plan import (
     Plan,
     as_listener,
     conclude,
-    edge_gains,
+    gains_if_dense,
     make_plan,
     search_by_tests,
     solve,
@@ -126,7 +126,7 @@ def learn(
     table = PackedTable(source, backend, threads, plan.n_families)
     result = with_curves(run_on(plan, table, monitor), table)
     doubts = review_graph(result.graph.edges, source)
-    gains = result._gains or edge_gains(result, table)
+    gains = result._gains or gains_if_dense(result, table)
     return replace(result, notes=condensed([*result.notes, *doubts]), _gains=gains)
 
 

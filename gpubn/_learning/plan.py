@@ -183,15 +183,17 @@ def conclude(
     )
 
 
-def edge_gains(result: Result, table: PackedTable) -> dict[Edge, float]:
-    """What the score would lose without each edge, on the rows that are complete in its family.
-
-    Only a dense graph needs them, to be drawn.
-    """
+def gains_if_dense(result: Result, table: PackedTable) -> dict[Edge, float]:
+    """Only a dense graph needs its `edge_gains`, to be drawn."""
     is_weighed = is_dense(result.graph) and result.stop_reason == "converged"
-    if not is_weighed or result.criterion is None or isinstance(result.criterion, Custom):
+    is_cheap = not isinstance(result.criterion, Custom)
+    return edge_gains(result, table) if is_weighed and is_cheap else {}
+
+
+def edge_gains(result: Result, table: PackedTable) -> dict[Edge, float]:
+    """What the score would lose without each edge, on the rows that are complete in its family."""
+    if result.criterion is None or not (edges := list(result.graph.edges)):
         return {}
-    edges = list(result.graph.edges)
     position = table.dataset.index.position
     others = [tuple(sorted(position(x) for x in result.graph.pred[b] if x != a)) for a, b in edges]
     parents, children = np.array([(position(a), position(b)) for a, b in edges], np.int32).T.copy()

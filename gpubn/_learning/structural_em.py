@@ -12,7 +12,7 @@ from gpubn._families import Dag, as_batch, without_parent
 from gpubn._learning.incomplete_rows import IncompleteRows
 from gpubn._learning.missing_values import completed_like, first_completion, judged
 from gpubn._learning.observed_rows import ObservedRows
-from gpubn._learning.plan import Plan, conclude, edge_gains, solve
+from gpubn._learning.plan import Plan, conclude, gains_if_dense, solve
 from gpubn._local_score import LocalScore
 from gpubn._network.conditionals.base import Values
 from gpubn._notes import Level, Note
@@ -52,7 +52,7 @@ def structural_em(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:
     result = conclude(plan, outcome, score, monitor, table)
     if rows.has_regressions and rows.is_nearly_complete:
         # These regressions are fitted already, and differ little from those on the complete rows.
-        return replace(result, _gains=edge_gains(result, rows.first))
+        return replace(result, _gains=gains_if_dense(result, rows.first))
     return result
 
 
