@@ -2,7 +2,8 @@
 
 That is the mean of the child's exact chances over typical rows whose parents lie in those bins.
 A combination that few typical rows reach leans on rows whose parents are drawn, each apart, from
-their own bins.
+their own bins. Bins blur how the parents go together, so each state's column is then scaled a
+little, until the child has its old marginal again.
 """
 
 import math
@@ -41,6 +42,8 @@ _VALUES, _ROWS = 1 << 23, (1 << 13, 1 << 16)
 _CHANCES_APART, _ROWS_APART = 1 << 18, (4, 256)
 # No bin is impossible, so that no evidence is.
 _LEAST_CHANCE = 1e-12
+# A marginal is mended in at most so many steps, where it misses by more than chance would.
+_SCALINGS, _NEAR_ENOUGH = 20, 0.004
 # So many edges that were given up get a second chance, one by one.
 _RETRIES = 50
 _EDGES_SHOWN = 3
@@ -115,7 +118,13 @@ def discretised(model: Model, bins: Bins, tree_cells: float = math.inf) -> Tabul
     lines = typical_lines(model, int(np.clip(_VALUES // len(model.variables), *_ROWS)))
     columns = [_Column(own, lines[at], options) for at, own in enumerate(model.variables)]
     parents, lost = _parents_that_fit(model, [x.variable.arity for x in columns], tree_cells)
-    tables = (_table(model, child, own, columns) for child, own in enumerate(parents))
+    # The same number of rows from the new network, as far as it is built.
+    tables, drawn, rng = list(model.conditionals), list(lines), np.random.default_rng(0)
+    for child in model.order:
+        given = [drawn[at] for at in parents[child]]
+        tables[child] = _table(model, child, parents[child], columns, given)
+        drawn[child] = np.empty(len(lines[child]), np.uint8)
+        tables[child].sampler(0).draw(given, drawn[child], rng)
     pdag = model.pdag
     if pdag and lost:
         gone = set(map(frozenset, lost))
@@ -176,7 +185,8 @@ class _Column:
         places = (sizes.cumsum() - sizes)[codes] + (shares * sizes[codes]).astype(np.int64)
         found = np.sort(self.values).take(places, mode="clip")
         ends = np.array([-np.inf, *self.ends, np.inf])
-        return np.where(sizes[codes], found, np.clip(found, ends[codes], ends[codes + 1]))
+        inside = np.clip(found, ends[codes], ends[codes + 1])
+        return np.asarray(np.where(sizes[codes], found, inside))
 
     def chances(self, own: Conditional, parents: Sequence[Values], n_rows: int) -> Floats:
         """[state, row], as the child of these parents."""
@@ -184,7 +194,7 @@ class _Column:
 
         if self._was_discrete:
             family = [*parents, np.zeros(n_rows, np.uint8)]
-            return np.asarray(np.exp(own.log_density_by_state(family, len(parents))))
+            return np.exp(own.log_density_by_state(family, len(parents)))
         if own.fixed_number is not None:
             return np.eye(self.variable.arity)[self.codes[:1]].T.repeat(n_rows, axis=1)
         below = [ndtr(own.to_noise(parents, np.full(n_rows, end))) for end in self.ends]
@@ -192,7 +202,10 @@ class _Column:
         return np.asarray(np.maximum(chances, _LEAST_CHANCE))
 
 
-def _table(model: Model, child: int, kept: Sequence[int], columns: list[_Column]) -> Conditional:
+def _table(
+    model: Model, child: int, kept: Sequence[int], columns: list[_Column], drawn: list[Values]
+) -> Conditional:
+    """`drawn` holds the `kept` parents in rows of the new network."""
     own, column, parents = model.conditionals[child], columns[child], model.parents[child]
     if own.is_table and len(kept) == len(parents):
         return own
@@ -219,8 +232,21 @@ def _table(model: Model, child: int, kept: Sequence[int], columns: list[_Column]
             apart.append(np.sort(columns[at].values)[(spread * n_typical).astype(np.int64)])
     chances = column.chances(own, apart, n_combinations * n_each)
     sums += chances.reshape(*sums.shape, n_each).mean(axis=2)
-    table = np.ascontiguousarray((sums / sums.sum(axis=0)).T)
+    new_counts = np.bincount(cell_numbers(drawn, shape, n_typical), minlength=n_combinations)
+    table = _with_marginal(
+        (sums / sums.sum(axis=0)).T, new_counts / n_typical, typical.mean(axis=1)
+    )
     return ProbabilityTable(table.reshape(*shape, len(sums)), support)
+
+
+def _with_marginal(table: Floats, shares: Floats, wanted: Floats) -> Floats:
+    """Iterative proportional fitting of `table[combination, state]`, unless it is near enough."""
+    for _ in range(_SCALINGS):
+        if np.abs((found := shares @ table) - wanted).max() <= _NEAR_ENOUGH:
+            break
+        table = table * (wanted + _NEAR_ENOUGH) / (found + _NEAR_ENOUGH)
+        table /= table.sum(axis=1, keepdims=True)
+    return np.ascontiguousarray(table)
 
 
 def _parents_that_fit(

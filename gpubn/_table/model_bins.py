@@ -13,8 +13,9 @@ from gpubn._table.options import Options, TimeCuts
 from gpubn._table.scales import Tally
 from gpubn._table.variable import DEFAULT_BINS, TIME_KINDS, Variable
 
-# A point mass gets a bin of its own if it would fill this share of one.
-_MASS_SHARE = 0.2
+# A point mass gets a bin of its own if it would fill this share of one, and if no other bin then
+# holds more than so many times its share.
+_MASS_SHARE, _FULLEST = 0.2, 2.0
 # A cut may move past this share of a bin's numbers, if its name becomes shorter.
 _SLACK = 0.02
 
@@ -31,13 +32,29 @@ def cut_as_asked(variable: Variable, numbers: Floats, options: Options) -> Varia
     else:
         n_bins = bins if isinstance(bins, int) else DEFAULT_BINS
         masses = [mass.number for mass in variable.scale.masses] if variable.scale else []
-        is_mass = np.isin(distinct, masses) & (counts * n_bins >= _MASS_SHARE * len(numbers))
-        weights = np.where(is_mass, len(numbers), counts)
-        cuts = find_cuts(distinct, weights, variable.kind, "quantile", n_bins)
-        if not is_time:
-            cuts = tuple(sorted({_shortened(x, distinct, counts, is_mass, n_bins) for x in cuts}))
+        cuts = _quantile_cuts(variable, distinct, counts, np.isin(distinct, masses), n_bins)
     means = find_bin_means(distinct, counts, counts, cuts)
     return replace(with_cuts(variable, cuts), bin_means=means)
+
+
+def _quantile_cuts(
+    variable: Variable, numbers: Floats, counts: Floats, is_mass: Flags, n_bins: int
+) -> tuple[float, ...]:
+    """Masses get bins of their own, as long as enough bins are left for the rest."""
+    shares = counts / counts.sum()
+    is_mass = is_mass & (shares * n_bins >= _MASS_SHARE)
+    # A mass between other numbers costs two cuts, so it is the first to go.
+    worth = shares + np.isin(numbers, numbers[[0, -1]])
+    while True:
+        weights = np.where(is_mass, counts.sum(), counts)
+        cuts = find_cuts(numbers, weights, variable.kind, "quantile", n_bins)
+        fullest = np.bincount(np.searchsorted(cuts, numbers), shares * ~is_mass).max()
+        if not is_mass.any() or fullest * n_bins <= _FULLEST:
+            break
+        is_mass[np.where(is_mass, worth, np.inf).argmin()] = False
+    if variable.kind in TIME_KINDS:
+        return cuts
+    return tuple(sorted({_shortened(cut, numbers, counts, is_mass, n_bins) for cut in cuts}))
 
 
 def _shortened(cut: float, numbers: Floats, counts: Floats, is_mass: Flags, n_bins: int) -> float:

@@ -74,6 +74,17 @@ def test_a_mass_has_a_bin_of_its_own_and_numbers_are_still_evidence(network, row
     assert (drawn["cost"].min(), drawn["age"].mean()) == (0, pytest.approx(50, abs=0.6))
 
 
+def test_masses_leave_enough_bins_for_the_other_numbers():
+    pay = np.random.default_rng(0).normal(50, 40, 3000).clip(0, 100).round(2)
+    capped = gpubn.fit([], pd.DataFrame({"pay": pay})).discretise().query("pay")
+    assert capped.iloc[[0, -1]].tolist() == pytest.approx([0.106, 0.106], abs=0.02)
+    # The pile at 100 now lies between other numbers, and would take two bins.
+    pay[:20] = np.linspace(101, 130, 20)
+    binned = gpubn.fit([], pd.DataFrame({"pay": pay}), scale="rank").discretise().query("pay")
+    assert binned.index[0] == "<=0"
+    assert binned.max() < 0.35
+
+
 def test_bins_that_no_typical_row_reaches_get_sensible_lines(network):
     table = network.discretise({"age": [50, 150], "level": [3, 1e6]}).cpt("pain")
     np.testing.assert_allclose(table.sum(axis=1), 1)
