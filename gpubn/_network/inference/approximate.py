@@ -275,7 +275,7 @@ class Tally:
 
     @property
     def effective(self) -> float:
-        return self.total**2 / self._unevenness if self.total else 0.0
+        return float(self.total**2 / self._unevenness) if self.total else 0.0
 
     @property
     def found(self) -> float:

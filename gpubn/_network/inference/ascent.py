@@ -59,10 +59,10 @@ def _best_move(case: Cases, values: Floats, at: int, spread: float) -> Floats:
         masses = scale.forward([mass.number for mass in scale.masses])[:, None]
         tried = scale.censored(values[at] + spread * _MOVES[:, None])
         tried = np.vstack([tried, masses.repeat(n_rows, axis=1)])
-    varied, logs = np.tile(values, len(tried)), np.zeros(tried.shape)
-    varied[at] = tried.ravel()
+    logs, rows = np.zeros(tried.shape), np.tile(np.arange(n_rows), len(tried))
     for child in (at, *model.children[at]):
-        family = members(model, model.families[child], varied)
+        family = members(model, model.families[child], values, rows)
+        family[model.families[child].index(at)] = tried.ravel().astype(model.dtypes[at])
         logs += model.conditionals[child].log_density(family).reshape(tried.shape)
     if at in case.evidence.likelihoods:
         logs += case.evidence.log_likelihoods[at][:, None]
