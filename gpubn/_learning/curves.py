@@ -38,7 +38,7 @@ def with_curves(result: Result, table: PackedTable) -> Result:
     found = {(names[x], names[y]): is_clear for x, y, is_clear in _curves(table, dag, score)}
     if not (curved := [edge for edge in result.graph.edges if edge in found]):
         return result
-    named = ", ".join(f"{child!r} in {parent!r}" for parent, child in curved[:_MAX_NAMED])
+    named = ", ".join(f"{child!r} against {parent!r}" for parent, child in curved[:_MAX_NAMED])
     more = f", and {len(curved) - _MAX_NAMED:,} more" if curved[_MAX_NAMED:] else ""
     columns = dict.fromkeys(name for edge in curved for name in edge)
     note = Note(
