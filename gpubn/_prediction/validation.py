@@ -239,7 +239,7 @@ def _searcher(
         if result.stop_reason == "time_limit":
             warn("The time limit ended the search.")
         dag = by_position(result.graph, dataset.index, "the graph")
-        return table.dataset, fitted_model(table, dag, prior, plan.seed, plan.local)
+        return table.dataset, fitted_model(table, dag, prior, plan.seed, plan.local, plan.score)
 
     return learned
 

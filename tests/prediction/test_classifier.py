@@ -137,6 +137,12 @@ def test_a_rare_class_is_found_even_if_its_numbers_look_wild(far):
     assert model.predict(pd.DataFrame({"x": [0, 1.5, 3 + far]})).tolist() == [False, False, True]
 
 
+def test_a_table_without_a_usable_feature_is_refused():
+    names = pd.DataFrame({"name": [f"p{x}" for x in range(60)]})
+    with pytest.warns(gpubn.GpubnWarning), pytest.raises(gpubn.GpubnError, match="No column"):
+        NetworkClassifier().fit(names, np.arange(60) % 2)
+
+
 def test_a_named_score_searches_as_learn_does():
     features, classes = load_iris(return_X_y=True, as_frame=True)
     model = NetworkClassifier(structure_score="bic", bins=4, missing="state").fit(features, classes)

@@ -194,8 +194,9 @@ def test_one_warning_and_none_about_bins():
     with warnings.catch_warnings(record=True, action="always") as caught:
         model = NetworkClassifier("select", local="additive")
         model.fit(features.assign(day=days, name=[f"p{x}" for x in range(60)]), classes)
-    assert [str(x.message) for x in caught] == model.result_.notes[:1]
-    assert "'name' was left out" in model.result_.notes[0]
+    (text,) = (str(x.message) for x in caught)
+    assert "'name' was left out" in text
+    assert text in model.result_.notes
 
 
 def test_weights_are_repeated_rows_in_any_order():
