@@ -26,6 +26,8 @@ from gpubn.search._monitor import Monitor, OutOfTime
 # The rounds end with one that gains no more than so many nats, or this share of the score.
 _SLIGHT_GAIN, _SLIGHT_SHARE = 1.0, 2e-5
 _MAX_ROUNDS = 10
+# Tables are searched without their incomplete rows only if those are no larger a share.
+_FEW_SHARE = 0.03
 # An edge is beyond doubt if it gains clearly more than so much for each row with a drawn value.
 _NATS_A_ROW = 0.05
 # These keep their shape, whatever the edges gain.
@@ -93,7 +95,7 @@ class Rounds:
 
     def _rounds(self) -> Outcome:
         rows, monitor = self._rows, self._monitor
-        # Chained equations are regressions too, and a graph of those completes the rows no better.
+        # Among regressions, a graph completes the rows no better than chained equations do.
         is_settled = rows.has_regressions or rows.is_nearly_complete
         for number in range(1 if is_settled and not rows.has_latent else _MAX_ROUNDS):
             monitor.tick(f"structural EM, round {number + 1}")
@@ -103,6 +105,8 @@ class Rounds:
             if number and before and _ties(judge, found.dag, before.dag):
                 break
             self._last = found
+            if not monitor.history:
+                monitor.best = found.dag  # In case the time runs out while it is scored.
             monitor.offer(found.dag, score := self.score(found.dag))
             if score <= best + max(_SLIGHT_GAIN, _SLIGHT_SHARE * abs(score)):
                 break
@@ -113,9 +117,8 @@ class Rounds:
     def _search(self) -> tuple[Outcome, LocalScore]:
         rows, plan, monitor, total = self._rows, self._plan, self._monitor, self._rows.table.total
         # Leaving out so few rows moves no count by as much as its standard error.
-        are_few = not rows.has_regressions and rows.incomplete_weight <= min(
-            math.sqrt(total), total / 30
-        )
+        few = min(math.sqrt(total), _FEW_SHARE * total)
+        are_few = not rows.has_regressions and rows.incomplete_weight <= few
         completed = rows.packed(rows.complete) if are_few else self.completion()
         problem = replace(plan.problem(completed), start=self._last)
         # Half of the time that is left, so that the rest of the work gets some.

@@ -1,7 +1,7 @@
 """Expectation-maximisation (Dempster, Laird and Rubin 1977).
 
-Both steps are arguments. The M-step fits the distributions of a given graph, updates those of a
-fitted network or, in structural EM, also searches for the graph.
+Both steps are arguments. The M-step fits the distributions of a given graph, or updates those of a
+fitted network.
 """
 
 import math
@@ -27,13 +27,12 @@ Expected = TypeVar("Expected", bound=Expectation)
 
 
 class Stop(NamedTuple):
-    """EM has converged after `patience` steps in a row that each gain too little."""
+    """EM has converged after a step that gains too little."""
 
     max_steps: int
     # A gain counts if it exceeds both so many nats and this share of the objective.
     nats: float
     share: float = 0.0
-    patience: int = 1
 
 
 class Ending(NamedTuple, Generic[Expected]):
@@ -48,19 +47,14 @@ def run_em(
     stop: Stop,
     log_prior: Callable[[Model], float],
 ) -> Ending[Expected]:
-    """Climb the log-likelihood plus `log_prior`, from a `model` that makes no row impossible.
-
-    An M-step that finds nothing to change returns the model that it was given.
-    """
-    best, n_idle = -math.inf, 0
+    """Climb the log-likelihood plus `log_prior`, from a `model` that makes no row impossible."""
+    last = -math.inf
     for step in range(1, stop.max_steps + 1):
         report_progress()
         expected = expect(model)
         objective = expected.log_likelihood + log_prior(model)
-        has_gained = objective > best + max(stop.nats, stop.share * abs(objective))
-        best, n_idle = max(best, objective), 0 if has_gained else n_idle + 1
-        if n_idle == stop.patience:
+        if not objective > last + max(stop.nats, stop.share * abs(objective)):
             return Ending(expected, True)
-        if step < stop.max_steps and (model := maximise(expected)) is expected.model:
-            return Ending(expected, True)
+        if step < stop.max_steps:
+            last, model = objective, maximise(expected)
     return Ending(expected, False)

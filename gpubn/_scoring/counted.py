@@ -125,6 +125,7 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Subsample
             n_rows = table.weight_in(table.masks.of_families(children, variables[:, None]))
             row -= self.penalty.nats(children, q, 1, n_rows)
             row += self.penalty.nats(children, ones, 0, n_rows)
+            row[n_rows == 0] = 0
         np.fill_diagonal(gains, 0)
         return gains
 

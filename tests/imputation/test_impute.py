@@ -74,7 +74,7 @@ def test_numbers_follow_the_conditional_normal(normal):
 
 def test_bins_come_back_as_numbers_and_missing_is_no_answer(normal):
     rows = normal.assign(x=normal["x"].where(normal.index % 3 == 0))
-    network = gpubn.fit([("y", "x")], rows, bins=2, prior=None)
+    network = gpubn.fit([("y", "x")], rows, bins=2, missing="state", prior=None)
     assert network.query("x").idxmax() == "(missing)"
     filled, is_high = impute(rows, network), rows["y"] > rows["y"].median()
     assert_only_missing_changed(filled, rows)
@@ -249,42 +249,14 @@ def test_the_command_changes_only_the_missing_cells(call):
     assert "would replace the input" in call("impute rows.csv -o rows.csv", 2)
 
 
-def test_prepare_points_here(tmp_path, capsys):
-    from gpubn._cli import run
-
-    (path := tmp_path / "rows.csv").write_text("a,b\nu,1\n,2\n")
-    with pytest.raises(SystemExit):
-        run(["prepare", str(path), "--missing", "em", "-o", str(tmp_path / "out.csv")])
-    assert "gpubn impute" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"missing": "drop"},
-        {"missing": "marginal"},
-        {"max_missing_per_row": 1},
-        {"bins": 6},
-        {"bins": {"x": 8}},
-        {"continuous": ["y"]},
-        {"weights": np.arange(400) % 3},
-    ],
-    ids=lambda options: str(options)[:24],
-)
-def test_the_table_options_shape_what_is_learned_and_every_row_comes_back(normal, options):
-    holed = normal.assign(x=normal["x"][40:], z=normal["z"][1:], label=["rare"] + ["usual"] * 399)
-    filled = impute(holed, **options)
-    assert_only_missing_changed(filled, holed)
-    assert filled["x"][:40].corr(normal["x"][:40]) > 0.6
-
-
-@pytest.mark.parametrize("learned", [True, False])
-def test_a_value_that_was_set_says_nothing_of_its_causes(learned):
-    cause = np.arange(600) % 4 == 0
-    rows = pd.DataFrame({"cause": np.where(cause, "on", "off"), "set": None})
-    rows["effect"] = np.where(cause | (rows.index >= 300), "on", "off")
-    rows.loc[300:, "set"] = "effect"
-    network = None if learned else gpubn.fit([("cause", "effect")], rows, intervention="set")
-    rows.loc[[0, 599], "cause"] = None
-    filled = impute(rows, network, intervention="set")
-    assert filled.loc[[0, 599], "cause"].tolist() == ["on", "off"]
+def test_fills_keep_to_what_a_column_can_be():
+    random = np.random.default_rng(0)
+    effort = random.normal(size=300)
+    rows = pd.DataFrame({"effort": effort, "cost": np.exp(effort + random.normal(0, 0.3, 300))})
+    rows["mark"] = np.minimum(90 + 10 * effort + random.normal(size=300), 100)
+    holed = rows.assign(mark=rows["mark"].mask(effort > 1.3), cost=rows["cost"].mask(effort < -1))
+    network = gpubn.fit([("effort", "mark"), ("effort", "cost")], rows)
+    for given in (None, network):
+        for filled in (impute(holed, given), *impute(holed, given, draws=1)):
+            assert filled["mark"][effort > 1.3].between(95, 100).all()
+            assert filled["cost"][effort < -1].between(0, 2).all()

@@ -5,7 +5,7 @@ from tests import naive
 
 
 def test_structural_em_comes_closer_to_the_truth_than_any_other_policy():
-    network = naive.random_network(3, 18)
+    network = naive.random_network(5, 18)
     frame = network.sample(3000)
     frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
     distances = {

@@ -117,3 +117,20 @@ def test_ctrl_c_keeps_the_finished_resamples():
 
     with pytest.warns(gpubn.GpubnWarning, match="3 of 24"):
         assert edges(progress=press).equals(edges(n=3))
+
+
+@pytest.mark.parametrize("method", ["hc", "pc"])
+def test_missing_values_leave_true_edges_strong_and_make_no_others(method):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(400, 5)), columns=list("abcde"))
+    rows["b"] = np.exp(rows["a"] + rows["b"])
+    rows = rows.mask(random.random(rows.shape) < [0.2, 0.2, 0.2, 0.8, 0.8])
+    found = gpubn.bootstrap(rows, 12, method=method)
+    assert [set(edge) for edge in found.consensus().edges] == [{"a", "b"}]
+    assert found.edges.strength[0] == 1
+    assert found.edges.equals(gpubn.bootstrap(rows.iloc[::-1], 12, method=method).edges)
+
+
+def test_repeated_rows_of_a_wide_table_are_not_fitted_exactly():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 40)))
+    assert edges(rows, 3).strength.sum() < 10

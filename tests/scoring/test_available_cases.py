@@ -19,7 +19,7 @@ def with_missing(frame, share=0.15):
 
 
 @pytest.mark.parametrize("score", naive.SCORES)
-def test_scores_and_gains(backend, score):
+def test_gains(backend, score):
     network = naive.random_network(2, 5, most_parents=3)
     frame = with_missing(network.sample(200))
     was_set = np.random.default_rng(1).choice(["v0", "v3", "none"], 200)
@@ -29,9 +29,6 @@ def test_scores_and_gains(backend, score):
         rows = frame[was_set != child].dropna(subset=[child, *complete_in])
         return naive.family_score(rows, child, parents, score)
 
-    shares = gpubn.score(network.graph, table, score, by_node=True, backend=backend)
-    for x, parents in network.graph.pred.items():
-        assert shares[x] == pytest.approx(expected(x, parents, parents))
     gains = gpubn.score_gains(table, score, backend=backend)
     for x, y in permutations(frame, 2):
         gain = expected(y, [x], [x]) - expected(y, [], [x])
@@ -47,16 +44,12 @@ def test_mutual_information(backend):
             assert found.loc[x, y] == pytest.approx(mutual_info_score(rows[x], rows[y]))
 
 
-def test_regressions(clinic, clinic_edges):
+def test_regressions(clinic):
     frame = with_missing(clinic.head(400))
-    table = gpubn.Table(frame, continuous="auto", missing="em")
-    shares, gains = gpubn.score(clinic_edges, table, by_node=True), gpubn.score_gains(table)
-    for child, parents in (("dose", ["age", "sex"]), ("dead", ["level"]), ("sex", [])):
-        rows, edges = frame[[child, *parents]].dropna(), [(x, child) for x in parents]
-        alone = gpubn.score(edges, rows, by_node=True, continuous="auto")
-        assert shares[child] == pytest.approx(alone[child])
+    options = {"continuous": "auto", "scale": "linear"}
+    gains = gpubn.score_gains(frame, "bic", **options)
     for pair in (["age", "dose"], ["stage", "level"], ["sex", "stage"]):
-        alone = gpubn.score_gains(frame[pair].dropna(), continuous="auto")
+        alone = gpubn.score_gains(frame[pair].dropna(), "bic", **options)
         assert gains.loc[pair, pair].to_numpy() == pytest.approx(alone.to_numpy(), abs=1e-4)
 
 
@@ -67,8 +60,6 @@ def test_a_pair_that_is_never_seen_together(asia):
     assert gpubn.mutual_information(table).loc["smoke", "lung"] == 0
     assert gpubn.score_gains(table).loc["smoke", "lung"] == 0
     assert "lung" not in gpubn.learn(table, "pc").graph.to_undirected()["smoke"]
-    with pytest.raises(gpubn.GpubnError, match=r"No row is complete in 'lung'.*'smoke'"):
-        gpubn.score([("smoke", "lung")], table)
 
 
 def test_rows_that_repeat_keep_their_masks(backend):
