@@ -101,11 +101,14 @@ class ColumnFitter:
         if not is_wanted and (note := self._identifier_note(typed)):
             return note
         needs_value = options.missing not in ("state", "error") or str(name).startswith(UNNAMED)
-        if needs_value and not len(typed.seen):
+        # Categories that no row has make a hidden variable only for one who asks for EM.
+        asks_em = options.missing == "em" and "missing" in options.asked
+        is_empty = not len(typed.seen) or (
+            options.missing == "em" and not asks_em and typed.missing().all()
+        )
+        if needs_value and is_empty:
             hint = "; if it is a hidden variable, list its states in states="
-            text = "was left out: it is empty" + hint * (
-                options.missing == "em" and "missing" in options.asked
-            )
+            text = "was left out: it is empty" + hint * asks_em
             return column_note(name, text, "left_out", Level.DOUBT)
         return typed
 

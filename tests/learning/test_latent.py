@@ -63,7 +63,13 @@ def test_an_empty_column_without_states_is_explained():
     with pytest.warns(gpubn.GpubnWarning, match="hidden variable, list its states"):
         gpubn.Table(pd.DataFrame({"a": [0, 1], "h": None}), missing="em")
     with pytest.warns(gpubn.GpubnWarning, match="hidden variable, pass missing='em'"):
-        gpubn.Table(pd.DataFrame({"a": [0, 1], "h": None}), states={"h": [0, 1]})
+        gpubn.Table(pd.DataFrame({"a": [0, 1], "h": None}), missing="state", states={"h": [0, 1]})
+
+
+def test_an_empty_categorical_is_no_hidden_variable_unasked():
+    rows = pd.DataFrame({"a": [0, 1] * 20, "h": pd.Categorical([None] * 40, ["u", "v"])})
+    with pytest.warns(gpubn.GpubnWarning, match="'h' was left out: it is empty"):
+        assert list(gpubn.learn(rows).graph) == ["a"]
 
 
 def test_a_hidden_variable_needs_no_column():
