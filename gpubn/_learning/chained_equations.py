@@ -95,7 +95,7 @@ def _stepwise(products: Floats, n_outputs: int, n_tried: int) -> tuple[list[int]
         if is_full or gains.max() < least_gain:
             slopes = np.linalg.solve(products[np.ix_(chosen, chosen)], products[chosen, outputs])
             residuals = np.maximum(left.diagonal()[outputs], 0)
-            return chosen, slopes, residuals / max(n_rows - len(chosen), 1)
+            return chosen, np.asarray(slopes, np.float64), residuals / max(n_rows - len(chosen), 1)
         chosen.append(int(gains.argmax()))
 
 
@@ -128,7 +128,7 @@ class _Coding:
         is_missing = np.isnan(line)
         if not self._is_numeric:
             states = self._states[:, None]
-            return np.where(is_missing, self._shares[states], line == states)
+            return np.asarray(np.where(is_missing, self._shares[states], line == states))
         scores = (self._numbers(np.where(is_missing, 0, line)) - self._mean) / (self._sd or 1)
         return np.where(is_missing, 0, [scores, np.minimum(scores**2, _MAX_SQUARE) - 1])
 

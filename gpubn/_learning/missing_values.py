@@ -102,6 +102,7 @@ def judged(rows: IncompleteRows, dag: Dag, score: Score) -> Judged:
         own = local_score(table, score, local=rows.local)
         return own.precise(own.variables, padded(dag))
 
+    values: Values
     if not rows.has_regressions:
         with suppress(TooDense):
             counts = _by_counts(rows, _trimmed(rows, dag), plain).expected

@@ -47,14 +47,16 @@ class ObservedRows:
     ) -> Floats:
         """What each parent that is asked about adds to the score. It is −inf in too few rows."""
         gains = np.full(len(asked), -np.inf)
-        score = score._on_part_of(len(self._is_seen), len(parents) + 1)
+        part = score._on_part_of(len(self._is_seen), len(parents) + 1)
         for table, alike in self._tables(child, parents, asked):
             every = tuple(range(len(parents)))
             sets = [every, *(without_parent(every, parents.index(asked[at])) for at in alike)]
             batch = as_batch([(len(parents), own) for own in sets])
-            larger, *smaller = local_score(table, score, local=local).precise(*batch)
+            larger, *smaller = local_score(table, part, local=local).precise(*batch)
             if larger > -np.inf:
-                gains[alike] = larger - np.array(smaller)
+                # An edge comes no cheaper for having few rows to show it.
+                full, own = (_least_cost(score, x.total) for x in (self._table, table))
+                gains[alike] = larger - np.array(smaller) - (full - own)
         return gains
 
     def lines(
@@ -79,3 +81,8 @@ class ObservedRows:
             if (kept := np.frombuffer(flags, np.bool_)).any():
                 # NumPy counts the rows as they stand, so nothing is packed.
                 yield PackedTable(family.take(kept), "numpy", self._table.threads, 1), alike
+
+
+def _least_cost(score: Score, n_rows: float) -> float:
+    """The part of an edge's cost that grows with the rows, if it has one parameter."""
+    return score._parameter_cost(n_rows) + score._edge_cost(1, n_rows)

@@ -86,8 +86,9 @@ class _Particles:
 
     def chosen(self, random: np.random.Generator) -> Floats:
         """The missing values of one particle for each row."""
-        picks = random.integers(self._size, size=self._values.shape[1])
-        return self._drawn[np.arange(len(self._drawn)), picks[np.nonzero(self._is_missing)[1]]]
+        picks = np.asarray(random.integers(self._size, size=self._values.shape[1]))
+        rows = np.nonzero(self._is_missing)[1]
+        return np.asarray(self._drawn[np.arange(len(rows)), picks[rows]])
 
     def _family(self, child: int, rows: Integers) -> list[Values]:
         """Its members' values in each particle of these rows."""
@@ -122,4 +123,4 @@ def _resampled(weights: Floats, random: np.random.Generator) -> Integers:
     picks = np.searchsorted((bounds + offsets).ravel(), points + offsets, side="right")
     picks = np.minimum(picks - offsets * size, size - 1)
     picks[:, 0] = 0
-    return picks
+    return np.asarray(picks)

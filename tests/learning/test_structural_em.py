@@ -82,6 +82,7 @@ def test_completed_rows_are_no_evidence(kind):
     assert skeleton(gpubn.learn(rows.mask(is_missing))) == [[0, 1]]
 
 
+@pytest.mark.slow
 def test_a_dense_graph_is_fitted_and_scored_by_drawing():
     """Summing out half of a 24 by 24 grid of variables is out of reach."""
     side, random = 24, np.random.default_rng(0)

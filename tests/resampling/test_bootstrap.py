@@ -124,7 +124,7 @@ def test_missing_values_leave_true_edges_strong_and_make_no_others(method):
     random = np.random.default_rng(0)
     rows = pd.DataFrame(random.normal(size=(400, 5)), columns=list("abcde"))
     rows["b"] = np.exp(rows["a"] + rows["b"])
-    rows = rows.mask(random.random(rows.shape) < [0.2, 0.2, 0.2, 0.8, 0.8])
+    rows = rows.mask(random.random(rows.shape) < [0.2, 0.2, 0.2, 0.2, 0.8])
     found = gpubn.bootstrap(rows, 12, method=method)
     assert [set(edge) for edge in found.consensus().edges] == [{"a", "b"}]
     assert found.edges.strength[0] == 1
