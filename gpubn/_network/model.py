@@ -91,6 +91,16 @@ class Model:
         return tuple([at for at in family if not self.arities[at]] for family in self.families)
 
     @cached_property
+    def bent_members(self) -> dict[int, list[int]]:
+        """For each family that has any, the numbers in which it is not linear and normal."""
+        found: dict[int, list[int]] = {}
+        for child, family in enumerate(self.families):
+            for member, at in enumerate(family):
+                if not (self.arities[at] or self.conditionals[child].is_linear_in(member)):
+                    found.setdefault(child, []).append(at)
+        return found
+
+    @cached_property
     def fixed_numbers(self) -> dict[int, float]:
         """The continuous variables that an intervention has set."""
         numbers = ((at, self.conditionals[at].fixed_number) for at in self.continuous)

@@ -59,10 +59,8 @@ class Cases:
     @classmethod
     def _of(cls, model: Model, values: Floats, active: Flags, evidence: Evidence) -> Cases:
         hidden, tilting = active & np.isnan(values), np.zeros_like(active)
-        for child, numeric in enumerate(model.continuous_members):
-            own, family = model.conditionals[child], model.families[child]
-            if bent := [at for at in numeric if not own.is_linear_in(family.index(at))]:
-                tilting[child] = active[child] & hidden[bent].any(axis=0)
+        for child, bent in model.bent_members.items():
+            tilting[child] = active[child] & hidden[bent].any(axis=0)
         return cls(model, values, active, hidden, tilting, evidence)
 
     def __len__(self) -> int:

@@ -96,7 +96,7 @@ class LookAhead:
         self.slopes[cases, slots] = slopes
         is_bent = np.full(len(cases), not own.is_normal)
         for child in model.children[at]:
-            if not model.conditionals[child].is_linear_in(model.parents[child].index(at)):
+            if at in model.bent_members.get(child, ()):
                 is_bent |= self._slots.cases.active[child, cases]
         # Within a mass the children see one value, so they say nothing of where the noise lies.
         eighths = np.rint(_EIGHTHS * is_mass.reshape(len(cases), -1).mean(axis=1))
