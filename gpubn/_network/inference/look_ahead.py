@@ -18,10 +18,10 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._network.conditionals.base import Values
+from gpubn._network.conditionals.linear_gaussian import latent_range
 from gpubn._network.inference.propagation import log_sum
 from gpubn._network.inference.slots import Slots
 from gpubn._network.inference.truncated import truncated_moments, truncated_normal
-from gpubn._table import Scale
 
 # Log-odds over this are about a normal score.
 _LOGIT_UNIT = 1.7
@@ -81,10 +81,10 @@ class LookAhead:
         *parents, numbers = self._slots.lines(model.families[at], cases, self._anchors)
         units = own.moments(parents, len(numbers))[1].reshape(len(cases), -1).mean(axis=1)
         self._units[cases, slots] = units
-        low, high = _latent_range(model.variables[at].scale, numbers)
+        low, high = latent_range(model.variables[at].scale, numbers)
         noise = own.to_noise(parents, numbers)
         if (is_mass := low < high).any():
-            low, high = (self._noise_at(at, parents, end)[is_mass] for end in (low, high))
+            low, high = (own.to_noise(parents, end)[is_mass] for end in (low, high))
             evenly = (np.flatnonzero(is_mass) % n_anchors + 0.5) / n_anchors
             noise[is_mass] = truncated_normal(low, high, evenly)
         line, variances, slopes = self._line(
@@ -151,9 +151,9 @@ class LookAhead:
             if variable.arity:
                 logs = self._logs_by_state(child, parents, len(own))
                 return _ends_of_state(logs, np.rint(own), is_ordinal=variable.ordinal)
-            latent = _latent_range(variable.scale, own)
+            latent = latent_range(variable.scale, own)
             if not self._is_rough:
-                return [self._noise_at(child, parents, end) for end in latent]
+                return [model.conditionals[child].to_noise(parents, end) for end in latent]
             # Far off, the corners of a noise shape would hide how tight the family is.
             means, sd = model.conditionals[child].moments(parents, len(own))
             return [(end - means) / sd for end in latent]
@@ -173,13 +173,6 @@ class LookAhead:
     def _logs_by_state(self, at: int, parents: Sequence[Values], n_rows: int) -> Floats:
         own, family = self._slots.model.conditionals[at], [*parents, np.zeros(n_rows, np.uint8)]
         return np.nan_to_num(own.log_density_by_state(family, len(parents)), neginf=_LOG_OF_ZERO)
-
-    def _noise_at(self, at: int, parents: Sequence[Values], numbers: Floats) -> Floats:
-        is_finite = np.isfinite(numbers)
-        noise = self._slots.model.conditionals[at].to_noise(
-            parents, np.where(is_finite, numbers, 0)
-        )
-        return np.where(is_finite, noise, numbers)
 
     def _line(
         self,
@@ -311,14 +304,6 @@ def _products(lines: Floats, is_taken: Flags) -> Floats:
     columns = is_taken.any(axis=0)
     taken = lines[:, columns] * is_taken[:, columns, None]
     return np.asarray(taken.transpose(0, 2, 1) @ taken)
-
-
-def _latent_range(scale: Scale | None, numbers: Floats) -> tuple[Floats, Floats]:
-    low = high = numbers
-    for mass in scale.masses if scale else ():
-        is_inside = (numbers >= mass.low) & (numbers <= mass.high)
-        low, high = np.where(is_inside, mass.low, low), np.where(is_inside, mass.high, high)
-    return low, high
 
 
 def _ends_of_state(logs: Floats, states: Values, *, is_ordinal: bool) -> tuple[Floats, Floats]:
