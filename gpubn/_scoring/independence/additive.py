@@ -12,21 +12,23 @@ The pair is compared as two lines, and with either as a curve. The lines get mos
 """
 
 import math
-from functools import lru_cache
+from bisect import bisect_left
+from collections import defaultdict
+from functools import lru_cache, partial
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
-from gpubn._families import ascending, equal_sets
+from gpubn._families import Parents, ascending, equal_sets
 from gpubn._independence import Questions
-from gpubn._progress import report_progress
+from gpubn._regression.arrays import batches
 from gpubn._regression.design import VARIANCE_FLOOR
 from gpubn._regression.elimination import eliminate
 from gpubn._regression.splines import MAX_BENDS, Knots, bends, knots_of
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import MISSING_CODE, Dataset, Tally
+from gpubn._table import MISSING_CODE, Dataset, Tally, Variable
 
 # Whether x and whether y is a curve, in each comparison.
 COMPARISONS = (False, False), (True, False), (False, True)
@@ -38,6 +40,7 @@ _MAX_GIVEN_KNOTS, _MAX_PRODUCTS = 16, 64
 _ROWS_A_BEND, _ROWS_A_PRODUCT = 4, 10
 # Where the standardised fitted values may bend.
 _HINGES = np.array([-1.0, 0.0, 1.0])
+_N_HINGES = len(_HINGES) + 1  # With the plain square.
 _CELLS_AT_ONCE, _CELLS_KEPT = 1 << 22, 1 << 25
 
 
@@ -69,65 +72,107 @@ class _Terms(NamedTuple):
     bends: Floats
 
 
-class _Residuals(NamedTuple):
-    """Of equally wide variables. A second axis of two is for the lines and for the curve."""
+class _Group(NamedTuple):
+    """Tests with the same set and the same rows, which share their regressions."""
 
-    # [variable, column, row]: uncorrelated, and with the variance 1 or 0.
+    places: Integers
+    # The set, and whether the rows can bear its bends and its products.
+    model: tuple[Parents, bool, bool]
+    xs: list[int]
+    ys: list[int]
+
+
+class _Residuals(NamedTuple):
+    """Each begins with [group, variable]. An axis of two is for the lines and for the curve."""
+
+    # [..., column, row]: uncorrelated, and with the variance 1 or 0.
     columns: Floats
-    # [variable, 2, column].
+    # [..., 2, column].
     is_used: Flags
-    # [variable, 2, given column]: the regression of each row's mean square.
+    # [..., 2, given column]: the regression of each row's mean square.
     spreads: Floats
-    # [variable, 2]: Mardia's excess kurtosis for each column, less 1, and at least 0.
+    # [..., 2]: Mardia's excess kurtosis for each column, less 1, and at least 0.
     kurtoses: Floats
 
 
 class AdditiveTests:
     def __init__(self, table: PackedTable) -> None:
-        self._table, n_rows = table, table.dataset.n_rows
-        self._block = max(_CELLS_AT_ONCE // (_WIDTH * n_rows), 1)
-        n_kept = max(_CELLS_KEPT // ((_WIDTH + _MAX_GIVEN_KNOTS) * n_rows), 4)
-        self._terms = lru_cache(n_kept)(lambda at: _terms(table.dataset, at))
+        self._table, dataset = table, table.dataset
+        self._widths = np.array([_width(variable) for variable in dataset.variables])
+        self._block = max(_CELLS_AT_ONCE // (_WIDTH * dataset.n_rows), 1)
+        n_kept = max(_CELLS_KEPT // ((_WIDTH + _MAX_GIVEN_KNOTS) * dataset.n_rows), 4)
+        self._terms = lru_cache(n_kept)(partial(_terms, dataset))
 
     def associations(self, questions: Questions, masks: Positions, n_rows: Floats) -> Associations:
         """Each test rests on the rows in its `masks`, which count as `n_rows`."""
         x, y, given = questions
         found = np.zeros((len(Associations._fields), len(COMPARISONS), len(x)))
-        # Tests with the same set and the same rows share their regressions.
-        keys = np.column_stack([given, ascending(masks), x // self._block, y // self._block])
+        widths = self._widths[x], self._widths[y]
+        keys = np.column_stack(
+            [given, ascending(masks), *widths, x // self._block, y // self._block]
+        )
+        # With missing values most groups hold one test, so those of one shape are done together.
+        by_shape = defaultdict(list)
         for _, places in equal_sets(keys):
-            report_progress()
-            if n_rows[first := places[0]]:
-                rows = np.flatnonzero(self._table.masks.rows_in(masks[first]))
-                found[..., places] = self._group(questions.only(places), rows, n_rows[first])
+            if own_rows := n_rows.item(first := places[0]):
+                model, size = self._model(tuple(given[first].tolist()), own_rows)
+                xs, ys = sorted(set(x[places].tolist())), sorted(set(y[places].tolist()))
+                # With one given variable, its own spline is that bend.
+                bends_again = given.shape[1] > 1 and (size + _N_HINGES) * _ROWS_A_BEND <= own_rows
+                shape = bends_again, size, len(xs), len(ys), widths[0][first], widths[1][first]
+                by_shape[shape].append(_Group(places, model, xs, ys))
+        for (bends_again, size, n_x, n_y, of_x, of_y), groups in by_shape.items():
+            cells = (size + n_x * of_x + n_y * of_y) * self._table.dataset.n_rows
+            for part in batches(np, len(groups), 2 * cells):
+                places = np.concatenate([group.places for group in groups[part]])
+                found[..., places] = self._batch(groups[part], questions, masks, bends_again)
         return Associations(*found)
 
-    def _group(self, questions: Questions, rows: Integers, n_rows: float) -> Floats:
-        x, y, given = questions
-        own = slice(None) if len(rows) == self._table.dataset.n_rows else rows
-        weights = self._table.dataset.row_weights[own]
-        weights = weights / weights.sum()
-        basis = _basis([self._terms(at) for at in given[0].tolist()], own, weights, n_rows)
-        # With one given variable, its own spline is that bend.
-        bends_again = given.shape[1] > 1 and (len(basis) + 4) * _ROWS_A_BEND <= n_rows
+    def _model(self, given: Parents, n_rows: float) -> tuple[tuple[Parents, bool, bool], int]:
+        """The regression that so many rows can bear, and how many columns it has."""
+        n_lines = [len(self._terms(at).lines) for at in given]
+        n_bends = sum(len(self._terms(at).bends) for at in given)
+        n_products = sum(a * b for a, b in combinations(n_lines, 2))
+        n_additive = 1 + sum(n_lines) + n_bends
+        has_bends = n_additive * _ROWS_A_BEND <= n_rows
+        has_products = n_products <= min(n_rows / _ROWS_A_PRODUCT - n_additive, _MAX_PRODUCTS)
+        size = 1 + sum(n_lines) + n_bends * has_bends + n_products * has_products
+        return (given, has_bends, has_products), size
 
-        variables, places = np.unique([x, y], return_inverse=True)
-        terms = [self._terms(at) for at in variables.tolist()]
-        widths, places = np.array([len(each.tested) for each in terms]), places.reshape(2, -1)
-        by_width, ranks = {}, np.empty(len(terms), dtype=np.int64)
-        for width in set(widths.tolist()):
-            alike = np.flatnonzero(widths == width)
-            ranks[alike] = np.arange(len(alike))
-            columns = np.array([terms[at].tested[:, own] for at in alike])
-            is_line = np.arange(width) < np.array([[len(terms[at].lines)] for at in alike])
-            by_width[width] = _residuals(columns, is_line, basis, weights, bends_again=bends_again)
+    def _columns(self, given: Parents, has_bends: bool, has_products: bool) -> Floats:
+        terms, n_rows = [self._terms(at) for at in given], self._table.dataset.n_rows
+        lines = [each.lines for each in terms]
+        pairs = combinations(lines if has_products else [], 2)
+        products = [(a[:, None] * b).reshape(-1, n_rows) for a, b in pairs]
+        bent = [each.bends for each in terms if has_bends]
+        return np.concatenate([np.ones((1, n_rows)), *lines, *bent, *products])
 
-        found = np.empty((len(Associations._fields), len(COMPARISONS), len(x)))
-        for (of_x, of_y), alike in equal_sets(widths[places].T):
-            x_at, y_at = ranks[places[:, alike]]
-            sides = by_width[of_x], by_width[of_y]
-            found[..., alike] = _compared(*sides, x_at, y_at, weights, len(basis) + 4 * bends_again)
-        return found
+    def _batch(
+        self, groups: list[_Group], questions: Questions, masks: Positions, bends_again: bool
+    ) -> Floats:
+        """The fields of `Associations`, for the tests of one group after another."""
+        table, firsts = self._table, [group.places[0] for group in groups]
+        weights = table.masks.rows_in_each(masks[firsts]) * table.dataset.row_weights
+        weights /= weights.sum(axis=1, keepdims=True)
+        by_model = {model: self._columns(*model) for model in {group.model for group in groups}}
+        basis, ranks = _orthonormal(np.array([by_model[x.model] for x in groups]), weights)
+
+        def residuals(variables: list[list[int]]) -> _Residuals:
+            columns = np.array([[self._terms(at).tested for at in own] for own in variables])
+            n_lines = np.array([[len(self._terms(at).lines) for at in own] for own in variables])
+            is_line = np.arange(columns.shape[2]) < n_lines[..., None]
+            return _residuals(columns, is_line, basis, weights, bends_again=bends_again)
+
+        of_x, of_y = residuals([own.xs for own in groups]), residuals([own.ys for own in groups])
+        group = np.repeat(np.arange(len(groups)), [len(own.places) for own in groups])
+        x = [bisect_left(own.xs, at) for own in groups for at in questions.x[own.places].tolist()]
+        y = [bisect_left(own.ys, at) for own in groups for at in questions.y[own.places].tolist()]
+        n_columns = ranks[group] + _N_HINGES * bends_again
+        return _compared(of_x, of_y, (group, np.array(x), np.array(y)), weights, n_columns)
+
+
+def _width(variable: Variable) -> int:
+    return _WIDTH if variable.ordinal else max(variable.arity - 1, _WIDTH)
 
 
 def _terms(dataset: Dataset, at: int) -> _Terms:
@@ -150,7 +195,7 @@ def _terms(dataset: Dataset, at: int) -> _Terms:
         tested = lines = (codes == np.unique(codes)[1:, None]).astype(np.float64)
         beyond = lines[:0]
     parts = []
-    for columns, width in (lines, 0), (tested, _WIDTH), (beyond, 0):
+    for columns, width in (lines, 0), (tested, _width(variable)), (beyond, 0):
         parts.append(np.zeros((max(len(columns), width), dataset.n_rows)))
         parts[-1][: len(columns), is_seen] = columns
     return _Terms(*parts)
@@ -165,65 +210,70 @@ def _knots_of_given(tally: Tally) -> Knots:
     return tuple(knots.tolist()) if len(knots) > 2 else ()
 
 
-def _basis(given: list[_Terms], rows: Integers | slice, weights: Floats, n_rows: float) -> Floats:
-    """Orthonormal columns that span the regression. A copy of a given variable adds none."""
-    lines = [each.lines[:, rows] for each in given]
-    blocks = [np.ones((1, len(weights))), *lines]
-    n_columns = sum(map(len, blocks)) + sum(len(each.bends) for each in given)
-    if n_columns * _ROWS_A_BEND <= n_rows:
-        blocks += [each.bends[:, rows] for each in given]
-    n_products = sum(len(a) * len(b) for a, b in combinations(lines, 2))
-    if n_products <= min(n_rows / _ROWS_A_PRODUCT - n_columns, _MAX_PRODUCTS):
-        blocks += [(a[:, None] * b).reshape(-1, len(weights)) for a, b in combinations(lines, 2)]
-    columns = np.vstack(blocks)
-    variances, axes = np.linalg.eigh((columns * weights) @ columns.T)
-    is_kept = variances > VARIANCE_FLOOR * variances[-1]
-    return np.asarray((axes[:, is_kept] / np.sqrt(variances[is_kept])).T @ columns)
+def _orthonormal(columns: Floats, weights: Floats) -> tuple[Floats, Integers]:
+    """A basis for each group's regression, and its rank. A copy of a column adds only zeros."""
+    variances, axes = np.linalg.eigh((columns * weights[:, None]) @ columns.swapaxes(1, 2))
+    is_kept = variances > VARIANCE_FLOOR * variances[:, -1:]
+    axes *= (is_kept / np.sqrt(np.where(is_kept, variances, 1.0)))[:, None]
+    return axes.swapaxes(1, 2) @ columns, is_kept.sum(axis=1)
 
 
 def _residuals(
     columns: Floats, is_line: Flags, basis: Floats, weights: Floats, *, bends_again: bool
 ) -> _Residuals:
-    weighted = (basis * weights).T
+    """`columns` are [group, variable, column, row]."""
+    weighted, weights = (basis * weights[:, None]).swapaxes(1, 2), weights[:, None, None]
 
     def explained(targets: Floats) -> Floats:
-        return np.reshape(targets.reshape(-1, len(weights)) @ weighted @ basis, targets.shape)
+        flat = targets.reshape(len(basis), -1, basis.shape[2])
+        return np.reshape(flat @ weighted @ basis, targets.shape)
+
+    def mean(values: Floats) -> Floats:
+        return np.asarray(values @ weights.swapaxes(2, 3))
 
     fitted = explained(columns)
     columns -= fitted
     if bends_again:
-        fitted = fitted[:, : max(is_line.sum(axis=1).max(), 1)]
-        fitted -= (fitted @ weights)[..., None]
-        variances = (fitted * fitted) @ weights * is_line[:, : fitted.shape[1]]
-        index = fitted[np.arange(len(fitted)), variances.argmax(axis=1)][:, None]
-        index /= np.sqrt(variances.max(axis=1) + VARIANCE_FLOOR)[:, None, None]
-        bent = np.concatenate([index, np.maximum(index - _HINGES[:, None], 0.0)], axis=1) ** 2
+        # Of a nominal variable's states, the one that the set explains most.
+        fitted = fitted[:, :, : max(is_line.sum(axis=2).max(), 1)]
+        fitted -= mean(fitted)
+        variances = mean(fitted * fitted) * is_line[:, :, : fitted.shape[2], None]
+        index = np.take_along_axis(fitted, variances.argmax(axis=2, keepdims=True), 2)
+        index /= np.sqrt(variances.max(axis=2, keepdims=True) + VARIANCE_FLOOR)
+        bent = np.concatenate([index, np.maximum(index - _HINGES[:, None], 0.0)], axis=2) ** 2
         bent = _whitened(bent - explained(bent), weights)[0]
-        columns -= (columns * weights) @ bent.swapaxes(1, 2) @ bent
+        columns -= (columns * weights) @ bent.swapaxes(2, 3) @ bent
     columns, varies = _whitened(columns, weights)
-    is_used = np.stack([varies & is_line, varies], axis=1)
-    ranks = is_used.sum(axis=2)
+    is_used = np.stack([varies & is_line, varies], axis=2)
+    ranks = is_used.sum(axis=3)
     squares = is_used / np.maximum(ranks, 1)[..., None] @ (columns * columns)
-    kurtoses = np.maximum(ranks * ((squares * squares) @ weights - 1) - 3, 0)
-    return _Residuals(columns, is_used, squares @ weighted, kurtoses)
+    kurtoses = np.maximum(ranks * (mean(squares * squares)[..., 0] - 1) - 3, 0)
+    return _Residuals(columns, is_used, squares @ weighted[:, None], kurtoses)
 
 
 def _whitened(columns: Floats, weights: Floats) -> tuple[Floats, Flags]:
     """What the earlier columns leave of each, standardised; and whether that is anything."""
-    products = (columns * weights) @ columns.swapaxes(1, 2)
-    identity = np.broadcast_to(np.eye(columns.shape[1]), products.shape)
+    products = (columns * weights) @ columns.swapaxes(2, 3)
+    identity = np.broadcast_to(np.eye(columns.shape[2]), products.shape)
     inverse = eliminate(np, identity, products, VARIANCE_FLOOR).factor
-    return inverse @ columns, inverse.any(axis=2)
+    return inverse @ columns, inverse.any(axis=3)
 
 
 def _compared(
-    of_x: _Residuals, of_y: _Residuals, x: Integers, y: Integers, weights: Floats, n_columns: int
+    of_x: _Residuals,
+    of_y: _Residuals,
+    places: tuple[Integers, Integers, Integers],
+    weights: Floats,
+    n_columns: Integers,
 ) -> Floats:
-    """The fields of `Associations`, for the variables at these places."""
-    distinct, places = np.unique(x, return_inverse=True)
-    products = np.tensordot(of_x.columns[distinct] * weights, of_y.columns, (2, 2))[places, :, y]
+    """`places` holds each test's group, and the places of its x and its y in that."""
+    (group, x, y), (n_groups, n_rows) = places, weights.shape
+    left, right = (each.columns.reshape(n_groups, -1, n_rows) for each in (of_x, of_y))
+    products = (left * weights[:, None]) @ right.swapaxes(1, 2)
+    products = products.reshape(*of_x.columns.shape[:3], *of_y.columns.shape[1:3])[group, x, :, y]
     x_curved, y_curved = np.array(COMPARISONS, dtype=np.int64).T[..., None]
-    in_x, in_y = of_x.is_used[x, x_curved], of_y.is_used[y, y_curved]
+    at_x, at_y = (group, x, x_curved), (group, y, y_curved)
+    in_x, in_y = of_x.is_used[at_x], of_y.is_used[at_y]
     products = products * in_x[..., None] * in_y[..., None, :]
     shares = np.linalg.svd(products, compute_uv=False) ** 2
     found = Associations(
@@ -231,8 +281,8 @@ def _compared(
         products[..., 0, 0],
         in_x.sum(axis=-1),
         in_y.sum(axis=-1),
-        np.array(n_columns),
-        np.maximum((of_x.spreads[x, x_curved] * of_y.spreads[y, y_curved]).sum(axis=-1), 1.0),
-        of_x.kurtoses[x, x_curved] * of_y.kurtoses[y, y_curved],
+        n_columns.astype(np.float64),
+        (of_x.spreads[at_x] * of_y.spreads[at_y]).sum(axis=-1),
+        of_x.kurtoses[at_x] * of_y.kurtoses[at_y],
     )
     return np.array(np.broadcast_arrays(*found))
