@@ -19,7 +19,7 @@ from gpubn._names import Edge, Name, listing, name_key
 from gpubn._notes import announce
 from gpubn._result import local_of, schema_of
 from gpubn._scoring.available_cases import AvailableCases
-from gpubn._scoring.definitions import AUTO, as_score, modelled, tested
+from gpubn._scoring.definitions import AUTO, as_score, for_test, modelled
 from gpubn._scoring.independence.tester import Statistics, TableTester
 from gpubn._scoring.measures import modelled_for
 from gpubn._scoring.packed import PackedTable
@@ -87,7 +87,7 @@ def independence_test(
     (20.0, 1, '7.7e-06')
     """
     choice, names = TestChoice(test, adjust_dof), _checked_names(x, y, given)
-    dataset = tested(load(data, preparation, columns=names), choice)
+    dataset = for_test(load(data, preparation, columns=names), choice)
     dataset = dataset if choice.needs_counts else modelled(dataset, AUTO)[0]
     first, second, *others = (dataset.index.position(name) for name in names)
     tester = TableTester(PackedTable(dataset, backend, threads, 2), choice)
@@ -140,7 +140,7 @@ def edge_tests(
     import pandas as pd
 
     named, choice, score = as_dag(graph), TestChoice(test, adjust_dof), as_score(score)
-    dataset = tested(load(data, preparation, like=schema_of(graph)), choice)
+    dataset = for_test(load(data, preparation, like=schema_of(graph)), choice)
     dataset, score = modelled_for(graph, dataset, score, local_of(graph))
     dag = by_position(named, dataset.index, "the graph")
     edges = [tuple(map(dataset.index.position, x)) for x in named_as_in(named, dataset.index).edges]

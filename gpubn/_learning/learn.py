@@ -25,7 +25,7 @@ from gpubn._learning.scoring import graph_score
 from gpubn._names import Edge
 from gpubn._notes import condensed
 from gpubn._result import LOCAL_CHOICES, Result
-from gpubn._scoring.definitions import as_score, modelled, tested
+from gpubn._scoring.definitions import as_score, for_test, modelled
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import with_priors
 from gpubn._scoring.stored import StoredScore
@@ -104,7 +104,7 @@ def learn(
     if stored is None:
         source = load(data, preparation, seed=seed)
         if isinstance(method, PC):
-            source = tested(source, method._choice)
+            source = for_test(source, method._choice)
         source, score = modelled(source, score, local)
     else:
         source = stored

@@ -67,7 +67,7 @@ def modelled(dataset: Dataset, score: str | Score, local: str = "auto") -> tuple
     return dataset, resolved(score, dataset, local)
 
 
-def tested(dataset: Dataset, choice: TestChoice) -> Dataset:
+def for_test(dataset: Dataset, choice: TestChoice) -> Dataset:
     """The table as a textbook test takes it: in bins, or with its numbers as they are."""
     if not choice.is_textbook:
         return dataset
