@@ -133,6 +133,7 @@ def check_outputs(
 
 
 def draw(thing: object, path: str, **options: Any) -> None:
+    options.setdefault("direction", "auto")
     save_figure(gpubn.plot(thing, **options), path)
 
 

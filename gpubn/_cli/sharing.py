@@ -39,6 +39,7 @@ def plot(
     ] = None,
     labels: Annotated[list[str] | None, Option("--labels", "--label", help="NAME=TEXT.")] = None,
     direction: Direction = "auto",
+    layers: Annotated[bool, Option("--layers", help="Layers even for a dense graph.")] = False,
     tiers: Annotated[
         list[str] | None, Option("--tier", "--tiers", help="Variables for one layer: a,b. Repeat.")
     ] = None,
@@ -49,7 +50,12 @@ def plot(
     outputs, viewed = check_outputs(output, [], "picture"), views[check_choice("view", view, views)]
     given = open_graph(graph, encoding)
     options: Any = {"around": around, "radius": radius, "max_variables": max_variables}
-    options |= {"title": title, "direction": direction, "colors": _colours(colors)}
+    options |= {
+        "title": title,
+        "direction": direction,
+        "layers": layers,
+        "colors": _colours(colors),
+    }
     options["labels"] = arguments.settings(labels, "--label", lists=True)
     options["tiers"] = [arguments.items([tier]) for tier in tiers] if tiers else None
     if bars or evidence or do:

@@ -33,7 +33,8 @@ def plot(
     evidence: Settings | None = None,
     colors: Any = None,
     labels: Mapping[Any, object] | None = None,
-    direction: str = "auto",
+    direction: str = "down",
+    layers: bool = False,
     tiers: Iterable[Iterable[Name]] | None = None,
     kind: str | None = None,
     around: Name | None = None,
@@ -57,8 +58,9 @@ def plot(
         colors: One colour for all boxes, or a dict by variable and by `(parent, child)` edge.
         labels: A dict from variables to the text to show for them.
         direction: Where the arrows lead: `"down"`, `"up"`, `"right"` or `"left"`. `"auto"` takes
-            whichever of down and right fits a page better, and gives a dense `Result` or `Network`
-            no layers, but draws its strong edges short.
+            whichever of down and right fits a page better.
+        layers: Draw even a dense `Result` or `Network` in layers. Otherwise, unless it has tiers or
+            leads another way than down, its strong edges are drawn short.
         tiers: Lists of variables that get layers of their own. By default, the tiers under which
             the graph was learned; `[]` turns those off.
         kind: The picture, where `thing` does not settle it: `"history"` draws a `Result`'s score
@@ -84,7 +86,8 @@ def plot(
     from gpubn._plotting.neighbourhood import View
     from gpubn._plotting.style import Style
 
-    view, style = View(around, radius, max_variables), Style(colors, labels, direction, tiers)
+    view = View(around, radius, max_variables)
+    style = Style(colors, labels, direction, tiers, layers)
     return draw(
         thing, kind, view, style, evidence=evidence, threshold=threshold, title=title, ax=ax
     )
@@ -105,4 +108,4 @@ def notebook_svg(thing: object) -> str | None:
         return None
     from gpubn._plotting.canvas import svg_text
 
-    return svg_text(plot(thing))
+    return svg_text(plot(thing, direction="auto"))

@@ -97,7 +97,7 @@ def draw_diagram(
     bands: list[tuple[Floats, Floats]] = []
     if slices:
         drawing, headings = slices.lay_out(list(position), sizes, ends)
-    elif strengths and style.direction == "auto" and not (tiers or diagram.posteriors):
+    elif strengths and not (style.asks_for_layers or tiers or diagram.posteriors):
         drawing, headings = lay_out_by_strength(sizes, ends, strengths), {}
     else:
         directed = [link.stroke.head is not None for link in links]

@@ -20,9 +20,14 @@ class Style:
     labels: Any = None
     direction: str = "auto"
     tiers: Iterable[Iterable[Name]] | None = None
+    layers: bool = False
 
     def __post_init__(self) -> None:
         check_choice("direction", self.direction, DIRECTIONS)
+
+    @property
+    def asks_for_layers(self) -> bool:
+        return self.layers or self.direction not in ("down", "auto")
 
     def colours(
         self, index: NameIndex, edges: Sequence[Edge]

@@ -46,7 +46,7 @@ def test_a_dense_graph_shows_its_groups(items, is_fitted):
 
 def test_a_direction_still_gives_layers(items):
     result = gpubn.learn(items, "hc", local="additive")
-    at, classes = places(gpubn.plot(result, direction="down"), items), gpubn.cpdag(result)
+    at, classes = places(gpubn.plot(result, layers=True), items), gpubn.cpdag(result)
     assert all(at[a][1] < at[b][1] for a, b in classes.edges if not classes.has_edge(b, a))
 
 
