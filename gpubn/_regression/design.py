@@ -99,7 +99,9 @@ class Design:
         if "matrix" in self.__dict__ or self.n_columns * self.n_rows <= _MAX_CELLS_TO_KEEP:
             return self.matrix[self.xp.asarray(columns)]
         taken = np.zeros((*columns.shape, self.n_rows))
-        for line, column in zip(taken.reshape(-1, self.n_rows), columns.flat, strict=True):
+        for line, column in zip(
+            taken.reshape(-1, self.n_rows), columns.ravel().tolist(), strict=True
+        ):
             if column < self.n_continuous:
                 line[:] = self.lines(slice(column, column + 1))
             elif column < self.first_bend:

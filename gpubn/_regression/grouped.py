@@ -42,7 +42,8 @@ class GroupedRegressions:
         self._design, self._xp = design, design.xp
         self._weights = np.ones(design.n_rows) if weights is None else weights
         self._known: dict[Family, float] = {}
-        self._groups = lru_cache(_ROWS_TO_KEEP // design.n_rows + 1)(self._sorted_by)
+        remembered = lru_cache(_ROWS_TO_KEEP // design.n_rows + 1)
+        self._groups: Callable[[Parents], Groups] = remembered(self._sorted_by)
 
     def groups(self, parents: Parents) -> Groups:
         return self._groups(tuple(x for x in parents if not self._design.is_continuous[x]))

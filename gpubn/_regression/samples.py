@@ -19,7 +19,7 @@ from gpubn._regression.logistic import RIDGE, LogisticRegressions
 from gpubn._regression.splines import tally
 
 # In nats. The last step is taken and counted, so what is left is about the square of this.
-TOLERANCE = 1e-5
+TOLERANCE, _FINEST = 1e-5, 1e-8
 # Real tables have rare states, which some parent mostly rules out. A weak ridge takes many steps to
 # stop their coefficients, and this one few. Elsewhere it moves a likelihood by about 1e-6 nats.
 _DAMPED_RIDGE, _DAMPED_TOLERANCE = 1e-2, 1e-3
@@ -47,12 +47,17 @@ class LogisticFamilies:
         self._tolerance = tolerance
         self._widths: list[int] = design.term_widths.tolist()
         self._known: dict[Family, Fit] = {}
+        self._exact: set[Family] = set()
         self._recent: dict[int, deque[Parents]] = defaultdict(lambda: deque(maxlen=_N_RECENT))
 
-    def fits(self, families: Sequence[Family]) -> list[Fit]:
+    def fits(self, families: Sequence[Family], *, exactly: bool = False) -> list[Fit]:
+        """If `exactly`, they get further steps, after which the start leaves no trace."""
         new = [family for family in dict.fromkeys(families) if family not in self._known]
         self._fit([(x, ()) for x in {child for child, _ in new} if (x, ()) not in self._known])
         self._fit([family for family in new if family[1]])
+        if exactly:
+            self._fit([x for x in dict.fromkeys(families) if x not in self._exact], exactly=True)
+            self._exact.update(families)
         return [self._known[family] for family in families]
 
     def expected_gains(self, family: Family) -> Floats:
@@ -61,16 +66,15 @@ class LogisticFamilies:
         coefficients = self.fits([family])[0].coefficients
         return self._regressions.expected_gains(family[0], columns, coefficients)
 
-    def _fit(self, families: Sequence[Family]) -> None:
+    def _fit(self, families: Sequence[Family], *, exactly: bool = False) -> None:
         by_shape, widths = defaultdict(list), self._widths
+        tolerance = _FINEST if exactly else self._tolerance
         for child, parents in families:
             by_shape[widths[child], sum(widths[x] for x in parents)].append((child, parents))
         for alike in by_shape.values():
             children, sets = as_batch(alike)
             start = np.array([self._start(family) for family in alike]) if sets.size else None
-            found = self._regressions.fit(
-                children, self._design.columns_of(sets), start, self._tolerance
-            )
+            found = self._regressions.fit(children, self._design.columns_of(sets), start, tolerance)
             fits = map(Fit, found.log_likelihoods.tolist(), found.coefficients)
             self._known.update(zip(alike, fits, strict=True))
             for child, parents in alike:
@@ -78,6 +82,8 @@ class LogisticFamilies:
 
     def _start(self, family: Family) -> Floats:
         """The coefficients of the most similar family that is known, with 0 for other parents."""
+        if family in self._known:
+            return self._known[family].coefficients
         child, parents = family
         smaller = [without_parent(parents, x) for x in parents]
         known = [x for x in smaller if (child, x) in self._known] or [(), *self._recent[child]]

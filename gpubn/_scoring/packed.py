@@ -72,6 +72,8 @@ class PackedTable:
         # These are made when first needed, and shared by every weighting of the rows.
         self._hashes = cache(partial(row_hashes, dataset))
         self._design = cache(partial(design_of, dataset, self.backend_name))
+        # False once it is known that every state is used.
+        self._compact: PackedTable | Literal[False] | None
         self._weigh(dataset)
 
     def reweighted(self, weights: Floats) -> Self:
@@ -175,8 +177,7 @@ class PackedTable:
             self.totals -= lost * self.unit
             self.intervened_on = np.flatnonzero(lost).tolist()
         self._samples: dict[bool, Samples] = {}
-        # False once it is known that every state is used.
-        self._compact: PackedTable | Literal[False] | None = None
+        self._compact = None
 
 
 def without_unused_states(dataset: Dataset) -> Dataset:

@@ -14,7 +14,7 @@ from gpubn.search._monitor import Monitor
 _MAX_FOR_PROOF, _MAX_STORED_FOR_PROOF = 12, 18
 # In cells counted, roughly.
 _MAX_COST_OF_PROOF = 5e7
-_MAX_SECONDS_OF_PROOF = 0.5
+_MAX_SECONDS_OF_PROOF = 0.8
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,9 @@ def _proof_is_quick(problem: Problem) -> bool:
     if n > _MAX_FOR_PROOF:
         return False
     if isinstance(score, Linearisable):
-        # A family of half of the others is typical.
-        halves = (score.variables[:, None] + np.arange(1, n, 2, dtype=np.int32)) % n
-        other_halves = (score.variables[:, None] + np.arange(2, n, 2, dtype=np.int32)) % n
-        seconds = max(score.seconds(score.variables, x).sum() for x in (halves, other_halves))
+        # A family of every other variable is typical.
+        others = ((np.arange(n)[:, None] + np.arange(1, n)) % n).astype(np.int32)
+        seconds = max(score.seconds(score.variables, others[:, at::2]).sum() for at in (0, 1))
         if seconds * 2 ** (n - 1) > _MAX_SECONDS_OF_PROOF:
             return False
     bounds = bounds_of(problem, tight=False)

@@ -38,7 +38,7 @@ _HOPE = 1.25
 _FAR_BEHIND = 30.0
 # A sketch pays double for each coefficient of a logistic regression beyond so many. Where an edge
 # may point either way, it then takes the way that is quick to fit.
-_QUICK_COEFFICIENTS = 48
+_QUICK_COEFFICIENTS, _MANY_STATES = 48, 10
 _MAX_FOR_CEILINGS = 40
 
 
@@ -57,12 +57,13 @@ class Choices(NamedTuple):
 
     @property
     def is_additive(self) -> Flags:
-        return (self.additive > self.other) | (self.other == -np.inf)
+        return np.asarray((self.additive > self.other) | (self.other == -np.inf))
 
 
 class FlexibleScore(RoundedScore):
     # Whether it fits logistic regressions and the conditional form to the rows.
     _fits = True
+    _max_coefficients: float = MAX_COEFFICIENTS
 
     def __init__(self, table: PackedTable, score: Score, costs: Costs | None = None) -> None:
         super().__init__(table, table.samples_with_curves)
@@ -150,7 +151,9 @@ class FlexibleScore(RoundedScore):
             for line, own in zip(
                 likelihoods, (parents, self._terms(parents, is_curved)), strict=True
             ):
-                line[rows] = rounded(self._logistic(children[rows], own[rows], line[rows]))
+                line[rows] = rounded(
+                    self._logistic(children[rows], own[rows], line[rows], rounded is np.asarray)
+                )
         straight, bent = likelihoods
         bent -= rounded(np.where(is_curved, bend_costs, 0.0).sum(axis=1))
         pays = is_curved.any(axis=1) & (bent > straight)
@@ -174,10 +177,14 @@ class FlexibleScore(RoundedScore):
             waiting = np.unique(rows[is_artefact])
         return gains, costs
 
-    def _logistic(self, children: Positions, terms: Positions, estimates: Floats) -> Floats:
+    def _logistic(
+        self, children: Positions, terms: Positions, estimates: Floats, exactly: bool
+    ) -> Floats:
         found, sets = np.empty(len(children)), unpadded(terms)
         for sample, rows in self.samples.split(children):
-            fits = sample.damped_logistic.fits([(children.item(x), sets[x]) for x in rows])
+            fits = sample.damped_logistic.fits(
+                [(children.item(x), sets[x]) for x in rows], exactly=exactly
+            )
             found[rows] = [fit.log_likelihood for fit in fits]
         return found
 
@@ -193,7 +200,7 @@ class FlexibleScore(RoundedScore):
 
     def _may_be_additive(self, children: Positions, sizes: Sizes) -> Flags:
         n_logits = (self._costs.n_logits * self._is_nominal)[children]
-        is_small = sizes.n_columns * n_logits <= MAX_COEFFICIENTS
+        is_small = sizes.n_columns * n_logits <= self._max_coefficients
         return np.asarray(is_small & (sizes.n_columns <= self._max_columns[children]))
 
     def _may_be_table(self, children: Positions, parents: Positions) -> Flags:
@@ -229,7 +236,7 @@ class FlexibleScore(RoundedScore):
                 discrete, padded([()] * len(discrete))
             )
             found[discrete] = alone + self._halves[discrete]
-        return found
+        return np.asarray(found)
 
     @cached_property
     def _counted(self) -> CountedScore:
@@ -290,7 +297,7 @@ class FlexibleScore(RoundedScore):
 
     def subsample(self) -> LocalScore | None:
         sample = self.table.subsample(counted=False)
-        return sample and FlexibleScore(sample, self.score)
+        return None if sample is None else FlexibleScore(sample, self.score)
 
     def linearised(self) -> LocalScore | None:
         return SketchScore(self.table, self.score, self._costs)
@@ -317,7 +324,7 @@ class FlexibleScore(RoundedScore):
             found[ordinal] |= self._additive(ordinal, parents[ordinal], np.asarray)[0] >= 0
         if self.design.n_bends.any():
             as_line, as_curve = self._profits(variables, parents, choices.is_curved)
-            children, added = np.nonzero(as_curve > np.maximum(as_line, 0))
+            children, added = np.argwhere(as_curve > np.maximum(as_line, 0)).T.astype(np.int32)
             found[children[~self._costs.are_artefacts(children, added)]] = True
         return np.asarray(found)
 
@@ -331,7 +338,7 @@ class FlexibleScore(RoundedScore):
         sizes = Sizes._make(x[:, 0] for x in Sizes.of(self.design, parents))
         n_parents, n_numbers, n_columns, n_groups = sizes
         n_rows, n_sums, n_logits = self.n_rows, (n_numbers + 2) ** 2, self._costs.n_logits[children]
-        of_gains = 2e-5 + 3e-8 * (n_columns + 3 * n_numbers + n_logits) ** 2
+        of_gains = 3e-5 + 8e-8 * (n_columns + 3 * n_numbers + n_logits) ** 2
         if each:
             # Any further nominal parent splits the rows.
             split = sizes._replace(n_combinations=np.maximum(n_groups, 1 + self._is_nominal.any()))
@@ -345,7 +352,7 @@ class FlexibleScore(RoundedScore):
         )
         is_fitted = self._is_nominal[children] & ((n_numbers > 0) | (n_parents > 1))
         is_fitted &= self._may_be_additive(children, sizes) & self._fits
-        return np.asarray(of_gains + of_groups + is_fitted * 12 * of_step)
+        return np.asarray(of_gains + of_groups + is_fitted * 18 * of_step)
 
     # For the exhaustive searches
 
@@ -368,7 +375,7 @@ class FlexibleScore(RoundedScore):
                 sample, others = self.samples.of(x), terms[None, terms % self.n != x]
                 (left,) = sample.linear.families(self.variables[[x]], others).residual
                 found[x] = self._offsets[x] - sample.total / 2 * left
-        return found
+        return np.asarray(found)
 
 
 class SketchScore(FlexibleScore):
@@ -376,10 +383,18 @@ class SketchScore(FlexibleScore):
 
     _fits = False
 
+    def __init__(self, table: PackedTable, score: Score, costs: Costs) -> None:
+        super().__init__(table, score, costs)
+        # The sketch will be fitted, and its children with many states must share the time for that.
+        n_slow = np.count_nonzero(self.design.arities > _MANY_STATES)
+        self._max_coefficients = MAX_COEFFICIENTS / max(int(n_slow), 1)
+
     def linearised(self) -> None:
         return None
 
-    def _logistic(self, children: Positions, terms: Positions, estimates: Floats) -> Floats:
+    def _logistic(
+        self, children: Positions, terms: Positions, estimates: Floats, exactly: bool
+    ) -> Floats:
         n_columns = self.design.term_widths[terms].sum(axis=1) + 1
         n_slow = np.maximum(n_columns * self._costs.n_logits[children] - _QUICK_COEFFICIENTS, 0)
         return np.asarray(estimates - n_slow * self._costs.of_parameter[children])

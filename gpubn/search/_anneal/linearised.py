@@ -157,14 +157,15 @@ class _Fitting(Schedule):
             max(problem.score.n_rows / _USUAL_ROWS, 1),
         )
         self._left = effort * _BUDGET * width**1.5 * length**0.75
-        self._for_one = max(effort, 1) * _BUDGET * length
+        self._for_start = 2 * max(effort, 1) * _BUDGET * width * length
 
     def begin_with(self, rough: Outcome) -> None:
-        """Its families are fitted outside the budget. One that is too slow is tried in parts."""
+        """Its families are fitted outside the budget. The slowest may be tried in parts only."""
         children, parents = self._score.variables, padded(rough.dag)
-        is_slow = self._seconds(children, parents) > self._for_one
+        order = np.argsort(seconds := self._seconds(children, parents), kind="stable")
+        is_slow = (np.cumsum(seconds[order]) > self._for_start)[np.argsort(order)]
         self._cache.add(children[~is_slow], parents[~is_slow])
-        if (visited := rough.visited) is not None and self._seconds(children, parents).any():
+        if (visited := rough.visited) is not None and seconds.any():
             self._visited += zip(visited.children.tolist(), unpadded(visited.parents), strict=True)
         if is_slow.any():
             self._fit((x, (p,)) for x in children[is_slow].tolist() for p in rough.dag[x])
