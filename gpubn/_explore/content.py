@@ -10,7 +10,7 @@ import numpy as np
 from gpubn._errors import GpubnError, check_choice
 from gpubn._graphs import tiers_of
 from gpubn._network import Network
-from gpubn._network.discretising import in_tables, tabulated
+from gpubn._network.discretising import tabulated
 from gpubn._network.labels import readable_states
 from gpubn._network.model import Model
 from gpubn._plotting.layout import DIRECTIONS, Drawing, TangledError, lay_out, tier_bands
@@ -35,7 +35,9 @@ _INSTEAD = "Learn with fewer variables or parents, or ask it with Network.query.
 def page_content(network: Network, direction: str) -> dict[str, Any]:
     check_choice("direction", direction, DIRECTIONS)
     _refuse_above(MAX_VARIABLES, len(network._variables), "variables")
-    model = in_tables(network._model, "The page", _TREE_CELLS)
+    found = tabulated(network._model, _TREE_CELLS)
+    found.noted("The page needs tables.")
+    model = found.model
     _refuse_above(MAX_PROBABILITIES, sum(x.size for x in model.tables), "probabilities")
     cliques = _cliques(model)
 
@@ -64,7 +66,7 @@ def page_content(network: Network, direction: str) -> dict[str, Any]:
             for at, variable in enumerate(model.variables)
         ],
         "cliques": cliques,
-        "loss": tabulated(network._model, _TREE_CELLS).loss(),
+        "loss": found.loss(),
         "edges": [
             {"ends": edge, "route": _rounded(route), "undecided": frozenset(edge) in undecided}
             for edge, route in zip(edges, drawing.routes, strict=True)

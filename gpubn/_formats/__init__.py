@@ -6,7 +6,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from gpubn._errors import GpubnError
+from gpubn._errors import GpubnError, warn
 from gpubn._files import PathLike
 from gpubn._formats.source import reading, suffix_of, write_text
 from gpubn._graphs import Graph, as_dag, cpdag
@@ -88,7 +88,7 @@ def save(model: Model, path: PathLike) -> None:
     if seen := export.changes():
         said.append(f"Other programs will see {', and '.join(seen)}; gpubn restores those.")
     if said:
-        found.warned(f"{path}: {' '.join(said)} A .json file holds the network as it is.")
+        warn(f"{path}: {' '.join(said)} A .json file holds the network as it is.")
 
 
 def read_graph(path: PathLike, encoding: str = "utf-8") -> Graph:

@@ -8,7 +8,7 @@ little, until the child has its old marginal again.
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpubn._arrays import Codes, Floats, Integers
-from gpubn._errors import GpubnError, warn
+from gpubn._errors import GpubnError
 from gpubn._names import listing
 from gpubn._network.conditionals import Conditional, ProbabilityTable
 from gpubn._network.conditionals.base import Values
@@ -25,7 +25,7 @@ from gpubn._network.inference import units
 from gpubn._network.inference.triangulation import triangulate
 from gpubn._network.influence import edge_strengths, typical_lines
 from gpubn._network.model import Model
-from gpubn._notes import Level, Note
+from gpubn._notes import Level, Note, announce
 from gpubn._table import DEFAULT_BINS, Options, Variable, cut_as_asked, rounded_like
 
 Bins = int | Sequence[object] | Mapping[object, int | Sequence[object]]
@@ -69,14 +69,17 @@ class Tabulated(NamedTuple):
     def changes(self) -> str:
         """What someone who did not ask for tables must know."""
         names = [self.model.index.names[at] for at in self.binned]
-        bins = f"Bins stand for the numbers in {listing(names)}; discretise can choose others."
+        bins = f"Bins stand for {listing(names)}; Network.discretise can choose others."
         return f"{bins * bool(names)} {self.loss()}".strip()
 
-    def warned(self, text: str) -> Model:
-        if text:
-            names = [self.model.index.names[at] for at in self.binned]
-            warn(Note(text, "discretised", Level.DOUBT, names))
-        return self.model
+    def noted(self, why: str) -> dict[Hashable, str]:
+        """Announce the changes, as a doubt if edges were lost, and give an answer's `attrs`."""
+        if not (changes := self.changes()):
+            return {}
+        names = [self.model.index.names[at] for at in self.binned]
+        level = Level.DOUBT if self.lost else Level.ROUTINE
+        announce([Note(text := f"{why} {changes}", "discretised", level, names)])
+        return {"note": text}
 
 
 _KNOWN: WeakKeyDictionary[Model, dict[float, Tabulated]] = WeakKeyDictionary()
@@ -94,22 +97,14 @@ def tabulated(model: Model, tree_cells: float = math.inf) -> Tabulated:
     return known[tree_cells]
 
 
-def in_tables(model: Model, what: str, tree_cells: float = math.inf) -> Model:
-    """The model for work that needs tables, with a warning if it is not quite the same."""
-    found = tabulated(model, tree_cells)
-    changes = found.changes()
-    return found.warned(changes and f"{what} needs tables. {changes}")
-
-
-def with_table_for(model: Model, child: int) -> Model:
-    """A model in which `table(child)` has an answer."""
+def with_table_for(model: Model, child: int) -> Tabulated:
+    """A model in which `table(child)` has an answer, and what that changes in this family."""
     shape = model.conditionals[child].shape
     if model.conditionals[child].is_table or 0 < math.prod(shape) <= MAX_CELLS:
-        return model
+        return Tabulated(model, [], [])
     found = tabulated(model)
     binned = [at for at in found.binned if at in model.families[child]]
-    own = Tabulated(found.model, binned, [edge for edge in found.lost if edge[1] == child])
-    return own.warned(f"{model.index.names[child]!r} has a regression. {own.changes()}")
+    return Tabulated(found.model, binned, [edge for edge in found.lost if edge[1] == child])
 
 
 def discretised(model: Model, bins: Bins, tree_cells: float = math.inf) -> Tabulated:

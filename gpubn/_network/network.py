@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from gpubn._errors import GpubnError
+from gpubn._errors import GpubnError, warn
 from gpubn._files import PathLike
 from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.pdag import Pdag
@@ -20,7 +20,7 @@ from gpubn._network.discretising import (
     QUICK_TREE_CELLS,
     Bins,
     discretised,
-    in_tables,
+    tabulated,
     with_table_for,
 )
 from gpubn._network.evidence import Settings, as_evidence, as_policies
@@ -163,13 +163,16 @@ class Network(Drawable):
         {'<=0': 0.5, '>0': 0.5}
         """
         found = discretised(self._model, bins)
-        return self._from_model(found.warned(found.loss()))
+        if found.lost:
+            warn(found.loss())
+        return self._from_model(found.model)
 
     def cpt(self, name: Name, *, counts: bool = False) -> pd.DataFrame:
         """A variable's table: a row for each combination of its parents, a column for each state.
 
         With `counts`, a last column, `(rows)`, holds how many rows of data stand behind each.
-        A family with a continuous member gets its table from `discretise`, with a warning.
+        A family with a continuous member gets its table from `discretise`, and `.attrs["note"]`
+        says so.
 
         Raises:
             GpubnError: The name is unknown, or `counts` is asked of a network that was not fitted.
@@ -179,8 +182,8 @@ class Network(Drawable):
         [0.1, 0.9]
         """
         child = self._model.index.position(name)
-        model = with_table_for(self._model, child)
-        table = model.table(child)
+        found = with_table_for(self._model, child)
+        model = found.model
         if counts and model.conditionals[child].support is None:
             raise GpubnError(
                 "This network holds no row counts. Only a table from gpubn.fit has them, "
@@ -188,7 +191,9 @@ class Network(Drawable):
             )
         family = [model.variables[at] for at in model.families[child]]
         support = model.conditionals[child].support if counts else None
-        return table_frame(family, table, support)
+        frame = table_frame(family, model.table(child), support)
+        frame.attrs |= found.noted(f"{family[-1].name!r} has a regression.")
+        return frame
 
     def potentials(self) -> dict[tuple[Name, ...], pd.Series[float]]:
         """A potential for each maximal clique of `markov_network`. Their product is the joint.
@@ -197,7 +202,11 @@ class Network(Drawable):
         >>> gpubn.example().potentials()["either", "xray"].round(2).tolist()
         [0.98, 0.02, 0.05, 0.95]
         """
-        return potentials(in_tables(self._model, "A potential", QUICK_TREE_CELLS))
+        found = tabulated(self._model, QUICK_TREE_CELLS)
+        cliques, attrs = potentials(found.model), found.noted("A potential needs tables.")
+        for potential in cliques.values():
+            potential.attrs |= attrs
+        return cliques
 
     def query(
         self,
@@ -260,8 +269,10 @@ class Network(Drawable):
         ['either', 'xray']
         """
         position = self._model.index.position(target, "target")
-        model = in_tables(self._model, "Information", QUICK_TREE_CELLS)
-        return influence.information(model, position, as_evidence(model, evidence))
+        found = tabulated(self._model, QUICK_TREE_CELLS)
+        ranked = influence.information(found.model, position, as_evidence(found.model, evidence))
+        ranked.attrs |= found.noted("Information needs tables.")
+        return ranked
 
     def sensitivity(
         self, target: Name, state: Name, evidence: Settings | None = None
@@ -278,8 +289,11 @@ class Network(Drawable):
         0    bronc   yes  {'smoke': 'yes'}          0.6         0.5
         """
         position = self._model.index.position(target, "target")
-        model = in_tables(self._model, "Sensitivity", QUICK_TREE_CELLS)
-        return influence.sensitivity(model, position, state, as_evidence(model, evidence))
+        found = tabulated(self._model, QUICK_TREE_CELLS)
+        given = as_evidence(found.model, evidence)
+        ranked = influence.sensitivity(found.model, position, state, given)
+        ranked.attrs |= found.noted("Sensitivity needs tables.")
+        return ranked
 
     def most_probable(self, evidence: Settings | None = None) -> dict[Name, Any]:
         """Every variable's state in the likeliest whole row that agrees with the evidence.

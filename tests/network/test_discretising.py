@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import multivariate_normal
 
 import gpubn
+from gpubn._cli import run
 
 EDGES = "[sex][age][cost|age:sex][pain|age][level|age:pain][ill|cost:level]"
 
@@ -152,10 +153,21 @@ def test_information_in_a_large_network_of_ordinal_answers():
     ],
     ids=["cpt", "information", "sensitivity", "potentials", "explore"],
 )
-def test_what_needs_tables_takes_the_default_bins_with_one_warning(network, ask):
-    answer, [said] = caught(lambda: ask(network))
-    assert "discretise" in said
+def test_what_needs_tables_takes_the_default_bins_without_a_warning(network, ask):
+    answer, said = caught(lambda: ask(network))
+    assert not said
     assert answer.equals(ask(network.discretise()))
+
+
+def test_an_answer_from_bins_has_a_note(network, capsys, tmp_path):
+    answers = network.cpt("ill"), network.information("ill"), network.sensitivity("ill", True)
+    for answer in (*answers, *network.potentials().values()):
+        assert "Bins stand for" in answer.attrs["note"]
+    assert "note" not in network.discretise().information("ill").attrs
+    network.save(tmp_path / "n.json")
+    with pytest.raises(SystemExit):
+        run(["information", str(tmp_path / "n.json"), "ill"])
+    assert capsys.readouterr().err.count("Bins stand for") == 1
 
 
 @pytest.mark.parametrize("suffix", ["bif", "net", "xmlbif", "xdsl"])
