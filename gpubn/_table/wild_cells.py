@@ -32,7 +32,7 @@ _MIN_GROUP = 3
 def wild_rows(dataset: Dataset, at: int, tally: Tally) -> Flags | None:
     """Which rows are wild in a continuous column, if any. `tally` is that column's."""
     low, high = -math.inf, math.inf
-    tally = tally.without_masses()
+    masses, tally = tally.numbers[tally.masses()], tally.without_masses()
     while True:
         last = low, high
         low, high = max(low, -_first_wild(tally.mirrored())), min(high, _first_wild(tally))
@@ -42,7 +42,10 @@ def wild_rows(dataset: Dataset, at: int, tally: Tally) -> Flags | None:
     if (low, high) == (-math.inf, math.inf):
         return None
     numbers = dataset.numbers_of(at)
-    sides = (x for x in (numbers <= low, numbers >= high) if not _is_group(dataset, x))
+    # Many rows share a point mass, so neither it nor anything on its inner side is far from all.
+    below = (numbers <= low) & (numbers < masses.min(initial=math.inf))
+    above = (numbers >= high) & (numbers > masses.max(initial=-math.inf))
+    sides = (x for x in (below, above) if not _is_group(dataset, x))
     found = np.any([np.zeros(dataset.n_rows, np.bool_), *sides], axis=0) & dataset.counts_for(at)
     return found if found.any() else None
 

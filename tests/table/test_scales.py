@@ -141,6 +141,14 @@ def test_a_long_tail_is_seldom_wild(n_rows):
     assert "wild_cells" not in {note.kind for note in gpubn.learn(rows, "tree").notes}
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_point_mass_beyond_a_stray_number_is_not_wild(sign):
+    fees = np.random.default_rng(0).normal(100, 2, 300)
+    fees[:90], fees[90] = 0, 20
+    drawn = marginal(sign * fees).sample(4000).iloc[:, 0]
+    assert (drawn == 0).mean() == pytest.approx(0.3, abs=0.03)
+
+
 def test_a_rare_group_that_a_column_names_is_not_wild():
     random = np.random.default_rng(0)
     is_icu = np.arange(N) % 70 == 0
