@@ -54,7 +54,7 @@ def write(model: Model) -> str:
     head: dict[str, Any] = {"format": _FORMAT, "version": VERSION}
     head["preparation"] = write_schema(model.schema)
     head |= {"constraints": to_json(model.constraints, Constraints | None), "local": model.local}
-    undecided = model.pdag and [[names[a], names[b]] for a, b in model.pdag.undirected]
+    undecided = model.pdag and [[names[a], names[b]] for a, b in sorted(model.pdag.undirected)]
     head |= {"n_rows": model.n_rows, "undecided": undecided}
     entries = (
         to_json(variable) | {"parents": [names[x] for x in model.parents[at]]} | _local(model, at)

@@ -260,18 +260,17 @@ class _Refit:
         is_enough = new.weights.sum() > _SHARE_FOR_SHAPE * self._worth
         if not (is_enough and scale and isinstance(own, LinearGaussian) and own.sd[0]):
             return own
-        cells = [self._like_old_rows[at] for at in self._old.families[child]]
-        drawn = Rows(cells, np.full(len(cells[0]), self._worth / len(cells[0])))
-        return replace(own, noise=None, calibration=None).with_noise_of(_joined(drawn, new))
+        *parents, numbers = (self._as_many_as_old[at] for at in self._old.families[child])
+        # Among finer numbers than theirs, the new rows would stand out as spikes.
+        cells = [*parents, scale.forward(scale.drawn(numbers))]
+        drawn = Rows(cells, np.full(len(numbers), self._worth / len(numbers)))
+        shaped = replace(own, noise=None, calibration=None).with_noise_of(_joined(drawn, new))
+        # Where the parents all but determine the child, that rounding would pass for noise.
+        return max(shaped, own, key=lambda x: x.log_density(new.values) @ new.weights)
 
     @cached_property
-    def _like_old_rows(self) -> list[Values]:
-        """As many, and as rounded. Among finer points, the new rows would stand out as spikes."""
-        lines = typical_lines(self._old, int(np.clip(self._worth, 1, _MAX_ROWS_FOR_SHAPE)))
-        for at in self._old.continuous:
-            if (scale := self._old.variables[at].scale) is not None:
-                lines[at] = scale.forward(scale.drawn(lines[at]))
-        return lines
+    def _as_many_as_old(self) -> list[Values]:
+        return typical_lines(self._old, int(np.clip(self._worth, 1, _MAX_ROWS_FOR_SHAPE)))
 
     def _table(self, child: int, new: Rows) -> ProbabilityTable:
         old, table = self._old.conditionals[child], self._old.table(child)

@@ -241,3 +241,18 @@ def test_an_update_agrees_with_a_fit_to_all_rows(rows, share_missing):
     assert best - before > 0.1
     assert after == pytest.approx(best, abs=0.03)
     assert new.cpt("sex", counts=True)["(rows)"].item() == pytest.approx(2000)
+
+
+def test_an_update_keeps_a_sum_of_whole_numbers_exact():
+    random = np.random.default_rng(0)
+    parts = pd.DataFrame(random.normal(500, 80, (300, 2)).round(), columns=["pay", "bonus"])
+    parts["total"] = parts["pay"] + parts["bonus"]
+    old = gpubn.fit([("pay", "total"), ("bonus", "total")], parts[:200])
+    before, after = (x.log_probability(parts).mean() for x in (old, old.update(parts[200:])))
+    assert after > before - 0.05
+
+
+def test_a_loaded_network_is_saved_as_the_same_file(rows, tmp_path):
+    gpubn.fit(gpubn.learn(rows), rows).save(first := tmp_path / "first.json")
+    gpubn.load(first).save(second := tmp_path / "second.json")
+    assert first.read_text() == second.read_text()

@@ -281,12 +281,16 @@ class _Sample:
 def _additive(data: FamilyData, rows: Rows, options: FitOptions) -> tuple[Floats, Floats]:
     sample = _Sample(data, rows, range(len(data.terms)), options)
     coefficients, variance = sample.fit()
-    if _MERE_ROUNDING < variance < VARIANCE_FLOOR:
+    # The default model has no wild cells, so there it is a derived column, written to few digits.
+    if _MERE_ROUNDING < variance < VARIANCE_FLOOR and not options.shrinks:
         data.doubts["overstated_sd"] = (
             "The parents of {} leave so little of its spread that its sd is overstated. Look "
             "for extreme outliers, or replace the column by its difference from a parent."
         )
-    return coefficients[None], np.sqrt([max(variance, VARIANCE_FLOOR)]) * sample.scale
+    floor = VARIANCE_FLOOR
+    if options.shrinks and rows.weights.sum() < len(coefficients) + _ENOUGH_ROWS:
+        floor = _group_floor(rows.values[-1] / sample.scale)
+    return coefficients[None], np.sqrt([max(variance, floor)]) * sample.scale
 
 
 def _by_group(data: FamilyData, rows: Rows, options: FitOptions) -> tuple[Floats, Floats]:
