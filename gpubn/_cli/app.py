@@ -12,6 +12,7 @@ import typer
 
 from gpubn import __version__
 from gpubn._cli.output import checked_output, note
+from gpubn._cli.wording import COMMANDS, KEYWORDS
 from gpubn._files import interrupted
 from gpubn._notes import heard_notes, routine_line
 
@@ -61,6 +62,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             note("Interrupted.")
             raise typer.Exit(128 + signal.SIGINT) from None
 
+    COMMANDS.add(function.__name__)
+    KEYWORDS.update(parameters)
     flat = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters.values()]
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in flat}

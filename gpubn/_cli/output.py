@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gpubn
+from gpubn._cli.wording import in_shell_words
 from gpubn._errors import GpubnError
 from gpubn._files import check_writable
 from gpubn._notes import Level, Note, announce
@@ -60,7 +61,7 @@ def say(*lines: str) -> None:
 
 
 def note(text: str) -> None:
-    show_status(_printable(text))
+    show_status(_printable(in_shell_words(text)))
 
 
 def show_notes(notes: Sequence[str], warned: Iterable[str], table: gpubn.Table | None) -> None:

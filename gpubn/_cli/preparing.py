@@ -6,6 +6,7 @@ import gpubn
 from gpubn._cli.app import Json, Outputs, command
 from gpubn._cli.output import check_outputs, say, say_json
 from gpubn._cli.sources import Source
+from gpubn._cli.wording import in_shell_words
 from gpubn._errors import GpubnWarning
 
 if TYPE_CHECKING:
@@ -40,8 +41,8 @@ def prepare(source: Source, output: Outputs = None, as_json: Json = False) -> No
         return
     for name, n_states, labels, done in table._summary().itertuples():
         listed = f"    {n_states} state{'s' * (n_states > 1)}: {labels}"
-        say(f"{name}: {done}", *[listed] * (n_states > 0))
-    remarks = [remark for remark in table._dataset.notes if not remark.columns]
+        say(f"{name}: {in_shell_words(done)}", *[listed] * (n_states > 0))
+    remarks = [in_shell_words(x) for x in table._dataset.notes if not x.columns]
     say(*remarks, f"{table.n_rows:,} rows, {len(table.columns):,} columns")
 
 

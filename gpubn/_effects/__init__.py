@@ -171,7 +171,7 @@ def _notes_on_graph(
     if open_ends:
         text = (
             f"The data cannot direct {joined(f'{treatment} — {other}' for other in open_ends)}. "
-            "Tiers or a required edge would settle the effect: learn again with Constraints."
+            "Tiers or a required edge would settle the effect: learn with such constraints."
         )
         yield Note(text, "undecided", Level.DOUBT, [treatment, *open_ends])
     if all(strategy.has_path for strategy in strategies):

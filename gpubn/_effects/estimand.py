@@ -51,7 +51,7 @@ def as_contrast(treatment: Column, values: Iterable[Name] | None) -> Groups | Do
             )
         raise GpubnError(
             f"The rows give {variable.name!r} the states {listing(states[code] for code in seen)}. "
-            "An effect compares two: name them with values=(reference, treated)."
+            "An effect compares two: name them in values=, the reference first."
         )
     is_ordered = isinstance(values, Iterable) and not isinstance(values, str | Set | Mapping)
     if not is_ordered or len(pair := list(values)) != 2:

@@ -67,8 +67,8 @@ def decode(content: bytes, encoding: str = "utf-8") -> str:
         text = content.decode(encoding).removeprefix("\ufeff")
     except UnicodeError as error:
         raise FormatError(
-            f"the text is not {encoding.upper()}. Save the file as UTF-8, or give its encoding to "
-            "gpubn.load or gpubn convert, as in encoding='cp1252' or --encoding cp1252.",
+            f"the text is not {encoding.upper()}. Save the file as UTF-8, or name its encoding, "
+            "such as encoding='cp1252'. The command gpubn convert rewrites it as UTF-8.",
             content.count(b"\n", 0, getattr(error, "start", 0)) + 1,
         ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")

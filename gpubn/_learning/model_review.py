@@ -40,7 +40,7 @@ def review_model(model: Model, dataset: Dataset) -> None:
         f"Most of the probability of {listing(shares)} rests on no rows: "
         f"{'about' if len(shares) == 1 else 'up to'} {max(shares.values()):.0%} of it falls on "
         "combinations of parents that the data lacks, where the table is only a guess. Use "
-        "fewer parents or fewer states; cpt(name, counts=True) shows the rows."
+        "fewer parents or fewer states; Network.cpt with counts=True shows the rows."
     )
     warn(Note(text, "unseen_combinations", Level.DOUBT, shares))
 

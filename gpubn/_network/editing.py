@@ -157,5 +157,5 @@ def _warn_of_directions(
     warn(
         f"The effect of setting {listing(names[at] for at in at_stake)} depends on directions that "
         f"the data did not decide. This network assumes {shown}, and the reverse fits as well. "
-        "To settle them, learn with tiers or required edges in Constraints."
+        "To settle them, learn with constraints: tiers or required edges."
     )

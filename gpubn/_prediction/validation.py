@@ -95,7 +95,7 @@ def cross_validate(
     n_folds, seed = check_whole("folds", folds, 2), check_whole("seed", seed)
     selects = method == "select"
     if selects and target is None:
-        raise GpubnError('The method "select" needs the column to predict, as target= (--target).')
+        raise GpubnError('The method "select" needs the column to predict, as target=.')
     method, dirichlet = aimed_at(as_method("auto" if selects else method), target), as_prior(prior)
     backend, threads = check_backend(backend), usable_threads(threads)
     if isinstance(as_score(score), Custom):

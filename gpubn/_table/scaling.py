@@ -147,12 +147,12 @@ def notes_on_scales(decided: list[Variable]) -> list[Note]:
     for variable in decided:
         if variable.scale and (variable.ordinal or variable.continuous):
             groups["ordinal" if variable.ordinal else variable.scale.kind].append(variable.name)
-    words = ("as they are", "as logarithms", "by rank", "as ordered states")
+    words = ("on a linear scale", "on a log scale", "by rank", "as ordered states")
     parts = [
         f"{listing(names) if len(names) <= _NAMES_IN_LINE else f'{len(names):,} columns'} {how}"
         for names, how in zip(groups.values(), words, strict=True)
         if names
     ]
     columns = [name for names in groups.values() for name in names]
-    text = f"Numbers are modelled so: {'; '.join(parts)}."
+    text = f"The model takes {'; '.join(parts)}."
     return [Note(text, "scales", Level.ROUTINE, columns)] if parts else []

@@ -28,8 +28,7 @@ _WHOLE = re.compile(r"0|[1-9][0-9]{0,17}")
 # A dash is a minus sign in "day -3", and none in "V-3".
 _NUMBERED = re.compile(r"([^0-9]*?)((?:(?<![^\s(=])[-−])?[0-9]{1,15})([^0-9]*)")
 _NUMBER_THE_VISITS = (
-    f"To count each subject's rows in order of time, however far apart, pass step={BY_VISIT!r} "
-    f"(--step {BY_VISIT})."
+    f"To count each subject's rows in order of time, however far apart, pass step={BY_VISIT!r}."
 )
 
 

@@ -130,7 +130,7 @@ class Collector:
         if not self._n_rows:
             raise GpubnError(
                 f"{self._source} has a header but no rows. "
-                "If its one line is data, pass header=False (--no-header)."
+                "If its one line is data, pass header=False."
             )
         layout = self._layout
         # A separator at the start or end of every line makes a column with no name and no text.

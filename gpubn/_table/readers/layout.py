@@ -30,7 +30,7 @@ _MAX_HEADER_ROWS = 3
 # A column has few labels if each stands in this many rows on average.
 _ROWS_PER_LABEL = 4
 _MIN_ROWS = 10
-_NO_HEADER = "If the first row is data, pass header=False (--no-header)."
+_NO_HEADER = "If the first row is data, pass header=False."
 # A Qualtrics export has two rows below its header: the questions, and then cells like this.
 _QUALTRICS = '{"ImportId"'
 

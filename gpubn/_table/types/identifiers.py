@@ -70,7 +70,7 @@ def looks_like_identifier(typed: TypedColumn) -> bool:
 
 
 def _left_out(column: RawColumn, why: str) -> Note:
-    text = f"Column {column.name!r} was left out: {why}. A list in columns= can keep it."
+    text = f"Column {column.name!r} was left out: {why}. To keep it, list it in columns=."
     return Note(text, "identifier", Level.DOUBT, [column.name])
 
 
