@@ -74,7 +74,7 @@ def fit_intervals(
         value = -math.inf
         if (low < high).all() and (not n_exact or trial[0] > 0):
             logs = log_interval(low, high)
-            value = logs @ weights - trial @ quadratic @ trial / 2
+            value = float(logs @ weights - trial @ quadratic @ trial / 2)
             value += n_exact * math.log(trial[0]) if n_exact else 0.0
         if not value > best_value - 1e-12 * abs(best_value):
             step /= 2

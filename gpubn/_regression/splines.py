@@ -59,11 +59,6 @@ def knots_of(values: Floats, weights: Floats | None = None, *, rounded: bool = T
     return tuple(knots.tolist()) if len(knots) > 2 else ()
 
 
-def natural_spline(values: Floats, knots: Knots) -> Floats:
-    """[column, row]: the values themselves, and then their bends."""
-    return np.vstack([values, bends(values, knots)])
-
-
 def bends(values: Floats, knots: Knots) -> Floats:
     """[inner knot, row]."""
     return _splines_of(knots).bends(values[None])[0, : n_bends(knots)]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.interpolate import CubicSpline
 
-from gpubn._regression.splines import knots_of, natural_spline
+from gpubn._regression.splines import bends, knots_of
 
 RANDOM = np.random.default_rng(0)
 
@@ -14,9 +14,7 @@ def test_a_bend_is_the_natural_spline_through_one_knot_and_goes_on_straight(knot
     inside = np.clip(x, knots[0], knots[-1])
     splines = CubicSpline(knots, np.eye(len(knots))[:, 1:-1], bc_type="natural")
     expected = splines(inside) + splines(inside, 1) * (x - inside)[:, None]
-    line, *bends = natural_spline(x, knots)
-    assert (line == x).all()
-    np.testing.assert_allclose(bends, expected.T, atol=1e-8)
+    np.testing.assert_allclose(bends(x, knots), expected.T, atol=1e-8)
 
 
 def test_knots_are_rounded_quantiles():

@@ -107,7 +107,7 @@ def test_annealing_matches_the_proved_optimum_under_rules_priors_and_interventio
         required=[("a", "b"), ("b", "c")], forbidden=[("d", "e")], tiers=[["f"], ["g", "h"]]
     )
     options = {
-        "local": "additive",
+        "score": "bic",
         "constraints": known,
         "max_parents": [2, None][seed % 2],
         "edge_priors": {("i", "a"): 0.999, ("e", "f"): 0.01},

@@ -363,7 +363,8 @@ class FlexibleScore(RoundedScore):
         """No superset of each family scores more, since no form is cheaper than that of lines."""
         sizes, costs = Sizes.of(self.design, parents), self._costs
         least = (sizes.n_columns[:, 0] - 1) * (costs.n_logits * costs.of_parameter)[children]
-        return self._highest_likelihoods[children] - least - set_sizes(parents) * costs.of_parent
+        least += set_sizes(parents) * costs.of_parent
+        return np.asarray(self._highest_likelihoods[children] - least)
 
     @cached_property
     def _highest_likelihoods(self) -> Floats:
