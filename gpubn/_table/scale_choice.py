@@ -30,7 +30,7 @@ _TOLERATED = {"linear": (0.0, 0.0), "log": (0.02, 3.0), "rank": (0.1, 8.0)}
 _CLEAR, _MATERIAL = 2.5, 0.003
 # A column keeps a long tail only if that explains so many more nats a row.
 _LARGE_GAIN = 0.2
-_ROWS_A_GROUP, _MAX_JUDGES, _MAX_COLUMNS = 100, 12, 500
+_ROWS_A_GROUP, _MAX_JUDGES, _MAX_COLUMNS = 40, 12, 500
 
 
 class _Trial(NamedTuple):
@@ -52,7 +52,7 @@ def plausible_scales(tally: Tally) -> list[Scale]:
     if len(tally.numbers) < 3:
         return [linear]
     if len(linear.masses) < len(tally.masses()):
-        return [Scale.fit("rank", tally)]
+        return [linear, Scale.fit("rank", tally)]
     skew, kurtosis = _shape(*tally)
     if skew**2 / 12 + kurtosis**2 / 48 < 0.001 + 4 / tally.total:
         return [linear]
@@ -75,8 +75,12 @@ def best_scales(look: Neighbours, choices: Mapping[int, Sequence[Scale]]) -> dic
             continue
         column = _Column(look, at, others, weights)
         trials = list(map(column.tried, scales))
+        # A mass between other numbers is as bad as any tail for a scale that cannot hold it.
+        if needs_ranks := len(scales[0].masses) < len(scales[-1].masses):
+            trials[0] = trials[0]._replace(tail=math.inf)
         found[at] = (best := _best(column, trials)).scale
-        if best is not trials[0] and column.partners and len(leaving) < _MAX_COLUMNS:
+        may_return = best is not trials[0] and column.partners and not needs_ranks
+        if may_return and len(leaving) < _MAX_COLUMNS:
             leaving[at] = column, best, trials[0]
 
     @cache

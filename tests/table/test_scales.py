@@ -183,3 +183,19 @@ def test_the_numbers_of_many_subjects_are_left_out_and_named():
     with pytest.warns(GpubnWarning, match="'child' was left out: it only numbers subjects"):
         assert Table(rows).columns == ["ill"]
     assert Table(rows, columns=["child", "ill"]).columns == ["child", "ill"]
+
+
+def test_a_tail_that_unequal_spreads_explain_needs_no_other_scale():
+    random = np.random.default_rng(0)
+    spreads = {"steady": 0.2, "erratic": 8.0, "odd": 1.0}
+    groups = ["steady", "erratic"] * 90 + ["odd"]
+    rows = pd.DataFrame({"g": groups, "x": [random.normal(0, spreads[g]) for g in groups]})
+    assert Table(rows).scales == {"x": "linear"}
+
+
+def test_a_mass_between_other_numbers_gives_way_only_to_a_very_close_line():
+    random = np.random.default_rng(0)
+    change = np.where(random.random(N) < 0.5, 0, random.lognormal(size=N) - 0.3)
+    for noise, scale in [(0.01, "linear"), (5, "rank")]:
+        rows = pd.DataFrame({"change": change, "y": change + random.normal(0, noise, N)})
+        assert Table(rows).scales["change"] == scale
