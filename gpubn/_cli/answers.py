@@ -1,5 +1,6 @@
 """Commands that ask a network or a graph a question."""
 
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 Target = Annotated[str, Argument(help="The variable that you want to know about.")]
 Top = Annotated[int, Option(help="How many rows to print. A file and --json get them all.")]
+_DAY = timedelta(1).total_seconds()
 
 
 @command
@@ -36,7 +38,7 @@ def query(
     if bool(variables) == most_probable or (most_probable and outputs):
         raise GpubnError("Name the variables to ask about, or give --most-probable alone.")
     if not variables:
-        row = {str(name): state for name, state in network.most_probable(evidence).items()}
+        row = {str(name): _cell(state) for name, state in network.most_probable(evidence).items()}
         say_json(row) if as_json else say(*(f"{name} = {state}" for name, state in row.items()))
         return
     posterior = network.query(variables, evidence, **inference.keywords())
@@ -44,7 +46,9 @@ def query(
     if as_json:
         say_json({"variables": names} | _listed(posterior) | _facts(posterior))
     else:
-        frame = posterior.to_frame().T if _is_summary(posterior) else posterior.reset_index()
+        frame = (
+            posterior.map(_cell).to_frame().T if _is_summary(posterior) else posterior.reset_index()
+        )
         say(frame.to_string(index=_is_summary(posterior), float_format="{:.6g}".format))
         _note_sampling(posterior)
     for path in outputs:
@@ -67,7 +71,7 @@ def marginals(
         key=lambda x: (not x.attrs["exact"], not _is_summary(x), x.attrs.get("standard_error", 0)),
     )
     last = "value" if network.continuous else "probability"
-    rows = [(name, *cell) for name, posterior in posteriors.items() for cell in posterior.items()]
+    rows = [(name, x, _cell(y)) for name, own in posteriors.items() for x, y in own.items()]
     frame = pd.DataFrame(rows, columns=["variable", "state", last], dtype=object)
     if outputs or not as_json:
         show_frame(frame.assign(**{last: frame[last].infer_objects()}), outputs, False, index=False)
@@ -162,7 +166,7 @@ def _is_summary(posterior: "pd.Series[float]") -> bool:
 def _listed(posterior: "pd.Series[float]") -> dict[str, Any]:
     error = {key: x for key, x in posterior.attrs.items() if key == "standard_error"}
     if _is_summary(posterior):
-        return {str(key): value for key, value in posterior.items()} | error
+        return {str(key): _cell(value) for key, value in posterior.items()} | error
     return {"states": list(posterior.index), "probabilities": posterior.tolist()} | error
 
 
@@ -171,13 +175,24 @@ def _facts(posterior: "pd.Series[float]") -> dict[str, Any]:
 
 
 def _note_sampling(posterior: "pd.Series[float]") -> None:
-    if "samples" in (facts := posterior.attrs):
-        note(
-            f"From {facts['samples']:,.0f} samples, of {facts['drawn']:,} drawn, with a "
-            f"standard error of {facts['standard_error']:.2g}. The {facts['error']} error's "
-            f"{facts['error_is']} is {facts['epsilon']:g}, "
-            f"with confidence {1 - facts['delta']:g}."
-        )
+    if "samples" not in (facts := posterior.attrs):
+        return
+    error = f"{facts['standard_error']:.2g}"
+    if _is_summary(posterior):
+        is_dated = not isinstance(posterior["mean"], float)
+        error = f"{facts['standard_error'] / _DAY:.2g} days" if is_dated else error
+        error += " in the mean"
+    note(
+        f"Estimated from {facts['samples']:,.0f} samples, with a standard error of {error}. "
+        f"The {facts['error']} error of a probability is "
+        f"{'at most' if facts['error_is'] == 'bound' else 'estimated to be within'} "
+        f"{facts['epsilon']:.2g}, with confidence {1 - facts['delta']:g}."
+    )
+
+
+def _cell(value: object) -> object:
+    """A date, or the spread of one, without the time of day that it does not have."""
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, date | timedelta) else value
 
 
 def _show_top(frame: "pd.DataFrame", top: int, outputs: dict[str, str], as_json: bool) -> None:

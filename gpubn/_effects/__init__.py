@@ -14,7 +14,7 @@ from gpubn._effects.answer import Effect, Orientation, as_effect, joined
 from gpubn._effects.estimand import Doses, Estimand, as_contrast, outcome_lines
 from gpubn._effects.estimators import estimate
 from gpubn._effects.identification import Strategy, identify, parent_choices
-from gpubn._effects.study import Column, load_study, observations, open_study, without
+from gpubn._effects.study import Column, is_date, load_study, observations, open_study, without
 from gpubn._errors import GpubnError, check_whole
 from gpubn._graphs import Graph, as_member, learned_pdag, named_as_in, tiers_of
 from gpubn._graphs.pdag import Pdag
@@ -91,7 +91,9 @@ def effect(
     mediators = list(dict.fromkeys(name for each in strategies for name in each.front_door))
     names = list(dict.fromkeys([treatment, outcome, *adjusted, *mediators]))
     dataset = load_study(table, like, names, treatment)
-    estimand = Estimand(treatment, outcome, as_contrast(Column.of(dataset, treatment), values))
+    ends = [Column.of(dataset, name) for name in (treatment, outcome)]
+    dated = tuple(x.variable.name for x in ends if is_date(x.variable))
+    estimand = Estimand(treatment, outcome, as_contrast(ends[0], values), dated)
     dataset = _complete_cases(dataset, estimand, mediators)
     found = {x: estimate(dataset, estimand, x, n_resamples, seed) for x in set(strategies)}
     orientations = [
@@ -128,7 +130,7 @@ def _later_than(node: Name, tiers: Sequence[Sequence[Name]], dag: nx.DiGraph[Nam
 
 
 def _complete_cases(dataset: Dataset, estimand: Estimand, mediators: Sequence[Name]) -> Dataset:
-    treatment, outcome, contrast = estimand
+    treatment, outcome, contrast, _ = estimand
     as_number = {treatment: isinstance(contrast, Doses)} | dict.fromkeys(
         [outcome, *mediators], True
     )

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from gpubn._effects.estimand import Estimand, Groups
@@ -112,12 +113,15 @@ def as_effect(
 
 class _Words:
     def __init__(self, estimand: Estimand, state: Name | None) -> None:
-        self._treatment, self._outcome, self._contrast = estimand
-        self._change = f"raising {self._treatment} by one unit"
+        self._treatment, self._outcome, self._contrast, dated = estimand
+        counts_days = self._treatment in dated and not isinstance(self._contrast, Groups)
+        self._is_dated = self._outcome in dated and state is None
+        self._change = f"raising {self._treatment} by one {'day' if counts_days else 'unit'}"
         if values := self._contrast.values:
-            reference, treated = (f"{x:.12g}" if isinstance(x, float) else x for x in values)
+            spelled = _date if counts_days else "{:.12g}".format
+            reference, treated = (spelled(x) if isinstance(x, float) else x for x in values)
             self._change = f"setting {self._treatment} to {treated} rather than {reference}"
-        self._mean = f"the mean of {self._outcome}"
+        self._mean = f"the mean of {self._outcome}{', in days,' * self._is_dated}"
         if state is not None:
             self._mean = f"the probability that {self._outcome} is {state}"
 
@@ -130,7 +134,8 @@ class _Words:
                 "It assumes that the graph is right in that. The rows were not asked.",
             )
         decimals = _decimals(found)
-        before, after = (_figure(mean[-1], decimals) for mean in (found.reference, found.treated))
+        means = found.reference[-1], found.treated[-1]
+        before, after = (_date(x) if self._is_dated else _figure(x, decimals) for x in means)
         finding = (
             f"The effect of {self._change} on {self._mean} is {_size(found)}. That takes it from "
             f"{before} to {after}."
@@ -203,6 +208,10 @@ def _decimals(found: Estimate) -> int:
     scale = margin if margin > 1e-6 * size else size / 10
     is_rounding = scale <= 1e-12 * abs(found.reference[-1])
     return 0 if is_rounding else min(max(1 - math.floor(math.log10(scale)), 0), 15)
+
+
+def _date(days: float) -> str:
+    return str(np.datetime64(round(days), "D"))
 
 
 def _figure(number: float, decimals: int, sign: str = "") -> str:

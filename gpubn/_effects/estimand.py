@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Floats
-from gpubn._effects.study import Column
+from gpubn._effects.study import Column, is_date
 from gpubn._errors import GpubnError
 from gpubn._names import Name, listing
 from gpubn._network.evidence import state_code
-from gpubn._table import MISSING_CODE
+from gpubn._table import DAY, MISSING_CODE, Variable, encode_value
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Estimand(NamedTuple):
     treatment: Name
     outcome: Name
     contrast: Groups | Doses
+    # Which of the two are dates, and so count in days.
+    dated: tuple[Name, ...] = ()
 
 
 def as_contrast(treatment: Column, values: Iterable[Name] | None) -> Groups | Doses:
@@ -56,7 +58,7 @@ def as_contrast(treatment: Column, values: Iterable[Name] | None) -> Groups | Do
     is_ordered = isinstance(values, Iterable) and not isinstance(values, str | Set | Mapping)
     if not is_ordered or len(pair := list(values)) != 2:
         raise GpubnError(f"values must be a pair, (reference, treated), not {values!r}.")
-    low, high = map(_number, pair)
+    low, high = (_number(value, variable) for value in pair)
     if treatment.numbers is not None and math.isfinite(low + high) and low != high:
         is_category = np.isin([low, high], treatment.numbers).all()
         if treatment.is_measurement or (len(seen) > 2 and not is_category):
@@ -76,8 +78,11 @@ def outcome_lines(outcome: Column) -> Floats:
     return np.eye(len(outcome.states)).take(outcome.codes, axis=1)
 
 
-def _number(value: object) -> float:
+def _number(value: object, variable: Variable) -> float:
+    """As `Column.numbers` would hold it."""
     try:
+        if variable.continuous and is_date(variable) and not isinstance(value, Real):
+            return encode_value(variable, value) / DAY
         return float(value) if isinstance(value, Real | str) else math.nan
     except ValueError:
         return math.nan

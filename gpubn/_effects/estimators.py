@@ -42,7 +42,7 @@ class Estimate(NamedTuple):
 def estimate(
     dataset: Dataset, estimand: Estimand, strategy: Strategy, n_resamples: int, seed: int
 ) -> Estimate:
-    treatment, outcome, contrast = estimand
+    treatment, outcome, contrast, _ = estimand
     study = Study.of(dataset, [treatment, outcome, *strategy.adjustment, *strategy.front_door])
     outcomes, weights = outcome_lines(study.columns[outcome]), study.counts * study.weights
     if strategy.is_reversed:

@@ -37,7 +37,7 @@ class Column(NamedTuple):
         at, numbers = dataset.index.position(name), None
         variable = dataset.variables[at]
         if dataset.is_numeric(at):
-            numbers = dataset.numbers_of(at) / (DAY if variable.kind in ("date", "datetime") else 1)
+            numbers = dataset.numbers_of(at) / (DAY if is_date(variable) else 1)
             numbers[np.isinf(numbers)] = np.nan
         return cls(variable, dataset.observed_codes(at), numbers)
 
@@ -80,6 +80,10 @@ class Study(NamedTuple):
             np.add.reduceat(counts[order], starts),
             weights[order[starts]],
         )
+
+
+def is_date(variable: Variable) -> bool:
+    return variable.kind in ("date", "datetime")
 
 
 def observations(dataset: Dataset) -> Floats:

@@ -5,6 +5,7 @@ means never depends on a default in the code.
 """
 
 import math
+import sys
 from collections.abc import Hashable, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -205,6 +206,8 @@ def check_scale(scale: Scale, where: str) -> None:
     stretches = [scale.limits, scale.span, *((mass.low, mass.high) for mass in scale.masses)]
     if not all(low <= high for low, high in stretches):
         raise FormatError(f"{where} has a range whose lower end lies above its upper one.")
+    if not 0 <= (scale.decimals or 0) <= sys.float_info.dig:
+        raise FormatError(f'"decimals" of {where} must be from 0 to {sys.float_info.dig}.')
     if not _ascend([mass.number for mass in scale.masses]):
         raise FormatError(f'"masses" of {where} must ascend.')
 

@@ -21,8 +21,8 @@ from gpubn._network.inference.approximate import Accuracy
 from gpubn._network.inference.queries import SUMMARY, Answer, Method, within
 from gpubn._network.labels import frame_of, labels, state_index
 from gpubn._network.model import Model
-from gpubn._network.synthetic import as_shown, is_dated
-from gpubn._table import Data, Dataset, load_rows
+from gpubn._network.synthetic import as_shown
+from gpubn._table import Data, Dataset, Variable, load_rows
 
 _ROWS_FOR_A_MEDIAN = 1000
 
@@ -77,9 +77,9 @@ def _series(
     variables = [model.variables[at] for at in targets]
     if is_number := variables[0].continuous:
         summary: Any = found.values
-        if is_dated(variables[0]):
+        if variables[0].is_dated:
             summary = list(as_shown(variables[0], summary))
-            summary[SUMMARY.index("sd")] = pd.Timedelta(round(found.values[1]), "s")
+            summary[SUMMARY.index("sd")] = _duration(variables[0], found.values[1])
         series = pd.Series(summary, labels(SUMMARY), name=variables[0].name)
     else:
         series = pd.Series(found.values, state_index(variables), name="probability", copy=False)
@@ -98,6 +98,10 @@ def _series(
         }
     series.attrs = attrs
     return series
+
+
+def _duration(variable: Variable, seconds: float) -> pd.Timedelta:
+    return pd.Timedelta(round(seconds), "s").round("D" if variable.kind == "date" else "s")
 
 
 def _targets(model: Model, variables: Name | Iterable[Name]) -> list[int]:

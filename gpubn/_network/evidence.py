@@ -76,12 +76,11 @@ def as_evidence(model: Model, settings: Settings | None) -> Evidence:
                 low = high = _number_of(variable, value, "evidence")
             if low == high:
                 score = (variable.scale or Scale()).censored(np.array(_score(variable, low)))
-                numbers[at], shown[variable.name] = float(score), low
+                numbers[at] = float(score)
+                shown[variable.name] = variable.spelled(low) if variable.is_dated else low
             elif low < high:
-                ranges[at], shown[variable.name] = (
-                    _scores(variable, low, high),
-                    f"{low:g}..{high:g}",
-                )
+                ranges[at] = _scores(variable, low, high)
+                shown[variable.name] = f"{variable.spelled(low)}..{variable.spelled(high)}"
             if low <= high:
                 bounds[at] = low, high
             continue
@@ -306,7 +305,10 @@ def _range_of(variable: Variable, bounds: slice) -> tuple[float, float]:
         for end, unbounded in ((bounds.start, -math.inf), (bounds.stop, math.inf))
     )
     if not low <= high:
-        raise GpubnError(f"{what} runs from {low} to {high}. Give two numbers, the lower first.")
+        raise GpubnError(
+            f"{what} runs from {variable.spelled(low)} to {variable.spelled(high)}. "
+            "Give the lower end first."
+        )
     return low, high
 
 

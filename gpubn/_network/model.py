@@ -18,8 +18,9 @@ from gpubn._names import NameIndex, listing
 from gpubn._network.conditionals import Conditional, ProbabilityTable
 from gpubn._network.conditionals.base import Values
 from gpubn._network.conditionals.table import cell_counts
+from gpubn._network.conditionals.terms import counts_in_days
 from gpubn._network.inference.junction_tree import JunctionTree, Scope
-from gpubn._table import NO_SCHEMA, Dataset, Schema, Variable
+from gpubn._table import DAY, NO_SCHEMA, Dataset, Schema, Variable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -179,7 +180,13 @@ class Model:
 
     def frame(self, child: int) -> "pd.DataFrame":
         """A variable's parameters for users: its table with any row counts, or its coefficients."""
-        return self.conditionals[child].frame(self.family(child))
+        *parents, own = family = self.family(child)
+        frame = self.conditionals[child].frame(family)
+        if self.conditionals[child].is_table:
+            return frame
+        is_per_second = frame.columns.isin([x.name for x in parents if counts_in_days(x)])
+        unit = DAY if own.continuous and counts_in_days(own) else 1
+        return frame * np.where(is_per_second, DAY, 1) / unit
 
     def edge_signs(self) -> dict[tuple[int, int], int]:
         """1 or -1 for each (parent, child) in which the parent only raises or lowers the child."""

@@ -379,8 +379,8 @@ class Network(Drawable):
     ) -> pd.DataFrame:
         """`n` independent rows, as categoricals and floats, given the evidence however rare it is.
 
-        With `numbers`, a binned column holds numbers or dates, spread inside each bin as in the
-        data, and the state `(missing)` is a missing value. Such rows are not anonymous.
+        With `numbers`, a measurement is rounded as it was in the data, a binned column holds
+        numbers or dates, and the state `(missing)` is a missing value. Rows are not anonymous.
 
         Raises:
             GpubnError: The evidence is unknown or impossible, or the rows would not fit in memory.

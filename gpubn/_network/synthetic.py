@@ -44,14 +44,9 @@ def with_numbers(variables: Sequence[Variable], frame: pd.DataFrame, seed: int) 
     return frame
 
 
-def is_dated(variable: Variable) -> bool:
-    """Whether its answers are dates. A column that `continuous` names gives its seconds."""
-    return variable.binnable and variable.kind in ("date", "datetime")
-
-
 def as_shown(variable: Variable, numbers: Floats) -> Any:
     """A continuous variable's answers."""
-    if not is_dated(variable):
+    if not variable.is_dated:
         return numbers
     return pd.DatetimeIndex(as_quantities(variable, np.rint(rounded_like(variable, numbers))))
 

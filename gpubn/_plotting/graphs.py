@@ -204,7 +204,7 @@ def with_posteriors(diagram: Diagram, network: Network, evidence: Settings) -> D
 def _bars(variable: Variable, posterior: pd.Series[float]) -> list[Bar]:
     """In the states' own order. Of very many, the least likely share one bar."""
     if variable.continuous:
-        shown = ["mean"] if posterior["sd"] == 0 else ["mean", "sd", "2.5%", "97.5%"]
+        shown = ["mean"] if not posterior["sd"] else ["mean", "sd", "2.5%", "97.5%"]
         return [Bar(key, figure(posterior[key], posterior["sd"])) for key in shown]
     shares = posterior.tolist()
     rows = list(zip(readable_states(variable), shares, strict=True))

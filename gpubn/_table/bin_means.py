@@ -7,6 +7,7 @@ import numpy as np
 
 from gpubn._arrays import Codes, Floats
 from gpubn._errors import warn
+from gpubn._table.scales import decimals_of
 from gpubn._table.types.dates import DAY
 from gpubn._table.types.numerals import EXACT_FLOATS
 from gpubn._table.variable import TIME_KINDS, BinMeans, Variable
@@ -15,8 +16,6 @@ _SLICES = 20
 # A slice's mean is saved with the model, so it has to hide among this many observations.
 _LEAST_IN_SLICE = 5
 _ROUNDING = 1e-6
-_MAX_DECIMALS = 9
-_FIRST_LOOK = 100
 
 
 def find_bin_means(
@@ -46,17 +45,6 @@ def _slice_means(numbers: Floats, weights: Floats, counts: Floats) -> tuple[floa
     at_ends = np.interp(np.arange(n_slices + 1) * width, totals, integral)
     means = (low + (at_ends[1:] - at_ends[:-1]) / width).tolist()
     return tuple(sorted(min(max(float(f"{mean:.12g}"), low), high) for mean in means))
-
-
-def decimals_of(numbers: Floats) -> int | None:
-    """The fewest decimal places that hold every one of these numbers, if a few do."""
-    scales = 10.0 ** np.arange(_MAX_DECIMALS + 1)[:, None]
-    with np.errstate(over="ignore"):
-        first = numbers[:_FIRST_LOOK]
-        for decimals in np.flatnonzero((np.rint(first * scales) / scales == first).all(axis=1)):
-            if (numbers.round(decimals) == numbers).all():
-                return int(decimals)
-    return None
 
 
 def means_by_bin(variable: Variable) -> Floats:
@@ -89,8 +77,8 @@ def rounded_like(variable: Variable, numbers: Floats) -> Floats:
     """Numbers with no more digits than the column had."""
     if variable.kind == "date":
         return np.asarray(np.rint(numbers / DAY) * DAY)
-    decimals = variable.bin_means.decimals if variable.bin_means else None
-    decimals = 0 if variable.kind == "integer" else decimals
+    record = variable.bin_means or variable.scale
+    decimals = 0 if variable.kind == "integer" else record.decimals if record else None
     return numbers if decimals is None else numbers.round(decimals)
 
 

@@ -457,6 +457,7 @@ def fit_plain_codes(column: RawColumn, finds_order: bool) -> FittedColumn | None
     else:
         states = tuple(values.tolist())
         is_small = values.dtype.kind in "iu" and max(-states[0], states[-1]) < _FIRST_NINES
+        is_small &= 2 * len(states) <= max(FEW_VALUES, len(cells))  # Or they may be a measurement.
         kind = "integer" if is_small and all(at in cells for at in range(len(states))) else None
     if kind is None:
         return None

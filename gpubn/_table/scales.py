@@ -27,6 +27,7 @@ _PILE, _MASS_SHARE, _END_SHARE, _MASS_ROWS = 4, 0.1, 0.01, 5
 _REACH, _LAST_ROWS = 3, 5
 # The ceilings of shares and of percentages. A tenth of the rows must come within this factor.
 _WHOLES, _BULK = (1.0, 100.0), 2
+_MAX_DECIMALS, _FIRST_LOOK = 9, 100
 
 
 class Tally(NamedTuple):
@@ -98,7 +99,8 @@ class Scale:
     limits: tuple[float, float] = _NO_BOUNDS
     # What it would hardly pass in rows like those that were seen.
     span: tuple[float, float] = _NO_BOUNDS
-    is_whole: bool = False
+    # The decimal places to which its numbers were written, if few.
+    decimals: int | None = None
     # Whether gpubn chose it. Where the user did, no cell counts as wild.
     is_chosen: bool = False
 
@@ -127,13 +129,16 @@ class Scale:
         high = 0.0 if numbers[-1] <= 0 else next(wholes, math.inf)
         low = numbers.item(0) if 0 in places else low
         high = numbers.item(-1) if len(numbers) - 1 in places else high
-        is_whole = bool((numbers == np.rint(numbers)).all())
-        return replace(scale, limits=(low, high), span=span, is_whole=is_whole)
+        return replace(scale, limits=(low, high), span=span, decimals=decimals_of(numbers))
 
     @classmethod
     def of_ranks(cls, numbers: Floats, weights: Floats | None = None) -> Scale:
         """The map that makes these numbers about standard normal."""
         return cls.fit("rank", Tally.of(numbers, weights))
+
+    @property
+    def is_whole(self) -> bool:
+        return self.decimals == 0
 
     @property
     def is_identity(self) -> bool:
@@ -206,6 +211,17 @@ class Scale:
     @cached_property
     def _points(self) -> tuple[Floats, Floats]:
         return np.array(self.numbers), np.array(self.scores)
+
+
+def decimals_of(numbers: Floats) -> int | None:
+    """The fewest decimal places that hold every one of these numbers, if a few do."""
+    scales = 10.0 ** np.arange(_MAX_DECIMALS + 1)[:, None]
+    with np.errstate(over="ignore"):
+        first = numbers[:_FIRST_LOOK]
+        for decimals in np.flatnonzero((np.rint(first * scales) / scales == first).all(axis=1)):
+            if (numbers.round(decimals) == numbers).all():
+                return int(decimals)
+    return None
 
 
 def broken_line(x: Floats, xs: Floats, ys: Floats) -> Floats:

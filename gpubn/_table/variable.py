@@ -22,6 +22,8 @@ AMOUNT_KINDS = ("percent", "money")
 # Counted in seconds: from the start of 1970, or for a time of day or a duration, from zero.
 TIME_KINDS = ("date", "datetime", "time")
 KINDS = ("text", *NUMERAL_KINDS, *AMOUNT_KINDS, *TIME_KINDS)
+# About the year 10000.
+_LAST_SECOND = 2.5e11
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,18 @@ class Variable:
     def is_measurement(self) -> bool:
         """Whether it is binned or continuous, as against having a state for each label."""
         return self.continuous or self.cuts is not None
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether its numbers are shown as dates. One that `continuous` names shows its seconds."""
+        return (self.binnable or self.ordinal) and self.kind in ("date", "datetime")
+
+    def spelled(self, number: float, form: str = "g") -> str:
+        """One of its numbers, for a reader."""
+        if not (self.is_dated and abs(number) < _LAST_SECOND):
+            return f"{number:{form}}"
+        moment = str(np.datetime64(round(number), "s")).replace("T", " ")
+        return moment.partition(" ")[0] if self.kind == "date" else moment.removesuffix(" 00:00:00")
 
     @property
     def loses_cells(self) -> bool:

@@ -23,7 +23,6 @@ from gpubn._names import Name, NameIndex, listing, name_key
 from gpubn._notes import Level, Note
 from gpubn._table.bin_means import (
     as_quantities,
-    decimals_of,
     drawn_numbers,
     mean_of_bins,
     rounded_like,
@@ -32,6 +31,7 @@ from gpubn._table.dataset import Dataset
 from gpubn._table.encoding import missing_rows, read_cells
 from gpubn._table.loading import OpenTable
 from gpubn._table.raw import Origin, RawColumn
+from gpubn._table.scales import decimals_of
 from gpubn._table.types.infer import FEW_VALUES
 from gpubn._table.types.labels import find_labels
 from gpubn._table.types.notation import Notation, plain

@@ -247,6 +247,34 @@ def test_a_column_of_dates_is_answered_in_dates():
     assert abs(network.predict(pd.DataFrame({"y": [y]}), "day")[0] - middle) < week
     assert abs(network.sample(500, evidence={"y": y})["day"].mean() - middle) < week
     assert network.most_probable({"day": "2021-03-01"})["day"] == middle
+    year = network.query("y", {"day": slice("2021-01-01", "2021-12-31")})
+    assert year.attrs["evidence"] == {"day": "2021-01-01..2021-12-31"}
+
+
+def test_coefficients_and_effects_count_dates_in_days():
+    rng = np.random.default_rng(0)
+    days, noise = rng.normal(400, 100, 600).round(), rng.normal(size=(3, 600))
+    start, dates = pd.Timestamp("2020-01-01"), pd.to_timedelta(days, "D")
+    rows = pd.DataFrame({"day": start + dates, "line": days / 9 + noise[0], "late": noise[1] > 0})
+    rows["bowl"] = ((days - 400) / 100) ** 2 + noise[2] / 5
+    rows["paid"] = rows["day"] + pd.to_timedelta((30 * rows["late"] + 3 * noise[2]).round(), "D")
+    edges = [("day", "line"), ("day", "bowl"), ("day", "paid"), ("late", "paid")]
+    network = gpubn.fit(edges, rows)
+    assert network.coefficients("line")["day"].item() == pytest.approx(1 / 9, rel=0.02)
+    paid = network.coefficients("paid")[["day", "late=True", "sd"]].iloc[0]
+    assert paid.tolist() == pytest.approx([1, 30, 3], rel=0.1)
+    assert all(x.startswith("day=202") for x in network.coefficients("bowl").columns[1:-1])
+    moved = gpubn.effect(edges, rows, "day", "line", values=("2021-01-01", "2021-04-01"))
+    assert moved.estimate == pytest.approx(10, rel=0.02)
+    assert "2021-04-01 rather than 2021-01-01" in str(moved)
+    assert "from 2021-02-" in " ".join(str(gpubn.effect(edges, rows, "late", "paid")).split())
+
+
+def test_synthetic_numbers_are_rounded_as_the_column_was():
+    rows = pd.DataFrame({"price": np.random.default_rng(0).lognormal(3, 1, 300).round(2)})
+    drawn = gpubn.fit([], rows).sample(200, numbers=True)["price"]
+    assert drawn.equals(drawn.round(2))
+    assert not drawn.equals(drawn.round(1))
 
 
 def test_rarity_blames_a_wild_cell_and_a_point_off_its_curve():

@@ -157,6 +157,10 @@ def test_a_rare_group_that_a_column_names_is_not_wild():
     assert network.query("cost", {"icu": True})["mean"] == pytest.approx(5100, rel=0.02)
 
 
+def test_a_few_small_whole_numbers_that_all_differ_are_a_measurement():
+    assert Table(pd.DataFrame({"height": range(58, 73)})).continuous == ["height"]
+
+
 def answers(random):
     return chain(random, n=6).apply(lambda x: 1 + np.searchsorted([-1, -0.3, 0.3, 1], x / x.std()))
 

@@ -153,7 +153,9 @@ class LinearGaussian(Regression):
             f"unexplained{', which is not normal' if self.noise else ''}."
         )
         if self.censoring:
-            numbers = " and ".join(f"{mass.number:g}" for mass in self.censoring.masses)
+            numbers = " and ".join(
+                family[-1].spelled(mass.number) for mass in self.censoring.masses
+            )
             text += (
                 f" It is censored (Tobit) at {numbers}, so the coefficients are those of a latent "
                 "number that goes on where the values pile up."

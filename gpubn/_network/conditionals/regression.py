@@ -21,7 +21,7 @@ from gpubn._memory import require_memory
 from gpubn._names import Name, listing
 from gpubn._network.conditionals.base import Conditional, FamilyData, Rows
 from gpubn._network.conditionals.table import ProbabilityTable, shared_support
-from gpubn._network.conditionals.terms import Term, Values, plain_terms, scaled_name
+from gpubn._network.conditionals.terms import Term, Values, counts_in_days, plain_terms, scaled_name
 from gpubn._regression.families import max_columns
 from gpubn._table import Variable
 
@@ -112,6 +112,8 @@ class Regression(Conditional):
         shown = [*lines, *family[-1:] * family[-1].continuous]
         if any(x.scale and x.scale.kind == "rank" for x in shown):
             text += " A normal score is the standard normal quantile of a value's rank."
+        if any(map(counts_in_days, shown)):
+            text += " A date counts in days from the start of 1970."
         return text
 
 

@@ -95,7 +95,10 @@ class Term:
         # Two digits of the least distance between knots tell them apart.
         digits = 1 - math.floor(math.log10(abs(np.diff(numbers)).min() or 1.0))
         pairs = zip(self.knots, numbers.tolist(), strict=True)
-        shown = (states.get(knot, f"{round(number, digits):.15g}") for knot, number in pairs)
+        digits = 0 if parent.is_dated else digits
+        shown = (
+            states.get(x, parent.spelled(round(number, digits), ".15g")) for x, number in pairs
+        )
         return [f"{parent.name}={point}" for point in shown]
 
     def _curve(self, levels: Floats) -> Floats:
@@ -123,6 +126,11 @@ def scaled_name(variable: Variable) -> Name:
     """The variable as a regression sees it, such as `log(income)`."""
     function = variable.scale and _FUNCTIONS.get(variable.scale.kind)
     return f"{function}({variable.name})" if function else variable.name
+
+
+def counts_in_days(variable: Variable) -> bool:
+    """Whether it is a date whose coefficients, which are for seconds, are shown for days."""
+    return variable.is_dated and scaled_name(variable) == variable.name
 
 
 def _are_knots(saved: Any) -> bool:
