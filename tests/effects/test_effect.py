@@ -237,7 +237,7 @@ def test_copied_and_constant_columns_change_nothing(rows):
         ({}, {"values": ("no", "no")}, "two different states"),
         ({}, {"values": ("no", "maybe")}, "no state 'maybe'"),
         ({}, {"drop": "y"}, "must be measured"),
-        ({"t": list("abc") * 500}, {}, r"values=\(reference, treated\)"),
+        ({"t": list("abc") * 500}, {}, "name them in values="),
         ({"t": ["a"] * 1498 + ["b"] * 2}, {}, "There are 2 rows with t = b"),
         ({"t": 1.5}, {}, "Every row has t = 1.5"),
         ({"t": "no"}, {}, "Every row has t = no"),
