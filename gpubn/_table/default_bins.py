@@ -16,7 +16,7 @@ from gpubn._table.fitting import ColumnFitter
 from gpubn._table.inverse import variable_cells
 from gpubn._table.types.infer import infer_type, may_be_states
 from gpubn._table.types.notation import Notation
-from gpubn._table.variable import MISSING_CODE
+from gpubn._table.variable import MISSING_CODE, NUMERAL_KINDS
 
 if TYPE_CHECKING:
     from gpubn._table.dataset import Dataset
@@ -36,8 +36,8 @@ def with_default_bins(dataset: Dataset) -> Dataset:
     for at in binnings:
         old, name = dataset.variables[at], name_key(dataset.names[at])
         has_words = old.has_words and name in source.kept and not schema.fills
-        if has_words or (old.kind == "integer" and may_be_states(numbers[name].values)):
-            # Words get states, and so do whole numbers that were only just a measurement.
+        if has_words or (old.kind in NUMERAL_KINDS and may_be_states(numbers[name].values)):
+            # Words get states, and so do numbers that were only just a measurement.
             typed = infer_type(
                 variable_cells(dataset, at), Notation.of(old), weights=dataset.weights
             )

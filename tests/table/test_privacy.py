@@ -102,3 +102,17 @@ def test_no_bin_mean_is_a_single_rows_number(tmp_path):
         means = json.loads((tmp_path / "n.json").read_text())["variables"][0]["bin_means"]["means"]
         assert 0 < len(flat := np.concatenate(means)) <= len(pay) / 5
         assert not np.isin(flat, pay).any()
+
+
+def saved_text(network, tmp_path):
+    network.save(tmp_path / "n.json")
+    return (tmp_path / "n.json").read_text()
+
+
+def test_the_few_amounts_among_many_zeros_are_numbers_and_not_states(tmp_path):
+    costs = np.random.default_rng(0).lognormal(size=14)
+    rows = pd.DataFrame({"cost": np.append(costs, np.zeros(300))})
+    text = saved_text(gpubn.fit([], rows), tmp_path)
+    assert not [x for x in costs.tolist() if repr(x)[:-2] in text]
+    counted = gpubn.learn(rows, score="bdeu").score
+    assert counted == gpubn.learn(rows, score="bdeu", bins=4).score

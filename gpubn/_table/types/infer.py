@@ -78,11 +78,18 @@ class TypedColumn:
         return bool((numbers != np.rint(numbers)).any()) and self.mostly_differs()
 
     def is_varied(self) -> bool:
-        """Whether whole numbers are too many for the rows, so that most states would have one."""
-        is_whole = self.labels.notation.kind == "integer" and self.numbers is not None
-        if not is_whole or 2 * len(self.seen) <= FEW_VALUES:
+        """Whether numbers are too many for the rows, so that most states would have one.
+
+        The rows of the commonest number, such as the zeros of a rare cost, do not count.
+        """
+        labels, kind = self.labels, self.labels.notation.kind
+        n_few = FEW_VALUES // 2 if kind == "integer" else DEFAULT_BINS + 1
+        if kind not in NUMERAL_KINDS or self.numbers is None or len(self.seen) <= n_few:
             return False
-        return not isinstance(self.labels.values[0], str) and self.mostly_differs()
+        if labels.merged or isinstance(labels.values[0], str):
+            return False
+        counts = self.rows if self.weights is None else self.column.tally(self.weights)[:-1]
+        return bool(2 * len(self.seen) > self._n_filled() - counts.max() + 1)
 
     def is_label_encoded(self) -> bool:
         """Whether the values run from 0 or 1 without a break, in an order that means nothing."""
@@ -156,7 +163,7 @@ def infer_type(
 
 
 def may_be_states(numbers: Floats) -> bool:
-    """Whether these rising whole numbers could fail `TypedColumn.is_measurement`."""
+    """Whether these rising numbers could fail `TypedColumn.is_measurement`."""
     return len(numbers) <= FEW_VALUES or (len(numbers) <= MAX_STATES and numbers[0] in (0, 1))
 
 
