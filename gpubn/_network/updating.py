@@ -335,12 +335,12 @@ def _joined(old: Rows, new: Rows) -> Rows:
 
 
 def _reaching(variable: Variable, scores: Floats) -> Variable:
-    """The variable whose draws may go as far as these new values do."""
+    """The variable whose draws may go beyond these new values. It keeps none of them."""
     if not variable.continuous or (scale := variable.scale) is None:
         return variable
     numbers = scale.inverse(scores[~np.isnan(scores)])
-    limits, span = (
-        (float(numbers.min(initial=low)), float(numbers.max(initial=high)))
-        for low, high in (scale.limits, scale.span)
-    )
+    least, most = float(numbers.min(initial=math.inf)), float(numbers.max(initial=-math.inf))
+    (floor, ceiling), (low, high) = scale.limits, scale.span
+    limits = floor if least >= floor else -math.inf, ceiling if most <= ceiling else math.inf
+    span = low - 2 * max(low - least, 0), high + 2 * max(most - high, 0)
     return replace(variable, scale=replace(scale, limits=limits, span=span))

@@ -262,7 +262,9 @@ def _of_ranks(tally: Tally, places: list[int]) -> Scale:
     grid = np.arange(math.ceil(taken.min() / step), taken.max() / step) * step
     is_free = np.abs(grid[:, None] - taken).min(axis=1) > step / 2
     grid = grid[is_free & ~Scale(masses=tuple(masses)).is_mass(grid)].tolist()
-    points.update(zip(tally.quantiles([*map(_NORMAL.cdf, grid)]).tolist(), grid, strict=True))
+    # Each is the mean of two quantiles a row apart, since one alone may be a row's own number.
+    shares = np.add.outer([-0.5 / total, 0.5 / total], [*map(_NORMAL.cdf, grid)])
+    points.update(zip((tally.quantiles(shares) / 2).sum(axis=0).tolist(), grid, strict=True))
     xs, zs = np.array(sorted(points, key=lambda point: point[1])).T
     # Many ties, or numbers that differ in their last digit, can give two points one number.
     rises = np.append(True, (xs[1:] > np.maximum.accumulate(xs)[:-1]) & (np.diff(zs) > 0))

@@ -116,3 +116,14 @@ def test_the_few_amounts_among_many_zeros_are_numbers_and_not_states(tmp_path):
     assert not [x for x in costs.tolist() if repr(x)[:-2] in text]
     counted = gpubn.learn(rows, score="bdeu").score
     assert counted == gpubn.learn(rows, score="bdeu", bins=4).score
+
+
+@pytest.mark.parametrize("n_rows", [101, 5001, 9001, 20_001])
+def test_a_scale_holds_no_row_and_nor_does_an_update(n_rows, tmp_path):
+    numbers = np.random.default_rng(0).lognormal(size=n_rows)
+    network = gpubn.fit([], pd.DataFrame({"x": numbers}), scale="rank")
+    new = np.array([-1 / 3, 1 / 7, 10 * numbers.max()])
+    text = saved_text(network, tmp_path)
+    text += saved_text(network.update(pd.DataFrame({"x": new})), tmp_path)
+    saved = np.array(re.findall(r"-?\d+\.\d+(?:e-?\d+)?", text), dtype=float)
+    assert not np.isclose(saved[:, None], np.append(numbers, new), rtol=1e-12, atol=0).any()
