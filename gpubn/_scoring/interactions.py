@@ -13,8 +13,7 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions, Words
 from gpubn._jit import kernel, popcount, unsigned
-from gpubn._scoring.rows import row_hashes, sample_rows
-from gpubn._table import Dataset
+from gpubn._table import Dataset, row_hashes, sample_rows
 from gpubn._threads import in_ranges
 
 _SUSPECTS_A_COLUMN = 4

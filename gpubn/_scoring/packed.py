@@ -18,8 +18,14 @@ from gpubn._names import listing
 from gpubn._regression.design import Design
 from gpubn._regression.samples import Samples
 from gpubn._regression.splines import knots_of
-from gpubn._scoring.rows import find_repeats, n_rows_if_pooled, row_hashes, sample_rows
-from gpubn._table import MISSING_CODE, Dataset
+from gpubn._table import (
+    MISSING_CODE,
+    Dataset,
+    find_repeats,
+    n_rows_if_pooled,
+    row_hashes,
+    sample_rows,
+)
 from gpubn._threads import usable_threads
 from gpubn.scores import Score
 

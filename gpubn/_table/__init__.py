@@ -24,6 +24,7 @@ from gpubn._table.model_bins import cut_as_asked
 from gpubn._table.options import Options, several, with_bin_target
 from gpubn._table.raw import Origin
 from gpubn._table.readers import TableFile
+from gpubn._table.repeats import find_repeats, n_rows_if_pooled, row_hashes, sample_rows
 from gpubn._table.scale_choice import has_long_tail
 from gpubn._table.scales import SCALE_KINDS, Mass, Scale, Tally
 from gpubn._table.scaling import notes_on_scales, without_wild_cells
@@ -93,6 +94,7 @@ __all__ = [
     "drawn_numbers",
     "encode_row",
     "encode_value",
+    "find_repeats",
     "fit_timeline",
     "frame_to_csv",
     "has_long_tail",
@@ -100,12 +102,15 @@ __all__ = [
     "load",
     "load_rows",
     "mean_of_bins",
+    "n_rows_if_pooled",
     "notes_on_scales",
     "open_table",
     "plain",
     "read_table",
     "read_timeline",
     "rounded_like",
+    "row_hashes",
+    "sample_rows",
     "several",
     "unescape",
     "wild_rows",

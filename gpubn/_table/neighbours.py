@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpubn._arrays import Floats, Integers
+from gpubn._table.repeats import row_hashes
 from gpubn._table.variable import MISSING_CODE
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ _MAX_ROWS, _MAX_STATES, _MIN_STATE_ROWS = 3000, 24, 5
 # A neighbour's correlation is so many standard errors from 0.
 _LEAST_EVIDENCE = 3.5
 _CELLS_AT_ONCE = 1 << 22
-_STIRRING = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Neighbours:
@@ -95,15 +95,11 @@ def normal_scores(numbers: Floats, weights: Floats) -> Floats:
 def _sample(dataset: Dataset) -> Dataset:
     """Priority sampling (Duffield, Lund and Thorup 2007) of the distinct rows, by their hashes."""
     if dataset.n_rows > _MAX_ROWS:
-        hashes = np.zeros(dataset.n_rows, np.uint64)
-        numbers = () if dataset.numbers is None else dataset.numbers
-        for line in (*dataset.codes[dataset.arities > 0], *(x.view(np.uint64) for x in numbers)):
-            hashes ^= line
-            hashes *= _STIRRING
-            hashes ^= hashes >> np.uint64(29)
-        hashes, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
+        hashes, firsts, kinds = np.unique(
+            row_hashes(dataset), return_index=True, return_inverse=True
+        )
         weights = np.bincount(kinds, dataset.weights).astype(np.float64)
-        priorities = weights / ((hashes * _STIRRING + 1.0) / 2.0**64)
+        priorities = weights / ((hashes + 1.0) / 2.0**64)
         least = np.partition(np.append(priorities, np.zeros(_MAX_ROWS)), -_MAX_ROWS)[-_MAX_ROWS]
         is_kept = priorities > least
         dataset = dataset.take(firsts[is_kept], np.maximum(weights[is_kept], least))

@@ -136,3 +136,11 @@ def test_numbers_are_read_as_they_are_written(tmp_path):
     network = gpubn.fit([("share", "price")], table)
     assert network.log_probability(path).equals(network.log_probability(expected))
     assert network.query("price", {"share": "3%"}).equals(network.query("price", {"share": 3}))
+
+
+def test_a_long_table_that_counts_from_zero_again_and_again_is_read_as_in_any_other_order():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"hour": np.arange(24_000) % 24, "x": random.normal(size=24_000)})
+    rows = pd.concat([rows, rows + np.array([0, 1e-3])], ignore_index=True)
+    shuffled = rows.sample(frac=1, random_state=0)
+    assert gpubn.Table(rows).continuous == gpubn.Table(shuffled).continuous == ["hour", "x"]

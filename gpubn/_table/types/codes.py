@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpubn._arrays import Codes, Floats
+from gpubn._table.repeats import row_hashes
 from gpubn._table.variable import MISSING_CODE
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ _CLEARLY = 4
 
 def measurements_among(dataset: Dataset, candidates: list[int]) -> list[int]:
     """Those of these variables in which nothing speaks for codes."""
-    rows = dataset.take(slice(None, None, -(-dataset.n_rows // _ROWS)))
+    rows = dataset.take(np.argsort(row_hashes(dataset))[:: -(-dataset.n_rows // _ROWS)])
     weights = rows.observations(rows.row_weights)
     others = {at: _summary(rows, at) for at in range(min(len(rows.variables), _COLUMNS))}
 

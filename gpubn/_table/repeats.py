@@ -1,13 +1,17 @@
 """Telling rows apart: to count each repeated row once, and to sample without regard to order."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gpubn._arrays import Codes, Integers, Positions, Words
 from gpubn._progress import report_progress
-from gpubn._table import Dataset
+
+if TYPE_CHECKING:
+    from gpubn._table.dataset import Dataset
 
 # Weights cost something, so a table is left alone if it is short or if its rows mostly differ.
 _MIN_ROWS, _MAX_DISTINCT = 16_000, 0.6
