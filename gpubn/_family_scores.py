@@ -78,13 +78,6 @@ class FamilyScores:
         """The row of `child`'s best set among the variables flagged; there must be one."""
         return int(self.starts[child] + self._are_within(child, allowed).argmax())
 
-    def log_sum_within(self, child: int, allowed: Flags) -> float:
-        """ln Σ exp(score) over the same sets, in nats."""
-        if self.is_pruned:
-            raise ValueError("A sum needs the dominated sets too, and these were pruned.")
-        rows = self.starts[child] + np.flatnonzero(self._are_within(child, allowed))
-        return float(np.logaddexp.reduce(self.scores[rows] / self.scale))
-
     def rows_for_order(self, order: Sequence[int]) -> Integers:
         """Each variable's best row among those before it in `order`; there must be one."""
         fitting = np.flatnonzero(fit_order(self.children, self.parents, np.argsort(order)))

@@ -75,8 +75,7 @@ def _view(graph: Graph, dataset: Dataset, local: str, *, wants_counts: bool) -> 
         return dataset  # As in a file of version 2, whose numbers were taken as they are.
     is_counted = wants_counts and not dataset.continuous
     if is_counted or local != local_of(graph):
-        plain = (replace(x, ordinal=False, scale=None) for x in dataset.variables)
-        dataset = replace(dataset, variables=tuple(plain))
+        dataset = replace(dataset, variables=tuple(x.unscaled() for x in dataset.variables))
     # Under a named score, no column of a table without measurements is found to be ordinal.
     score: Score = BIC() if is_counted or schema_of(graph).variables else AUTO
     if isinstance(graph, Result) and isinstance(graph.criterion, BGe):

@@ -89,7 +89,7 @@ def tabulated(model: Model, tree_cells: float = math.inf) -> Tabulated:
     """`discretised` with the default bins. It is kept, since one question follows another."""
     # A network of tables stays as it is, unless it is a default one, which is never refused.
     may_shrink = model.has_scales and tree_cells < math.inf
-    if not may_shrink and all(own.is_table for own in model.conditionals):
+    if not (may_shrink or model.has_regressions):
         return Tabulated(model, [], [])
     known = _KNOWN.setdefault(model, {})
     if tree_cells not in known:

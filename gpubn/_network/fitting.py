@@ -180,8 +180,7 @@ def without_parent(model: Model, child: int, place: int, points: Rows) -> Condit
         [*x[:place], *x[place + 1 :]] for x in (model.family(child), own.terms, points.values)
     )
     rows = Rows(values, points.weights * _ROWS_OF_A_POPULATION)
-    options = FitOptions(LogLikelihood(), "population", RIDGE)
-    fitted = own.fit(own.form, _family_data(family, terms, rows), options)
+    fitted = refitted_to_points(own, family, terms, rows)
     if isinstance(fitted, LinearGaussian):
         # A mixture of normals comes as a few exact points, which show no shape.
         numbers = (model.conditionals[x] for x in model.ancestors([child]) if not model.arities[x])
@@ -190,9 +189,13 @@ def without_parent(model: Model, child: int, place: int, points: Rows) -> Condit
     return replace(fitted, support=None if own.support is None else own.support.sum(axis=place))
 
 
-def _family_data(family: Sequence[Variable], terms: Sequence[Term], rows: Rows) -> FamilyData:
-    counts = partial(cell_counts, rows.values, [x.arity for x in family], rows.weights)
-    return FamilyData(family, tuple(terms), counts, lambda: rows)
+def refitted_to_points(
+    own: Conditional, family: Sequence[Variable], terms: Sequence[Term], points: Rows
+) -> Conditional:
+    """The same form, fitted without a prior to exact points that are no sample."""
+    counts = partial(cell_counts, points.values, [x.arity for x in family], points.weights)
+    data = FamilyData(family, tuple(terms), counts, lambda: points)
+    return own.fit(own.form, data, FitOptions(LogLikelihood(), "population", RIDGE))
 
 
 def from_counts(model: Model, counts: Sequence[Floats], prior: Score) -> Model:

@@ -113,6 +113,10 @@ class Model:
         return any(x.ordinal or (x.continuous and x.scale) for x in self.variables)
 
     @cached_property
+    def has_regressions(self) -> bool:
+        return not all(own.is_table for own in self.conditionals)
+
+    @cached_property
     def is_tabular(self) -> bool:
         """Whether every family is a table, or is small enough to be made one."""
         return not (self.continuous or self.has_scales) and not any(

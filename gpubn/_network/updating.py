@@ -14,19 +14,18 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats, Positions
 from gpubn._errors import GpubnError, check_positive, warn
-from gpubn._network.conditionals import FORMS, Conditional, LinearGaussian, ProbabilityTable
-from gpubn._network.conditionals.base import FamilyData, FitOptions, Rows, Values
+from gpubn._network.conditionals import Conditional, LinearGaussian, ProbabilityTable
+from gpubn._network.conditionals.base import Rows, Values
 from gpubn._network.conditionals.table import cell_counts
 from gpubn._network.conditionals.terms import nearest_state
 from gpubn._network.editing import parent_distributions
 from gpubn._network.em import Stop, run_em
+from gpubn._network.fitting import refitted_to_points
 from gpubn._network.inference.elimination import RowElimination
 from gpubn._network.inference.rows import completions
 from gpubn._network.influence import typical_lines
 from gpubn._network.model import Model
-from gpubn._regression.logistic import RIDGE
 from gpubn._table import MISSING_CODE, Data, Variable, load_rows
-from gpubn.scores import LogLikelihood
 
 _MAX_EM_STEPS = 1000
 # EM has converged when a step gains fewer nats than this for each incomplete row.
@@ -41,25 +40,24 @@ _QUANTILES = 16
 # The shape of a noise is found again if the new rows weigh at least this share of the old ones.
 # Each finding blurs it a little, which many small updates would add up.
 _SHARE_FOR_SHAPE, _MAX_ROWS_FOR_SHAPE = 0.1, 1 << 16
-_EXACTLY = FitOptions(LogLikelihood(), "population", RIDGE)
 
 
-class _Rows(NamedTuple):
+class _NewRows(NamedTuple):
     # Codes if the network has only tables. Otherwise floats, with NaN where missing.
     values: Values
     weights: Floats
     # For each row, the variable that was set in it, or -1.
     intervened: Positions
 
-    def where(self, kept: Flags) -> "_Rows":
-        return _Rows(self.values[:, kept], self.weights[kept], self.intervened[kept])
+    def where(self, kept: Flags) -> "_NewRows":
+        return _NewRows(self.values[:, kept], self.weights[kept], self.intervened[kept])
 
 
 def updated(
     model: Model, data: Data, weight: float | None, unknown: str, preparation: Mapping[str, Any]
 ) -> Model:
     worth = _worth(model, weight)
-    if all(own.is_table for own in model.conditionals):
+    if not model.has_regressions:
         support = _old_support(model, None if weight is None else worth)
         rows = _rows(model, data, unknown, preparation)
         new = _with_tables(model, support, rows)
@@ -75,7 +73,7 @@ def _worth(model: Model, weight: float | None) -> float:
         return 0.0 if weight == 0 else check_positive("weight", weight)
     if model.support is not None:
         return model.n_rows or max(float(rows.sum()) for rows in model.support)
-    if model.n_rows is None or all(own.is_table for own in model.conditionals):
+    if model.n_rows is None or not model.has_regressions:
         raise GpubnError(
             "This network holds no row counts, so say how many rows it is worth, as in "
             "weight=100. Only a fitted network has them, and only .json keeps them."
@@ -83,7 +81,7 @@ def _worth(model: Model, weight: float | None) -> float:
     return model.n_rows
 
 
-def _with_tables(model: Model, support: Sequence[Floats], rows: _Rows) -> Model:
+def _with_tables(model: Model, support: Sequence[Floats], rows: _NewRows) -> Model:
     is_complete = rows.values.max(axis=0, initial=0) != MISSING_CODE
     codes, weights, intervened = rows.where(is_complete)
     counts = [
@@ -107,7 +105,7 @@ def _old_support(model: Model, weight: float | None) -> Sequence[Floats]:
     return [weight * share for share in shares]
 
 
-def _rows(model: Model, data: Data, unknown: str, preparation: Mapping[str, Any]) -> _Rows:
+def _rows(model: Model, data: Data, unknown: str, preparation: Mapping[str, Any]) -> _NewRows:
     # A variable without a column makes every row incomplete, so those rows are dropped here.
     drops = preparation.get("missing") == "drop"
     given = {**preparation, "missing": "em"} if drops else preparation
@@ -122,8 +120,8 @@ def _rows(model: Model, data: Data, unknown: str, preparation: Mapping[str, Any]
     kept = weights > 0
     if drops:
         kept &= codes.max(axis=0, initial=0) != MISSING_CODE
-    is_tabular = all(own.is_table for own in model.conditionals)
-    rows = _Rows(codes if is_tabular else dataset.values(between=True)[places], weights, intervened)
+    values = dataset.values(between=True)[places] if model.has_regressions else codes
+    rows = _NewRows(values, weights, intervened)
     return rows if kept.all() else rows.where(kept)
 
 
@@ -163,7 +161,7 @@ def _by_em(
     support: Sequence[Floats],
     priors: Sequence[Floats],
     complete: Sequence[Floats],
-    rows: _Rows,
+    rows: _NewRows,
 ) -> Model:
     """`complete` are the counts of the complete rows, and `rows` those with missing values."""
     # EM never leaves a zero, so it starts from tables without any.
@@ -198,7 +196,7 @@ def _by_em(
 class _Completed(NamedTuple):
     model: Model
     log_likelihood: float
-    rows: _Rows
+    rows: _NewRows
 
 
 class _Refit:
@@ -214,7 +212,7 @@ class _Refit:
         shares = [worth / _TYPICAL_ROWS, min(worth, 1) / _EVEN_ROWS]
         self._weights = np.repeat(shares, [_TYPICAL_ROWS, _EVEN_ROWS])
 
-    def to(self, rows: _Rows) -> Model:
+    def to(self, rows: _NewRows) -> Model:
         is_complete = np.asarray(~np.isnan(rows.values).any(axis=0))
         if is_complete.all():
             model = self._fitted(rows)
@@ -224,24 +222,26 @@ class _Refit:
         shaped = (self._shaped(at, own, rows) for at, own in enumerate(model.conditionals))
         return replace(model, variables=tuple(variables), conditionals=tuple(shaped))
 
-    def _by_em(self, complete: _Rows, rows: _Rows) -> Model:
+    def _by_em(self, complete: _NewRows, rows: _NewRows) -> Model:
         def expect(model: Model) -> _Completed:
             copies = completions(model, rows.values, rows.intervened)
             weights = rows.weights[copies.rows] * copies.shares
-            filled = _Rows(copies.values, weights, rows.intervened[copies.rows]).where(weights > 0)
+            filled = _NewRows(copies.values, weights, rows.intervened[copies.rows]).where(
+                weights > 0
+            )
             both = (np.concatenate(pair, axis=-1) for pair in zip(complete, filled, strict=True))
             is_possible = np.isfinite(copies.log_totals)
             total = copies.log_totals[is_possible] @ rows.weights[copies.sources][is_possible]
-            return _Completed(model, float(total), _Rows(*both))
+            return _Completed(model, float(total), _NewRows(*both))
 
         ending = run_em(expect, lambda x: self._fitted(x.rows), self._old, _STOP, lambda _: 0.0)
         return self._fitted(ending.expected.rows)
 
-    def _fitted(self, rows: _Rows) -> Model:
+    def _fitted(self, rows: _NewRows) -> Model:
         families = (self._family(child, rows) for child in range(len(self._lines)))
         return replace(self._old, conditionals=tuple(families))
 
-    def _family(self, child: int, rows: _Rows) -> Conditional:
+    def _family(self, child: int, rows: _NewRows) -> Conditional:
         old, new = self._old.conditionals[child], self._new_rows(child, rows)
         if old.fixed_number is not None or not len(new.weights):
             return old
@@ -255,7 +255,7 @@ class _Refit:
         assert isinstance(fitted, LinearGaussian)
         return replace(old, coefficients=fitted.coefficients, sd=fitted.sd)
 
-    def _shaped(self, child: int, own: Conditional, rows: _Rows) -> Conditional:
+    def _shaped(self, child: int, own: Conditional, rows: _NewRows) -> Conditional:
         new, scale = self._new_rows(child, rows), self._old.variables[child].scale
         is_enough = new.weights.sum() > _SHARE_FOR_SHAPE * self._worth
         if not (is_enough and scale and isinstance(own, LinearGaussian) and own.sd[0]):
@@ -280,15 +280,14 @@ class _Refit:
             support = cell_counts(parents, old.shape[:-1], self._weights)
         elif self._is_weight_given:
             support = support * self._worth / support.sum()
-        counts = _counts(old.shape, new)
+        counts = cell_counts(new.values, old.shape, new.weights)
         return _with_counts(table, _prior(self._old, table, support), support, counts)
 
     def _regression(self, child: int, rows: Rows) -> Conditional:
         old, family = self._old.conditionals[child], self._old.family(child)
-        data = FamilyData(family, old.terms, lambda: _counts(old.shape, rows), lambda: rows)
-        return FORMS[old.form].fit(old.form, data, _EXACTLY)
+        return refitted_to_points(old, family, old.terms, rows)
 
-    def _new_rows(self, child: int, rows: _Rows) -> Rows:
+    def _new_rows(self, child: int, rows: _NewRows) -> Rows:
         """Those that are complete in the family, and in which the child was not set."""
         values = rows.values[list(self._old.families[child])]
         kept = (rows.intervened != child) & ~np.isnan(values).any(axis=0)
@@ -322,10 +321,6 @@ class _Refit:
         parents = self._parents(child, times)
         weights = np.tile(self._weights / times, times)
         return Rows([*parents, own.from_noise(parents, noise)], weights)
-
-
-def _counts(shape: Sequence[int], rows: Rows) -> Floats:
-    return cell_counts(list(map(nearest_state, rows.values, shape)), shape, rows.weights)
 
 
 def _joined(old: Rows, new: Rows) -> Rows:

@@ -92,7 +92,7 @@ def method_section(study: Study) -> dict[str, Any]:
     """Every option that can change the graph, given or not, so that the study can be repeated."""
     options = {**LEARN_DEFAULTS, **study.options}
     method = options.pop("method")
-    if options["local"] == "auto" and all(x.is_table for x in study.network._model.conditionals):
+    if options["local"] == "auto" and not study.network._model.has_regressions:
         del options["local"]
     constraints = options.pop("constraints") or Constraints()
     priors = options.pop("edge_priors", None) or {}

@@ -131,11 +131,6 @@ class Scale:
         high = numbers.item(-1) if len(numbers) - 1 in places else high
         return replace(scale, limits=(low, high), span=span, decimals=decimals_of(numbers))
 
-    @classmethod
-    def of_ranks(cls, numbers: Floats, weights: Floats | None = None) -> Scale:
-        """The map that makes these numbers about standard normal."""
-        return cls.fit("rank", Tally.of(numbers, weights))
-
     @property
     def is_whole(self) -> bool:
         return self.decimals == 0

@@ -81,7 +81,7 @@ def test_growth_caches_the_undominated_sets_around_a_graph(seed):
     assert found == pytest.approx(expected)
 
 
-def test_the_best_and_the_sum_within_any_allowed_parents():
+def test_the_best_within_any_allowed_parents():
     nats = random_sets(np.random.default_rng(0), 5)
     sets = scored(nats, 5)
     for child, *flags in np.ndindex(5, 2, 2, 2, 2, 2):
@@ -90,9 +90,6 @@ def test_the_best_and_the_sum_within_any_allowed_parents():
             x for (own, parents), x in nats.items() if own == child and all(allowed[[*parents]])
         ]
         assert sets.scores[sets.best_within(child, allowed)] / SCALE == max(within)
-        assert sets.log_sum_within(child, allowed) == pytest.approx(np.log(np.exp(within).sum()))
-    with pytest.raises(ValueError, match="pruned"):
-        sets.merged(sets.families).log_sum_within(0, allowed)
 
 
 def test_the_cache_asks_for_each_lawful_family_once():

@@ -185,10 +185,8 @@ class LinearGaussian(Regression):
             return np.where(numbers == means, 0.0, -np.inf)
         latent, logs = numbers, -np.log(sd) - LOG_ROOT_TWO_PI
         if self.calibration:
-            latent, logs = (
-                self.calibration.forward(numbers),
-                logs + self.calibration.log_slope(numbers),
-            )
+            latent = self.calibration.forward(numbers)
+            logs = logs + self.calibration.log_slope(numbers)
         residuals = np.clip(latent - means, -MAX_BOUND * sd, MAX_BOUND * sd) / sd
         if self.noise:
             logs = logs + self.noise.log_slope(residuals)

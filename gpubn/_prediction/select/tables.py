@@ -1,14 +1,11 @@
 """A classifier of probability tables, smoothed so that a rare combination does no harm."""
 
-import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from gpubn._arrays import Floats
 from gpubn._families import Dag
 from gpubn._network.conditionals import ProbabilityTable
-from gpubn._network.conditionals.table import cell_numbers
+from gpubn._network.conditionals.table import cell_counts
 from gpubn._network.inference.rows import posteriors
 from gpubn._network.model import Model
 from gpubn._table import Dataset
@@ -35,9 +32,7 @@ def backed_off(dataset: Dataset, family: Sequence[int], strength: float) -> Prob
     the prior is worth a single row.
     """
     shape = dataset.arities[list(family)].tolist()
-    cells = cell_numbers([dataset.codes[at] for at in family], shape, dataset.n_rows)
-    counts = np.bincount(cells.astype(np.intp), dataset.weights, math.prod(shape)).reshape(shape)
-    levels = [counts.astype(np.float64)]
+    levels = [cell_counts([dataset.codes[at] for at in family], shape, dataset.row_weights)]
     while levels[-1].ndim > 1:
         levels.append(levels[-1].sum(axis=-2))
     table = ProbabilityTable.from_counts(levels.pop(), 1 / shape[-1])
