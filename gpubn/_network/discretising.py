@@ -23,8 +23,8 @@ from gpubn._network.conditionals.base import Values
 from gpubn._network.conditionals.table import cell_numbers
 from gpubn._network.inference import units
 from gpubn._network.inference.triangulation import triangulate
-from gpubn._network.influence import edge_strengths, typical_lines
 from gpubn._network.model import Model
+from gpubn._network.typical_rows import edge_strengths, typical_lines
 from gpubn._notes import Level, Note, announce
 from gpubn._table import DEFAULT_BINS, Options, Variable, cut_as_asked, rounded_like
 

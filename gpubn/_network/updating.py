@@ -23,8 +23,8 @@ from gpubn._network.em import Stop, run_em
 from gpubn._network.fitting import refitted_to_points
 from gpubn._network.inference.elimination import RowElimination
 from gpubn._network.inference.rows import completions
-from gpubn._network.influence import typical_lines
 from gpubn._network.model import Model
+from gpubn._network.typical_rows import typical_lines
 from gpubn._table import MISSING_CODE, Data, Variable, load_rows
 
 _MAX_EM_STEPS = 1000

@@ -19,8 +19,8 @@ from gpubn._graphs.pdag import Pdag
 from gpubn._network import Network
 from gpubn._network.evidence import Settings
 from gpubn._network.inference.junction_tree import NoExactAnswer
-from gpubn._network.influence import edge_strengths
 from gpubn._network.labels import readable_states
+from gpubn._network.typical_rows import edge_strengths
 from gpubn._plotting.bars import figure, percent, stated
 from gpubn._plotting.boxes import Bar, Posterior
 from gpubn._plotting.canvas import BLUE, GREY, PURPLE, VERMILION, label

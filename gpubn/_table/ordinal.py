@@ -28,7 +28,7 @@ _SHARE, _CLEAR = 0.5, 3.0
 _NEWTON_STEPS = 6
 
 
-class Evidence(NamedTuple):
+class _Association(NamedTuple):
     """Gains in log-likelihood over independence, for each row, and the parameters they take."""
 
     of_order: float
@@ -50,36 +50,36 @@ class Evidence(NamedTuple):
         return [(gain - size / 2 / self.n_rows, size) for gain, size in pairs]
 
 
-def find_ordinal(look: Neighbours, candidates: Sequence[int], *, has_numbers: bool) -> list[int]:
+def ordinal_among(look: Neighbours, candidates: Sequence[int], *, has_numbers: bool) -> list[int]:
     """Beside measurements, whole numbers are ordinal unless the rows speak against it.
 
     A table without any would give up its count tables, so there the rows must speak for it.
     """
     judges = list(candidates[:: len(candidates) // _MAX_JUDGES + 1])
-    evidence = _evidence(look, judges)
-    pairs = [x for own in evidence.values() for x in own]
+    found = _associations(look, judges)
+    pairs = [x for own in found.values() for x in own]
     is_worth_it = sum(x.lead(_MAX_ROWS) for x in pairs) > _WORTHWHILE * len(pairs)
     if not (has_numbers or (is_worth_it and _explains(pairs, _LARGE_SHARE))):
         return []
-    evidence |= _evidence(look, [at for at in candidates if at not in evidence])
+    found |= _associations(look, [at for at in candidates if at not in found])
     return [
         at
         for at in candidates
-        if sum(x.lead() for x in evidence[at]) > -_CLEAR or _explains(evidence[at], _SHARE)
+        if sum(x.lead() for x in found[at]) > -_CLEAR or _explains(found[at], _SHARE)
     ]
 
 
-def _explains(pairs: list[Evidence], share: float) -> bool:
+def _explains(pairs: list[_Association], share: float) -> bool:
     order, cells = (sum(x.true_gains()[k][0] for x in pairs) for k in (0, 1))
     return order >= share * cells
 
 
-def _evidence(look: Neighbours, targets: list[int]) -> dict[int, list[Evidence]]:
+def _associations(look: Neighbours, targets: list[int]) -> dict[int, list[_Association]]:
     pairs = zip(targets, look.closest(targets, _N_NEIGHBOURS), strict=True)
     return {at: [_of_pair(look, at, other) for other in others] for at, others in pairs}
 
 
-def _of_pair(look: Neighbours, at: int, other: int) -> Evidence:
+def _of_pair(look: Neighbours, at: int, other: int) -> _Association:
     weights = np.minimum(look.is_seen(at), look.is_seen(other))
     variable = look.rows.variables[other]
     is_ordered = variable.continuous or variable.ordered
@@ -93,7 +93,7 @@ def _of_pair(look: Neighbours, at: int, other: int) -> Evidence:
     table = table[table.any(axis=1)][:, table.any(axis=0)]
     (n_own, n_theirs), total = table.shape, table.sum()
     if min(table.shape) < 2:
-        return Evidence(0, 0, 0, 0, 1)
+        return _Association(0, 0, 0, 0, 1)
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / total
     ranks = [normal_scores(np.arange(len(x), dtype=float), x) for x in (table.sum(1), table.sum(0))]
     lines = ranks[0][:, None] ** np.arange(1, 2 + (n_own >= _STATES_FOR_A_BEND))
@@ -103,7 +103,8 @@ def _of_pair(look: Neighbours, at: int, other: int) -> Evidence:
     of_cells = _gain(table, table, expected) / total, (n_own - 1) * (n_theirs - 1), total
     fits = {x.shape[1]: _gain(table, _fitted(table, expected, x), expected) for x in terms}
     return max(
-        (Evidence(x / total, size, *of_cells) for size, x in fits.items()), key=Evidence.lead
+        (_Association(x / total, size, *of_cells) for size, x in fits.items()),
+        key=_Association.lead,
     )
 
 

@@ -13,7 +13,7 @@ from gpubn._errors import GpubnError
 from gpubn._names import Name, listing
 from gpubn._notes import Level, Note, announce
 from gpubn._table.neighbours import Neighbours
-from gpubn._table.ordinal import find_ordinal
+from gpubn._table.ordinal import ordinal_among
 from gpubn._table.scale_choice import best_scales, has_long_tail, plausible_scales
 from gpubn._table.scales import Scale, Tally
 from gpubn._table.variable import MISSING_CODE, Variable
@@ -36,7 +36,7 @@ def scaled(dataset: Dataset, *, find_ordinal: bool, drop_wild: bool) -> Dataset:
         wild = {at: x for at in chosen if (x := wild_rows(dataset, at, tallies[at])) is not None}
         dataset = without_wild_cells(dataset, wild)
         tallies |= {at: _tally(dataset, at) for at in wild}
-    variables = _decided(dataset, tallies, seek_ordinal=find_ordinal or bool(dataset.continuous))
+    variables = _decided(dataset, tallies, find_ordinal=find_ordinal or bool(dataset.continuous))
     notes = notes_on_scales(
         [x for x, old in zip(variables, dataset.variables, strict=True) if x is not old]
     )
@@ -80,7 +80,7 @@ def without_wild_cells(dataset: Dataset, wild: dict[int, Flags]) -> Dataset:
 
 
 def _decided(
-    dataset: Dataset, tallies: dict[int, Tally], *, seek_ordinal: bool
+    dataset: Dataset, tallies: dict[int, Tally], *, find_ordinal: bool
 ) -> tuple[Variable, ...]:
     """A variable that has a scale is decided, so one that is found not to be ordinal gets one."""
     variables, options = list(dataset.variables), dataset.options
@@ -89,8 +89,8 @@ def _decided(
     ordered = [at for at in undecided if variables[at].ordered and variables[at].arity > 2]
     ordinal = {at for at in undecided if options.is_ordinal(dataset.names[at])}
     candidates = [at for at in ordered if not variables[at].has_missing_state]
-    if candidates and seek_ordinal and options.ordinal is None:
-        ordinal.update(find_ordinal(look(), candidates, has_numbers=bool(dataset.continuous)))
+    if candidates and find_ordinal and options.ordinal is None:
+        ordinal.update(ordinal_among(look(), candidates, has_numbers=bool(dataset.continuous)))
     for at in {*ordered, *ordinal}:
         scale = _levels(dataset, at) if at in ordinal else Scale()
         variables[at] = replace(variables[at], ordinal=at in ordinal, scale=scale)

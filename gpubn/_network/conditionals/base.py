@@ -66,10 +66,10 @@ class FamilyData:
 
 
 class Conditional(ABC):
-    """It never changes, and knows no positions.
+    """P(child | parents). It never changes, and does not know where in a network it stands.
 
-    A continuous child has a latent number, which is what `to_noise` describes. The
-    child equals it, except within a point mass of its scale, where it has the mass's own score.
+    A continuous child has a latent number, which is what `to_noise` describes. The child equals
+    it, except within a point mass of its scale, where it has the mass's own score.
     """
 
     # Whether users see it as a table of probabilities, and not as coefficients.
