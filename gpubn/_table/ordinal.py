@@ -25,6 +25,8 @@ _WORTHWHILE, _LARGE_SHARE = 5.0, 0.8
 # An order that explains this share of an association is real, whatever is left over.
 # Otherwise it is dropped if free cells lead by so many nats.
 _SHARE, _CLEAR = 0.5, 3.0
+# Of three or four states, any order explains much.
+_SHARES = {3: 0.9, 4: 0.7}
 _NEWTON_STEPS = 6
 
 
@@ -65,7 +67,8 @@ def ordinal_among(look: Neighbours, candidates: Sequence[int], *, has_numbers: b
     return [
         at
         for at in candidates
-        if sum(x.lead() for x in found[at]) > -_CLEAR or _explains(found[at], _SHARE)
+        if sum(x.lead() for x in found[at]) > -_CLEAR
+        or _explains(found[at], _SHARES.get(look.rows.variables[at].arity, _SHARE))
     ]
 
 
@@ -98,8 +101,11 @@ def _of_pair(look: Neighbours, at: int, other: int) -> _Association:
     ranks = [normal_scores(np.arange(len(x), dtype=float), x) for x in (table.sum(1), table.sum(0))]
     lines = ranks[0][:, None] ** np.arange(1, 2 + (n_own >= _STATES_FOR_A_BEND))
     by_state = np.eye(n_theirs)[:, 1:]
-    terms = [np.kron(lines, by_state), np.kron(lines[:, :1], by_state)]
-    terms += [np.kron(lines[:, :1], ranks[1][:, None])] * is_ordered
+    terms = [np.kron(lines[:, :1], ranks[1][:, None])] * is_ordered
+    # A few groups that differ in a measurement's spread are better left unordered, since only
+    # unordered parents give it a variance for each.
+    if not variable.continuous or n_own >= _STATES_FOR_A_BEND:
+        terms += [np.kron(lines, by_state), np.kron(lines[:, :1], by_state)]
     of_cells = _gain(table, table, expected) / total, (n_own - 1) * (n_theirs - 1), total
     fits = {x.shape[1]: _gain(table, _fitted(table, expected, x), expected) for x in terms}
     return max(

@@ -161,6 +161,15 @@ def test_a_few_small_whole_numbers_that_all_differ_are_a_measurement():
     assert Table(pd.DataFrame({"height": range(58, 73)})).continuous == ["height"]
 
 
+def test_groups_coded_as_numbers_keep_their_own_spreads():
+    spreads = np.repeat([0.1, 1, 10], 200)
+    x = np.random.default_rng(0).normal(0, spreads)
+    rows = pd.DataFrame({"group": np.repeat([1, 2, 3], 200), "x": x})
+    network = gpubn.fit(gpubn.learn(rows), rows)
+    found = [network.query("x", {"group": group})["sd"] for group in (1, 2, 3)]
+    assert found == pytest.approx([0.1, 1, 10], rel=0.25)
+
+
 def answers(random):
     return chain(random, n=6).apply(lambda x: 1 + np.searchsorted([-1, -0.3, 0.3, 1], x / x.std()))
 
