@@ -15,11 +15,14 @@ from gpubn._arrays import Floats
 
 Knots: TypeAlias = tuple[float, ...]
 
-MAX_BENDS = 3
+MAX_BENDS = 4
 # Each column of a curve needs so many rows, and a value that serves as a knot so many.
 _ROWS_A_COLUMN, _ROWS_A_KNOT = 25, 5
 # The share of the rows that lies beyond each outer knot.
 _TAIL = 0.05
+# From so many rows on, a straight tail would miss enough to make up edges. The knots are then one
+# more, and reach further out.
+_MANY_ROWS, _SHARES_OF_MANY = 500, np.array([0.005, 0.1, 0.35, 0.65, 0.9, 0.995])
 # Knots are no closer than this share of their span.
 _CLOSEST = 1 / 300
 
@@ -41,14 +44,14 @@ def knots_of(values: Floats, weights: Floats | None = None, *, rounded: bool = T
     """
     distinct, counts = tally(values, weights)
     total = float(counts.sum())
-    n_knots = min(1 + int(total / _ROWS_A_COLUMN + 1e-9), MAX_BENDS + 2)
+    n_knots = min(1 + int(total / _ROWS_A_COLUMN + 1e-9), MAX_BENDS + 1 + (total >= _MANY_ROWS))
     if n_knots < 3:
         return ()
     if len(distinct) <= n_knots:
         knots = distinct[counts >= _ROWS_A_KNOT]
     else:
-        ranks = np.linspace(_TAIL, 1 - _TAIL, n_knots) * total * (1 + 1e-9)
-        knots = distinct[np.searchsorted(np.cumsum(counts), ranks)]
+        shares = _SHARES_OF_MANY if total >= _MANY_ROWS else np.linspace(_TAIL, 1 - _TAIL, n_knots)
+        knots = distinct[np.searchsorted(np.cumsum(counts), shares * total * (1 + 1e-9))]
         if not 0 < (span := float(knots[-1] - knots[0])) < math.inf:
             return ()
         if rounded:

@@ -17,10 +17,14 @@ def test_a_bend_is_the_natural_spline_through_one_knot_and_goes_on_straight(knot
     np.testing.assert_allclose(bends(x, knots), expected.T, atol=1e-8)
 
 
-def test_knots_are_rounded_quantiles():
-    values = RANDOM.normal(50, 10, 1000)
+@pytest.mark.parametrize(
+    ("n_rows", "shares"),
+    [(401, [0.05, 0.275, 0.5, 0.725, 0.95]), (1001, [0.005, 0.1, 0.35, 0.65, 0.9, 0.995])],
+)
+def test_knots_are_rounded_quantiles(n_rows, shares):
+    values = RANDOM.normal(50, 10, n_rows)
     knots = knots_of(values)
-    assert knots == pytest.approx(np.quantile(values, [0.05, 0.275, 0.5, 0.725, 0.95]), abs=0.2)
+    assert knots == pytest.approx(np.quantile(values, shares), abs=0.2)
     assert knots == tuple(round(knot, 1) for knot in knots)
 
 
