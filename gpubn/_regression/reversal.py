@@ -16,7 +16,7 @@ from gpubn._regression.samples import Sample
 # In nats: the lead that the line needs, and the most that the curve's own faults may give it.
 _LEAD, _MAX_FAULT = 10.0, 20.0
 # The skewness from which a pair needs no such lead.
-_SKEWED = 0.5
+SKEWED = 0.5
 
 
 def are_reversed_lines(
@@ -29,7 +29,7 @@ def are_reversed_lines(
     """
     of_curve = np.minimum(_dependences(sample, children, parents, bent=True), _MAX_FAULT)
     of_line = _dependences(sample, parents, children, bent=False)
-    allowance = (skews > _SKEWED) * (_LEAD + 0.8 * np.sqrt(np.maximum(bend_gains, 0.0)))
+    allowance = (skews > SKEWED) * (_LEAD + 0.8 * np.sqrt(np.maximum(bend_gains, 0.0)))
     return np.asarray(of_line + _LEAD < of_curve + allowance)
 
 

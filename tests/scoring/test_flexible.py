@@ -43,10 +43,10 @@ def curves(result):
 
 def test_a_curve_scores_as_least_squares_on_a_natural_spline():
     frame = pair(np.square, n_rows=1001)
-    knots = np.quantile(frame["x"], np.linspace(0.05, 0.95, 5), method="inverted_cdf")
-    splines, inside = CubicSpline(knots, np.eye(5), bc_type="natural"), frame["x"].clip(*knots[::4])
+    knots = np.quantile(frame["x"], [0.005, 0.1, 0.35, 0.65, 0.9, 0.995], method="inverted_cdf")
+    splines, inside = CubicSpline(knots, np.eye(6), bc_type="natural"), frame["x"].clip(*knots[::5])
     basis = splines(inside) + splines(inside, 1) * (frame["x"] - inside).to_numpy()[:, None]
-    expected = sm.OLS(frame["y"], basis).fit().llf - 6 * math.log(1001) / 2 - 0.005 * 1001
+    expected = sm.OLS(frame["y"], basis).fit().llf - 7 * math.log(1001) / 2 - 0.005 * 1001
     assert share(frame, "y", ["x"], scale="linear") == pytest.approx(expected, abs=1e-6)
 
 
@@ -104,6 +104,39 @@ def test_a_line_with_skewed_noise_is_no_curve_the_other_way(slope):
     frame = pd.DataFrame({"x": x, "y": slope * x + noise})
     scores = [gpubn.score([edge], frame, scale="linear") for edge in (("x", "y"), ("y", "x"))]
     assert scores[0] == pytest.approx(scores[1])
+
+
+def test_two_parabolas_of_one_cause_need_no_edge_between_them():
+    frame = pair(np.square, n_rows=2000)
+    frame["w"] = frame["x"] ** 2 + np.random.default_rng(1).normal(0, 0.5, 2000)
+    assert set(gpubn.learn(frame).graph.edges) == {("x", "y"), ("x", "w")}
+
+
+def linear_table(seed, noise, seen=np.asarray):
+    """Each of 16 columns follows two earlier ones, as they were recorded."""
+    random, columns, edges = np.random.default_rng(seed), [], []
+    for child in range(16):
+        total = noise(random)
+        for parent in random.choice(child, 2, replace=False).tolist() if child > 3 else []:
+            total += random.choice([-0.7, 0.7]) * columns[parent] / columns[parent].std()
+            edges.append((f"x{parent}", f"x{child}"))
+        columns.append(seen(total))
+    return edges, pd.DataFrame(columns).T.add_prefix("x")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_lines_with_lognormal_noise_are_found_as_lines(seed):
+    edges, frame = linear_table(seed, lambda random: random.lognormal(size=1000) / 2)
+    assert gpubn.compare(gpubn.learn(frame, scale="linear"), edges).shd <= 2
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_answers_that_crowd_at_one_end_turn_no_edges(seed):
+    def answer(total):
+        return 1 + np.searchsorted(np.quantile(total, [0.03, 0.1, 0.25, 0.55]), total)
+
+    edges, frame = linear_table(seed, lambda random: random.normal(size=1000), answer)
+    assert gpubn.compare(gpubn.learn(frame), edges).shd <= 2
 
 
 def test_columns_that_are_mostly_zero_get_no_edges_by_chance():

@@ -6,21 +6,24 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats, Positions
 from gpubn._regression.arrays import batches, to_host
-from gpubn._regression.reversal import are_reversed_lines
-from gpubn._regression.samples import Samples
+from gpubn._regression.reversal import SKEWED, are_reversed_lines
+from gpubn._regression.samples import Sample, Samples
 from gpubn.scores import BIC, Score
 
 # No scale is perfect, so on a long table every line is slightly bent. A curve must gain so much
 # for each row, which is 1% of the residual variance. On a short table it must gain so much in all.
 _LEAST_GAIN_A_ROW, _LEAST_GAIN = 0.005, 3.0
 # Censoring a line, or reversing it, gives it bends that gain at most so many times what it does.
-_BY_MASSES, _BY_REVERSAL = 0.3, 5.0
+_BY_MASSES, _BY_REVERSAL = 0.5, 20.0
+_MIN_JUDGES, _MAX_JUDGES = 3, 12
 
 
 class Costs:
-    def __init__(self, samples: Samples, score: Score, has_masses: Flags) -> None:
+    def __init__(
+        self, samples: Samples, score: Score, has_masses: Flags, is_ordinal: Flags
+    ) -> None:
         self._samples, self._design = samples, (design := samples.design)
-        self._has_masses = has_masses
+        self._has_masses, self._is_ordinal = has_masses, is_ordinal
         self.of_parameter = np.array([score._parameter_cost(x) for x in samples.totals.tolist()])
         self.of_parent = score._edge_cost(design.n)
         # How many regressions a child has: one, or one for each nominal state but the first.
@@ -58,14 +61,37 @@ class Costs:
         ys, xs = np.array(new, dtype=np.int32).reshape(-1, 2).T
         for sample, rows in self._samples.split(ys):
             y, x = ys[rows], xs[rows]
-            _, of_line, of_curve, _ = sample.additive.gains(y, x[:, None], np.zeros((len(y), 1)))
-            of_bends = of_curve - of_line
-            found = (self._has_masses[y] | self._has_masses[x]) & (of_bends < _BY_MASSES * of_line)
-            (at,) = np.nonzero(~found & (of_bends < _BY_REVERSAL * of_line))
+            of_line, of_bends = _gains(sample, y, x)
+            is_censored = self._has_masses[y] | self._has_masses[x] | self._is_ordinal[y]
+            found = is_censored & (of_bends < _BY_MASSES * of_line)
             skews = np.maximum(self._skews[y], self._skews[x])
+            if self._has_skewed_noise:
+                is_u = of_bends > np.maximum(_BY_REVERSAL * of_line, self.of_bends(y, x))
+                found |= (skews > SKEWED) & ~is_u
+            (at,) = np.nonzero(~found & (of_bends < _BY_REVERSAL * of_line))
             found[at] = are_reversed_lines(sample, y[at], x[at], of_bends[at], skews[at])
             known.update(zip((new[row] for row in rows), found.tolist(), strict=True))
         return np.array([known.get(pair, False) for pair in pairs], dtype=np.bool_)
+
+    @cached_property
+    def _has_skewed_noise(self) -> bool:
+        """Whether a third of the strongest curves of the most skewed columns are reversed lines.
+
+        Such noise also bends the relations of columns that merely share a cause, and no look at
+        the pair alone can tell that.
+        """
+        sample, skews = self._samples.distinct[0], self._skews[:-1]
+        skews = skews * (self._design.is_continuous & ~self._is_ordinal & ~self._has_masses)
+        ys = np.argsort(-skews, kind="stable")[:_MAX_JUDGES].astype(np.int32)
+        if len(ys := ys[skews[ys] > SKEWED]) < _MIN_JUDGES:
+            return False
+        as_line, as_curve = sample.additive.additions(ys, np.zeros((len(ys), 0), np.int32))
+        as_curve[np.arange(len(ys)), ys] = -np.inf
+        xs = (as_curve - as_line).argmax(axis=1).astype(np.int32)
+        of_bends = _gains(sample, ys, xs)[1]
+        pays = of_bends > self.of_bends(ys, xs)
+        found = are_reversed_lines(sample, ys[pays], xs[pays], of_bends[pays], skews[ys[pays]])
+        return bool(found.sum() >= max(_MIN_JUDGES, pays.sum() / 3))
 
     @cached_property
     def _skews(self) -> Floats:
@@ -84,3 +110,9 @@ class Costs:
             if 0 < (p := (1 - shares.max()) / (len(shares) - 1)) < 0.5:
                 skews[x] = (1 - 2 * p) / np.sqrt(p * (1 - p))
         return skews
+
+
+def _gains(sample: Sample, children: Positions, parents: Positions) -> tuple[Floats, Floats]:
+    """What one parent's line gains, and what its bends add."""
+    gains = sample.additive.gains(children, parents[:, None], np.zeros((len(children), 1)))
+    return gains.of_lines, gains.of_curves - gains.of_lines

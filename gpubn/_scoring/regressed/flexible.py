@@ -70,7 +70,8 @@ class FlexibleScore(RoundedScore):
         self.score, self._is_continuous = score, table.dataset.arities == 0
         self._is_nominal = ~self.design.is_continuous
         has_masses = np.array([bool(x.scale and x.scale.masses) for x in table.dataset.variables])
-        self._costs = costs or Costs(self.samples, score, has_masses & self._is_continuous)
+        is_ordinal = ~self._is_nominal & ~self._is_continuous
+        self._costs = costs or Costs(self.samples, score, has_masses & ~is_ordinal, is_ordinal)
         self._max_columns = max_columns(self.samples.totals)
         self._guarded = cache(lambda x: GuardedRegressions(x.design, x.weights, x.tie_chance))
 
