@@ -7,7 +7,7 @@ import numpy as np
 from gpubn._arrays import Codes, Flags, Floats
 from gpubn._families import Parents, as_batch, without_parent
 from gpubn._learning.parameters import family_forms
-from gpubn._scoring.definitions import local_score
+from gpubn._scoring.definitions import score_on_part
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE
 from gpubn.scores import Score
@@ -47,12 +47,13 @@ class ObservedRows:
     ) -> Floats:
         """What each parent that is asked about adds to the score. It is −inf in too few rows."""
         gains = np.full(len(asked), -np.inf)
-        part = score._on_part_of(len(self._is_seen), len(parents) + 1)
         for table, alike in self._tables(child, parents, asked):
             every = tuple(range(len(parents)))
             sets = [every, *(without_parent(every, parents.index(asked[at])) for at in alike)]
             batch = as_batch([(len(parents), own) for own in sets])
-            larger, *smaller = local_score(table, part, local=local).precise(*batch)
+            larger, *smaller = score_on_part(table, self._table.dataset, score, local).precise(
+                *batch
+            )
             if larger > -np.inf:
                 # An edge comes no cheaper for having few rows to show it.
                 full, own = (_least_cost(score, x.total) for x in (self._table, table))

@@ -11,7 +11,7 @@ from gpubn._families import Family, as_batch, ascending, equal_sets, unpadded
 from gpubn._local_score import LocalScore
 from gpubn._progress import report_progress
 from gpubn._scoring.counted import CountedScore
-from gpubn._scoring.definitions import check_score, local_score
+from gpubn._scoring.definitions import check_score, is_flexible, local_score, score_on_part
 from gpubn._scoring.packed import PackedTable
 from gpubn.scores import Custom, Score
 
@@ -85,8 +85,16 @@ class AvailableCases:
         return nats
 
     def _are_regressed(self, sets: Positions) -> Flags:
-        is_continuous = np.append(self._table.dataset.arities == 0, False)
-        return np.asarray(is_continuous[sets].any(axis=1) | (self._local == "additive"))
+        dataset = self._table.dataset
+        has_forms = is_flexible(dataset, self._score, self._local)
+        is_number = np.array(
+            [*(x.continuous or (has_forms and x.ordinal) for x in dataset.variables), False]
+        )
+        # With one nominal parent, a logistic regression is the table.
+        may_be_logistic = has_forms & ((sets >= 0).sum(axis=1) > 2)
+        return np.asarray(
+            is_number[sets].any(axis=1) | may_be_logistic | (self._local == "additive")
+        )
 
     def _regressed(self, variables: Positions, children: Positions, parents: Positions) -> Floats:
         report_progress()
@@ -97,9 +105,7 @@ class AvailableCases:
         places[variables] = np.arange(len(variables))
         # NumPy counts the table as it stands, so nothing is packed.
         own = PackedTable(subset, "numpy", table.threads, 1)
-        score = local_score(
-            own, self._score._on_part_of(len(table.arities), len(variables)), local=self._local
-        )
+        score = score_on_part(own, table.dataset, self._score, self._local)
         return score.precise(places[children], places[parents])
 
 

@@ -117,6 +117,20 @@ def local_score(
     return with_priors(_from_rows(table, score, local), odds)
 
 
+def is_flexible(dataset: Dataset, score: Score, local: str) -> bool:
+    """Whether each family chooses its form, so that even one of labels may be a regression."""
+    is_likelihood = not (needs_counts(score) or isinstance(score, BGe | Custom))
+    return local == "auto" and is_likelihood and has_regressions(dataset, local)
+
+
+def score_on_part(part: PackedTable, whole: Dataset, score: Score, local: str) -> LocalScore:
+    """For a few columns of a table, with the costs and the forms that they have in the whole."""
+    own = score._on_part_of(len(whole.variables), len(part.arities))
+    if is_flexible(whole, score, local):
+        return FlexibleScore(part.as_scored_by(own), own)
+    return local_score(part, own, local=local)
+
+
 def check_score(score: Score, dataset: Dataset, local: str = "auto") -> None:
     """Refuse a score that is not defined for this table's kinds of family."""
     if isinstance(score, BGe):

@@ -3,6 +3,7 @@
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import mutual_info_score
 
@@ -51,6 +52,23 @@ def test_regressions(clinic):
     for pair in (["age", "dose"], ["stage", "level"], ["sex", "stage"]):
         alone = gpubn.score_gains(frame[pair].dropna(), "bic", **options)
         assert gains.loc[pair, pair].to_numpy() == pytest.approx(alone.to_numpy(), abs=1e-4)
+
+
+def test_one_missing_value_leaves_each_edge_the_gain_of_its_form():
+    """Tables for these families would cost hundreds of nats more than their regressions do."""
+    rng = np.random.default_rng(0)
+    a, b, count = rng.integers(8, size=(3, 600))
+    rows = pd.DataFrame({"a": a.astype(str), "b": b.astype(str), "count": count})
+    rows["grade"] = (count + rng.integers(8, size=600)).clip(2, 12)
+    rows["kind"] = np.digitize(a + b + rng.normal(0, 2, 600), [5, 7, 9]).astype(str)
+    rows["x"] = rng.normal(size=600)
+    edges = [("count", "grade"), ("a", "kind"), ("b", "kind")]
+    options = {"as_text": ["a", "b", "kind"], "ordinal": ["count", "grade"]}
+    complete = gpubn.edge_tests(edges, rows, **options)["score_change"]
+    rows.loc[0, "x"] = np.nan
+    found = gpubn.edge_tests(edges, rows, **options)["score_change"]
+    assert found.tolist() == pytest.approx(complete.tolist(), abs=0.01)
+    assert found.min() > 0
 
 
 def test_a_pair_that_is_never_seen_together(asia):
