@@ -121,7 +121,7 @@ def sample(
     n: Annotated[int, Option("-n", "--n", "--rows", help="How many rows or subjects.")] = 1000,
     steps: Annotated[int | None, Option(help="Over time: the steps of each subject.")] = None,
     numbers: Annotated[
-        bool, Option("--numbers", help="Numbers in place of bins. The rows are not anonymous.")
+        bool, Option("--numbers", help="Rounded numbers, and no bins. Not anonymous.")
     ] = False,
     seed: Seed = 0,
     output: Outputs = None,

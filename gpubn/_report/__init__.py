@@ -16,7 +16,7 @@ from gpubn._effects import effect
 from gpubn._errors import GpubnError, check_whole, held_warnings, warn
 from gpubn._files import PathLike, check_writable, replacing
 from gpubn._names import Name
-from gpubn._notes import condensed, doubts, heard_notes
+from gpubn._notes import Level, condensed, doubts, heard_notes
 from gpubn._plotting import notebook_svg, require_matplotlib
 from gpubn._report.study import LEARN_DEFAULTS, run_study
 from gpubn._result import Result
@@ -83,7 +83,9 @@ def report(
         title=title,
         version=gpubn.__version__,
         table=table,
-        notes=condensed(dataset.notes),
+        notes=[
+            x for x in condensed(dataset.notes) if x.level is not Level.INFO or len(x.columns) != 1
+        ],
         summary=summary,
         result=study.result,
         strengths=study.strengths,
