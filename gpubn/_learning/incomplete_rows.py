@@ -27,8 +27,9 @@ _SPEED_OF_COUNTS = 6
 _OVERHEAD_ROWS = 1500
 # A wider table has room for fewer rows.
 _MANY_VARIABLES = 40
-# A row that stands for many has a copy for each, as far as these cells allow.
-_MAX_CELLS = 1 << 23
+# A row that stands for many has a copy for each, within so many cells. Heavy weights are no reason
+# for endless work, so all copies are also no more than so many, or so many for each row.
+_MAX_CELLS, _ENOUGH_COPIES, _ENOUGH_A_ROW = 1 << 23, 1 << 14, 16
 
 
 class Effort(NamedTuple):
@@ -161,7 +162,8 @@ class IncompleteRows:
         """In proportion to the weights, so that no one draw counts for many rows."""
         effort, n, weight = self.effort, len(self.is_lacking), max(self.incomplete_weight, 1.0)
         room = self._speed * effort.n_rows * min(_MANY_VARIABLES / n, 1) - self.n_complete
-        needed = min(1, max(_MAX_CELLS / n, self.incomplete.n_rows) / weight)
+        enough = self._speed * max(_ENOUGH_COPIES, _ENOUGH_A_ROW * self.incomplete.n_rows)
+        needed = min(1, max(min(_MAX_CELLS / n, enough), self.incomplete.n_rows) / weight)
         # Halves and quarters are counted almost as quickly as whole rows.
         rate = 2.0 ** math.floor(math.log2(max(min(effort.n_copies, room / weight), needed)))
         return np.maximum(np.rint(rate * self.incomplete.row_weights), 1).astype(np.int64)

@@ -1,5 +1,7 @@
 """Missing values and latent variables beside continuous columns."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,3 +114,18 @@ def test_a_completion_makes_neither_a_curve_nor_hides_one():
     network = gpubn.fit([("x", "line"), ("x", "bend")], rows, scale="linear")
     assert list(network.coefficients("line")) == ["intercept", "x", "sd"]
     assert network.coefficients("bend").shape[1] > 3
+
+
+def test_a_short_table_with_heavy_weights_is_not_completed_as_a_long_one():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(200, 3)).cumsum(axis=1), columns=list("abc"))
+    rows = rows.mask(random.random(rows.shape) < 0.15)
+    tracemalloc.start()
+    try:
+        heavy = gpubn.score([("a", "b")], rows, "loglik", local="additive", weights=[1e6] * 200)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    light = gpubn.score([("a", "b")], rows, "loglik", local="additive")
+    assert heavy / 1e6 == pytest.approx(light, rel=0.005)
+    assert peak < 100e6
