@@ -1,4 +1,4 @@
-"""The array types that the layers hand each other, and telling their rows apart."""
+"""The array types that the layers hand each other, and numbering their rows."""
 
 from typing import TypeAlias
 
@@ -18,3 +18,10 @@ def distinct_rows(codes: Codes | Floats) -> tuple[Integers, Integers]:
     rows = np.ascontiguousarray(codes.T).view(f"V{len(codes) * codes.itemsize}").ravel()
     _, firsts, kinds = np.unique(rows, return_index=True, return_inverse=True)
     return firsts, kinds
+
+
+def numbered(counts: Floats | Integers) -> tuple[Integers, Integers]:
+    """For so many copies of each item: each copy's item, and its number among that item's."""
+    times = counts.astype(np.int64)
+    items = np.arange(len(times)).repeat(times)
+    return items, np.arange(len(items)) - (np.cumsum(times) - times)[items]

@@ -11,7 +11,9 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._memory import require_memory
+from gpubn._network.conditionals.base import drawn_states
 from gpubn._progress import report_progress
+from gpubn._regression.design import centres_and_sds
 from gpubn._table import Dataset, Variable
 
 _MAX_CANDIDATES, _MAX_PREDICTORS, _ROWS_A_PREDICTOR = 60, 12, 5
@@ -112,10 +114,7 @@ class _Coding:
         if not len(seen):
             self.width = self.n_outputs = 0
         elif self._is_numeric:
-            numbers = self._numbers(seen)
-            # Clipped, so that rounding leaves a constant as it is.
-            self._mean = np.clip(np.average(numbers, weights=weights), numbers.min(), numbers.max())
-            self._sd = math.sqrt(np.average((numbers - self._mean) ** 2, weights=weights))
+            (self._mean,), (self._sd,) = centres_and_sds(self._numbers(seen)[None], weights)
             self.width, self.n_outputs = 2, 1
         else:
             self._shares = np.bincount(seen.astype(np.intp), weights) / weights.sum()
@@ -129,7 +128,7 @@ class _Coding:
         if not self._is_numeric:
             states = self._states[:, None]
             return np.asarray(np.where(is_missing, self._shares[states], line == states))
-        scores = (self._numbers(np.where(is_missing, 0, line)) - self._mean) / (self._sd or 1)
+        scores = (self._numbers(np.where(is_missing, 0, line)) - self._mean) / self._sd
         return np.where(is_missing, 0, [scores, np.minimum(scores**2, _MAX_SQUARE) - 1])
 
     def drawn(self, means: Floats, variances: Floats, random: np.random.Generator) -> Floats:
@@ -140,8 +139,7 @@ class _Coding:
             others[self._states] = 0
             chances = np.outer(others / (others.sum() or 1), 1 - means.sum(axis=0))
             chances[self._states] = means
-            bounds = np.cumsum(np.maximum(chances, 0), axis=0)
-            return np.asarray((bounds[:-1] <= random.random(n_rows) * bounds[-1]).sum(axis=0))
+            return drawn_states(np.maximum(chances, 0), random.random(n_rows)).astype(np.float64)
         scores = means[0] + math.sqrt(variances[0]) * random.standard_normal(n_rows)
         numbers = self._mean + self._sd * scores
         if variable.ordinal:

@@ -1,8 +1,8 @@
 """The design matrix: how variables become the columns of a regression.
 
 A number is one standardised column, and a discrete variable has an indicator for each state. A
-regression leaves out the indicator of each first state, and has its intercept first. Scores, fitted
-networks, effects and the classifier all take their columns from here.
+regression leaves out the indicator of each first state, and has its intercept first. Scores, the
+textbook tests and effects take their columns from here.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ class Design:
         self.term_widths = np.concatenate([self.widths, self.n_bends, [0]])
         bends = self.first_bend + MAX_BENDS * self.starts
         self._term_starts = np.concatenate([self.starts + ~self.is_continuous, bends, [0]])
-        self.centres, self.scales = _centres_and_scales(numbers, weights)
+        self.centres, self.scales = centres_and_sds(numbers, weights)
 
     def columns_of(self, sets: Positions) -> Positions:
         """For each set of terms, the columns that it adds to a regression, in turn, padded."""
@@ -224,8 +224,8 @@ class Design:
         return block
 
 
-def _centres_and_scales(numbers: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-    """Means and standard deviations. A constant column has its value, exactly, and the scale 1."""
+def centres_and_sds(numbers: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """Means and standard deviations. A constant column has its value, exactly, and the sd 1."""
     centres, scales = numbers[:, 0].copy(), np.ones(len(numbers))
     total = numbers.shape[1] if weights is None else weights.sum()
     for at, values in enumerate(numbers):

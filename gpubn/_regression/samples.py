@@ -16,7 +16,7 @@ from gpubn._regression.design import VARIANCE_FLOOR, Design, Moments
 from gpubn._regression.grouped import GroupedRegressions
 from gpubn._regression.linear import Regressions
 from gpubn._regression.logistic import RIDGE, LogisticRegressions
-from gpubn._regression.splines import tally
+from gpubn._table import Tally
 
 # In nats. The last step is taken and counted, so what is left is about the square of this.
 TOLERANCE, _FINEST = 1e-5, 1e-8
@@ -114,7 +114,7 @@ class Sample:
         """The chance that two rows, drawn at random, have the same value of this number."""
         if variable not in self._tie_chances:
             values = self.design.numbers[self.design.starts[variable]]
-            shares = tally(values, self.weights)[1] / (self.total or 1.0)
+            shares = Tally.of(values, self.weights).counts / (self.total or 1.0)
             self._tie_chances[variable] = float(shares @ shares)
         return self._tie_chances[variable]
 

@@ -12,6 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gpubn._arrays import Floats
+from gpubn._table import Tally
 
 Knots: TypeAlias = tuple[float, ...]
 
@@ -27,22 +28,13 @@ _MANY_ROWS, _SHARES_OF_MANY = 500, np.array([0.005, 0.1, 0.35, 0.65, 0.9, 0.995]
 _CLOSEST = 1 / 300
 
 
-def tally(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-    """The distinct values, ascending, and the weight of each."""
-    if weights is None:
-        distinct, counts = np.unique(values, return_counts=True)
-        return distinct, counts.astype(np.float64)
-    distinct, places = np.unique(values[weights > 0], return_inverse=True)
-    return distinct, np.bincount(places, weights[weights > 0]).astype(np.float64)
-
-
 def knots_of(values: Floats, weights: Floats | None = None, *, rounded: bool = True) -> Knots:
     """Rounded quantiles, or the values themselves if few. There are none if no curve can be told.
 
     With a knot at each of a variable's values, a curve gives each a free mean. Unless they
     are `rounded` to be read, knots do not depend on the unit.
     """
-    distinct, counts = tally(values, weights)
+    distinct, counts = Tally.of(values, weights)
     total = float(counts.sum())
     n_knots = min(1 + int(total / _ROWS_A_COLUMN + 1e-9), MAX_BENDS + 1 + (total >= _MANY_ROWS))
     if n_knots < 3:

@@ -182,6 +182,14 @@ class Scale:
     def is_mass(self, scores: Floats) -> Flags:
         return np.asarray(self.mass_of(scores) >= 0)
 
+    def latent_range(self, scores: Floats) -> tuple[Floats, Floats]:
+        """What each score says of the latent one: its value, or the stretch of its mass."""
+        low = high = scores
+        for mass in self.masses:
+            is_inside = (scores >= mass.low) & (scores <= mass.high)
+            low, high = np.where(is_inside, mass.low, low), np.where(is_inside, mass.high, high)
+        return low, high
+
     def censored(self, scores: Floats) -> Floats:
         """Each score within a mass as that mass's own, which is what its children see."""
         for number, low, high in self.masses:

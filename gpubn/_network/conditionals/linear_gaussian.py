@@ -113,9 +113,9 @@ class LinearGaussian(Regression):
         """With the shape and the calibration that the rows to which it was fitted need."""
         (*_, numbers), weights = rows
         moments = self.moments(rows.values, len(weights))
-        noise = noise_shape(*latent_range(self.censoring, numbers), weights, moments)
-        masses = (self.censoring or _IDENTITY).masses
-        found = calibration(numbers, weights, moments, noise or _IDENTITY, masses)
+        scale = self.censoring or _IDENTITY
+        noise = noise_shape(*scale.latent_range(numbers), weights, moments)
+        found = calibration(numbers, weights, moments, noise or _IDENTITY, scale.masses)
         return replace(self, noise=noise, calibration=found)
 
     @classmethod
@@ -259,7 +259,7 @@ class _Sample:
         self._inputs = Inputs.of([*self._terms, Term(0)], Rows(values, rows.weights))
         doubt_rows(data, self._inputs.matrix[:-1], rows)
         self._centre, self.scale = self._inputs.centres.item(-1), self._inputs.scales.item(-1)
-        self._ends = latent_range(_censoring(data.family[-1]), values[-1])
+        self._ends = (data.family[-1].scale or _IDENTITY).latent_range(values[-1])
         self.is_seen = self._ends[0] == self._ends[1]
 
     def fit(self, rows: slice | Integers = slice(None)) -> tuple[Floats, float]:
@@ -347,15 +347,6 @@ def _group_floor(numbers: Floats) -> float:
 
 def _censoring(child: Variable) -> Scale | None:
     return child.scale if child.scale and child.scale.masses else None
-
-
-def latent_range(censoring: Scale | None, numbers: Floats) -> tuple[Floats, Floats]:
-    """What each number says of the latent one: its value, or the stretch of its mass."""
-    low = high = numbers
-    for mass in censoring.masses if censoring else ():
-        is_inside = (numbers >= mass.low) & (numbers <= mass.high)
-        low, high = np.where(is_inside, mass.low, low), np.where(is_inside, mass.high, high)
-    return low, high
 
 
 def _saved_line(entry: Mapping[str, Any], key: str, child: Variable) -> Scale | None:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats, Integers, Positions
+from gpubn._arrays import Flags, Floats, Integers, Positions, numbered
 from gpubn._network.evidence import Evidence
 from gpubn._network.inference.relevance import relevant_in_rows
 from gpubn._network.inference.values import rows_where
@@ -170,13 +170,6 @@ def n_combinations(arities: Sequence[int], hidden: Flags) -> Floats:
     """For each column of `hidden[member, column]`, the product of its members' arities."""
     logs = np.log(np.maximum(np.array(arities, float), 1)) @ hidden
     return np.asarray(np.rint(np.exp(np.minimum(logs, 100))))
-
-
-def numbered(counts: Floats | Integers) -> tuple[Integers, Integers]:
-    """For so many copies of each item: each copy's item, and its number among that item's."""
-    times = counts.astype(np.int64)
-    items = np.arange(len(times)).repeat(times)
-    return items, np.arange(len(items)) - (np.cumsum(times) - times)[items]
 
 
 def with_certainties(model: Model, values: Floats) -> Floats:

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats, Integers
-from gpubn._network.inference.cases import Cases, n_combinations, numbered
+from gpubn._arrays import Flags, Floats, Integers, numbered
+from gpubn._network.inference.cases import Cases, n_combinations
 from gpubn._network.inference.junction_tree import Scope
 from gpubn._network.inference.normal import Normals
 from gpubn._network.inference.propagation import ImpossibleError, Product

@@ -18,10 +18,10 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._network.conditionals.base import Values
-from gpubn._network.conditionals.linear_gaussian import latent_range
 from gpubn._network.inference.propagation import log_sum
 from gpubn._network.inference.slots import Slots
 from gpubn._network.inference.truncated import truncated_moments, truncated_normal
+from gpubn._table import Scale
 
 # Log-odds over this are about a normal score.
 _LOGIT_UNIT = 1.7
@@ -81,7 +81,7 @@ class LookAhead:
         *parents, numbers = self._slots.lines(model.families[at], cases, self._anchors)
         units = own.moments(parents, len(numbers))[1].reshape(len(cases), -1).mean(axis=1)
         self._units[cases, slots] = units
-        low, high = latent_range(model.variables[at].scale, numbers)
+        low, high = (model.variables[at].scale or Scale()).latent_range(numbers)
         noise = own.to_noise(parents, numbers)
         if (is_mass := low < high).any():
             low, high = (own.to_noise(parents, end)[is_mass] for end in (low, high))
@@ -151,7 +151,7 @@ class LookAhead:
             if variable.arity:
                 logs = self._logs_by_state(child, parents, len(own))
                 return _ends_of_state(logs, np.rint(own), is_ordinal=variable.ordinal)
-            latent = latent_range(variable.scale, own)
+            latent = (variable.scale or Scale()).latent_range(own)
             if not self._is_rough:
                 return [model.conditionals[child].to_noise(parents, end) for end in latent]
             # Far off, the corners of a noise shape would hide how tight the family is.

@@ -12,6 +12,7 @@ from gpubn._families import Parents
 from gpubn._memory import require_memory
 from gpubn._network.conditionals import Conditional
 from gpubn._network.model import Model
+from gpubn._regression.design import centres_and_sds
 from gpubn._table import Dataset, Variable
 
 Indicators: TypeAlias = Floats | csr_array
@@ -65,16 +66,6 @@ class Features:
 def scores_of(rows: Dataset) -> Floats:
     """[continuous variable, row], each on its scale."""
     return np.empty((0, rows.n_rows)) if rows.scaled_numbers is None else rows.scaled_numbers
-
-
-def centres_and_sds(lines: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """A constant line has its value, exactly, and the standard deviation 1."""
-    lows, spans = lines.min(axis=1), np.ptp(lines, axis=1)
-    # So that no square overflows or vanishes.
-    shares = (lines - lows[:, None]) / np.where(spans > 0, spans, 1)[:, None]
-    means = np.average(shares, axis=1, weights=weights)
-    sds = spans * np.sqrt(np.average((shares - means[:, None]) ** 2, axis=1, weights=weights))
-    return lows + spans * means, np.where(sds > 0, sds, 1.0)
 
 
 def softmax(logits: Floats) -> tuple[Floats, Floats]:

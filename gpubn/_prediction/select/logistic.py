@@ -17,11 +17,11 @@ from gpubn._network.model import Model
 from gpubn._prediction.select.features import (
     Features,
     Matrices,
-    centres_and_sds,
     scores_of,
     softmax,
     with_families,
 )
+from gpubn._regression.design import centres_and_sds
 from gpubn._regression.splines import Knots, bends, knots_of
 from gpubn._table import Dataset, Variable
 

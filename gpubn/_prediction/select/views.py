@@ -6,7 +6,7 @@ import numpy as np
 
 from gpubn._arrays import Codes, Floats
 from gpubn._names import name_key
-from gpubn._prediction.select.features import centres_and_sds
+from gpubn._regression.design import centres_and_sds
 from gpubn._scoring.definitions import AUTO, modelled
 from gpubn._table import (
     MAX_MAGNITUDE,

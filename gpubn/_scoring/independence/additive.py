@@ -11,7 +11,6 @@ thing, and enough rows reveal the slightest misfit. So they are more flexible th
 The pair is compared as two lines, and with either as a curve. The lines get most of the level.
 """
 
-import math
 from bisect import bisect_left
 from collections import defaultdict
 from functools import lru_cache, partial
@@ -24,7 +23,7 @@ from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import Parents, ascending, equal_sets
 from gpubn._independence import Questions
 from gpubn._regression.arrays import batches
-from gpubn._regression.design import VARIANCE_FLOOR
+from gpubn._regression.design import VARIANCE_FLOOR, centres_and_sds
 from gpubn._regression.elimination import eliminate
 from gpubn._regression.splines import MAX_BENDS, Knots, bends, knots_of
 from gpubn._scoring.packed import PackedTable
@@ -186,9 +185,8 @@ def _terms(dataset: Dataset, at: int) -> _Terms:
             z = scale.forward(z)
             masses = scale.mass_of(z) == np.arange(len(scale.masses))[:, None]
         tally = Tally.of(z, weights)
-        line = (z - tally.numbers[0]) / (np.ptp(tally.numbers) or 1.0)
-        line -= np.average(line, weights=weights)
-        lines = line[None] / (math.sqrt(np.average(line**2, weights=weights)) or 1.0)
+        centre, sd = centres_and_sds(z[None], weights)
+        lines = (z[None] - centre) / sd
         tested = np.vstack([lines, bends(z, knots_of(z, weights)), masses.any(axis=0)])
         beyond = np.vstack([bends(z, _knots_of_given(tally)), masses])
     else:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from gpubn._arrays import Flags, Floats, Integers, Positions
+from gpubn._arrays import Flags, Floats, Integers, Positions, numbered
 from gpubn._backends.terms import Term, combinations, fixed_values
 from gpubn._families import ascending, distinct_sets
 from gpubn._independence import Questions
@@ -155,10 +155,10 @@ def _from_margins(
     n_strata = np.bincount(margin[first_count], minlength=len(margins))
     first_stratum = np.cumsum(n_strata) - n_strata
 
-    test, step = _runs(n_strata[margin_of[: len(x)]])
+    test, step = numbered(n_strata[margin_of[: len(x)]])
     of_x, of_y = first_stratum[margin_of.reshape(2, -1)[:, test]] + step
     dof = (n_states[of_x] - 1) * (n_states[of_y] - 1)
-    stratum, step = _runs(np.where(dof > 0, n_states[of_x] * n_states[of_y], 0))
+    stratum, step = numbered(np.where(dof > 0, n_states[of_x] * n_states[of_y], 0))
     row, column = np.divmod(step, n_states[of_y[stratum]])
     a, b = counts[first_count[of_x[stratum]] + row], counts[first_count[of_y[stratum]] + column]
     a, b = np.maximum(np.rint(np.array([a, b]) * shares[test[stratum]]), 1)
@@ -174,12 +174,6 @@ def _from_margins(
     variances = slopes**2 * a * b / (n - 1) + curvatures * together
     of_cells = (np.bincount(test[stratum], each, len(x)) for each in (means, variances))
     return np.array([np.bincount(test, dof, len(x)), *of_cells])
-
-
-def _runs(lengths: Integers) -> tuple[Integers, Integers]:
-    """For runs of these lengths, each entry's run, and its place within that."""
-    run = np.repeat(np.arange(len(lengths)), lengths)
-    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
 
 
 def _cell_moments(a: Floats, b: Floats, n: Floats) -> Floats:
