@@ -19,9 +19,8 @@ from gpubn._names import Edge, Name, listing, name_key
 from gpubn._notes import announce
 from gpubn._result import local_of, schema_of
 from gpubn._scoring.available_cases import AvailableCases
-from gpubn._scoring.definitions import AUTO, as_score, for_test, modelled
+from gpubn._scoring.definitions import AUTO, as_score, for_test, modelled, modelled_for
 from gpubn._scoring.independence.tester import Statistics, TableTester
-from gpubn._scoring.measures import modelled_for
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, load
 from gpubn.scores import Score

@@ -112,7 +112,7 @@ def fitted_model(
     rows = table.dataset
     if rows.has_missing:
         # Only EM needs the compiled code.
-        from gpubn._learning.missing_values import fitted_by_em
+        from gpubn._learning.incomplete.em import fitted_by_em
 
         model, rows = fitted_by_em(table, dag, prior, local, seed, score)
     else:

@@ -136,7 +136,7 @@ def run_on(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:
         shares = graph_score(table, outcome.dag, plan.score, plan.local)
         return conclude(plan, outcome, math.fsum(shares), monitor, table)
     if table.dataset.has_missing:
-        from gpubn._learning.structural_em import structural_em
+        from gpubn._learning.incomplete.structural_em import structural_em
 
         return structural_em(plan, table, monitor)
     return solve(plan, plan.problem(table), monitor, table)

@@ -17,9 +17,9 @@ from gpubn._scoring.definitions import (
     check_score,
     has_regressions,
     local_score,
+    modelled_for,
     refuse_family,
 )
-from gpubn._scoring.measures import modelled_for
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, load
 from gpubn.scores import Custom, Score
@@ -102,7 +102,7 @@ def graph_score(table: PackedTable, dag: Dag, score: Score, local: str) -> Float
         own = local_score(table, score, local=local)
         return own.precise(own.variables, padded(dag))
     # Only EM needs the compiled code.
-    from gpubn._learning.incomplete_rows import IncompleteRows
-    from gpubn._learning.missing_values import judged
+    from gpubn._learning.incomplete.em import judged
+    from gpubn._learning.incomplete.rows import IncompleteRows
 
     return judged(IncompleteRows.for_score(table, score, local), dag, score).shares

@@ -26,7 +26,7 @@ from gpubn._network.evidence import Evidence
 from gpubn._network.fitting import without_parent
 from gpubn._network.inference.exact import family_posteriors
 from gpubn._network.inference.junction_tree import NoExactAnswer
-from gpubn._network.inference.queries import typical_rows
+from gpubn._network.inference.queries import family_points
 from gpubn._network.model import Model
 
 _REFIT = "Use Network.discretise first, or change Network.graph and give that to gpubn.fit."
@@ -88,7 +88,7 @@ def without_edge(model: Model, parent: int, child: int) -> Model:
     axis = parents.index(parent)
     others = parents[:axis] + parents[axis + 1 :]
     if not model.conditionals[child].is_table:
-        (points,) = typical_rows(model, [child])
+        (points,) = family_points(model, [child])
         narrowed = without_parent(model, child, axis, Rows(*points))
         return _with_families(model, {child: (others, narrowed)})
     (joint,) = parent_distributions(model, [child])
@@ -112,7 +112,7 @@ def parent_distributions(model: Model, children: Sequence[int]) -> list[Floats]:
             joints = family_posteriors(model, ancestors, Evidence(), "")
             # A family of constants has one cell, which is 1.
             return [np.asarray(joints.get(at, model.table(at)).sum(axis=-1)) for at in children]
-    typical = zip(children, typical_rows(model, children), strict=True)
+    typical = zip(children, family_points(model, children), strict=True)
     return [np.asarray(model.counts(at, *rows).sum(axis=-1)) for at, rows in typical]
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from gpubn._arrays import Codes, Floats, Integers, distinct_rows
 from gpubn._backends import Work
-from gpubn._learning.incomplete_rows import IncompleteRows
+from gpubn._learning.incomplete.rows import IncompleteRows
+from gpubn._learning.incomplete.structural_em import Rounds, supported
 from gpubn._learning.plan import Plan, conclude, search_by_tests
-from gpubn._learning.structural_em import Rounds, supported
 from gpubn._names import Edge, Name
 from gpubn._resampling.workers import SharedTable
 from gpubn._scoring.definitions import has_regressions

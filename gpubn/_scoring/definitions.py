@@ -1,4 +1,4 @@
-"""From what the user names as a score to the local score that a search sees."""
+"""From the score that the user names to the view of the table and the local score of a search."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -6,10 +6,12 @@ from typing import NoReturn
 
 from gpubn._errors import GpubnError, check_choice
 from gpubn._families import Parents
+from gpubn._graphs import Graph
 from gpubn._independence import TestChoice
 from gpubn._local_score import LocalScore
 from gpubn._names import listing
 from gpubn._regression.families import MAX_COEFFICIENTS
+from gpubn._result import Result
 from gpubn._scoring.counted import CountedScore
 from gpubn._scoring.custom import CustomScore
 from gpubn._scoring.packed import PackedTable
@@ -65,6 +67,18 @@ def modelled(dataset: Dataset, score: str | Score, local: str = "auto") -> tuple
     else:
         dataset = dataset.as_given()
     return dataset, resolved(score, dataset, local)
+
+
+def modelled_for(graph: Graph, dataset: Dataset, score: Score, local: str) -> tuple[Dataset, Score]:
+    """As `modelled`, but a result is judged as it was learned, unless its model was changed."""
+    if score == AUTO and isinstance(graph, Result) and graph.criterion is not None:
+        is_alike = local == graph._local and all(
+            x.name in dataset.index
+            and dataset.variables[dataset.index.position(x.name)].continuous == x.continuous
+            for x in graph._schema.variables
+        )
+        score = graph.criterion if is_alike else score
+    return modelled(dataset, score, local)
 
 
 def for_test(dataset: Dataset, choice: TestChoice) -> Dataset:

@@ -1,4 +1,4 @@
-"""The public measures of a table: scores, counts, mutual information and gains."""
+"""The public measures of a table: counts, mutual information and gains."""
 
 from __future__ import annotations
 
@@ -12,12 +12,10 @@ from numpy.typing import NDArray
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._families import padded
-from gpubn._graphs import Graph
 from gpubn._names import Name, listing, name_key
 from gpubn._notes import Level, Note, announce
-from gpubn._result import Result
 from gpubn._scoring.available_cases import AvailableCases
-from gpubn._scoring.definitions import AUTO, as_score, modelled
+from gpubn._scoring.definitions import as_score, modelled
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Data, Dataset, load
 from gpubn.scores import LogLikelihood, Score
@@ -108,18 +106,6 @@ def score_gains(
     dataset, score = modelled(load(data, preparation), score)
     table = _packed(dataset, backend, threads, len(dataset.variables) ** 2 / 2)
     return _square_frame(dataset, AvailableCases(table, score).single_gains().T, "score_gains")
-
-
-def modelled_for(graph: Graph, dataset: Dataset, score: Score, local: str) -> tuple[Dataset, Score]:
-    """As `modelled`, but a result is judged as it was learned, unless its model was changed."""
-    if score == AUTO and isinstance(graph, Result) and graph.criterion is not None:
-        is_alike = local == graph._local and all(
-            x.name in dataset.index
-            and dataset.variables[dataset.index.position(x.name)].continuous == x.continuous
-            for x in graph._schema.variables
-        )
-        score = graph.criterion if is_alike else score
-    return modelled(dataset, score, local)
 
 
 def complete_cases(dataset: Dataset) -> Dataset:

@@ -8,6 +8,7 @@ A cell passes through these, in order:
 | `schema.py` | The variables and the roles make the `Schema`, by which later rows are read too |
 | `encoding.py` | A variable that is already decided turns later cells into codes or numbers |
 | `dataset.py` | They make a `Dataset`, of which folds, scales and other bins are views |
+| `scaling.py` | The default model's view gives it scales (`scales.py`) and ordinal columns |
 
 `loading.py` opens the data. `transform.py` takes it through these steps, with `selection.py` for
 the rows and columns that stay and `building.py` for the loop over columns. `write_back.py` goes the

@@ -99,7 +99,7 @@ def likeliest_row(model: Model, evidence: Evidence) -> Floats:
     return ascent.likeliest_row(model, evidence)
 
 
-def typical_rows(model: Model, children: Sequence[int]) -> list[tuple[list[Values], Floats]]:
+def family_points(model: Model, children: Sequence[int]) -> list[tuple[list[Values], Floats]]:
     """For each family: values, and weights that sum to 1, that stand for its distribution.
 
     In a mixture of normals, each combination of states has its exact probability, means and

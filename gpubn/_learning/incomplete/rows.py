@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
-from gpubn._learning import latent
-from gpubn._learning.chained_equations import chained
+from gpubn._learning.incomplete import latent
+from gpubn._learning.incomplete.chained_equations import chained
 from gpubn._network.conditionals.base import Values
 from gpubn._network.model import Model
 from gpubn._scoring.definitions import has_regressions, needs_counts

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from gpubn._arrays import Codes
 from gpubn._families import Dag, as_batch, without_parent
-from gpubn._learning.incomplete_rows import IncompleteRows
-from gpubn._learning.missing_values import completed_like, first_completion, judged
-from gpubn._learning.observed_rows import ObservedRows
+from gpubn._learning.incomplete.em import completed_like, first_completion, judged
+from gpubn._learning.incomplete.observed_rows import ObservedRows
+from gpubn._learning.incomplete.rows import IncompleteRows
 from gpubn._learning.plan import Plan, conclude, gains_if_dense, solve
 from gpubn._local_score import LocalScore
 from gpubn._network.conditionals.base import Values

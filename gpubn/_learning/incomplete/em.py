@@ -15,11 +15,11 @@ import numpy as np
 
 from gpubn._arrays import Floats
 from gpubn._families import Dag, Form, padded
-from gpubn._learning import latent
-from gpubn._learning.incomplete_rows import FOR_A_FIT, IncompleteRows
-from gpubn._learning.observed_rows import ObservedRows
+from gpubn._learning.incomplete import latent
+from gpubn._learning.incomplete.observed_rows import ObservedRows
+from gpubn._learning.incomplete.particle_gibbs import Sweep, sweep
+from gpubn._learning.incomplete.rows import FOR_A_FIT, IncompleteRows
 from gpubn._learning.parameters import family_forms
-from gpubn._learning.particle_gibbs import Sweep, sweep
 from gpubn._network.conditionals.base import Values
 from gpubn._network.em import Ending, Stop, run_em
 from gpubn._network.fitting import Estimator, from_counts, log_prior

@@ -1,0 +1,1 @@
+"""Learning, fitting and scoring on a table with missing values."""
