@@ -62,10 +62,6 @@ class Tally(NamedTuple):
         inside = (self.numbers > low) & (self.numbers < high)
         return Tally(self.numbers[inside], self.counts[inside])
 
-    def without_masses(self) -> Tally:
-        places = self.masses()
-        return Tally(np.delete(self.numbers, places), np.delete(self.counts, places))
-
     def masses(self) -> list[int]:
         """The places of the numbers at which rows pile up, such as zeros and ceilings."""
         counts, total, last = self.counts, self.total, len(self.counts) - 1

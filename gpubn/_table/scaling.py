@@ -17,7 +17,7 @@ from gpubn._table.ordinal import ordinal_among
 from gpubn._table.scale_choice import best_scales, has_long_tail, plausible_scales
 from gpubn._table.scales import Scale, Tally
 from gpubn._table.variable import MISSING_CODE, Variable
-from gpubn._table.wild_cells import wild_rows
+from gpubn._table.wild_cells import wild_rows, wild_throughout
 
 if TYPE_CHECKING:
     from gpubn._table.dataset import Dataset
@@ -32,8 +32,10 @@ def scaled(dataset: Dataset, *, find_ordinal: bool, drop_wild: bool) -> Dataset:
         if (scale := dataset.variables[at].scale) is None or scale.is_chosen
     }
     if drop_wild:
-        chosen = (at for at in tallies if dataset.options.scale.of(dataset.names[at]) == "auto")
+        chosen = [at for at in tallies if dataset.options.scale.of(dataset.names[at]) == "auto"]
         wild = {at: x for at in chosen if (x := wild_rows(dataset, at, tallies[at])) is not None}
+        if (rows := wild_throughout(dataset, {at: tallies[at] for at in chosen})) is not None:
+            wild |= {at: (rows & dataset.counts_for(at)) | wild.get(at, False) for at in chosen}
         dataset = without_wild_cells(dataset, wild)
         tallies |= {at: _tally(dataset, at) for at in wild}
     variables = _decided(dataset, tallies, find_ordinal=find_ordinal or bool(dataset.continuous))

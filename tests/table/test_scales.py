@@ -135,6 +135,30 @@ def test_wild_cells_count_as_missing_unless_a_scale_is_named(wild):
     assert gpubn.score(kept, spoilt) == kept.score
 
 
+@pytest.mark.parametrize(
+    ("n_wild", "spoil"), [(40, lambda x: 10 * x), (20, lambda x: 999.0), (150, lambda x: -99.0)]
+)
+def test_many_slips_or_codes_in_one_column_are_all_wild(n_wild, spoil):
+    rows = 50 + 4 * chain(np.random.default_rng(0))
+    rows.loc[: n_wild - 1, "b"] = spoil(rows.b[:n_wild])
+    with pytest.warns(GpubnWarning, match=f"In 'b', {n_wild} cells lie"):
+        assert gpubn.compare(gpubn.learn(rows), "a -> b -> c -> d").shd == 0
+
+
+def test_rows_that_are_wild_throughout_tie_no_columns():
+    cells = np.random.default_rng(0).normal(size=(N, 20))
+    cells[:10] *= 10
+    with pytest.warns(GpubnWarning, match="200 cells lie"):
+        assert gpubn.learn(pd.DataFrame(cells)).graph.size() <= 1
+
+
+def test_a_row_that_is_large_in_related_columns_is_not_wild():
+    random = np.random.default_rng(0)
+    size = np.append(random.normal(size=N - 1), 4.5)[:, None]
+    rows = pd.DataFrame(np.exp(size + random.normal(0, 0.5, (N, 20))))
+    assert "wild_cells" not in {note.kind for note in gpubn.learn(rows, "tree").notes}
+
+
 @pytest.mark.parametrize("n_rows", [40, 300, 5000])
 def test_a_long_tail_is_seldom_wild(n_rows):
     rows = pd.DataFrame(np.random.default_rng(0).lognormal(0, 1.5, (n_rows, 30)))
