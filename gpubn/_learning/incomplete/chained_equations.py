@@ -133,7 +133,7 @@ class _Coding:
 
     def drawn(self, means: Floats, variances: Floats, random: np.random.Generator) -> Floats:
         """A value for each column of `means[output, row]`."""
-        variable, n_rows = self._variable, means.shape[1]
+        variable, n_rows = self._variable, len(means[0])
         if not self._is_numeric:
             others = self._shares.copy()
             others[self._states] = 0

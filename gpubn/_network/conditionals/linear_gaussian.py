@@ -177,7 +177,7 @@ class LinearGaussian(Regression):
 
     def n_parameters(self, family: Sequence[Values]) -> int:
         n_used = len(np.unique(self._regressions(family, len(family[-1]))))
-        return n_used * (self.coefficients.shape[1] + 1)
+        return n_used * (len(self.coefficients[0]) + 1)
 
     def log_density(self, family: Sequence[Values]) -> Floats:
         means, sd = self.moments(family, len(numbers := family[-1]))

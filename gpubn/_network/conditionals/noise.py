@@ -53,8 +53,8 @@ def noise_shape(
     below = ndtr(np.linspace(-reach, reach, _CANDIDATES)) * n_seen
     points = _smooth_quantiles(residuals, widths, weights[is_seen], below)
     if not is_seen.all():
-        ends = (((end - means) / sd)[~is_seen] for end in (low, high))
-        below += _censored_below(points, *ends, weights[~is_seen])
+        low, high = (((end - means) / sd)[~is_seen] for end in (low, high))
+        below += _censored_below(points, low, high, weights[~is_seen])
     cuts = np.linspace(0, _CANDIDATES - 1, round(2 * reach / _BIN_WIDTH) + 1).astype(int)
     found, normal = (np.diff(x[cuts], prepend=0, append=1) for x in (below / total, ndtr(points)))
     loss = rel_entr(found.clip(0), normal.clip(1e-300)).sum()
@@ -163,7 +163,7 @@ def _weight_below(tally: Tally, points: Floats) -> Floats:
 def _representatives(keys: Floats, weights: Floats) -> tuple[Integers, Floats]:
     """Rows that stand for those with similar keys, and the share of the weight that each has."""
     _, order, places = np.unique(keys, return_index=True, return_inverse=True)
-    cumulative = np.cumsum(np.bincount(places, weights))
+    cumulative = np.cumsum(np.bincount(places, weights), dtype=np.float64)
     lasts = np.union1d(_spaced(cumulative, _COMPONENTS), len(order) - 1)
     sizes = np.diff(cumulative[lasts], prepend=0.0)
     return order[np.searchsorted(cumulative, cumulative[lasts] - sizes / 2)], sizes / cumulative[-1]

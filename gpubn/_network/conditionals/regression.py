@@ -109,7 +109,7 @@ class Regression(Conditional):
         lines = [x for x, term in pairs if not term.is_nominal and not term.knots]
         if stepped := [x.name for x in lines if x.ordinal and x.quantities is None]:
             text += f" The slope of {listing(stepped)} is for a step to the next state."
-        shown = [*lines, *family[-1:] * family[-1].continuous]
+        shown = [*lines, family[-1]] if family[-1].continuous else lines
         if any(x.scale and x.scale.kind == "rank" for x in shown):
             text += " A normal score is the standard normal quantile of a value's rank."
         if any(map(counts_in_days, shown)):

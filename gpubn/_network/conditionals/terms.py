@@ -74,7 +74,8 @@ class Term:
         if self.ordinal and values.dtype.kind == "f":
             values = level_at(self.ordinal, values)
         elif self.arity:
-            return (coefficients @ self.by_state).take(nearest_state(values, self.arity), axis=1)
+            shifts: Floats = coefficients @ self.by_state
+            return np.asarray(shifts.take(nearest_state(values, self.arity), axis=1))
         return coefficients @ self._curve(values) if self.knots else coefficients * values
 
     @cached_property

@@ -125,7 +125,8 @@ class Threshold(DiscreteRegression):
         return log_interval(ends[:-1], ends[1:])
 
     def from_noise(self, parents: Sequence[Values], noise: Floats) -> Values:
-        return np.searchsorted(self.thresholds, self.predictors(parents, len(noise))[0] + noise)
+        latent: Floats = self.predictors(parents, len(noise))[0] + noise
+        return np.searchsorted(self.thresholds, latent)
 
     def draw(self, parents: Sequence[Values], out: Values, rng: np.random.Generator) -> None:
         out[:] = self.from_noise(parents, rng.standard_normal(len(out)))
