@@ -103,7 +103,8 @@ def test_a_curve_is_the_natural_spline_through_its_coefficients(network):
     first = found.attrs["caption"].partition("against x=")[2].rstrip(".")
     knots = np.array([first, *(name[2:] for name in found.columns[1:-1])], float)
     heights = found["intercept"].item() + np.append(0, found.iloc[0, 1:-1])
-    splines, inside = CubicSpline(knots, np.eye(5), bc_type="natural"), X.clip(*knots[[0, -1]])
+    splines = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    inside = X.clip(*knots[[0, -1]])
     basis = splines(inside) + splines(inside, 1) * (X - inside)[:, None]
     np.testing.assert_allclose(heights, np.linalg.lstsq(basis, ROWS["bowl"])[0], atol=1e-6)
     means = network.predict(ROWS[["x"]][:50], "bowl")
@@ -111,11 +112,12 @@ def test_a_curve_is_the_natural_spline_through_its_coefficients(network):
 
 
 def test_a_result_keeps_the_forms_that_its_score_chose():
-    rows = pd.DataFrame({"x": X, "y": X + 0.11 * X**2 + NOISE[0]})
+    rows = pd.DataFrame({"x": X, "y": X + 0.25 * X**2 + NOISE[0]})
     edges = [("x", "y")]
-    result = gpubn.learn(rows, score="aic", constraints=gpubn.Constraints(required=edges))
-    assert gpubn.fit(result, rows).coefficients("y").shape == (1, 6)
-    assert gpubn.fit(edges, rows).coefficients("y").shape == (1, 3)
+    strict = gpubn.scores.BIC(penalty=20)
+    result = gpubn.learn(rows, score=strict, constraints=gpubn.Constraints(required=edges))
+    assert list(gpubn.fit(result, rows).coefficients("y")) == ["intercept", "x", "sd"]
+    assert "x" not in gpubn.fit(edges, rows).coefficients("y")  # A curve has its knots instead.
 
 
 def test_coefficients_are_named_for_their_scales():
