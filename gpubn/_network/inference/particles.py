@@ -286,12 +286,15 @@ def filtered(
     judge: Callable[[Particles], tuple[Found, Flags]],
     first: int,
     rng: np.random.Generator | None = None,
+    *,
+    rough: bool = False,
 ) -> Iterator[tuple[Integers, Flags, Found]]:
     """Sweeps of ever more particles, until `judge` finds each case's good enough.
 
     A case with one hidden value starts with `first` particles, and any other with twice as many.
     It yields a sweep's cases, which of them are done, and what `judge` found. Each batch is seen
-    through before the next begins, so that a hopeless table fails early.
+    through before the next begins, so that a hopeless table fails early. If `rough`, a single
+    particle will do in the end.
     """
     model, counts = cases.model, np.count_nonzero(cases.hidden, axis=0)
     widest = (cases.hidden * np.array(model.arities, np.uint8)[:, None]).max(axis=0).astype(int)
@@ -316,7 +319,7 @@ def filtered(
                     slots.cases.take(np.flatnonzero(is_lost))
                 )
             if step == len(_GROWTH):
-                is_refused = ~is_done & (is_lost if model.has_scales else ~is_sound)
+                is_refused = ~is_done & (is_lost if rough or model.has_scales else ~is_sound)
                 if is_refused.any():
                     raise _out_of_reach(slots.cases, int(is_refused.argmax()), n)
                 is_done[:] = True

@@ -221,7 +221,9 @@ def copies(
             is_done[part.sources - block[0]] = True
             yield part
         left = np.flatnonzero(~is_done)
-        yield from _from_particles(cases.take(left), block[left], limit, limit // 4, random)
+        yield from _from_particles(
+            cases.take(left), block[left], limit, limit // 4, random, rough=rough
+        )
 
 
 def many_copies(
@@ -451,11 +453,19 @@ def _drawn(
 
 
 def _from_particles(
-    cases: Cases, names: Integers, n: int, n_effective: int, rng: np.random.Generator | None
+    cases: Cases,
+    names: Integers,
+    n: int,
+    n_effective: int,
+    rng: np.random.Generator | None,
+    *,
+    rough: bool = False,
 ) -> Iterator[Copies]:
     """`n` draws for each case, from particles that are worth `n_effective`."""
     first = max(1 << (2 * n_effective - 1).bit_length(), _LEAST_PARTICLES)
-    sweeps = filtered(cases, lambda own: (own, own.effective >= n_effective), first, rng)
+    sweeps = filtered(
+        cases, lambda own: (own, own.effective >= n_effective), first, rng, rough=rough
+    )
     for rows, is_done, particles in sweeps:
         draws = particles.picked(n, rng)
         done = np.flatnonzero(is_done)
