@@ -80,7 +80,8 @@ def best_scales(look: Neighbours, choices: Mapping[int, Sequence[Scale]]) -> dic
             trials[0] = trials[0]._replace(tail=math.inf)
         found[at] = (best := _best(column, trials)).scale
         may_return = best is not trials[0] and column.partners and not needs_ranks
-        if may_return and len(leaving) < _MAX_COLUMNS:
+        may_return = may_return and len(leaving) < _MAX_COLUMNS
+        if may_return and column.curve_gain(best, trials[0]) < _LARGE_GAIN:
             leaving[at] = column, best, trials[0]
 
     @cache
@@ -101,7 +102,7 @@ def _best(column: _Column, trials: list[_Trial]) -> _Trial:
         if trial.tail >= best.tail:
             leads = column.leads(trial, best) if trial.gain > best.gain else []
             wins = sum(leads) > _CLEAR * math.sqrt(len(leads))
-        elif best.gain - trial.gain > _LARGE_GAIN:
+        elif best.gain - trial.gain > _LARGE_GAIN > column.curve_gain(trial, best):
             wins = min([column.lead_given_all(trial, best), *column.leads(trial, best)]) > -_CLEAR
         else:
             wins = True
@@ -138,6 +139,18 @@ class _Column:
         before = _spread(scores - np.average(scores, weights=weights), weights)
         gain = max(np.average(np.log(before / spread), weights=weights) for _, spread in fits)
         return _Trial(scale, scores, left, tail + _tolerated(scale.kind, self._total), gain)
+
+    def curve_gain(self, trial: _Trial, other: _Trial) -> float:
+        """How many more nats a row a parabola explains of the closest number.
+
+        One arm of a U passes for a line on a scale that stretches that arm.
+        """
+        if not self._numeric:
+            return 0.0
+        partner, weights = self._raw[1], self._weights
+        designs = (x.scores ** np.arange(3)[:, None] for x in (trial, other))
+        ours, theirs = (_spread(_residuals(partner, x, weights), weights)[0] for x in designs)
+        return math.log(theirs / ours)
 
     def lead_given_all(self, trial: _Trial, other: _Trial) -> float:
         ours, theirs = (

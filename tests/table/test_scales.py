@@ -185,6 +185,13 @@ def test_a_few_small_whole_numbers_that_all_differ_are_a_measurement():
     assert Table(pd.DataFrame({"height": range(58, 73)})).continuous == ["height"]
 
 
+def test_a_skewed_cause_of_two_parabolas_gets_its_logarithm():
+    z, *noise = np.random.default_rng(0).normal(size=(3, 2000))
+    rows = pd.DataFrame({"dose": np.exp(z), "x": z**2 + noise[0] / 2, "y": z**2 + noise[1] / 2})
+    assert Table(rows).scales["dose"] == "log"
+    assert gpubn.independence_test(rows, "x", "y", ["dose"]).p_value > 0.01
+
+
 def test_groups_coded_as_numbers_keep_their_own_spreads():
     spreads = np.repeat([0.1, 1, 10], 200)
     x = np.random.default_rng(0).normal(0, spreads)
