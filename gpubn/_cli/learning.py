@@ -51,7 +51,7 @@ def learn(source: Source, search: Search, output: Outputs = None, as_json: Json 
     say_json(_as_object(result)) if as_json else say(*_as_lines(result))
 
     @cache
-    def network() -> gpubn.Network:
+    def network() -> "gpubn.Network":
         with held_warnings() as doubts:  # A fit prepares the table again.
             fitted = gpubn.fit(result, table, **source.counting())
         show_notes([], (text for text in doubts if text not in held), table)
@@ -85,6 +85,8 @@ def _as_lines(result: "gpubn.Result") -> list[str]:
     lines = [edge_text(a, b, essential.has_edge(b, a)) for a, b in graph.edges]
     if essential.number_of_edges() > graph.number_of_edges():
         lines.append(UNDECIDED_KEY)
+    if result._constraints is None and essential.size() < 2 * graph.size():
+        lines.append("An arrow fits best, but proves no cause. Say what came first with --tier.")
     if alone := [str(name) for name, degree in graph.degree if not degree]:
         lines.append(f"No edges: {', '.join(alone)}")
     by = "" if result.criterion is None else f" by {result.criterion}"

@@ -230,9 +230,15 @@ def broken_line(x: Floats, xs: Floats, ys: Floats) -> Floats:
 
 
 def _cell(numbers: Floats, at: int) -> tuple[float, float]:
-    """The stretch of numbers that are nearer to this one than to its neighbours."""
-    low = (numbers.item(at - 1) + numbers.item(at)) / 2 if at else -math.inf
-    return low, (numbers.item(at) + numbers.item(at + 1)) / 2 if at + 1 < len(numbers) else math.inf
+    """The stretch of numbers that count as this one: halfway to evenly spaced neighbours.
+
+    Each end rests on two neighbours, so that it shows neither.
+    """
+    number, ends = numbers.item(at), []
+    for sign, beside in ((-1, numbers[:at][::-1]), (1, numbers[at + 1 :])):
+        gaps = np.abs(beside[:2] - number).tolist() or [math.inf]
+        ends.append(number + sign * gaps[0] * (1 - gaps[0] / gaps[1] if gaps[1:] else 0.5))
+    return ends[0], ends[1]
 
 
 def _upper_span(tally: Tally) -> float:
