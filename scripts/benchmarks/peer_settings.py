@@ -4,6 +4,7 @@ Each setting takes a frame of floats and categoricals, and gives edges; an undir
 """
 
 import multiprocessing
+import signal
 import subprocess
 import tempfile
 import time
@@ -21,7 +22,7 @@ given <- commandArgs(TRUE)
 table <- read.csv(given[1], header = FALSE, colClasses = strsplit(given[2], ",")[[1]])
 numbers <- sapply(table, is.numeric)
 kind <- if (all(numbers)) "-g" else if (any(numbers)) "-cg" else ""
-seconds <- system.time(graph <- eval(parse(text = given[3])))[["elapsed"]]
+seconds <- system.time(graph <- eval(parse(text = given[3])))[["user.self"]]
 cat(seconds, match(t(arcs(graph)), names(table)) - 1)
 """
 
@@ -110,24 +111,29 @@ SETTINGS = {
 
 
 def run(setting, frame, limit):
-    """The seconds and the edges, or None if the library failed or took longer than `limit`."""
+    """The CPU seconds and the edges, or None if the library failed or took over `limit`."""
     frame = frame.astype(dict.fromkeys(frame.columns[_is_numeric(frame)], float))
     if isinstance(setting, str):
         return _in_r(setting, frame, limit)
     with multiprocessing.get_context("spawn").Pool(1) as process:
         try:
-            return process.apply_async(_in_python, (setting, frame)).get(limit)
+            return process.apply_async(_in_python, (setting, frame, limit)).get(4 * limit)
         except Exception as error:
             print(f"{setting}: {error!r:.200}")
             return None
 
 
-def _in_python(setting, frame):
+def _in_python(setting, frame, limit):
+    def give_up(*_):
+        raise TimeoutError
+
     warnings.simplefilter("ignore")
     setting(frame.iloc[:, :3])  # This loads the library.
-    start = time.perf_counter()
+    signal.signal(signal.SIGPROF, give_up)
+    signal.setitimer(signal.ITIMER_PROF, limit)
+    start = time.process_time()
     edges = setting(frame)
-    return time.perf_counter() - start, edges
+    return time.process_time() - start, edges
 
 
 def _in_r(code, frame, limit):

@@ -4,6 +4,7 @@ Wrong edges are the structural Hamming distance between the found and the true e
 """
 
 import json
+import time
 from functools import partial
 from importlib.util import find_spec
 from statistics import mean, median
@@ -54,12 +55,14 @@ def truth(setup):
 
 
 def truth_of_peers(setup):
-    """One table of each kind. A peer's best is that of its settings which did best on the table."""
+    """One table of each kind, in CPU seconds. A peer's best setting is chosen for each table."""
     cases = {x.__name__: x(*_size(setup), _SEEDS[0]) for x in setup.some(synthetic.KINDS)}
     network, frame = setup.sample("alarm", 2000, _SEEDS[0])
     cases[setup.label("alarm")] = list(network.graph.edges), frame.astype(str).astype("category")
     for case, (true, frame) in (cases | dict(_published(setup))).items():
-        seconds, result = setup.timed(partial(setup.learn, frame), 0)
+        setup.learn(frame)  # This compiles the search.
+        start, result = time.process_time(), setup.learn(frame, threads=1)
+        seconds = time.process_time() - start
         yield {"table": case, "true edges": len(true), "gpubn": [_wrong(result, true), seconds]}
         for peer in filter(peers.installed, () if setup.quick else peer_settings.SETTINGS):
             found = {}
