@@ -15,7 +15,7 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,6 +31,7 @@ _CLEAR, _MATERIAL = 2.5, 0.003
 # A column keeps a long tail only if that explains so many more nats a row.
 _LARGE_GAIN = 0.2
 _ROWS_A_GROUP, _MAX_JUDGES, _MAX_COLUMNS = 40, 12, 500
+_MIN_JUDGES = 8
 
 
 class _Trial(NamedTuple):
@@ -44,6 +45,10 @@ class _Trial(NamedTuple):
     tail: float
     # What the regression explains, in nats a row.
     gain: float
+
+
+# A column, the scale that it might take, and its own numbers.
+_Move: TypeAlias = tuple["_Column", _Trial, _Trial]
 
 
 def plausible_scales(tally: Tally) -> list[Scale]:
@@ -67,7 +72,8 @@ def has_long_tail(tally: Tally) -> bool:
 def best_scales(look: Neighbours, choices: Mapping[int, Sequence[Scale]]) -> dict[int, Scale]:
     most = int(np.clip(look.total // _ROWS_A_NEIGHBOUR, 1, _MAX_NEIGHBOURS))
     found: dict[int, Scale] = {}
-    leaving: dict[int, tuple[_Column, _Trial, _Trial]] = {}
+    leaving: dict[int, _Move] = {}
+    staying: dict[int, _Move] = {}
     for (at, scales), others in zip(choices.items(), look.closest([*choices], most), strict=True):
         weights = _off_masses(look, at)
         if len(np.unique(look.rows.numbers_of(at)[weights > 0])) < 3:
@@ -83,6 +89,8 @@ def best_scales(look: Neighbours, choices: Mapping[int, Sequence[Scale]]) -> dic
         may_return = may_return and len(leaving) < _MAX_COLUMNS
         if may_return and column.curve_gain(best, trials[0]) < _LARGE_GAIN:
             leaving[at] = column, best, trials[0]
+        elif best is trials[0] and column.partners and len(staying) < _MAX_COLUMNS:
+            staying[at] = column, trials[-1], best
 
     @cache
     def lead(at: int) -> float:
@@ -93,7 +101,19 @@ def best_scales(look: Neighbours, choices: Mapping[int, Sequence[Scale]]) -> dic
     judges = list(leaving)[:: len(leaving) // _MAX_JUDGES + 1]
     if judges and sum(map(lead, judges)) < -_CLEAR * math.sqrt(len(judges)):
         found |= {at: choices[at][0] for at in leaving if lead(at) < _CLEAR}
+    elif _are_all_bent([*staying.values()]):
+        found |= {at: choices[at][-1] for at in staying}
     return found
+
+
+def _are_all_bent(moves: list[_Move]) -> bool:
+    """Whether ranks suit these columns as a whole, though each is too mildly skewed to show it."""
+    if len(moves) < _MIN_JUDGES:
+        return False
+    judges = moves[:: len(moves) // _MAX_JUDGES + 1]
+    given_all = sum(column.lead_given_all(ranks, own) for column, ranks, own in judges)
+    is_clear = given_all > _CLEAR * math.sqrt(len(judges))
+    return is_clear and sum(sum(x.leads(ranks, own)) for x, ranks, own in judges) > 0
 
 
 def _best(column: _Column, trials: list[_Trial]) -> _Trial:

@@ -9,6 +9,7 @@ from scipy import stats
 
 import gpubn
 from gpubn import GpubnWarning, Table
+from scripts.benchmarks import synthetic
 
 N = 1000
 
@@ -183,6 +184,14 @@ def test_a_rare_group_that_a_column_names_is_not_wild():
 
 def test_a_few_small_whole_numbers_that_all_differ_are_a_measurement():
     assert Table(pd.DataFrame({"height": range(58, 73)})).continuous == ["height"]
+
+
+def test_columns_that_are_all_mildly_bent_leave_their_own_numbers_together():
+    edges, rows = synthetic.linear(30, N, seed=1)
+    bent = (rows + 4.5) ** 2
+    assert [*Table(bent).scales.values()].count("linear") <= 6
+    assert set(Table(rows).scales.values()) == {"linear"}
+    assert gpubn.compare(gpubn.learn(bent), edges).shd <= len(edges) / 10
 
 
 def test_a_skewed_cause_of_two_parabolas_gets_its_logarithm():
