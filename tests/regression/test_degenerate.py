@@ -74,7 +74,10 @@ def test_a_floor_that_overstates_a_real_sd_is_not_silent():
     start, duration = np.random.default_rng(0).normal([[1e9], [600]], [[3e7], [50]], (2, 200))
     rows = pd.DataFrame({"start": start, "end": start + duration})
     with pytest.warns(gpubn.GpubnWarning, match="'end' leave so little"):
-        gpubn.fit([("start", "end")], rows, continuous="auto")
+        gpubn.fit([("start", "end")], rows, local="additive")
+    network = gpubn.fit([("start", "end")], rows)
+    assert network.query("end", {"start": 1e9})["sd"] == pytest.approx(duration.std(), rel=0.02)
+    assert network.query("start", {"end": 1e9})["sd"] == pytest.approx(duration.std(), rel=0.02)
 
 
 def test_a_parent_named_sd_keeps_a_column_of_its_own():

@@ -46,6 +46,7 @@ from gpubn._table import Scale, Variable
 _COPY_NOISE = 1e-5
 # A smaller share of a column's variance is what rounding leaves of a copy or an exact sum.
 _MERE_ROUNDING = 1e-24
+_LEAST_REAL_VARIANCE = 1e-13
 # However coarsely a column is rounded, a group may have this share of its variance.
 _MAX_GROUP_FLOOR = 1e-3
 # A group with fewer degrees of freedom than this leans on the additive regression.
@@ -281,13 +282,15 @@ class _Sample:
 def _additive(data: FamilyData, rows: Rows, options: FitOptions) -> tuple[Floats, Floats]:
     sample = _Sample(data, rows, range(len(data.terms)), options)
     coefficients, variance = sample.fit()
-    # The default model has no wild cells, so there it is a derived column, written to few digits.
-    if _MERE_ROUNDING < variance < VARIANCE_FLOOR and not options.shrinks:
+    floor = VARIANCE_FLOOR
+    if options.shrinks:
+        # Less is what is left of a derived column that was written with seven digits.
+        floor = _LEAST_REAL_VARIANCE if variance > _LEAST_REAL_VARIANCE else floor
+    elif _MERE_ROUNDING < variance < floor:
         data.doubts["overstated_sd"] = (
             "The parents of {} leave so little of its spread that its sd is overstated. Look "
             "for extreme outliers, or replace the column by its difference from a parent."
         )
-    floor = VARIANCE_FLOOR
     if options.shrinks and rows.weights.sum() < len(coefficients) + _ENOUGH_ROWS:
         floor = _group_floor(rows.values[-1] / sample.scale)
     return coefficients[None], np.sqrt([max(variance, floor)]) * sample.scale
