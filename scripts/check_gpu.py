@@ -157,11 +157,12 @@ def regressions(faults):
     random = np.random.default_rng(0)
     rows = random.normal(size=(2000, 5)).cumsum(axis=1)
     rows[:, 2:4] = np.digitize(rows[:, 2:4], [-1, 1])
-    table = gpubn.Table(rows, continuous=[0, 1, 4])
-    on_gpu, on_host = (gpubn.learn(table, "hc", backend=x).score for x in ("cuda", "numpy"))
+    # So the default model has a curve and a logarithm as well as ordered states.
+    rows[:, 1], rows[:, 4] = rows[:, 1] + rows[:, 0] ** 2, np.exp(rows[:, 4] / 2)
+    on_gpu, on_host = (gpubn.learn(rows, backend=x).score for x in ("cuda", "numpy"))
     if not math.isclose(on_gpu, on_host, rel_tol=1e-8):
         faults.append("regressions")
-    return f"\nOn a mixed table, hill climbing scores {on_gpu:.6f}, and {on_host:.6f} in NumPy."
+    return f"\nOn a mixed table, the default scores {on_gpu:.6f}, and {on_host:.6f} in NumPy."
 
 
 def timings(setup, faults):

@@ -96,3 +96,17 @@ def test_host_and_device_arrays_never_mix_and_agree(monkeypatch, clinic, clinic_
         expected, rel=1e-6
     )
     assert module.n_uploads > 100
+
+
+def test_curves_scales_orders_and_missing_values_agree_on_a_device(monkeypatch):
+    random = np.random.default_rng(0)
+    x, *noise = random.normal(size=(4, 400))
+    rows = pd.DataFrame({"x": x, "cost": np.exp(x + noise[0]), "u": x**2 + noise[1] / 2})
+    rows["answer"] = np.digitize(x + noise[2], [-1, 0, 1, 2])
+    rows["group"] = np.where(rows["u"] + random.logistic(size=400) > 1, "a", "b")
+    rows = rows.mask(random.random(rows.shape) < 0.05)
+    expected, module = gpubn.learn(rows), Module()
+    assert "curves" in {note.kind for note in expected.notes}
+    monkeypatch.setattr("gpubn._scoring.packed.array_module", lambda _: module)
+    assert gpubn.learn(rows).score == pytest.approx(expected.score, rel=1e-6)
+    assert module.n_uploads > 10
