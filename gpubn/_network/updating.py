@@ -5,7 +5,7 @@ the new rows and to points that stand for the old ones: on those alone it would 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -229,7 +229,8 @@ class _Refit:
             filled = _NewRows(copies.values, weights, rows.intervened[copies.rows]).where(
                 weights > 0
             )
-            both = (np.concatenate(pair, axis=-1) for pair in zip(complete, filled, strict=True))
+            pairs: Iterator[Any] = zip(complete, filled, strict=True)
+            both = [np.concatenate(pair, axis=-1) for pair in pairs]
             is_possible = np.isfinite(copies.log_totals)
             total = copies.log_totals[is_possible] @ rows.weights[copies.sources][is_possible]
             return _Completed(model, float(total), _NewRows(*both))
