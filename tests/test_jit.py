@@ -128,7 +128,7 @@ gpubn.learn(numbers.iloc[:, :10], bins=4, **on_cpu)
 gpubn.learn(numbers, "anneal", continuous="auto", **on_cpu)
 gpubn.counts(rows, list(rows)[:3], **on_cpu)
 holes = random.random(rows.shape) < 0.1
-gpubn.learn(numbers.mask(holes[:1000, :24]), "pc", continuous="auto", missing="em", **on_cpu)
+gpubn.learn(numbers.mask(holes[:1000, :24]), "pc", local="additive", **on_cpu)
 network.log_probability(rows.mask(holes))
 edges = [*network.graph.edges, ("v0", "x"), ("v1", "x")]
 mixed = gpubn.fit(edges, rows.assign(x=random.normal(size=2000)), continuous=["x"], **on_cpu)

@@ -82,7 +82,7 @@ def test_a_table_is_unmoved_by_later_changes_to_its_frame_and_by_pickling(trial)
 @pytest.mark.slow
 def test_a_table_too_large_to_copy_reads_its_numbers_from_the_source():
     cells = np.random.default_rng(0).integers(0, 1000, (11, 1_000_000), np.int16).T
-    table = Table(cells)
+    table = Table(cells, bins=4)
     numbers = Table(table, columns=[10], continuous=[10]).to_frame()[10]
     np.testing.assert_array_equal(numbers, cells[:, 10])
     cells[0, 10] += 1
