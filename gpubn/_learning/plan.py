@@ -184,20 +184,20 @@ def conclude(
 
 
 def gains_if_dense(result: Result, table: PackedTable) -> dict[Edge, float]:
-    """Only a dense graph needs its `edge_gains`, to be drawn."""
+    """Only a dense graph needs its `edge_gains`, to be drawn, and for that rough ones will do."""
     is_weighed = is_dense(result.graph) and result.stop_reason == "converged"
     is_cheap = not isinstance(result.criterion, Custom)
-    return edge_gains(result, table) if is_weighed and is_cheap else {}
+    return edge_gains(result, table, rough=True) if is_weighed and is_cheap else {}
 
 
-def edge_gains(result: Result, table: PackedTable) -> dict[Edge, float]:
+def edge_gains(result: Result, table: PackedTable, *, rough: bool = False) -> dict[Edge, float]:
     """What the score would lose without each edge, on the rows that are complete in its family."""
     if result.criterion is None or not (edges := list(result.graph.edges)):
         return {}
     position = table.dataset.index.position
     others = [tuple(sorted(position(x) for x in result.graph.pred[b] if x != a)) for a, b in edges]
     parents, children = np.array([(position(a), position(b)) for a, b in edges], np.int32).T.copy()
-    cases = AvailableCases(table, result.criterion, result._local)
+    cases = AvailableCases(table, result.criterion, result._local, rough=rough)
     return dict(zip(edges, cases.gains(children, padded(others), parents).tolist(), strict=True))
 
 

@@ -46,7 +46,7 @@ def edge_section(study: Study) -> dict[str, Any]:
     found = strengths._rows if strengths else []
     votes = {(a, b): (strength, direction) for a, b, strength, direction in found}
     votes |= {(b, a): (strength, 1 - direction) for a, b, strength, direction in found}
-    gains = study.result._gains or _gains(study)
+    gains = _gains(study)
     edges = [
         EdgeRow(a, b, not classes.has_edge(b, a), gains.get((a, b)), *votes.get((a, b), ()))
         for a, b in graph.edges

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats, Positions
 from gpubn._families import Family, as_batch, ascending, equal_sets, unpadded
-from gpubn._local_score import LocalScore
+from gpubn._local_score import Linearisable, LocalScore
 from gpubn._progress import report_progress
 from gpubn._scoring.counted import CountedScore
 from gpubn._scoring.definitions import check_score, is_flexible, local_score, score_on_part
@@ -19,13 +19,18 @@ from gpubn.scores import Custom, Score
 class AvailableCases:
     """It reports scores and guides no search: a family with fewer rows would score higher."""
 
-    def __init__(self, table: PackedTable, score: Score, local: str = "auto") -> None:
+    def __init__(
+        self, table: PackedTable, score: Score, local: str = "auto", *, rough: bool = False
+    ) -> None:
+        """If `rough`, a complete table's costly regressions are only estimated."""
         check_score(score, table.dataset, local)
         table = table.as_scored_by(score)
         self._table, self._score, self._local = table, score, local
         # One score for the whole table, unless the families differ in the rows that they read.
         is_whole = isinstance(score, Custom) or not table.masks.has_missing
         self._whole = local_score(table, score, local=local) if is_whole else None
+        if rough and isinstance(self._whole, Linearisable):
+            self._whole = self._whole.linearised() or self._whole
         self._known: dict[Family, float] = {}
 
     def scores(self, children: Positions, parents: Positions) -> Floats:

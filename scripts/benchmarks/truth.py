@@ -148,7 +148,7 @@ def real_tables(setup):
             yield {"table": item, "shape": [*frame.shape], "seconds": seconds, "left out": lost}
         if len(times) == _N_REAL_TABLES:
             break
-    yield {"case": "all", "median seconds": median(times), "slowest": max(times)}
+    yield {"tables": len(times), "median seconds": median(times), "slowest": max(times)}
 
 
 def questionnaire(setup):
