@@ -85,7 +85,8 @@ def _as_lines(result: "gpubn.Result") -> list[str]:
     lines = [edge_text(a, b, essential.has_edge(b, a)) for a, b in graph.edges]
     if essential.number_of_edges() > graph.number_of_edges():
         lines.append(UNDECIDED_KEY)
-    if result._constraints is None and essential.size() < 2 * graph.size():
+    has_tiers = result._constraints is not None and result._constraints.tiers
+    if not has_tiers and essential.size() < 2 * graph.size():
         lines.append("An arrow fits best, but proves no cause. Say what came first with --tier.")
     if alone := [str(name) for name, degree in graph.degree if not degree]:
         lines.append(f"No edges: {', '.join(alone)}")

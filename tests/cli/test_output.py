@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from gpubn._cli import run
+
 
 def ending(line, output, unbuffered):
     environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
@@ -45,3 +47,10 @@ def test_a_file_that_does_not_fit_gives_one_message_and_keeps_the_old_one(tmp_pa
     )
     assert run.stderr == f"Error: Cannot write {path}: File too large.\n"
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def test_an_arrow_is_not_passed_off_as_a_cause_until_tiers_are_given(capsys):
+    run(["learn", "asia"])
+    assert "proves no cause" in capsys.readouterr().out
+    run(["learn", "asia", "--tier", "smoke,asia", "--tier", "lung,tub,bronc,either,xray,dysp"])
+    assert "proves no cause" not in capsys.readouterr().out
