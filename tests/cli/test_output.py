@@ -6,8 +6,6 @@ import sys
 
 import pytest
 
-from gpubn._cli import run
-
 
 def ending(line, output, unbuffered):
     environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
@@ -49,8 +47,7 @@ def test_a_file_that_does_not_fit_gives_one_message_and_keeps_the_old_one(tmp_pa
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 
-def test_an_arrow_is_not_passed_off_as_a_cause_until_tiers_are_given(capsys):
-    run(["learn", "asia"])
-    assert "proves no cause" in capsys.readouterr().out
-    run(["learn", "asia", "--tier", "smoke,asia", "--tier", "lung,tub,bronc,either,xray,dysp"])
-    assert "proves no cause" not in capsys.readouterr().out
+def test_an_arrow_is_not_passed_off_as_a_cause_until_tiers_are_given(call):
+    assert "proves no cause" in call("learn asia")
+    tiers = "--tier smoke,asia --tier lung,tub,bronc,either,xray,dysp"
+    assert "proves no cause" not in call(f"learn asia {tiers}")
