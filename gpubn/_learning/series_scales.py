@@ -12,13 +12,7 @@ from gpubn._arrays import Flags, Floats
 from gpubn._learning.panel import Panel, lagged
 from gpubn._names import name_key
 from gpubn._notes import announce, heard_notes
-from gpubn._scoring.definitions import (
-    AUTO,
-    DEFAULT_FOR_REGRESSIONS,
-    modelled,
-    needs_counts,
-    resolved,
-)
+from gpubn._scoring.definitions import chooses_scales, is_default, modelled, resolved
 from gpubn._table import (
     Dataset,
     Scale,
@@ -28,7 +22,7 @@ from gpubn._table import (
     wild_rows,
     without_wild_cells,
 )
-from gpubn.scores import BGe, Score
+from gpubn.scores import Score
 
 # A series drifts if this share of its rows from some time on lies beyond all earlier ones. That
 # time leaves at least so many steps on either side.
@@ -43,11 +37,11 @@ _MAX_POWER = 1.02
 
 def modelled_over_time(panel: Panel, score: Score, local: str) -> tuple[Panel, Score]:
     """What `modelled` is to a table of independent rows."""
-    if local != "auto" or needs_counts(score) or isinstance(score, BGe):
+    if not chooses_scales(score, local):
         dataset, score = modelled(panel.dataset, score, local)
         return replace(panel, dataset=dataset), score
     dataset = _without_lone_wild_cells(panel)
-    find_ordinal = score in (AUTO, DEFAULT_FOR_REGRESSIONS) or bool(dataset.continuous)
+    find_ordinal = is_default(score) or bool(dataset.continuous)
     counts = (
         at for at in range(len(dataset.variables)) if find_ordinal and _may_go_on(dataset, at)
     )

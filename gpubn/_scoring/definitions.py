@@ -61,12 +61,20 @@ def modelled(dataset: Dataset, score: str | Score, local: str = "auto") -> tuple
     score = as_score(score)
     if needs_counts(score):
         return dataset.binned(), score
-    if local == "auto" and not isinstance(score, BGe):
-        # The default's own name must give the default's answer.
-        dataset = dataset.scaled(find_ordinal=score in (AUTO, DEFAULT_FOR_REGRESSIONS))
+    if chooses_scales(score, local):
+        dataset = dataset.scaled(find_ordinal=is_default(score))
     else:
         dataset = dataset.as_given()
     return dataset, resolved(score, dataset, local)
+
+
+def chooses_scales(score: Score, local: str) -> bool:
+    return local == "auto" and not (needs_counts(score) or isinstance(score, BGe))
+
+
+def is_default(score: Score) -> bool:
+    """For regressions. The default's own name must give the default's answer."""
+    return score in (AUTO, DEFAULT_FOR_REGRESSIONS)
 
 
 def modelled_for(graph: Graph, dataset: Dataset, score: Score, local: str) -> tuple[Dataset, Score]:
