@@ -13,10 +13,10 @@ from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._network.conditionals.base import FamilyData, FitOptions, every_combination
 from gpubn._network.conditionals.regression import (
-    WEAK_RIDGE,
     DiscreteRegression,
     Inputs,
     check_child,
+    discrete_ridge,
     doubt_rows,
     doubt_separation,
     finite_array,
@@ -64,7 +64,7 @@ class Logistic(DiscreteRegression):
         rows, support = pooled_rows(data)
         inputs = Inputs.of(data.terms, rows)
         doubt_rows(data, inputs.matrix, rows)
-        ridge = max(options.ridge, WEAK_RIDGE * options.shrinks)
+        ridge = discrete_ridge(options)
         (found,) = fit_logistic(
             np,
             np.vstack([np.ones(len(rows.weights)), inputs.matrix])[None],

@@ -19,7 +19,7 @@ from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._names import Name, listing
-from gpubn._network.conditionals.base import Conditional, FamilyData, Rows
+from gpubn._network.conditionals.base import Conditional, FamilyData, FitOptions, Rows
 from gpubn._network.conditionals.table import ProbabilityTable, shared_support
 from gpubn._network.conditionals.terms import Term, Values, counts_in_days, plain_terms, scaled_name
 from gpubn._regression.families import max_columns
@@ -193,6 +193,11 @@ def pooled_rows(data: FamilyData) -> tuple[Rows, Floats | None]:
     cells, support = np.nonzero(counts), np.asarray(counts.sum(axis=-1))
     rows = Rows([codes.astype(np.uint8) for codes in cells], counts[cells])
     return rows if len(rows.weights) else data.rows(), support
+
+
+def discrete_ridge(options: FitOptions) -> float:
+    """On each standardised log-odds of a discrete child."""
+    return max(options.ridge, WEAK_RIDGE * options.shrinks)
 
 
 def doubt_separation(data: FamilyData, log_odds: Floats, ridge: float) -> None:

@@ -20,10 +20,10 @@ from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network.conditionals.base import FamilyData, FitOptions
 from gpubn._network.conditionals.regression import (
-    WEAK_RIDGE,
     DiscreteRegression,
     Inputs,
     check_child,
+    discrete_ridge,
     doubt_rows,
     doubt_separation,
     finite_array,
@@ -69,7 +69,7 @@ class Threshold(DiscreteRegression):
         lacking = _LEAST_WEIGHT * min(weights.mean(), 1.0) - counts
         rare = np.flatnonzero(lacking > 0)
         average = inputs.matrix @ weights / weights.sum()
-        ridge = max(options.ridge, WEAK_RIDGE * options.shrinks)
+        ridge = discrete_ridge(options)
         slopes, thresholds = fit_thresholds(
             np.hstack([inputs.matrix, average[:, None].repeat(len(rare), axis=1)]),
             np.append(codes, rare).astype(np.float64),
