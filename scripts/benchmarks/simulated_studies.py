@@ -30,6 +30,8 @@ class Study:
     values: tuple = (0, 1)
     cluster: str | None = None
     weights: str | None = None
+    # For a design that no search could find.
+    graph: str | None = None
 
     @property
     def confounders(self):
@@ -221,6 +223,17 @@ def dose(law, rng, n):
     # A dose has no treated group, so every estimand is the mean over all rows.
     details = {"variant": variant, "values": (4, 6)}
     return _Rows(_frame(x).assign(t=t, y=y), np.full(n, 0.5), response(6) - response(4), details)
+
+
+def front_door(law, rng, n):
+    """The confounder is unmeasured, and a mediator carries the whole effect."""
+    hidden, (pull, first, second) = rng.normal(size=n), law.uniform(0.5, 1.5, 3)
+    t = (rng.random(n) < expit(pull * hidden)).astype(int)
+    mediator = first * t + rng.normal(size=n)
+    frame = pd.DataFrame({"t": t, "mediator": mediator})
+    frame["y"] = second * mediator + 2 * hidden + rng.normal(size=n)
+    graph = "t <-> y; t -> mediator -> y"
+    return _Rows(frame, expit(pull * hidden), np.full(n, first * second), {"graph": graph})
 
 
 KINDS = [
