@@ -39,6 +39,32 @@ class Exact(NamedTuple):
     total: float
 
 
+class Intervals:
+    """The derivatives of the rows' `logs`, whose ends move with these [parameter, row] inputs."""
+
+    def __init__(
+        self, lower: Floats, upper: Floats, low: Floats, high: Floats, logs: Floats
+    ) -> None:
+        self._lower, self._upper = lower, upper
+        self._low, self._high = ends = [np.clip(end, -MAX_BOUND, MAX_BOUND) for end in (low, high)]
+        # Each end's density over the interval's probability.
+        self._at_low, self._at_high = (np.exp(-(x**2) / 2 - LOG_ROOT_TWO_PI - logs) for x in ends)
+
+    def slope(self, weights: Floats) -> Floats:
+        return self._upper @ (weights * self._at_high) - self._lower @ (weights * self._at_low)
+
+    def information(self, weights: Floats) -> Floats:
+        lower, upper, at_low, at_high = self._lower, self._upper, self._at_low, self._at_high
+        by_low, by_high = lower * (weights * at_low), upper * (weights * at_high)
+        of_high = by_high @ (upper * (self._high + at_high) - lower * at_low).T
+        return of_high + by_low @ (lower * (at_low - self._low) - upper * at_high).T
+
+    def products(self, weights: Floats) -> Floats:
+        """The sum of the outer products of the rows' gradients."""
+        gradients = self._upper * self._at_high - self._lower * self._at_low
+        return (gradients * weights) @ gradients.T
+
+
 def log_interval(low: Floats, high: Floats) -> Floats:
     """ln(Φ(high) − Φ(low)), accurate far into either tail."""
     from scipy.special import log_ndtr, ndtr
@@ -80,17 +106,13 @@ def fit_intervals(
             step /= 2
             continue
         best, best_value = trial, value
-        (at_low, low), (at_high, high) = _ratios(low, high, logs)
-        by_low, by_high = lower.inputs * (weights * at_low), upper.inputs * (weights * at_high)
-        slope = by_high.sum(axis=1) - by_low.sum(axis=1) - quadratic @ best
-        information = (
-            quadratic + by_high @ (upper.inputs * (high + at_high) - lower.inputs * at_low).T
-        )
-        information += by_low @ (lower.inputs * (at_low - low) - upper.inputs * at_high).T
+        intervals = Intervals(lower.inputs, upper.inputs, low, high, logs)
+        slope = intervals.slope(weights) - quadratic @ best
+        information = quadratic + intervals.information(weights)
         if n_exact:
             slope[0] += n_exact / best[0]
             information[0, 0] += n_exact / best[0] ** 2
-        step = np.linalg.solve(information * (1 + DAMPING * np.eye(len(best))), slope)
+        step[:] = np.linalg.solve(information * (1 + DAMPING * np.eye(len(best))), slope)
         if slope @ step / 2 < _TOLERANCE:
             break
     return best
@@ -132,9 +154,3 @@ def fit_censored(
     bounds = bound(low[~is_seen]), bound(high[~is_seen])
     found = fit_intervals(*bounds, weights[~is_seen], start, ridges, exact)
     return np.append(found[1:] / found[0], found[0] ** -2)
-
-
-def _ratios(low: Floats, high: Floats, logs: Floats) -> list[tuple[Floats, Floats]]:
-    """For each end, its density over the interval's probability, and the end made finite."""
-    ends = (np.clip(end, -MAX_BOUND, MAX_BOUND) for end in (low, high))
-    return [(np.exp(-(end**2) / 2 - LOG_ROOT_TWO_PI - logs), end) for end in ends]
