@@ -5,6 +5,7 @@ One reader serves every version. `records.py` says what the older ones left out.
 
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,10 +15,13 @@ from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import Edge, Name, NameIndex
 from gpubn._network.building import assembled
-from gpubn._network.conditionals import FORMS
+from gpubn._network.conditionals import FORMS, Conditional
+from gpubn._network.conditionals.errors import Errors
+from gpubn._network.conditionals.regression import Regression
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError
 from gpubn._result import LOCAL_CHOICES
+from gpubn._table import Variable
 
 _FORMAT, DYNAMIC_FORMAT, VERSION = "gpubn-network", "gpubn-dynamic-network", 3
 
@@ -33,7 +37,7 @@ def from_document(document: Any) -> Model:
     model = assembled(
         variables,
         [_parents(entry, index) for entry in entries],
-        lambda at, family: FORMS[forms[at]].from_json(forms[at], family, entries[at]),
+        lambda at, family: _conditional(forms[at], family, entries[at]),
     )
     pdag = None if document.get("undecided") is None else _pdag(model, document["undecided"])
     schema = read_schema(preparation := document.get("preparation", {}))
@@ -62,6 +66,13 @@ def write(model: Model) -> str:
     )
     listed = ",\n".join(json.dumps(entry, ensure_ascii=False) for entry in entries)
     return f'{json.dumps(head, ensure_ascii=False)[:-1]}, "variables": [\n{listed}\n]}}\n'
+
+
+def _conditional(form: str, family: Sequence[Variable], entry: dict[str, Any]) -> Conditional:
+    own = FORMS[form].from_json(form, family, entry)
+    if not isinstance(own, Regression) or entry.get("errors") is None:
+        return own
+    return own.with_errors(Errors.from_json(entry["errors"], own.layout_of_errors, entry["name"]))
 
 
 def _local(model: Model, at: int) -> dict[str, Any]:

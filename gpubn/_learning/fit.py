@@ -12,7 +12,7 @@ from gpubn._graphs.dag import by_position
 from gpubn._learning.model_review import review_model
 from gpubn._learning.parameters import estimated
 from gpubn._network import Network
-from gpubn._network.fitting import with_noise_shapes
+from gpubn._network.fitting import Estimator, with_noise_shapes
 from gpubn._network.model import Model
 from gpubn._result import Result, constraints_of, local_of, schema_of
 from gpubn._scoring.definitions import AUTO, modelled
@@ -94,7 +94,7 @@ def model_of(graph: Graph, table: PackedTable, prior: Score, seed: int, local: s
     criterion = graph.criterion if isinstance(graph, Result) else None
     model = fitted_model(table, parents, prior, seed, local, criterion)
     review_model(model, dataset)
-    model = reordered(model, dataset.shown)
+    model = reordered(Estimator(table, prior).with_errors(model), dataset.shown)
     pdag = learned_pdag(graph, dag)
     return replace(
         model,

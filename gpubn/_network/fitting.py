@@ -20,6 +20,7 @@ from gpubn._network.conditionals import (
     form_for,
 )
 from gpubn._network.conditionals.base import FamilyData, FitOptions, Rows, Values
+from gpubn._network.conditionals.errors import Errors
 from gpubn._network.conditionals.noise import MIN_ROWS
 from gpubn._network.conditionals.regression import DiscreteRegression, Regression
 from gpubn._network.conditionals.table import cell_counts, pseudo_count
@@ -75,6 +76,23 @@ class Estimator:
         conditionals = map(self._fitted, range(len(forms)), model.parents, terms, forms)
         return replace(model, conditionals=tuple(conditionals), n_rows=self._table.total)
 
+    def with_errors(self, model: Model) -> Model:
+        """Give each regression the standard errors of the rows that are complete in its family.
+
+        Where EM has used the other rows too, these are on the safe side.
+        """
+        conditionals = list(model.conditionals)
+        is_survey = self._dataset.schema.weight_kind == "survey"
+        for child, own in enumerate(conditionals):
+            if isinstance(own, Regression):
+                data, errors = self._data(child, model.parents[child], own.terms), None
+                if not data.is_always_set:
+                    errors = own.errors_on(data, self._options, is_survey=is_survey)
+                conditionals[child] = own.with_errors(
+                    errors or Errors.unknown(own.layout_of_errors)
+                )
+        return replace(model, conditionals=tuple(conditionals))
+
     @property
     def notes(self) -> list[Note]:
         """What was doubtful in the fits so far."""
@@ -91,18 +109,21 @@ class Estimator:
         levels = variable.levels[values] if variable.ordinal else values
         return Term.of(variable, knots_of(levels, weights))
 
-    def _fitted(
-        self, child: int, parents: Parents, terms: tuple[Term, ...], form: str
-    ) -> Conditional:
+    def _data(self, child: int, parents: Parents, terms: tuple[Term, ...]) -> FamilyData:
         table, members = self._table, [*parents, child]
         is_always_set = not table.totals[child] > 0
-        data = FamilyData(
+        return FamilyData(
             [self._dataset.variables[at] for at in members],
             terms,
             partial(table.counts, members, child),
             partial(complete_rows, self._dataset, members, None if is_always_set else child),
             is_always_set,
         )
+
+    def _fitted(
+        self, child: int, parents: Parents, terms: tuple[Term, ...], form: str
+    ) -> Conditional:
+        data = self._data(child, parents, terms)
         fitted = FORMS[form].fit(form, data, self._options)
         for doubt in data.doubts.items():
             self._doubts.setdefault(doubt, {})[data.family[-1].name] = None

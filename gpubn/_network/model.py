@@ -184,10 +184,19 @@ class Model:
 
     def frame(self, child: int) -> "pd.DataFrame":
         """A variable's parameters for users: its table with any row counts, or its coefficients."""
-        *parents, own = family = self.family(child)
-        frame = self.conditionals[child].frame(family)
-        if self.conditionals[child].is_table:
-            return frame
+        frame = self.conditionals[child].frame(self.family(child))
+        return frame if self.conditionals[child].is_table else self._in_days(child, frame)
+
+    def standard_errors(self, child: int) -> Floats:
+        """Those of the first columns of the `frame`, which are all but an `sd`."""
+        own = self.conditionals[child]
+        assert own.errors is not None
+        frame = own.frame(self.family(child)).iloc[:, : own.errors.standard.shape[1]]
+        frame.iloc[:] = own.errors.standard
+        return self._in_days(child, frame).to_numpy()
+
+    def _in_days(self, child: int, frame: "pd.DataFrame") -> "pd.DataFrame":
+        *parents, own = self.family(child)
         is_per_second = frame.columns.isin([x.name for x in parents if counts_in_days(x)])
         unit = DAY if own.continuous and counts_in_days(own) else 1
         return frame * np.where(is_per_second, DAY, 1) / unit

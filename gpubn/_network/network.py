@@ -16,6 +16,7 @@ from gpubn._graphs.pdag import Pdag
 from gpubn._names import Name
 from gpubn._network import answers, editing, influence, updating
 from gpubn._network.building import TypedTable, typed_model
+from gpubn._network.coefficients import coefficients
 from gpubn._network.discretising import (
     QUICK_TREE_CELLS,
     Bins,
@@ -117,7 +118,7 @@ class Network(Drawable):
         """The variables whose states it takes as ordered."""
         return [variable.name for variable in self._variables if variable.ordinal]
 
-    def coefficients(self, name: Name) -> pd.DataFrame:
+    def coefficients(self, name: Name, *, errors: bool = False) -> pd.DataFrame:
         """A variable's regression. `.attrs["caption"]` says how to read it.
 
         A slope is named for its parent's scale, as in `log(income)`. A column such as `dose=20`
@@ -127,24 +128,25 @@ class Network(Drawable):
         each combination of its unordered parents. An ordinal one has probit coefficients and
         thresholds. Any other has a row of log-odds for each state, against the first.
 
+        With `errors`, each coefficient is a row, with its `estimate`, its `standard_error`, the
+        ends `low` and `high` of its 95% interval, and its `p_value`. Several regressions are told
+        apart by further levels of the index. The errors take the graph as given, rest on the rows
+        that are complete in the family, and are NaN where those do not determine a coefficient.
+
         Raises:
-            GpubnError: The name is unknown, or the variable has a table and no regression.
+            GpubnError: The name is unknown, the variable has a table and no regression, or `errors`
+                is asked of a regression that is not as `fit` left it.
 
         >>> import gpubn
         >>> rows = pd.DataFrame({"x": [0, 1, 2, 3], "y": [1, 4, 4, 7]})
-        >>> gpubn.fit([("x", "y")], rows, continuous=["x", "y"]).coefficients("y").round(2)
+        >>> network = gpubn.fit([("x", "y")], rows, continuous=["x", "y"])
+        >>> network.coefficients("y").round(2)
            intercept    x    sd
         0        1.3  1.8  0.95
+        >>> network.coefficients("y", errors=True).loc["x"].round(2).to_dict()
+        {'estimate': 1.8, 'standard_error': 0.42, 'low': -0.03, 'high': 3.63, 'p_value': 0.05}
         """
-        child = self._model.index.position(name)
-        if self._model.conditionals[child].is_table:
-            raise GpubnError(
-                f"Variable {self._variables[child].name!r} has a table of probabilities, and no "
-                'coefficients. Use Network.cpt, or fit with local="additive".'
-            )
-        frame = self._model.frame(child)
-        frame.attrs["caption"] = self._model.conditionals[child].caption(self._model.family(child))
-        return frame
+        return coefficients(self._model, self._model.index.position(name), errors)
 
     def discretise(self, bins: Bins = DEFAULT_BINS) -> Network:
         """The same network in tables, with each continuous variable cut into bins.

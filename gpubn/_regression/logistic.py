@@ -67,7 +67,7 @@ def fit_logistic(
         losses = (weights @ normalisers[:, :, None])[:, 0, 0]
         values = to_host(_dot(trial, observed - pull / 2) - losses)
         slope = observed - expected @ inputs.swapaxes(1, 2) - pull
-        information = _information(xp, inputs, chances, expected, ridges.ravel())
+        information = logistic_information(xp, inputs, chances, expected, ridges.ravel())
         step = xp.linalg.solve(information, slope.reshape(len(slope), -1, 1)).reshape(slope.shape)
         gains = to_host(_dot(slope, step)) / 2
         improved = values >= best_values * (1 + 1e-12)
@@ -158,7 +158,7 @@ class LogisticRegressions:
             own[a, b, : design.n_continuous] = squares[at]
             own[b, a] = own[a, b]
         crossed = crossed.reshape(n_logits * width, n_logits, -1)
-        information = _information(xp, inputs, chances, expected, self._ridge)[0]
+        information = logistic_information(xp, inputs, chances, expected, self._ridge)[0]
         solved = xp.linalg.solve(information, crossed.reshape(len(crossed), -1))
         solved = solved.reshape(crossed.shape)
 
@@ -196,8 +196,8 @@ def _curvature(chances: Array, expected: Array, a: int, b: int) -> Array:
     return expected[:, a] * (float(a == b) - chances[:, b])
 
 
-def _information(
-    xp: Any, inputs: Array, chances: Array, expected: Array, ridge: Array | float
+def logistic_information(
+    xp: Any, inputs: Array, chances: Array, expected: Array, ridge: Array | float = 0.0
 ) -> Array:
     """[fit, coefficient, coefficient]: minus the Hessian of the penalised log-likelihood."""
     (n_fits, width, _), n_logits = inputs.shape, chances.shape[1]

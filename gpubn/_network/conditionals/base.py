@@ -19,6 +19,7 @@ import numpy as np
 from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
+from gpubn._network.conditionals.errors import Errors
 from gpubn._network.conditionals.terms import Term, nearest_state, plain_terms
 from gpubn._network.conditionals.terms import Values as Values
 from gpubn._table import Variable
@@ -76,6 +77,8 @@ class Conditional(ABC):
     is_table: ClassVar[bool] = False
     # The rows behind each combination of the parents, if it was fitted by counting.
     support: Floats | None = None
+    # Those of a regression's coefficients. This is no field, so `replace` leaves no stale ones.
+    errors: Errors | None = None
 
     @property
     @abstractmethod

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network.conditionals.base import FamilyData, FitOptions, Rows
+from gpubn._network.conditionals.errors import Curvature, Errors
 from gpubn._network.conditionals.noise import calibration, noise_shape
 from gpubn._network.conditionals.regression import (
     WEAK_RIDGE,
@@ -34,6 +35,7 @@ from gpubn._network.labels import labels, state_index
 from gpubn._regression.censored import (
     LOG_ROOT_TWO_PI,
     MAX_BOUND,
+    Intervals,
     fit_censored,
     log_interval,
 )
@@ -118,6 +120,60 @@ class LinearGaussian(Regression):
         noise = noise_shape(*scale.latent_range(numbers), weights, moments)
         found = calibration(numbers, weights, moments, noise or _IDENTITY, scale.masses)
         return replace(self, noise=noise, calibration=found)
+
+    def errors_on(self, data: FamilyData, options: FitOptions, *, is_survey: bool) -> Errors:
+        """A group has none unless its regression is wholly its own."""
+        if not self._splitting:
+            return super().errors_on(data, options, is_survey=is_survey)
+        (values, weights), errors = data.rows(), Errors.unknown(self.layout_of_errors)
+        cells = np.asarray(self._regressions(values, len(weights)))
+        is_seen = ~(self.censoring or _IDENTITY).is_mass(values[-1])
+        spare = np.bincount(cells, weights * is_seen, len(self.sd)) - len(self.coefficients[0]) - 1
+        others = [at for at in range(len(self.terms)) if at not in self._splitting]
+        plain = replace(self, terms=tuple(self.terms[at] for at in others), is_conditional=False)
+        order, sizes = np.argsort(cells, kind="stable"), np.bincount(cells)
+        stops = np.cumsum(sizes)
+        for at in np.flatnonzero(spare >= _ENOUGH_ROWS if options.shrinks else spare > 0):
+            own = order[stops[at] - sizes[at] : stops[at]]
+            rows = partial(Rows, [values[x][own] for x in (*others, -1)], weights[own])
+            group = replace(plain, coefficients=self.coefficients[[at]], sd=self.sd[[at]])
+            found = group.errors_on(replace(data, rows=rows), options, is_survey=is_survey)
+            errors.standard[at], errors.dof[at] = found.standard[0], found.dof[0]
+        return errors
+
+    def curvature(self, inputs: Inputs, values: Sequence[Values], options: FitOptions) -> Curvature:
+        """The noise counts as normal, as it did in the fit."""
+        lines, (sd,) = inputs.with_ones, self.sd
+        fitted = inputs.standardised(self.coefficients)[0] / sd
+        ends = (self.censoring or _IDENTITY).latent_range(values[-1])
+        if (is_seen := ends[0] == ends[1]).all():
+            return Curvature(
+                lambda weights: (lines * weights) @ lines.T,
+                lambda weights: (
+                    (lines * (weights * (ends[0] / sd - fitted @ lines) ** 2)) @ lines.T
+                ),
+                inputs.units * sd,
+                fitted,
+            )
+        low, high = (end / sd - fitted @ lines for end in ends)
+        # The sd now bears on the coefficients, so the factor on each residual is a last parameter.
+        lower, upper = (np.vstack([-lines, np.where(np.isinf(x), 0.0, x)]) for x in (low, high))
+        seen, residuals, last = lower[:, is_seen], low[is_seen], np.eye(len(lower))[:, -1:]
+        low, high = low[~is_seen], high[~is_seen]
+        rest = Intervals(lower[:, ~is_seen], upper[:, ~is_seen], low, high, log_interval(low, high))
+
+        def information(weights: Floats) -> Floats:
+            of_seen = (seen * weights[is_seen]) @ seen.T + weights[is_seen].sum() * last * last.T
+            return np.asarray(of_seen + rest.information(weights[~is_seen]))
+
+        def products(weights: Floats) -> Floats:
+            gradients = last - seen * residuals
+            of_seen = (gradients * weights[is_seen]) @ gradients.T
+            return np.asarray(of_seen + rest.products(weights[~is_seen]))
+
+        units = np.pad(inputs.units * sd, ((0, 0), (0, 1)))
+        ridges = np.r_[RIDGE, _censored_ridges(self.terms, options), 0.0]
+        return Curvature(information, products, units, np.append(fitted, 0.0), ridges)
 
     @classmethod
     def from_json(cls, form: str, family: Sequence[Variable], entry: Mapping[str, Any]) -> Self:
@@ -271,9 +327,7 @@ class _Sample:
             found = weighted_least_squares(lines, weights, VARIANCE_FLOOR, unbiased=unbiased)
         else:
             low, high = ((end[rows] - self._centre) / self.scale for end in self._ends)
-            # A state whose rows all lie at one mass is as in a separated logistic regression.
-            is_state = [term.is_nominal for term in self._terms for _ in range(term.width)]
-            ridges = np.maximum(np.multiply(is_state, WEAK_RIDGE * self._options.shrinks), RIDGE)
+            ridges = _censored_ridges(self._terms, self._options)
             found = fit_censored(lines[:-1], low, high, weights, ridges)
         slopes, intercept = found[None, :-2] * self.scale, found[-2] * self.scale + self._centre
         return self._inputs.in_units(slopes, intercept)[0], float(found[-1])
@@ -339,6 +393,12 @@ def _by_group(data: FamilyData, rows: Rows, options: FitOptions) -> tuple[Floats
         coefficients[at] = trust[at] * own + (1 - trust[at]) * coefficients[at]
         variances[at] = max(variance, floor) ** trust[at] * variances[at] ** (1 - trust[at])
     return coefficients, np.sqrt(np.maximum(variances, floor)) * sample.scale
+
+
+def _censored_ridges(terms: Sequence[Term], options: FitOptions) -> Floats:
+    """A state whose rows all lie at one mass is as in a separated logistic regression."""
+    is_state = [term.is_nominal for term in terms for _ in range(term.width)]
+    return np.asarray(np.maximum(np.multiply(is_state, WEAK_RIDGE * options.shrinks), RIDGE))
 
 
 def _group_floor(numbers: Floats) -> float:

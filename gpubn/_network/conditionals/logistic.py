@@ -12,6 +12,7 @@ import pandas as pd
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._network.conditionals.base import FamilyData, FitOptions, every_combination
+from gpubn._network.conditionals.errors import LOGIT_STEP, Curvature
 from gpubn._network.conditionals.regression import (
     DiscreteRegression,
     Inputs,
@@ -26,8 +27,9 @@ from gpubn._network.conditionals.regression import (
 from gpubn._network.conditionals.table import checked_support
 from gpubn._network.conditionals.terms import Term, Values, nearest_state, plain_terms
 from gpubn._network.labels import labels
+from gpubn._regression.arrays import batches
 from gpubn._regression.families import MAX_COEFFICIENTS
-from gpubn._regression.logistic import fit_logistic
+from gpubn._regression.logistic import fit_logistic, logistic_information, predict_logistic
 from gpubn._table import Variable
 
 # Log-odds at which a state's chance rounds to 0.
@@ -67,7 +69,7 @@ class Logistic(DiscreteRegression):
         ridge = discrete_ridge(options)
         (found,) = fit_logistic(
             np,
-            np.vstack([np.ones(len(rows.weights)), inputs.matrix])[None],
+            inputs.with_ones[None],
             (Term(child.arity).columns(rows.values[-1]) * rows.weights)[None],
             rows.weights[None],
             ridge=ridge,
@@ -75,6 +77,25 @@ class Logistic(DiscreteRegression):
         ).coefficients
         doubt_separation(data, found[:, 1:], ridge)
         return cls(data.terms, inputs.in_units(found[:, 1:], found[:, 0]), support=support)
+
+    def curvature(self, inputs: Inputs, values: Sequence[Values], options: FitOptions) -> Curvature:
+        lines, fitted = inputs.with_ones, inputs.standardised(self.coefficients)
+        chances = predict_logistic(fitted[None], lines[None])
+
+        def information(weights: Floats) -> Floats:
+            return np.asarray(logistic_information(np, lines[None], chances, chances * weights)[0])
+
+        def products(weights: Floats) -> Floats:
+            residuals = (Term(self.shape[-1]).columns(values[-1]) - chances[0]) * np.sqrt(weights)
+            total = np.zeros((fitted.size, fitted.size))
+            for part in batches(np, len(weights), fitted.size, at_least=512):
+                gradients = (residuals[:, None, part] * lines[:, part]).reshape(fitted.size, -1)
+                total += gradients @ gradients.T
+            return total
+
+        units: Any = np.kron(np.eye(len(fitted)), inputs.units)
+        ridge = discrete_ridge(options)
+        return Curvature(information, products, units, fitted.ravel(), ridge, LOGIT_STEP)
 
     @classmethod
     def of_table(cls, table: Floats) -> Self:

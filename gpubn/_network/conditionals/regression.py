@@ -6,7 +6,9 @@ Coefficients come in this order: the intercept, and then those of each parent's 
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -20,7 +22,8 @@ from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._names import Name, listing
 from gpubn._network.conditionals.base import Conditional, FamilyData, FitOptions, Rows
-from gpubn._network.conditionals.table import ProbabilityTable, shared_support
+from gpubn._network.conditionals.errors import Curvature, Errors, standard_errors
+from gpubn._network.conditionals.table import ProbabilityTable, cell_counts, shared_support
 from gpubn._network.conditionals.terms import Term, Values, counts_in_days, plain_terms, scaled_name
 from gpubn._regression.families import max_columns
 from gpubn._table import Variable
@@ -87,9 +90,40 @@ class Regression(Conditional):
         coefficients = np.pad(self.coefficients, ((0, 0), (0, term.width)))
         return replace(self, terms=(*self.terms, term), coefficients=coefficients)
 
+    @property
+    def layout_of_errors(self) -> tuple[int, ...]:
+        return self.coefficients.shape
+
+    @abstractmethod
+    def curvature(self, inputs: Inputs, values: Sequence[Values], options: FitOptions) -> Curvature:
+        """On the rows with these `values` of the family, which it was fitted to with `options`."""
+
+    def errors_on(self, data: FamilyData, options: FitOptions, *, is_survey: bool) -> Errors:
+        (rows, support), errors = pooled_rows(data), Errors.unknown(self.layout_of_errors)
+        (values, weights), squares = rows, None
+        n_rows, share = weights.sum(), 1.0
+        if is_survey and n_rows:
+            each = rows if support is None else data.rows()
+            n_rows, squares = len(each.weights), each.weights**2
+            # Kish's effective sample size, as a share of the rows.
+            share = weights.sum() ** 2 / squares.sum() / n_rows
+            if support is not None:
+                squares = cell_counts(each.values, self.shape, squares)[tuple(values)]
+        if (spare := n_rows - errors.standard.shape[1]) > 0 and errors.standard.size:
+            inputs = Inputs.of(self.terms, rows)
+            curvature = self.curvature(inputs, values, options)
+            errors.standard.flat[:] = standard_errors(curvature, inputs.matrix, weights, squares)
+            errors.dof[:] = max(spare * share, 1) if is_survey or not self.shape[-1] else np.nan
+        return errors
+
+    def with_errors(self, errors: Errors) -> Self:
+        other = copy(self)
+        object.__setattr__(other, "errors", errors)
+        return other
+
     def to_json(self) -> dict[str, Any]:
-        terms = [term.to_json() for term in self.terms]
-        return {"terms": terms, "coefficients": self.coefficients.tolist()}
+        terms, errors = [x.to_json() for x in self.terms], self.errors and self.errors.to_json()
+        return {"terms": terms, "coefficients": self.coefficients.tolist(), "errors": errors}
 
     def coefficient_names(self, parents: Sequence[Variable]) -> list[Name]:
         names: list[Name] = ["intercept"]
@@ -168,6 +202,21 @@ class Inputs(NamedTuple):
         n_columns = slopes.shape[1]
         raw = slopes / self.scales[:n_columns]
         return np.column_stack([intercepts - raw @ self.centres[:n_columns], raw])
+
+    def standardised(self, coefficients: Floats) -> Floats:
+        """The inverse of `in_units`, with the intercepts first."""
+        intercepts, raw = coefficients[:, 0], coefficients[:, 1:]
+        return np.column_stack([intercepts + raw @ self.centres, raw * self.scales])
+
+    @property
+    def units(self) -> Floats:
+        """[coefficient, standardised coefficient]: `in_units` as a matrix."""
+        identity = np.eye(len(self.scales) + 1)
+        return self.in_units(identity[:, 1:], identity[:, 0]).T
+
+    @property
+    def with_ones(self) -> Floats:
+        return np.vstack([np.ones(self.matrix.shape[1]), self.matrix])
 
 
 def doubt_rows(data: FamilyData, matrix: Floats, rows: Rows) -> None:

@@ -19,6 +19,7 @@ from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network.conditionals.base import FamilyData, FitOptions
+from gpubn._network.conditionals.errors import Curvature
 from gpubn._network.conditionals.regression import (
     DiscreteRegression,
     Inputs,
@@ -33,7 +34,7 @@ from gpubn._network.conditionals.regression import (
 from gpubn._network.conditionals.table import checked_support
 from gpubn._network.conditionals.terms import Values, nearest_state
 from gpubn._network.labels import labels
-from gpubn._regression.censored import fit_thresholds, log_interval
+from gpubn._regression.censored import Intervals, fit_thresholds, log_interval
 from gpubn._table import Variable
 
 # About so many log-odds go to one unit of a probit.
@@ -81,6 +82,26 @@ class Threshold(DiscreteRegression):
         coefficients = inputs.in_units(slopes[None], np.zeros(1))
         thresholds, coefficients[0, 0] = thresholds - coefficients[0, 0], 0.0
         return cls(data.terms, coefficients, thresholds, support=support)
+
+    @property
+    def layout_of_errors(self) -> tuple[int, ...]:
+        return 1, sum(self.widths) + len(self.thresholds)
+
+    def curvature(self, inputs: Inputs, values: Sequence[Values], options: FitOptions) -> Curvature:
+        codes, n_cuts, n_slopes = values[-1], len(self.thresholds), len(inputs.matrix)
+        (means,), cuts = self.predictors(values, len(codes)), np.arange(n_cuts)[:, None]
+        # A state without rows has no threshold of its own, and its neighbours share one.
+        shown = np.flatnonzero(np.bincount(codes))
+        places = np.searchsorted(shown, codes)
+        below, above = np.append(-1, shown)[places], np.append(shown[:-1], n_cuts)[places]
+        low, high = self._ends[below + 1] - means, self._ends[above + 1] - means
+        lower, upper = (np.vstack([-inputs.matrix, cuts == x]) for x in (below, above))
+        intervals = Intervals(lower, upper, low, high, log_interval(low, high))
+        units = np.eye(n_slopes + n_cuts)
+        units[:, :n_slopes] = np.vstack([inputs.units[1:, 1:], *[-inputs.units[0, 1:]] * n_cuts])
+        slopes = np.pad(self.coefficients[0, 1:] * inputs.scales, (0, n_cuts))
+        ridges = np.pad(np.full(n_slopes, discrete_ridge(options) * _LOG_ODDS**2), (0, n_cuts))
+        return Curvature(intervals.information, intervals.products, units, slopes, ridges)
 
     @classmethod
     def from_json(cls, form: str, family: Sequence[Variable], entry: Mapping[str, Any]) -> Self:

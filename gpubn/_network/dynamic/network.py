@@ -103,9 +103,10 @@ class DynamicNetwork(Drawable):
         """A variable's table at any step after the first `lags`, as `Network.cpt` gives it."""
         return Network._from_model(self._process.transition).cpt(self._now(name), counts=counts)
 
-    def coefficients(self, name: Name) -> pd.DataFrame:
+    def coefficients(self, name: Name, *, errors: bool = False) -> pd.DataFrame:
         """A variable's regression at those steps, as `Network.coefficients` gives it."""
-        return Network._from_model(self._process.transition).coefficients(self._now(name))
+        network = Network._from_model(self._process.transition)
+        return network.coefficients(self._now(name), errors=errors)
 
     def _now(self, name: Name) -> Name:
         index = self._process.index

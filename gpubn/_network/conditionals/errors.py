@@ -1,0 +1,97 @@
+"""The standard errors of a regression's coefficients, from the curvature of its log-likelihood.
+
+They are those of the inverse information, or under survey weights those of the sandwich. A
+coefficient that the rows do not determine has NaN.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gpubn._arrays import Floats
+from gpubn._errors import GpubnError
+from gpubn._names import Name
+from gpubn._regression.elimination import DAMPING
+
+# A parameter whose variance the others inflate by more than this is collinear with them.
+_MAX_INFLATION = 1e9
+# A ridge that has this share of the rows' information shapes the estimate.
+_MAX_RIDGE_SHARE = 0.25
+# Under separation, a Newton step without the ridge adds 1 to a log-odds however far that has gone,
+# and 1/z to a probit of z. Elsewhere it hardly moves.
+LOGIT_STEP, PROBIT_STEP = 0.75, 0.17
+
+
+class Curvature(NamedTuple):
+    """Of the log-likelihood at the fit, in standardised parameters. Each sum takes row weights."""
+
+    # Minus the Hessian, and the sum of the outer products of the rows' gradients.
+    information: Callable[[Floats], Floats]
+    products: Callable[[Floats], Floats]
+    # [coefficient, parameter]: how the coefficients that users see move with the parameters.
+    units: Floats
+    parameters: Floats
+    # What the fit charged for each parameter, and the step that shows separation.
+    ridges: Floats | float = 0.0
+    max_step: float = PROBIT_STEP
+
+
+class Errors(NamedTuple):
+    # [regression, coefficient], in the order of the regression's frame.
+    standard: Floats
+    # [regression]: the degrees of freedom of Student's t, or NaN for the normal distribution.
+    dof: Floats
+
+    @classmethod
+    def unknown(cls, shape: tuple[int, ...]) -> Self:
+        return cls(np.full(shape, np.nan), np.full(shape[0], np.nan))
+
+    @classmethod
+    def from_json(cls, saved: Any, shape: tuple[int, ...], child: Name) -> Self:
+        try:
+            standard, dof = (np.array(saved[key], np.float64) for key in cls._fields)
+            found = cls(standard.reshape(shape), dof.reshape(shape[0]))
+            if not any((x <= 0).any() or np.isinf(x).any() for x in found):
+                return found
+        except (KeyError, TypeError, ValueError, OverflowError):
+            pass
+        raise GpubnError(
+            f'"errors" of {child!r} must have "standard" for each coefficient and "dof" for each '
+            "regression, as numbers above 0 or null."
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: np.ma.masked_invalid(x).tolist() for key, x in self._asdict().items()}
+
+
+def standard_errors(
+    curvature: Curvature, inputs: Floats, weights: Floats, squares: Floats | None
+) -> Floats:
+    """`inputs` is [column, row], and `squares` holds the squares of survey weights."""
+    covariance, inflation = _inverse(curvature.information(weights))
+    steps = covariance @ (curvature.ridges * curvature.parameters)
+    is_open = (inflation > _MAX_INFLATION) | (np.abs(steps) > curvature.max_step)
+    is_open |= curvature.ridges * covariance.diagonal() > _MAX_RIDGE_SHARE
+    if squares is not None:
+        # A fit absorbs a row's residual by its leverage, and all of it if the row is alone in its
+        # state. The model's own variance makes up that share.
+        lines = np.vstack([np.ones(len(weights)), inputs])
+        spread = (_inverse((lines * weights) @ lines.T)[0] @ lines * lines).sum(axis=0)
+        leverages = np.clip(spread * squares / weights, 0, 1)
+        middle = curvature.products(squares) + curvature.information(squares * leverages)
+        covariance = covariance @ middle @ covariance
+    # Shares of the largest, so that no square overflows or vanishes.
+    sizes = np.abs(curvature.units).max(axis=1)
+    units = curvature.units / sizes[:, None]
+    variances = (units @ covariance * units).sum(axis=1)
+    is_known = (variances > 0) & ~(units[:, is_open] != 0).any(axis=1)
+    return np.asarray(np.sqrt(np.where(is_known, variances, np.nan)) * sizes)
+
+
+def _inverse(information: Floats) -> tuple[Floats, Floats]:
+    """The inverse, which is huge and finite where there is none, and the variance inflations."""
+    roots = np.sqrt(np.where(information.diagonal() > 0, information.diagonal(), 1.0))
+    values, vectors = np.linalg.eigh(information / roots / roots[:, None])
+    inverse = vectors / np.maximum(values, DAMPING) @ vectors.T
+    return inverse / roots / roots[:, None], inverse.diagonal()
