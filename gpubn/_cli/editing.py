@@ -36,13 +36,16 @@ def cpt(
 def coefficients(
     network: NetworkFile,
     name: Annotated[str, Argument(help="The variable.")],
+    errors: Annotated[
+        bool, Option("--errors", help="Add standard errors, 95% intervals and p-values.")
+    ] = False,
     encoding: Encoding = "utf-8",
     output: Outputs = None,
     as_json: Json = False,
 ) -> None:
     """Print or save one variable's regression."""
     outputs = check_outputs(output, [network], "table")
-    table = open_either(network, encoding).coefficients(name)
+    table = open_either(network, encoding).coefficients(name, errors=errors)
     flat = table.reset_index(drop=table.index.names[0] is None, allow_duplicates=True)
     show_frame(flat.rename_axis(columns=None), outputs, as_json, index=False)
     if not (outputs or as_json):

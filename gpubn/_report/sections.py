@@ -16,6 +16,7 @@ from gpubn._graphs import cpdag, tiers_of
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.plan import edge_gains
 from gpubn._names import Edge, Name
+from gpubn._network.coefficients import reading_of_errors
 from gpubn._network.model import Model
 from gpubn._plotting.graphs import directed_diagram, strength_diagram, with_gains, with_signs
 from gpubn._report.study import LEARN_DEFAULTS, Study, options_for
@@ -145,12 +146,15 @@ def _parameters(model: Model, at: int) -> dict[str, Any]:
     order = np.arange(len(frame))
     if is_counted:
         order = (-frame.iloc[:, -1].to_numpy()).argsort(kind="stable")
-    shown = frame.iloc[np.sort(order[:_MAX_TABLE_ROWS])]
+    shown, caption = frame.iloc[np.sort(order[:_MAX_TABLE_ROWS])], own.caption(family)
+    if own.errors:
+        caption += " Standard errors are in brackets." + reading_of_errors(model, at)
     keys = [key for key in frame.index.names if key is not None]
     return {
         "name": family[-1].name,
         "parents": [parent.name for parent in family[:-1]],
-        "caption": own.caption(family),
+        "caption": caption,
+        "errors": own.errors and model.standard_errors(at)[:_MAX_TABLE_ROWS].tolist(),
         "is_counted": is_counted,
         "given": keys,
         "columns": list(frame.columns)[: -1 if is_counted else None],

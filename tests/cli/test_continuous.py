@@ -30,6 +30,10 @@ def test_the_command_goes_from_a_file_to_answers(
     expected = clinic_network.intervene({"dose": 2}).query("level", {"age": 61.5, "sex": "m"})
     assert (found["mean"], found["exact"]) == (pytest.approx(expected["mean"]), True)
     assert answer("coefficients", saved, "dose")["columns"] == ["sex", "intercept", "age", "sd"]
+    listed = answer("coefficients", saved, "dose", "--errors")
+    assert listed["columns"][:4] == ["sex", "term", "estimate", "standard_error"]
+    errors = clinic_network.coefficients("dose", errors=True)["standard_error"]
+    assert [row[3] for row in listed["data"]] == pytest.approx(errors.tolist())
     predicted = np.ravel(answer("predict", saved, data, "-t", "dose")["data"])
     assert predicted == pytest.approx(clinic_network.predict(clinic, "dose").to_numpy())
     assert set(answer("marginals", saved, "-e", "age=40..60")["marginals"]) == set(clinic)

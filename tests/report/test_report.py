@@ -125,10 +125,12 @@ def test_ctrl_c_ends_the_report_and_keeps_the_old_page(asia, tmp_path, during):
 
 def test_the_report_shows_regressions(clinic, tmp_path):
     path = tmp_path / "report.html"
-    gpubn.report(clinic, path, method="hc", n_resamples=2, by="sex")
+    result = gpubn.report(clinic, path, method="hc", n_resamples=2, by="sex")
     page = path.read_text(encoding="utf-8")
     assert "A linear regression" in page
     assert "A logistic regression" in page
+    errors = gpubn.fit(result, clinic).coefficients("level", errors=True)["standard_error"]
+    assert all(f"({error:.2g})" in page for error in errors)
 
 
 @pytest.fixture(scope="module")
