@@ -26,6 +26,14 @@ def listing(names: Iterable[Name]) -> str:
     return ", ".join(shown[:_MAX_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
+def joined(names: Iterable[object]) -> str:
+    """Names for a sentence, cut short when there are many."""
+    *first, last = map(str, names)
+    if len(first) > _MAX_LISTED:
+        first, last = first[:_MAX_LISTED], f"{len(first) - _MAX_LISTED + 1:,} more"
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def name_key(name: object) -> str:
     """Equal for names that match: 1 and "1", or é as one character and as two."""
     # Inside a tuple, such as a variable and its step, NumPy's integers would print their type.

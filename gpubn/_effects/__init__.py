@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import Any
 
-import networkx as nx
-import numpy as np
-
-from gpubn._effects.answer import Effect, Orientation, as_effect, joined
-from gpubn._effects.estimand import Doses, Estimand, as_contrast, outcome_lines
-from gpubn._effects.estimators import estimate
-from gpubn._effects.identification import Strategy, identify, parent_choices
-from gpubn._effects.study import Column, is_date, load_study, observations, open_study, without
-from gpubn._errors import GpubnError, check_whole
-from gpubn._graphs import Graph, as_member, learned_pdag, named_as_in, tiers_of
-from gpubn._graphs.pdag import Pdag
-from gpubn._names import Name, NameIndex, canonical_key, listing, name_key
-from gpubn._notes import Level, Note
+from gpubn._effects.adjustment import Adjustment
+from gpubn._effects.answer import Effect, as_effect
+from gpubn._effects.estimand import CONTRASTS, POPULATIONS, Estimand, as_settings
+from gpubn._effects.findings import Findings
+from gpubn._effects.rows import (
+    Column,
+    load_study,
+    notes_on_subjects,
+    open_rows,
+    with_codes_as_states,
+)
+from gpubn._effects.study import Study
+from gpubn._errors import GpubnError, check_choice, check_whole
+from gpubn._graphs import Graph
+from gpubn._names import Name, NameIndex, name_key
 from gpubn._result import schema_of
-from gpubn._table import Data, Dataset
+from gpubn._table import MAX_STATES, Data
 
 __all__ = ["Effect", "effect"]
 
@@ -33,174 +33,93 @@ def effect(
     outcome: Name,
     *,
     values: Iterable[Name] | None = None,
-    n_resamples: int = 200,
+    estimand: str = "auto",
+    contrast: str = "difference",
+    by: Name | None = None,
+    cluster: Name | None = None,
+    n_resamples: int | None = None,
     seed: int = 0,
     **preparation: Any,
 ) -> Effect:
     """How much the outcome's mean changes if the treatment is set from outside.
 
-    The graph only chooses what to adjust for. The estimate comes from the rows, on their raw
-    numbers: by augmented inverse-probability weighting for a discrete treatment, and by regression
-    for a numeric one. For an outcome that is not numeric, the mean is the probability of its last
-    state.
+    The graph only chooses what to adjust for. The estimate comes from the rows, by a doubly robust
+    and cross-fitted estimator, and is in the outcome's own units. An outcome with states has an
+    effect on the probability of each; `estimate` is that on the last.
 
     Args:
-        graph: A `Result`, a learned network or a `cpdag` may leave edges at the treatment
-            undecided; each possibility then gets an estimate. A graph that you typed is taken as
-            it stands. A node that is not a column is unmeasured.
+        graph: A graph that you typed is taken as it stands, and a node that is not a column is
+            unmeasured. On a learned one, every column is adjusted for that cannot be a consequence
+            of the treatment. If it leaves edges at the treatment undecided, each possibility gets
+            an estimate.
         data: With `preparation`, as for `fit`.
         values: `(reference, treated)`. By default, the two states of a binary treatment in order,
             or a rise of one unit in a numeric one.
-        n_resamples: For the bootstrap's 95% interval; 0 leaves it out.
+        estimand: Whom the effect is averaged over: all rows (`"ate"`), the treated (`"att"`), the
+            reference group (`"atc"`), or the rows that could be in either (`"overlap"`). `"auto"`
+            takes the first of these for which the groups overlap enough.
+        contrast: `"difference"`, `"ratio"` or, for a probability, `"odds_ratio"`.
+        by: A column whose subgroups each get an effect. A measurement is cut into bins.
+        cluster: A column that says which rows belong together, such as a patient's visits.
+        n_resamples: How many times missing confounders are imputed; by default, up to 20. With 0,
+            the interval is left out.
+        seed: It only bears on those imputations.
 
     Raises:
-        GpubnError: A name or value is unknown, a group has too few rows, or an unmeasured cause
-            opens a path that no adjustment or front door avoids.
+        GpubnError: A name or value is unknown, a group has too few rows or clusters, or an
+            unmeasured cause opens a path that no adjustment or front door avoids.
 
     >>> import gpubn
     >>> found = effect(gpubn.example(), gpubn.example().sample(5000), "bronc", "dysp")
-    >>> found.adjustment, round(found.estimate, 1)
-    (['either', 'smoke'], 0.7)
+    >>> found.adjustment, found.estimand, round(found.estimate, 1)
+    (['either', 'smoke'], 'ate', 0.7)
     """
-    if check_whole("n_resamples", n_resamples) == 1:
+    if n_resamples is not None and check_whole("n_resamples", n_resamples) == 1:
         raise GpubnError("One resample gives no interval. Ask for more, or for 0.")
     check_whole("seed", seed)
-    dag, like = as_member(graph), schema_of(graph)
-    table = open_study(data, preparation, like, seed)
-    columns = NameIndex(table.names)
-    dag = named_as_in(dag, columns)
-    treatment, outcome = (_node(x, dag, columns) for x in (treatment, outcome))
-    if treatment == outcome:
-        raise GpubnError(f"The treatment and the outcome are both {outcome!r}. Name two columns.")
-    notes = list(_notes_on_nodes(dag, columns, [treatment, outcome]))
-    dag.add_nodes_from([treatment, outcome])
-    unmeasured = {name for name in dag if name not in columns}
-    notes += (misspellings := list(_misspellings(unmeasured, dag, columns)))
-
-    pdag = replace(learned_pdag(graph, dag) or Pdag((), tuple(dag.edges), ()), nodes=tuple(dag))
-    open_ends = sorted(pdag.neighbours(treatment), key=canonical_key)
-    parts, later = parent_choices(pdag, treatment), _later_than(treatment, tiers_of(graph), dag)
-    try:
-        strategies = [identify(part, treatment, outcome, unmeasured, later) for part in parts]
-    except GpubnError as error:
-        raise GpubnError(" ".join([str(error), *misspellings])) from None
-    is_too_late = treatment in _later_than(outcome, tiers_of(graph), dag)
-    notes += _notes_on_graph(strategies, treatment, outcome, open_ends, is_too_late=is_too_late)
-
-    adjusted = list(dict.fromkeys(name for each in strategies for name in each.adjustment))
-    mediators = list(dict.fromkeys(name for each in strategies for name in each.front_door))
-    names = list(dict.fromkeys([treatment, outcome, *adjusted, *mediators]))
-    dataset = load_study(table, like, names, treatment)
-    ends = [Column.of(dataset, name) for name in (treatment, outcome)]
-    dated = tuple(x.variable.name for x in ends if is_date(x.variable))
-    estimand = Estimand(treatment, outcome, as_contrast(ends[0], values), dated)
-    dataset = _complete_cases(dataset, estimand, mediators)
-    found = {x: estimate(dataset, estimand, x, n_resamples, seed) for x in set(strategies)}
-    orientations = [
-        Orientation(tuple(sorted(part.parents(treatment), key=canonical_key)), x, found[x])
-        for part, x in zip(parts, strategies, strict=True)
-    ]
-    column = Column.of(dataset, outcome)
-    return as_effect(
-        estimand,
-        orientations,
-        column.states if column.numbers is None else [None],
-        decided=not open_ends,
-        n_rows=round(observations(dataset).sum()),
-        notes=[*notes, *dataset.notes, *_notes_on_rows(dataset, column, adjusted)],
+    check_choice("estimand", estimand, POPULATIONS)
+    check_choice("contrast", contrast, CONTRASTS)
+    like = schema_of(graph)
+    table = open_rows(data, preparation, like, cluster, seed)
+    keys = [x for x in table.raw.names if cluster is not None and name_key(x) == name_key(cluster)]
+    plan = Adjustment(
+        graph, NameIndex(dict.fromkeys([*table.names, *keys])), treatment, outcome, by, cluster
     )
+    treatment, outcome, cluster = plan.treatment, plan.outcome, keys[0] if keys else cluster
+
+    used = NameIndex(dict.fromkeys(x for own in plan.strategies for x in own.adjustment))
+    mediators = list(dict.fromkeys(x for own in plan.strategies for x in own.front_door))
+    names = dict.fromkeys([treatment, outcome, *used.names, *mediators, plan.by])
+    variables = [x for x in names if x is not None and x not in NameIndex(keys)]
+    dataset = with_codes_as_states(load_study(table, like, variables, treatment), outcome)
+    settings = as_settings(Column.of(dataset, treatment), values)
+    asked = Estimand(treatment, outcome, settings, estimand, contrast, plan.by, cluster)
+    study = Study(dataset, asked, mediators, seed, n_resamples)
+    _check_options(study)
+    if plan.cluster is not None and not study.treats_clusters and study.n_clusters <= MAX_STATES:
+        plan.adjust_for_clusters()
+    if cluster is not None and any(cluster in NameIndex(x.adjustment) for x in plan.strategies):
+        study.add_clusters()
+
+    main = list(plan.orientations.values())
+    found = {
+        x: Findings(study, x, is_main=plan.decided and x in main, has_interval=n_resamples != 0)
+        for x in plan.strategies
+    }
+    adjusted = list(dict.fromkeys(x for strategy in main for x in strategy.adjustment))
+    notes = [*plan.notes, *study.notes, *study.doubts(adjusted)]
+    return as_effect(study, plan, found, [*notes, *notes_on_subjects(table, dataset, treatment)])
 
 
-def _node(name: Name, dag: nx.DiGraph[Name], columns: NameIndex) -> Name:
-    """A column's name, as the graph spells it."""
-    nodes = NameIndex(dag)
-    if name in nodes and name not in columns:
+def _check_options(study: Study) -> None:
+    treatment, outcome, _, population, contrast = study.estimand[:5]
+    if study.has_doses and population not in ("auto", "ate"):
         raise GpubnError(
-            f"The table has no column {name!r}, and a treatment or an outcome must be measured. "
-            f"Its columns are {listing(columns.names)}."
+            f"The estimand {population!r} needs two groups, and {treatment!r} is a dose. "
+            "Leave out estimand=."
         )
-    index = nodes if name in nodes else columns
-    return index.names[index.position(name)]
-
-
-def _later_than(node: Name, tiers: Sequence[Sequence[Name]], dag: nx.DiGraph[Name]) -> set[Name]:
-    tier_of = {name_key(name): number for number, tier in enumerate(tiers) for name in tier}
-    own = tier_of.get(name_key(node), len(tiers))
-    return {name for name in dag if tier_of.get(name_key(name), -1) > own}
-
-
-def _complete_cases(dataset: Dataset, estimand: Estimand, mediators: Sequence[Name]) -> Dataset:
-    treatment, outcome, contrast, _ = estimand
-    as_number = {treatment: isinstance(contrast, Doses)} | dict.fromkeys(
-        [outcome, *mediators], True
-    )
-    missing = {x: Column.of(dataset, x).missing(as_number=as_number[x]) for x in as_number}
-    names = " or ".join(str(name) for name, rows in missing.items() if rows.any())
-    return without(dataset, np.any(list(missing.values()), axis=0), f"lack {names}")
-
-
-def _notes_on_nodes(
-    dag: nx.DiGraph[Name], columns: NameIndex, asked: Iterable[Name]
-) -> Iterator[Note]:
-    for name in asked:
-        if name not in dag:
-            text = f"The graph lacks {name}, so it counts as having no causes."
-            yield Note(text, "not_in_graph", Level.DOUBT, [name])
-    if unmeasured := sorted((name for name in dag if name not in columns), key=str):
-        text = f"Taken as unmeasured, having no column: {listing(unmeasured)}."
-        yield Note(text, "unmeasured", Level.ROUTINE)
-
-
-def _misspellings(
-    unmeasured: Set[Name], dag: nx.DiGraph[Name], columns: NameIndex
-) -> Iterator[Note]:
-    nodes = NameIndex(dag)
-    spare = {name_key(name).casefold(): name for name in columns.names if name not in nodes}
-    for name in sorted(unmeasured, key=str):
-        for close in difflib.get_close_matches(name_key(name).casefold(), spare, 1, 0.8):
-            text = f"If {name!r} is the column {spare[close]!r}, give the two one name."
-            yield Note(text, "misspelt", Level.DOUBT, [spare[close]])
-
-
-def _notes_on_graph(
-    strategies: Sequence[Strategy],
-    treatment: Name,
-    outcome: Name,
-    open_ends: Sequence[Name],
-    *,
-    is_too_late: bool,
-) -> Iterator[Note]:
-    if open_ends:
-        text = (
-            f"The data cannot direct {joined(f'{treatment} — {other}' for other in open_ends)}. "
-            "Tiers or a required edge would settle the effect: learn with such constraints."
+    if contrast == "odds_ratio" and not study.is_probability:
+        raise GpubnError(
+            f"An odds ratio needs an outcome with states, or of 0 and 1, and {outcome!r} has other "
+            "numbers. Leave out contrast=."
         )
-        yield Note(text, "undecided", Level.DOUBT, [treatment, *open_ends])
-    if all(strategy.has_path for strategy in strategies):
-        return
-    if is_too_late:
-        text = (
-            f"The tiers put {outcome} before {treatment}, which then cannot affect it, so this "
-            "estimate is only an association. Check the order of the two names."
-        )
-    else:
-        text = (
-            f"The graph {'may have' if open_ends else 'has'} no directed path from {treatment} to "
-            f"{outcome}. A search drops weak edges, so the effect was estimated all the same."
-        )
-    yield Note(text, "no_path", Level.DOUBT, [treatment, outcome])
-
-
-def _notes_on_rows(dataset: Dataset, outcome: Column, adjusted: Iterable[Name]) -> Iterator[Note]:
-    if not np.ptp(outcome_lines(outcome), axis=1).any():
-        name = outcome.variable.name
-        text = f"Every row has the same {name}, so the rows can show no effect on it."
-        yield Note(text, "constant", Level.DOUBT, [name])
-    counts = observations(dataset)
-    missing = {x: counts @ Column.of(dataset, x).missing(as_number=False) for x in adjusted}
-    if names := [name for name, n in missing.items() if n]:
-        text = (
-            f"Some rows lack {joined(f'{name} ({missing[name]:,.0f})' for name in names)}. A "
-            "missing value counts as a category of its own, so those rows are only partly adjusted."
-        )
-        yield Note(text, "missing", Level.DOUBT, names)

@@ -1,41 +1,54 @@
-"""The `Effect` that users get: its table, and the sentences that state it."""
+"""The `Effect` that users get."""
 
 from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from gpubn._effects.estimand import Estimand, Groups
-from gpubn._effects.estimators import Estimate
+from gpubn._effects.adjustment import Adjustment
+from gpubn._effects.findings import Findings
 from gpubn._effects.identification import Strategy
+from gpubn._effects.statement import Words
+from gpubn._effects.study import Study
 from gpubn._names import Name
 from gpubn._notes import Note
-
-_COLUMNS = ("parents", "adjustment", "state", "reference", "treated", "estimate", "low", "high")
-_MAX_ORIENTATIONS_STATED = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Effect:
     """What `effect` returns. Printing it states the effect and its assumptions.
 
+    The figures are None where there is no single answer: unless `decided`, or if the groups do not
+    overlap.
+
     Attributes:
         treatment, outcome: The two variables.
         values: `(reference, treated)`, or None for a rise of one unit.
         state: The outcome's state whose probability is compared, or None for its mean.
-        estimate: The treated mean less the reference's. None unless `decided`.
-        interval: Its 95% interval. None unless `decided`, and without resamples.
+        estimand: Whom the effect is averaged over: `"ate"`, `"att"`, `"atc"` or `"overlap"`.
+        contrast: `"difference"`, `"ratio"` or `"odds_ratio"`.
+        estimate: The treated mean less the reference's, or that ratio of the two.
+        interval: Its 95% interval.
+        standard_error: That of the estimate, or of a ratio's logarithm.
         adjustment: The variables adjusted for; unless `decided`, those common to all rows.
         decided: False if the graph leaves the direction of an edge at the treatment open.
-        table: A row for each state of the outcome, or one for its mean. Unless `decided`, a row
-            for each set of parents that the treatment may have.
-        n_rows: The observations behind it.
+        table: A row for each state of the outcome, or one for its mean. With `by`, a row for each
+            subgroup. Unless `decided`, a row for each set of parents that the treatment may have.
+        by: The column of the subgroups.
+        interaction: The p-value of the test that the subgroups' effects are equal.
+        balance: For each adjusted column, the standardised difference between the groups `before`
+            and `after` weighting. For a numeric treatment, its correlation with the dose.
+        overlap: Each group's rows in bins of the propensity score, from `low` to `high`. For a
+            numeric treatment, bins of the dose, in the rows expected to get less and more.
+        curve: For a numeric treatment, the outcome's `mean` if every row got each `dose`.
+        e_value: The risk ratio by which a hidden confounder would have to be tied to both the
+            treatment and the outcome to explain the estimate away.
+        robustness_value: The share of their remaining variances that it would have to explain.
+        n_rows: The observations that have both the treatment and the outcome.
         notes: What was left out, and reasons for doubt.
     """
 
@@ -43,15 +56,28 @@ class Effect:
     outcome: Name
     values: tuple[Name, Name] | None
     state: Name | None
+    estimand: str | None
+    contrast: str
     estimate: float | None
     interval: tuple[float, float] | None
+    standard_error: float | None
     adjustment: list[Name]
     decided: bool
     table: pd.DataFrame
+    by: Name | None
+    interaction: float | None
+    balance: pd.DataFrame | None
+    overlap: pd.DataFrame | None
+    curve: pd.DataFrame | None
+    e_value: float | None
+    robustness_value: float | None
     n_rows: int
     notes: list[Note]
     # What was found and what it assumes, in paragraphs.
     _statement: tuple[str, ...]
+    # Whether the treatment is numeric, and which of it and the outcome count days from 1970.
+    _has_doses: bool
+    _dated: tuple[Name, ...]
 
     def __repr__(self) -> str:
         paragraphs = [*self._statement, *(f"Note: {note}" for note in self.notes)]
@@ -61,158 +87,54 @@ class Effect:
         )
 
 
-class Orientation(NamedTuple):
-    """One way to direct the treatment's edges, and what follows from it."""
-
-    parents: tuple[Name, ...]
-    strategy: Strategy
-    found: Estimate
-
-
 def as_effect(
-    estimand: Estimand,
-    orientations: Sequence[Orientation],
-    states: Sequence[Name],
-    *,
-    decided: bool,
-    n_rows: int,
-    notes: Iterable[Note],
+    study: Study, plan: Adjustment, found: Mapping[Strategy, Findings], notes: Iterable[Note]
 ) -> Effect:
-    """`states` are the outcome's, or `[None]` for a numeric one."""
-    rows = [
-        (parents, strategy.adjustment, state, reference, treated, treated - reference, low, high)
-        for parents, strategy, found in orientations
-        for state, reference, treated, low, high in zip(states, *found[:4], strict=True)
-        if decided or state is states[-1]
+    estimand, words = study.estimand, Words(study)
+    orientations = {parents: found[strategy] for parents, strategy in plan.orientations.items()}
+    records = [
+        {"parents": parents, **record}
+        for parents, findings in orientations.items()
+        for record in findings.records(every_state=plan.decided)
     ]
-    table = pd.DataFrame(rows, columns=_COLUMNS)
-    estimate, low, high = map(float, rows[-1][-3:])
-    sets = [orientation.strategy.adjustment for orientation in orientations]
-    words = _Words(estimand, states[-1])
-    statement = words.decided(orientations[0], n_rows) if decided else words.undecided(orientations)
+    first, *_ = each = list(orientations.values())
+    main = first if plan.decided else None
+    estimate, low, high, error = (
+        None if math.isnan(x) else x for x in (main.contrast() if main else [math.nan] * 4)
+    )
+    e_value, robustness_value = main.sensitivity() if main else (None, None)
+    populations = {findings.found.population for findings in each}
     doubts = [
-        doubt if decided else _concerning(doubt, strategy)
-        for _, strategy, found in orientations
-        for doubt in found.doubts
+        *(note for x in each for note in words.doubts(x, is_one_of_several=not main)),
+        *(words.alternative(x, found[x.strategy]) for x in plan.alternatives),
     ]
     return Effect(
         treatment=estimand.treatment,
         outcome=estimand.outcome,
-        values=estimand.contrast.values,
-        state=states[-1],
-        estimate=estimate if decided else None,
-        interval=(low, high) if decided and not math.isnan(low) else None,
-        adjustment=[name for name in sets[0] if all(name in others for others in sets)],
-        decided=decided,
-        table=table,
-        n_rows=n_rows,
+        values=estimand.settings.values,
+        state=study.states[-1],
+        estimand=populations.pop() if len(populations) == 1 else None,
+        contrast=estimand.contrast,
+        estimate=estimate,
+        interval=None if low is None or high is None else (low, high),
+        standard_error=error,
+        adjustment=[
+            name
+            for name in first.strategy.adjustment
+            if all(name in findings.strategy.adjustment for findings in each)
+        ],
+        decided=plan.decided,
+        table=pd.DataFrame(records),
+        by=estimand.by,
+        interaction=main.interaction() if main else None,
+        balance=main.balance() if main else None,
+        overlap=main.overlap() if main else None,
+        curve=main.curve() if main else None,
+        e_value=e_value,
+        robustness_value=robustness_value,
+        n_rows=study.n_rows,
         notes=list(dict.fromkeys([*notes, *doubts])),
-        _statement=statement,
+        _statement=tuple(words.decided(main) if main else words.undecided(orientations)),
+        _has_doses=study.has_doses,
+        _dated=tuple(study.dated),
     )
-
-
-class _Words:
-    def __init__(self, estimand: Estimand, state: Name | None) -> None:
-        self._treatment, self._outcome, self._contrast, dated = estimand
-        counts_days = self._treatment in dated and not isinstance(self._contrast, Groups)
-        self._is_dated = self._outcome in dated and state is None
-        self._change = f"raising {self._treatment} by one {'day' if counts_days else 'unit'}"
-        if values := self._contrast.values:
-            spelled = _date if counts_days else "{:.12g}".format
-            reference, treated = (spelled(x) if isinstance(x, float) else x for x in values)
-            self._change = f"setting {self._treatment} to {treated} rather than {reference}"
-        self._mean = f"the mean of {self._outcome}{', in days,' * self._is_dated}"
-        if state is not None:
-            self._mean = f"the probability that {self._outcome} is {state}"
-
-    def decided(self, orientation: Orientation, n_rows: int) -> tuple[str, ...]:
-        _, strategy, found = orientation
-        if strategy.is_reversed:
-            return (
-                f"The effect of {self._change} on {self._mean} is 0, because the graph makes "
-                f"{self._outcome} a cause of {self._treatment}.",
-                "It assumes that the graph is right in that. The rows were not asked.",
-            )
-        decimals = _decimals(found)
-        means = found.reference[-1], found.treated[-1]
-        before, after = (_date(x) if self._is_dated else _figure(x, decimals) for x in means)
-        finding = (
-            f"The effect of {self._change} on {self._mean} is {_size(found)}. That takes it from "
-            f"{before} to {after}."
-        )
-        if found.low[-1] <= 0 <= found.high[-1]:
-            finding += " The interval includes 0, so there may be no effect."
-        is_discrete = isinstance(self._contrast, Groups)
-        method = "augmented inverse-probability weighting" if is_discrete else "regression"
-        hidden = f"nothing else drives both {self._treatment} and {self._outcome}"
-        if strategy.front_door:
-            method = f"the front-door formula through {joined(strategy.front_door)}"
-            hidden = (
-                f"{self._treatment} acts on {self._outcome} in no other way, and nothing "
-                f"unmeasured drives {joined(strategy.front_door)} together with either"
-            )
-        scale = f"the log-odds of {self._outcome} are" if found.is_logistic else f"{self._mean} is"
-        shape = "" if is_discrete else f", and that {scale} linear in {self._treatment}"
-        return (
-            finding,
-            f"The estimate comes from {n_rows:,} rows by {method}, {_adjusted(strategy)}.",
-            f"It assumes that the graph is right, so that {hidden}{shape}.",
-        )
-
-    def undecided(self, orientations: Sequence[Orientation]) -> tuple[str, ...]:
-        lines = [
-            f"The effect of {self._change} on {self._mean} is undecided: it depends on the "
-            "direction of edges that the data cannot tell."
-        ]
-        for parents, strategy, found in orientations[:_MAX_ORIENTATIONS_STATED]:
-            cause = f"is caused by {joined(parents)}" if parents else "has no cause in the graph"
-            size = "0" if strategy.is_reversed else f"{_size(found)}, {_adjusted(strategy)}"
-            lines.append(f"If {self._treatment} {cause}, it is {size}.")
-        if len(orientations) > _MAX_ORIENTATIONS_STATED:
-            lines.append(f"The table has all {len(orientations)} possibilities.")
-        both = f"{self._treatment} and {self._outcome}"
-        return (*lines, f"Each assumes that nothing outside the graph drives both {both}.")
-
-
-def joined(names: Iterable[object]) -> str:
-    *first, last = map(str, names)
-    return f"{', '.join(first)} and {last}" if first else last
-
-
-def _concerning(doubt: Note, strategy: Strategy) -> Note:
-    text = f"{doubt} That concerns the estimate {_adjusted(strategy)}."
-    return Note(text, doubt.kind, doubt.level, doubt.columns)
-
-
-def _adjusted(strategy: Strategy) -> str:
-    return (
-        f"adjusted for {joined(strategy.adjustment)}"
-        if strategy.adjustment
-        else "with no adjustment"
-    )
-
-
-def _size(found: Estimate) -> str:
-    decimals = _decimals(found)
-    size = _figure(found.treated[-1] - found.reference[-1], decimals, "+")
-    if math.isnan(found.low[-1]):
-        return size
-    low, high = (_figure(end[-1], decimals, "+") for end in (found.low, found.high))
-    return f"{size} (95% interval {low} to {high})"
-
-
-def _decimals(found: Estimate) -> int:
-    """Enough for two digits of the interval's margin, or for three of an estimate without one."""
-    size = abs(found.treated[-1] - found.reference[-1])
-    margin = (found.high[-1] - found.low[-1]) / 2
-    scale = margin if margin > 1e-6 * size else size / 10
-    is_rounding = scale <= 1e-12 * abs(found.reference[-1])
-    return 0 if is_rounding else min(max(1 - math.floor(math.log10(scale)), 0), 15)
-
-
-def _date(days: float) -> str:
-    return str(np.datetime64(round(days), "D"))
-
-
-def _figure(number: float, decimals: int, sign: str = "") -> str:
-    return f"{number:{sign}z,.{decimals}f}"

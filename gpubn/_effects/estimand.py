@@ -1,4 +1,4 @@
-"""The estimand: two settings of the treatment, and the mean of the outcome under each."""
+"""The estimand: two settings of the treatment, whom they are compared for, and on what scale."""
 
 import math
 from collections.abc import Iterable, Mapping, Set
@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Floats
-from gpubn._effects.study import Column, is_date
+from gpubn._effects.rows import Column, is_date
 from gpubn._errors import GpubnError
 from gpubn._names import Name, listing
 from gpubn._network.evidence import state_code
 from gpubn._table import DAY, MISSING_CODE, Variable, encode_value
+
+POPULATIONS = ("auto", "ate", "att", "atc", "overlap")
+CONTRASTS = ("difference", "ratio", "odds_ratio")
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,20 @@ class Doses:
 class Estimand(NamedTuple):
     treatment: Name
     outcome: Name
-    contrast: Groups | Doses
-    # Which of the two are dates, and so count in days.
-    dated: tuple[Name, ...] = ()
+    settings: Groups | Doses
+    # One of POPULATIONS, and one of CONTRASTS.
+    population: str
+    contrast: str
+    by: Name | None
+    cluster: Name | None
+
+    def group(self, at: int) -> str:
+        """The reference group or the treated one, for a reader."""
+        assert isinstance(self.settings, Groups)
+        return f"{self.treatment} = {self.settings.values[at]}"
 
 
-def as_contrast(treatment: Column, values: Iterable[Name] | None) -> Groups | Doses:
+def as_settings(treatment: Column, values: Iterable[Name] | None) -> Groups | Doses:
     variable, states = treatment.variable, treatment.states
     seen = np.setdiff1d(treatment.codes, MISSING_CODE).tolist()
     if values is None:
@@ -69,13 +79,6 @@ def as_contrast(treatment: Column, values: Iterable[Name] | None) -> Groups | Do
     if reference == treated or max(reference, treated) >= len(states):
         raise GpubnError(f"values must be two different states of {variable.name!r}, not {pair}.")
     return Groups((states[reference], states[treated]), (reference, treated))
-
-
-def outcome_lines(outcome: Column) -> Floats:
-    """[line, row]. What is averaged: the numbers, or an indicator for each state."""
-    if outcome.numbers is not None:
-        return outcome.numbers[None]
-    return np.eye(len(outcome.states)).take(outcome.codes, axis=1)
 
 
 def _number(value: object, variable: Variable) -> float:

@@ -1,276 +1,280 @@
-"""Estimators of the outcome's mean under each treatment, and the bootstrap's interval."""
+"""The doubly robust estimator of the outcome's means, and their covariance.
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+A regression predicts every row's outcome under a setting of the treatment. The weighted residuals
+of the rows that had that setting then correct the mean, so one of the two models may be wrong. Each
+row's influence on the mean, through its weight and through the regression, gives the covariance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
-from gpubn._arrays import Floats
-from gpubn._effects.estimand import Doses, Estimand, Groups, outcome_lines
+from gpubn._arrays import Flags, Floats
+from gpubn._effects.estimand import Groups
 from gpubn._effects.identification import Strategy
-from gpubn._effects.nuisance import Regression, adjustment_terms
-from gpubn._effects.study import Column, Study
-from gpubn._errors import GpubnError
+from gpubn._effects.nuisance import Regression
+from gpubn._effects.selection import Formula, Target, choose
+from gpubn._effects.study import Study
+from gpubn._effects.terms import TREATMENT
+from gpubn._effects.weighting import (
+    RARER,
+    UNSUPPORTED,
+    DoseResiduals,
+    Propensities,
+    Question,
+    Weighting,
+)
 from gpubn._names import Name
-from gpubn._notes import Level, Note
-from gpubn._table import Dataset
 
-_CONFIDENCE = 0.95
-_PLENTY_OF_ROWS, _PLENTY_IN_A_STATE = 20_000, 2000
-# A short table's resamples are fitted together, about so many of their rows at once.
-_ROWS_AT_ONCE = 8192
-# A row lacks overlap if a group is this many times rarer among rows like it than overall.
-_RARER = 20
-_SHARE_WITHOUT_OVERLAP = 0.05
-_FEW_ROWS = 20
-_LITTLE_VARIANCE_LEFT = 0.05
+
+class Means(NamedTuple):
+    """The reference's and the treated mean in all rows, then in each subgroup; then a curve's."""
+
+    # [line of the outcome, mean], and [line, mean, mean].
+    values: Floats
+    covariance: Floats
+    # [mean]: how many equally weighted observations would be as precise.
+    sizes: Floats
+    # [pair]: the degrees of freedom of each difference.
+    dofs: Floats
+    # [line]: the bias that confounding would give if it explained all that is left of the outcome,
+    # and half of the treatment (Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis 2022).
+    biases: Floats
+    # [variable, (before, after)].
+    balance: Floats
 
 
 class Estimate(NamedTuple):
-    """Each array has an entry for each state of the outcome, or one for its mean."""
-
-    reference: Floats
-    treated: Floats
-    # NaN without resamples.
-    low: Floats
-    high: Floats
-    doubts: list[Note]
-    is_logistic: bool = False
-
-
-def estimate(
-    dataset: Dataset, estimand: Estimand, strategy: Strategy, n_resamples: int, seed: int
-) -> Estimate:
-    treatment, outcome, contrast, _ = estimand
-    study = Study.of(dataset, [treatment, outcome, *strategy.adjustment, *strategy.front_door])
-    outcomes, weights = outcome_lines(study.columns[outcome]), study.counts * study.weights
-    if strategy.is_reversed:
-        mean = np.average(outcomes, axis=1, weights=weights)
-        return Estimate(mean, mean, np.zeros_like(mean), np.zeros_like(mean), [])
-
-    is_probability = bool(np.isin(outcomes, (0, 1)).all())
-    adjustment = [study.columns[name] for name in strategy.adjustment]
-    inputs = Inputs(study.columns[treatment], adjustment, study.counts, is_probability)
-    estimator: Estimator = back_door(inputs, contrast)
-    if strategy.front_door:
-        estimator = FrontDoor(inputs, contrast, [study.columns[x] for x in strategy.front_door])
-    reference, treated = estimator.means(outcomes, weights[None])[:, 0]
-
-    rng, total = np.random.default_rng(seed), study.counts.sum()
-    n_drawn = _resample_size(study, [treatment, outcome, *strategy.front_door])
-    differences, step = np.zeros((n_resamples, len(outcomes))), _ROWS_AT_ONCE // len(weights) or 1
-    for start in range(0, n_resamples, step):
-        drawn = rng.multinomial(n_drawn, study.counts / total, min(step, n_resamples - start))
-        before, after = estimator.means(outcomes, drawn * study.weights)
-        differences[start : start + step] = after - before
-    margin = _margin(differences) * np.sqrt(n_drawn / total)
-    low, high = treated - reference - margin, treated - reference + margin
-    if is_probability:
-        low, high = np.maximum(low, -1), np.minimum(high, 1)
-    is_logistic = is_probability and not strategy.front_door
-    return Estimate(reference, treated, low, high, estimator.doubts(weights), is_logistic)
+    # None if the groups do not overlap.
+    means: Means | None
+    population: str | None
+    lacking: dict[str, float]
+    histogram: Floats | None = None
+    doses: Sequence[float] = ()
+    # The variables that tell the groups apart best.
+    strongest: Sequence[Name] = ()
+    # Whether the rows without an outcome count in the population.
+    counts_all: bool = True
 
 
-def _resample_size(study: Study, names: Sequence[Name]) -> int:
-    """As many as there are rows, unless fewer still hold plenty of each state of these columns.
-
-    The spread of such smaller resamples scales with the root of their size, and they cost less.
-    """
-    total = study.counts.sum()
-    sizes = np.concatenate([np.bincount(study.columns[x].codes, study.counts) for x in names])
-    enough = max(_PLENTY_OF_ROWS, _PLENTY_IN_A_STATE * total / sizes[sizes > 0].min())
-    return max(round(enough if enough < min(total, len(study.counts)) else total), 1)
-
-
-def _margin(differences: Floats) -> Floats:
-    """From the resamples' standard deviation, which 200 of them fix far better than their tails."""
-    usable = differences[np.isfinite(differences).all(axis=1)]
-    if len(usable) < 2:
-        return np.full(differences.shape[1], np.nan)
-    return np.asarray(stdtrit(len(usable) - 1, (1 + _CONFIDENCE) / 2) * usable.std(axis=0, ddof=1))
-
-
-class Inputs(NamedTuple):
-    treatment: Column
-    adjustment: Sequence[Column]
-    # The observations behind each row.
-    counts: Floats
-    # Whether the outcome's means are probabilities.
-    logistic: bool
+def estimate(study: Study, strategy: Strategy, *, with_curve: bool) -> Estimate:
+    estimator = _Estimator(study, strategy)
+    draws: list[Means] = []
+    for values in study.imputations:
+        weighting = estimator.weighting(values)
+        if not draws:
+            found = Estimate(
+                None,
+                weighting.population,
+                weighting.lacking,
+                weighting.histogram() if strategy.adjustment else None,
+                [float(x.setting) for x in weighting.curve()] if with_curve else [],
+                estimator.strongest(),
+                bool(estimator.kept.all()),
+            )
+            if found.population is None:
+                return found
+        draws.append(estimator.means(values, weighting, with_curve=with_curve))
+    return found._replace(means=_pooled(draws))
 
 
-class Estimator(Protocol):
-    def means(self, outcomes: Floats, weights: Floats) -> Floats:
-        """[reference or treated, resample, line of the outcome], from `weights[resample, row]`.
-
-        They are NaN for a resample that has lost a whole group.
-        """
-
-    def doubts(self, weights: Floats) -> list[Note]:
-        """Notes on what these rows can hardly show."""
-
-
-def back_door(inputs: Inputs, contrast: Groups | Doses) -> Estimator:
-    if isinstance(contrast, Groups):
-        return AugmentedWeighting(inputs, contrast)
-    return DoseRegression(inputs, contrast)
-
-
-class AugmentedWeighting:
-    """Augmented inverse-probability weighting.
-
-    A regression predicts every row's outcome in a group. The group's own residuals then correct
-    the mean, each weighted by the inverse of its propensity. One of the two models may be wrong.
-    """
-
-    def __init__(self, inputs: Inputs, groups: Groups) -> None:
-        treatment, adjustment, counts, logistic = inputs
-        self._labels = [f"with {treatment.variable.name} = {value}" for value in groups.values]
-        self._members = np.array([treatment.codes == code for code in groups.codes], np.float64)
-        self._sizes = self._members @ counts
-        terms = adjustment_terms(adjustment, counts, self._sizes.min())
-        for label, size in zip(self._labels, self._sizes, strict=True):
-            _require_rows(terms, size, label)
-        self._models = [Regression(terms, logistic=logistic) for _ in groups.codes]
-        self._propensity = Regression(terms, logistic=True)
-        others = 1 - self._members.sum(axis=0)
-        self._groups = np.vstack([*self._members, *[others] * bool(others.any())])
-
-    def means(self, outcomes: Floats, weights: Floats) -> Floats:
-        means, propensities = [], self._propensity.predict(self._groups, weights)
-        for at, model in enumerate(self._models):
-            own = weights * self._members[at]
-            predicted, shares = model.predict(outcomes, own), own.sum(axis=1) / weights.sum(axis=1)
-            # No row may stand for more than 2 / √size of its group.
-            least = np.where(shares > 0, shares, 1)[:, None] / (2 * np.sqrt(self._sizes[at]))
-            inverse = own / np.maximum(propensities[:, at], least)
-            means.append(_average(predicted, weights) + _average(outcomes - predicted, inverse))
-        return np.array(means)
-
-    def doubts(self, weights: Floats) -> list[Note]:
-        notes, shares = [], self._members @ weights / weights.sum()
-        (propensities,) = self._propensity.predict(self._groups, weights[None])
-        for at, (label, size) in enumerate(zip(self._labels, self._sizes, strict=True)):
-            alone = np.average(propensities[at] < shares[at] / _RARER, weights=weights)
-            if alone >= _SHARE_WITHOUT_OVERLAP:
-                text = (
-                    f"The groups hardly overlap: {alone:.0%} of the rows have almost no "
-                    f"counterpart {label}. For them the estimate rests on the regression alone."
-                )
-                notes.append(Note(text, "poor_overlap", Level.DOUBT))
-            if size < _FEW_ROWS:
-                text = f"There are only {size:.0f} rows {label}, so the interval is rough."
-                notes.append(Note(text, "few_rows", Level.DOUBT))
-        return notes
+def _pooled(draws: list[Means]) -> Means:
+    """Rubin's rules."""
+    pooled = Means(*(np.mean(each, axis=0) for each in zip(*draws, strict=True)))
+    if (n_draws := len(draws)) == 1:
+        return pooled
+    deviations = np.array([draw.values for draw in draws]) - pooled.values
+    between = np.einsum("dlm,dln->lmn", deviations, deviations) * (1 + 1 / n_draws) / (n_draws - 1)
+    covariance, n_means = pooled.covariance + between, 2 * len(pooled.dofs)
+    differences = np.kron(np.eye(len(pooled.dofs)), [-1, 1])
+    added, total = (
+        np.einsum("pm,mn,pn->p", differences, x[-1, :n_means, :n_means], differences)
+        for x in (between, covariance)
+    )
+    shares = added / np.where(total > 0, total, 1)
+    dofs = 1 / (shares**2 / (n_draws - 1) + 1 / pooled.dofs)
+    return pooled._replace(covariance=covariance, dofs=np.maximum(dofs, 1))
 
 
-class DoseRegression:
-    """One regression on the treatment and the adjustment, averaged over the rows at each dose."""
+class _Estimator:
+    """What is chosen on the first completion of the rows holds for the others."""
 
-    def __init__(self, inputs: Inputs, doses: Doses) -> None:
-        treatment, adjustment, counts, logistic = inputs
-        assert treatment.numbers is not None
-        self._name, self._doses, numbers = treatment.variable.name, doses.values, treatment.numbers
-        self._range = numbers.min(), numbers.max()
-        if self._range[0] == self._range[1]:
-            raise GpubnError(f"Every row has {self._name} = {numbers[0]:g}, so it shows no effect.")
-        self._others = adjustment_terms(adjustment, counts, counts.sum())
-        settings = [
-            np.broadcast_to(x, len(numbers)) for x in doses.values or (numbers, numbers + 1)
+    def __init__(self, study: Study, strategy: Strategy) -> None:
+        self._study, estimand = study, study.estimand
+        self._inputs, self._mediators = map(
+            study.positions, (strategy.adjustment, strategy.front_door)
+        )
+        self._modifier = study.positions([estimand.by])[0] if study.subgroups else None
+        adjusts_clusters = estimand.cluster in [study.names[at] for at in self._inputs]
+        self._units = study.units._replace(adjusts_clusters=adjusts_clusters)
+        self._formulas: dict[object, Formula] = {}
+        self._population = estimand.population
+        self.kept: Flags = np.ones(len(study.observed), np.bool_)
+
+    def weighting(self, values: Floats) -> Weighting:
+        study, settings = self._study, self._study.estimand.settings
+        is_first = not self._formulas
+        regress = partial(self._regression, values, self._inputs)
+        seen = self._seen(values, is_first=is_first)
+        if not isinstance(settings, Groups):
+            return DoseResiduals(study, settings, regress, seen, self.kept)
+        found = Propensities(
+            study, settings, regress, seen, self.kept, self._population, is_first=is_first
+        )
+        self._population = found.population or self._population
+        return found
+
+    def strongest(self) -> list[Name]:
+        formula = self._formulas["treated"]
+        return (
+            [self._study.names[at] for at in formula.strongest()]
+            if formula.variances.keys() - {((),)}
+            else []
+        )
+
+    def _seen(self, values: Floats, *, is_first: bool) -> Floats:
+        """Rows with an outcome stand for those without, unless some have no counterpart."""
+        observed, weights = self._study.observed, self._units.weights
+        line = observed.astype(np.float64)
+        if (observed == self.kept).all():
+            return line
+        inputs = [TREATMENT, *self._inputs]
+        chances = self._regression(values, inputs, "observed", line, True, True).chances
+        least = np.average(observed, weights=weights) / RARER
+        if is_first and np.average(chances < least, weights=weights) >= UNSUPPORTED:
+            self.kept = observed
+            return line
+        return np.asarray(observed / np.maximum(chances, least))
+
+    def _regression(
+        self,
+        values: Floats,
+        inputs: Sequence[int],
+        role: object,
+        line: Floats,
+        rows: Flags | bool,
+        logistic: bool,
+        also: Sequence[object] = (),
+    ) -> Regression:
+        target = Target(line, self._units.weights * rows, inputs, logistic)
+        if role not in self._formulas:
+            others = [self._formulas[x] for x in also if x in self._formulas]
+            self._formulas[role] = choose(
+                self._study.basis,
+                values,
+                target,
+                self._units.clusters,
+                also=others,
+                modifier=self._modifier,
+            )
+        return Regression(self._formulas[role], values, target, self._units)
+
+    def means(self, values: Floats, weighting: Weighting, *, with_curve: bool) -> Means:
+        study, questions = self._study, weighting.pair(True)
+        if study.subgroups:
+            places = study.subgroups_of(values)
+            questions += (x for at in study.subgroups for x in weighting.pair(places == at))
+        n_pairs = len(questions) // 2
+        questions += weighting.curve() if with_curve else []
+        found = [self._of_line(values, at, questions, n_pairs) for at in range(len(study.outcomes))]
+        means, covariance, sizes, dofs, biases = map(np.array, zip(*found, strict=True))
+        if study.is_probability:
+            means = means.clip(0, 1)
+            means /= means.sum(axis=0) if len(means) > 1 else 1
+        balance = [
+            weighting.balance(values[at], is_number=study.basis.scales[at] is not None)
+            for at in self._inputs
         ]
-        self._scores, *scores = _standard_scores(np.array([numbers, *settings]), counts)
-        terms = np.vstack([self._others, self._scores])
-        _require_rows(terms, counts.sum(), "with both the treatment and the outcome")
-        self._settings = np.hstack([np.vstack([self._others, each]) for each in scores])
-        self._model = Regression(terms, logistic=logistic)
+        return Means(means, covariance, sizes[-1], dofs[-1], biases, np.reshape(balance, (-1, 2)))
 
-    def means(self, outcomes: Floats, weights: Floats) -> Floats:
-        predicted = self._model.predict(outcomes, weights, self._settings)
-        means = np.array([_average(own, weights) for own in np.split(predicted, 2, axis=2)])
-        means[:, [np.ptp(self._scores[own > 0]) == 0 for own in weights]] = np.nan
-        return means
+    def _of_line(
+        self, values: Floats, at: int, questions: Sequence[Question], n_pairs: int
+    ) -> tuple[Floats, Floats, Floats, Floats, float]:
+        study, units = self._study, self._units
+        line, logistic = study.outcomes[at], study.is_probability
+        earlier: Callable[[Floats], Floats | float] = lambda _: 0.0  # noqa: E731
+        if self._mediators:
+            (line, earlier), logistic = self._through_mediators(values, at), False
+        logistic = logistic and bool(np.ptp(line[study.observed]))
+        inputs, also = [TREATMENT, *self._inputs], ("treated", "compared", "observed")
+        model = self._regression(values, inputs, at, line, study.observed, logistic, also)
 
-    def doubts(self, weights: Floats) -> list[Note]:
-        notes, (low, high) = [], self._range
-        if outside := [dose for dose in self._doses or () if not low <= dose <= high]:
-            text = (
-                f"In the rows, {self._name} runs from {low:g} to {high:g}, so the outcome at "
-                f"{outside[0]:g} is an extrapolation."
-            )
-            notes.append(Note(text, "extrapolation", Level.DOUBT, [self._name]))
-        model = Regression(self._others, logistic=False)
-        expected = model.predict(self._scores[None], weights[None])[0, 0]
-        left = np.average((self._scores - expected) ** 2, weights=weights)
-        if left < _LITTLE_VARIANCE_LEFT:
-            text = (
-                f"The doses hardly overlap: the adjustment explains {1 - left:.0%} of the variance "
-                f"of {self._name}, so little is left to show its effect."
-            )
-            notes.append(Note(text, "poor_overlap", Level.DOUBT, [self._name]))
-        return notes
-
-
-class FrontDoor:
-    """Pearl's front-door formula, as two steps.
-
-    The first gives each row the outcome to expect from its mediators, averaged over the treatments
-    that rows like it get. The treatment's effect on that expectation is the effect sought.
-    """
-
-    def __init__(
-        self, inputs: Inputs, contrast: Groups | Doses, mediators: Sequence[Column]
-    ) -> None:
-        treatment, adjustment, counts, logistic = inputs
-        self._second = back_door(inputs._replace(logistic=False), contrast)
-        self._is_discrete = isinstance(contrast, Groups)
-        if treatment.numbers is None or self._is_discrete:
-            self._treatments = (treatment.codes == np.unique(treatment.codes)[:, None]) * 1.0
-            n_rows = (self._treatments @ counts).min()
-        else:
-            self._treatments = _standard_scores(treatment.numbers[None], counts)
-            n_rows = counts.sum()
-        self._terms = adjustment_terms([*mediators, *adjustment], counts, n_rows)
-        self._usual = Regression(
-            adjustment_terms(adjustment, counts, n_rows), logistic=self._is_discrete
+        means, influences, sizes, pairs = [], [], [], list[Floats]()
+        for setting, population, weights in questions:
+            predicted = model.under(setting)
+            level, correction = population @ predicted.means, weights @ model.residuals
+            pull = model.pull((population, predicted), (-weights, model.own))
+            shares = weights + model.shares(pull)
+            influence = population * (predicted.means - level) + shares * model.residuals
+            influence += earlier(shares) - weights * correction
+            # Without a single event, the mean is exactly none.
+            own = line[weights != 0]
+            means.append(level + correction if np.ptp(own) else own[0])
+            influences.append(np.append(units.summed(influence), model.shrinkage(pull)))
+            sizes.append(1 / np.sum(units.summed(shares) ** 2))
+            if len(pairs) < 2 * n_pairs:
+                pairs.append(shares)
+        differences = [
+            treated - reference for reference, treated in zip(pairs[::2], pairs[1::2], strict=True)
+        ]
+        weights = units.weights * study.observed
+        spread = np.sum(differences[0] ** 2 / units.weights) * weights.sum()
+        matrix = np.array(influences)
+        dofs = np.array([*map(units.dof, differences)])
+        return (
+            np.array(means),
+            matrix @ matrix.T,
+            np.array(sizes),
+            dofs,
+            np.sqrt(model.noise * spread),
         )
-        if self._is_discrete:
-            self._models = [Regression(self._terms, logistic=logistic) for _ in self._treatments]
-        else:
-            # Only in a linear model is the mean over treatments the value at their mean.
-            terms = np.vstack([self._terms, self._treatments])
-            self._models = [Regression(terms, logistic=False)]
 
-    def means(self, outcomes: Floats, weights: Floats) -> Floats:
-        usual = self._usual.predict(self._treatments, weights)
-        if not self._is_discrete:
-            others = np.broadcast_to(self._terms, (len(weights), *self._terms.shape))
-            terms = np.concatenate([others, usual], axis=1)
-            return self._second.means(self._models[0].predict(outcomes, weights, terms), weights)
-        expected = np.zeros((len(weights), *outcomes.shape))
-        for at, model in enumerate(self._models):
-            expected += usual[:, [at]] * model.predict(outcomes, weights * self._treatments[at])
-        return self._second.means(expected, weights)
+    def _through_mediators(
+        self, values: Floats, at: int
+    ) -> tuple[Floats, Callable[[Floats], Floats]]:
+        """The first half of Pearl's front-door formula, and its influence on a weighted sum of it.
 
-    def doubts(self, weights: Floats) -> list[Note]:
-        return self._second.doubts(weights)
-
-
-def _average(values: Floats, weights: Floats) -> Floats:
-    """[resample, line] from `values[resample, line, row]`; NaN where no row has any weight."""
-    with np.errstate(invalid="ignore"):
-        return np.asarray((values @ weights[:, :, None])[:, :, 0] / weights.sum(axis=1)[:, None])
-
-
-def _standard_scores(numbers: Floats, weights: Floats) -> Floats:
-    """Each row of `numbers`, on the scale that gives the first a mean of 0 and a variance of 1."""
-    centred = numbers - np.average(numbers[0], weights=weights)
-    return np.asarray(centred / (np.sqrt(np.average(centred[0] ** 2, weights=weights)) or 1))
-
-
-def _require_rows(terms: Floats, n_rows: float, group: str) -> None:
-    if n_rows < len(terms) + 2:
-        raise GpubnError(
-            f"There are {n_rows:,.0f} rows {group}, and this effect needs {len(terms) + 2}. "
-            "Use more rows, or a graph that leaves fewer variables to adjust for."
+        It is the outcome to expect from a row's mediators, averaged over the treatments that rows
+        like it get. The treatment's effect on that is the effect sought.
+        """
+        study, inputs = self._study, [TREATMENT, *self._inputs, *self._mediators]
+        model = self._regression(
+            values, inputs, ("door", at), study.outcomes[at], study.observed, False
         )
+        usual = list(self._usual_treatments(values))
+        predictions = [(chances, model.under(setting)) for setting, chances, _ in usual]
+
+        def influence(shares: Floats) -> Floats:
+            pull = model.pull(*((shares * chances, x) for chances, x in predictions))
+            total = model.shares(pull) * model.residuals
+            for (_, predicted), (_, _, moved) in zip(predictions, usual, strict=True):
+                total += moved(shares * predicted.means)
+            return total
+
+        return np.sum([chances * x.means for chances, x in predictions], axis=0), influence
+
+    def _usual_treatments(
+        self, values: Floats
+    ) -> Iterator[tuple[Floats | float, Floats | float, Callable[[Floats], Floats]]]:
+        """Settings, their chances in each row, and the rows' influence on a sum of those."""
+
+        def moved(model: Regression, sign: float, shares: Floats) -> Floats:
+            return sign * model.shares(model.pull((shares, model.own))) * model.residuals
+
+        doses, regress = values[TREATMENT], partial(self._regression, values, self._inputs)
+        if self._study.has_doses:
+            model = regress("treated", doses, self.kept, False)
+            sd = np.sqrt(model.noise)
+            for step in (-sd, sd):
+                yield model.own.means + step, 0.5, partial(moved, model, 0.5 / step)
+            return
+        others, (first, *codes) = [], np.unique(doses).tolist()
+        for code in codes:
+            others.append(model := regress(("usual", code), (doses == code) * 1.0, True, False))
+            yield code, model.own.means, partial(moved, model, 1)
+        chances = 1 - np.sum([x.own.means for x in others], axis=0)
+        yield first, chances, lambda shares: np.sum([moved(x, -1, shares) for x in others], axis=0)

@@ -43,7 +43,7 @@ def parent_choices(pdag: Pdag[Name], treatment: Name) -> list[Pdag[Name]]:
 
 
 def _parent_choices(pdag: Pdag[Name], treatment: Name) -> Iterator[Pdag[Name]]:
-    neighbours = _ordered(pdag.neighbours(treatment))
+    neighbours = in_order(pdag.neighbours(treatment))
     elsewhere = tuple(edge for edge in pdag.undirected if treatment not in edge)
     skeleton: nx.Graph[Name] = nx.Graph([*pdag.directed, *pdag.undirected])
     # Two parents that are not adjacent would make a new collider.
@@ -84,13 +84,13 @@ def identify(
     back_doors = _without_effects_of(dag, [treatment])
     for adjustment in (parents & usable, ancestors):
         if outcome not in reachable(back_doors, {treatment}, adjustment):
-            for spare in _ordered(adjustment - parents):
+            for spare in in_order(adjustment - parents):
                 if outcome not in reachable(back_doors, {treatment}, adjustment - {spare}):
                     adjustment = adjustment - {spare}
-            return Strategy(_ordered(adjustment), has_path=outcome in descendants)
+            return Strategy(in_order(adjustment), has_path=outcome in descendants)
     for adjustment in (parents & usable, ancestors, set()) if mediators else ():
         if door := _front_door(dag, treatment, outcome, mediators - unmeasured, adjustment):
-            return Strategy(_ordered(adjustment), _ordered(door))
+            return Strategy(in_order(adjustment), in_order(door))
 
     path = open_path(back_doors, treatment, outcome, ancestors)
     remedy = "Change the tiers"
@@ -102,6 +102,13 @@ def identify(
         f"them blocks the path {_spelled(dag, path)}, and there is no front door. {remedy}, or "
         "measure a variable through which the whole effect passes."
     )
+
+
+def closes_back_doors(
+    pdag: Pdag[Name], treatment: Name, outcome: Name, adjustment: Set[Name]
+) -> bool:
+    back_doors = _without_effects_of(pdag.extension().dag, [treatment])
+    return outcome not in reachable(back_doors, {treatment}, set(adjustment))
 
 
 def _front_door(
@@ -124,7 +131,7 @@ def _front_door(
         door -= failing
     if not intercepts(door):
         return set()
-    for spare in _ordered(door):
+    for spare in in_order(door):
         if intercepts(door - {spare}) and not confounded(door - {spare}):
             door.remove(spare)
     return door
@@ -151,5 +158,5 @@ def _is_unnamed(node: Name) -> bool:
     return "<->" in str(node)
 
 
-def _ordered(names: Iterable[Name]) -> tuple[Name, ...]:
+def in_order(names: Iterable[Name]) -> tuple[Name, ...]:
     return tuple(sorted(names, key=canonical_key))

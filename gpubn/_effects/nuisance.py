@@ -1,109 +1,127 @@
-"""The nuisance models: regressions of the treatment and of the outcome on what is adjusted for."""
+"""A cross-fitted regression: no row's prediction has seen that row, or its cluster.
 
-from collections.abc import Sequence
+Each observation is a fold of its own. What leaving it out does to the coefficients follows from the
+whole fit, exactly for a linear regression and by one Newton step for a logistic one. So the answer
+costs one fit, and no random split bears on it.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from gpubn._arrays import Floats, Integers
-from gpubn._effects.study import Column
-from gpubn._regression.design import ROWS_PER_COLUMN, Design
-from gpubn._regression.elimination import ridge_regression
-from gpubn._regression.logistic import fit_logistic, predict_logistic
+from gpubn._effects.selection import Formula, Target, gram, with_ridge
+from gpubn._effects.terms import TREATMENT
+from gpubn._regression.arrays import batches
 
-# Weak ridges keep collinear terms and separated groups finite. The intercept is nearly free.
-_LINEAR_RIDGE, _LOGISTIC_RIDGE, _INTERCEPT_RIDGE = 1e-7, 1e-2, 1e-9
-# In nats for each row.
-_TOLERANCE = 5e-8
+_MAX_FOLDS, _MAX_LEVERAGE = 50, 0.999
 
 
-def adjustment_terms(columns: Sequence[Column], weights: Floats, n_rows: float) -> Floats:
-    """[term, row], for models that will be fitted to groups of `n_rows` rows or more.
+class Units(NamedTuple):
+    """The rows, and which of them are independent."""
 
-    A missing value is a category, and so is a word among numbers. Such a row has the mean number.
-    """
-    codes, numbers, groups = list[Integers](), [], []
-    for column in columns:
-        categories, first = column.codes.astype(np.intp), len(codes)
-        # Whole numbers that were not binned may be mere codes, so each is a category if rows allow.
-        has_room = (
-            not column.variable.is_measurement and len(column.states) * ROWS_PER_COLUMN <= n_rows
-        )
-        if column.numbers is not None and column.is_measurement and not has_room:
-            known = np.isfinite(column.numbers)
-            mean = np.average(column.numbers[known], weights=weights[known]) if known.any() else 0
-            numbers.append(np.where(known, column.numbers, mean))
-            codes.append(np.full(len(weights), -1))
-            categories = np.where(known, 0, categories + 1)
-        # The commonest category comes first, as the reference, and those without rows go.
-        sizes = np.bincount(categories, weights)
-        ranks = np.cumsum((sizes > 0) & (np.arange(len(sizes)) != sizes.argmax()))
-        codes.append(np.where(categories == sizes.argmax(), 0, ranks[categories]))
-        groups.append(range(first, len(codes)))
-    table = np.reshape(codes, (-1, len(weights)))
-    arities, lines = table.max(axis=1).astype(np.int32) + 1, np.reshape(numbers, (-1, len(weights)))
-    design = Design(table.clip(0).astype(np.uint8), arities, lines, weights=weights)
-    return design.polynomial(groups, weights, n_rows)
+    # How many observations each row stands for, and the weight of them all.
+    counts: Floats
+    weights: Floats
+    clusters: Integers | None = None
+    # Whether the regressions have a term for each cluster, and so cannot leave one out.
+    adjusts_clusters: bool = False
+
+    def summed(self, influence: Floats) -> Floats:
+        """Independent parts of a sum over the rows, whose squares add up to its variance."""
+        if self.clusters is None:
+            return np.asarray(influence / np.sqrt(self.counts))
+        sums = np.bincount(self.clusters, influence)
+        return np.asarray(sums * np.sqrt(len(sums) / (len(sums) - self.adjusts_clusters)))
+
+    def dof(self, shares: Floats) -> float:
+        """Satterthwaite's degrees of freedom for a sum in which the rows have these shares."""
+        loads = self.summed(np.abs(shares)) ** 2
+        counts = self.counts if self.clusters is None else np.ones(len(loads))
+        dof = loads.sum() ** 2 / ((loads**2 / counts).sum() or 1)
+        return float(max(min(dof, counts[loads > 0].sum() - 1), 1))
+
+
+class Prediction(NamedTuple):
+    """The rows' cross-fitted means under one setting of the treatment."""
+
+    means: Floats
+    slopes: Floats
+    # The design's columns that hold the treatment, under that setting.
+    columns: Floats
 
 
 class Regression:
-    """The mean of each line of a target, fitted again for each resample.
+    def __init__(self, formula: Formula, values: Floats, target: Target, units: Units) -> None:
+        self._formula, self._values, self._weights = formula, values, target.weights
+        columns = formula.columns
+        self._matrix = formula.basis.matrix(values, columns)
+        self._places = formula.basis.involving(TREATMENT, columns)
+        self._columns = [columns[at] for at in self._places]
+        self._fit = fit = formula.fit(self._matrix, target.line, target.weights)
+        self._predictors = fit.coefficients @ self._matrix
+        information = with_ridge(gram(self._matrix, target.weights * fit.slopes), formula.ridge)
+        self._covariance = np.linalg.inv(information)
 
-    A target of several lines indicates states, so its predictions add up to 1.
-    """
-
-    def __init__(self, terms: Floats, *, logistic: bool) -> None:
-        self._terms, self._logistic = terms, logistic
-        self._ridge = np.full(len(terms), _LOGISTIC_RIDGE if logistic else _LINEAR_RIDGE)
-        self._ridge[0] = _INTERCEPT_RIDGE
-        # For each line, the first fit's coefficients, from which later ones start.
-        self._starts: dict[int, Floats] = {}
-
-    def predict(self, target: Floats, weights: Floats, terms: Floats | None = None) -> Floats:
-        """[resample, line, row]: fit under each of `weights[resample, row]`, and predict all rows.
-
-        `target[line, row]`, and any other `terms` to predict for, may have a first axis too.
-        """
-        is_pair, used = target.shape[-2] == 2, _rows_with_weight(weights)
-        inputs, weights = _at_rows(self._terms, used), _at_rows(weights[:, None], used)[:, 0]
-        lines = _at_rows(target[..., 1:, :] if is_pair else target, used)
-        terms = self._terms if terms is None else terms
-        if self._logistic:
-            # Each state against the rest, so that the cost grows only in step with the states.
-            by_line = enumerate((lines * weights[:, None]).swapaxes(0, 1))
-            fits = (self._binary_fits(at, inputs, own, weights) for at, own in by_line)
-            means = np.concatenate([predict_logistic(own, terms) for own in fits], axis=1)
+        # How leaving a row out changes its own predictor, and the treatment's coefficients.
+        self._changes = np.empty(len(target.line))
+        self._moves = np.empty((len(self._places), len(target.line)))
+        if units.clusters is None or units.adjusts_clusters:
+            self._leave_out_rows(target, units.counts)
         else:
-            means = ridge_regression(inputs, lines, weights, self._ridge) @ terms
-        if is_pair:
-            return np.concatenate([1 - means, means], axis=1)
-        if self._logistic and means.shape[1] > 2:
-            means /= np.maximum(means.sum(axis=1, keepdims=True), np.finfo(np.float64).tiny)
-        return np.asarray(means)
+            self._leave_out_folds(target, units.clusters % _MAX_FOLDS, information)
+        self.own = Prediction(
+            fit.means + fit.slopes * self._changes, fit.slopes, self._matrix[self._places]
+        )
+        self.residuals = np.where(target.weights > 0, target.line - self.own.means, 0)
+        self.noise = float(np.average(self.residuals**2, weights=target.weights))
 
-    def _binary_fits(self, line: int, inputs: Floats, outcomes: Floats, weights: Floats) -> Floats:
-        n_fits, start = len(weights), self._starts.get(line)
-        found = fit_logistic(
-            np,
-            inputs,
-            outcomes[:, None],
-            weights,
-            ridge=self._ridge,
-            tolerance=_TOLERANCE * max(weights.sum() / n_fits, 1),
-            start=None if start is None else start.repeat(n_fits, axis=0),
-        ).coefficients
-        self._starts.setdefault(line, found[:1])
-        return found
+    @property
+    def chances(self) -> Floats:
+        """A logistic regression's cross-fitted means, strictly between 0 and 1."""
+        return np.asarray(expit((self._predictors + self._changes).clip(-30, 30)))
 
+    def under(self, setting: Floats | float) -> Prediction:
+        values = [np.broadcast_to(setting, len(self._weights)), *self._values[1:]]
+        columns = self._formula.basis.matrix(values, self._columns)
+        shifts = columns - self.own.columns
+        predictors = self._predictors + self._fit.coefficients[self._places] @ shifts
+        means, slopes = self._formula.linked(predictors)
+        changes = self._changes + np.einsum("ij,ij->j", self._moves, shifts)
+        return Prediction(means + slopes * changes, slopes, columns)
 
-def _rows_with_weight(weights: Floats) -> Integers:
-    """[resample, place]: each one's rows, and then others until all have equally many."""
-    is_left_out = weights == 0
-    n_used = max(weights.shape[1] - is_left_out.sum(axis=1).min(), 1)
-    return np.ascontiguousarray(is_left_out.argsort(axis=1, kind="stable")[:, :n_used])
+    def pull(self, *sums: tuple[Floats, Prediction]) -> Floats:
+        """The covariance of the coefficients with a sum of weighted predictions."""
+        gradient = self._matrix @ np.sum([shares * x.slopes for shares, x in sums], axis=0)
+        gradient[self._places] = sum(x.columns @ (shares * x.slopes) for shares, x in sums)
+        return np.asarray(self._covariance @ gradient)
 
+    def shares(self, pull: Floats) -> Floats:
+        """The share that each row's outcome has in that sum, through the coefficients."""
+        return np.asarray(self._weights * (pull @ self._matrix))
 
-def _at_rows(lines: Floats, rows: Integers) -> Floats:
-    """[resample, line, place], from `lines[line, row]` or `lines[resample, line, row]`."""
-    if lines.ndim == 2:
-        return lines.take(rows, axis=1).swapaxes(0, 1)
-    return np.array([own.take(places, axis=1) for own, places in zip(lines, rows, strict=True)])
+    def shrinkage(self, pull: Floats) -> Floats:
+        """The errors that shrinking each coefficient may leave in that sum, by its prior."""
+        noise = 1.0 if self._formula.logistic else self.noise
+        return np.asarray(np.sqrt(noise * self._formula.ridge) * pull)
+
+    def _leave_out_rows(self, target: Target, counts: Floats) -> None:
+        each, residuals = target.weights / counts, target.line - self._fit.means
+        for rows in batches(np, len(each), len(self._matrix), at_least=4096):
+            moves = self._covariance @ self._matrix[:, rows]
+            reach = each[rows] * np.einsum("ij,ij->j", moves, self._matrix[:, rows])
+            left = 1 - np.minimum(reach * self._fit.slopes[rows], _MAX_LEVERAGE)
+            self._changes[rows] = -reach * residuals[rows] / left
+            self._moves[:, rows] = -moves[self._places] * (each[rows] * residuals[rows] / left)
+
+    def _leave_out_folds(self, target: Target, folds: Integers, information: Floats) -> None:
+        for fold in np.unique(folds):
+            rows = np.flatnonzero(folds == fold)
+            matrix, weights = self._matrix[:, rows], target.weights[rows]
+            own = gram(matrix, _MAX_LEVERAGE * weights * self._fit.slopes[rows])
+            slope = matrix @ (weights * (target.line[rows] - self._fit.means[rows]))
+            move = -np.linalg.solve(information - own, slope)
+            self._changes[rows], self._moves[:, rows] = move @ matrix, move[self._places, None]

@@ -1,135 +1,310 @@
-"""The rows behind an effect, and each column as the estimators take it."""
+"""The rows as the estimators take them, once it is clear that they can answer the question."""
 
-import math
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from functools import cached_property
 
 import numpy as np
 
-from gpubn._arrays import Codes, Flags, Floats
+from gpubn._arrays import Flags, Floats, Integers, numbered
+from gpubn._effects.estimand import Doses, Estimand, Groups
+from gpubn._effects.imputation import Imputations
+from gpubn._effects.nuisance import Units
+from gpubn._effects.rows import Column, is_date, observations, without
+from gpubn._effects.selection import Target
+from gpubn._effects.terms import TREATMENT, Basis, level_of
 from gpubn._errors import GpubnError
-from gpubn._names import Name, NameIndex
-from gpubn._notes import Level, Note, doubts
+from gpubn._names import Name, NameIndex, joined
+from gpubn._notes import Level, Note, heard_notes
 from gpubn._table import (
     DAY,
-    FEW_VALUES,
+    MAX_STATES,
     MISSING_CODE,
-    Data,
+    Binning,
     Dataset,
-    OpenTable,
-    Schema,
-    Variable,
-    open_table,
+    Scale,
+    Tally,
+    row_hashes,
+    wild_rows,
 )
 
-
-class Column(NamedTuple):
-    variable: Variable
-    # Each row's state, or MISSING_CODE where the value is missing.
-    codes: Codes
-    # Each row's number, or NaN where it has none. None for a column of labels.
-    numbers: Floats | None
-
-    @classmethod
-    def of(cls, dataset: Dataset, name: Name) -> Self:
-        """Dates count in days, and times in seconds."""
-        at, numbers = dataset.index.position(name), None
-        variable = dataset.variables[at]
-        if dataset.is_numeric(at):
-            numbers = dataset.numbers_of(at) / (DAY if is_date(variable) else 1)
-            numbers[np.isinf(numbers)] = np.nan
-        return cls(variable, dataset.observed_codes(at), numbers)
-
-    @property
-    def states(self) -> tuple[Name, ...]:
-        return self.variable.without_missing_state().states
-
-    @property
-    def is_measurement(self) -> bool:
-        """Whether it has too many different numbers for each to be a category."""
-        has_many = self.variable.is_measurement or len(self.states) > FEW_VALUES
-        return self.numbers is not None and has_many
-
-    def missing(self, *, as_number: bool) -> Flags:
-        if as_number and self.numbers is not None:
-            return np.isnan(self.numbers)
-        return np.asarray(self.codes == MISSING_CODE)
+MAX_SUBGROUPS = 50
+_MIN_ROWS, _MIN_CLUSTERS, _FEW_ROWS, _FEW_CLUSTERS = 3, 2, 20, 10
+# An incomplete row that stands for many is imputed in so many parts at most.
+_MAX_COPIES = 50
 
 
-class Study(NamedTuple):
-    """Some columns, with equal rows counted once, in an order that ignores the table's own."""
+class Study:
+    """The treatment is variable 0. The others may be adjusted for, or are mediators.
 
-    columns: Mapping[Name, Column]
-    # How many observations each row stands for, and the survey weight of each of those.
-    counts: Floats
-    weights: Floats
-
-    @classmethod
-    def of(cls, dataset: Dataset, names: Sequence[Name]) -> Self:
-        counts, columns = observations(dataset), [Column.of(dataset, name) for name in names]
-        weights = dataset.row_weights / counts
-        keys = [x.numbers for x in columns if x.numbers is not None]
-        matrix = np.nan_to_num([*keys, *(x.codes for x in columns), weights], nan=math.inf)
-        order = np.lexsort(matrix[::-1])
-        differs = (matrix[:, order[1:]] != matrix[:, order[:-1]]).any(axis=0)
-        starts = np.flatnonzero(np.append(True, differs))
-        distinct = dataset.take(order[starts])
-        return cls(
-            {name: Column.of(distinct, name) for name in names},
-            np.add.reduceat(counts[order], starts),
-            weights[order[starts]],
-        )
-
-
-def is_date(variable: Variable) -> bool:
-    return variable.kind in ("date", "datetime")
-
-
-def observations(dataset: Dataset) -> Floats:
-    return dataset.observations(dataset.row_weights)
-
-
-def open_study(data: Data, preparation: Mapping[str, Any], like: Schema, seed: int) -> OpenTable:
-    """The rows are read as those behind the graph were, but none is left out or filled unasked.
-
-    A filled-in treatment or outcome would pull the effect towards 0. Nor may a new number count as
-    the nearest state.
+    Attributes:
+        values: [variable, row]: numbers or codes, with NaN where missing.
+        outcomes: [line, row]: the outcome's numbers, or an indicator for each of `states`. It is 0
+            where a row is not `observed`.
+        subgroups: The label of each subgroup that has an effect, by its place in `subgroups_of`.
     """
-    like = like.with_variables(replace(x.unscaled(), ordered=False) for x in like.variables)
-    like = replace(like, missing=None, max_missing_per_row=None, reference=(), left_out=())
-    return open_table(data, preparation, seed=seed, like=like)
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        estimand: Estimand,
+        mediators: Sequence[Name],
+        seed: int,
+        n_draws: int | None,
+    ) -> None:
+        self.estimand, self._seed, self._n_draws = estimand, seed, n_draws
+        treatment, outcome, settings = estimand[:3]
+        self.has_doses = isinstance(settings, Doses)
+        dataset = _usable_rows(dataset, estimand, mediators)
+        self._dataset, self.notes = dataset, list(dataset.notes)
+        ends = NameIndex([treatment, outcome])
+        self.names = [treatment, *(name for name in dataset.names if name not in ends)]
+        self.dated = [x for x in ends.names if is_date(Column.of(dataset, x).variable)]
+
+        column = Column.of(dataset, outcome)
+        self.observed: Flags = ~np.isnan(line := column.values())
+        self.states: Sequence[Name] = column.states if column.numbers is None else [None]
+        if column.numbers is None:
+            # Of two states, one says all.
+            codes = np.arange(len(self.states) == 2, len(self.states))
+            self.outcomes: Floats = (line == codes[:, None]) * 1.0
+        else:
+            self.outcomes = np.nan_to_num(line)[None]
+        self.is_probability = bool(np.isin(self.outcomes, (0, 1)).all())
+
+        self.values = np.empty((len(self.names), dataset.n_rows))
+        for at, name in enumerate(self.names):
+            as_numbers = at != TREATMENT or self.has_doses
+            own = Column.of(dataset, name).values(as_numbers=as_numbers)
+            self.values[at] = 0 if np.isnan(own).all() else own
+        self.units = _units(dataset, estimand.cluster)
+        self.n_rows = round(self.units.counts[self.observed].sum())
+        self.n_clusters = 0 if self.units.clusters is None else int(self.units.clusters.max()) + 1
+        self._check_rows()
+        self.subgroups = self._find_subgroups() if estimand.by is not None else {}
+        self._scales = _scales(dataset, self.names, has_doses=self.has_doses)
+
+    @cached_property
+    def treats_clusters(self) -> bool:
+        """Whether all the rows of a cluster have the same treatment."""
+        clusters, doses = self.units.clusters, self.values[TREATMENT]
+        assert clusters is not None
+        return bool((doses[np.unique(clusters, return_index=True)[1]][clusters] == doses).all())
+
+    def add_clusters(self) -> None:
+        """Make the cluster a variable, with a state for each."""
+        clusters, name = self.units.clusters, self.estimand.cluster
+        assert clusters is not None
+        if self.n_clusters > MAX_STATES:
+            raise GpubnError(
+                f"The graph makes {name!r} a confounder, but its {self.n_clusters:,} clusters are "
+                f"more than the {MAX_STATES} that can be adjusted for. Leave it out of the graph."
+            )
+        self.values = np.vstack([self.values, clusters])
+        self.names, self._scales = [*self.names, name], [*self._scales, None]
+
+    def positions(self, names: Sequence[Name]) -> list[int]:
+        return list(map(NameIndex(self.names).position, names))
+
+    @cached_property
+    def basis(self) -> Basis:
+        return Basis(self.values, self._scales, self.units.weights)
+
+    @cached_property
+    def imputations(self) -> Imputations:
+        others, weights = range(1, len(self.names)), self.units.weights
+        doses, seen, settings = (
+            self.values[TREATMENT],
+            weights * self.observed,
+            self.estimand.settings,
+        )
+        targets = [Target(doses, weights, others, logistic=False)]
+        if isinstance(settings, Groups):
+            targets = list(_dichotomies([doses == x for x in settings.codes], weights, others))
+        if self.is_probability:
+            targets += _dichotomies(list(self.outcomes > 0), seen, [TREATMENT, *others])
+        else:
+            targets.append(Target(self.outcomes[0], seen, [TREATMENT, *others], logistic=False))
+        return Imputations(self.basis, self.values, targets, weights, self._n_draws, self._seed)
+
+    def subgroups_of(self, values: Floats) -> Integers:
+        return level_of(self._levels, values[self.positions([self.estimand.by])[0]])
+
+    def doubts(self, adjusted: Sequence[Name]) -> Iterator[Note]:
+        treatment, outcome, settings = self.estimand[:3]
+        counts, seen = self.units.counts, self.outcomes[:, self.observed]
+        if not np.ptp(seen, axis=1).any():
+            text = f"Every row has the same {outcome}, so the rows can show no effect on it."
+            yield Note(text, "constant", Level.DOUBT, [outcome])
+        lacking = {
+            x: counts @ np.isnan(self.values[at])
+            for x, at in zip(adjusted, self.positions(adjusted), strict=True)
+        }
+        if names := [name for name, n in lacking.items() if n]:
+            text = (
+                f"Some rows lack {joined(f'{name} ({lacking[name]:,.0f})' for name in names)}. "
+                f"Those values were imputed {len(self.imputations)} times, as missing at random."
+            )
+            yield Note(text, "missing", Level.ROUTINE, names)
+        for name in [outcome, *[treatment] * self.has_doses]:
+            yield from self._wild_cells(name)
+        if isinstance(settings, Groups):
+            for at, code in enumerate(settings.codes):
+                if (
+                    size := counts @ (self.observed & (self.values[TREATMENT] == code))
+                ) < _FEW_ROWS:
+                    text = (
+                        f"There are only {size:.0f} rows with {self.estimand.group(at)}, so the "
+                        "interval is rough."
+                    )
+                    yield Note(text, "few_rows", Level.DOUBT)
+        else:
+            yield from self._extrapolation(settings)
+
+    def _extrapolation(self, settings: Doses) -> Iterator[Note]:
+        name, doses = self.estimand.treatment, self.values[TREATMENT]
+        low, high = doses.min(), doses.max()
+        beyond = [f"the outcome at {x:g}" for x in settings.values or () if not low <= x <= high]
+        if settings.values is None and np.mean(doses + 1 > high) > 0.5:
+            beyond = ["a rise of one unit"]
+        if beyond:
+            text = (
+                f"In the rows, {name} runs from {low:g} to {high:g}, so {beyond[0]} is an "
+                "extrapolation."
+            )
+            yield Note(text, "extrapolation", Level.DOUBT, [name])
+
+    def _wild_cells(self, name: Name) -> Iterator[Note]:
+        dataset = self._dataset
+        if (at := dataset.index.position(name)) not in dataset.continuous:
+            return
+        numbers = dataset.numbers_of(at)
+        if (rows := wild_rows(dataset, at, Tally.of(numbers, dataset.weights))) is not None:
+            text = (
+                f"In {name}, {rows.sum():,} of the cells lie far beyond all others, and they weigh "
+                "on the estimate. If they are codes or slips, name them in na_values=."
+            )
+            yield Note(text, "wild_cells", Level.DOUBT, [name])
+
+    def _check_rows(self) -> None:
+        estimand, n_clusters = self.estimand, self.n_clusters
+        if not self.observed.any():
+            raise GpubnError(f"No row is left for the effect: all lack {estimand.outcome}.")
+        if n_clusters == 1:
+            raise GpubnError(
+                f"Every row has the same {estimand.cluster}, and one cluster gives no interval. "
+                "For cluster=, name the column of the subjects."
+            )
+        if lack := self._lack(self.observed):
+            raise GpubnError(f"{lack[0].upper()}{lack[1:]}, so the rows show no effect.")
+        if 0 < n_clusters < _FEW_CLUSTERS:
+            text = f"{estimand.cluster} has only {n_clusters} clusters, so the interval is rough."
+            self.notes.append(Note(text, "few_clusters", Level.DOUBT, [estimand.cluster]))
+
+    def _lack(self, rows: Flags) -> str | None:
+        """Why these rows cannot show an effect, if they cannot."""
+        estimand, (counts, _, clusters, _) = self.estimand, self.units
+        doses, groups = (
+            self.values[TREATMENT],
+            {f"{estimand.treatment} and {estimand.outcome}": rows},
+        )
+        if isinstance(estimand.settings, Groups):
+            codes = enumerate(estimand.settings.codes)
+            groups = {estimand.group(at): rows & (doses == code) for at, code in codes}
+        elif rows.any() and not np.ptp(doses[rows]):
+            return f"every row has {estimand.treatment} = {doses[rows][0]:g}"
+        for label, own in groups.items():
+            if (size := float(counts @ own)) < _MIN_ROWS:
+                said = {0: "are no rows", 1: "is only 1 row"}.get(round(size), "are only 2 rows")
+                return f"there {said} with {label}"
+            if clusters is not None and len(np.unique(clusters[own])) < _MIN_CLUSTERS:
+                return f"all the rows with {label} are in one cluster of {estimand.cluster}"
+        return None
+
+    def _find_subgroups(self) -> dict[int, Name]:
+        by, dataset = self.estimand.by, self._dataset
+        column, at = Column.of(dataset, by), dataset.index.position(by)
+        line = self.values[self.positions([by])[0]]
+        if column.variable.is_measurement and column.numbers is not None:
+            binned = column.variable
+            if binned.continuous:
+                binned = dataset.select([at]).discretise({0: Binning()}).variables[0]
+            cuts = np.array(binned.cuts or ()) / (DAY if is_date(binned) else 1)
+            self._levels, labels = np.append(cuts, np.inf), list(binned.states[: len(cuts) + 1])
+        else:
+            self._levels, firsts = np.unique(np.nan_to_num(line, nan=np.inf), return_index=True)
+            labels = [column.states[column.codes[x]] for x in firsts if not np.isnan(line[x])]
+        if not 2 <= len(labels) <= MAX_SUBGROUPS:
+            raise GpubnError(
+                f"by= needs a column with 2 to {MAX_SUBGROUPS} values. {by!r} has {len(labels)}."
+            )
+        places = np.where(np.isnan(line) | ~self.observed, -1, self.subgroups_of(self.values))
+        lacks = {at: lack for at in range(len(labels)) if (lack := self._lack(places == at))}
+        said = [f"Where {by} is {labels[at]}, {lack}." for at, lack in lacks.items()]
+        if len(labels) - len(lacks) < 2:
+            raise GpubnError(f"{' '.join(said[:3])} That leaves no two subgroups to compare.")
+        texts = (f"{text} That subgroup is left out of the table." for text in said)
+        self.notes += (Note(text, "empty_subgroup", Level.DOUBT, [by]) for text in texts)
+        return {at: label for at, label in enumerate(labels) if at not in lacks}
 
 
-def load_study(table: OpenTable, like: Schema, names: Sequence[Name], treatment: Name) -> Dataset:
-    """These columns, in the rows where nothing but the treatment was set from outside."""
-    needed = list(names)
-    if table.options.intervention is not None:
-        # It matters in which rows any variable was set, such as a mediator.
-        left_out = NameIndex(like.left_out)
-        needed += [name for name in table.names if name not in left_out]
-    has_numbers = any(variable.ordered for variable in like.variables)
-    dataset = table.with_keywords({"columns": needed}).load(new_labels=has_numbers, quiet=True)
-    if empty := [name for name in names if name not in dataset.index]:
-        raise GpubnError(f"No row is left for the effect: all lack {empty[0]}.")
-    used = NameIndex(names)
-    notes = [x for x in doubts(dataset.notes) if not x.columns or x.columns[0] in used]
-    if dataset.schema.fills:
-        text = "Missing values were filled in, which tends to shrink an effect."
-        notes.append(Note(text, "filled", Level.DOUBT))
-    dataset = replace(dataset, notes=tuple(notes))
-    if dataset.intervened is not None:
-        others = ~np.isin(dataset.intervened, [-1, dataset.index.position(treatment)])
-        dataset = without(dataset, others, "had another variable set from outside")
-    return dataset.select(sorted(map(dataset.index.position, names)))
+def _usable_rows(dataset: Dataset, estimand: Estimand, mediators: Sequence[Name]) -> Dataset:
+    """In an order that ignores the table's own, since samples and draws go by it."""
+    as_numbers = {estimand.treatment: isinstance(estimand.settings, Doses)}
+    lacking = {
+        name: np.isnan(Column.of(dataset, name).values(as_numbers=as_numbers.get(name, True)))
+        for name in [estimand.treatment, *mediators]
+    }
+    names = " or ".join(str(name) for name, rows in lacking.items() if rows.any())
+    dataset = without(dataset, np.any(list(lacking.values()), axis=0), f"lack {names}")
+    counts, weights = observations(dataset), dataset.row_weights
+    order = np.lexsort((weights, row_hashes(dataset)))
+    is_incomplete = (dataset.codes == MISSING_CODE).any(axis=0)
+    n_copies = np.where(is_incomplete, counts.clip(max=_MAX_COPIES), counts > 0)[order]
+    rows = numbered(n_copies)[0]
+    return dataset.take(order[rows], weights[order[rows]] / n_copies[rows])
 
 
-def without(dataset: Dataset, rows: Flags, why: str) -> Dataset:
-    if not rows.any():
-        return dataset
-    if rows.all():
-        raise GpubnError(f"No row is left for the effect: all {why}.")
-    counts = observations(dataset)
-    text = f"Left out the rows that {why}: {counts[rows].sum():,.0f} of {counts.sum():,.0f}."
-    note = Note(text, "rows_dropped", Level.ROUTINE)
-    return replace(dataset.take(~rows), notes=(*dataset.notes, note))
+def _units(dataset: Dataset, cluster: Name | None) -> Units:
+    """Survey weights add up to Kish's effective number of rows."""
+    counts, weights = observations(dataset), dataset.row_weights
+    weights = weights * (weights.sum() / (weights**2 / counts).sum())
+    return Units(counts, weights, None if cluster is None else dataset.subjects(cluster))
+
+
+def _scales(dataset: Dataset, names: Sequence[Name], *, has_doses: bool) -> list[Scale | None]:
+    """The default model's, but a wild cell stays: on a scale of ranks it does no harm."""
+    binned = {
+        at: None for at, x in enumerate(dataset.variables) if x.cuts and dataset.is_numeric(at)
+    }
+    rows = dataset.discretise(binned)
+    rows = replace(rows, variables=tuple(replace(x, ordered=False) for x in rows.variables))
+    if rows.continuous:
+        units = [DAY if is_date(rows.variables[at]) else 1 for at in rows.continuous]
+        assert rows.numbers is not None
+        if DAY in units:
+            rows = replace(rows, numbers=rows.numbers / np.array(units)[:, None])
+        with heard_notes():
+            rows = rows.scaled(find_ordinal=False, drop_wild=False)
+    scales: list[Scale | None] = []
+    for at in map(dataset.index.position, names):
+        own = rows.variables[at].scale if rows.variables[at].continuous else None
+        scales.append(own or (Scale() if dataset.variables[at].ordered else None))
+    return [_of_dose(scales[0]) if has_doses else None, *scales[1:]]
+
+
+def _of_dose(scale: Scale | None) -> Scale:
+    """Doses heap at round numbers, where ranks would jump. Only getting none may be apart."""
+    if scale is None or scale.kind == "log":
+        return scale or Scale()
+    return Scale(masses=tuple(mass for mass in scale.masses if mass.number == 0))
+
+
+def _dichotomies(states: list[Flags], weights: Floats, inputs: Sequence[int]) -> Iterator[Target]:
+    """Each state against those after it. Together their likelihoods are that of the variable."""
+    for is_state in states:
+        if is_state[weights > 0].any() and not is_state[weights > 0].all():
+            yield Target(is_state.astype(np.float64), weights, inputs, logistic=True)
+        weights = weights * ~is_state

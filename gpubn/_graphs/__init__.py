@@ -1,7 +1,14 @@
 """Graphs without probabilities: checking, equivalence classes, Markov views, comparison."""
 
 from gpubn._graphs.comparison import Comparison, compare
-from gpubn._graphs.dag import Graph, as_dag, named_as_in, tiers_of
+from gpubn._graphs.dag import (
+    Graph,
+    as_dag,
+    learned_attributes,
+    learned_under,
+    named_as_in,
+    tiers_of,
+)
 from gpubn._graphs.equivalence import as_member, cpdag, learned_pdag
 from gpubn._graphs.markov import markov_blanket, markov_network
 from gpubn._graphs.separation import d_separated
@@ -14,7 +21,9 @@ __all__ = [
     "compare",
     "cpdag",
     "d_separated",
+    "learned_attributes",
     "learned_pdag",
+    "learned_under",
     "markov_blanket",
     "markov_network",
     "named_as_in",

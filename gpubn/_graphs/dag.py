@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, cast, runtime_checkable
 
@@ -25,6 +26,7 @@ EDGE_HEADERS = (("parent", "child"), ("from", "to"), ("source", "target"))
 _DENSE_EDGES, _DENSE_RATIO = 25, 1.5
 # No picture shows a graph with more.
 _MAX_WEIGHED_EDGES = 600
+_LEARNED = "gpubn_learned"
 
 
 @runtime_checkable
@@ -83,6 +85,26 @@ def tiers_of(graph: Graph) -> tuple[tuple[Name, ...], ...]:
     """The tiers under which a `Result` or a `Network` was learned."""
     constraints = graph._constraints if isinstance(graph, GraphHolder) else None
     return constraints.tiers if constraints else ()
+
+
+def learned_under(graph: Graph, dag: nx.DiGraph[Name]) -> Constraints | None:
+    """What the search was told, if the graph is a learned one. `dag` is `as_dag(graph)`."""
+    from gpubn._graphs.constraints import Constraints
+
+    if isinstance(graph, GraphHolder):
+        return None if graph._learned_pdag() is None else graph._constraints or Constraints()
+    if isinstance(graph, nx.DiGraph) and _LEARNED in graph.graph:
+        return Constraints(**json.loads(graph.graph[_LEARNED]))
+    # A learned graph's file says of every edge whether it is undecided.
+    marks = [UNDECIDED in attributes for *_, attributes in dag.edges(data=True)]
+    return Constraints() if marks and all(marks) else None
+
+
+def learned_attributes(constraints: Constraints | None) -> dict[str, str]:
+    """How a plain NetworkX graph keeps what `learned_under` gives."""
+    lists = {"tiers": constraints.tiers, "required": constraints.required} if constraints else {}
+    named = {key: [[*map(name_key, names)] for names in own] for key, own in lists.items()}
+    return {_LEARNED: json.dumps(named)}
 
 
 def as_edges(edges: object, what: str = "The edges") -> list[Edge]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import networkx as nx
 
-from gpubn._graphs.dag import Graph, GraphHolder, as_dag
+from gpubn._graphs.dag import Graph, GraphHolder, as_dag, learned_attributes, learned_under
 from gpubn._graphs.notation import UNDECIDED
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import Name
@@ -28,6 +28,8 @@ def cpdag(graph: Graph) -> nx.DiGraph[Name]:
     """
     dag = as_dag(graph)
     pdag = learned_pdag(graph, dag) or Pdag.of_dag(dag)
+    if constraints := learned_under(graph, dag):
+        dag.graph.update(learned_attributes(constraints))
     dag.add_edges_from(edge for a, b in pdag.undirected for edge in ((a, b), (b, a)))
     return dag
 

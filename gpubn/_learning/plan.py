@@ -12,7 +12,7 @@ import numpy as np
 from gpubn._errors import GpubnError, check_choice, check_positive, check_whole
 from gpubn._families import padded
 from gpubn._graphs.constraints import Constraints
-from gpubn._graphs.dag import is_dense
+from gpubn._graphs.dag import is_dense, learned_attributes
 from gpubn._learning.review import review_tiers
 from gpubn._names import Edge, Name, NameIndex
 from gpubn._progress import show_status
@@ -158,6 +158,7 @@ def conclude(
     graph.add_edges_from((names[x], names[y]) for x, y in edges)
     if dataset:
         graph.graph.update(dataset.schema.graph_attributes())
+    graph.graph.update(learned_attributes(plan.constraints))
     order = outcome.order or TopologicalSorter(dict(enumerate(dag))).static_order()
 
     monitor.finish(score)

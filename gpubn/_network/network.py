@@ -12,6 +12,7 @@ import pandas as pd
 from gpubn._errors import GpubnError, warn
 from gpubn._files import PathLike
 from gpubn._graphs.constraints import Constraints
+from gpubn._graphs.dag import learned_attributes
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import Name
 from gpubn._network import answers, editing, influence, updating
@@ -91,6 +92,8 @@ class Network(Drawable):
         """A copy of the graph; every variable is a node."""
         names = self._model.index.names
         graph: nx.DiGraph[Name] = nx.DiGraph(**self._schema.graph_attributes())
+        if self._model.pdag:
+            graph.graph.update(learned_attributes(self._constraints))
         graph.add_nodes_from(names)
         for child, parents in zip(names, self._model.parents, strict=True):
             graph.add_edges_from((names[parent], child) for parent in parents)

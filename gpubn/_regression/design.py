@@ -1,16 +1,14 @@
 """The design matrix: how variables become the columns of a regression.
 
 A number is one standardised column, and a discrete variable has an indicator for each state. A
-regression leaves out the indicator of each first state, and has its intercept first. Scores, the
-textbook tests and effects take their columns from here.
+regression leaves out the indicator of each first state, and has its intercept first. Scores and the
+textbook tests take their columns from here.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,8 +23,6 @@ from gpubn._regression.splines import MAX_BENDS, Knots, Splines, n_bends
 VARIANCE_FLOOR = 1e-10
 # The range of the floor within one combination of discrete parents; see `Design.group_floors`.
 _GROUP_FLOORS = VARIANCE_FLOOR, 1e-3
-# Squares and products join a regression while each column has so many rows, up to so many columns.
-ROWS_PER_COLUMN, _MAX_POLYNOMIAL_COLUMNS = 20, 64
 _MAX_CELLS_TO_KEEP, _CELLS_A_BEND = 1 << 24, 20
 
 
@@ -140,39 +136,6 @@ class Design:
         """The continuous columns of `matrix`, squared. An indicator is its own square."""
         return self.matrix[: self.n_continuous] ** 2
 
-    def polynomial(self, groups: Sequence[Sequence[int]], weights: Floats, n_rows: float) -> Floats:
-        """[column, row]: an intercept, the variables' columns, and then squares and products.
-
-        There are as many of those as `n_rows` rows can bear. The variables of a group are never
-        multiplied with each other, and a continuous one leads its group. Every column has a mean
-        square of 1, so that a ridge weighs on all alike.
-        """
-        blocks = [self.matrix[self.columns_of(np.array([own], np.int32))[0]] for own in groups]
-        is_number = self.is_continuous[[own[0] for own in groups]].tolist()
-        terms = [np.ones((1, self.n_rows)), *blocks]
-        room = min(n_rows / ROWS_PER_COLUMN, _MAX_POLYNOMIAL_COLUMNS) - sum(map(len, terms))
-        if sum(is_number) <= room:
-            terms += [x[:1] ** 2 for x, number in zip(blocks, is_number, strict=True) if number]
-            room -= sum(is_number)
-        # Products of every order give a few discrete variables a free mean for each combination.
-        # Numbers join pairs only, since a slope in each small cell would extrapolate wildly.
-        varying = [x for x in blocks if len(x)]
-        discrete = [x for x, number in zip(blocks, is_number, strict=True) if len(x) and not number]
-        for order in range(2, len(varying) + 1):
-            chosen = varying if order == 2 else discrete
-            # Each product has a column at least, so too many of them need not be listed.
-            if math.comb(len(chosen), order) > room:
-                break
-            factors = list(combinations(chosen, order))
-            if (room := room - sum(math.prod(map(len, own)) for own in factors)) < 0:
-                break
-            for product in map(_products, factors):
-                shares = np.average(product != 0, axis=1, weights=weights)
-                terms.append(product[shares * n_rows >= ROWS_PER_COLUMN / 2])
-        matrix = np.vstack(terms)
-        sizes = np.sqrt(np.average(matrix**2, axis=1, weights=weights))
-        return np.asarray(matrix / np.where(sizes > 0, sizes, 1)[:, None])
-
     @cached_property
     def group_floors(self) -> Floats:
         """For each continuous column, the least variance within a combination of discrete parents.
@@ -237,10 +200,3 @@ def centres_and_sds(numbers: Floats, weights: Floats | None) -> tuple[Floats, Fl
             squares = shares @ (shares if weights is None else shares * weights)
             scales[at] = np.sqrt(squares / total) * span or 1.0
     return centres, scales
-
-
-def _products(blocks: Sequence[Floats]) -> Floats:
-    product = blocks[0]
-    for block in blocks[1:]:
-        product = (product[:, None] * block).reshape(-1, block.shape[1])
-    return product

@@ -75,18 +75,6 @@ def submatrices(matrix: Array, rows: Array, columns: Array) -> Array:
     return matrix[rows[..., :, None], columns[..., None, :]]
 
 
-def ridge_regression(inputs: Floats, targets: Floats, weights: Floats, ridge: Floats) -> Floats:
-    """[fit, target, column], from `inputs[fit, column, row]` and `weights[fit, row]`.
-
-    Collinear columns share their coefficient.
-    """
-    weighted = inputs * weights[:, None]
-    gram, diagonal = weighted @ inputs.swapaxes(1, 2), np.arange(len(ridge))
-    gram[:, diagonal, diagonal] += ridge + DAMPING * gram[:, diagonal, diagonal]
-    found = np.linalg.solve(gram, weighted @ targets.swapaxes(1, 2))
-    return np.asarray(found.swapaxes(1, 2), np.float64)
-
-
 def weighted_least_squares(
     values: Floats, weights: Floats, floor: float, *, unbiased: bool
 ) -> Floats:

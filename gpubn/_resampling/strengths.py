@@ -13,6 +13,7 @@ import pandas as pd
 
 from gpubn._errors import GpubnError
 from gpubn._graphs.constraints import Constraints
+from gpubn._graphs.dag import learned_attributes
 from gpubn._graphs.pdag import Pdag
 from gpubn._learning.plan import Plan, fixed_edges
 from gpubn._names import Edge, Name, canonical_key
@@ -79,6 +80,7 @@ class Bootstrap(Drawable):
         if not isinstance(least, Real) or not 0 <= least <= 1:
             raise GpubnError(f"threshold must be a share from 0 to 1, not {threshold!r}.")
         graph: nx.DiGraph[Name] = nx.DiGraph(**self._schema.graph_attributes())
+        graph.graph.update(learned_attributes(self._constraints))
         graph.add_nodes_from(self._columns)
         rows = sorted(self._rows, key=lambda row: row[:2] not in self._required)
         for parent, child, strength, direction in rows:

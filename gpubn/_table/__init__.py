@@ -23,6 +23,7 @@ from gpubn._table.file_options import Reading
 from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
 from gpubn._table.model_bins import cut_as_asked
 from gpubn._table.options import Options, several, with_bin_target
+from gpubn._table.ordinal import speak_against_order
 from gpubn._table.raw import Origin
 from gpubn._table.readers import TableFile
 from gpubn._table.repeats import find_repeats, n_rows_if_pooled, row_hashes, sample_rows
@@ -113,6 +114,7 @@ __all__ = [
     "row_hashes",
     "sample_rows",
     "several",
+    "speak_against_order",
     "unescape",
     "wild_rows",
     "with_bin_target",

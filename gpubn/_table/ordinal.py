@@ -8,13 +8,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpubn._arrays import Floats, Integers
 from gpubn._table.neighbours import Neighbours, normal_scores
+
+if TYPE_CHECKING:
+    from gpubn._table.dataset import Dataset
 
 _N_NEIGHBOURS, _MAX_STATES, _NEIGHBOUR_STATES, _STATES_FOR_A_BEND = 2, 24, 6, 6
 # A table of labels and whole numbers is judged by so many of its columns, as if it had no more than
@@ -70,6 +73,11 @@ def ordinal_among(look: Neighbours, candidates: Sequence[int], *, has_numbers: b
         if sum(x.lead() for x in found[at]) > -_CLEAR
         or _explains(found[at], _SHARES.get(look.rows.variables[at].arity, _SHARE))
     ]
+
+
+def speak_against_order(rows: Dataset, at: int) -> bool:
+    """Whether the rows show that a column's whole numbers are mere codes."""
+    return not ordinal_among(Neighbours(rows), [at], has_numbers=True)
 
 
 def _explains(pairs: list[_Association], share: float) -> bool:

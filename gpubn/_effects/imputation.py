@@ -1,0 +1,166 @@
+"""Multiple imputation of confounders, in keeping with the regressions that will use them.
+
+A missing value is proposed a few times from the other confounders. One of the proposals, or the
+value that it had, is then drawn by how likely it makes the row's treatment and outcome (Bartlett,
+Seaman, White and Carpenter 2015). So a curve or a product survives in the completed rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gpubn._arrays import Flags, Floats, Integers
+from gpubn._effects.selection import Formula, Target, choose, gram
+from gpubn._effects.terms import TREATMENT, Basis, Kind
+from gpubn._network.conditionals.base import drawn_states
+from gpubn._progress import report_progress
+from gpubn._regression.arrays import batches
+
+_N_PROPOSALS, _MAX_PREDICTORS = 10, 100
+_DRAWS, _BURN_IN = (2, 20), (3, 10)
+# A long table gets fewer draws, down to the second number.
+_ROWS_IN_ALL_DRAWS, _DRAWS_OF_A_LONG_TABLE = 1_000_000, 5
+_SWEEPS_A_CHOICE = 4
+
+
+class Imputations:
+    """Iterating gives the completed values, [variable, row]. A complete table has one set."""
+
+    def __init__(
+        self,
+        basis: Basis,
+        values: Floats,
+        targets: Sequence[Target],
+        weights: Floats,
+        n_draws: int | None,
+        seed: int,
+    ) -> None:
+        """The likelihoods of the `targets` together are that of a row's treatment and outcome."""
+        self._values, self._is_missing = values, np.isnan(values)
+        self._draws: list[Floats] = []
+        if not (share := np.average(self._is_missing.any(axis=0), weights=weights)):
+            return
+        most = max(_ROWS_IN_ALL_DRAWS // len(weights), _DRAWS_OF_A_LONG_TABLE)
+        n_draws = n_draws or min(int(np.clip(100 * share, *_DRAWS)), most)
+        burn_in = int(np.clip(50 * share, *_BURN_IN))
+        chain = _Chain(basis, values.copy(), self._is_missing, weights, seed)
+        for sweep in range(burn_in + n_draws):
+            if sweep <= burn_in and sweep % _SWEEPS_A_CHOICE == 0:
+                formulas = [choose(basis, chain.values, target, None) for target in targets]
+            chain.sweep(formulas, targets)
+            if sweep >= burn_in:
+                self._draws.append(chain.values[self._is_missing])
+
+    def __len__(self) -> int:
+        return len(self._draws)
+
+    def __iter__(self) -> Iterator[Floats]:
+        if not self._draws:
+            yield self._values
+        for draw in self._draws:
+            values = self._values.copy()
+            values[self._is_missing] = draw
+            yield values
+
+
+class _Chain:
+    def __init__(
+        self, basis: Basis, values: Floats, is_missing: Flags, weights: Floats, seed: int
+    ) -> None:
+        self.values, self._basis, self._weights = values, basis, weights
+        self._random = np.random.default_rng(seed)
+        self._rows = {at: np.flatnonzero(x) for at, x in enumerate(is_missing) if x.any()}
+        self._seen = {at: np.unique(values[at, ~is_missing[at]]) for at in self._rows}
+        for at, rows in self._rows.items():
+            values[at, rows] = values[at, self._donors(weights * ~is_missing[at], len(rows))]
+        mains = (at for at, x in enumerate(basis.blocks) if x.kind is Kind.MAIN)
+        self._mains = [
+            x for at in mains for x in basis.term(at) if TREATMENT not in basis.variables(x)
+        ]
+
+    def sweep(self, formulas: Sequence[Formula], targets: Sequence[Target]) -> None:
+        # A Bayesian bootstrap carries the doubt about every regression into the draws.
+        factors = self._random.gamma(self._weights) / self._weights + 1e-9
+        likelihoods = [
+            _Likelihood(formula, self.values, target._replace(weights=target.weights * factors))
+            for formula, target in zip(formulas, targets, strict=True)
+        ]
+        mains = self._basis.matrix(self.values, self._mains)
+        for at, rows in self._rows.items():
+            report_progress()
+            own = self._basis.involving(at, self._mains)
+            if not own:
+                continue
+            proposals = self._proposals(at, mains, own, self._weights * factors)
+            for part in batches(np, len(rows), _N_PROPOSALS * 8):
+                self._draw(at, rows[part], proposals[:, part], likelihoods)
+            columns = [self._mains[x] for x in own]
+            mains[np.array(own)[:, None], rows] = self._basis.matrix(self.values[:, rows], columns)
+
+    def _draw(
+        self, at: int, rows: Integers, proposals: Floats, likelihoods: Sequence[_Likelihood]
+    ) -> None:
+        choices = np.vstack([self.values[at, rows], proposals])
+        values = np.tile(self.values[:, rows], len(choices))
+        values[at] = choices.ravel()
+        predictors = [x.predictors_of(at, rows, values) for x in likelihoods]
+        logs = self._random.gumbel(size=(len(choices), len(rows)))
+        for likelihood, own in zip(likelihoods, predictors, strict=True):
+            logs += likelihood.logs(rows, own)
+        drawn = logs.argmax(axis=0), range(len(rows))
+        self.values[at, rows] = choices[drawn]
+        for likelihood, own in zip(likelihoods, predictors, strict=True):
+            likelihood.predictors[rows] = own[drawn]
+
+    def _proposals(self, at: int, mains: Floats, own: list[int], weights: Floats) -> Floats:
+        """[proposal, row]: values that other rows have, as the other confounders make likely."""
+        rows, seen, scale = self._rows[at], self._seen[at], self._basis.scales[at]
+        if scale is None or len(seen) == 2:
+            lines = (self.values[at] == seen[:, None]) * 1.0
+            chances = np.tile(_expected(lines, mains, own, weights)[:, rows], _N_PROPOSALS)
+            states = drawn_states(chances.clip(1e-3), self._random.random(len(chances[0])))
+            return np.asarray(seen[states].reshape(_N_PROPOSALS, -1))
+        scores, grid = scale.forward(self.values[at]), scale.forward(seen)
+        (means,) = _expected(scores[None], mains, own, weights)
+        errors = (scores - means)[self._donors(weights, (_N_PROPOSALS, len(rows)))]
+        return np.asarray(seen[np.searchsorted((grid[1:] + grid[:-1]) / 2, means[rows] + errors)])
+
+    def _donors(self, weights: Floats, shape: int | tuple[int, int]) -> Integers:
+        return self._random.choice(len(weights), shape, p=weights / weights.sum())
+
+
+def _expected(lines: Floats, mains: Floats, own: list[int], weights: Floats) -> Floats:
+    """A ridge regression of each line on the other variables' closest main columns."""
+    centres = np.average(lines, axis=1, weights=weights)[:, None]
+    crossed = mains @ ((lines - centres) * weights).T
+    order = np.argsort(-(crossed**2).sum(axis=1), kind="stable")
+    used = order[~np.isin(order, own)][:_MAX_PREDICTORS]
+    inputs = mains[used] - np.average(mains[used], axis=1, weights=weights)[:, None]
+    products = gram(inputs, weights) + len(used) * np.eye(len(used))
+    return np.asarray(centres + np.linalg.solve(products, crossed[used]).T @ inputs)
+
+
+class _Likelihood:
+    """One regression's, as a function of a row's confounders. Noise counts as normal."""
+
+    def __init__(self, formula: Formula, values: Floats, target: Target) -> None:
+        self._formula, self._target, self._columns = formula, target, formula.columns
+        matrix = formula.basis.matrix(values, self._columns)
+        fit = formula.fit(matrix, target.line, target.weights)
+        self._coefficients, self.predictors = fit.coefficients, fit.coefficients @ matrix
+        self._noise = np.average((target.line - fit.means) ** 2, weights=target.weights) or 1.0
+
+    def predictors_of(self, at: int, rows: Integers, values: Floats) -> Floats:
+        """[choice, row]. `values` has the rows once for each choice, and first as they are."""
+        places = self._formula.basis.involving(at, self._columns)
+        matrix = self._formula.basis.matrix(values, [self._columns[x] for x in places])
+        parts = (self._coefficients[places] @ matrix).reshape(-1, len(rows))
+        return np.asarray(self.predictors[rows] + parts - parts[0])
+
+    def logs(self, rows: Integers, predictors: Floats) -> Floats:
+        line, counts = self._target.line[rows], self._target.weights[rows] > 0
+        if self._formula.logistic:
+            return np.asarray(counts * (line * predictors - np.logaddexp(0, predictors)))
+        return np.asarray(counts * (line - predictors) ** 2 / (-2 * self._noise))

@@ -1,0 +1,134 @@
+"""From two means and their covariance to a contrast, its interval, and how much it would bear."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import fdtrc, stdtrit
+
+from gpubn._arrays import Floats
+
+_CONFIDENCE = 0.95
+# A standardised difference d is about a risk ratio of exp(0.91 d) (VanderWeele and Ding 2017).
+_LOG_RATIO_OF_AN_SD = 0.91
+
+
+class Pair(NamedTuple):
+    """The reference's mean and the treated one."""
+
+    means: Floats
+    covariance: Floats
+    dof: float
+    # If they are two groups' risks: how many equally weighted rows would be as precise as each.
+    sizes: Floats | None
+
+
+class Contrast(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+    # Of a ratio's logarithm.
+    standard_error: float
+
+
+def contrasted(pair: Pair, contrast: str) -> Contrast:
+    """Risks take Newcombe's interval, which holds with few events or none."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        linked, slopes = _linked(pair.means, contrast)
+        slopes = slopes * [-1, 1]
+        size, error = linked[1] - linked[0], np.sqrt(np.abs(slopes @ pair.covariance @ slopes))
+        ends = size - (margin := quantile(pair.dof) * error), size + margin
+        found = np.array([size, *ends] if contrast == "difference" else np.exp([size, *ends]))
+        if pair.sizes is not None:
+            found[1:] = _from_limits(pair, contrast)
+    return Contrast._make([*found.tolist(), float(error)])
+
+
+def quantile(dof: float) -> float:
+    return float(stdtrit(dof, (1 + _CONFIDENCE) / 2))
+
+
+def _linked(means: Floats, contrast: str) -> tuple[Floats, Floats]:
+    """The means on the scale on which the contrast is a difference, and that scale's slopes."""
+    if contrast == "difference":
+        return means, np.ones(len(means))
+    if contrast == "ratio":
+        return np.log(means), 1 / means
+    return np.log(means / (1 - means)), 1 / (means * (1 - means))
+
+
+def _effective_sizes(pair: Pair) -> Floats:
+    """Those of plain shares with the same variances. One made-up event steadies a few real ones."""
+    assert pair.sizes is not None
+    spreads = pair.means * (1 - pair.means) + 1 / pair.sizes
+    return np.asarray(spreads / (pair.covariance.diagonal() + 1 / pair.sizes**2))
+
+
+def _from_limits(pair: Pair, contrast: str) -> tuple[float, float]:
+    """Each risk's Wilson limits, combined as by Zou and Donner (2008)."""
+    risks, weight = pair.means, quantile(pair.dof) ** 2 / _effective_sizes(pair)
+    margins = np.sqrt(weight * risks * (1 - risks) + weight**2 / 4)
+    lows, highs = (
+        ((risks + weight / 2 + x) / (1 + weight)).clip(0, 1) for x in (-margins, margins)
+    )
+    correlation = pair.covariance[0, 1] / (np.sqrt(pair.covariance.diagonal().prod()) or 1)
+    if contrast == "odds_ratio":
+        risks, lows, highs = (x / np.maximum(1 - x, 1e-12) for x in (risks, lows, highs))
+
+    def least(one: int, other: int) -> float:
+        """The lower limit of one against the other."""
+        below, above = risks[one] - lows[one], highs[other] - risks[other]
+        shared = correlation * below * above
+        if contrast == "difference":
+            return float(
+                risks[one] - risks[other] - np.sqrt(max(below**2 + above**2 - 2 * shared, 0))
+            )
+        square, middle = risks[other] ** 2 - above**2, risks[one] * risks[other] - shared
+        constant = lows[one] * (2 * risks[one] - lows[one])
+        return float(
+            constant and constant / (middle + np.sqrt(max(middle**2 - square * constant, 0)))
+        )
+
+    low, reverse = least(1, 0), least(0, 1)
+    return low, -reverse if contrast == "difference" else 1 / reverse if reverse else math.inf
+
+
+def interaction(pairs: Sequence[Pair], covariance: Floats, contrast: str) -> float:
+    """The p-value of Wald's test that the subgroups' contrasts are equal, as in Welch's ANOVA."""
+    means, covariance = np.concatenate([pair.means for pair in pairs]), covariance.copy()
+    if pairs[0].sizes is not None:
+        # Half an event either way keeps a risk of 0 from looking certain.
+        sizes = np.concatenate([*map(_effective_sizes, pairs)])
+        means = (means * sizes + 0.5) / (sizes + 1)
+        np.fill_diagonal(covariance, np.maximum(means * (1 - means) / sizes, covariance.diagonal()))
+    linked, slopes = _linked(means, contrast)
+    n_compared = len(pairs) - 1
+    against_first = np.kron(np.column_stack([-np.ones(n_compared), np.eye(n_compared)]), [-1, 1])
+    differences, gradients = against_first @ linked, against_first * slopes
+    statistic = differences @ np.linalg.pinv(gradients @ covariance @ gradients.T) @ differences
+    spread = sum((n_compared / len(pairs)) ** 2 / pair.dof for pair in pairs) / (
+        len(pairs) ** 2 - 1
+    )
+    statistic /= n_compared * (1 + 2 * (n_compared - 1) * spread)
+    return float(fdtrc(n_compared, 1 / (3 * spread), statistic))
+
+
+def e_value(pair: Pair, sd: float | None) -> float | None:
+    """VanderWeele and Ding (2017). `sd` is that of an outcome that is no probability."""
+    reference, treated = pair.means.tolist()
+    if sd is not None:
+        ratio = math.exp(min(_LOG_RATIO_OF_AN_SD * abs(treated - reference) / (sd or 1), 300))
+    elif min(reference, treated) > 0:
+        ratio = max(reference, treated) / min(reference, treated)
+    else:
+        return None
+    return ratio + math.sqrt(ratio * (ratio - 1))
+
+
+def robustness_value(pair: Pair, bias: float) -> float:
+    """Cinelli and Hazlett (2020). `bias` is as in `Means.biases`."""
+    size = abs(float(pair.means[1] - pair.means[0]))
+    return 2 * size / (size + math.hypot(size, 2 * bias)) if size else 0.0

@@ -1,0 +1,245 @@
+"""The sentences that state an effect, and the doubts about it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from gpubn._effects.adjustment import Alternative
+from gpubn._effects.findings import Findings
+from gpubn._effects.identification import Strategy
+from gpubn._effects.intervals import Contrast
+from gpubn._effects.study import Study
+from gpubn._effects.weighting import LITTLE_VARIANCE, UNSUPPORTED
+from gpubn._names import Name, joined
+from gpubn._notes import Level, Note
+
+_MAX_STATED = 8
+
+
+class Words:
+    def __init__(self, study: Study) -> None:
+        self._study, self._estimand = study, study.estimand
+        self._treatment, self._outcome, settings = study.estimand[:3]
+        counts_days, state = self._treatment in study.dated and study.has_doses, study.states[-1]
+        self._is_dated = self._outcome in study.dated and state is None
+        change = f"raising {self._treatment} by one {'day' if counts_days else 'unit'}"
+        if values := settings.values:
+            spelled = _date if counts_days else "{:.12g}".format
+            reference, treated = (spelled(x) if isinstance(x, float) else x for x in values)
+            change = f"setting {self._treatment} to {treated} rather than {reference}"
+        mean = f"the mean of {self._outcome}{', in days,' * self._is_dated}"
+        if state is not None:
+            mean = f"the probability that {self._outcome} is {state}"
+        self._change, self._subject = change, f"The effect of {change} on {mean}"
+        self._is_ratio = study.estimand.contrast != "difference"
+        ratio = "a risk ratio" if study.is_probability else "a ratio"
+        self._as = {"ratio": f"{ratio} of ", "odds_ratio": "an odds ratio of "}.get(
+            study.estimand.contrast, ""
+        )
+
+    def decided(self, findings: Findings) -> Iterator[str]:
+        if findings.strategy.is_reversed:
+            yield (
+                f"{self._subject} is {'none' if self._is_ratio else 0}, because the graph makes "
+                f"{self._outcome} a cause of {self._treatment}."
+            )
+            yield "It assumes that the graph is right in that. The rows were not asked."
+        elif findings.found.means is None:
+            yield f"{self._subject} cannot be estimated, because {self._no_overlap(findings)}."
+            yield (
+                f"No two rows are alike but for {self._treatment} (positivity fails). If only a "
+                "subject's own rows are alike, name the subjects' column in cluster=."
+            )
+        else:
+            yield self._finding(findings)
+            yield from self._of_subgroups(findings)
+            yield self._method(findings)
+            yield self._assumption(findings)
+
+    def undecided(self, orientations: Mapping[tuple[Name, ...], Findings]) -> Iterator[str]:
+        yield (
+            f"{self._subject} is undecided: it depends on the direction of edges that the data "
+            "cannot tell."
+        )
+        for parents, findings in list(orientations.items())[:_MAX_STATED]:
+            cause = f"is caused by {joined(parents)}" if parents else "has no cause in the graph"
+            yield f"If {self._treatment} {cause}, {self._briefly(findings)}."
+        if len(orientations) > _MAX_STATED:
+            yield f"The table has all {len(orientations)} possibilities."
+        both = f"{self._treatment} and {self._outcome}"
+        yield f"Each assumes that nothing outside the graph drives both {both}."
+
+    def alternative(self, alternative: Alternative, findings: Findings) -> Note:
+        text = f"{alternative.supposition}, {self._briefly(findings)}. Tiers would settle that."
+        return Note(text, "direction", Level.DOUBT, alternative.columns)
+
+    def doubts(self, findings: Findings, *, is_one_of_several: bool) -> Iterator[Note]:
+        found, study = findings.found, self._study
+        which = f" That concerns the estimate {_adjusted(findings.strategy)}." * is_one_of_several
+        if n_lacking := round(study.units.counts[~study.observed].sum()):
+            rows = f"{n_lacking:,} of {study.units.counts.sum():,.0f}"
+            text = f"Left out the rows that lack {self._outcome}: {rows}."
+            if found.counts_all and findings.strategy.adjustment:
+                text = f"Of the rows, {rows} lack {self._outcome}. Similar rows stand in for them."
+            yield Note(text, "rows_dropped", Level.ROUTINE, [self._outcome])
+        if not findings.is_estimated or found.population is None:
+            return
+        lacking = found.lacking[found.population]
+        if study.has_doses and 1 - lacking < LITTLE_VARIANCE:
+            text = (
+                f"The doses hardly overlap: the adjustment explains {lacking:.0%} of the variance "
+                f"of {self._treatment}, so little is left to show its effect."
+            )
+            yield Note(text + which, "poor_overlap", Level.DOUBT, [self._treatment])
+        elif not study.has_doses and lacking >= UNSUPPORTED:
+            text = (
+                f"The groups hardly overlap: {lacking:.0%} of the rows asked about have almost no "
+                "counterpart in the other group. For them the estimate is an extrapolation."
+            )
+            yield Note(text + which, "poor_overlap", Level.DOUBT, [self._treatment])
+        elif self._estimand.population == "auto" and found.population != "ate":
+            text = (
+                f"The groups hardly overlap: {found.lacking['ate']:.0%} of the rows have almost no "
+                "counterpart in one of them, so the rows do not show the effect on all (ATE)."
+            )
+            yield Note(text + which, "poor_overlap", Level.ROUTINE, [self._treatment])
+
+    def _finding(self, findings: Findings) -> str:
+        states, whom = self._study.states, self._whom(findings)
+        if len(states) > 2:
+            places = [*range(len(states))][-_MAX_STATED:]
+            sizes = (f"{states[at]}, {self._size(findings.contrast(at))}" for at in places)
+            more = " The table has every state." * (len(states) > len(places))
+            return (
+                f"The effect of {self._change} on the probability of each state of {self._outcome}"
+                f"{whom} is: {'; '.join(sizes)}.{more}"
+            )
+        contrast, means = findings.contrast(), findings.pair().means
+        decimals = _decimals(means[1] - means[0], 2 * _error(findings), means[0])
+        before, after = (_date(x) if self._is_dated else _figure(x, decimals) for x in means)
+        finding = (
+            f"{self._subject}{whom} is {self._as}{self._size(contrast, means[0])}. That takes it "
+            f"from {before} to {after}."
+        )
+        if contrast.low <= (none := int(self._is_ratio)) <= contrast.high:
+            finding += f" The interval includes {none}, so there may be no effect."
+        return finding
+
+    def _whom(self, findings: Findings) -> str:
+        match findings.found.population:
+            case "att":
+                return f", among the rows with {self._estimand.group(1)} (ATT),"
+            case "atc":
+                return f", among the rows with {self._estimand.group(0)} (ATC),"
+            case "overlap":
+                return ", among the rows that could have been in either group (overlap weights),"
+        return ""
+
+    def _of_subgroups(self, findings: Findings) -> Iterator[str]:
+        if (chance := findings.interaction()) is None:
+            return
+        by, labels = self._estimand.by, list(self._study.subgroups.values())
+        sizes = (f"{x}, {self._size(findings.contrast(-1, at))}" for at, x in enumerate(labels, 1))
+        is_short = len(labels) <= _MAX_STATED and len(self._study.states) <= 2
+        listed = f"By {by}: {'; '.join(sizes)}." if is_short else f"The table has it by {by}."
+        verdict = "differ" if chance < 0.05 else "do not clearly differ"
+        said = "p < 0.001" if chance < 0.001 else f"p = {chance:.2g}"
+        yield f"{listed} The subgroups {verdict} ({said})."
+
+    def _method(self, findings: Findings) -> str:
+        study, strategy = self._study, findings.strategy
+        rows = f"{study.n_rows:,} rows"
+        if study.n_clusters:
+            rows += f" in {study.n_clusters:,} clusters of {self._estimand.cluster}"
+        method = " by doubly robust estimation" * bool(strategy.adjustment)
+        if strategy.front_door:
+            method = f" by the front-door formula through {joined(strategy.front_door)}"
+        what = "average effect (ATE)" if findings.found.population == "ate" else "estimate"
+        text = f"This {what} comes from {rows}{method}, {_adjusted(strategy)}."
+        balance = findings.balance()
+        if balance is not None and len(balance) and not study.has_doses:
+            before, after = balance.abs().max()
+            text += (
+                " Weighting takes the largest standardised difference "
+                f"from {before:.2f} to {after:.2f}."
+            )
+        return text
+
+    def _assumption(self, findings: Findings) -> str:
+        if door := findings.strategy.front_door:
+            return (
+                f"It assumes that {self._treatment} acts on {self._outcome} in no other way, and "
+                f"that nothing unmeasured drives {joined(door)} together with either."
+            )
+        text = f"It assumes that nothing else drives both {self._treatment} and {self._outcome}."
+        e_value, robustness = findings.sensitivity()
+        if not robustness or len(self._study.states) > 2:
+            return text
+        tied = f", or be tied to both by a risk ratio of {e_value:.3g} (E-value)" if e_value else ""
+        return (
+            f"{text} To explain the estimate away, such a cause would have to account for "
+            f"{robustness:.{int(robustness < 0.1)}%} of their remaining variance (robustness "
+            f"value){tied}."
+        )
+
+    def _no_overlap(self, findings: Findings) -> str:
+        names = joined(findings.found.strongest)
+        what = "doses" if self._study.has_doses else "groups"
+        return (
+            f"the {what} do not overlap: {self._treatment} follows from the adjusted columns, "
+            f"above all from {names}"
+        )
+
+    def _briefly(self, findings: Findings) -> str:
+        if findings.strategy.is_reversed:
+            return "there is no effect"
+        if findings.found.means is None:
+            return f"there is no estimate, because {self._no_overlap(findings)}"
+        size = self._size(findings.contrast(), findings.pair().means[0])
+        return (
+            f"the effect{self._whom(findings)} is {self._as}{size}, {_adjusted(findings.strategy)}"
+        )
+
+    def _size(self, contrast: Contrast, reference: float = 0.0) -> str:
+        size, low, high, _ = contrast
+        if self._is_ratio:
+            margin = min(size - low, high - size) if math.isfinite(size - low) and size else 0.1
+            figures = [_ratio(x, max(_decimals(0.1, margin, 0), 1)) for x in (size, low, high)]
+        else:
+            decimals = _decimals(size, (high - low) / 2, reference)
+            figures = [_figure(x, decimals, "+") for x in (size, low, high)]
+        return figures[0] if math.isnan(low) else "{} (95% interval {} to {})".format(*figures)
+
+
+def _error(findings: Findings) -> float:
+    covariance = findings.pair().covariance
+    return math.sqrt(max(covariance.trace() - 2 * covariance[0, 1], 0))
+
+
+def _adjusted(strategy: Strategy) -> str:
+    names = strategy.adjustment
+    return f"adjusted for {joined(names)}" if names else "with no adjustment"
+
+
+def _decimals(size: float, margin: float, reference: float) -> int:
+    """Enough for two digits of the interval's margin, or for three of an estimate without one."""
+    scale = margin if margin > 1e-6 * abs(size) else abs(size) / 10
+    is_rounding = scale <= 1e-12 * abs(reference)
+    return 0 if is_rounding else min(max(1 - math.floor(math.log10(scale)), 0), 15)
+
+
+def _date(days: float) -> str:
+    return str(np.datetime64(round(days), "D"))
+
+
+def _figure(number: float, decimals: int, sign: str = "") -> str:
+    return f"{number:{sign}z,.{decimals}f}"
+
+
+def _ratio(number: float, decimals: int) -> str:
+    if math.isfinite(number):
+        return _figure(number, decimals)
+    return "infinity" if number > 0 else "0 to 0"

@@ -1,0 +1,240 @@
+"""Weights that make the treatment's groups alike, and whom the rows let an effect be asked for.
+
+Each mean that is asked for is a `Question`: a setting of the treatment, a population, and weights
+under which the rows that were seen stand for that population at that setting.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.special import expit, logit
+
+from gpubn._arrays import Flags, Floats
+from gpubn._effects.estimand import Doses, Groups
+from gpubn._effects.nuisance import Regression
+from gpubn._effects.study import Study
+from gpubn._effects.terms import TREATMENT
+from gpubn._table import Tally
+
+# A row lacks overlap if a group is this many times rarer among rows like it than overall. A
+# population is supported unless this share of it lacks overlap.
+RARER, UNSUPPORTED = 20, 0.05
+# The share of a dose's variance that the confounders must leave: for any answer, and for no doubt.
+_LEAST_VARIANCE, LITTLE_VARIANCE = 0.01, 0.05
+_N_BINS, _N_DOSES = 24, 21
+
+# It regresses a line on the adjustment, in these rows, under a name for its formula.
+Regress = Callable[[str, Floats, Flags | bool, bool], Regression]
+
+
+class Question(NamedTuple):
+    setting: Floats | float
+    # Both add up to 1 over the rows.
+    population: Floats
+    weights: Floats
+
+
+class Weighting(Protocol):
+    # One of "ate", "att", "atc" and "overlap", or None if the rows support none.
+    population: str | None
+    # For each population, how much of it lacks overlap. For a dose, the variance that is explained.
+    lacking: dict[str, float]
+
+    def pair(self, rows: Flags | bool) -> list[Question]:
+        """The reference's mean and the treated one's, among these rows."""
+
+    def curve(self) -> list[Question]:
+        """The mean at each of some doses."""
+
+    def balance(self, values: Floats, *, is_number: bool) -> tuple[float, float]:
+        """How far a variable goes with the treatment, before the weighting and after it."""
+
+    def histogram(self) -> Floats:
+        """[bin, (low, high, reference, treated)]."""
+
+
+class Propensities:
+    """Inverse-probability weights for two groups."""
+
+    def __init__(
+        self,
+        study: Study,
+        groups: Groups,
+        regress: Regress,
+        seen: Floats,
+        kept: Flags,
+        asked: str,
+        *,
+        is_first: bool,
+    ) -> None:
+        """`seen` is 1 over each row's chance of having an outcome, or 0. `kept` rows count."""
+        self._codes, self._weights, self._seen = groups.codes, study.units.weights * kept, seen
+        self._counts = study.units.counts * kept
+        self._members = np.array([study.values[TREATMENT] == code for code in groups.codes]) & kept
+        in_pair = self._members.any(axis=0)
+        self._score = regress("treated", self._members[1] * 1.0, in_pair, True).chances
+        self._chances = np.array([1 - self._score, self._score])
+        if (in_pair != kept).any():
+            self._chances *= regress("compared", in_pair * 1.0, kept, True).chances
+
+        shares = self._members @ self._weights / self._weights.sum()
+        lacks = self._chances < shares[:, None] / RARER
+        own = self._members * self._weights
+        self.lacking = {
+            "ate": float(np.average(lacks, axis=1, weights=self._weights).max()),
+            "att": float(np.average(lacks[0], weights=own[1])),
+            "atc": float(np.average(lacks[1], weights=own[0])),
+            "overlap": 0.0,
+        }
+        supported = next(x for x, share in self.lacking.items() if share < UNSUPPORTED)
+        chosen = supported if asked == "auto" else asked
+        # It is judged once, when nothing is decided yet.
+        self.population = None if is_first and self._are_apart() else chosen
+        self._tilt, self._inverses = self._tilted(chosen, in_pair)
+
+    def _are_apart(self) -> bool:
+        """Whether some threshold on the score puts next to no row on the wrong side."""
+        order = np.argsort(self._score)
+        reference, treated = np.cumsum((self._members * self._counts)[:, order], axis=1)
+        ends = np.append(np.diff(self._score[order]) > 0, True)
+        wrong = (treated + reference[-1] - reference)[ends].min()
+        return bool(wrong < np.sqrt(min(reference[-1], treated[-1])) / 2)
+
+    def _tilted(self, population: str, in_pair: Flags) -> tuple[Floats, Floats]:
+        """Each row's place in the population, and the inverse probabilities [group, row]."""
+        members, chances = self._members, self._chances
+        if population == "overlap":
+            # Its mean is e(1 − e), and a small error in the score e does not move it.
+            tilt = in_pair * (members[1] - self._score) ** 2
+            return tilt, members * np.array([self._score, 1 - self._score])
+        at = {"att": 1, "atc": 0}.get(population)
+        tilt = np.ones(len(in_pair)) if at is None else members[at] * 1.0
+        inverses = members * (1 if at is None else chances[at]) / chances
+        # No row may stand for more than 2 / √size of its group.
+        usual = tilt @ self._weights / (members @ self._weights)
+        return tilt, np.minimum(inverses, (2 * usual * np.sqrt(members @ self._counts))[:, None])
+
+    def pair(self, rows: Flags | bool) -> list[Question]:
+        weights = self._weights * rows
+        population = _shares(weights * self._tilt)
+        return [
+            Question(code, population, _shares(weights * self._seen * inverses))
+            for code, inverses in zip(self._codes, self._inverses, strict=True)
+        ]
+
+    def curve(self) -> list[Question]:
+        return []
+
+    def balance(self, values: Floats, *, is_number: bool) -> tuple[float, float]:
+        """Standardised mean differences. Of states, the largest."""
+        plain = self._members * self._weights * (self._seen > 0)
+        means, variances = zip(*(_moments(values, x, is_number) for x in plain), strict=True)
+        pooled = (variances[0] + variances[1]) / 2
+        own = {"att": variances[1], "atc": variances[0]}.get(self.population or "", pooled)
+        sds = np.sqrt(np.where(own > 0, own, np.where(pooled > 0, pooled, 1)))
+        weighted = self._inverses * self._weights * self._seen
+        after = [_moments(values, x, is_number)[0] for x in weighted]
+        return _largest((means[1] - means[0]) / sds), _largest((after[1] - after[0]) / sds)
+
+    def histogram(self) -> Floats:
+        bins = _histogram(logit(self._score), self._members * self._counts)
+        bins[:, :2] = expit(bins[:, :2])
+        return bins
+
+
+class DoseResiduals:
+    """For a numeric treatment, the part of the dose that the confounders do not explain."""
+
+    def __init__(
+        self, study: Study, doses: Doses, regress: Regress, seen: Floats, kept: Flags
+    ) -> None:
+        self._doses, self._weights, self._seen = (
+            study.values[TREATMENT],
+            study.units.weights * kept,
+            seen,
+        )
+        self._settings = doses.values or (self._doses, self._doses + 1)
+        self._counts = study.units.counts * kept
+        self._residuals = regress("treated", self._doses, kept, False).residuals
+        left, whole = (
+            _moments(x, self._weights, True)[1].item() for x in (self._residuals, self._doses)
+        )
+        self.lacking = {"ate": 1 - left / whole}
+        self.population = None if left / whole < _LEAST_VARIANCE else "ate"
+
+    def pair(self, rows: Flags | bool) -> list[Question]:
+        return list(self._questions(self._settings, rows))
+
+    def curve(self) -> list[Question]:
+        tally = Tally.of(self._doses, self._weights)
+        doses = tally.numbers
+        if len(doses) > _N_DOSES:
+            low, high = tally.quantiles([0.025, 0.975]).tolist()
+            doses = np.linspace(low, high, _N_DOSES)
+        return list(self._questions(doses.tolist(), True))
+
+    def _questions(
+        self, settings: Sequence[Floats | float], rows: Flags | bool
+    ) -> Iterator[Question]:
+        """The weights move the mean dose to the setting's, along its residuals alone."""
+        population = _shares(self._weights * rows)
+        level = _shares(population * self._seen)
+        slope = level * (self._residuals - level @ self._residuals)
+        slope /= slope @ self._doses or 1
+        for setting in settings:
+            rise = np.sum(population * setting) - level @ self._doses
+            yield Question(setting, population, level + rise * slope)
+
+    def balance(self, values: Floats, *, is_number: bool) -> tuple[float, float]:
+        """Correlations with the dose, and with its residuals. Of states, the largest."""
+        means, variances = _moments(values, self._weights, is_number)
+        found = []
+        for line in (self._doses, self._residuals):
+            mean, variance = _moments(line, self._weights, True)
+            tilted = _shares(self._weights) * (line - mean) / np.sqrt(variance + 1e-300)
+            sums = tilted @ (values - means) if is_number else _by_state(values, tilted)
+            found.append(_largest(sums / np.sqrt(np.where(variances > 0, variances, 1))))
+        return found[0], found[1]
+
+    def histogram(self) -> Floats:
+        """Of the doses, in the rows that the confounders predict to get less, and more."""
+        expected = self._doses - self._residuals
+        is_high = expected > np.average(expected, weights=self._weights)
+        return _histogram(self._doses, np.array([~is_high, is_high]) * self._counts)
+
+
+def _shares(weights: Floats) -> Floats:
+    return np.asarray(weights / weights.sum())
+
+
+def _by_state(codes: Floats, weights: Floats) -> Floats:
+    """Of two states, only the second."""
+    sums = np.bincount(codes.astype(np.intp), weights)
+    return np.asarray(sums[len(sums) == 2 :], np.float64)
+
+
+def _moments(values: Floats, weights: Floats, is_number: bool) -> tuple[Floats, Floats]:
+    """The mean and the variance of a number, or of each state's indicator."""
+    shares = _shares(weights)
+    if not is_number:
+        means = _by_state(values, shares)
+        return means, (means * (1 - means)).round(12)
+    mean = values[0] + (values - values[0]) @ shares
+    return np.array([mean]), np.array([(values - mean) ** 2 @ shares])
+
+
+def _largest(numbers: Floats) -> float:
+    return float(numbers[np.abs(numbers).argmax()])
+
+
+def _histogram(line: Floats, counts: Floats) -> Floats:
+    """The outer bins also hold the few rows beyond them."""
+    tallies = (Tally.of(line, own) for own in counts if own.any())
+    ends = np.array([tally.quantiles([0.005, 0.995]) for tally in tallies])
+    edges = np.linspace(ends.min(), ends.max(), _N_BINS + 1)
+    places = np.searchsorted(edges[1:-1], line)
+    sums = (np.bincount(places, own, _N_BINS) for own in counts)
+    return np.column_stack([edges[:-1], edges[1:], *sums])
