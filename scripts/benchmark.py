@@ -39,7 +39,8 @@ ON_CPU = [
     *(measurements.gaussian, measurements.wide, measurements.mixed, measurements.published),
     *(counting.information, counting.kernels, counting.scaling),
     *(models.models, studies.bootstrap, studies.missing, studies.rarity),
-    *(answers.posteriors, answers.page, effects.effects, effects.coverage, effects.sachs),
+    *(answers.posteriors, answers.page, effects.effects, effects.coverage),
+    *(effects.effects_of_peers, effects.long_studies, effects.sachs),
     *(imputation.imputation, imputation.pooling, dynamics.transitions, dynamics.forecasts),
     *(release.release, release.first_run, processes.memory, ledger.ledger),
 ]

@@ -25,6 +25,9 @@ def test_the_benchmark_runs_every_part(tmp_path):
     scores = {record["search"]: record["score - true"] for record in records["speed"]}
     assert scores["auto"] >= max(scores.values()) - 1e-6
     assert "# memory" in shown
+    simulated = {record["kind"]: record for record in records["coverage"]}
+    assert simulated["all"]["refused"] == 0
+    assert simulated["all"]["rmse"] < 0.5
 
 
 def test_pacekajus(tmp_path):
