@@ -94,6 +94,11 @@ def fit_logistic(
     return fits
 
 
+def predict_logistic(coefficients: Floats, inputs: Floats) -> Floats:
+    """[fit, state but the first, row]: the probabilities that `fit_logistic` has fitted."""
+    return np.asarray(_probabilities(np, coefficients @ inputs)[0])
+
+
 class LogisticRegressions:
     """Regressions of a design's discrete variables on its columns, under one weighting."""
 
