@@ -43,7 +43,7 @@ def plot(
     threshold: float | None = None,
     title: str | None = None,
 ) -> Figure:
-    """Draw a graph, or a table that gpubn computed, as a Matplotlib figure.
+    """Draw a graph, an effect, or a table that gpubn computed, as a Matplotlib figure.
 
     A new figure is not registered with pyplot. It shows itself in a notebook, and `savefig`
     writes it to a file.
@@ -53,6 +53,7 @@ def plot(
             or what `Network.query`, `mutual_information`, `score_gains`, `entropy`,
             `entropy_change` or `rarity` returned. A list of posteriors, or a dict of `Result`s
             by label, shares one picture. A `DynamicNetwork` has its time slices side by side.
+            An `Effect` has several pictures, which `kind` chooses from.
         ax: Matplotlib axes to draw into. A graph is scaled to fit them.
         evidence: With it, or with `{}`, a network shows each posterior as bars in its box.
         colors: One colour for all boxes, or a dict by variable and by `(parent, child)` edge.
@@ -65,7 +66,8 @@ def plot(
             the graph was learned; `[]` turns those off.
         kind: The picture, where `thing` does not settle it: `"history"` draws a `Result`'s score
             against time, and a function's name, such as `"entropy"`, draws a table that has
-            lost its `attrs`.
+            lost its `attrs`. For an `Effect`: `"estimate"` (a forest plot, or a numeric
+            treatment's dose-response curve), `"balance"`, `"overlap"` or `"curve"`.
         around: Draw only this variable's neighbourhood.
         radius: The neighbourhood's size: 1 is the Markov blanket, 2 adds its members' blankets.
         max_variables: A picture of more variables shows a part, and says so.
@@ -102,10 +104,10 @@ def save_figure(figure: Figure, path: PathLike) -> None:
         draft.write_bytes(render(figure, suffix[1:]))
 
 
-def notebook_svg(thing: object) -> str | None:
+def notebook_svg(thing: object, kind: str | None = None) -> str | None:
     """The picture that a notebook shows. Without Matplotlib, None makes it show text."""
     if find_spec("matplotlib") is None:
         return None
     from gpubn._plotting.canvas import svg_text
 
-    return svg_text(plot(thing, direction="auto"))
+    return svg_text(plot(thing, kind=kind, direction="auto"))

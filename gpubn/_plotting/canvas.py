@@ -113,6 +113,14 @@ def add_title(figure: Figure, title: str) -> None:
     figure.suptitle(title)
 
 
+def title_pad(axes: Axes) -> float:
+    """The points between the axes and their title, which clears a legend above them."""
+    legend, usual = axes.get_legend(), float(matplotlib.rcParams["axes.titlepad"])
+    with _any_glyphs():
+        above = legend.get_window_extent().y1 - axes.bbox.y1 if legend else 0
+    return usual + max(above, 0) * POINTS_PER_INCH / figure_of(axes).dpi
+
+
 def title_width(title: str) -> float:
     return text_width([title], _TITLE_SIZE, "bold")
 

@@ -12,6 +12,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gpubn._effects import Effect
 from gpubn._errors import GpubnError, check_choice
 from gpubn._graphs import Comparison, Graph, as_dag, cpdag, tiers_of
 from gpubn._graphs.dag import edge_columns, is_frame
@@ -23,6 +24,8 @@ from gpubn._network.evidence import Settings
 from gpubn._plotting import bars, canvas, graphs, heatmaps
 from gpubn._plotting.canvas import COLOURS, house_style, label
 from gpubn._plotting.diagram import Diagram, draw_diagram
+from gpubn._plotting.effect_tables import EFFECT_KINDS
+from gpubn._plotting.effects import effect_chart
 from gpubn._plotting.history import history_chart
 from gpubn._plotting.neighbourhood import View
 from gpubn._plotting.rarity import rarity_map
@@ -45,7 +48,8 @@ def draw(
     title: str | None,
     ax: Axes | None,
 ) -> Figure:
-    kind = _kind_of(thing) if kind is None else check_choice("kind", kind, _KINDS)
+    kinds = EFFECT_KINDS if isinstance(thing, Effect) else _KINDS
+    kind = _kind_of(thing) if kind is None else check_choice("kind", kind, kinds)
     if threshold is not None and not isinstance(thing, Bootstrap):
         raise GpubnError("threshold applies only to the result of gpubn.bootstrap. Leave it out.")
     if evidence is not None and not (isinstance(thing, Network) and kind == "graph"):
@@ -67,7 +71,9 @@ def draw(
             if isinstance(thing, Network) and evidence is not None:
                 diagram = graphs.with_posteriors(diagram, thing, evidence)
             return canvas.figure_of(draw_diagram(diagram, view, style, title, ax))
-        if kind == "history":
+        if isinstance(thing, Effect):
+            axes = effect_chart(thing, kind, view.max_variables, ax)
+        elif kind == "history":
             axes = history_chart(_several(thing, Result, kind), ax)
         elif kind == "posterior":
             axes = bars.posterior_bars(_posteriors(thing, view.max_variables), ax)
@@ -75,13 +81,15 @@ def draw(
             axes = _table_chart(thing, kind, view.max_variables, ax)
         if title and ax:
             ax.set_title("", loc="left")
-            ax.set_title(title, parse_math=False)
+            ax.set_title(title, parse_math=False, pad=canvas.title_pad(ax))
         elif title:
             canvas.add_title(canvas.figure_of(axes), title)
         return canvas.figure_of(axes)
 
 
 def _kind_of(thing: object) -> str:
+    if isinstance(thing, Effect):
+        return "estimate"
     if isinstance(thing, pd.DataFrame):
         if "gpubn" not in thing.attrs and _holds_edges(thing):
             return "graph"
@@ -157,7 +165,8 @@ def _diagram(thing: object, threshold: float | None) -> Diagram:
         return graphs.directed_diagram(as_dag(cast(Graph, thing)))
     raise GpubnError(
         f"plot has no picture for a {type(thing).__name__}. Give a Result, Network, graph, "
-        "Comparison or Bootstrap, or a table that gpubn computed; gpubn.load reads a network file."
+        "Comparison, Bootstrap or Effect, or a table that gpubn computed; gpubn.load reads a "
+        "network file."
     )
 
 
