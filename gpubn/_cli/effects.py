@@ -1,15 +1,21 @@
 """The command that estimates the effect of a treatment on an outcome."""
 
-from typing import Annotated, Any
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import gpubn
 from gpubn._cli import arguments
 from gpubn._cli.app import GraphFile, Json, Outputs, command
-from gpubn._cli.output import check_outputs, say, say_json
+from gpubn._cli.output import check_outputs, draw, say, say_json
 from gpubn._cli.sources import Source, open_graph
-from gpubn._errors import GpubnError
+from gpubn._cli.wording import in_shell_words
+from gpubn._errors import GpubnError, check_choice
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Treatment = Annotated[str | None, Option(help="The column whose effect is estimated.")]
 Outcome = Annotated[str | None, Option(help="The column on which it acts.")]
@@ -17,6 +23,12 @@ Values = Annotated[
     list[str] | None,
     Option("--values", help="The treatment's two settings to compare: REFERENCE,TREATED."),
 ]
+Estimand = Annotated[
+    str, Option(help="Whom the effect is averaged over: auto, ate, att, atc or overlap.")
+]
+Contrast = Annotated[str, Option(help="difference, ratio or odds_ratio.")]
+Subgroups = Annotated[str | None, Option(help="A column whose subgroups each get an effect.")]
+Cluster = Annotated[str | None, Option(help="A column that says which rows belong together.")]
 
 
 @command
@@ -29,25 +41,52 @@ def effect(
         list[str] | None, Argument(metavar="[TREATMENT OUTCOME]", help="In place of the two flags.")
     ] = None,
     values: Values = None,
+    estimand: Estimand = "auto",
+    contrast: Contrast = "difference",
+    by: Subgroups = None,
+    cluster: Cluster = None,
     n_resamples: Annotated[
-        int, Option("--n-resamples", "-n", help="For the interval; 0 leaves it out.")
-    ] = 200,
+        int | None,
+        Option(
+            "--n-resamples",
+            "-n",
+            help="Imputations of missing confounders; up to 20 by default. 0 gives no interval.",
+        ),
+    ] = None,
+    kind: Annotated[
+        str, Option(help="What to show, and -o to write: estimate, balance, overlap or curve.")
+    ] = "estimate",
     output: Outputs = None,
     as_json: Json = False,
 ) -> None:
-    """Estimate the effect of a treatment on an outcome; -o writes its table."""
+    """Estimate the effect of a treatment on an outcome; -o writes a table or a picture."""
+    from gpubn._plotting.effect_tables import EFFECT_KINDS, table_of
     from gpubn._table import write_frame
 
-    outputs = check_outputs(output, [source.data, graph], "table")
+    outputs = check_outputs(output, [source.data, graph], "table", "picture")
+    check_choice("--kind", kind, EFFECT_KINDS)
     flagged = [name for name in (treatment, outcome) if name is not None]
     if (names and flagged) or len(pair := names or flagged) != 2:
         raise GpubnError("Name the two columns, as in: --treatment smoke --outcome lung")
     options: Any = {"values": settings(values), "n_resamples": n_resamples, "seed": source.seed}
+    options |= {"estimand": estimand, "contrast": contrast, "by": by, "cluster": cluster}
     found = gpubn.effect(open_graph(graph), source.raw(), *pair, **source.preparation() | options)
-    for path in outputs:
+    found = replace(
+        found,
+        notes=[_with_flags(note) for note in found.notes],
+        _statement=tuple(map(_with_flags, found._statement)),
+    )
+    say_json(_as_json(_fields(found))) if as_json else say(str(found))
+
+    if kind == "estimate":
         listed = {x: found.table[x].map(_listed) for x in ("parents", "adjustment")}
-        write_frame(found.table.assign(**listed), path)
-    say_json(as_record(found)) if as_json else say(str(found))
+        table = found.table.assign(**listed)
+    else:
+        table = _with_names(table_of(found, kind))
+        if not (outputs or as_json):
+            say("", table.to_string(index=False, float_format="{:.4g}".format))
+    for path, written in outputs.items():
+        draw(found, path, kind=kind) if written == "picture" else write_frame(table, path)
 
 
 def settings(values: list[str] | None) -> list[str] | None:
@@ -55,10 +94,30 @@ def settings(values: list[str] | None) -> list[str] | None:
     return values if not values or len(values) == 2 else arguments.items(values)
 
 
-def as_record(found: "gpubn.Effect") -> dict[str, Any]:
-    table = found.table.astype(object).where(found.table.notna(), None)
+def _with_flags(text: str) -> Any:
+    """Names stand unquoted in these sentences, so only a word with an equals sign is a keyword."""
+    return " ".join(in_shell_words(word) if "=" in word else word for word in text.split(" "))
+
+
+def _with_names(table: "pd.DataFrame") -> "pd.DataFrame":
+    """The balance table has the adjusted columns as its index."""
+    return table.reset_index(names="column") if "before" in table else table
+
+
+def _fields(found: "gpubn.Effect") -> dict[str, Any]:
     fields = {name: value for name, value in vars(found).items() if not name.startswith("_")}
-    return fields | {"table": table.to_dict("records")}
+    return fields | {"statement": found._statement}
+
+
+def _as_json(value: Any) -> Any:
+    """JSON has no NaN and no infinity, so both become null."""
+    if hasattr(value, "columns"):
+        value = _with_names(value).to_dict("records")
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_as_json, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _listed(names: tuple[object, ...]) -> str:
