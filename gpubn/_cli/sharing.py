@@ -10,7 +10,16 @@ from gpubn._cli import arguments
 from gpubn._cli.analysis import By
 from gpubn._cli.app import GraphFile, Json, NetworkFile, command
 from gpubn._cli.asking import Do, Encoding, Evidence, all_states, intervened
-from gpubn._cli.effects import Outcome, Treatment, Values, settings
+from gpubn._cli.effects import (
+    Cluster,
+    Contrast,
+    Estimand,
+    Outcome,
+    Subgroups,
+    Treatment,
+    Values,
+    settings,
+)
 from gpubn._cli.evidence import evidence as read_evidence
 from gpubn._cli.output import check_outputs, draw, note, say_json
 from gpubn._cli.resampling import Jobs, Resamples
@@ -97,6 +106,10 @@ def report(
     treatment: Treatment = None,
     outcome: Outcome = None,
     values: Values = None,
+    estimand: Estimand = "auto",
+    contrast: Contrast = "difference",
+    subgroups: Subgroups = None,
+    cluster: Cluster = None,
     n_resamples: Resamples = 100,
     n_jobs: Jobs = None,
     show_rows: Annotated[bool, Option("--show-rows", help="List the rarest rows.")] = False,
@@ -109,7 +122,9 @@ def report(
     options, title = search.options(), title or Path(source.data).name
     options |= {"title": title, "by": by, "n_resamples": n_resamples, "n_jobs": n_jobs}
     options |= {"treatment": treatment, "outcome": outcome, "values": settings(values)}
-    result = gpubn.report(source.table(), output, show_rows=show_rows, **options)
+    options |= {"estimand": estimand, "contrast": contrast, "subgroups": subgroups}
+    table = source.table(cluster=cluster)
+    result = gpubn.report(table, output, cluster=cluster, show_rows=show_rows, **options)
     say_json({"report": output, "score": result.score}) if as_json else note(f"Wrote {output}.")
 
 

@@ -12,12 +12,12 @@ from typing import Any
 import jinja2
 
 import gpubn
-from gpubn._effects import effect
 from gpubn._errors import GpubnError, check_whole, held_warnings, warn
 from gpubn._files import PathLike, check_writable, replacing
 from gpubn._names import Name
 from gpubn._notes import Level, condensed, doubts, heard_notes
 from gpubn._plotting import notebook_svg, require_matplotlib
+from gpubn._report.effect import check_question, effect_section
 from gpubn._report.study import LEARN_DEFAULTS, run_study
 from gpubn._result import Result
 from gpubn._table import Data, Table, load
@@ -32,6 +32,10 @@ def report(
     treatment: Name | None = None,
     outcome: Name | None = None,
     values: Iterable[Name] | None = None,
+    estimand: str = "auto",
+    contrast: str = "difference",
+    subgroups: Name | None = None,
+    cluster: Name | None = None,
     n_resamples: int = 100,
     n_jobs: int | None = None,
     show_rows: bool = False,
@@ -48,7 +52,11 @@ def report(
         path: Ends in `.html`.
         title: By default, the data file's name.
         by: The groups for the entropies. By default, the table's `group`.
-        treatment, outcome, values: Add the `effect` that the learned graph gives.
+        treatment, outcome: Add the `effect` that the learned graph gives.
+        values, estimand, contrast: As for `effect`.
+        subgroups: A column whose subgroups each get an effect, as with `effect`'s `by`.
+        cluster: A column that says which rows belong together, for the effect's interval and the
+            resamples. It is no variable of the network.
         n_resamples: For the edge strengths, with `n_jobs` as in `bootstrap`; 0 leaves them out.
         show_rows: Whether to list the rarest rows, by their index and with some of their cells.
             Otherwise the page shows no single row.
@@ -59,22 +67,24 @@ def report(
     check_whole("n_resamples", n_resamples)
     if not isinstance(show_rows, bool):
         raise GpubnError(f"show_rows must be True or False, not {show_rows!r}.")
-    if (treatment is None) != (outcome is None) or (treatment is None and values is not None):
+    has_options = values is not None or subgroups is not None
+    has_options |= (estimand, contrast) != ("auto", "difference")
+    if (treatment is None) != (outcome is None) or (treatment is None and has_options):
         raise GpubnError("An effect needs both a treatment and an outcome. Name the two.")
     question: dict[str, Any] = {"treatment": treatment, "outcome": outcome, "values": values}
+    question |= {"estimand": estimand, "contrast": contrast, "by": subgroups, "cluster": cluster}
     preparation = {key: x for key, x in learn_options.items() if key not in LEARN_DEFAULTS}
     options = {key: x for key, x in learn_options.items() if key in LEARN_DEFAULTS}
-    dataset = load(data, preparation, seed=options.get("seed", 0))
+    dataset = load(data, preparation, seed=options.get("seed", 0), keys={"cluster": cluster})
     if title is None:
         title = Path(data).name if isinstance(data, str | os.PathLike) else "Bayesian network"
     if treatment is not None:
-        with held_warnings():  # This only refuses a wrong name or value before the search.
-            effect([], dataset, **question, n_resamples=0)
+        check_question(dataset, question)
     with held_warnings() as held:
         with heard_notes():  # Its bins are no part of the network, and the section says so.
             shown = sections.entropy_section(dataset, by, options)
-        study = run_study(dataset, options, n_resamples, n_jobs)
-        shown |= sections.edge_section(study) | sections.effect_section(study, question)
+        study = run_study(dataset, options, n_resamples, n_jobs, cluster)
+        shown |= sections.edge_section(study) | effect_section(study, question)
         shown |= sections.table_section(study) | sections.rare_section(study, show_rows)
         table = Table.of(dataset)
         summary = table._summary()

@@ -10,8 +10,6 @@ import pandas as pd
 
 from gpubn._analysis.entropy import entropy, entropy_change
 from gpubn._analysis.rarity import rarity
-from gpubn._effects import effect
-from gpubn._errors import GpubnError
 from gpubn._graphs import cpdag, tiers_of
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.plan import edge_gains
@@ -65,6 +63,7 @@ def edge_section(study: Study) -> dict[str, Any]:
     return {
         "edges": edges,
         "lacking": lacking,
+        "cluster": study.cluster,
         "alone": list(nx.isolates(graph)),
         "diagram": replace(with_signs(diagram, study.network), tiers=tiers_of(study.result)),
     }
@@ -76,17 +75,6 @@ def _gains(study: Study) -> dict[Edge, float]:
     dataset, _ = modelled(study.dataset, result.criterion, result._local)
     backend, threads = (study.options.get(x, LEARN_DEFAULTS[x]) for x in ("backend", "threads"))
     return edge_gains(result, PackedTable(dataset, backend, threads))
-
-
-def effect_section(study: Study, question: Mapping[str, Any]) -> dict[str, Any]:
-    """If the learned graph allows no estimate, the page says why, and the rest is not lost."""
-    if question["treatment"] is None:
-        return {"effect": None, "refusal": None}
-    try:
-        found = effect(study.result, study.dataset, **question, seed=study.options.get("seed", 0))
-    except GpubnError as error:
-        return {"effect": None, "refusal": str(error)}
-    return {"effect": found, "refusal": None}
 
 
 def method_section(study: Study) -> dict[str, Any]:
@@ -115,6 +103,7 @@ def method_section(study: Study) -> dict[str, Any]:
         **({key: text for key, text in limits.items() if text} or {"Constraints": "none"}),
         "Missing values": study.dataset.schema.missing or "em",
         "Resamples": study.strengths and study.strengths.n_resamples,
+        **({} if study.cluster is None else {"Cluster": study.cluster}),
     }
     return {"settings": settings, "score": settings["Score"]}
 

@@ -8,6 +8,7 @@ from typing import Any
 from gpubn._errors import held_warnings, warn
 from gpubn._learning.fit import fit
 from gpubn._learning.learn import learn
+from gpubn._names import Name
 from gpubn._network import Network
 from gpubn._notes import Note
 from gpubn._resampling import Bootstrap, bootstrap
@@ -29,10 +30,15 @@ class Study:
     result: Result
     network: Network
     strengths: Bootstrap | None
+    cluster: Name | None
 
 
 def run_study(
-    dataset: Dataset, options: Mapping[str, Any], n_resamples: int, n_jobs: int | None
+    dataset: Dataset,
+    options: Mapping[str, Any],
+    n_resamples: int,
+    n_jobs: int | None,
+    cluster: Name | None,
 ) -> Study:
     """`learn` and `bootstrap` answer Ctrl-C with what they have, so it is raised again here."""
     result, strengths = learn(dataset, **options), None
@@ -40,7 +46,7 @@ def run_study(
         raise KeyboardInterrupt
     if n_resamples:
         with held_warnings() as held:
-            strengths = bootstrap(dataset, n_resamples, n_jobs=n_jobs, **options)
+            strengths = bootstrap(dataset, n_resamples, cluster=cluster, n_jobs=n_jobs, **options)
         if strengths.n_resamples < n_resamples:
             raise KeyboardInterrupt
         # The consensus raises the search's doubts again, about other edges.
@@ -49,7 +55,7 @@ def run_study(
             if not (isinstance(doubt, Note) and doubt.kind in raised):
                 warn(doubt)
     network = fit(result, dataset, **options_for(fit, options))
-    return Study(dataset, options, result, network, strengths)
+    return Study(dataset, options, result, network, strengths, cluster)
 
 
 def options_for(function: Callable[..., object], options: Mapping[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value, level
 from gpubn._table.file_options import Reading
 from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
 from gpubn._table.model_bins import cut_as_asked
-from gpubn._table.options import Options, several, with_bin_target
+from gpubn._table.options import Options, Preparation, several, with_bin_target
 from gpubn._table.ordinal import speak_against_order
 from gpubn._table.raw import Origin
 from gpubn._table.readers import TableFile
@@ -80,6 +80,7 @@ __all__ = [
     "OpenTable",
     "Options",
     "Origin",
+    "Preparation",
     "Reading",
     "Scale",
     "Schema",
