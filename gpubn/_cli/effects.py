@@ -84,7 +84,8 @@ def effect(
     else:
         table = _with_names(table_of(found, kind))
         if not (outputs or as_json):
-            say("", table.to_string(index=False, float_format="{:.4g}".format))
+            style = "{:z.3f}" if kind == "balance" else "{:.6g}"
+            say("", table.to_string(index=False, float_format=style.format))
     for path, written in outputs.items():
         draw(found, path, kind=kind) if written == "picture" else write_frame(table, path)
 

@@ -176,7 +176,7 @@ def test_the_command_gives_the_librarys_answer(rows, call):
 def test_the_command_prints_writes_and_draws_the_balance(rows, found, call):
     rows.to_csv("rows.csv", index=False)
     line = f"effect '{GRAPH}' rows.csv t y --by sex --kind balance"
-    assert re.search(rf"age +{found.balance.before['age']:.4g}", call(line))
+    assert re.search(rf"age +{found.balance.before['age']:.3f}", call(line))
     call(f"{line} -o b.csv -o b.svg")
     assert pd.read_csv("b.csv", index_col="column").to_numpy() == pytest.approx(
         found.balance.values
