@@ -108,7 +108,12 @@ def effect(
     }
     adjusted = list(dict.fromkeys(x for strategy in main for x in strategy.adjustment))
     notes = [*plan.notes, *study.notes, *study.doubts(adjusted)]
-    return as_effect(study, plan, found, [*notes, *notes_on_subjects(table, dataset, treatment)])
+    return as_effect(
+        study,
+        plan,
+        found,
+        [*notes, *notes_on_subjects(table, dataset, treatment, [outcome, *adjusted])],
+    )
 
 
 def _check_options(study: Study) -> None:

@@ -75,8 +75,9 @@ class Effect:
     notes: list[Note]
     # What was found and what it assumes, in paragraphs.
     _statement: tuple[str, ...]
-    # Whether the treatment is numeric, and which of it and the outcome count days from 1970.
     _has_doses: bool
+    _is_probability: bool
+    # Those of the treatment and the outcome that count days from 1970.
     _dated: tuple[Name, ...]
 
     def __repr__(self) -> str:
@@ -136,5 +137,6 @@ def as_effect(
         notes=list(dict.fromkeys([*notes, *doubts])),
         _statement=tuple(words.decided(main) if main else words.undecided(orientations)),
         _has_doses=study.has_doses,
+        _is_probability=study.is_probability,
         _dated=tuple(study.dated),
     )

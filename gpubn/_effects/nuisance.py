@@ -84,6 +84,11 @@ class Regression:
         """A logistic regression's cross-fitted means, strictly between 0 and 1."""
         return np.asarray(expit((self._predictors + self._changes).clip(-30, 30)))
 
+    @property
+    def predictors(self) -> Floats:
+        """The whole fit's, which are equal for equal rows."""
+        return np.asarray(self._predictors)
+
     def under(self, setting: Floats | float) -> Prediction:
         values = [np.broadcast_to(setting, len(self._weights)), *self._values[1:]]
         columns = self._formula.basis.matrix(values, self._columns)

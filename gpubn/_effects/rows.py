@@ -145,12 +145,15 @@ def without(dataset: Dataset, rows: Flags, why: str) -> Dataset:
     return replace(dataset.take(~rows), notes=(*dataset.notes, note))
 
 
-def notes_on_subjects(table: OpenTable, dataset: Dataset, treatment: Name) -> Iterator[Note]:
+def notes_on_subjects(
+    table: OpenTable, dataset: Dataset, treatment: Name, used: Sequence[Name]
+) -> Iterator[Note]:
     """Rows that were treated together are not independent, and a spare column often shows them."""
     raw, values = table.raw, Column.of(dataset, treatment).values()
-    if table.keys or dataset.weights is not None or table.prepared is not None:
+    if table.keys or dataset.weights is not None:
         return
-    spare = [at for at, name in enumerate(raw.names) if name not in dataset.index]
+    index = NameIndex([treatment, *used])
+    spare = [at for at, name in enumerate(raw.names) if name not in index]
     for at in spare[:_MAX_COLUMNS_TRIED]:
         subjects = raw.load(at).indices[dataset.raw_rows].astype(np.int64) + 1
         sizes, own = np.bincount(subjects), np.zeros(subjects.max() + 1)

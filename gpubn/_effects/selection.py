@@ -8,12 +8,14 @@ under a Student's t. Score tests then add products and steps, and whatever found
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.special import expit
 
 from gpubn._arrays import Floats, Integers
@@ -33,11 +35,13 @@ from gpubn._regression.logistic import fit_logistic
 
 # Prior variances are in squared log-odds, or in units of the residual variance. The first three are
 # shared among all variables. An outcome's are larger, since bias matters more there than noise.
-_MAIN, _CURVE, _MODIFIER, _FOR_AN_OUTCOME = 1.0, 0.1, 0.05, 4.0
+_MAIN, _CURVE, _MODIFIER, _FOR_AN_OUTCOME = 1.0, 0.15, 0.05, 4.0
 _FOUND, _ASKED, _FREE = 0.02, 10.0, 1e6
 _PRIOR_DOF, _N_TUNINGS = 3.0, 4
 _MAX_MAIN_COLUMNS, _MAX_OTHER_COLUMNS, _MAX_OTHER_CELLS = 400, 160, 1 << 24
-_MAX_ROUNDS, _ADDED_AT_ONCE, _MAX_FACTORS, _LEAST_EVIDENCE = 6, 8, 96, 7.0
+_MAX_ROUNDS, _ADDED_AT_ONCE, _MAX_FACTORS, _LEAST_EVIDENCE = 6, 8, 96, 4.0
+# A number's thresholds count as so many tests. Its noise there is that of so many rows around.
+_THRESHOLDS_TRIED, _ROWS_NEAR, _MIN_CURVE, _MAX_CURVE = 200, 41, 3, 16
 # Terms are chosen on so many rows. What those miss in both regressions is too small to matter.
 _MAX_ROWS = 50_000
 # In nats for each row.
@@ -235,6 +239,7 @@ def _found(
     tests = chain(
         _of_blocks(formula, values, target, scores),
         _of_products(formula, fit, matrix, scores),
+        _of_steps(formula, matrix, values, scores),
     )
     best = sorted((test for test in tests if test[0] > 0), key=lambda test: -test[0])
     return {term: max(variance, _FOUND) for _, term, variance in best[:_ADDED_AT_ONCE]}
@@ -261,7 +266,7 @@ def _of_blocks(
     """For each block that is left out: its evidence beyond chance, its term and a variance."""
     basis, inputs, held = formula.basis, set(target.inputs), set(formula.columns)
     blocks = [(at, x) for at, x in enumerate(basis.blocks) if x.variable in inputs]
-    blocks = [(at, x) for at, x in blocks if ((at, 0),) not in held]
+    blocks = [(at, x) for at, x in blocks if ((at, 0),) not in held and x.kind is not Kind.STEP]
     for at, block in blocks:
         if block.levels is None:
             lines = block.lines(values[block.variable])
@@ -276,7 +281,43 @@ def _of_blocks(
             # The deviance of a chi-squared statistic, which is alike for all degrees of freedom.
             evidence = statistic - dof - dof * math.log(statistic / dof)
             variance = (statistic - dof) / max(information.sum(), 1e-9)
-            yield evidence + 3 - _least(len(blocks)), basis.term(at), variance
+            yield evidence - _least(len(blocks)), basis.term(at), variance
+
+
+def _of_steps(
+    formula: Formula, matrix: Floats, values: Floats, scores: _Scores
+) -> Iterator[tuple[float, Term, float]]:
+    """The same for each number's best threshold, beyond what its own columns can follow."""
+    basis, places = formula.basis, defaultdict[int, list[int]](lambda: [0])
+    for at, column in enumerate(formula.columns):
+        if len(column) == 1 and basis.scales[variable := basis.variables(column)[0]]:
+            places[variable].append(at)
+    places.pop(TREATMENT, None)
+    least = _least(_THRESHOLDS_TRIED * len(places))
+    for variable, own in places.items():
+        if not _MIN_CURVE <= len(own) <= _MAX_CURVE:
+            continue
+        order = np.argsort(values[variable])
+        lines, numbers = matrix[own][:, order], values[variable, order]
+        weights, residuals, squares = (
+            x[order] for x in (scores.curvatures, scores.residuals, scores.squares)
+        )
+        lines = (
+            np.linalg.inv(
+                np.linalg.cholesky(with_ridge(gram(lines, weights), np.full(len(own), 1e-3)))
+            )
+            @ lines
+        )
+        sums = np.cumsum(residuals - (lines @ residuals) @ lines * weights)
+        information = np.cumsum(weights) - (np.cumsum(lines * weights, axis=1) ** 2).sum(axis=0)
+        information = np.maximum(information, np.mean(weights))
+        near = uniform_filter1d(squares, _ROWS_NEAR) / uniform_filter1d(weights + 1e-12, _ROWS_NEAR)
+        statistics = scores.statistics(sums, information, information * near)[:-1] * (
+            np.diff(numbers) > 0
+        )
+        if statistics[at := int(statistics.argmax())] > least:
+            term = basis.step(variable, numbers[at : at + 2].mean(), 1 - (at + 1) / len(order))
+            yield statistics[at] - least, term, statistics[at] / information[at] / 4
 
 
 def _of_products(
@@ -286,16 +327,18 @@ def _of_products(
     basis, columns = formula.basis, formula.columns
     kinds = [basis.blocks[x[0][0]].kind if len(x) == 1 else None for x in columns]
     mains = [at for at, kind in enumerate(kinds) if kind is Kind.MAIN]
-    usable = [at for at in range(1, len(columns)) if kinds[at] is not Kind.STEPS]
+    usable = [at for at in range(1, len(columns)) if kinds[at] is not Kind.CODES]
     factors = sorted(usable, key=lambda at: -abs(fit.coefficients[at]))[:_MAX_FACTORS]
     left, right = (matrix[x].clip(-MAX_FACTOR, MAX_FACTOR) for x in (factors, mains))
     sums = left @ (right * scores.residuals).T
     left, right = left**2, right**2
     information, spread = (left @ (right * x).T for x in (scores.curvatures, scores.squares))
-    statistics, least = scores.statistics(sums, information, spread), _least(sums.size)
+    statistics = scores.statistics(sums, information, spread)
+    # Products of two main columns are far the likeliest, so they need less evidence.
+    least = np.where(np.isin(factors, mains), _least(len(mains) ** 2 // 6), _least(sums.size) + 2)
     held = set(map(frozenset, columns))
-    for a, b in np.argwhere(statistics > least).tolist():
+    for a, b in np.argwhere(statistics > least[:, None]).tolist():
         product = columns[factors[a]] + columns[mains[b]]
         if len(set(basis.variables(product))) == len(product) and frozenset(product) not in held:
             held.add(frozenset(product))
-            yield statistics[a, b] - least, (product,), statistics[a, b] / information[a, b]
+            yield statistics[a, b] - least[a], (product,), statistics[a, b] / information[a, b]

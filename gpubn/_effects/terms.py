@@ -1,4 +1,4 @@
-"""The terms from which an effect's regressions are made: lines, curves, levels and products."""
+"""The terms from which an effect's regressions are made: lines, curves, steps and products."""
 
 from __future__ import annotations
 
@@ -18,8 +18,6 @@ from gpubn._table import FEW_VALUES, MAX_STATES, Scale, Tally
 
 # A product stops growing where a factor is so many standard deviations out.
 MAX_FACTOR = 4.0
-# Steps follow what is too sharp for a spline. Each has so many rows.
-_MAX_STEPS, _ROWS_A_STEP = 40, 20
 _ROWS_FOR_SHAPES = 50_000
 
 
@@ -28,8 +26,10 @@ class Kind(Enum):
     MAIN = auto()
     # What a number adds to its line: a spline's bends, its raw value, or its few values' shifts.
     CURVE = auto()
-    # A shift for each of a number's many values, or of its bins. They may be codes.
-    STEPS = auto()
+    # A shift for each of a number's many values, in case they are codes.
+    CODES = auto()
+    # A jump at a threshold, which is too sharp for a spline.
+    STEP = auto()
 
 
 class Block(NamedTuple):
@@ -68,6 +68,12 @@ class Basis:
 
     def term(self, block: int) -> Term:
         return tuple(((block, line),) for line in range(self.blocks[block].width))
+
+    def step(self, variable: int, threshold: float, share: float) -> Term:
+        """A new block: whether the variable is above a threshold, as this share of the rows is."""
+        tally = Tally(np.array([threshold, np.inf]), np.array([1 - share, share]))
+        self.blocks.append(_indicators(variable, Kind.STEP, tally))
+        return self.term(len(self.blocks) - 1)
 
     def variables(self, column: Column) -> list[int]:
         return [self.blocks[block].variable for block, _ in column]
@@ -130,8 +136,8 @@ def _of_numbers(variable: int, tally: Tally, scale: Scale) -> Iterator[Block]:
         share = whole.counts[whole.numbers == mass.number].sum() / whole.total
         lines = partial(_is_mass, mass.number, share)
         yield Block(variable, Kind.CURVE if is_dose else Kind.MAIN, 1, lines)
-    if not is_dose:
-        yield _indicators(variable, Kind.STEPS, tally if _may_be_codes(tally) else _steps(tally))
+    if not is_dose and _may_be_codes(tally):
+        yield _indicators(variable, Kind.CODES, tally)
 
 
 def _standardised(how: Callable[[Floats], Floats], tally: Tally) -> Callable[[Floats], Floats]:
@@ -168,11 +174,3 @@ def _may_be_codes(tally: Tally) -> bool:
     numbers = tally.numbers
     repeat = len(numbers) <= min(MAX_STATES, tally.total / 3)
     return repeat and bool((numbers == np.rint(numbers)).all())
-
-
-def _steps(tally: Tally) -> Tally:
-    n_steps = int(np.clip(tally.total / _ROWS_A_STEP, 3, _MAX_STEPS))
-    shares = np.arange(1, n_steps + 1) / n_steps * (1 - 1e-9)
-    ends = np.cumsum(tally.counts)
-    lasts = np.unique(np.searchsorted(ends, shares * tally.total))
-    return Tally(tally.numbers[lasts], np.diff(ends[lasts], prepend=0))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from gpubn._arrays import Flags, Floats
 from gpubn._effects.estimand import Doses, Groups
@@ -75,7 +75,8 @@ class Propensities:
         self._counts = study.units.counts * kept
         self._members = np.array([study.values[TREATMENT] == code for code in groups.codes]) & kept
         in_pair = self._members.any(axis=0)
-        self._score = regress("treated", self._members[1] * 1.0, in_pair, True).chances
+        model = regress("treated", self._members[1] * 1.0, in_pair, True)
+        self._score, self._log_odds = model.chances, model.predictors
         self._chances = np.array([1 - self._score, self._score])
         if (in_pair != kept).any():
             self._chances *= regress("compared", in_pair * 1.0, kept, True).chances
@@ -113,9 +114,10 @@ class Propensities:
         at = {"att": 1, "atc": 0}.get(population)
         tilt = np.ones(len(in_pair)) if at is None else members[at] * 1.0
         inverses = members * (1 if at is None else chances[at]) / chances
-        # No row may stand for more than 2 / √size of its group.
-        usual = tilt @ self._weights / (members @ self._weights)
-        return tilt, np.minimum(inverses, (2 * usual * np.sqrt(members @ self._counts))[:, None])
+        # No row may stand for more than this share of the population. The regression does the rest.
+        most = 0.5 / np.sqrt((members @ self._counts).min())
+        size = np.average(tilt, weights=self._weights) * self._counts.sum()
+        return tilt, np.minimum(inverses, most * size)
 
     def pair(self, rows: Flags | bool) -> list[Question]:
         weights = self._weights * rows
@@ -140,7 +142,7 @@ class Propensities:
         return _largest((means[1] - means[0]) / sds), _largest((after[1] - after[0]) / sds)
 
     def histogram(self) -> Floats:
-        bins = _histogram(logit(self._score), self._members * self._counts)
+        bins = _histogram(self._log_odds, self._members * self._counts, least_span=2.0)
         bins[:, :2] = expit(bins[:, :2])
         return bins
 
@@ -230,11 +232,12 @@ def _largest(numbers: Floats) -> float:
     return float(numbers[np.abs(numbers).argmax()])
 
 
-def _histogram(line: Floats, counts: Floats) -> Floats:
+def _histogram(line: Floats, counts: Floats, least_span: float = 0.0) -> Floats:
     """The outer bins also hold the few rows beyond them."""
     tallies = (Tally.of(line, own) for own in counts if own.any())
     ends = np.array([tally.quantiles([0.005, 0.995]) for tally in tallies])
-    edges = np.linspace(ends.min(), ends.max(), _N_BINS + 1)
+    margin = max(least_span - np.ptp(ends), 0) / 2
+    edges = np.linspace(ends.min() - margin, ends.max() + margin, _N_BINS + 1)
     places = np.searchsorted(edges[1:-1], line)
     sums = (np.bincount(places, own, _N_BINS) for own in counts)
     return np.column_stack([edges[:-1], edges[1:], *sums])
