@@ -37,8 +37,8 @@ from gpubn._regression.logistic import fit_logistic
 # shared among all variables. An outcome's are larger, since bias matters more there than noise.
 _MAIN, _CURVE, _MODIFIER, _FOR_AN_OUTCOME = 1.0, 0.15, 0.05, 4.0
 _FOUND, _ASKED, _FREE = 0.02, 10.0, 1e6
-_PRIOR_DOF, _N_TUNINGS = 3.0, 4
-_MAX_MAIN_COLUMNS, _MAX_OTHER_COLUMNS, _MAX_OTHER_CELLS = 400, 160, 1 << 24
+_PRIOR_DOF, _N_TUNINGS, _MAX_WIDENING = 3.0, 4, 20
+_MAX_MAIN_COLUMNS, _MAX_OTHER_COLUMNS, _MAX_OTHER_CELLS = 400, 160, 1 << 22
 _MAX_ROUNDS, _ADDED_AT_ONCE, _MAX_FACTORS, _LEAST_EVIDENCE = 6, 8, 96, 4.0
 # A number's thresholds count as so many tests. Its noise there is that of so many rows around.
 _THRESHOLDS_TRIED, _ROWS_NEAR, _MIN_CURVE, _MAX_CURVE = 200, 41, 3, 16
@@ -141,9 +141,11 @@ def choose(
             selection of Belloni, Chernozhukov and Hansen (2014).
         modifier: A variable by which the treatment's effect may differ freely.
     """
-    priors = _first_terms(basis, target, modifier)
+    priors, floors = _first_terms(basis, target, modifier), dict[Term, float]()
     for term, variance in chain(*(formula.variances.items() for formula in also)):
-        priors[term] = max(priors.get(term, _FOUND), variance)
+        # The bias that shrinkage leaves adds up over a term's columns, as over many small sites.
+        floors[term] = max(floors.get(term, 0), variance * min(len(term), _MAX_WIDENING))
+        priors.setdefault(term, _FOUND)
     rows = _sample(values[TREATMENT] if basis.scales[TREATMENT] is None else None, target)
     values, line, weights = values[:, rows], target.line[rows], target.weights[rows]
     target = target._replace(line=line, weights=weights)
@@ -156,7 +158,7 @@ def choose(
         design_effect = max(float(sums @ sums / (residuals @ residuals or 1)), 1.0)
         target = target._replace(weights=weights / design_effect)
     for _ in range(_MAX_ROUNDS):
-        formula, fit, noise = _tuned(formula, priors, matrix, target)
+        formula, fit, noise = _tuned(formula, priors, floors, matrix, target)
         if not (found := _found(formula, fit, noise, matrix, values, target)):
             break
         priors |= dict.fromkeys(found, _FOUND)
@@ -204,13 +206,18 @@ def _sample(groups: Floats | None, target: Target) -> Integers:
 
 
 def _tuned(
-    formula: Formula, priors: Mapping[Term, float], matrix: Floats, target: Target
+    formula: Formula,
+    priors: Mapping[Term, float],
+    floors: Mapping[Term, float],
+    matrix: Floats,
+    target: Target,
 ) -> tuple[Formula, Fit, float]:
     """MacKay's updates of the prior variances. Also returns the fit and its residual variance."""
     line, weights, _, logistic = target
     fit = formula.fit(matrix, line, weights)
     products, slope = gram(matrix, weights * fit.slopes), matrix @ (weights * (line - fit.means))
     widths, prior = np.array([*map(len, priors)]), np.array([*priors.values()])
+    floor = np.array([floors.get(term, 0) for term in priors])
     starts, ridge = np.cumsum(widths) - widths, formula.ridge
     squares, noise = weights @ (line - fit.means) ** 2, 1.0
     least = 1e-12 * np.average((line - line[0]) ** 2, weights=weights) or 1.0
@@ -222,7 +229,7 @@ def _tuned(
             left = squares - step @ (2 * slope - products @ step)
             noise = max(left / max(weights.sum() - dofs.sum(), weights.sum() / 10), least)
         sizes, dofs = (np.add.reduceat(x, starts) for x in (coefficients**2 / noise, dofs.clip(0)))
-        variances = np.minimum((_PRIOR_DOF * prior + sizes) / (_PRIOR_DOF + dofs), _FREE)
+        variances = ((_PRIOR_DOF * prior + sizes) / (_PRIOR_DOF + dofs)).clip(floor, _FREE)
         ridge = 1 / variances.repeat(widths)
     tuned = dict(zip(priors, variances.tolist(), strict=True))
     formula = Formula(formula.basis, tuned, logistic, fit.coefficients)

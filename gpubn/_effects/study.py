@@ -14,7 +14,7 @@ from gpubn._effects.imputation import Imputations
 from gpubn._effects.nuisance import Units
 from gpubn._effects.rows import Column, is_date, observations, without
 from gpubn._effects.selection import Target
-from gpubn._effects.terms import TREATMENT, Basis, level_of
+from gpubn._effects.terms import ROWS_FOR_SHAPES, TREATMENT, Basis, level_of
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, joined
 from gpubn._notes import Level, Note, heard_notes
@@ -279,7 +279,7 @@ def _scales(dataset: Dataset, names: Sequence[Name], *, has_doses: bool) -> list
     binned = {
         at: None for at, x in enumerate(dataset.variables) if x.cuts and dataset.is_numeric(at)
     }
-    rows = dataset.discretise(binned)
+    rows = dataset.take(slice(None, None, -(-dataset.n_rows // ROWS_FOR_SHAPES))).discretise(binned)
     rows = replace(rows, variables=tuple(replace(x, ordered=False) for x in rows.variables))
     if rows.continuous:
         units = [DAY if is_date(rows.variables[at]) else 1 for at in rows.continuous]

@@ -18,7 +18,8 @@ from gpubn._table import FEW_VALUES, MAX_STATES, Scale, Tally
 
 # A product stops growing where a factor is so many standard deviations out.
 MAX_FACTOR = 4.0
-_ROWS_FOR_SHAPES = 50_000
+# Scales and knots are chosen on so many rows.
+ROWS_FOR_SHAPES = 50_000
 
 
 class Kind(Enum):
@@ -58,7 +59,7 @@ class Basis:
     def __init__(self, values: Floats, scales: Sequence[Scale | None], weights: Floats) -> None:
         self.scales, self.blocks = scales, list[Block]()
         for at, (line, scale) in enumerate(zip(values, scales, strict=True)):
-            tally = Tally.of(line, weights)
+            tally = Tally.of(line, None if (weights == 1).all() else weights)
             if len(tally.numbers) < 2:
                 continue
             if scale is None or len(tally.numbers) == 2:
@@ -120,7 +121,7 @@ def _indicators(variable: int, kind: Kind, tally: Tally) -> Block:
 
 
 def _of_numbers(variable: int, tally: Tally, scale: Scale) -> Iterator[Block]:
-    whole, step = tally, -(-len(tally.numbers) // _ROWS_FOR_SHAPES)
+    whole, step = tally, -(-len(tally.numbers) // ROWS_FOR_SHAPES)
     tally = Tally(tally.numbers[::step], tally.counts[::step] * step)
     scaled, raw = (_standardised(how, tally) for how in (scale.forward, np.asarray))
     # An effect is for each unit of the dose, so the dose's line is in its own units.

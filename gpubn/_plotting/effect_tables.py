@@ -81,12 +81,11 @@ def estimates(effect: Effect) -> pd.DataFrame:
 
 def measure(effect: Effect) -> str:
     """What the estimate is, as in "risk ratio of death = yes"."""
-    if effect.state is None:
+    if not effect._is_probability:
         kind = {"difference": "difference in mean", "ratio": "ratio of mean"}
-        said = f"{kind.get(effect.contrast, 'odds ratio of')} {effect.outcome}"
-        return said + ", in days" * counts_days(effect)
+        return f"{kind[effect.contrast]} {effect.outcome}" + ", in days" * counts_days(effect)
     kind = {"difference": "difference in the probability", "ratio": "risk ratio"}
-    event = f"{effect.outcome} = {effect.state}"
+    event = f"{effect.outcome} = {1 if effect.state is None else effect.state}"
     if effect.table["state"].nunique() > 2:
         event = f"each state of {effect.outcome}"
     return f"{kind.get(effect.contrast, 'odds ratio')} of {event}"
