@@ -7,21 +7,21 @@ from typing import Any
 
 from gpubn._effects.adjustment import Adjustment
 from gpubn._effects.answer import Effect, as_effect
+from gpubn._effects.doubts import notes_on_rows
 from gpubn._effects.estimand import CONTRASTS, POPULATIONS, Estimand, as_settings
 from gpubn._effects.findings import Findings
 from gpubn._effects.rows import (
     Column,
     load_study,
-    notes_on_subjects,
     open_rows,
     with_codes_as_states,
 )
 from gpubn._effects.study import Study
 from gpubn._errors import GpubnError, check_choice, check_whole
 from gpubn._graphs import Graph
-from gpubn._names import Name, NameIndex, name_key
+from gpubn._names import Name, NameIndex
 from gpubn._result import schema_of
-from gpubn._table import MAX_STATES, Data
+from gpubn._table import Data
 
 __all__ = ["Effect", "effect"]
 
@@ -81,24 +81,19 @@ def effect(
     check_choice("contrast", contrast, CONTRASTS)
     like = schema_of(graph)
     table = open_rows(data, preparation, like, cluster, seed)
-    keys = [x for x in table.raw.names if cluster is not None and name_key(x) == name_key(cluster)]
-    plan = Adjustment(
-        graph, NameIndex(dict.fromkeys([*table.names, *keys])), treatment, outcome, by, cluster
-    )
-    treatment, outcome, cluster = plan.treatment, plan.outcome, keys[0] if keys else cluster
+    if cluster is not None:
+        cluster = table.raw.names[NameIndex(table.raw.names).position(cluster, "cluster")]
+    columns = NameIndex(dict.fromkeys([*table.names, *[cluster] * (cluster is not None)]))
+    plan = Adjustment(graph, columns, treatment, outcome, by, cluster)
 
-    used = NameIndex(dict.fromkeys(x for own in plan.strategies for x in own.adjustment))
-    mediators = list(dict.fromkeys(x for own in plan.strategies for x in own.front_door))
-    names = dict.fromkeys([treatment, outcome, *used.names, *mediators, plan.by])
-    variables = [x for x in names if x is not None and x not in NameIndex(keys)]
-    dataset = with_codes_as_states(load_study(table, like, variables, treatment), outcome)
-    settings = as_settings(Column.of(dataset, treatment), values)
-    asked = Estimand(treatment, outcome, settings, estimand, contrast, plan.by, cluster)
-    study = Study(dataset, asked, mediators, seed, n_resamples)
-    _check_options(study)
-    if plan.cluster is not None and not study.treats_clusters and study.n_clusters <= MAX_STATES:
-        plan.adjust_for_clusters()
-    if cluster is not None and any(cluster in NameIndex(x.adjustment) for x in plan.strategies):
+    dataset = load_study(table, like, plan.variables, plan.treatment)
+    dataset = with_codes_as_states(dataset, plan.outcome)
+    settings = as_settings(Column.of(dataset, plan.treatment), values)
+    asked = Estimand(plan.treatment, plan.outcome, settings, estimand, contrast, plan.by, cluster)
+    study = Study(dataset, asked, plan.mediators, seed, n_resamples)
+    if study.n_clusters and plan.settle_clusters(
+        study.n_clusters, were_treated=study.treats_clusters
+    ):
         study.add_clusters()
 
     main = list(plan.orientations.values())
@@ -107,24 +102,5 @@ def effect(
         for x in plan.strategies
     }
     adjusted = list(dict.fromkeys(x for strategy in main for x in strategy.adjustment))
-    notes = [*plan.notes, *study.notes, *study.doubts(adjusted)]
-    return as_effect(
-        study,
-        plan,
-        found,
-        [*notes, *notes_on_subjects(table, dataset, treatment, [outcome, *adjusted])],
-    )
-
-
-def _check_options(study: Study) -> None:
-    treatment, outcome, _, population, contrast = study.estimand[:5]
-    if study.has_doses and population not in ("auto", "ate"):
-        raise GpubnError(
-            f"The estimand {population!r} needs two groups, and {treatment!r} is a dose. "
-            "Leave out estimand=."
-        )
-    if contrast == "odds_ratio" and not study.is_probability:
-        raise GpubnError(
-            f"An odds ratio needs an outcome with states, or of 0 and 1, and {outcome!r} has other "
-            "numbers. Leave out contrast=."
-        )
+    notes = [*plan.notes, *study.notes, *notes_on_rows(study, table.raw, adjusted)]
+    return as_effect(study, plan, found, notes)

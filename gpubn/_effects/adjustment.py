@@ -25,6 +25,7 @@ from gpubn._graphs import Graph, as_member, learned_pdag, learned_under, named_a
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import Name, NameIndex, joined, listing, name_key
 from gpubn._notes import Level, Note
+from gpubn._table import MAX_STATES
 
 
 class Alternative(NamedTuple):
@@ -42,8 +43,7 @@ class Adjustment:
     Attributes:
         orientations: A strategy for each set of parents that the treatment may have.
         decided: Whether all the treatment's edges are directed.
-        cluster: The cluster column, if it is a learned graph's node. Only the rows can tell whether
-            it is a confounder or the unit that was treated, so no strategy holds it.
+        alternatives: Strategies for a learned graph whose directions are wrong.
     """
 
     def __init__(
@@ -65,10 +65,10 @@ class Adjustment:
 
         known = learned_under(graph, dag)
         nodes, self._is_learned = NameIndex(dag), known is not None
-        is_node = self._is_learned and cluster is not None and cluster in nodes
-        self.cluster = nodes.names[nodes.position(cluster)] if is_node else None
+        is_node = cluster is not None and cluster in nodes
+        self._cluster = nodes.names[nodes.position(cluster)] if is_node else None
         pdag = learned_pdag(graph, dag) or Pdag((), tuple(dag.edges), ())
-        pdag = _among(pdag, [name for name in dag if name != self.cluster])
+        pdag = _among(pdag, [x for x in dag if not (self._is_learned and x == self._cluster)])
         self._unmeasured = {name for name in pdag.nodes if name not in columns}
         self.notes += (misspellings := list(_misspellings(self._unmeasured, dag, columns)))
 
@@ -94,13 +94,43 @@ class Adjustment:
         others = (alternative.strategy for alternative in self.alternatives)
         return list(dict.fromkeys([*self.orientations.values(), *others]))
 
-    def adjust_for_clusters(self) -> None:
+    @property
+    def mediators(self) -> list[Name]:
+        return list(dict.fromkeys(x for strategy in self.strategies for x in strategy.front_door))
+
+    @property
+    def variables(self) -> list[Name]:
+        """The columns that some strategy needs. The cluster is a key, and is not among them."""
+        adjusted = (x for strategy in self.strategies for x in strategy.adjustment)
+        names = dict.fromkeys([*self._ends, *adjusted, *self.mediators, self.by])
+        return [name for name in names if name not in (None, self._cluster)]
+
+    def settle_clusters(self, n_clusters: int, *, were_treated: bool) -> bool:
+        """Whether the clusters are adjusted for. In a learned graph, only the rows can tell.
+
+        There the column is a confounder, unless whole clusters got one treatment.
+        """
+
         def wider(own: Strategy) -> Strategy:
-            names = in_order([*own.adjustment, self.cluster])
+            names = in_order([*own.adjustment, self._cluster])
             return own if own.is_reversed else replace(own, adjustment=names)
 
-        self.orientations = {key: wider(x) for key, x in self.orientations.items()}
-        self.alternatives = [x._replace(strategy=wider(x.strategy)) for x in self.alternatives]
+        is_learned = self._is_learned and self._cluster is not None and not were_treated
+        if not (is_learned or any(self._cluster in x.adjustment for x in self.strategies)):
+            return False
+        if n_clusters > MAX_STATES:
+            text = (
+                f"{self._cluster} has more than the {MAX_STATES} clusters that can be adjusted for"
+            )
+            if not is_learned:
+                raise GpubnError(f"The graph asks too much: {text}. Leave it out of the graph.")
+            text += ", so what only differs between them may still confound the effect."
+            self.notes.append(Note(text, "clusters", Level.DOUBT, [self._cluster]))
+            return False
+        if is_learned:
+            self.orientations = {key: wider(x) for key, x in self.orientations.items()}
+            self.alternatives = [x._replace(strategy=wider(x.strategy)) for x in self.alternatives]
+        return True
 
     def _of(self, pdag: Pdag[Name]) -> Strategy:
         found = identify(pdag, self.treatment, self.outcome, self._unmeasured, self._later)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gpubn._effects.adjustment import Adjustment
+from gpubn._effects.doubts import notes_on_estimate
 from gpubn._effects.findings import Findings
 from gpubn._effects.identification import Strategy
 from gpubn._effects.statement import Words
@@ -106,7 +107,11 @@ def as_effect(
     e_value, robustness_value = main.sensitivity() if main else (None, None)
     populations = {findings.found.population for findings in each}
     doubts = [
-        *(note for x in each for note in words.doubts(x, is_one_of_several=not main)),
+        *(
+            note if main else words.concerning(note, x)
+            for x in each
+            for note in notes_on_estimate(study, x)
+        ),
         *(words.alternative(x, found[x.strategy]) for x in plan.alternatives),
     ]
     return Effect(

@@ -12,13 +12,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
-from gpubn._effects.selection import Formula, Target, choose, gram
+from gpubn._effects.formula import Formula, Target, gram
+from gpubn._effects.selection import choose
 from gpubn._effects.terms import TREATMENT, Basis, Kind
 from gpubn._network.conditionals.base import drawn_states
-from gpubn._progress import report_progress
 from gpubn._regression.arrays import batches
 
-_N_PROPOSALS, _MAX_PREDICTORS = 10, 100
+_N_PROPOSALS, _MAX_PREDICTORS, _MAX_DONORS = 10, 100, 20_000
 _DRAWS, _BURN_IN = (2, 20), (3, 10)
 # A long table gets fewer draws, down to the second number.
 _ROWS_IN_ALL_DRAWS, _DRAWS_OF_A_LONG_TABLE = 1_000_000, 5
@@ -87,17 +87,26 @@ class _Chain:
             _Likelihood(formula, self.values, target._replace(weights=target.weights * factors))
             for formula, target in zip(formulas, targets, strict=True)
         ]
+        weights = self._weights * factors
         mains = self._basis.matrix(self.values, self._mains)
+        mains -= (centres := np.average(mains, axis=1, weights=weights)[:, None])
+        products = gram(mains, weights)
+        donors = mains[:, self._donors(weights, min(4 * len(weights), _MAX_DONORS))]
         for at, rows in self._rows.items():
-            report_progress()
-            own = self._basis.involving(at, self._mains)
-            if not own:
+            if not (own := self._basis.involving(at, self._mains)):
                 continue
-            proposals = self._proposals(at, mains, own, self._weights * factors)
+            used, slopes = _regression(products, own)
+            means = slopes @ mains[used[:, None], rows] + centres[own]
+            proposals = self._proposals(at, own, means, donors[own[0]] - slopes[0] @ donors[used])
             for part in batches(np, len(rows), _N_PROPOSALS * 8):
                 self._draw(at, rows[part], proposals[:, part], likelihoods)
-            columns = [self._mains[x] for x in own]
-            mains[np.array(own)[:, None], rows] = self._basis.matrix(self.values[:, rows], columns)
+            mains[np.array(own)[:, None], rows] = (
+                self._lines(own, self.values[at, rows]) - centres[own]
+            )
+
+    def _lines(self, own: list[int], values: Floats) -> Floats:
+        """Some of one variable's main columns, at these of its values."""
+        return self._basis.matrix([values] * len(self.values), [self._mains[x] for x in own])
 
     def _draw(
         self, at: int, rows: Integers, proposals: Floats, likelihoods: Sequence[_Likelihood]
@@ -114,32 +123,34 @@ class _Chain:
         for likelihood, own in zip(likelihoods, predictors, strict=True):
             likelihood.predictors[rows] = own[drawn]
 
-    def _proposals(self, at: int, mains: Floats, own: list[int], weights: Floats) -> Floats:
-        """[proposal, row]: values that other rows have, as the other confounders make likely."""
-        rows, seen, scale = self._rows[at], self._seen[at], self._basis.scales[at]
-        if scale is None or len(seen) == 2:
-            lines = (self.values[at] == seen[:, None]) * 1.0
-            chances = np.tile(_expected(lines, mains, own, weights)[:, rows], _N_PROPOSALS)
-            states = drawn_states(chances.clip(1e-3), self._random.random(len(chances[0])))
-            return np.asarray(seen[states].reshape(_N_PROPOSALS, -1))
-        scores, grid = scale.forward(self.values[at]), scale.forward(seen)
-        (means,) = _expected(scores[None], mains, own, weights)
-        errors = (scores - means)[self._donors(weights, (_N_PROPOSALS, len(rows)))]
-        return np.asarray(seen[np.searchsorted((grid[1:] + grid[:-1]) / 2, means[rows] + errors)])
+    def _proposals(self, at: int, own: list[int], means: Floats, errors: Floats) -> Floats:
+        """[proposal, row]: values that other rows have, as the other confounders make likely.
 
-    def _donors(self, weights: Floats, shape: int | tuple[int, int]) -> Integers:
-        return self._random.choice(len(weights), shape, p=weights / weights.sum())
+        `means` are what those predict of the variable's main columns, and `errors` are some rows'
+        residuals in the first.
+        """
+        seen, shape = self._seen[at], (_N_PROPOSALS, means.shape[1])
+        lines = self._lines(own, seen)
+        if self._basis.scales[at] is None or len(seen) == 2:
+            # The chances of the states that give those means, and add up to 1.
+            wanted = np.vstack([means, np.ones(shape[1])])
+            chances = np.linalg.pinv(np.vstack([lines, np.ones(len(seen))])) @ wanted
+            uniforms = self._random.random(shape).ravel()
+            places = drawn_states(np.tile(chances.clip(1e-3), _N_PROPOSALS), uniforms)
+            return np.asarray(seen[places.reshape(shape)])
+        drawn = means[0] + self._random.choice(errors, shape)
+        return np.asarray(seen[np.searchsorted((lines[0, 1:] + lines[0, :-1]) / 2, drawn)])
+
+    def _donors(self, weights: Floats, n_donors: int) -> Integers:
+        return self._random.choice(len(weights), n_donors, p=weights / weights.sum())
 
 
-def _expected(lines: Floats, mains: Floats, own: list[int], weights: Floats) -> Floats:
-    """A ridge regression of each line on the other variables' closest main columns."""
-    centres = np.average(lines, axis=1, weights=weights)[:, None]
-    crossed = mains @ ((lines - centres) * weights).T
-    order = np.argsort(-(crossed**2).sum(axis=1), kind="stable")
+def _regression(products: Floats, own: list[int]) -> tuple[Integers, Floats]:
+    """A ridge regression of these columns on the closest others: those, and the slopes."""
+    order = np.argsort(-(products[own] ** 2).sum(axis=0), kind="stable")
     used = order[~np.isin(order, own)][:_MAX_PREDICTORS]
-    inputs = mains[used] - np.average(mains[used], axis=1, weights=weights)[:, None]
-    products = gram(inputs, weights) + len(used) * np.eye(len(used))
-    return np.asarray(centres + np.linalg.solve(products, crossed[used]).T @ inputs)
+    square = products[used[:, None], used] + len(used) * np.eye(len(used))
+    return used, np.asarray(np.linalg.solve(square, products[used[:, None], own]).T, np.float64)
 
 
 class _Likelihood:

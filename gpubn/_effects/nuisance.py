@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from gpubn._arrays import Floats, Integers
-from gpubn._effects.selection import Formula, Target, gram, with_ridge
+from gpubn._effects.formula import Formula, Target, gram, with_ridge
 from gpubn._effects.terms import TREATMENT
 from gpubn._regression.arrays import batches
 

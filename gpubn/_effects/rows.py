@@ -1,6 +1,6 @@
 """Reading the rows behind an effect, and each column as what it is: numbers or states."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -23,8 +23,6 @@ from gpubn._table import (
     open_table,
     speak_against_order,
 )
-
-_MAX_COLUMNS_TRIED, _MIN_SUBJECTS = 50, 10
 
 
 class Column(NamedTuple):
@@ -143,27 +141,3 @@ def without(dataset: Dataset, rows: Flags, why: str) -> Dataset:
     text = f"Left out the rows that {why}: {counts[rows].sum():,.0f} of {counts.sum():,.0f}."
     note = Note(text, "rows_dropped", Level.ROUTINE)
     return replace(dataset.take(~rows), notes=(*dataset.notes, note))
-
-
-def notes_on_subjects(
-    table: OpenTable, dataset: Dataset, treatment: Name, used: Sequence[Name]
-) -> Iterator[Note]:
-    """Rows that were treated together are not independent, and a spare column often shows them."""
-    raw, values = table.raw, Column.of(dataset, treatment).values()
-    if table.keys or dataset.weights is not None:
-        return
-    index = NameIndex([treatment, *used])
-    spare = [at for at, name in enumerate(raw.names) if name not in index]
-    for at in spare[:_MAX_COLUMNS_TRIED]:
-        subjects = raw.load(at).indices[dataset.raw_rows].astype(np.int64) + 1
-        sizes, own = np.bincount(subjects), np.zeros(subjects.max() + 1)
-        own[subjects] = values
-        are_subjects = _MIN_SUBJECTS <= np.count_nonzero(sizes) <= len(values) / 2
-        if are_subjects and sizes.max() <= len(values) / 4 and (own[subjects] == values).all():
-            text = (
-                f"Rows with the same {raw.names[at]} always have the same {treatment}. If they are "
-                "one subject's, or were treated together, the interval is too narrow: name that "
-                "column in cluster=."
-            )
-            yield Note(text, "clusters", Level.DOUBT, [raw.names[at]])
-            return

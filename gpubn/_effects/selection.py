@@ -7,122 +7,28 @@ under a Student's t. Score tests then add products and steps, and whatever found
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
-from scipy.special import expit
 
 from gpubn._arrays import Floats, Integers
-from gpubn._effects.terms import (
-    INTERCEPT,
-    MAX_FACTOR,
-    TREATMENT,
-    Basis,
-    Column,
-    Kind,
-    Term,
-    level_of,
-)
-from gpubn._regression.arrays import batches
-from gpubn._regression.elimination import DAMPING
-from gpubn._regression.logistic import fit_logistic
+from gpubn._effects.formula import Fit, Formula, Target, gram, with_ridge
+from gpubn._effects.screening import Screening
+from gpubn._effects.terms import INTERCEPT, TREATMENT, Basis, Kind, Term
 
-# Prior variances are in squared log-odds, or in units of the residual variance. The first three are
-# shared among all variables. An outcome's are larger, since bias matters more there than noise.
+# Prior variances that all variables share: of their main columns, their curves, and their products
+# with the treatment. An outcome's are larger, since bias matters more there than noise.
 _MAIN, _CURVE, _MODIFIER, _FOR_AN_OUTCOME = 1.0, 0.15, 0.05, 4.0
+# Those of a term that a test found, of one that subgroups need, and of one that is not shrunk.
 _FOUND, _ASKED, _FREE = 0.02, 10.0, 1e6
 _PRIOR_DOF, _N_TUNINGS, _MAX_WIDENING = 3.0, 4, 20
-_MAX_MAIN_COLUMNS, _MAX_OTHER_COLUMNS, _MAX_OTHER_CELLS = 400, 160, 1 << 22
-_MAX_ROUNDS, _ADDED_AT_ONCE, _MAX_FACTORS, _LEAST_EVIDENCE = 6, 8, 96, 4.0
-# A number's thresholds count as so many tests. Its noise there is that of so many rows around.
-_THRESHOLDS_TRIED, _ROWS_NEAR, _MIN_CURVE, _MAX_CURVE = 200, 41, 3, 16
+# The room at the start. A long table needs less of it, since its tests miss less.
+_MAX_MAIN_COLUMNS, _MAX_OTHER_COLUMNS, _MAX_OTHER_CELLS = 1000, 160, 1 << 22
+# A round adds so many terms, or one for so many rows.
+_MAX_ROUNDS, _ADDED_AT_ONCE, _ROWS_AN_ADDITION = 6, 8, 500
 # Terms are chosen on so many rows. What those miss in both regressions is too small to matter.
 _MAX_ROWS = 50_000
-# In nats for each row.
-_TOLERANCE = 1e-9
-
-
-class Target(NamedTuple):
-    """What a regression predicts, and from which variables."""
-
-    line: Floats
-    # A row that does not count has the weight 0.
-    weights: Floats
-    inputs: Sequence[int]
-    logistic: bool
-
-
-class Fit(NamedTuple):
-    coefficients: Floats
-    means: Floats
-    # How fast each row's mean changes with its linear predictor.
-    slopes: Floats
-
-
-@dataclass(frozen=True)
-class Formula:
-    basis: Basis
-    # Each term's prior variance.
-    variances: Mapping[Term, float]
-    logistic: bool
-    # Coefficients from which a logistic fit starts.
-    start: Floats | None = None
-
-    @property
-    def columns(self) -> list[Column]:
-        return list(chain(*self.variances))
-
-    @property
-    def ridge(self) -> Floats:
-        return np.array([1 / x for term, x in self.variances.items() for _ in term])
-
-    def fit(self, matrix: Floats, line: Floats, weights: Floats) -> Fit:
-        if self.logistic:
-            coefficients = fit_logistic(
-                np,
-                matrix[None],
-                (line * weights)[None, None],
-                weights[None],
-                ridge=self.ridge,
-                tolerance=_TOLERANCE * weights.sum(),
-                start=None if self.start is None else self.start[None, None],
-            ).coefficients[0, 0]
-        else:
-            centre = np.average(line, weights=weights)
-            products = with_ridge(gram(matrix, weights), self.ridge)
-            coefficients = np.linalg.solve(products, matrix @ ((line - centre) * weights))
-            coefficients[0] += centre
-        return Fit(coefficients, *self.linked(coefficients @ matrix))
-
-    def linked(self, predictors: Floats) -> tuple[Floats, Floats]:
-        """The means and their slopes."""
-        if not self.logistic:
-            return predictors, np.ones(len(predictors))
-        means = expit(predictors)
-        return means, means * (1 - means)
-
-    def strongest(self) -> list[int]:
-        """The variables of the term that the rows show most clearly."""
-        shrunk = (term for term, variance in self.variances.items() if term != INTERCEPT)
-        return self.basis.variables(max(shrunk, key=self.variances.__getitem__)[0])
-
-
-def gram(matrix: Floats, weights: Floats) -> Floats:
-    products = np.zeros((len(matrix), len(matrix)))
-    for rows in batches(np, len(weights), len(matrix), at_least=4096):
-        block = matrix[:, rows] * np.sqrt(weights[rows])
-        products += block @ block.T
-    return products
-
-
-def with_ridge(products: Floats, ridge: Floats) -> Floats:
-    return np.asarray(products + np.diag(ridge + DAMPING * products.diagonal()))
 
 
 def choose(
@@ -159,8 +65,10 @@ def choose(
         target = target._replace(weights=weights / design_effect)
     for _ in range(_MAX_ROUNDS):
         formula, fit, noise = _tuned(formula, priors, floors, matrix, target)
-        if not (found := _found(formula, fit, noise, matrix, values, target)):
+        best = Screening(formula, fit, noise, matrix, values, target).candidates()
+        if not (best := best[: max(_ADDED_AT_ONCE, len(rows) // _ROWS_AN_ADDITION)]):
             break
+        found = {term: max(variance, _FOUND) for _, term, variance in best}
         priors |= dict.fromkeys(found, _FOUND)
         matrix = np.vstack([matrix, basis.matrix(values, list(chain(*found)))])
         start = np.pad(fit.coefficients, (0, len(matrix) - len(fit.coefficients)))
@@ -183,14 +91,27 @@ def _first_terms(basis: Basis, target: Target, modifier: int | None) -> dict[Ter
     share = (_FOR_AN_OUTCOME if own else 1.0) / max(len(others), 2)
     priors = dict.fromkeys([INTERCEPT, *treatment], _FREE)
     priors |= dict.fromkeys(of(Kind.CURVE, own), _CURVE)
-    if sum(map(len, mains)) <= _MAX_MAIN_COLUMNS:
-        priors |= dict.fromkeys(mains, _MAIN * share)
-        room = min(_MAX_OTHER_COLUMNS, _MAX_OTHER_CELLS // len(target.line))
-        for terms, variance in ((of(Kind.CURVE, others), _CURVE), (modified(mains), _MODIFIER)):
-            if (width := sum(map(len, terms))) <= room:
-                priors, room = priors | dict.fromkeys(terms, variance * share), room - width
+    # Each group of terms is in as a whole or not at all, since to pick some would take a test.
+    narrow: list[Term] = [x for x in mains if len(x) == 1]
+    wide = sorted((x for x in mains if len(x) > 1), key=len)
+    mains = _within(
+        min(target.weights.sum() / 2, _MAX_MAIN_COLUMNS), [narrow, *([x] for x in wide)]
+    )
+    priors |= dict.fromkeys(mains, _MAIN * share)
+    curves = of(Kind.CURVE, [x for term in mains for x in basis.variables(term[0])])
+    room = min(_MAX_OTHER_COLUMNS, _MAX_OTHER_CELLS / len(target.line))
+    for term in _within(room, [curves, modified(mains)]):
+        priors[term] = (_CURVE if len(term[0]) == 1 else _MODIFIER) * share
     asked = of(Kind.MAIN, [modifier]) + of(Kind.CURVE, [modifier])
     return priors | dict.fromkeys([*asked, *modified(asked)], _ASKED)
+
+
+def _within(room: float, groups: Sequence[list[Term]]) -> list[Term]:
+    terms: list[Term] = []
+    for group in groups:
+        if (width := sum(map(len, group))) <= room:
+            terms, room = terms + group, room - width
+    return terms
 
 
 def _sample(groups: Floats | None, target: Target) -> Integers:
@@ -234,118 +155,3 @@ def _tuned(
     tuned = dict(zip(priors, variances.tolist(), strict=True))
     formula = Formula(formula.basis, tuned, logistic, fit.coefficients)
     return formula, formula.fit(matrix, line, weights), noise
-
-
-def _found(
-    formula: Formula, fit: Fit, noise: float, matrix: Floats, values: Floats, target: Target
-) -> dict[Term, float]:
-    """The few terms that the residuals call for most clearly, each with a first variance."""
-    residuals, curvatures = target.weights * (target.line - fit.means), target.weights * fit.slopes
-    # A score's variance by the model, or by the residuals where they say more.
-    scores = _Scores(residuals, curvatures, noise, residuals * (target.line - fit.means))
-    tests = chain(
-        _of_blocks(formula, values, target, scores),
-        _of_products(formula, fit, matrix, scores),
-        _of_steps(formula, matrix, values, scores),
-    )
-    best = sorted((test for test in tests if test[0] > 0), key=lambda test: -test[0])
-    return {term: max(variance, _FOUND) for _, term, variance in best[:_ADDED_AT_ONCE]}
-
-
-class _Scores(NamedTuple):
-    residuals: Floats
-    curvatures: Floats
-    noise: float
-    squares: Floats
-
-    def statistics(self, sums: Floats, information: Floats, spread: Floats) -> Floats:
-        return np.asarray(sums**2 / np.maximum(self.noise * information, spread + 1e-300))
-
-
-def _least(n_tried: int) -> float:
-    """About the largest score statistic that chance gives so many terms."""
-    return max(2 * math.log(max(n_tried, 1)), _LEAST_EVIDENCE)
-
-
-def _of_blocks(
-    formula: Formula, values: Floats, target: Target, scores: _Scores
-) -> Iterator[tuple[float, Term, float]]:
-    """For each block that is left out: its evidence beyond chance, its term and a variance."""
-    basis, inputs, held = formula.basis, set(target.inputs), set(formula.columns)
-    blocks = [(at, x) for at, x in enumerate(basis.blocks) if x.variable in inputs]
-    blocks = [(at, x) for at, x in blocks if ((at, 0),) not in held and x.kind is not Kind.STEP]
-    for at, block in blocks:
-        if block.levels is None:
-            lines = block.lines(values[block.variable])
-            sums, squared = lines @ scores.residuals, lines**2
-            information, spread = squared @ scores.curvatures, squared @ scores.squares
-        else:
-            places = level_of(block.levels, values[block.variable])
-            by_row = scores.residuals, scores.curvatures, scores.squares
-            sums, information, spread = (np.bincount(places, x) / 1 for x in by_row)
-        statistic, dof = scores.statistics(sums, information, spread).sum(), block.width
-        if statistic > dof:
-            # The deviance of a chi-squared statistic, which is alike for all degrees of freedom.
-            evidence = statistic - dof - dof * math.log(statistic / dof)
-            variance = (statistic - dof) / max(information.sum(), 1e-9)
-            yield evidence - _least(len(blocks)), basis.term(at), variance
-
-
-def _of_steps(
-    formula: Formula, matrix: Floats, values: Floats, scores: _Scores
-) -> Iterator[tuple[float, Term, float]]:
-    """The same for each number's best threshold, beyond what its own columns can follow."""
-    basis, places = formula.basis, defaultdict[int, list[int]](lambda: [0])
-    for at, column in enumerate(formula.columns):
-        if len(column) == 1 and basis.scales[variable := basis.variables(column)[0]]:
-            places[variable].append(at)
-    places.pop(TREATMENT, None)
-    least = _least(_THRESHOLDS_TRIED * len(places))
-    for variable, own in places.items():
-        if not _MIN_CURVE <= len(own) <= _MAX_CURVE:
-            continue
-        order = np.argsort(values[variable])
-        lines, numbers = matrix[own][:, order], values[variable, order]
-        weights, residuals, squares = (
-            x[order] for x in (scores.curvatures, scores.residuals, scores.squares)
-        )
-        lines = (
-            np.linalg.inv(
-                np.linalg.cholesky(with_ridge(gram(lines, weights), np.full(len(own), 1e-3)))
-            )
-            @ lines
-        )
-        sums = np.cumsum(residuals - (lines @ residuals) @ lines * weights)
-        information = np.cumsum(weights) - (np.cumsum(lines * weights, axis=1) ** 2).sum(axis=0)
-        information = np.maximum(information, np.mean(weights))
-        near = uniform_filter1d(squares, _ROWS_NEAR) / uniform_filter1d(weights + 1e-12, _ROWS_NEAR)
-        statistics = scores.statistics(sums, information, information * near)[:-1] * (
-            np.diff(numbers) > 0
-        )
-        if statistics[at := int(statistics.argmax())] > least:
-            term = basis.step(variable, numbers[at : at + 2].mean(), 1 - (at + 1) / len(order))
-            yield statistics[at] - least, term, statistics[at] / information[at] / 4
-
-
-def _of_products(
-    formula: Formula, fit: Fit, matrix: Floats, scores: _Scores
-) -> Iterator[tuple[float, Term, float]]:
-    """The same for products of a column that matters with another variable's main column."""
-    basis, columns = formula.basis, formula.columns
-    kinds = [basis.blocks[x[0][0]].kind if len(x) == 1 else None for x in columns]
-    mains = [at for at, kind in enumerate(kinds) if kind is Kind.MAIN]
-    usable = [at for at in range(1, len(columns)) if kinds[at] is not Kind.CODES]
-    factors = sorted(usable, key=lambda at: -abs(fit.coefficients[at]))[:_MAX_FACTORS]
-    left, right = (matrix[x].clip(-MAX_FACTOR, MAX_FACTOR) for x in (factors, mains))
-    sums = left @ (right * scores.residuals).T
-    left, right = left**2, right**2
-    information, spread = (left @ (right * x).T for x in (scores.curvatures, scores.squares))
-    statistics = scores.statistics(sums, information, spread)
-    # Products of two main columns are far the likeliest, so they need less evidence.
-    least = np.where(np.isin(factors, mains), _least(len(mains) ** 2 // 6), _least(sums.size) + 2)
-    held = set(map(frozenset, columns))
-    for a, b in np.argwhere(statistics > least[:, None]).tolist():
-        product = columns[factors[a]] + columns[mains[b]]
-        if len(set(basis.variables(product))) == len(product) and frozenset(product) not in held:
-            held.add(frozenset(product))
-            yield statistics[a, b] - least[a], (product,), statistics[a, b] / information[a, b]

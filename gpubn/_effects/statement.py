@@ -1,4 +1,4 @@
-"""The sentences that state an effect, and the doubts about it."""
+"""The sentences that state an effect, and what it assumes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from gpubn._effects.findings import Findings
 from gpubn._effects.identification import Strategy
 from gpubn._effects.intervals import Contrast
 from gpubn._effects.study import Study
-from gpubn._effects.weighting import LITTLE_VARIANCE, UNSUPPORTED
 from gpubn._names import Name, joined
 from gpubn._notes import Level, Note
 
@@ -50,8 +49,8 @@ class Words:
         elif findings.found.means is None:
             yield f"{self._subject} cannot be estimated, because {self._no_overlap(findings)}."
             yield (
-                f"No two rows are alike but for {self._treatment} (positivity fails). If only a "
-                "subject's own rows are alike, name the subjects' column in cluster=."
+                f"An effect needs similar rows that differ in {self._treatment} (positivity). If "
+                "that column only tells subjects apart, name the subjects' column in cluster=."
             )
         else:
             yield self._finding(findings)
@@ -76,36 +75,12 @@ class Words:
         text = f"{alternative.supposition}, {self._briefly(findings)}. Tiers would settle that."
         return Note(text, "direction", Level.DOUBT, alternative.columns)
 
-    def doubts(self, findings: Findings, *, is_one_of_several: bool) -> Iterator[Note]:
-        found, study = findings.found, self._study
-        which = f" That concerns the estimate {_adjusted(findings.strategy)}." * is_one_of_several
-        if n_lacking := round(study.units.counts[~study.observed].sum()):
-            rows = f"{n_lacking:,} of {study.units.counts.sum():,.0f}"
-            text = f"Left out the rows that lack {self._outcome}: {rows}."
-            if found.counts_all and findings.strategy.adjustment:
-                text = f"Of the rows, {rows} lack {self._outcome}. Similar rows stand in for them."
-            yield Note(text, "rows_dropped", Level.ROUTINE, [self._outcome])
-        if not findings.is_estimated or found.population is None:
-            return
-        lacking = found.lacking[found.population]
-        if study.has_doses and 1 - lacking < LITTLE_VARIANCE:
-            text = (
-                f"The doses hardly overlap: the adjustment explains {lacking:.0%} of the variance "
-                f"of {self._treatment}, so little is left to show its effect."
-            )
-            yield Note(text + which, "poor_overlap", Level.DOUBT, [self._treatment])
-        elif not study.has_doses and lacking >= UNSUPPORTED:
-            text = (
-                f"The groups hardly overlap: {lacking:.0%} of the rows asked about have almost no "
-                "counterpart in the other group. For them the estimate is an extrapolation."
-            )
-            yield Note(text + which, "poor_overlap", Level.DOUBT, [self._treatment])
-        elif self._estimand.population == "auto" and found.population != "ate":
-            text = (
-                f"The groups hardly overlap: {found.lacking['ate']:.0%} of the rows have almost no "
-                "counterpart in one of them, so the rows do not show the effect on all (ATE)."
-            )
-            yield Note(text + which, "poor_overlap", Level.ROUTINE, [self._treatment])
+    def concerning(self, doubt: Note, findings: Findings) -> Note:
+        """A doubt about one of several estimates."""
+        if doubt.kind != "poor_overlap":
+            return doubt
+        text = f"{doubt} That concerns the estimate {_adjusted(findings.strategy)}."
+        return Note(text, doubt.kind, doubt.level, doubt.columns)
 
     def _finding(self, findings: Findings) -> str:
         states, whom = self._study.states, self._whom(findings)
@@ -242,4 +217,4 @@ def _figure(number: float, decimals: int, sign: str = "") -> str:
 def _ratio(number: float, decimals: int) -> str:
     if math.isfinite(number):
         return _figure(number, decimals)
-    return "infinity" if number > 0 else "0 to 0"
+    return "infinity" if number > 0 else "undefined"

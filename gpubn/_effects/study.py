@@ -10,39 +10,38 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, numbered
 from gpubn._effects.estimand import Doses, Estimand, Groups
+from gpubn._effects.formula import Target
 from gpubn._effects.imputation import Imputations
 from gpubn._effects.nuisance import Units
 from gpubn._effects.rows import Column, is_date, observations, without
-from gpubn._effects.selection import Target
 from gpubn._effects.terms import ROWS_FOR_SHAPES, TREATMENT, Basis, level_of
 from gpubn._errors import GpubnError
-from gpubn._names import Name, NameIndex, joined
+from gpubn._names import Name, NameIndex
 from gpubn._notes import Level, Note, heard_notes
 from gpubn._table import (
     DAY,
-    MAX_STATES,
     MISSING_CODE,
     Binning,
     Dataset,
     Scale,
-    Tally,
     row_hashes,
-    wild_rows,
 )
 
 MAX_SUBGROUPS = 50
-_MIN_ROWS, _MIN_CLUSTERS, _FEW_ROWS, _FEW_CLUSTERS = 3, 2, 20, 10
-# An incomplete row that stands for many is imputed in so many parts at most.
-_MAX_COPIES = 50
+_MIN_ROWS, _MIN_CLUSTERS = 3, 2
+# Beyond so many incomplete observations, equal ones share their imputed values.
+_MAX_COPIES = 500_000
 
 
 class Study:
     """The treatment is variable 0. The others may be adjusted for, or are mediators.
 
     Attributes:
+        dataset: The rows as they were read. In all else, equal rows count once.
         values: [variable, row]: numbers or codes, with NaN where missing.
         outcomes: [line, row]: the outcome's numbers, or an indicator for each of `states`. It is 0
             where a row is not `observed`.
+        modifier: The variable that gives the subgroups, if any.
         subgroups: The label of each subgroup that has an effect, by its place in `subgroups_of`.
     """
 
@@ -57,8 +56,9 @@ class Study:
         self.estimand, self._seed, self._n_draws = estimand, seed, n_draws
         treatment, outcome, settings = estimand[:3]
         self.has_doses = isinstance(settings, Doses)
-        dataset = _usable_rows(dataset, estimand, mediators)
-        self._dataset, self.notes = dataset, list(dataset.notes)
+        self.dataset = _usable_rows(dataset, estimand, mediators)
+        dataset, self.units = _distinct(self.dataset, estimand.cluster)
+        self.notes = list(dataset.notes)
         ends = NameIndex([treatment, outcome])
         self.names = [treatment, *(name for name in dataset.names if name not in ends)]
         self.dated = [x for x in ends.names if is_date(Column.of(dataset, x).variable)]
@@ -79,11 +79,12 @@ class Study:
             as_numbers = at != TREATMENT or self.has_doses
             own = Column.of(dataset, name).values(as_numbers=as_numbers)
             self.values[at] = 0 if np.isnan(own).all() else own
-        self.units = _units(dataset, estimand.cluster)
         self.n_rows = round(self.units.counts[self.observed].sum())
         self.n_clusters = 0 if self.units.clusters is None else int(self.units.clusters.max()) + 1
         self._check_rows()
-        self.subgroups = self._find_subgroups() if estimand.by is not None else {}
+        self._check_options()
+        self.modifier = None if estimand.by is None else self.positions([estimand.by])[0]
+        self.subgroups = self._find_subgroups(dataset) if estimand.by is not None else {}
         self._scales = _scales(dataset, self.names, has_doses=self.has_doses)
 
     @cached_property
@@ -97,11 +98,6 @@ class Study:
         """Make the cluster a variable, with a state for each."""
         clusters, name = self.units.clusters, self.estimand.cluster
         assert clusters is not None
-        if self.n_clusters > MAX_STATES:
-            raise GpubnError(
-                f"The graph makes {name!r} a confounder, but its {self.n_clusters:,} clusters are "
-                f"more than the {MAX_STATES} that can be adjusted for. Leave it out of the graph."
-            )
         self.values = np.vstack([self.values, clusters])
         self.names, self._scales = [*self.names, name], [*self._scales, None]
 
@@ -115,11 +111,8 @@ class Study:
     @cached_property
     def imputations(self) -> Imputations:
         others, weights = range(1, len(self.names)), self.units.weights
-        doses, seen, settings = (
-            self.values[TREATMENT],
-            weights * self.observed,
-            self.estimand.settings,
-        )
+        doses, settings = self.values[TREATMENT], self.estimand.settings
+        seen = weights * self.observed
         targets = [Target(doses, weights, others, logistic=False)]
         if isinstance(settings, Groups):
             targets = list(_dichotomies([doses == x for x in settings.codes], weights, others))
@@ -130,63 +123,7 @@ class Study:
         return Imputations(self.basis, self.values, targets, weights, self._n_draws, self._seed)
 
     def subgroups_of(self, values: Floats) -> Integers:
-        return level_of(self._levels, values[self.positions([self.estimand.by])[0]])
-
-    def doubts(self, adjusted: Sequence[Name]) -> Iterator[Note]:
-        treatment, outcome, settings = self.estimand[:3]
-        counts, seen = self.units.counts, self.outcomes[:, self.observed]
-        if not np.ptp(seen, axis=1).any():
-            text = f"Every row has the same {outcome}, so the rows can show no effect on it."
-            yield Note(text, "constant", Level.DOUBT, [outcome])
-        lacking = {
-            x: counts @ np.isnan(self.values[at])
-            for x, at in zip(adjusted, self.positions(adjusted), strict=True)
-        }
-        if names := [name for name, n in lacking.items() if n]:
-            text = (
-                f"Some rows lack {joined(f'{name} ({lacking[name]:,.0f})' for name in names)}. "
-                f"Those values were imputed {len(self.imputations)} times, as missing at random."
-            )
-            yield Note(text, "missing", Level.ROUTINE, names)
-        for name in [outcome, *[treatment] * self.has_doses]:
-            yield from self._wild_cells(name)
-        if isinstance(settings, Groups):
-            for at, code in enumerate(settings.codes):
-                if (
-                    size := counts @ (self.observed & (self.values[TREATMENT] == code))
-                ) < _FEW_ROWS:
-                    text = (
-                        f"There are only {size:.0f} rows with {self.estimand.group(at)}, so the "
-                        "interval is rough."
-                    )
-                    yield Note(text, "few_rows", Level.DOUBT)
-        else:
-            yield from self._extrapolation(settings)
-
-    def _extrapolation(self, settings: Doses) -> Iterator[Note]:
-        name, doses = self.estimand.treatment, self.values[TREATMENT]
-        low, high = doses.min(), doses.max()
-        beyond = [f"the outcome at {x:g}" for x in settings.values or () if not low <= x <= high]
-        if settings.values is None and np.mean(doses + 1 > high) > 0.5:
-            beyond = ["a rise of one unit"]
-        if beyond:
-            text = (
-                f"In the rows, {name} runs from {low:g} to {high:g}, so {beyond[0]} is an "
-                "extrapolation."
-            )
-            yield Note(text, "extrapolation", Level.DOUBT, [name])
-
-    def _wild_cells(self, name: Name) -> Iterator[Note]:
-        dataset = self._dataset
-        if (at := dataset.index.position(name)) not in dataset.continuous:
-            return
-        numbers = dataset.numbers_of(at)
-        if (rows := wild_rows(dataset, at, Tally.of(numbers, dataset.weights))) is not None:
-            text = (
-                f"In {name}, {rows.sum():,} of the cells lie far beyond all others, and they weigh "
-                "on the estimate. If they are codes or slips, name them in na_values=."
-            )
-            yield Note(text, "wild_cells", Level.DOUBT, [name])
+        return level_of(self._levels, values[self.modifier])
 
     def _check_rows(self) -> None:
         estimand, n_clusters = self.estimand, self.n_clusters
@@ -199,17 +136,25 @@ class Study:
             )
         if lack := self._lack(self.observed):
             raise GpubnError(f"{lack[0].upper()}{lack[1:]}, so the rows show no effect.")
-        if 0 < n_clusters < _FEW_CLUSTERS:
-            text = f"{estimand.cluster} has only {n_clusters} clusters, so the interval is rough."
-            self.notes.append(Note(text, "few_clusters", Level.DOUBT, [estimand.cluster]))
+
+    def _check_options(self) -> None:
+        treatment, outcome, _, population, contrast = self.estimand[:5]
+        if self.has_doses and population not in ("auto", "ate"):
+            raise GpubnError(
+                f"The estimand {population!r} needs two groups, and {treatment!r} is a dose. "
+                "Leave out estimand=."
+            )
+        if contrast == "odds_ratio" and not self.is_probability:
+            raise GpubnError(
+                f"An odds ratio needs an outcome with states, or of 0 and 1, and {outcome!r} has "
+                "other numbers. Leave out contrast=."
+            )
 
     def _lack(self, rows: Flags) -> str | None:
         """Why these rows cannot show an effect, if they cannot."""
         estimand, (counts, _, clusters, _) = self.estimand, self.units
-        doses, groups = (
-            self.values[TREATMENT],
-            {f"{estimand.treatment} and {estimand.outcome}": rows},
-        )
+        doses = self.values[TREATMENT]
+        groups = {f"{estimand.treatment} and {estimand.outcome}": rows}
         if isinstance(estimand.settings, Groups):
             codes = enumerate(estimand.settings.codes)
             groups = {estimand.group(at): rows & (doses == code) for at, code in codes}
@@ -223,10 +168,10 @@ class Study:
                 return f"all the rows with {label} are in one cluster of {estimand.cluster}"
         return None
 
-    def _find_subgroups(self) -> dict[int, Name]:
-        by, dataset = self.estimand.by, self._dataset
+    def _find_subgroups(self, dataset: Dataset) -> dict[int, Name]:
+        by = self.estimand.by
         column, at = Column.of(dataset, by), dataset.index.position(by)
-        line = self.values[self.positions([by])[0]]
+        line = self.values[self.modifier]
         if column.variable.is_measurement and column.numbers is not None:
             binned = column.variable
             if binned.continuous:
@@ -251,35 +196,50 @@ class Study:
 
 
 def _usable_rows(dataset: Dataset, estimand: Estimand, mediators: Sequence[Name]) -> Dataset:
-    """In an order that ignores the table's own, since samples and draws go by it."""
     as_numbers = {estimand.treatment: isinstance(estimand.settings, Doses)}
     lacking = {
         name: np.isnan(Column.of(dataset, name).values(as_numbers=as_numbers.get(name, True)))
         for name in [estimand.treatment, *mediators]
     }
     names = " or ".join(str(name) for name, rows in lacking.items() if rows.any())
-    dataset = without(dataset, np.any(list(lacking.values()), axis=0), f"lack {names}")
-    counts, weights = observations(dataset), dataset.row_weights
-    order = np.lexsort((weights, row_hashes(dataset)))
-    is_incomplete = (dataset.codes == MISSING_CODE).any(axis=0)
-    n_copies = np.where(is_incomplete, counts.clip(max=_MAX_COPIES), counts > 0)[order]
-    rows = numbered(n_copies)[0]
-    return dataset.take(order[rows], weights[order[rows]] / n_copies[rows])
+    return without(dataset, np.any(list(lacking.values()), axis=0), f"lack {names}")
 
 
-def _units(dataset: Dataset, cluster: Name | None) -> Units:
-    """Survey weights add up to Kish's effective number of rows."""
+def _distinct(dataset: Dataset, cluster: Name | None) -> tuple[Dataset, Units]:
+    """Equal rows count once, in an order that ignores the table's own, since draws go by it.
+
+    An incomplete row is then repeated, so that each observation gets a value of its own.
+    """
     counts, weights = observations(dataset), dataset.row_weights
-    weights = weights * (weights.sum() / (weights**2 / counts).sum())
-    return Units(counts, weights, None if cluster is None else dataset.subjects(cluster))
+    clusters = None if cluster is None else dataset.subjects(cluster)
+    keys = [weights / np.maximum(counts, 1), *([] if clusters is None else [clusters])]
+    keys += map(row_hashes, {id(x): x for x in (dataset, _unbinned(dataset))}.values())
+    order = np.lexsort(keys)
+    starts = np.flatnonzero(np.append(True, np.any([np.diff(x[order]) for x in keys], axis=0)))
+    counts, weights = (np.add.reduceat(x[order], starts) for x in (counts, weights))
+    is_incomplete = (dataset.codes == MISSING_CODE).any(axis=0)[order[starts]]
+    share = _MAX_COPIES / max(counts[is_incomplete].sum(), _MAX_COPIES)
+    n_copies = np.where(is_incomplete, np.ceil(counts * share), counts > 0)
+    kinds = numbered(n_copies)[0]
+    rows, counts, weights = (
+        order[starts[kinds]],
+        *(x[kinds] / n_copies[kinds] for x in (counts, weights)),
+    )
+    if clusters is not None:
+        clusters = np.unique(clusters[rows], return_inverse=True)[1]
+    # Survey weights add up to Kish's effective number of rows.
+    effective = weights * (weights.sum() / (weights**2 / counts).sum())
+    return dataset.take(rows, weights), Units(counts, effective, clusters)
+
+
+def _unbinned(dataset: Dataset) -> Dataset:
+    binned = (at for at, x in enumerate(dataset.variables) if x.cuts and dataset.is_numeric(at))
+    return dataset.discretise(dict.fromkeys(binned))
 
 
 def _scales(dataset: Dataset, names: Sequence[Name], *, has_doses: bool) -> list[Scale | None]:
     """The default model's, but a wild cell stays: on a scale of ranks it does no harm."""
-    binned = {
-        at: None for at, x in enumerate(dataset.variables) if x.cuts and dataset.is_numeric(at)
-    }
-    rows = dataset.take(slice(None, None, -(-dataset.n_rows // ROWS_FOR_SHAPES))).discretise(binned)
+    rows = _unbinned(dataset.take(slice(None, None, -(-dataset.n_rows // ROWS_FOR_SHAPES))))
     rows = replace(rows, variables=tuple(replace(x, ordered=False) for x in rows.variables))
     if rows.continuous:
         units = [DAY if is_date(rows.variables[at]) else 1 for at in rows.continuous]

@@ -6,28 +6,25 @@ under which the rows that were seen stand for that population at that setting.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from gpubn._arrays import Flags, Floats
 from gpubn._effects.estimand import Doses, Groups
-from gpubn._effects.nuisance import Regression
-from gpubn._effects.study import Study
+from gpubn._effects.regressions import Regressions
 from gpubn._effects.terms import TREATMENT
 from gpubn._table import Tally
 
 # A row lacks overlap if a group is this many times rarer among rows like it than overall. A
 # population is supported unless this share of it lacks overlap.
-RARER, UNSUPPORTED = 20, 0.05
+_RARER, UNSUPPORTED = 20, 0.05
 # The share of a dose's variance that the confounders must leave: for any answer, and for no doubt.
 _LEAST_VARIANCE, LITTLE_VARIANCE = 0.01, 0.05
 _N_BINS, _N_DOSES = 24, 21
-
-# It regresses a line on the adjustment, in these rows, under a name for its formula.
-Regress = Callable[[str, Floats, Flags | bool, bool], Regression]
 
 
 class Question(NamedTuple):
@@ -37,64 +34,93 @@ class Question(NamedTuple):
     weights: Floats
 
 
-class Weighting(Protocol):
-    # One of "ate", "att", "atc" and "overlap", or None if the rows support none.
-    population: str | None
-    # For each population, how much of it lacks overlap. For a dose, the variance that is explained.
-    lacking: dict[str, float]
+class Weighting(ABC):
+    """What the `first` imputation's weighting decided holds for the later ones.
 
+    Attributes:
+        population: `"ate"`, `"att"`, `"atc"` or `"overlap"`, or None if the rows support none.
+        lacking: For each population, the share of it that lacks overlap. For a dose, the share of
+            its variance that is explained.
+        kept: The rows that count. Those with an outcome stand in for those without, unless many of
+            these have no counterpart.
+    """
+
+    population: str | None
+    lacking: dict[str, float]
+    kept: Flags
+
+    def __init__(self, regressions: Regressions, first: Weighting | None) -> None:
+        study, observed = regressions.study, regressions.study.observed
+        self.kept = first.kept if first else np.ones_like(observed)
+        # 1 over each row's chance of having an outcome, or 0 where it has none.
+        self._seen: Floats = observed.astype(np.float64)
+        if (observed != self.kept).any():
+            model = regressions.of_selection("observed", observed, True, given_treatment=True)
+            least = np.average(observed, weights=study.units.weights) / _RARER
+            if (
+                first
+                or np.average(model.chances < least, weights=study.units.weights) < UNSUPPORTED
+            ):
+                self._seen /= np.maximum(model.chances, least)
+            else:
+                self.kept = observed
+        self._weights, self._counts = (
+            x * self.kept for x in (study.units.weights, study.units.counts)
+        )
+
+    @abstractmethod
     def pair(self, rows: Flags | bool) -> list[Question]:
         """The reference's mean and the treated one's, among these rows."""
 
     def curve(self) -> list[Question]:
         """The mean at each of some doses."""
+        return []
 
+    @abstractmethod
     def balance(self, values: Floats, *, is_number: bool) -> tuple[float, float]:
         """How far a variable goes with the treatment, before the weighting and after it."""
 
+    @abstractmethod
     def histogram(self) -> Floats:
         """[bin, (low, high, reference, treated)]."""
 
 
-class Propensities:
+def weighting_of(regressions: Regressions, first: Weighting | None) -> Weighting:
+    if isinstance(settings := regressions.study.estimand.settings, Groups):
+        return _Propensities(regressions, first, settings)
+    return _DoseResiduals(regressions, first, settings)
+
+
+class _Propensities(Weighting):
     """Inverse-probability weights for two groups."""
 
-    def __init__(
-        self,
-        study: Study,
-        groups: Groups,
-        regress: Regress,
-        seen: Floats,
-        kept: Flags,
-        asked: str,
-        *,
-        is_first: bool,
-    ) -> None:
-        """`seen` is 1 over each row's chance of having an outcome, or 0. `kept` rows count."""
-        self._codes, self._weights, self._seen = groups.codes, study.units.weights * kept, seen
-        self._counts = study.units.counts * kept
-        self._members = np.array([study.values[TREATMENT] == code for code in groups.codes]) & kept
+    def __init__(self, regressions: Regressions, first: Weighting | None, groups: Groups) -> None:
+        super().__init__(regressions, first)
+        study, self._codes = regressions.study, groups.codes
+        self._members = (study.values[TREATMENT] == np.array(groups.codes)[:, None]) & self.kept
         in_pair = self._members.any(axis=0)
-        model = regress("treated", self._members[1] * 1.0, in_pair, True)
+        model = regressions.of_selection("treated", self._members[1], in_pair)
         self._score, self._log_odds = model.chances, model.predictors
         self._chances = np.array([1 - self._score, self._score])
-        if (in_pair != kept).any():
-            self._chances *= regress("compared", in_pair * 1.0, kept, True).chances
+        if (in_pair != self.kept).any():
+            self._chances *= regressions.of_selection("compared", in_pair, self.kept).chances
 
-        shares = self._members @ self._weights / self._weights.sum()
-        lacks = self._chances < shares[:, None] / RARER
         own = self._members * self._weights
+        lacks = self._chances < own.sum(axis=1, keepdims=True) / self._weights.sum() / _RARER
         self.lacking = {
             "ate": float(np.average(lacks, axis=1, weights=self._weights).max()),
             "att": float(np.average(lacks[0], weights=own[1])),
             "atc": float(np.average(lacks[1], weights=own[0])),
             "overlap": 0.0,
         }
+        self.population = first.population if first else self._chosen(study.estimand.population)
+        self._tilt, self._inverses = self._tilted(self.population, in_pair)
+
+    def _chosen(self, asked: str) -> str | None:
+        if self._are_apart():
+            return None
         supported = next(x for x, share in self.lacking.items() if share < UNSUPPORTED)
-        chosen = supported if asked == "auto" else asked
-        # It is judged once, when nothing is decided yet.
-        self.population = None if is_first and self._are_apart() else chosen
-        self._tilt, self._inverses = self._tilted(chosen, in_pair)
+        return supported if asked == "auto" else asked
 
     def _are_apart(self) -> bool:
         """Whether some threshold on the score puts next to no row on the wrong side."""
@@ -104,14 +130,14 @@ class Propensities:
         wrong = (treated + reference[-1] - reference)[ends].min()
         return bool(wrong < np.sqrt(min(reference[-1], treated[-1])) / 2)
 
-    def _tilted(self, population: str, in_pair: Flags) -> tuple[Floats, Floats]:
+    def _tilted(self, population: str | None, in_pair: Flags) -> tuple[Floats, Floats]:
         """Each row's place in the population, and the inverse probabilities [group, row]."""
         members, chances = self._members, self._chances
         if population == "overlap":
             # Its mean is e(1 − e), and a small error in the score e does not move it.
             tilt = in_pair * (members[1] - self._score) ** 2
             return tilt, members * np.array([self._score, 1 - self._score])
-        at = {"att": 1, "atc": 0}.get(population)
+        at = {"att": 1, "atc": 0}.get(population or "")
         tilt = np.ones(len(in_pair)) if at is None else members[at] * 1.0
         inverses = members * (1 if at is None else chances[at]) / chances
         # No row may stand for more than this share of the population. The regression does the rest.
@@ -126,9 +152,6 @@ class Propensities:
             Question(code, population, _shares(weights * self._seen * inverses))
             for code, inverses in zip(self._codes, self._inverses, strict=True)
         ]
-
-    def curve(self) -> list[Question]:
-        return []
 
     def balance(self, values: Floats, *, is_number: bool) -> tuple[float, float]:
         """Standardised mean differences. Of states, the largest."""
@@ -147,20 +170,14 @@ class Propensities:
         return bins
 
 
-class DoseResiduals:
+class _DoseResiduals(Weighting):
     """For a numeric treatment, the part of the dose that the confounders do not explain."""
 
-    def __init__(
-        self, study: Study, doses: Doses, regress: Regress, seen: Floats, kept: Flags
-    ) -> None:
-        self._doses, self._weights, self._seen = (
-            study.values[TREATMENT],
-            study.units.weights * kept,
-            seen,
-        )
+    def __init__(self, regressions: Regressions, first: Weighting | None, doses: Doses) -> None:
+        super().__init__(regressions, first)
+        self._doses = regressions.values[TREATMENT]
         self._settings = doses.values or (self._doses, self._doses + 1)
-        self._counts = study.units.counts * kept
-        self._residuals = regress("treated", self._doses, kept, False).residuals
+        self._residuals = regressions.of_selection("treated", self._doses, self.kept).residuals
         left, whole = (
             _moments(x, self._weights, True)[1].item() for x in (self._residuals, self._doses)
         )

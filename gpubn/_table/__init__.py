@@ -24,7 +24,7 @@ from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
 from gpubn._table.model_bins import cut_as_asked
 from gpubn._table.options import Options, Preparation, several, with_bin_target
 from gpubn._table.ordinal import speak_against_order
-from gpubn._table.raw import Origin
+from gpubn._table.raw import Origin, RawTable
 from gpubn._table.readers import TableFile
 from gpubn._table.repeats import find_repeats, n_rows_if_pooled, row_hashes, sample_rows
 from gpubn._table.scale_choice import has_long_tail
@@ -81,6 +81,7 @@ __all__ = [
     "Options",
     "Origin",
     "Preparation",
+    "RawTable",
     "Reading",
     "Scale",
     "Schema",

@@ -12,14 +12,12 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 from scipy.stats import gmean
 
 import gpubn
 from benchmarks.double_ml import LEARNERS, double_ml
 from benchmarks.simulated_studies import KINDS, front_door, study
 
-_CONFOUNDED = "age -> t; age -> y; group -> t; group -> y; t -> y"
 _SEEDS, _PEER_SEEDS = 100, 8
 
 # The first call compiles. Writing 5 to clear_refs resets the peak, so that it is the second call's.
@@ -211,14 +209,6 @@ def long_studies(setup):
             "added bytes a row": (peak - before) / n_rows,
             "error": error,
         }
-
-
-def curved_outcome(rng, n):
-    """The effect varies with age, and averages 2."""
-    age, group = rng.normal(size=n), rng.integers(3, size=n)
-    t = rng.random(n) < expit(0.8 * age + 0.5 * group - 0.8)
-    y = t * (2 + age) + 1.5 * age + 0.7 * age**2 + group + rng.standard_t(5, n)
-    return _CONFOUNDED, pd.DataFrame({"age": age, "group": group, "t": t, "y": y}), 2
 
 
 def sachs(setup):
