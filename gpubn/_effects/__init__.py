@@ -49,8 +49,8 @@ def effect(
 
     Args:
         graph: A graph that you typed is taken as it stands, and a node that is not a column is
-            unmeasured. On a learned one, every column is adjusted for that cannot be a consequence
-            of the treatment. If it leaves edges at the treatment undecided, each possibility gets
+            unmeasured. On a learned one, every column is adjusted for that does not come after
+            the treatment. If it leaves edges at the treatment undecided, each possibility gets
             an estimate.
         data: With `preparation`, as for `fit`.
         values: `(reference, treated)`. By default, the two states of a binary treatment in order,
@@ -63,7 +63,7 @@ def effect(
         cluster: A column that says which rows belong together, such as a patient's visits.
         n_resamples: How many times missing confounders are imputed; by default, up to 20. With 0,
             the interval is left out.
-        seed: It only bears on those imputations.
+        seed: For those imputations. Nothing else in the estimate is random.
 
     Raises:
         GpubnError: A name or value is unknown, a group has too few rows or clusters, or an
@@ -77,7 +77,7 @@ def effect(
     if n_resamples is not None and check_whole("n_resamples", n_resamples) == 1:
         raise GpubnError("One resample gives no interval. Ask for more, or for 0.")
     check_whole("seed", seed)
-    check_choice("estimand", estimand, POPULATIONS)
+    estimand = check_choice("estimand", str(estimand).lower(), POPULATIONS)
     check_choice("contrast", contrast, CONTRASTS)
     like = schema_of(graph)
     table = open_rows(data, preparation, like, cluster, seed)
@@ -91,14 +91,18 @@ def effect(
     settings = as_settings(Column.of(dataset, plan.treatment), values)
     asked = Estimand(plan.treatment, plan.outcome, settings, estimand, contrast, plan.by, cluster)
     study = Study(dataset, asked, plan.mediators, seed, n_resamples)
-    if study.n_clusters and plan.settle_clusters(
-        study.n_clusters, were_treated=study.treats_clusters
-    ):
+    plan.leave_out(study.unrecorded([x for x in plan.variables[2:] if x not in plan.mediators]))
+    if study.n_clusters and plan.settle_clusters(were_treated=study.treats_clusters):
         study.add_clusters()
 
     main = list(plan.orientations.values())
     found = {
-        x: Findings(study, x, is_main=plan.decided and x in main, has_interval=n_resamples != 0)
+        x: Findings(
+            study,
+            x,
+            is_main=plan.decided and x in main,
+            has_interval=n_resamples != 0 and (plan.is_certain or not x.is_reversed),
+        )
         for x in plan.strategies
     }
     adjusted = list(dict.fromkeys(x for strategy in main for x in strategy.adjustment))

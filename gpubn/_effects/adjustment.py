@@ -1,13 +1,13 @@
 """What to adjust for, by how far the graph can be trusted.
 
 The user's own graph is taken as it stands. A search leaves out weak edges, and their biases add up,
-so on a learned graph every column is adjusted for that cannot be a consequence of the treatment.
+so on a learned graph every column is adjusted for that does not come after the treatment.
 """
 
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,10 +22,10 @@ from gpubn._effects.identification import (
 )
 from gpubn._errors import GpubnError
 from gpubn._graphs import Graph, as_member, learned_pdag, learned_under, named_as_in
+from gpubn._graphs.notation import UNDECIDED
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import Name, NameIndex, joined, listing, name_key
 from gpubn._notes import Level, Note
-from gpubn._table import MAX_STATES
 
 
 class Alternative(NamedTuple):
@@ -60,13 +60,13 @@ class Adjustment:
         self.by = None if by is None else _node(by, dag, columns)
         self._ends = ends = [self.treatment, self.outcome]
         _require_distinct(treatment=treatment, outcome=outcome, by=by, cluster=cluster)
-        self.notes = list(_notes_on_nodes(dag, columns, ends))
+        self.notes = list(_notes_on_graph(dag, columns, ends))
         dag.add_nodes_from(ends + [self.by] * (by is not None))
 
-        known = learned_under(graph, dag)
-        nodes, self._is_learned = NameIndex(dag), known is not None
-        is_node = cluster is not None and cluster in nodes
-        self._cluster = nodes.names[nodes.position(cluster)] if is_node else None
+        known, nodes = learned_under(dag), NameIndex(dag)
+        self._is_learned, self._cluster = known is not None, cluster
+        if cluster is not None and cluster in nodes:
+            self._cluster = nodes.names[nodes.position(cluster)]
         pdag = learned_pdag(graph, dag) or Pdag((), tuple(dag.edges), ())
         pdag = _among(pdag, [x for x in dag if not (self._is_learned and x == self._cluster)])
         self._unmeasured = {name for name in pdag.nodes if name not in columns}
@@ -77,7 +77,7 @@ class Adjustment:
         self._later = set().union(*(nx.descendants(order, x) for x in ends)) & set(pdag.nodes)
         self._later -= set(ends)
         self._usable = set(pdag.nodes) - self._unmeasured - self._later - set(ends)
-        self._earlier = (nx.ancestors(order, self.treatment) | {self.by}) & self._usable
+        self._earlier = nx.ancestors(order, self.treatment) & self._usable
         self._is_too_late = nx.has_path(order, self.outcome, self.treatment)
 
         self._open_ends = in_order(pdag.neighbours(self.treatment))
@@ -105,49 +105,51 @@ class Adjustment:
         names = dict.fromkeys([*self._ends, *adjusted, *self.mediators, self.by])
         return [name for name in names if name not in (None, self._cluster)]
 
-    def settle_clusters(self, n_clusters: int, *, were_treated: bool) -> bool:
-        """Whether the clusters are adjusted for. In a learned graph, only the rows can tell.
+    @property
+    def is_certain(self) -> bool:
+        """Whether an outcome that causes the treatment does so by the user's own word."""
+        return not self._is_learned or self._is_too_late
 
-        There the column is a confounder, unless whole clusters got one treatment.
+    def settle_clusters(self, *, were_treated: bool) -> bool:
+        """Whether the clusters are adjusted for. On a learned graph, only the rows can tell.
+
+        There a cluster comes before the treatment, and is a confounder unless it was treated whole.
         """
+        if self._is_learned and not were_treated:
+            self._change(lambda names: {*names, self._cluster})
+        return any(self._cluster in strategy.adjustment for strategy in self.strategies)
 
-        def wider(own: Strategy) -> Strategy:
-            names = in_order([*own.adjustment, self._cluster])
-            return own if own.is_reversed else replace(own, adjustment=names)
+    def leave_out(self, unrecorded: Mapping[Name, str]) -> None:
+        """For each of these columns, the rows that all lack it."""
+        for name, rows in unrecorded.items():
+            text = f"No row{rows} has a value in {name}, so it cannot be adjusted for."
+            if not self._is_learned or name in self._earlier or name == self.by:
+                raise GpubnError(f"{text} If it is no confounder, leave it out of the graph.")
+            self.notes.append(Note(text, "unrecorded", Level.DOUBT, [name]))
+        self._change(lambda names: set(names) - set(unrecorded))
 
-        is_learned = self._is_learned and self._cluster is not None and not were_treated
-        if not (is_learned or any(self._cluster in x.adjustment for x in self.strategies)):
-            return False
-        if n_clusters > MAX_STATES:
-            text = (
-                f"{self._cluster} has more than the {MAX_STATES} clusters that can be adjusted for"
+    def _change(self, how: Callable[[Iterable[Name]], set[Name]]) -> None:
+        def changed(own: Strategy) -> Strategy:
+            return (
+                own if own.is_reversed else replace(own, adjustment=in_order(how(own.adjustment)))
             )
-            if not is_learned:
-                raise GpubnError(f"The graph asks too much: {text}. Leave it out of the graph.")
-            text += ", so what only differs between them may still confound the effect."
-            self.notes.append(Note(text, "clusters", Level.DOUBT, [self._cluster]))
-            return False
-        if is_learned:
-            self.orientations = {key: wider(x) for key, x in self.orientations.items()}
-            self.alternatives = [x._replace(strategy=wider(x.strategy)) for x in self.alternatives]
-        return True
+
+        self.orientations = {key: changed(x) for key, x in self.orientations.items()}
+        self.alternatives = [x._replace(strategy=changed(x.strategy)) for x in self.alternatives]
 
     def _of(self, pdag: Pdag[Name]) -> Strategy:
         found = identify(pdag, self.treatment, self.outcome, self._unmeasured, self._later)
         if found.is_reversed:
             return found
         wanted = {*found.adjustment, *self._earlier}
-        if self.by is not None:
-            caused = (
-                self._later if self._is_learned else self._consequences(pdag) - {*found.adjustment}
+        consequences = (self._consequences(pdag) | self._later) - wanted
+        if self.by is not None and self.by in consequences:
+            raise GpubnError(
+                f"In the graph, {self.by!r} comes after the treatment, so its subgroups would not "
+                "compare like with like. If it was fixed before, say so with tiers."
             )
-            if self.by in caused:
-                raise GpubnError(
-                    f"{self.by!r} comes after the treatment, so its subgroups would not compare "
-                    "like with like. For by=, choose a column that was fixed before it."
-                )
         if self._is_learned and not found.front_door:
-            safe = wanted | (self._usable - self._consequences(pdag))
+            safe = wanted | (self._usable - consequences)
             if not self._unmeasured or closes_back_doors(pdag, self.treatment, self.outcome, safe):
                 return replace(found, adjustment=in_order(safe))
         if self.by is None or self.by in found.adjustment:
@@ -182,11 +184,11 @@ class Adjustment:
                 f"{_are(left_out)} {_as_a('cause', left_out)} instead"
             )
             yield Alternative(text, left_out, Strategy(in_order(self._usable)))
-        causes = nx.ancestors(pdag.extension().dag, treatment) & adjusted - self._earlier
+        causes = adjusted - self._earlier - {self.by}
         if self.decided and not strategies[0].is_reversed and (names := in_order(causes)):
             text = (
-                f"The search made {joined(names)} {_as_a('cause', names)} of {treatment}. If "
-                f"{_are(names)} {_as_a('consequence', names)} instead"
+                f"Only the search says that {treatment} does not affect {joined(names)}. If "
+                f"{_are(names)} {_as_a('consequence', names)} of it"
             )
             yield Alternative(text, names, Strategy(in_order(adjusted - causes)))
 
@@ -209,8 +211,8 @@ class Adjustment:
         else:
             text = (
                 f"The graph {'has' if self.decided else 'may have'} no directed path from "
-                f"{treatment} to {outcome}. A search drops weak edges, so the effect was estimated "
-                "all the same."
+                f"{treatment} to {outcome}. A weak edge is easily missed, so that does not rule "
+                "an effect out."
             )
         level = Level.DOUBT if self._is_too_late or not self._is_learned else Level.ROUTINE
         yield Note(text, "no_path", level, self._ends)
@@ -272,13 +274,20 @@ def _node(name: Name, dag: nx.DiGraph[Name], columns: NameIndex) -> Name:
     return index.names[index.position(name)]
 
 
-def _notes_on_nodes(
+def _notes_on_graph(
     dag: nx.DiGraph[Name], columns: NameIndex, asked: Iterable[Name]
 ) -> Iterator[Note]:
     for name in asked:
         if name not in dag:
             text = f"The graph lacks {name}, so it counts as having no causes."
             yield Note(text, "not_in_graph", Level.DOUBT, [name])
+    marks = [UNDECIDED in attributes for *_, attributes in dag.edges(data=True)]
+    if len(marks) > 1 and all(marks) and learned_under(dag) is None:
+        text = (
+            "A list of edges is taken as it stands. If it was learned, it lacks the weak "
+            "confounders: pass the result, or a .json, .dot or .graphml file of it."
+        )
+        yield Note(text, "edge_list", Level.DOUBT)
     if unmeasured := sorted((name for name in dag if name not in columns), key=str):
         text = f"Taken as unmeasured, having no column: {listing(unmeasured)}."
         yield Note(text, "unmeasured", Level.ROUTINE)

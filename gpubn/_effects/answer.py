@@ -13,6 +13,7 @@ from gpubn._effects.adjustment import Adjustment
 from gpubn._effects.doubts import notes_on_estimate
 from gpubn._effects.findings import Findings
 from gpubn._effects.identification import Strategy
+from gpubn._effects.intervals import Sensitivity
 from gpubn._effects.statement import Words
 from gpubn._effects.study import Study
 from gpubn._names import Name
@@ -48,6 +49,7 @@ class Effect:
         curve: For a numeric treatment, the outcome's `mean` if every row got each `dose`.
         e_value: The risk ratio by which a hidden confounder would have to be tied to both the
             treatment and the outcome to explain the estimate away.
+        e_value_of_limit: The same for the interval to reach no effect.
         robustness_value: The share of their remaining variances that it would have to explain.
         n_rows: The observations that have both the treatment and the outcome.
         notes: What was left out, and reasons for doubt.
@@ -71,6 +73,7 @@ class Effect:
     overlap: pd.DataFrame | None
     curve: pd.DataFrame | None
     e_value: float | None
+    e_value_of_limit: float | None
     robustness_value: float | None
     n_rows: int
     notes: list[Note]
@@ -104,7 +107,6 @@ def as_effect(
     estimate, low, high, error = (
         None if math.isnan(x) else x for x in (main.contrast() if main else [math.nan] * 4)
     )
-    e_value, robustness_value = main.sensitivity() if main else (None, None)
     populations = {findings.found.population for findings in each}
     doubts = [
         *(
@@ -136,10 +138,11 @@ def as_effect(
         balance=main.balance() if main else None,
         overlap=main.overlap() if main else None,
         curve=main.curve() if main else None,
-        e_value=e_value,
-        robustness_value=robustness_value,
+        **(main.sensitivity() if main else Sensitivity())._asdict(),
         n_rows=study.n_rows,
-        notes=list(dict.fromkeys([*notes, *doubts])),
+        notes=sorted(
+            dict.fromkeys([*notes, *doubts]), key=lambda note: (-note.level, note.kind == "no_path")
+        ),
         _statement=tuple(words.decided(main) if main else words.undecided(orientations)),
         _has_doses=study.has_doses,
         _is_probability=study.is_probability,

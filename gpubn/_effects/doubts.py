@@ -16,7 +16,7 @@ from gpubn._names import Name, NameIndex, joined
 from gpubn._notes import Level, Note
 from gpubn._table import Dataset, RawTable, Tally, wild_rows
 
-_FEW_ROWS, _FEW_CLUSTERS, _MAX_COLUMNS_TRIED = 20, 10, 50
+_FEW_ROWS, _FEW_CLUSTERS, _FEW_CODES, _MAX_COLUMNS_TRIED = 20, 10, 6, 50
 
 
 def notes_on_rows(study: Study, raw: RawTable, adjusted: Sequence[Name]) -> Iterator[Note]:
@@ -27,10 +27,12 @@ def notes_on_rows(study: Study, raw: RawTable, adjusted: Sequence[Name]) -> Iter
     lacking = np.isnan(study.values)[study.positions(adjusted)] @ study.units.counts
     if names := {name: n for name, n in zip(adjusted, lacking.tolist(), strict=True) if n}:
         text = (
-            f"Some rows lack {joined(f'{name} ({n:,.0f})' for name, n in names.items())}. "
-            f"Those values were imputed {len(study.imputations)} times, as missing at random."
+            f"Some rows lack {joined(f'{name} ({n:,.0f})' for name, n in names.items())}. Those "
+            f"values were imputed {len(study.imputations)} times, as missing at random. If a blank "
+            "says something itself, as for a test that was not ordered, pass missing='state'."
         )
         yield Note(text, "missing", Level.ROUTINE, names)
+    yield from _on_codes(study, adjusted)
     yield from _wild_cells(study.dataset, outcome)
     if isinstance(settings, Groups):
         yield from _few_rows(study, settings)
@@ -51,10 +53,14 @@ def notes_on_estimate(study: Study, findings: Findings) -> Iterator[Note]:
         rows = f"{counts[~study.observed].sum():,.0f} of {counts.sum():,.0f}"
         text = f"Left out the rows that lack {outcome}: {rows}."
         if found.counts_all and findings.strategy.adjustment:
-            text = f"Of the rows, {rows} lack {outcome}. Similar rows stand in for them."
+            text = f"{outcome} is missing in {rows} rows, for which similar rows stand in."
         yield Note(text, "rows_dropped", Level.ROUTINE, [outcome])
     if not findings.is_estimated or found.population is None:
         return
+    for at in found.apart:
+        label = list(study.subgroups.values())[at - 1]
+        text = f"Where {study.estimand.by} is {label}, the groups do not overlap."
+        yield Note(text, "empty_subgroup", Level.DOUBT, [study.estimand.by])
     lacking = found.lacking[found.population]
     if study.has_doses and 1 - lacking < LITTLE_VARIANCE:
         text = (
@@ -88,12 +94,31 @@ def _few_rows(study: Study, groups: Groups) -> Iterator[Note]:
 def _extrapolation(name: Name, study: Study, values: Sequence[float] | None) -> Iterator[Note]:
     doses = study.values[TREATMENT]
     low, high = doses.min(), doses.max()
-    beyond = [f"the outcome at {x:g}" for x in values or () if not low <= x <= high]
-    if values is None and np.mean(doses + 1 > high) > 0.5:
-        beyond = ["a rise of one unit"]
+    beyond = joined([f"{x:g}" for x in values or () if not low <= x <= high] or [""])
     if beyond:
-        text = f"{name} runs only from {low:g} to {high:g}, so {beyond[0]} is an extrapolation."
+        text = f"The rows' {name} does not reach {beyond}, so the estimate is an extrapolation."
         yield Note(text, "extrapolation", Level.DOUBT, [name])
+    elif values is None and np.mean(doses + 1 > high) > 0.5:
+        text = (
+            f"One unit of {name} is more than most rows have room for, so it is an extrapolation."
+        )
+        yield Note(text, "extrapolation", Level.DOUBT, [name])
+
+
+def _on_codes(study: Study, adjusted: Sequence[Name]) -> Iterator[Note]:
+    treatment, outcome = study.estimand[:2]
+    ways = {outcome: "pass ordinal=False", treatment: "name two of them in values="}
+    for name in [outcome] * (study.states[-1] is None) + [treatment] * study.has_doses:
+        if 2 < (n_values := len(Column.of(study.dataset, name).states)) <= _FEW_CODES:
+            text = f"The {n_values} values of {name} count as amounts. For codes, {ways[name]}."
+            yield Note(text, "amounts", Level.ROUTINE, [name])
+    for variable in study.dataset.variables:
+        if variable.pooled and variable.name in NameIndex(adjusted):
+            text = (
+                f"The rare labels of {variable.name} count as one, so it may still confound the "
+                "effect. If it names subjects or sites, give it as cluster= too."
+            )
+            yield Note(text, "pooled", Level.DOUBT, [variable.name])
 
 
 def _wild_cells(dataset: Dataset, name: Name) -> Iterator[Note]:

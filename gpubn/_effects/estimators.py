@@ -20,8 +20,9 @@ from gpubn._effects.regressions import Regressions
 from gpubn._effects.study import Study
 from gpubn._effects.weighting import Question, Weighting, weighting_of
 from gpubn._names import Name
+from gpubn._table import FEW_VALUES, Scale
 
-_PLENTY = 1e9
+_PLENTY, _FIRST_LOOK, _IMBALANCED = 1e9, 1000, 0.25
 
 
 class Means(NamedTuple):
@@ -36,7 +37,7 @@ class Means(NamedTuple):
     dofs: Floats
     # [line]: the bias that confounding would give if it explained all that is left of the outcome,
     # and half of the treatment (Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis 2022).
-    biases: Floats
+    bias_scales: Floats
     # [variable, (before, after)].
     balance: Floats
 
@@ -48,10 +49,12 @@ class Estimate(NamedTuple):
     lacking: dict[str, float]
     histogram: Floats | None = None
     doses: Sequence[float] = ()
-    # The variables that tell the groups apart best.
+    # The variable that tells the groups apart best, if any.
     strongest: Sequence[Name] = ()
     # Whether the rows without an outcome count in the population.
     counts_all: bool = True
+    # The subgroups, counted from 1, in which the groups do not overlap.
+    apart: Sequence[int] = ()
 
 
 def estimate(study: Study, strategy: Strategy, *, with_curve: bool) -> Estimate:
@@ -59,12 +62,15 @@ def estimate(study: Study, strategy: Strategy, *, with_curve: bool) -> Estimate:
         Regressions(study, strategy.adjustment),
         study.positions(strategy.front_door),
     )
-    first, draws = None, list[Means]()
+    first, draws, apart = None, list[Means](), list[int]()
     for regressions.values in study.imputations:
         weighting = weighting_of(regressions, first)
         first, curve = first or weighting, weighting.curve() if with_curve else []
         if first.population is None:
             break
+        if study.subgroups and strategy.adjustment and not draws:
+            places = study.subgroups_of(regressions.values)
+            apart = [k for k, at in enumerate(study.subgroups, 1) if first.are_apart(places == at)]
         draws.append(_means(regressions, weighting, mediators, curve))
     assert first is not None
     return Estimate(
@@ -73,8 +79,9 @@ def estimate(study: Study, strategy: Strategy, *, with_curve: bool) -> Estimate:
         first.lacking,
         first.histogram() if strategy.adjustment else None,
         [float(question.setting) for question in curve],
-        regressions.strongest("treated"),
+        [study.names[at] for at in regressions.strongest("treated")[:1]],
         bool(first.kept.all()),
+        apart,
     )
 
 
@@ -93,10 +100,20 @@ def _means(
         means = means.clip(0, 1)
         means /= means.sum(axis=0) if len(means) > 1 else 1
     balance = [
-        weighting.balance(values[at], is_number=study.basis.scales[at] is not None)
-        for at in regressions.inputs
+        _balance(weighting, values[at], study.basis.scales[at]) for at in regressions.adjusted
     ]
     return Means(means, covariance, sizes[-1], dofs[-1], biases, np.reshape(balance, (-1, 2)))
+
+
+def _balance(weighting: Weighting, values: Floats, scale: Scale | None) -> tuple[float, float]:
+    """A few numbers may be codes, whose mean hides how unequally the groups have each."""
+    found = weighting.balance(values, is_number=scale is not None)
+    if scale is None or len(np.unique(values[:_FIRST_LOOK])) > FEW_VALUES:
+        return found
+    by_value = weighting.balance(
+        np.unique(values, return_inverse=True)[1].astype(float), is_number=False
+    )
+    return by_value if abs(by_value[0]) > max(2 * abs(found[0]), _IMBALANCED) else found
 
 
 def _of_line(
@@ -127,7 +144,7 @@ def _of_line(
         own = line[weights != 0]
         means.append(level + correction if np.ptp(own) else own[0])
         influences.append(np.append(units.summed(influence), model.shrinkage(pull)))
-        sizes.append(1 / np.sum(units.summed(shares) ** 2))
+        sizes.append(1 / np.sum(units.summed(weights) ** 2))
         return shares
 
     for pair in pairs:
@@ -140,7 +157,8 @@ def _of_line(
         answer(question)
     bias = np.sqrt(model.noise * spreads[0] * units.weights[study.observed].sum())
     matrix = np.array(influences)
-    return means, matrix @ matrix.T, sizes, dofs, bias
+    covariance = matrix @ matrix.T + np.diag(study.event_size**2 / np.array(sizes) ** 2)
+    return means, covariance, sizes, dofs, bias
 
 
 def _pooled(draws: list[Means]) -> Means:

@@ -12,7 +12,7 @@ import pandas as pd
 from gpubn._effects import intervals
 from gpubn._effects.estimators import Estimate, Means, estimate
 from gpubn._effects.identification import Strategy
-from gpubn._effects.intervals import Contrast, Pair
+from gpubn._effects.intervals import Contrast, Pair, Sensitivity
 from gpubn._effects.study import Study
 from gpubn._errors import GpubnError
 from gpubn._regression.design import centres_and_sds
@@ -48,7 +48,7 @@ class Findings:
         )
 
     def contrast(self, state: int = -1, subgroup: int = 0) -> Contrast:
-        if self._means is None:
+        if self._means is None or subgroup in self.found.apart:
             return _NONE
         study, pair = self._study, self.pair(state, subgroup)
         if (
@@ -74,7 +74,8 @@ class Findings:
             states = states[-1:]
         for subgroup, label in subgroups.items():
             for at, state in states:
-                means = self.pair(at, subgroup).means if self._means else [math.nan] * 2
+                is_known = self._means and subgroup not in self.found.apart
+                means = self.pair(at, subgroup).means if is_known else [math.nan] * 2
                 yield {
                     "adjustment": self.strategy.adjustment,
                     **({"subgroup": label} if subgroup else {}),
@@ -91,28 +92,29 @@ class Findings:
     def interaction(self) -> float | None:
         """With several states, the least of their p-values, by Bonferroni's rule."""
         study = self._study
-        if not (self._means and self.is_estimated and study.subgroups):
+        subgroups = [x for x in range(1, len(study.subgroups) + 1) if x not in self.found.apart]
+        if not (self._means and self.is_estimated and subgroups[1:]):
             return None
-        subgroups, own = range(1, len(study.subgroups) + 1), slice(2, 2 * len(study.subgroups) + 2)
+        own = (2 * np.array(subgroups)[:, None] + [0, 1]).ravel()
         chances = [
             intervals.interaction(
                 [self.pair(state, x) for x in subgroups],
-                self._means.covariance[state, own, own],
+                self._means.covariance[state][own[:, None], own],
                 study.estimand.contrast,
             )
             for state in range(-len(study.outcomes), 0)
         ]
         return min(min(chances) * len(chances), 1.0)
 
-    def sensitivity(self) -> tuple[float | None, float | None]:
-        """The E-value and the robustness value. A front door expects a hidden confounder."""
+    def sensitivity(self) -> Sensitivity:
+        """A front door expects a hidden confounder, and so has none."""
         study = self._study
         if not (self._means and self.is_estimated) or self.strategy.front_door:
-            return None, None
+            return Sensitivity()
         seen = study.outcomes[-1:, study.observed], study.units.weights[study.observed]
         sd = None if study.is_probability else centres_and_sds(*seen)[1].item()
-        robustness = intervals.robustness_value(self.pair(), self._means.biases[-1])
-        return intervals.e_value(self.pair(), sd), robustness
+        found = intervals.sensitivity(self.pair(), sd, self._means.bias_scales[-1])
+        return found if self._has_interval else found._replace(e_value_of_limit=None)
 
     def balance(self) -> pd.DataFrame | None:
         if not (self._means and self.is_estimated):
@@ -150,4 +152,6 @@ def _no_effect(study: Study) -> Estimate:
     n_lines, n_means = means.shape
     zeros, ones = np.zeros((n_lines, n_means, n_means)), np.ones(n_means)
     population = study.estimand.population.replace("auto", "ate")
-    return Estimate(Means(means, zeros, ones, ones, zeros, zeros), population, {})
+    return Estimate(
+        Means(means, zeros, ones, ones, np.zeros(n_lines), np.zeros((0, 2))), population, {}
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from gpubn._arrays import Floats
-from gpubn._effects.terms import INTERCEPT, Basis, Column, Term
+from gpubn._effects.terms import Basis, Product, Term
 from gpubn._regression.arrays import batches
 from gpubn._regression.elimination import DAMPING
 from gpubn._regression.logistic import fit_logistic
@@ -28,6 +28,8 @@ class Target(NamedTuple):
     weights: Floats
     inputs: Sequence[int]
     logistic: bool
+    # Whether to expect the treatment's effect to curve with the other inputs.
+    effect_curves: bool = False
 
 
 class Fit(NamedTuple):
@@ -47,7 +49,7 @@ class Formula:
     start: Floats | None = None
 
     @property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[Product]:
         return list(chain(*self.variances))
 
     @property
@@ -80,10 +82,9 @@ class Formula:
         return means, means * (1 - means)
 
     def strongest(self) -> list[int]:
-        """The variables of the term that the rows show most clearly."""
-        shrunk = (term for term in self.variances if term != INTERCEPT)
-        strongest = max(shrunk, key=self.variances.__getitem__, default=INTERCEPT)
-        return self.basis.variables(strongest[0])
+        """The variables, those first whose terms the rows show most clearly."""
+        terms = sorted(self.variances, key=lambda term: -self.variances[term] * len(term))
+        return list(dict.fromkeys(x for term in terms for x in self.basis.variables(term[0])))
 
 
 def gram(matrix: Floats, weights: Floats) -> Floats:

@@ -21,8 +21,8 @@ from gpubn._regression.arrays import batches
 _N_PROPOSALS, _MAX_PREDICTORS, _MAX_DONORS = 10, 100, 20_000
 _DRAWS, _BURN_IN = (2, 20), (3, 10)
 # A long table gets fewer draws, down to the second number.
-_ROWS_IN_ALL_DRAWS, _DRAWS_OF_A_LONG_TABLE = 1_000_000, 5
-_SWEEPS_A_CHOICE = 4
+_ROWS_IN_ALL_DRAWS, _FEW_DRAWS = 1_000_000, 5
+_WARM_UP, _MAX_STRIDE, _ENOUGH_ROWS = 3, 12, 30
 
 
 class Imputations:
@@ -42,15 +42,22 @@ class Imputations:
         self._draws: list[Floats] = []
         if not (share := np.average(self._is_missing.any(axis=0), weights=weights)):
             return
-        most = max(_ROWS_IN_ALL_DRAWS // len(weights), _DRAWS_OF_A_LONG_TABLE)
-        n_draws = n_draws or min(int(np.clip(100 * share, *_DRAWS)), most)
-        burn_in = int(np.clip(50 * share, *_BURN_IN))
+        affordable = _ROWS_IN_ALL_DRAWS // len(weights)
+        n_draws = n_draws or min(int(np.clip(100 * share, *_DRAWS)), max(affordable, _FEW_DRAWS))
+        # The chain forgets the more slowly, the more of one variable is missing.
+        worst = np.average(self._is_missing, axis=1, weights=weights).max()
+        stride = int(
+            np.clip(worst / (1.001 - worst), 1, np.clip(affordable / n_draws, 1, _MAX_STRIDE))
+        )
+        burn_in = int(np.clip(50 * share, *_BURN_IN)) + 3 * (stride - 1)
         chain = _Chain(basis, values.copy(), self._is_missing, weights, seed)
-        for sweep in range(burn_in + n_draws):
-            if sweep <= burn_in and sweep % _SWEEPS_A_CHOICE == 0:
-                formulas = [choose(basis, chain.values, target, None) for target in targets]
-            chain.sweep(formulas, targets)
-            if sweep >= burn_in:
+        for sweep in range(burn_in + n_draws * stride):
+            trust = _first_trust(self._is_missing, weights) if sweep < _WARM_UP else 1.0
+            if sweep in (0, _WARM_UP, burn_in - 2):
+                own = (target._replace(weights=target.weights * trust) for target in targets)
+                formulas = [choose(basis, chain.values, target, None) for target in own]
+            chain.sweep(formulas, targets, trust)
+            if sweep >= burn_in and (sweep - burn_in) % stride == 0:
                 self._draws.append(chain.values[self._is_missing])
 
     def __len__(self) -> int:
@@ -65,13 +72,23 @@ class Imputations:
             yield values
 
 
+def _first_trust(is_missing: Flags, weights: Floats) -> Floats | float:
+    """The first values are drawn blindly, so the complete rows lead until those have settled."""
+    is_complete = ~is_missing.any(axis=0)
+    if (size := weights[is_complete].sum()) < _ENOUGH_ROWS:
+        return 1.0
+    return np.where(is_complete, 1, min(size / weights[~is_complete].sum() / 20, 1))
+
+
 class _Chain:
     def __init__(
         self, basis: Basis, values: Floats, is_missing: Flags, weights: Floats, seed: int
     ) -> None:
         self.values, self._basis, self._weights = values, basis, weights
         self._random = np.random.default_rng(seed)
-        self._rows = {at: np.flatnonzero(x) for at, x in enumerate(is_missing) if x.any()}
+        self._rows = {
+            at: np.flatnonzero(x) for at, x in enumerate(is_missing) if x.any() and not x.all()
+        }
         self._seen = {at: np.unique(values[at, ~is_missing[at]]) for at in self._rows}
         for at, rows in self._rows.items():
             values[at, rows] = values[at, self._donors(weights * ~is_missing[at], len(rows))]
@@ -80,9 +97,11 @@ class _Chain:
             x for at in mains for x in basis.term(at) if TREATMENT not in basis.variables(x)
         ]
 
-    def sweep(self, formulas: Sequence[Formula], targets: Sequence[Target]) -> None:
+    def sweep(
+        self, formulas: Sequence[Formula], targets: Sequence[Target], trust: Floats | float
+    ) -> None:
         # A Bayesian bootstrap carries the doubt about every regression into the draws.
-        factors = self._random.gamma(self._weights) / self._weights + 1e-9
+        factors = trust * (self._random.gamma(self._weights) / self._weights + 1e-9)
         likelihoods = [
             _Likelihood(formula, self.values, target._replace(weights=target.weights * factors))
             for formula, target in zip(formulas, targets, strict=True)

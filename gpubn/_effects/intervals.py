@@ -34,6 +34,14 @@ class Contrast(NamedTuple):
     standard_error: float
 
 
+class Sensitivity(NamedTuple):
+    """The E-value of VanderWeele and Ding (2017), and Cinelli and Hazlett's (2020) robustness."""
+
+    e_value: float | None = None
+    e_value_of_limit: float | None = None
+    robustness_value: float | None = None
+
+
 def contrasted(pair: Pair, contrast: str) -> Contrast:
     """Risks take Newcombe's interval, which holds with few events or none."""
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -109,26 +117,22 @@ def interaction(pairs: Sequence[Pair], covariance: Floats, contrast: str) -> flo
     against_first = np.kron(np.column_stack([-np.ones(n_compared), np.eye(n_compared)]), [-1, 1])
     differences, gradients = against_first @ linked, against_first * slopes
     statistic = differences @ np.linalg.pinv(gradients @ covariance @ gradients.T) @ differences
-    spread = sum((n_compared / len(pairs)) ** 2 / pair.dof for pair in pairs) / (
-        len(pairs) ** 2 - 1
-    )
+    own = np.kron(np.eye(len(pairs)), [-1, 1]) * slopes
+    precisions = 1 / ((own @ covariance @ own.T).diagonal() + 1e-300)
+    left = (1 - precisions / precisions.sum()) ** 2
+    spread = left @ [1 / pair.dof for pair in pairs] / (len(pairs) ** 2 - 1)
     statistic /= n_compared * (1 + 2 * (n_compared - 1) * spread)
     return float(fdtrc(n_compared, 1 / (3 * spread), statistic))
 
 
-def e_value(pair: Pair, sd: float | None) -> float | None:
-    """VanderWeele and Ding (2017). `sd` is that of an outcome that is no probability."""
-    reference, treated = pair.means.tolist()
-    if sd is not None:
-        ratio = math.exp(min(_LOG_RATIO_OF_AN_SD * abs(treated - reference) / (sd or 1), 300))
-    elif min(reference, treated) > 0:
-        ratio = max(reference, treated) / min(reference, treated)
-    else:
-        return None
-    return ratio + math.sqrt(ratio * (ratio - 1))
-
-
-def robustness_value(pair: Pair, bias: float) -> float:
-    """Cinelli and Hazlett (2020). `bias` is as in `Means.biases`."""
+def sensitivity(pair: Pair, sd: float | None, bias_scale: float) -> Sensitivity:
+    """`sd` is that of an outcome that is no probability. `bias_scale` is as in `Means`."""
     size = abs(float(pair.means[1] - pair.means[0]))
-    return 2 * size / (size + math.hypot(size, 2 * bias)) if size else 0.0
+    robustness = 2 * size / (size + math.hypot(size, 2 * bias_scale)) if size else 0.0
+    with np.errstate(divide="ignore"):
+        figures = np.array(contrasted(pair, "ratio" if sd is None else "difference")[:3])
+        logs = np.log(figures) if sd is None else _LOG_RATIO_OF_AN_SD * figures / sd
+    # The limit that is nearer to no effect, or that itself if the interval holds it.
+    ratios = np.exp(np.abs([logs[0], np.clip(0, logs[1], logs[2])]))
+    e_values = (x + math.sqrt(x * (x - 1)) if math.isfinite(x) else None for x in ratios.tolist())
+    return Sensitivity._make([*e_values, robustness])

@@ -1,8 +1,8 @@
-"""A cross-fitted regression: no row's prediction has seen that row, or its cluster.
+"""A cross-fitted regression: no row's prediction uses coefficients that have seen that row.
 
-Each observation is a fold of its own. What leaving it out does to the coefficients follows from the
-whole fit, exactly for a linear regression and by one Newton step for a logistic one. So the answer
-costs one fit, and no random split bears on it.
+Each observation is a fold of its own; where whole clusters were treated, those make the folds. What
+leaving one out does to the coefficients follows from the whole fit, exactly for a linear regression
+and by one Newton step for a logistic one. So no random split bears on the answer.
 """
 
 from __future__ import annotations
@@ -27,15 +27,19 @@ class Units(NamedTuple):
     counts: Floats
     weights: Floats
     clusters: Integers | None = None
-    # Whether the regressions have a term for each cluster, and so cannot leave one out.
-    adjusts_clusters: bool = False
+    # Whether the regressions leave out whole clusters, and not rows.
+    folds_clusters: bool = False
 
     def summed(self, influence: Floats) -> Floats:
         """Independent parts of a sum over the rows, whose squares add up to its variance."""
         if self.clusters is None:
             return np.asarray(influence / np.sqrt(self.counts))
         sums = np.bincount(self.clusters, influence)
-        return np.asarray(sums * np.sqrt(len(sums) / (len(sums) - self.adjusts_clusters)))
+        if self.folds_clusters:
+            return np.asarray(sums)
+        # A cluster's residuals lack its own share of their error (Bell and McCaffrey 2002).
+        shares = np.bincount(self.clusters, self.weights) / self.weights.sum()
+        return np.asarray(sums / np.sqrt(1 - shares))
 
     def dof(self, shares: Floats) -> float:
         """Satterthwaite's degrees of freedom for a sum in which the rows have these shares."""
@@ -69,7 +73,7 @@ class Regression:
         # How leaving a row out changes its own predictor, and the treatment's coefficients.
         self._changes = np.empty(len(target.line))
         self._moves = np.empty((len(self._places), len(target.line)))
-        if units.clusters is None or units.adjusts_clusters:
+        if units.clusters is None or not units.folds_clusters:
             self._leave_out_rows(target, units.counts)
         else:
             self._leave_out_folds(target, units.clusters % _MAX_FOLDS, information)

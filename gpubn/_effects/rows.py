@@ -90,9 +90,14 @@ def load_study(table: OpenTable, like: Schema, names: Sequence[Name], treatment:
     has_numbers = any(variable.ordered for variable in like.variables)
     dataset = table.with_keywords({"columns": needed}).load(new_labels=has_numbers, quiet=True)
     if empty := [name for name in names if name not in dataset.index]:
-        raise GpubnError(f"No row is left for the effect: all lack {empty[0]}.")
+        raise GpubnError(f"The effect needs the column {empty[0]!r}, and all rows lack it.")
     used = NameIndex(names)
     notes = [x for x in doubts(dataset.notes) if not x.columns or x.columns[0] in used]
+    text = (
+        "The weights are whole numbers, so they count as frequencies. If they are sampling "
+        "weights, the interval is far too narrow: pass weight_kind='survey'."
+    )
+    notes = [Note(text, x.kind, x.level) if x.kind == "weights" else x for x in notes]
     if dataset.schema.fills:
         text = "Missing values were filled in, which tends to shrink an effect."
         notes.append(Note(text, "filled", Level.DOUBT))
@@ -110,7 +115,7 @@ def _is_ordered(table: OpenTable, variable: Variable) -> bool:
     states, name = variable.without_missing_state().states, variable.name
     if variable.is_measurement or not all(type(state) in (int, float) for state in states):
         return False
-    if len(states) <= 2 or table.options.is_ordinal(name):
+    if set(states) <= {0, 1} or table.options.is_ordinal(name):
         return True
     column = table.raw.load(NameIndex(table.raw.names).position(name))
     is_categorical = column.origin is Origin.DECLARED and not column.is_ordered
@@ -120,16 +125,23 @@ def _is_ordered(table: OpenTable, variable: Variable) -> bool:
 def with_codes_as_states(dataset: Dataset, outcome: Name) -> Dataset:
     """An outcome whose whole numbers show no order has no mean to speak of."""
     variable = dataset.variables[at := dataset.index.position(outcome)]
-    is_open = variable.ordered and 2 < variable.arity <= FEW_VALUES
-    if not is_open or dataset.options.is_ordinal(outcome) or not speak_against_order(dataset, at):
+    if not variable.ordered or variable.arity > FEW_VALUES or dataset.options.is_ordinal(outcome):
+        return dataset
+    variables = (replace(x, ordered=False) if x is variable else x for x in dataset.variables)
+    as_states, numbers = (
+        replace(dataset, variables=tuple(variables)),
+        np.array(Column.of(dataset, outcome).states),
+    )
+    if len(numbers) <= 2:
+        # With codes such as 1 and 2, a difference of means is one of probabilities anyway.
+        return as_states if np.ptp(numbers) == 1 and numbers[0] else dataset
+    if not speak_against_order(dataset, at):
         return dataset
     text = (
         f"The numbers in {outcome} behave as codes, with no order, so each has an effect of its "
         "own. For their mean, name the column in ordinal=."
     )
-    variables = (replace(x, ordered=False) if x is variable else x for x in dataset.variables)
-    note = Note(text, "codes", Level.ROUTINE, [outcome])
-    return replace(dataset, variables=tuple(variables), notes=(*dataset.notes, note))
+    return replace(as_states, notes=(*dataset.notes, Note(text, "codes", Level.ROUTINE, [outcome])))
 
 
 def without(dataset: Dataset, rows: Flags, why: str) -> Dataset:

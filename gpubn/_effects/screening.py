@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,14 @@ from scipy.ndimage import uniform_filter1d
 
 from gpubn._arrays import Floats
 from gpubn._effects.formula import Fit, Formula, Target, gram, with_ridge
-from gpubn._effects.terms import MAX_FACTOR, TREATMENT, Kind, Term, level_of
+from gpubn._effects.terms import MAX_FACTOR, Kind, Term, level_of
+from gpubn._table import FEW_VALUES
 
-_MAX_FACTORS, _LEAST_STATISTIC = 96, 4.0
-# A number's thresholds count as so many tests. The noise at one is that of so many rows around it.
-_THRESHOLDS_TRIED, _ROWS_NEAR = 200, 41
-# With more columns of its own, a number has a shift for nearly every value already.
-_MAX_OWN_COLUMNS = 16
+_MAX_FACTORS, _MAX_PAIRED, _LEAST_STATISTIC = 96, 8, 4.0
+# A number's thresholds count as so many tests. Each leaves so many rows on either side.
+_THRESHOLDS_TRIED, _END_ROWS = 200, 5
+# With more columns of its own, a number has a shift for each of its codes already.
+_MAX_OWN_COLUMNS = 48
 
 
 class Candidate(NamedTuple):
@@ -50,7 +52,7 @@ class Screening:
 
     def candidates(self) -> list[Candidate]:
         """The clearest first."""
-        found = [*self._blocks(), *self._products(), *self._steps()]
+        found = [*self._blocks(), *self._products(), *self._thresholds()]
         return sorted((x for x in found if x.evidence > 0), key=lambda x: -x.evidence)
 
     def _statistics(self, sums: Floats, information: Floats, spread: Floats) -> Floats:
@@ -61,7 +63,7 @@ class Screening:
         blocks = {
             at: block
             for at, block in enumerate(self._basis.blocks)
-            if block.variable in self._inputs and block.kind is not Kind.STEP
+            if block.variable in self._inputs and block.kind is not Kind.THRESHOLD
             if ((at, 0),) not in held
         }
         by_row = self._residuals, self._curvatures, self._squares
@@ -81,53 +83,83 @@ class Screening:
     def _products(self) -> Iterator[Candidate]:
         """Of a column that matters with another variable's main column."""
         basis, columns = self._basis, self._columns
-        kinds = [basis.blocks[x[0][0]].kind if len(x) == 1 else None for x in columns]
-        mains = [at for at, kind in enumerate(kinds) if kind is Kind.MAIN]
-        usable = [at for at in range(1, len(columns)) if kinds[at] is not Kind.CODES]
-        factors = sorted(usable, key=lambda at: -abs(self._coefficients[at]))[:_MAX_FACTORS]
-        left, right = (self._matrix[x].clip(-MAX_FACTOR, MAX_FACTOR) for x in (factors, mains))
+        blocks = [basis.blocks[x[0][0]] if len(x) == 1 else None for x in columns]
+        # One of very many states, times anything, would only pick out a few rows.
+        usable = [at for at, x in enumerate(blocks) if at and not (x and x.width > FEW_VALUES)]
+        usable.sort(key=lambda at: -abs(self._coefficients[at]))
+        mains = [at for at in usable if (x := blocks[at]) and x.kind is Kind.MAIN]
+        left, right = (
+            self._matrix[x].clip(-MAX_FACTOR, MAX_FACTOR) for x in (usable[:_MAX_FACTORS], mains)
+        )
+        # Three variables may act together although no two of them do.
+        pairs = np.array([*combinations(range(min(len(mains), _MAX_PAIRED)), 2)], int).reshape(
+            -1, 2
+        )
+        left = np.vstack([left, right[pairs[:, 0]] * right[pairs[:, 1]]])
+        factors = [columns[at] for at in usable[:_MAX_FACTORS]]
+        factors += (columns[mains[a]] + columns[mains[b]] for a, b in pairs.tolist())
         sums = left @ (right * self._residuals).T
         left, right = left**2, right**2
         information, spread = (left @ (right * x).T for x in (self._curvatures, self._squares))
         statistics = self._statistics(sums, information, spread)
         # Products of two main columns are far the likeliest, so they need less evidence.
-        least = np.where(
-            np.isin(factors, mains), _least(len(mains) ** 2 / 6), _least(3 * sums.size)
-        )
+        is_main = np.isin(np.append(usable[:_MAX_FACTORS], [0] * len(pairs)), mains)
+        least = np.where(is_main, _least(len(mains) ** 2 / 6), _least(3 * sums.size))
         held = set(map(frozenset, columns))
         for a, b in np.argwhere(statistics > least[:, None]).tolist():
-            product, statistic = columns[factors[a]] + columns[mains[b]], statistics[a, b]
+            product, statistic = factors[a] + columns[mains[b]], statistics[a, b]
             if len({*basis.variables(product)}) == len(product) and frozenset(product) not in held:
                 held.add(frozenset(product))
                 yield Candidate(statistic - least[a], (product,), statistic / information[a, b])
 
-    def _steps(self) -> Iterator[Candidate]:
-        """Each number's best threshold, beyond what its own columns can follow."""
+    def _thresholds(self) -> Iterator[Candidate]:
+        """Each number's best step or kink, beyond what its own columns can follow."""
         basis, places = self._basis, defaultdict[int, list[int]](list)
+        coded = {x.variable for x in basis.blocks if x.kind is Kind.CURVE and x.levels is not None}
         for at, column in enumerate(self._columns):
             if len(column) == 1 and basis.scales[variable := basis.variables(column)[0]]:
                 places[variable].append(at)
-        places.pop(TREATMENT, None)
         least = _least(_THRESHOLDS_TRIED * len(places))
         for variable, own in places.items():
-            if len(own) > _MAX_OWN_COLUMNS:
-                continue
-            order = np.argsort(self._values[variable])
-            numbers, lines = self._values[variable, order], self._matrix[[0, *own]][:, order]
-            weights, residuals = self._curvatures[order], self._residuals[order]
-            products = with_ridge(gram(lines, weights), np.full(len(lines), 1e-3))
-            orthonormal = np.linalg.inv(np.linalg.cholesky(products)) @ lines
-            sums = np.cumsum(residuals - (orthonormal @ residuals) @ orthonormal * weights)
-            followed = (np.cumsum(orthonormal * weights, axis=1) ** 2).sum(axis=0)
-            information = np.maximum(np.cumsum(weights) - followed, weights.mean())
-            squares, near = (
-                uniform_filter1d(x, _ROWS_NEAR) for x in (self._squares[order], weights)
-            )
-            statistics = self._statistics(sums, information, information * squares / (near + 1e-12))
-            statistics[np.diff(numbers, append=numbers[-1]) == 0] = 0
-            if (statistic := statistics[at := int(statistics.argmax())]) > least:
-                term = basis.step(variable, numbers[at : at + 2].mean(), 1 - (at + 1) / len(order))
-                yield Candidate(statistic - least, term, statistic / information[at] / 4)
+            if len(own) <= _MAX_OWN_COLUMNS and variable not in coded:
+                yield from self._threshold(variable, self._matrix[[0, *own]], least)
+
+    def _threshold(self, variable: int, lines: Floats, least: float) -> Iterator[Candidate]:
+        """`lines` are the intercept, the variable's line, and its other columns."""
+        order = np.argsort(self._values[variable])
+        numbers, lines = self._values[variable, order], lines[:, order]
+        weights, residuals, squares = (
+            self._curvatures[order],
+            self._residuals[order],
+            self._squares[order],
+        )
+        products = with_ridge(gram(lines, weights), np.full(len(lines), 1e-3))
+        orthonormal = np.linalg.inv(np.linalg.cholesky(products)) @ lines
+        residuals = residuals - (orthonormal @ residuals) @ orthonormal * weights
+        squares, near = (uniform_filter1d(x, len(x) // 4 + 1) for x in (squares, weights))
+        noise = squares / (near + 1e-12)
+
+        # Sums over the rows up to each threshold: of 1 for a step, and of the distance for a kink.
+        z, by_row = lines[1], np.vstack([residuals, orthonormal * weights])
+        steps, (size, first, second) = (
+            np.cumsum(by_row, axis=1),
+            np.cumsum(weights * z ** np.arange(3)[:, None], axis=1),
+        )
+        kinks = z * steps - np.cumsum(by_row * z, axis=1)
+        sums, sizes = (
+            np.array([steps, kinks]),
+            np.array([size, z * z * size - 2 * z * first + second]),
+        )
+        information = np.maximum(sizes - (sums[:, 1:] ** 2).sum(axis=1), weights.mean() / 10)
+        statistics = self._statistics(sums[:, 0], information, information * noise)
+        is_inner = (size > _END_ROWS * weights.mean()) & (
+            size[-1] - size > _END_ROWS * weights.mean()
+        )
+        statistics *= is_inner & (np.diff(numbers, append=numbers[-1]) > 0)
+        is_kink, at = divmod(int(statistics.argmax()), len(z))
+        if (statistic := statistics[is_kink, at]) > least:
+            term = self._basis.threshold(variable, numbers[at], is_kink=bool(is_kink))
+            yield Candidate(statistic - least, term, statistic / information[is_kink, at])
 
 
 def _least(n_tried: float) -> float:

@@ -43,6 +43,7 @@ def choose(
     """The treatment's own terms are never shrunk, but for the bends of a dose.
 
     Args:
+        clusters: If whole clusters were treated, each is evidence only once.
         also: What these hold is held too, and is shrunk no more than there. That is the double
             selection of Belloni, Chernozhukov and Hansen (2014).
         modifier: A variable by which the treatment's effect may differ freely.
@@ -100,7 +101,7 @@ def _first_terms(basis: Basis, target: Target, modifier: int | None) -> dict[Ter
     priors |= dict.fromkeys(mains, _MAIN * share)
     curves = of(Kind.CURVE, [x for term in mains for x in basis.variables(term[0])])
     room = min(_MAX_OTHER_COLUMNS, _MAX_OTHER_CELLS / len(target.line))
-    for term in _within(room, [curves, modified(mains)]):
+    for term in _within(room, [curves, modified(mains), modified(curves) * target.effect_curves]):
         priors[term] = (_CURVE if len(term[0]) == 1 else _MODIFIER) * share
     asked = of(Kind.MAIN, [modifier]) + of(Kind.CURVE, [modifier])
     return priors | dict.fromkeys([*asked, *modified(asked)], _ASKED)
@@ -134,7 +135,7 @@ def _tuned(
     target: Target,
 ) -> tuple[Formula, Fit, float]:
     """MacKay's updates of the prior variances. Also returns the fit and its residual variance."""
-    line, weights, _, logistic = target
+    line, weights, logistic = target.line, target.weights, target.logistic
     fit = formula.fit(matrix, line, weights)
     products, slope = gram(matrix, weights * fit.slopes), matrix @ (weights * (line - fit.means))
     widths, prior = np.array([*map(len, priors)]), np.array([*priors.values()])

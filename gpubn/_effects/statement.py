@@ -15,7 +15,7 @@ from gpubn._effects.study import Study
 from gpubn._names import Name, joined
 from gpubn._notes import Level, Note
 
-_MAX_STATED = 8
+_MAX_STATED, _BALANCED = 8, 0.1
 
 
 class Words:
@@ -30,8 +30,8 @@ class Words:
             reference, treated = (spelled(x) if isinstance(x, float) else x for x in values)
             change = f"setting {self._treatment} to {treated} rather than {reference}"
         mean = f"the mean of {self._outcome}{', in days,' * self._is_dated}"
-        if state is not None:
-            mean = f"the probability that {self._outcome} is {state}"
+        if study.is_probability:
+            mean = f"the probability that {self._outcome} is {1 if state is None else state}"
         self._change, self._subject = change, f"The effect of {change} on {mean}"
         self._is_ratio = study.estimand.contrast != "difference"
         ratio = "a risk ratio" if study.is_probability else "a ratio"
@@ -48,10 +48,7 @@ class Words:
             yield "It assumes that the graph is right in that. The rows were not asked."
         elif findings.found.means is None:
             yield f"{self._subject} cannot be estimated, because {self._no_overlap(findings)}."
-            yield (
-                f"An effect needs similar rows that differ in {self._treatment} (positivity). If "
-                "that column only tells subjects apart, name the subjects' column in cluster=."
-            )
+            yield f"An effect needs rows that are alike but for {self._treatment} (positivity)."
         else:
             yield self._finding(findings)
             yield from self._of_subgroups(findings)
@@ -63,10 +60,13 @@ class Words:
             f"{self._subject} is undecided: it depends on the direction of edges that the data "
             "cannot tell."
         )
-        for parents, findings in list(orientations.items())[:_MAX_STATED]:
+        estimated = {key: x for key, x in orientations.items() if not x.strategy.is_reversed}
+        for parents, findings in list(estimated.items())[:_MAX_STATED]:
             cause = f"is caused by {joined(parents)}" if parents else "has no cause in the graph"
             yield f"If {self._treatment} {cause}, {self._briefly(findings)}."
-        if len(orientations) > _MAX_STATED:
+        if len(estimated) < len(orientations):
+            yield f"If {self._outcome} comes before {self._treatment}, there is no effect."
+        if len(estimated) > _MAX_STATED:
             yield f"The table has all {len(orientations)} possibilities."
         both = f"{self._treatment} and {self._outcome}"
         yield f"Each assumes that nothing outside the graph drives both {both}."
@@ -86,11 +86,13 @@ class Words:
         states, whom = self._study.states, self._whom(findings)
         if len(states) > 2:
             places = [*range(len(states))][-_MAX_STATED:]
-            sizes = (f"{states[at]}, {self._size(findings.contrast(at))}" for at in places)
+            sizes = (
+                f"{self._as}{self._size(findings.contrast(at))} for {states[at]}" for at in places
+            )
             more = " The table has every state." * (len(states) > len(places))
             return (
                 f"The effect of {self._change} on the probability of each state of {self._outcome}"
-                f"{whom} is: {'; '.join(sizes)}.{more}"
+                f"{whom} is {'; '.join(sizes)}.{more}"
             )
         contrast, means = findings.contrast(), findings.pair().means
         decimals = _decimals(means[1] - means[0], 2 * _error(findings), means[0])
@@ -117,9 +119,12 @@ class Words:
         if (chance := findings.interaction()) is None:
             return
         by, labels = self._estimand.by, list(self._study.subgroups.values())
-        sizes = (f"{x}, {self._size(findings.contrast(-1, at))}" for at, x in enumerate(labels, 1))
+        sizes = (
+            f"{self._size(findings.contrast(-1, at))} where {by} is {x}"
+            for at, x in enumerate(labels, 1)
+        )
         is_short = len(labels) <= _MAX_STATED and len(self._study.states) <= 2
-        listed = f"By {by}: {'; '.join(sizes)}." if is_short else f"The table has it by {by}."
+        listed = f"It is {'; '.join(sizes)}." if is_short else f"The table has it by {by}."
         verdict = "differ" if chance < 0.05 else "do not clearly differ"
         said = "p < 0.001" if chance < 0.001 else f"p = {chance:.2g}"
         yield f"{listed} The subgroups {verdict} ({said})."
@@ -141,6 +146,10 @@ class Words:
                 " Weighting takes the largest standardised difference "
                 f"from {before:.2f} to {after:.2f}."
             )
+            if after > _BALANCED:
+                text += (
+                    f" That is in {balance['after'].abs().idxmax()}, and is left to the regression."
+                )
         return text
 
     def _assumption(self, findings: Findings) -> str:
@@ -150,8 +159,8 @@ class Words:
                 f"that nothing unmeasured drives {joined(door)} together with either."
             )
         text = f"It assumes that nothing else drives both {self._treatment} and {self._outcome}."
-        e_value, robustness = findings.sensitivity()
-        if not robustness or len(self._study.states) > 2:
+        e_value, of_limit, robustness = findings.sensitivity()
+        if not robustness or of_limit == 1 or len(self._study.states) > 2:
             return text
         tied = f", or be tied to both by a risk ratio of {e_value:.3g} (E-value)" if e_value else ""
         return (
@@ -169,8 +178,6 @@ class Words:
         )
 
     def _briefly(self, findings: Findings) -> str:
-        if findings.strategy.is_reversed:
-            return "there is no effect"
         if findings.found.means is None:
             return f"there is no estimate, because {self._no_overlap(findings)}"
         size = self._size(findings.contrast(), findings.pair().means[0])
@@ -180,6 +187,8 @@ class Words:
 
     def _size(self, contrast: Contrast, reference: float = 0.0) -> str:
         size, low, high, _ = contrast
+        if math.isnan(size):
+            return "unknown"
         if self._is_ratio:
             margin = min(size - low, high - size) if math.isfinite(size - low) and size else 0.1
             figures = [_ratio(x, max(_decimals(0.1, margin, 0), 1)) for x in (size, low, high)]
@@ -215,6 +224,4 @@ def _figure(number: float, decimals: int, sign: str = "") -> str:
 
 
 def _ratio(number: float, decimals: int) -> str:
-    if math.isfinite(number):
-        return _figure(number, decimals)
-    return "infinity" if number > 0 else "undefined"
+    return _figure(number, decimals) if math.isfinite(number) else "infinity"

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, numbered
+from gpubn._effects.clusters import are_treated_whole, cluster_means, varying_means
 from gpubn._effects.estimand import Doses, Estimand, Groups
 from gpubn._effects.formula import Target
 from gpubn._effects.imputation import Imputations
@@ -20,10 +21,13 @@ from gpubn._names import Name, NameIndex
 from gpubn._notes import Level, Note, heard_notes
 from gpubn._table import (
     DAY,
+    MAX_STATES,
     MISSING_CODE,
     Binning,
     Dataset,
+    Mass,
     Scale,
+    Tally,
     row_hashes,
 )
 
@@ -41,6 +45,7 @@ class Study:
         values: [variable, row]: numbers or codes, with NaN where missing.
         outcomes: [line, row]: the outcome's numbers, or an indicator for each of `states`. It is 0
             where a row is not `observed`.
+        cluster_means: For a variable, the one that holds its clusters' means, if any.
         modifier: The variable that gives the subgroups, if any.
         subgroups: The label of each subgroup that has an effect, by its place in `subgroups_of`.
     """
@@ -67,7 +72,8 @@ class Study:
         self.observed: Flags = ~np.isnan(line := column.values())
         self.states: Sequence[Name] = column.states if column.numbers is None else [None]
         if column.numbers is None:
-            # Of two states, one says all.
+            # The answer is for the last state, which must occur. Of two states, one says all.
+            self.states = self.states[: max(int(np.nanmax(line, initial=0)) + 1, 2)]
             codes = np.arange(len(self.states) == 2, len(self.states))
             self.outcomes: Floats = (line == codes[:, None]) * 1.0
         else:
@@ -77,32 +83,88 @@ class Study:
         self.values = np.empty((len(self.names), dataset.n_rows))
         for at, name in enumerate(self.names):
             as_numbers = at != TREATMENT or self.has_doses
-            own = Column.of(dataset, name).values(as_numbers=as_numbers)
-            self.values[at] = 0 if np.isnan(own).all() else own
+            self.values[at] = Column.of(dataset, name).values(as_numbers=as_numbers)
         self.n_rows = round(self.units.counts[self.observed].sum())
         self.n_clusters = 0 if self.units.clusters is None else int(self.units.clusters.max()) + 1
         self._check_rows()
-        self._check_options()
+        self._check_options(mediators)
         self.modifier = None if estimand.by is None else self.positions([estimand.by])[0]
         self.subgroups = self._find_subgroups(dataset) if estimand.by is not None else {}
         self._scales = _scales(dataset, self.names, has_doses=self.has_doses)
+        self.cluster_means: dict[int, int] = {}
+        if dataset.options.missing == "state":
+            self._fill_with_states()
+
+    def _fill_with_states(self) -> None:
+        """A missing value becomes a value of its own. For a number, that is a point mass."""
+        for at in np.flatnonzero(np.isnan(self.values).any(axis=1)):
+            line, scale = self.values[at], self._scales[at]
+            value = np.nanmax(line) + 1
+            if scale is not None:
+                value = np.nextafter(np.nanmedian(line), -np.inf)
+                self._scales[at] = replace(scale, masses=(*scale.masses, Mass(value, 0, 0)))
+            line[np.isnan(line)] = value
+
+    def unrecorded(self, names: Sequence[Name]) -> dict[Name, str]:
+        """Those of these variables that a whole group lacks, so that none can be imputed for it."""
+        doses, settings, found = self.values[TREATMENT], self.estimand.settings, dict[Name, str]()
+        groups = {"": np.ones(len(doses), np.bool_)}
+        if isinstance(settings, Groups):
+            groups = {
+                f" with {self.estimand.group(at)}": doses == x
+                for at, x in enumerate(settings.codes)
+            }
+        for name, at in zip(names, self.positions(names), strict=True):
+            is_seen = ~np.isnan(self.values[at])
+            if labels := [label for label, rows in groups.items() if not is_seen[rows].any()]:
+                found[name] = labels[0]
+        return found
 
     @cached_property
     def treats_clusters(self) -> bool:
-        """Whether all the rows of a cluster have the same treatment."""
-        clusters, doses = self.units.clusters, self.values[TREATMENT]
-        assert clusters is not None
-        return bool((doses[np.unique(clusters, return_index=True)[1]][clusters] == doses).all())
+        assert self.units.clusters is not None
+        return are_treated_whole(self.units.clusters, self.values[TREATMENT])
+
+    @cached_property
+    def event_size(self) -> float:
+        """If most rows have one number, such as a cost of 0: how far the others lie from it.
+
+        A group in which none does would seem certain, so it is given the variance of one that does.
+        """
+        if self.is_probability or self.has_doses:
+            return 0.0
+        numbers, counts = Tally.of(self.outcomes[0], self.units.weights * self.observed)
+        if len(numbers) < 2 or 2 * counts.max() < counts.sum():
+            return 0.0
+        return float(
+            np.sqrt(
+                (numbers - numbers[counts.argmax()]) ** 2 @ counts / (counts.sum() - counts.max())
+            )
+        )
 
     def add_clusters(self) -> None:
-        """Make the cluster a variable, with a state for each."""
-        clusters, name = self.units.clusters, self.estimand.cluster
+        """Make the cluster a variable: a state for each, or if they are many, their mean treatment.
+
+        The other variables' means then join it, which comes to the same (Mundlak 1978).
+        """
+        clusters, weights, doses = self.units.clusters, self.units.weights, self.values[TREATMENT]
         assert clusters is not None
-        self.values = np.vstack([self.values, clusters])
-        self.names, self._scales = [*self.names, name], [*self._scales, None]
+        lines, scale = [clusters.astype(np.float64)], None
+        if self.n_clusters > MAX_STATES:
+            if isinstance(settings := self.estimand.settings, Groups):
+                doses = (doses == settings.codes[1]).astype(np.float64)
+            lines, scale = [cluster_means(clusters, doses, weights)], Scale()
+            for at in range(1, len(self.names)):
+                means = varying_means(clusters, self.values[at], self._scales[at], weights)
+                if means is not None:
+                    self.cluster_means[at] = len(self.names) + len(lines)
+                    lines.append(means)
+        self.values = np.vstack([self.values, *lines])
+        self.names += [self.estimand.cluster] * len(lines)
+        self._scales += [scale] * len(lines)
 
     def positions(self, names: Sequence[Name]) -> list[int]:
-        return list(map(NameIndex(self.names).position, names))
+        return list(map(NameIndex(dict.fromkeys(self.names)).position, names))
 
     @cached_property
     def basis(self) -> Basis:
@@ -137,13 +199,17 @@ class Study:
         if lack := self._lack(self.observed):
             raise GpubnError(f"{lack[0].upper()}{lack[1:]}, so the rows show no effect.")
 
-    def _check_options(self) -> None:
+    def _check_options(self, mediators: Sequence[Name]) -> None:
         treatment, outcome, _, population, contrast = self.estimand[:5]
         if self.has_doses and population not in ("auto", "ate"):
             raise GpubnError(
                 f"The estimand {population!r} needs two groups, and {treatment!r} is a dose. "
                 "Leave out estimand=."
             )
+        if mediators and population not in ("auto", "ate"):
+            raise GpubnError("The front-door formula gives only the ATE. Leave out estimand=.")
+        if mediators:
+            self.estimand = self.estimand._replace(population="ate")
         if contrast == "odds_ratio" and not self.is_probability:
             raise GpubnError(
                 f"An odds ratio needs an outcome with states, or of 0 and 1, and {outcome!r} has "
@@ -158,6 +224,8 @@ class Study:
         if isinstance(estimand.settings, Groups):
             codes = enumerate(estimand.settings.codes)
             groups = {estimand.group(at): rows & (doses == code) for at, code in codes}
+            known = "" if self.observed.all() else f" and a known {estimand.outcome}"
+            groups = {label + known: own for label, own in groups.items()}
         elif rows.any() and not np.ptp(doses[rows]):
             return f"every row has {estimand.treatment} = {doses[rows][0]:g}"
         for label, own in groups.items():
@@ -201,6 +269,8 @@ def _usable_rows(dataset: Dataset, estimand: Estimand, mediators: Sequence[Name]
         name: np.isnan(Column.of(dataset, name).values(as_numbers=as_numbers.get(name, True)))
         for name in [estimand.treatment, *mediators]
     }
+    if estimand.cluster is not None:
+        lacking[estimand.cluster] = dataset.lacks_key(estimand.cluster)
     names = " or ".join(str(name) for name, rows in lacking.items() if rows.any())
     return without(dataset, np.any(list(lacking.values()), axis=0), f"lack {names}")
 
@@ -211,7 +281,7 @@ def _distinct(dataset: Dataset, cluster: Name | None) -> tuple[Dataset, Units]:
     An incomplete row is then repeated, so that each observation gets a value of its own.
     """
     counts, weights = observations(dataset), dataset.row_weights
-    clusters = None if cluster is None else dataset.subjects(cluster)
+    clusters = None if cluster is None else dataset.subjects(cluster, None)
     keys = [weights / np.maximum(counts, 1), *([] if clusters is None else [clusters])]
     keys += map(row_hashes, {id(x): x for x in (dataset, _unbinned(dataset))}.values())
     order = np.lexsort(keys)

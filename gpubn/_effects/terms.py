@@ -13,11 +13,17 @@ from gpubn._arrays import Floats, Integers
 from gpubn._memory import require_memory
 from gpubn._regression.arrays import batches
 from gpubn._regression.design import centres_and_sds
-from gpubn._regression.splines import bends, knots_of
+from gpubn._regression.splines import Knots, bends, knots_of
 from gpubn._table import FEW_VALUES, MAX_STATES, Scale, Tally
 
 # A product stops growing where a factor is so many standard deviations out.
 MAX_FACTOR = 4.0
+# The knots of the finer splines. Only a dose gets the finest, since its curve is itself the answer.
+_FINER_KNOTS, _ROWS_A_KNOT = (14, 36), 15
+# Knots are so many standard deviations apart, and a finer bend adds this share to the coarser ones.
+_CLOSEST_KNOTS, _NEW = 0.03, 0.02
+# Whole numbers may be codes if a shift for each takes at most so many columns, or so many cells.
+_MAX_CODES, _MAX_CODE_CELLS = 1000, 1 << 26
 # Scales and knots are chosen on so many rows.
 ROWS_FOR_SHAPES = 50_000
 
@@ -27,14 +33,16 @@ class Kind(Enum):
     MAIN = auto()
     # What a number adds to its line: a spline's bends, its raw value, or its few values' shifts.
     CURVE = auto()
+    # The bends of a spline with more knots, as far as the first one cannot make them.
+    DETAIL = auto()
     # A shift for each of a number's many values, in case they are codes.
     CODES = auto()
-    # A jump at a threshold, which is too sharp for a spline.
-    STEP = auto()
+    # A step or a kink, which is too sharp for a spline.
+    THRESHOLD = auto()
 
 
 class Block(NamedTuple):
-    """Some columns that one variable gives a regression. Each has the mean 0."""
+    """Some columns that one variable gives a regression. All but a threshold's have the mean 0."""
 
     variable: int
     kind: Kind
@@ -46,9 +54,9 @@ class Block(NamedTuple):
 
 
 # A product of lines, each given by its block and its place in it. The intercept has no factors.
-Column: TypeAlias = tuple[tuple[int, int], ...]
+Product: TypeAlias = tuple[tuple[int, int], ...]
 # Columns that enter a regression together, and are shrunk alike.
-Term: TypeAlias = tuple[Column, ...]
+Term: TypeAlias = tuple[Product, ...]
 INTERCEPT: Term = ((),)
 TREATMENT = 0
 
@@ -70,19 +78,26 @@ class Basis:
     def term(self, block: int) -> Term:
         return tuple(((block, line),) for line in range(self.blocks[block].width))
 
-    def step(self, variable: int, threshold: float, share: float) -> Term:
-        """A new block: whether the variable is above a threshold, as this share of the rows is."""
-        tally = Tally(np.array([threshold, np.inf]), np.array([1 - share, share]))
-        self.blocks.append(_indicators(variable, Kind.STEP, tally))
+    def threshold(self, variable: int, value: float, *, is_kink: bool) -> Term:
+        """A new block: whether a number is at most this value, or how far its line is below it."""
+        line = next(block.lines for block in self.blocks if block.variable == variable)
+        top = line(np.array([value]))
+
+        def lines(values: Floats) -> Floats:
+            return np.asarray(
+                (values <= value) * (top - line(values) if is_kink else np.ones((1, 1)))
+            )
+
+        self.blocks.append(Block(variable, Kind.THRESHOLD, 1, lines))
         return self.term(len(self.blocks) - 1)
 
-    def variables(self, column: Column) -> list[int]:
+    def variables(self, column: Product) -> list[int]:
         return [self.blocks[block].variable for block, _ in column]
 
-    def involving(self, variable: int, columns: Sequence[Column]) -> list[int]:
+    def involving(self, variable: int, columns: Sequence[Product]) -> list[int]:
         return [at for at, column in enumerate(columns) if variable in self.variables(column)]
 
-    def matrix(self, values: Sequence[Floats] | Floats, columns: Sequence[Column]) -> Floats:
+    def matrix(self, values: Sequence[Floats] | Floats, columns: Sequence[Product]) -> Floats:
         """[column, row], from `values[variable][row]`."""
         n_rows = len(values[TREATMENT])
         require_memory(
@@ -130,7 +145,7 @@ def _of_numbers(variable: int, tally: Tally, scale: Scale) -> Iterator[Block]:
     if not is_dose and len(tally.numbers) <= FEW_VALUES:
         yield _indicators(variable, Kind.CURVE, tally)
         return
-    yield from _curve(variable, tally, scaled)
+    yield from _curves(variable, tally, scaled)
     if scale.kind != "linear":
         yield Block(variable, Kind.CURVE, 1, scaled if is_dose else raw)
     for mass in scale.masses:
@@ -150,28 +165,54 @@ def _is_mass(number: float, share: float, values: Floats) -> Floats:
     return np.asarray(2 * ((values == number)[None] - share))
 
 
-def _curve(variable: int, tally: Tally, line: Callable[[Floats], Floats]) -> Iterator[Block]:
-    """Bends that are orthogonal to the line, and smaller the more they wiggle.
+def _curves(variable: int, tally: Tally, line: Callable[[Floats], Floats]) -> Iterator[Block]:
+    """Bends that are orthogonal to the line, and then finer ones that are orthogonal to those.
 
-    So shrinking them all alike smooths the curve. Far beyond the rows only the line goes on.
+    The first are smaller the more they wiggle, so that shrinking them alike smooths the curve.
     """
     (scores,), roots = line(tally.numbers), np.sqrt(tally.counts / tally.total)
     if not (knots := knots_of(scores, tally.counts, rounded=False)):
         return
 
-    def spline(z: Floats) -> Floats:
-        z = z.clip(scores[0] - 1, scores[-1] + 1)
-        return np.vstack([np.ones(len(z)), z, bends(z, knots)])
+    def splines(each: Sequence[Knots], values: Floats) -> Floats:
+        # Far beyond the rows only the line goes on.
+        z = line(values)[0].clip(scores[0] - 1, scores[-1] + 1)
+        return np.vstack([np.ones(len(z)), z, *(bends(z, own) for own in each)])
 
-    orthonormal, upper = np.linalg.qr((spline(scores) * roots).T)
-    degrees = np.arange(2, len(upper))
+    def mixed(mixing: Floats, each: Sequence[Knots], values: Floats) -> Floats:
+        return np.asarray(mixing @ splines(each, values))
+
+    each = [knots]
+    orthonormal, upper = np.linalg.qr((splines(each, tally.numbers) * roots).T)
+    degrees, known = np.arange(2, len(upper)), np.linalg.inv(upper).T
     powers = scores.clip(knots[0], knots[-1]) ** degrees[:, None] * roots
     by_degree = np.linalg.qr((powers @ orthonormal[:, 2:]).T)[0]
-    mixing = (np.linalg.inv(upper)[:, 2:] @ by_degree / (degrees - 1)).T
-    yield Block(variable, Kind.CURVE, len(mixing), lambda x: mixing @ spline(line(x)[0]))
+    mixing = (by_degree / (degrees - 1)).T @ known[2:]
+    yield Block(variable, Kind.CURVE, len(mixing), partial(mixed, mixing, each))
+
+    for n_knots in _FINER_KNOTS[: 1 + (variable == TREATMENT)]:
+        if tally.total < _ROWS_A_KNOT * n_knots or len(scores) <= len(known):
+            return
+        shares = np.linspace(0.002, 0.998, n_knots) * tally.total
+        places = scores[np.searchsorted(np.cumsum(tally.counts), shares)]
+        places = places[np.diff(places, prepend=-np.inf) > _CLOSEST_KNOTS]
+        if len(places) <= len(knots):
+            return
+        each = [*each, tuple(places.tolist())]
+        lines = splines(each, tally.numbers) * roots
+        products, known = lines @ lines.T, np.pad(known, [(0, 0), (0, len(places) - 2)])
+        left = np.eye(len(lines))[-len(places) + 2 :]
+        left -= left @ products @ known.T @ known
+        sizes, directions = np.linalg.eigh(left @ products @ left.T)
+        is_new = sizes > _NEW * products.diagonal()[-len(left) :].mean()
+        mixing = (directions[:, is_new] / np.sqrt(sizes[is_new])).T @ left
+        known = np.vstack([known, mixing])
+        if len(mixing):
+            yield Block(variable, Kind.DETAIL, len(mixing), partial(mixed, mixing, each))
 
 
 def _may_be_codes(tally: Tally) -> bool:
     numbers = tally.numbers
-    repeat = len(numbers) <= min(MAX_STATES, tally.total / 3)
+    most = np.clip(_MAX_CODE_CELLS / tally.total, MAX_STATES, _MAX_CODES)
+    repeat = bool(len(numbers) <= min(most, tally.total / 3))
     return repeat and bool((numbers == np.rint(numbers)).all())

@@ -6,11 +6,13 @@ under which the rows that were seen stand for that population at that setting.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import expit
 
 from gpubn._arrays import Flags, Floats
@@ -24,7 +26,11 @@ from gpubn._table import Tally
 _RARER, UNSUPPORTED = 20, 0.05
 # The share of a dose's variance that the confounders must leave: for any answer, and for no doubt.
 _LEAST_VARIANCE, LITTLE_VARIANCE = 0.01, 0.05
-_N_BINS, _N_DOSES = 24, 21
+# Below this share, neighbours among so many rows, in so many variables, are asked about it.
+_SUSPECT_VARIANCE, _MAX_NEIGHBOURS, _MAX_DIMENSIONS = 0.2, 5000, 4
+# A regression of the doses' spread counts if it gains so much in chi-squared.
+_CLEAR = 10
+_N_BINS, _N_DOSES, _OUTER_ROWS = 24, 21, 5
 
 
 class Question(NamedTuple):
@@ -77,6 +83,10 @@ class Weighting(ABC):
         return []
 
     @abstractmethod
+    def are_apart(self, rows: Flags | bool) -> bool:
+        """Whether the confounders all but settle the treatment in these rows."""
+
+    @abstractmethod
     def balance(self, values: Floats, *, is_number: bool) -> tuple[float, float]:
         """How far a variable goes with the treatment, before the weighting and after it."""
 
@@ -117,15 +127,15 @@ class _Propensities(Weighting):
         self._tilt, self._inverses = self._tilted(self.population, in_pair)
 
     def _chosen(self, asked: str) -> str | None:
-        if self._are_apart():
+        if self.are_apart(True):
             return None
         supported = next(x for x, share in self.lacking.items() if share < UNSUPPORTED)
         return supported if asked == "auto" else asked
 
-    def _are_apart(self) -> bool:
+    def are_apart(self, rows: Flags | bool) -> bool:
         """Whether some threshold on the score puts next to no row on the wrong side."""
         order = np.argsort(self._score)
-        reference, treated = np.cumsum((self._members * self._counts)[:, order], axis=1)
+        reference, treated = np.cumsum((self._members * self._counts * rows)[:, order], axis=1)
         ends = np.append(np.diff(self._score[order]) > 0, True)
         wrong = (treated + reference[-1] - reference)[ends].min()
         return bool(wrong < np.sqrt(min(reference[-1], treated[-1])) / 2)
@@ -178,11 +188,36 @@ class _DoseResiduals(Weighting):
         self._doses = regressions.values[TREATMENT]
         self._settings = doses.values or (self._doses, self._doses + 1)
         self._residuals = regressions.of_selection("treated", self._doses, self.kept).residuals
-        left, whole = (
-            _moments(x, self._weights, True)[1].item() for x in (self._residuals, self._doses)
+        self.lacking = {"ate": 1 - self._unexplained(True)}
+        self.population = first.population if first else self._chosen(regressions)
+        # Rows whose doses vary more would otherwise count for more, though their effect may differ.
+        sizes = np.abs(self._residuals)
+        spread = regressions.of_spread(sizes, self.kept)
+        mean, variance = (x.item() for x in _moments(sizes, self._weights, True))
+        self._varies: bool = (
+            first._varies
+            if isinstance(first, _DoseResiduals)
+            else (variance - spread.noise) * self._weights.sum() > _CLEAR * variance
         )
-        self.lacking = {"ate": 1 - left / whole}
-        self.population = None if left / whole < _LEAST_VARIANCE else "ate"
+        self._spreads = np.maximum(spread.own.means, mean / 4) if self._varies else 1.0
+
+    def _chosen(self, regressions: Regressions) -> str | None:
+        """What little is left may be the regression's misfit. Rows that are alike then share it."""
+        if (left := self._unexplained(True)) < _SUSPECT_VARIANCE:
+            rows = np.flatnonzero(self.kept)[:: len(self.kept) // _MAX_NEIGHBOURS + 1]
+            points = regressions.values[regressions.strongest("treated")[:_MAX_DIMENSIONS]][:, rows]
+            left *= _unshared(points, self._residuals[rows])
+        return None if left < _LEAST_VARIANCE else "ate"
+
+    def _unexplained(self, rows: Flags | bool) -> float:
+        left, whole = (
+            _moments(x, self._weights * rows, True)[1].item()
+            for x in (self._residuals, self._doses)
+        )
+        return float(left / whole)
+
+    def are_apart(self, rows: Flags | bool) -> bool:
+        return self._unexplained(rows) < _LEAST_VARIANCE
 
     def pair(self, rows: Flags | bool) -> list[Question]:
         return list(self._questions(self._settings, rows))
@@ -201,7 +236,8 @@ class _DoseResiduals(Weighting):
         """The weights move the mean dose to the setting's, along its residuals alone."""
         population = _shares(self._weights * rows)
         level = _shares(population * self._seen)
-        slope = level * (self._residuals - level @ self._residuals)
+        scores = self._residuals / self._spreads**2
+        slope = level * (scores - level @ scores)
         slope /= slope @ self._doses or 1
         for setting in settings:
             rise = np.sum(population * setting) - level @ self._doses
@@ -225,6 +261,18 @@ class _DoseResiduals(Weighting):
         return _histogram(self._doses, np.array([~is_high, is_high]) * self._counts)
 
 
+def _unshared(points: Floats, residuals: Floats) -> float:
+    """The share of the residuals' variance that a row's nearest neighbour does not have too."""
+    scaled = (points / (points.std(axis=1, keepdims=True) + 1e-300)).T
+    distances, nearest = (np.ravel(x) for x in KDTree(scaled).query(scaled, [2]))
+    if np.mean(distances == 0) > 0.5:
+        return 1.0
+    differences = np.abs(residuals - residuals[nearest])
+    # The outermost rows have no near neighbour.
+    usual = differences[distances <= np.quantile(distances, 0.9)]
+    return float(min(np.mean(usual**2) / 2 / (np.var(residuals) or 1), 1))
+
+
 def _shares(weights: Floats) -> Floats:
     return np.asarray(weights / weights.sum())
 
@@ -246,15 +294,20 @@ def _moments(values: Floats, weights: Floats, is_number: bool) -> tuple[Floats, 
 
 
 def _largest(numbers: Floats) -> float:
-    return float(numbers[np.abs(numbers).argmax()])
+    """Among several, the sign would only say which it is."""
+    return float(np.abs(numbers).max() if len(numbers) > 1 else numbers[0])
 
 
 def _histogram(line: Floats, counts: Floats, least_span: float = 0.0) -> Floats:
     """The outer bins also hold the few rows beyond them."""
-    tallies = (Tally.of(line, own) for own in counts if own.any())
-    ends = np.array([tally.quantiles([0.005, 0.995]) for tally in tallies])
+    tallies = [Tally.of(line, own) for own in counts if own.any()]
+    tails = [np.clip(_OUTER_ROWS / tally.total, 0.005, 0.5) for tally in tallies]
+    ends = np.array([x.quantiles([tail, 1 - tail]) for x, tail in zip(tallies, tails, strict=True)])
     margin = max(least_span - np.ptp(ends), 0) / 2
-    edges = np.linspace(ends.min() - margin, ends.max() + margin, _N_BINS + 1)
+    # The edges are round numbers, and so no row's own.
+    step = (np.ptp(ends) + 2 * margin or 1) / _N_BINS
+    step = round(step, 1 - math.floor(math.log10(step)))
+    edges = (math.floor((ends.min() - margin) / step) + np.arange(_N_BINS + 2)) * step
     places = np.searchsorted(edges[1:-1], line)
-    sums = (np.bincount(places, own, _N_BINS) for own in counts)
+    sums = (np.bincount(places, own, len(edges) - 1) for own in counts)
     return np.column_stack([edges[:-1], edges[1:], *sums])

@@ -15,7 +15,7 @@ from gpubn._formats import markup
 from gpubn._formats.markup import Element, add
 from gpubn._formats.source import composed, decode
 from gpubn._graphs.dag import EDGE_HEADERS, edge_columns
-from gpubn._graphs.notation import UNDECIDED, marked, parse_graph
+from gpubn._graphs.notation import LEARNED, UNDECIDED, marked, parse_graph
 from gpubn._names import Edge, Name
 from gpubn._parsing import FormatError
 
@@ -28,6 +28,8 @@ def _read_text(content: bytes) -> nx.DiGraph[Name]:
 
 def _write_dot(dag: nx.DiGraph[Name], undecided: Collection[Edge]) -> str:
     lines = [f"    {_quoted(name)}{_label(name)};" for name in dag]
+    if LEARNED in dag.graph:
+        lines.insert(0, f"    graph [{LEARNED}={_quoted(dag.graph[LEARNED])}];")
     for parent, child in dag.edges:
         style = " [dir=none]" if (parent, child) in undecided else ""
         lines.append(f"    {_quoted(parent)} -> {_quoted(child)}{style};")
@@ -101,6 +103,8 @@ def _read_graphml(content: bytes) -> nx.DiGraph[Name]:
         names[node.attribute("id")] = node.attribute("id") if given is None else given
     graph: nx.DiGraph[Name] = nx.DiGraph()
     graph.add_nodes_from(names.values())
+    if learned := _data(listed, keys, LEARNED):
+        graph.graph[LEARNED] = learned
     directed = "false" if listed.get("edgedefault") == "undirected" else "true"
     for edge in listed.every("edge"):
         ends = edge.attribute("source"), edge.attribute("target")
@@ -116,7 +120,12 @@ def _write_graphml(dag: nx.DiGraph[Name], undecided: Collection[Edge]) -> str:
     root = ElementTree.Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
     key = {"for": "edge", "attr.name": "undecided", "attr.type": "boolean"}
     add(root, "key", None, id="undecided", **key)
+    if learned := dag.graph.get(LEARNED):
+        key = {"for": "graph", "attr.name": LEARNED, "attr.type": "string"}
+        add(root, "key", None, id=LEARNED, **key)
     listed = add(root, "graph", edgedefault="directed")
+    if learned:
+        add(listed, "data", learned, key=LEARNED)
     for name in dag:
         if _NOT_XML.search(str(name)):
             raise GpubnError(f"XML cannot hold the name {name!r}. Write .dot or .json instead.")

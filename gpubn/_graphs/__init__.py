@@ -4,7 +4,6 @@ from gpubn._graphs.comparison import Comparison, compare
 from gpubn._graphs.dag import (
     Graph,
     as_dag,
-    learned_attributes,
     learned_under,
     named_as_in,
     tiers_of,
@@ -21,7 +20,6 @@ __all__ = [
     "compare",
     "cpdag",
     "d_separated",
-    "learned_attributes",
     "learned_pdag",
     "learned_under",
     "markov_blanket",

@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, cast, run
 import networkx as nx
 
 from gpubn._errors import GpubnError
-from gpubn._graphs.notation import IDENTIFIER, UNDECIDED, is_graph_text, marked, parse_graph
+from gpubn._graphs.notation import (
+    IDENTIFIER,
+    LEARNED,
+    UNDECIDED,
+    is_graph_text,
+    marked,
+    parse_graph,
+)
 from gpubn._names import Edge, Name, NameIndex, listing, name_key
 from gpubn._parsing import FormatError
 
@@ -26,7 +33,6 @@ EDGE_HEADERS = (("parent", "child"), ("from", "to"), ("source", "target"))
 _DENSE_EDGES, _DENSE_RATIO = 25, 1.5
 # No picture shows a graph with more.
 _MAX_WEIGHED_EDGES = 600
-_LEARNED = "gpubn_learned"
 
 
 @runtime_checkable
@@ -57,7 +63,7 @@ def as_dag(graph: Graph, what: str = "The graph") -> nx.DiGraph[Name]:
     spelling: dict[str, Name] = {}
     for name in given:
         spelling.setdefault(name_key(name), name)
-    dag: nx.DiGraph[Name] = nx.DiGraph()
+    dag: nx.DiGraph[Name] = nx.DiGraph(**_only(given.graph, LEARNED))
     for name, attributes in given.nodes(data=True):
         dag.add_node(spelling[name_key(name)], **_only(attributes, IDENTIFIER))
     for parent, child, attributes in given.edges(data=True):
@@ -87,24 +93,21 @@ def tiers_of(graph: Graph) -> tuple[tuple[Name, ...], ...]:
     return constraints.tiers if constraints else ()
 
 
-def learned_under(graph: Graph, dag: nx.DiGraph[Name]) -> Constraints | None:
-    """What the search was told, if the graph is a learned one. `dag` is `as_dag(graph)`."""
+def learned_under(dag: nx.DiGraph[Name]) -> Constraints | None:
+    """The tiers and required edges of the search, if the graph is a learned one."""
     from gpubn._graphs.constraints import Constraints
 
-    if isinstance(graph, GraphHolder):
-        return None if graph._learned_pdag() is None else graph._constraints or Constraints()
-    if isinstance(graph, nx.DiGraph) and _LEARNED in graph.graph:
-        return Constraints(**json.loads(graph.graph[_LEARNED]))
-    # A learned graph's file says of every edge whether it is undecided.
-    marks = [UNDECIDED in attributes for *_, attributes in dag.edges(data=True)]
-    return Constraints() if marks and all(marks) else None
+    try:
+        return Constraints(**json.loads(dag.graph[LEARNED])) if LEARNED in dag.graph else None
+    except (TypeError, ValueError):
+        raise GpubnError(f"The graph's attribute {LEARNED} is damaged. Remove it.") from None
 
 
 def learned_attributes(constraints: Constraints | None) -> dict[str, str]:
     """How a plain NetworkX graph keeps what `learned_under` gives."""
     lists = {"tiers": constraints.tiers, "required": constraints.required} if constraints else {}
     named = {key: [[*map(name_key, names)] for names in own] for key, own in lists.items()}
-    return {_LEARNED: json.dumps(named)}
+    return {LEARNED: json.dumps(named)}
 
 
 def as_edges(edges: object, what: str = "The edges") -> list[Edge]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import networkx as nx
 
-from gpubn._graphs.dag import Graph, GraphHolder, as_dag, learned_attributes, learned_under
+from gpubn._graphs.dag import Graph, GraphHolder, as_dag
 from gpubn._graphs.notation import UNDECIDED
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import Name
@@ -28,8 +28,6 @@ def cpdag(graph: Graph) -> nx.DiGraph[Name]:
     """
     dag = as_dag(graph)
     pdag = learned_pdag(graph, dag) or Pdag.of_dag(dag)
-    if constraints := learned_under(graph, dag):
-        dag.graph.update(learned_attributes(constraints))
     dag.add_edges_from(edge for a, b in pdag.undirected for edge in ((a, b), (b, a)))
     return dag
 
@@ -44,6 +42,7 @@ def as_member(graph: Graph) -> nx.DiGraph[Name]:
     arrows = as_dag(nx.restricted_view(graph, [], two_way))
     undecided = nx.Graph([edge for edge in graph.edges() if edge in two_way]).edges
     dag = Pdag(tuple(arrows), tuple(arrows.edges), tuple(undecided)).extension().dag
+    dag.graph.update(arrows.graph)
     nx.set_edge_attributes(dag, dict.fromkeys(two_way, True), UNDECIDED)
     return dag
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 IDENTIFIER = "dot_id"
 # The attribute that is true of an edge whose direction is marked as undecided.
 UNDECIDED = "undecided"
+# The attribute of a learned graph, holding the tiers and the required edges as JSON.
+LEARNED = "gpubn_learned"
 
 # R prints a string as: [1] "text"
 _PRINTED = re.compile(r'(?:\[1\]\s+)?"(\[.*\])"', re.DOTALL)
@@ -139,6 +141,8 @@ class _Reader:
             attributes = _attributes(chain.children[len(parts) :])
             if keyword := self._keyword(parts):
                 edge_defaults = edge_defaults | (attributes if keyword == "edge" else {})
+                if keyword == "graph" and LEARNED in attributes:
+                    self._graph.graph[LEARNED] = _unquoted(attributes[LEARNED])
                 continue
             ends = [self._read_end(end, edge_defaults) for end in parts[::2]]
             for tails, arrow, heads in zip(ends, parts[1::2], ends[1:], strict=False):

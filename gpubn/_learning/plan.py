@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from graphlib import TopologicalSorter
 
@@ -80,6 +80,8 @@ def make_plan(
 ) -> Plan:
     """`source` is the table as `modelled` gives it, or only the names if the scores are stored."""
     index = source.index if isinstance(source, Dataset) else source
+    if isinstance(source, Dataset) and isinstance(constraints, Constraints):
+        constraints = _without_left_out(constraints, source)
     rules, score = Rules(index, constraints, max_parents), as_score(score)
     review_tiers(constraints)
     if isinstance(source, Dataset):
@@ -99,6 +101,16 @@ def make_plan(
         check_choice("local", local, LOCAL_CHOICES),
         constraints,
     )
+
+
+def _without_left_out(constraints: Constraints, dataset: Dataset) -> Constraints:
+    """A tier of "all the other columns" also holds those that are no variables, such as an ID."""
+    schema = dataset.schema
+    others = NameIndex([*schema.left_out, schema.weights, schema.intervention])
+    tiers = [[x for x in own if x in dataset.index or x not in others] for own in constraints.tiers]
+    if list(map(tuple, tiers)) == list(constraints.tiers):
+        return constraints
+    return replace(constraints, tiers=tuple(map(tuple, tiers)))
 
 
 def _checked_time_limit(time_limit: float | None) -> float | None:

@@ -226,7 +226,10 @@ class Dataset:
         """A table that has the key columns, with every raw row."""
         return self.source.raw_table()
 
-    def subjects(self, name: Name, option: str = "cluster") -> Integers:
+    def lacks_key(self, name: Name) -> Flags:
+        return np.asarray(subjects(self.keys, name, None)[1][self.raw_rows] < 0)
+
+    def subjects(self, name: Name, option: str | None = "cluster") -> Integers:
         """For each row, which of a key column's labels it has, numbered from 0 without a break."""
         places = subjects(self.keys, name, option)[1][self.raw_rows]
         return np.unique(places, return_inverse=True)[1]

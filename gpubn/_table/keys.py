@@ -23,13 +23,16 @@ def with_levels_as_columns(data: Any, names: Iterable[Name]) -> Any:
 
 
 def key_labels(
-    column: RawColumn, raw: RawTable, notation: Notation, option: str
+    column: RawColumn, raw: RawTable, notation: Notation, option: str | None
 ) -> tuple[Labels, Integers]:
-    """A key column's labels in order, and the position of each row's. No row may lack one."""
+    """A key column's labels in order, and the position of each row's.
+
+    If the column is the `option` of that name, no row may lack a label. Otherwise such rows get -1.
+    """
     column = column.for_notation(notation, binned=notation.kind != "text")
     labels = find_labels(column, notation if isinstance(column.values, list) else Notation())
     places = labels.places[column.indices].astype(np.int64)
-    if len(lacking := np.flatnonzero(places < 0)):
+    if option and len(lacking := np.flatnonzero(places < 0)):
         raise GpubnError(
             f"Column {column.name!r}, given as {option}=, is missing in "
             + raw.row_name(lacking[0])
@@ -39,7 +42,7 @@ def key_labels(
     return labels, places
 
 
-def subjects(raw: RawTable, name: Name, option: str) -> tuple[Labels, Integers]:
+def subjects(raw: RawTable, name: Name, option: str | None) -> tuple[Labels, Integers]:
     """Identifiers are compared as text, so 1.1 and 1.10 are two subjects."""
-    column = raw.load(NameIndex(raw.names).position(name, option))
+    column = raw.load(NameIndex(raw.names).position(name, option or ""))
     return key_labels(column, raw, Notation(kind="text"), option)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import gpubn
+from gpubn._formats import read_graph, write_graph
 from tests.effects.studies import confounded, drawn, holds
 
 
@@ -29,7 +30,12 @@ def test_every_earlier_column_is_adjusted_for_in_every_form_of_a_learned_graph(w
     network = gpubn.fit(result, frame)
     network.save(tmp_path / "network.json")
     forms = result, result.graph, gpubn.cpdag(result), network, network.graph
-    for graph in (*forms, gpubn.load(tmp_path / "network.json")):
+    for suffix in ("dot", "graphml", "csv"):
+        write_graph(result, tmp_path / f"network.{suffix}")
+    listed = gpubn.effect(read_graph(tmp_path / "network.csv"), frame, "t", "y")
+    assert "it lacks the weak confounders" in listed.notes[0]
+    files = (read_graph(tmp_path / f"network.{suffix}") for suffix in ("json", "dot", "graphml"))
+    for graph in (*forms, *files):
         found = gpubn.effect(graph, frame, "t", "y")
         assert sorted(found.adjustment) == sorted(names)
         assert holds(found, 0.5)
@@ -60,8 +66,10 @@ def test_a_learned_direction_comes_with_the_estimate_for_the_other():
         other = gpubn.effect(graph, frame, "t", "y")
         assert f" is {other.estimate:+.2f} (95%" in notes[columns]
 
+    with pytest.raises(gpubn.GpubnError, match="'m' comes after the treatment"):
+        gpubn.effect(gpubn.learn(frame), frame, "t", "y", by="m")
     backwards = gpubn.effect(gpubn.learn(frame), frame, "m", "t")
-    assert backwards.estimate == 0
+    assert (backwards.estimate, backwards.interval) == (0, None)
     assert "If it is the other way round, the effect is +0." in backwards.notes[0]
     assert (
         gpubn.effect(learned(frame, ["a", "b"], ["t"], ["m"], ["y"]), frame, "t", "y").notes == []
@@ -75,7 +83,16 @@ def test_a_cluster_is_a_confounder_unless_it_was_treated_as_a_whole(is_treated_w
     level = rng.normal(size=18)[site]
     log_odds = np.where(site % 2, 30, -30) if is_treated_whole else level
     frame = confounded(rng, site, log_odds, 2 * level)
-    found = gpubn.effect(learned(frame, ["z0"], ["t"], ["y"]), frame, "t", "y", cluster="z0")
-    assert found.adjustment == ([] if is_treated_whole else ["z0"])
-    assert holds(found, 0.5)
-    assert (found.standard_error > 0.5) == is_treated_whole
+    frame.loc[0, "t"] = 1 - frame.loc[0, "t"]
+    for options in ({}, {"drop": "z0"}):
+        result = learned(frame, ["z0"], ["t"], ["y"], **options)
+        found = gpubn.effect(result, frame, "t", "y", cluster="z0")
+        assert found.adjustment == ([] if is_treated_whole else ["z0"])
+        assert holds(found, 0.5)
+        assert (found.standard_error > 0.5) == is_treated_whole
+
+
+def test_a_column_in_the_treatments_tier_is_named_as_a_guess(weak):
+    frame, names, _ = weak
+    found = gpubn.effect(learned(frame, names, ["t", "late"], ["y"]), frame, "t", "y")
+    assert [(note.kind, note.columns) for note in found.notes] == [("direction", ("late",))]

@@ -42,7 +42,7 @@ def test_a_straight_dose_has_its_regression_coefficient(rows):
     assert found.interval == pytest.approx(fitted.conf_int().loc["age"].tolist(), abs=1e-3)
     far = quick(graph, rows, "age", values=(40, 140))
     assert far.estimate == pytest.approx(100 * found.estimate, rel=0.02)
-    assert "at 140 is an extrapolation" in far.notes[0]
+    assert "does not reach 140, so the estimate is an extrapolation" in far.notes[0]
 
 
 def network(parents, seed, **arities):
@@ -88,6 +88,8 @@ def test_a_front_door_for_a_numeric_treatment():
     assert found.estimate == pytest.approx(first["t"] * second["m"], abs=found.standard_error)
     assert found.standard_error < 0.06
     assert "front-door formula through m" in str(found)
+    with pytest.raises(gpubn.GpubnError, match="gives only the ATE"):
+        gpubn.effect("t <-> y; t -> m -> y", frame.assign(t=t > 0), "t", "y", estimand="att")
 
 
 @pytest.mark.parametrize("n_rows", [60, 2500])
@@ -99,13 +101,13 @@ def test_a_group_of_three_gets_an_interval_and_a_note(n_rows):
         for graph in ("t -> y", "t <-> y; t -> m -> y"):
             found = gpubn.effect(graph, frame, "t", "y")
             assert found.interval[0] <= found.estimate <= found.interval[1]
-    assert [note.kind for note in found.notes] == ["unmeasured", "few_rows"]
+    assert [note.kind for note in found.notes] == ["few_rows", "unmeasured"]
 
 
 def test_an_open_path_is_named(rows):
     with pytest.raises(gpubn.GpubnError, match=r"path t ← genes → y.*column for 'genes'"):
         quick(f"{GRAPH}; genes -> t; genes -> y", rows)
-    assert "is the column 'age'" in quick("Age -> t -> y", rows).notes[1]
+    assert "is the column 'age'" in quick("Age -> t -> y", rows).notes[0]
     with pytest.raises(gpubn.GpubnError, match="If 'Age' is the column 'age'"):
         quick(GRAPH.replace("age", "Age"), rows)
     with pytest.raises(gpubn.GpubnError, match=r"path t ↔ y, .*Measure the common cause"):
@@ -219,7 +221,13 @@ def test_copied_and_constant_columns_change_nothing(rows):
         ({"t": lambda x: x["y"] / 7}, {"estimand": "att"}, "'t' is a dose"),
         ({"t": 1.5}, {}, "Every row has t = 1.5"),
         ({"t": "no"}, {}, "Every row has t = no"),
-        ({"y": np.nan}, {}, "all lack y"),
+        ({"y": np.nan}, {}, "column 'y', and all rows lack it"),
+        (
+            {"age": lambda x: x["age"].where(x["t"] == "no")},
+            {},
+            "No row with t = yes has a value in age",
+        ),
+        ({"y": lambda x: x["y"].where(x["t"] == "no")}, {}, "no rows with t = yes and a known y"),
     ],
 )
 def test_a_question_that_has_no_answer_is_refused(rows, change, options, message):

@@ -17,6 +17,7 @@ SHAPES = {
     "U": (lambda u: u, lambda u: u[:, 0] ** 2 / 1.5 - 0.7),
     "threshold": (lambda u: u, lambda u: np.sign(u[:, 0] - 0.5)),
     "product": (lambda u: u, lambda u: u[:, 0] * u[:, 1]),
+    "waves": (lambda u: u, lambda u: 1.5 * np.sin(4 * u[:, 0])),
     "zeros": (lambda u: u.clip(0).round(2), lambda u: np.sign(u[:, 0])),
     "few codes": (lambda u: CODES[bins(u, 8)], lambda u: np.sin(7 * bins(u, 8)[:, 0])),
     "many codes": (lambda u: CODES[bins(u, 60)], lambda u: np.sin(7 * bins(u, 60)[:, 0])),
@@ -52,6 +53,51 @@ def test_a_confounder_that_is_missing_at_random_is_imputed(shape, cause):
     assert "imputed 6 times" in found.notes[0]
     shuffled = frame.sample(frac=1, random_state=0)
     assert effect_in(shuffled, n_resamples=6).interval == pytest.approx(found.interval)
+
+
+@pytest.mark.slow
+def test_a_confounder_that_most_rows_lack():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=2000)
+    frame = confounded(rng, z, z, 2 * z)
+    found = effect_in(frame.assign(z0=frame["z0"].mask(rng.random(2000) < 0.9)))
+    assert holds(found, 0.5)
+    assert found.standard_error < 0.25
+
+
+def test_a_blank_that_says_something_can_be_a_state():
+    rng = np.random.default_rng(0)
+    z, is_blank = rng.normal(size=2000), rng.random(2000) < 0.4
+    acting = np.where(is_blank, 1, z / 2)
+    frame = confounded(rng, np.where(is_blank, np.nan, z), acting, 2 * acting)
+    assert holds(effect_in(frame, missing="state"), 0.5)
+    labels = pd.cut(frame["z0"], 9, labels=list("abcdefghi"))
+    assert holds(effect_in(frame.assign(z0=labels), missing="state"), 0.5)
+
+
+def test_three_confounders_that_act_only_together():
+    rng = np.random.default_rng(0)
+    z = rng.random((2000, 3)) < 0.5
+    parity = 2 * (z.sum(axis=1) % 2) - 1
+    assert holds(effect_in(confounded(rng, z, parity, parity)), 0.5)
+
+
+def test_the_weights_make_up_for_a_wrong_regression_of_the_outcome(monkeypatch):
+    from gpubn._effects import regressions
+
+    def blind(basis, values, target, clusters, also, modifier):
+        if 0 in target.inputs:
+            return choose(basis, values, target._replace(inputs=[0]), clusters)
+        return choose(basis, values, target, clusters)
+
+    choose = regressions.choose
+    monkeypatch.setattr(regressions, "choose", blind)
+    rng = np.random.default_rng(0)
+    z = rng.uniform(-2, 2, 5000)
+    frame = confounded(rng, z, z, 2 * z)
+    e, t = smf.logit("t ~ z0", frame).fit(disp=False).predict(), frame["t"]
+    means = [np.average(frame["y"], weights=x) for x in ((1 - t) / (1 - e), t / e)]
+    assert effect_in(frame).estimate == pytest.approx(means[1] - means[0], abs=0.04)
 
 
 def test_many_small_sites_and_more_columns_than_rows():
@@ -95,19 +141,19 @@ def test_each_estimand_has_its_own_truth(varying, estimand):
     assert found.estimate == pytest.approx(truths[estimand], abs=0.04)
 
 
-def test_the_balance_is_that_of_inverse_probability_weights(varying):
+def test_the_balance_before_and_after_weighting(varying):
     frame = varying[0]
-    e = smf.logit("t ~ z0", frame).fit(disp=False).predict()
     groups = [frame[frame["t"] == t] for t in (0, 1)]
     before = (groups[1]["z0"].mean() - groups[0]["z0"].mean()) / np.sqrt(
         np.mean([group["z0"].var() for group in groups])
     )
-    weights = np.where(frame["t"], 1 / e, -1 / (1 - e))
     found = effect_in(frame)
     assert found.balance.loc["z0", "before"] == pytest.approx(before, rel=1e-3)
-    assert found.balance.loc["z0", "after"] == pytest.approx(
-        np.mean(weights * frame["z0"]), abs=0.03
-    )
+    assert abs(found.balance.loc["z0", "after"]) < 0.03
+    # No weights can balance what one group lacks.
+    lacking = effect_in(frame[(frame["z0"] > -0.5) | (frame["t"] == 0)], estimand="ate")
+    assert lacking.balance.loc["z0", "after"] > 0.3
+    assert "That is in z0" in " ".join(str(lacking).split())
     assert found.overlap[["reference", "treated"]].sum().tolist() == [*map(len, groups)]
 
 
@@ -157,6 +203,15 @@ def test_no_overlap_gives_no_number(rule, n_rows):
     assert "do not overlap" in " ".join(str(found).split())
 
 
+@pytest.mark.parametrize("rule", [lambda z: np.sin(3 * z[:, 0]), lambda z: z.max(axis=1)])
+def test_a_dose_that_follows_a_rule_which_no_regression_fits_gives_no_number(rule):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(1000, 2))
+    frame = frame_of(z, t=rule(z), y=2 * rule(z) + rng.normal(size=1000))
+    assert effect_in(frame).estimate is None
+    assert effect_in(frame.assign(t=frame["t"] + rng.normal(0, 0.3, 1000))).estimate is not None
+
+
 def test_a_dose_gets_its_curve():
     rng = np.random.default_rng(0)
     z = rng.normal(size=3000)
@@ -170,12 +225,32 @@ def test_a_dose_gets_its_curve():
     assert effect_in(frame).estimate == pytest.approx(np.mean(9 - 2 * t) / 4, abs=0.03)
 
 
-def test_a_doses_effect_is_averaged_over_the_rows_and_not_by_its_variance():
+@pytest.mark.parametrize(
+    "response",
+    [
+        lambda t: 4 * np.maximum(t - 6, 0),
+        lambda t: 8 * np.exp(-((t - 5) ** 2)),
+        lambda t: 5 * (t > 4),
+        lambda t: 3 * np.sin(2 * t),
+    ],
+    ids=["hinge", "bump", "step", "waves"],
+)
+def test_a_sharp_response_is_followed(response):
     rng = np.random.default_rng(0)
-    z = np.arange(2000) % 2
-    t = rng.normal(0, np.where(z, 3, 0.5))
-    found = effect_in(frame_of(z, t=t, y=np.where(z, 2, -1) * t + rng.normal(size=2000)))
-    assert found.estimate == pytest.approx(0.5, abs=0.1)
+    t = rng.uniform(0, 10, 1500)
+    found = effect_in(
+        pd.DataFrame({"t": t, "y": response(t) + rng.normal(size=1500)}), values=(2, 5)
+    )
+    assert found.estimate == pytest.approx(response(5) - response(2), abs=0.45)
+
+
+@pytest.mark.parametrize("recorded", [lambda u: u > 0, lambda u: u], ids=["groups", "a number"])
+def test_a_doses_effect_is_averaged_over_the_rows_and_not_by_its_variance(recorded):
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=2000)
+    t, slopes = rng.normal(0, np.where(u > 0, 3, 0.5)), np.where(u > 0, 2, -1)
+    found = effect_in(frame_of(recorded(u), t=t, y=slopes * t + rng.normal(size=2000)))
+    assert found.estimate == pytest.approx(slopes.mean(), abs=0.1)
 
 
 def test_doses_that_heap_at_round_numbers_keep_a_smooth_effect():
@@ -197,6 +272,35 @@ def test_unordered_states_get_an_effect_each(spelled):
     shares = pd.crosstab(t, y, normalize="index")
     np.testing.assert_allclose(found.table["estimate"], shares.loc[1] - shares.loc[0], atol=1e-5)
     assert "each state of y" in str(found)
+
+
+def test_an_outcome_coded_1_and_2_has_a_risk_ratio():
+    frame = pd.DataFrame({"t": np.arange(400) % 2, "y": np.arange(400) % 8 < 3})
+    expected = effect_in(frame, contrast="ratio").interval
+    assert effect_in(frame.assign(y=frame["y"] + 1), contrast="ratio").interval == pytest.approx(
+        expected
+    )
+    unused = pd.Categorical(np.where(frame["y"], "b", "a"), list("abc"))
+    assert effect_in(frame.assign(y=unused), contrast="ratio").interval == pytest.approx(expected)
+
+
+def test_the_balance_of_codes_is_that_of_each_code():
+    rng = np.random.default_rng(0)
+    site = rng.integers(1, 4, 3000)
+    frame = confounded(rng, site, 2.0 * (site == 2) - 1, site == 2)
+    for rows in (frame, frame.assign(z0=frame["z0"].mask(rng.random(3000) < 0.1))):
+        before, after = effect_in(rows).balance.loc["z0"]
+        assert (before > 0.8, after < 0.05) == (True, True)
+
+
+def test_a_subgroup_without_overlap_has_no_estimate():
+    rng = np.random.default_rng(0)
+    z, site = rng.normal(size=4000), rng.choice(list("abc"), 4000, p=[0.48, 0.48, 0.04])
+    found = effect_in(
+        confounded(rng, z, np.where(site == "c", 1e6, 0.5) * z, z).assign(site=site), by="site"
+    )
+    assert found.table["estimate"].isna().tolist() == [False, False, True]
+    assert "Where site is c, the groups do not overlap." in found.notes
 
 
 def test_answers_on_a_scale_get_their_mean():

@@ -38,6 +38,21 @@ def test_two_risks_get_newcombes_interval(counts):
     assert found.interval == pytest.approx(expected, abs=0.002)
 
 
+@pytest.mark.parametrize("size", [100, 7.5])
+def test_a_group_without_any_cost_is_not_certain_to_have_none(size):
+    frame = two_by_two(0, 30, 6, 170)
+    assert holds(effect_in(frame.assign(y=frame["y"] * size)), 0)
+
+
+def test_a_steep_risk_in_one_group_leaves_the_other_its_precision():
+    rng = np.random.default_rng(2)
+    z = rng.normal(size=(1000, 2))
+    t = drawn(rng, z[:, 0])
+    found = effect_in(frame_of(z, t=t, y=t * (z[:, 1] > 1.5)))
+    assert found.interval[0] < found.estimate < found.interval[1]
+    assert np.ptp(found.interval) < 0.06
+
+
 def test_ratios_are_those_of_the_two_by_two_table():
     frame, table = two_by_two(150, 500, 120, 800), Table2x2([[150, 350], [120, 680]])
     for contrast, name in (("ratio", "riskratio"), ("odds_ratio", "oddsratio")):
@@ -59,7 +74,11 @@ def test_a_ratio_with_no_events_has_one_limit():
 def test_the_e_value_of_vanderweele_and_ding():
     """Their example: a risk ratio of 3.9 has the E-value 7.26, and so has its inverse."""
     for counts in ((390, 1000, 100, 1000), (100, 1000, 390, 1000)):
-        assert effect_in(two_by_two(*counts)).e_value == pytest.approx(7.26, abs=0.005)
+        found = effect_in(two_by_two(*counts))
+        assert found.e_value == pytest.approx(7.26, abs=0.005)
+    limit = Table2x2([[390, 610], [100, 900]]).riskratio_confint()[0]
+    assert found.e_value_of_limit == pytest.approx(limit + np.sqrt(limit * (limit - 1)), rel=0.005)
+    assert effect_in(two_by_two(11, 100, 10, 100)).e_value_of_limit == 1
 
 
 def test_the_robustness_value_is_that_of_the_regression():
@@ -84,6 +103,27 @@ def test_repeated_visits_count_as_their_patients():
     assert found.interval == pytest.approx(effect_in(means).interval, abs=0.01)
     assert found.notes == []
     assert [(x.kind, x.columns) for x in effect_in(frame).notes] == [("clusters", ("patient",))]
+
+
+def test_rows_without_a_cluster_are_left_out():
+    frame = visits(np.random.default_rng(0))
+    found = effect_in(
+        frame.assign(patient=frame["patient"].mask(frame.index < 7)), cluster="patient"
+    )
+    assert found.interval == pytest.approx(effect_in(frame[7:], cluster="patient").interval)
+
+
+@pytest.mark.parametrize(("n_sites", "copy"), [(48, "z0"), (48, "same"), (400, "z0")])
+def test_clusters_that_confound_get_the_estimate_of_fixed_effects(n_sites, copy):
+    rng, site = np.random.default_rng(0), np.arange(n_sites).repeat(7)
+    level, other = rng.normal(size=n_sites)[site], rng.normal(size=len(site))
+    t = level + other / 2 + rng.normal(0, 0.5, len(site))
+    y = t + 3 * level + other + rng.normal(size=len(site))
+    frame = frame_of(pd.Categorical(site), z1=other + level, t=t, y=y, same=site)
+    fitted = smf.ols("y ~ t + z1 + z0", frame).fit()
+    assert effect_in(frame, cluster=copy).estimate == pytest.approx(
+        fitted.params["t"], abs=fitted.bse["t"]
+    )
 
 
 def test_survey_weights_get_the_sandwich():

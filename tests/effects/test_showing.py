@@ -200,7 +200,9 @@ def test_the_report_shows_the_whole_effect(rows, call):
     call(f"report rows.csv --method hc -n 2 --treatment t --outcome y --by t {flags} {TIERS}")
     page = Path("report.html").read_text()
     options = {"values": ("no", "<b>"), "estimand": "att", "by": "sex", "cluster": "ward"}
-    expected = gpubn.effect("[age][sex][t|age:sex][y|age:sex:t]", "rows.csv", "t", "y", **options)
+    expected = gpubn.effect(
+        "[age][sex][ward][t|age:sex:ward][y|age:sex:t]", "rows.csv", "t", "y", **options
+    )
     section = page[page.index('<h2 id="effect"') : page.index('<h2 id="network"')]
     assert "4 variables" in page
     assert "those of one ward stay together" in page
@@ -224,7 +226,7 @@ def test_the_report_says_why_it_has_no_estimate(rows, tmp_path):
 
     assert "if t has no cause" in text(rows[["t", "y"]])
     constraints = gpubn.Constraints(tiers=[["age"], ["t"], ["sex", "y"]])
-    assert "For the option “subgroups”, " in text(rows, subgroups="sex", constraints=constraints)
+    assert "comes after the treatment" in text(rows, subgroups="sex", constraints=constraints)
     apart = text(rows.assign(t=rows.age > 0), constraints=constraints)
     assert "<h3>Overlap" in apart
     assert "cluster=" not in apart
