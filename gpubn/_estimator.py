@@ -15,7 +15,7 @@ from gpubn._errors import GpubnError, check_choice, import_extra
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.fit import fit
 from gpubn._learning.learn import learn
-from gpubn._learning.plan import make_plan
+from gpubn._learning.plan import make_plan, without_left_out
 from gpubn._network import Network
 from gpubn._result import Result
 from gpubn._table import Schema, Table, Variable, load, several, with_bin_target
@@ -155,6 +155,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         began = perf_counter()
         backend, threads = check_backend(self.backend), usable_threads(self.threads)
         dataset = load(frame, preparation, fill=False)
+        options = options | {"constraints": without_left_out(self.constraints, dataset)}
         plan, target = make_plan(dataset.index, **options), dataset.index.position(self._target)
         monitor = Monitor(plan.time_limit, None, began)
         found = select(dataset, target, plan, backend, threads, monitor)

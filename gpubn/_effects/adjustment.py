@@ -22,6 +22,7 @@ from gpubn._effects.identification import (
 )
 from gpubn._errors import GpubnError
 from gpubn._graphs import Graph, as_member, learned_pdag, learned_under, named_as_in
+from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.notation import UNDECIDED
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import Name, NameIndex, joined, listing, name_key
@@ -72,7 +73,7 @@ class Adjustment:
         self._unmeasured = {name for name in pdag.nodes if name not in columns}
         self.notes += (misspellings := list(_misspellings(self._unmeasured, dag, columns)))
 
-        order = _known_order(known.tiers, known.required, nodes) if known else nx.DiGraph()
+        order = _known_order(known or Constraints())
         order.add_nodes_from(ends)
         self._later = set().union(*(nx.descendants(order, x) for x in ends)) & set(pdag.nodes)
         self._later -= set(ends)
@@ -201,7 +202,8 @@ class Adjustment:
                 "Tiers or a required edge would settle the effect: learn with such constraints."
             )
             yield Note(text, "undecided", Level.DOUBT, [treatment, *self._open_ends])
-        if all(strategy.has_path for strategy in self.orientations.values()):
+        is_said = any(note.kind == "not_in_graph" for note in self.notes)
+        if is_said or all(strategy.has_path for strategy in self.orientations.values()):
             return
         if self._is_too_late:
             text = (
@@ -231,18 +233,10 @@ def _among(pdag: Pdag[Name], nodes: list[Name]) -> Pdag[Name]:
     return Pdag(tuple(nodes), *(tuple(filter(kept, x)) for x in (pdag.directed, pdag.undirected)))
 
 
-def _known_order(
-    tiers: Iterable[Iterable[Name]], required: Iterable[Iterable[Name]], nodes: NameIndex
-) -> nx.DiGraph[Name]:
+def _known_order(known: Constraints) -> nx.DiGraph[Name]:
     """A path leads from one column to another if the user said that it comes first."""
-
-    def spelled(names: Iterable[Name]) -> list[Name]:
-        return [nodes.names[nodes.position(name)] for name in names if name in nodes]
-
-    order: nx.DiGraph[Name] = nx.DiGraph()
-    for names in map(spelled, required):
-        nx.add_path(order, names)
-    for number, tier in enumerate(map(spelled, tiers)):
+    order: nx.DiGraph[Name] = nx.DiGraph(list(known.required))
+    for number, tier in enumerate(known.tiers):
         start, end = (("tier boundary", x) for x in (number, number + 1))
         order.add_edge(start, end)
         order.add_edges_from(edge for name in tier for edge in ((start, name), (name, end)))

@@ -19,6 +19,8 @@ from gpubn._effects.study import Study
 from gpubn._names import Name
 from gpubn._notes import Note
 
+_ON_INTERVALS = ("few_rows", "few_clusters", "no_path")
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Effect:
@@ -108,6 +110,8 @@ def as_effect(
         None if math.isnan(x) else x for x in (main.contrast() if main else [math.nan] * 4)
     )
     populations = {findings.found.population for findings in each}
+    if all(findings.found.means is None for findings in each):
+        notes = [note for note in notes if note.kind not in _ON_INTERVALS]
     doubts = [
         *(
             note if main else words.concerning(note, x)

@@ -1,17 +1,20 @@
-"""Clusters of rows: whether they were treated as wholes, and how to adjust for very many."""
+"""Clusters of rows: whether they were treated as wholes, and how to adjust for many small ones."""
 
 import numpy as np
 
 from gpubn._arrays import Floats, Integers
 from gpubn._table import Scale
 
-# The share of clusters within which the treatment must vary for it to count as given by row.
+# Of the clusters that have any but the commonest treatment, so many must be mixed for it to count
+# as given by row.
 _MIXED = 0.25
 
 
 def are_treated_whole(clusters: Integers, treatments: Floats) -> bool:
     differs = treatments[np.unique(clusters, return_index=True)[1]][clusters] != treatments
-    return bool(np.mean(np.bincount(clusters, differs) > 0) < _MIXED)
+    values, counts = np.unique(treatments, return_counts=True)
+    is_other = treatments != values[counts.argmax()]
+    return len(np.unique(clusters[differs])) < _MIXED * len(np.unique(clusters[is_other]))
 
 
 def cluster_means(clusters: Integers, line: Floats, weights: Floats) -> Floats:

@@ -53,7 +53,7 @@ def notes_on_estimate(study: Study, findings: Findings) -> Iterator[Note]:
         rows = f"{counts[~study.observed].sum():,.0f} of {counts.sum():,.0f}"
         text = f"Left out the rows that lack {outcome}: {rows}."
         if found.counts_all and findings.strategy.adjustment:
-            text = f"{outcome} is missing in {rows} rows, for which similar rows stand in."
+            text = f"Similar rows stand in for those that lack {outcome}: {rows}."
         yield Note(text, "rows_dropped", Level.ROUTINE, [outcome])
     if not findings.is_estimated or found.population is None:
         return
@@ -109,7 +109,8 @@ def _on_codes(study: Study, adjusted: Sequence[Name]) -> Iterator[Note]:
     treatment, outcome = study.estimand[:2]
     ways = {outcome: "pass ordinal=False", treatment: "name two of them in values="}
     for name in [outcome] * (study.states[-1] is None) + [treatment] * study.has_doses:
-        if 2 < (n_values := len(Column.of(study.dataset, name).states)) <= _FEW_CODES:
+        column = Column.of(study.dataset, name)
+        if not column.is_measurement and 2 < (n_values := len(column.states)) <= _FEW_CODES:
             text = f"The {n_values} values of {name} count as amounts. For codes, {ways[name]}."
             yield Note(text, "amounts", Level.ROUTINE, [name])
     for variable in study.dataset.variables:

@@ -44,7 +44,11 @@ class Findings:
         are_risks = self._study.is_probability and not self._study.has_doses
         sizes = means.sizes[own] if are_risks and not self.strategy.is_reversed else None
         return Pair(
-            means.values[state, own], means.covariance[state, own, own], means.dofs[subgroup], sizes
+            means.values[state, own],
+            means.covariance[state, own, own],
+            means.dofs[subgroup],
+            sizes,
+            self._study.rise,
         )
 
     def contrast(self, state: int = -1, subgroup: int = 0) -> Contrast:
@@ -75,7 +79,7 @@ class Findings:
         for subgroup, label in subgroups.items():
             for at, state in states:
                 is_known = self._means and subgroup not in self.found.apart
-                means = self.pair(at, subgroup).means if is_known else [math.nan] * 2
+                means = self.pair(at, subgroup).asked if is_known else [math.nan] * 2
                 yield {
                     "adjustment": self.strategy.adjustment,
                     **({"subgroup": label} if subgroup else {}),
@@ -104,7 +108,7 @@ class Findings:
             )
             for state in range(-len(study.outcomes), 0)
         ]
-        return min(min(chances) * len(chances), 1.0)
+        return None if np.isnan(chances).any() else min(min(chances) * len(chances), 1.0)
 
     def sensitivity(self) -> Sensitivity:
         """A front door expects a hidden confounder, and so has none."""

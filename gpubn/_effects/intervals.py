@@ -24,6 +24,17 @@ class Pair(NamedTuple):
     dof: float
     # If they are two groups' risks: how many equally weighted rows would be as precise as each.
     sizes: Floats | None
+    # How many times as far apart the two settings are as those that were asked about.
+    stretch: float = 1.0
+
+    @property
+    def asked(self) -> Floats:
+        """The means at the settings that were asked about."""
+        return (
+            self.means
+            if self.stretch == 1
+            else self.means[0] + (self.means - self.means[0]) / self.stretch
+        )
 
 
 class Contrast(NamedTuple):
@@ -44,8 +55,8 @@ class Sensitivity(NamedTuple):
 
 def contrasted(pair: Pair, contrast: str) -> Contrast:
     """Risks take Newcombe's interval, which holds with few events or none."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        linked, slopes = _linked(pair.means, contrast)
+    with np.errstate(all="ignore"):
+        linked, slopes = (x / pair.stretch for x in _linked(pair.means, contrast))
         slopes = slopes * [-1, 1]
         size, error = linked[1] - linked[0], np.sqrt(np.abs(slopes @ pair.covariance @ slopes))
         ends = size - (margin := quantile(pair.dof) * error), size + margin
@@ -101,7 +112,10 @@ def _from_limits(pair: Pair, contrast: str) -> tuple[float, float]:
         )
 
     low, reverse = least(1, 0), least(0, 1)
-    return low, -reverse if contrast == "difference" else 1 / reverse if reverse else math.inf
+    if contrast == "difference":
+        return low, -reverse
+    # Below this, a limit comes only from the stand-in for infinite odds.
+    return low * (low > 1e-9), 1 / reverse if reverse > 1e-9 else math.inf
 
 
 def interaction(pairs: Sequence[Pair], covariance: Floats, contrast: str) -> float:
@@ -112,6 +126,10 @@ def interaction(pairs: Sequence[Pair], covariance: Floats, contrast: str) -> flo
         sizes = np.concatenate([*map(_effective_sizes, pairs)])
         means = (means * sizes + 0.5) / (sizes + 1)
         np.fill_diagonal(covariance, np.maximum(means * (1 - means) / sizes, covariance.diagonal()))
+    if contrast != "difference" and not (
+        means.min() > 0 and (contrast == "ratio" or means.max() < 1)
+    ):
+        return math.nan
     linked, slopes = _linked(means, contrast)
     n_compared = len(pairs) - 1
     against_first = np.kron(np.column_stack([-np.ones(n_compared), np.eye(n_compared)]), [-1, 1])
@@ -120,19 +138,21 @@ def interaction(pairs: Sequence[Pair], covariance: Floats, contrast: str) -> flo
     own = np.kron(np.eye(len(pairs)), [-1, 1]) * slopes
     precisions = 1 / ((own @ covariance @ own.T).diagonal() + 1e-300)
     left = (1 - precisions / precisions.sum()) ** 2
-    spread = left @ [1 / pair.dof for pair in pairs] / (len(pairs) ** 2 - 1)
+    spread = left @ [1 / pair.dof for pair in pairs] / (len(pairs) ** 2 - 1) + 1e-9
     statistic /= n_compared * (1 + 2 * (n_compared - 1) * spread)
-    return float(fdtrc(n_compared, 1 / (3 * spread), statistic))
+    return float(fdtrc(n_compared, 1 / (3 * spread), max(statistic, 0)))
 
 
 def sensitivity(pair: Pair, sd: float | None, bias_scale: float) -> Sensitivity:
     """`sd` is that of an outcome that is no probability. `bias_scale` is as in `Means`."""
     size = abs(float(pair.means[1] - pair.means[0]))
     robustness = 2 * size / (size + math.hypot(size, 2 * bias_scale)) if size else 0.0
-    with np.errstate(divide="ignore"):
+    with np.errstate(all="ignore"):
         figures = np.array(contrasted(pair, "ratio" if sd is None else "difference")[:3])
         logs = np.log(figures) if sd is None else _LOG_RATIO_OF_AN_SD * figures / sd
-    # The limit that is nearer to no effect, or that itself if the interval holds it.
-    ratios = np.exp(np.abs([logs[0], np.clip(0, logs[1], logs[2])]))
-    e_values = (x + math.sqrt(x * (x - 1)) if math.isfinite(x) else None for x in ratios.tolist())
+        # The limit that is nearer to no effect, or that itself if the interval holds it.
+        ratios = np.exp(np.abs([logs[0], np.clip(0, logs[1], logs[2])]))
+    e_values = (
+        x + math.sqrt(x) * math.sqrt(x - 1) if math.isfinite(x) else None for x in ratios.tolist()
+    )
     return Sensitivity._make([*e_values, robustness])

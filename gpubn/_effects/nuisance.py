@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from gpubn._arrays import Floats, Integers
 from gpubn._effects.formula import Formula, Target, gram, with_ridge
-from gpubn._effects.terms import TREATMENT
+from gpubn._effects.terms import TREATMENT, Kind
 from gpubn._regression.arrays import batches
 
 _MAX_FOLDS, _MAX_LEVERAGE = 50, 0.999
@@ -92,6 +92,14 @@ class Regression:
     def predictors(self) -> Floats:
         """The whole fit's, which are equal for equal rows."""
         return np.asarray(self._predictors)
+
+    @property
+    def mains(self) -> Floats:
+        """[column, row]: the variables' main columns that it holds."""
+        blocks, columns = self._formula.basis.blocks, enumerate(self._formula.columns)
+        return self._matrix[
+            [at for at, x in columns if len(x) == 1 and blocks[x[0][0]].kind is Kind.MAIN]
+        ]
 
     def under(self, setting: Floats | float) -> Prediction:
         values = [np.broadcast_to(setting, len(self._weights)), *self._values[1:]]

@@ -158,7 +158,9 @@ class Screening:
         statistics *= is_inner & (np.diff(numbers, append=numbers[-1]) > 0)
         is_kink, at = divmod(int(statistics.argmax()), len(z))
         if (statistic := statistics[is_kink, at]) > least:
-            term = self._basis.threshold(variable, numbers[at], is_kink=bool(is_kink))
+            term = self._basis.threshold(
+                variable, numbers[at], numbers[at + 1], is_kink=bool(is_kink)
+            )
             yield Candidate(statistic - least, term, statistic / information[is_kink, at])
 
 

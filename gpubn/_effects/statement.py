@@ -16,6 +16,8 @@ from gpubn._names import Name, joined
 from gpubn._notes import Level, Note
 
 _MAX_STATED, _BALANCED = 8, 0.1
+# Beyond these, an E-value only tells of the dose's unit.
+_E_VALUES = 1.005, 999
 
 
 class Words:
@@ -94,8 +96,9 @@ class Words:
                 f"The effect of {self._change} on the probability of each state of {self._outcome}"
                 f"{whom} is {'; '.join(sizes)}.{more}"
             )
-        contrast, means = findings.contrast(), findings.pair().means
+        contrast, means = findings.contrast(), findings.pair().asked
         decimals = _decimals(means[1] - means[0], 2 * _error(findings), means[0])
+        decimals = max(decimals, 2 * self._study.is_probability)
         before, after = (_date(x) if self._is_dated else _figure(x, decimals) for x in means)
         finding = (
             f"{self._subject}{whom} is {self._as}{self._size(contrast, means[0])}. That takes it "
@@ -116,7 +119,7 @@ class Words:
         return ""
 
     def _of_subgroups(self, findings: Findings) -> Iterator[str]:
-        if (chance := findings.interaction()) is None:
+        if not self._study.subgroups:
             return
         by, labels = self._estimand.by, list(self._study.subgroups.values())
         sizes = (
@@ -125,6 +128,9 @@ class Words:
         )
         is_short = len(labels) <= _MAX_STATED and len(self._study.states) <= 2
         listed = f"It is {'; '.join(sizes)}." if is_short else f"The table has it by {by}."
+        if (chance := findings.interaction()) is None:
+            yield listed
+            return
         verdict = "differ" if chance < 0.05 else "do not clearly differ"
         said = "p < 0.001" if chance < 0.001 else f"p = {chance:.2g}"
         yield f"{listed} The subgroups {verdict} ({said})."
@@ -162,10 +168,13 @@ class Words:
         e_value, of_limit, robustness = findings.sensitivity()
         if not robustness or of_limit == 1 or len(self._study.states) > 2:
             return text
-        tied = f", or be tied to both by a risk ratio of {e_value:.3g} (E-value)" if e_value else ""
+        share = f"{robustness:.{int(robustness < 0.1)}%}" if robustness > 0.001 else "under 0.1%"
+        tied = ""
+        if e_value and _E_VALUES[0] < e_value < _E_VALUES[1]:
+            tied = f", or be tied to both by a risk ratio of {e_value:.3g} (E-value)"
         return (
             f"{text} To explain the estimate away, such a cause would have to account for "
-            f"{robustness:.{int(robustness < 0.1)}%} of their remaining variance (robustness "
+            f"{share} of their remaining variance (robustness "
             f"value){tied}."
         )
 
@@ -200,7 +209,7 @@ class Words:
 
 def _error(findings: Findings) -> float:
     covariance = findings.pair().covariance
-    return math.sqrt(max(covariance.trace() - 2 * covariance[0, 1], 0))
+    return math.sqrt(max(covariance.trace() - 2 * covariance[0, 1], 0)) / findings.pair().stretch
 
 
 def _adjusted(strategy: Strategy) -> str:
@@ -224,4 +233,6 @@ def _figure(number: float, decimals: int, sign: str = "") -> str:
 
 
 def _ratio(number: float, decimals: int) -> str:
-    return _figure(number, decimals) if math.isfinite(number) else "infinity"
+    if not math.isfinite(number):
+        return "infinity"
+    return _figure(number, decimals) if number < 1e6 else f"{number:.2g}"

@@ -32,7 +32,9 @@ from gpubn._table import (
 )
 
 MAX_SUBGROUPS = 50
-_MIN_ROWS, _MIN_CLUSTERS = 3, 2
+_MIN_ROWS, _MIN_CLUSTERS, _ROWS_A_STATE = 3, 2, 5
+# A rise that is smaller than this share of the doses' spread would be lost in rounding.
+_LEAST_RISE = 1e-3
 # Beyond so many incomplete observations, equal ones share their imputed values.
 _MAX_COPIES = 500_000
 
@@ -72,9 +74,11 @@ class Study:
         self.observed: Flags = ~np.isnan(line := column.values())
         self.states: Sequence[Name] = column.states if column.numbers is None else [None]
         if column.numbers is None:
-            # The answer is for the last state, which must occur. Of two states, one says all.
-            self.states = self.states[: max(int(np.nanmax(line, initial=0)) + 1, 2)]
-            codes = np.arange(len(self.states) == 2, len(self.states))
+            codes = np.unique(line[self.observed]).astype(int)
+            codes = codes if len(codes) > 1 else np.union1d(codes, np.arange(len(self.states))[:2])
+            self.states = [self.states[code] for code in codes]
+            # Of two states, one says all.
+            codes = codes[len(codes) == 2 :]
             self.outcomes: Floats = (line == codes[:, None]) * 1.0
         else:
             self.outcomes = np.nan_to_num(line)[None]
@@ -89,6 +93,7 @@ class Study:
         self._check_rows()
         self._check_options(mediators)
         self.modifier = None if estimand.by is None else self.positions([estimand.by])[0]
+        self._has_subgroup: Flags | bool = True
         self.subgroups = self._find_subgroups(dataset) if estimand.by is not None else {}
         self._scales = _scales(dataset, self.names, has_doses=self.has_doses)
         self.cluster_means: dict[int, int] = {}
@@ -103,6 +108,8 @@ class Study:
             if scale is not None:
                 value = np.nextafter(np.nanmedian(line), -np.inf)
                 self._scales[at] = replace(scale, masses=(*scale.masses, Mass(value, 0, 0)))
+            if at == self.modifier:
+                self._has_subgroup = ~np.isnan(line)
             line[np.isnan(line)] = value
 
     def unrecorded(self, names: Sequence[Name]) -> dict[Name, str]:
@@ -119,6 +126,12 @@ class Study:
             if labels := [label for label, rows in groups.items() if not is_seen[rows].any()]:
                 found[name] = labels[0]
         return found
+
+    @cached_property
+    def rise(self) -> float:
+        """The rise in the dose that stands for one unit. The effect is scaled back."""
+        is_a_unit = self.has_doses and self.estimand.settings.values is None
+        return max(1.0, _LEAST_RISE * float(self.values[TREATMENT].std()) * is_a_unit)
 
     @cached_property
     def treats_clusters(self) -> bool:
@@ -150,7 +163,7 @@ class Study:
         clusters, weights, doses = self.units.clusters, self.units.weights, self.values[TREATMENT]
         assert clusters is not None
         lines, scale = [clusters.astype(np.float64)], None
-        if self.n_clusters > MAX_STATES:
+        if self.n_clusters > min(MAX_STATES, self.n_rows / _ROWS_A_STATE):
             if isinstance(settings := self.estimand.settings, Groups):
                 doses = (doses == settings.codes[1]).astype(np.float64)
             lines, scale = [cluster_means(clusters, doses, weights)], Scale()
@@ -185,7 +198,7 @@ class Study:
         return Imputations(self.basis, self.values, targets, weights, self._n_draws, self._seed)
 
     def subgroups_of(self, values: Floats) -> Integers:
-        return level_of(self._levels, values[self.modifier])
+        return np.where(self._has_subgroup, level_of(self._levels, values[self.modifier]), -1)
 
     def _check_rows(self) -> None:
         estimand, n_clusters = self.estimand, self.n_clusters

@@ -18,6 +18,9 @@ from gpubn._table import FEW_VALUES, MAX_STATES, Scale, Tally
 
 # A product stops growing where a factor is so many standard deviations out.
 MAX_FACTOR = 4.0
+# A step in a dose takes so many standard deviations. Otherwise a rise of one small unit would carry
+# the rows at its edge over all of it.
+_RAMP = 0.1
 # The knots of the finer splines. Only a dose gets the finest, since its curve is itself the answer.
 _FINER_KNOTS, _ROWS_A_KNOT = (14, 36), 15
 # Knots are so many standard deviations apart, and a finer bend adds this share to the coarser ones.
@@ -78,15 +81,15 @@ class Basis:
     def term(self, block: int) -> Term:
         return tuple(((block, line),) for line in range(self.blocks[block].width))
 
-    def threshold(self, variable: int, value: float, *, is_kink: bool) -> Term:
-        """A new block: whether a number is at most this value, or how far its line is below it."""
+    def threshold(self, variable: int, low: float, high: float, *, is_kink: bool) -> Term:
+        """A new block: a step between two values of a number, or how far it is below them."""
         line = next(block.lines for block in self.blocks if block.variable == variable)
-        top = line(np.array([value]))
+        ends = line(np.array([low, high]))[0]
+        middle, width = ends.mean(), max(np.ptp(ends), _RAMP * (variable == TREATMENT), 1e-12)
 
         def lines(values: Floats) -> Floats:
-            return np.asarray(
-                (values <= value) * (top - line(values) if is_kink else np.ones((1, 1)))
-            )
+            below = middle - line(values)
+            return np.asarray(below.clip(0) if is_kink else (below / width + 0.5).clip(0, 1))
 
         self.blocks.append(Block(variable, Kind.THRESHOLD, 1, lines))
         return self.term(len(self.blocks) - 1)
@@ -150,7 +153,8 @@ def _of_numbers(variable: int, tally: Tally, scale: Scale) -> Iterator[Block]:
         yield Block(variable, Kind.CURVE, 1, scaled if is_dose else raw)
     for mass in scale.masses:
         share = whole.counts[whole.numbers == mass.number].sum() / whole.total
-        lines = partial(_is_mass, mass.number, share)
+        width = _RAMP * centres_and_sds(tally.numbers[None], tally.counts)[1].item() * is_dose
+        lines = partial(_is_mass, mass.number, share, width)
         yield Block(variable, Kind.CURVE if is_dose else Kind.MAIN, 1, lines)
     if not is_dose and _may_be_codes(tally):
         yield _indicators(variable, Kind.CODES, tally)
@@ -161,8 +165,9 @@ def _standardised(how: Callable[[Floats], Floats], tally: Tally) -> Callable[[Fl
     return lambda values: (how(values)[None] - centre) / sd
 
 
-def _is_mass(number: float, share: float, values: Floats) -> Floats:
-    return np.asarray(2 * ((values == number)[None] - share))
+def _is_mass(number: float, share: float, width: float, values: Floats) -> Floats:
+    near = (1 - np.abs(values - number) / width).clip(0) if width else values == number
+    return np.asarray(2 * (near[None] - share))
 
 
 def _curves(variable: int, tally: Tally, line: Callable[[Floats], Floats]) -> Iterator[Block]:

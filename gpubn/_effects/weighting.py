@@ -16,6 +16,7 @@ from scipy.spatial import KDTree
 from scipy.special import expit
 
 from gpubn._arrays import Flags, Floats
+from gpubn._effects.calibration import calibrated
 from gpubn._effects.estimand import Doses, Groups
 from gpubn._effects.regressions import Regressions
 from gpubn._effects.terms import TREATMENT
@@ -124,7 +125,20 @@ class _Propensities(Weighting):
             "overlap": 0.0,
         }
         self.population = first.population if first else self._chosen(study.estimand.population)
-        self._tilt, self._inverses = self._tilted(self.population, in_pair)
+        self._tilt, inverses = self._tilted(self.population, in_pair)
+        # No row may stand for more than this share of the population. The regression does the rest.
+        most = 0.5 / np.sqrt((self._members @ self._counts).min())
+        population, lines = _shares(self._weights * self._tilt), model.mains
+        self._shares = [
+            calibrated(
+                own * self._weights * self._seen,
+                most * self._weights * self._counts.sum() / self._weights.sum(),
+                lines,
+                population,
+                size,
+            )
+            for own, size in zip(inverses, self._members @ self._counts, strict=True)
+        ]
 
     def _chosen(self, asked: str) -> str | None:
         if self.are_apart(True):
@@ -149,18 +163,13 @@ class _Propensities(Weighting):
             return tilt, members * np.array([self._score, 1 - self._score])
         at = {"att": 1, "atc": 0}.get(population or "")
         tilt = np.ones(len(in_pair)) if at is None else members[at] * 1.0
-        inverses = members * (1 if at is None else chances[at]) / chances
-        # No row may stand for more than this share of the population. The regression does the rest.
-        most = 0.5 / np.sqrt((members @ self._counts).min())
-        size = np.average(tilt, weights=self._weights) * self._counts.sum()
-        return tilt, np.minimum(inverses, most * size)
+        return tilt, members * (1 if at is None else chances[at]) / chances
 
     def pair(self, rows: Flags | bool) -> list[Question]:
-        weights = self._weights * rows
-        population = _shares(weights * self._tilt)
+        population = _shares(self._weights * rows * self._tilt)
         return [
-            Question(code, population, _shares(weights * self._seen * inverses))
-            for code, inverses in zip(self._codes, self._inverses, strict=True)
+            Question(code, population, _shares(shares * rows))
+            for code, shares in zip(self._codes, self._shares, strict=True)
         ]
 
     def balance(self, values: Floats, *, is_number: bool) -> tuple[float, float]:
@@ -170,8 +179,7 @@ class _Propensities(Weighting):
         pooled = (variances[0] + variances[1]) / 2
         own = {"att": variances[1], "atc": variances[0]}.get(self.population or "", pooled)
         sds = np.sqrt(np.where(own > 0, own, np.where(pooled > 0, pooled, 1)))
-        weighted = self._inverses * self._weights * self._seen
-        after = [_moments(values, x, is_number)[0] for x in weighted]
+        after = [_moments(values, x, is_number)[0] for x in self._shares]
         return _largest((means[1] - means[0]) / sds), _largest((after[1] - after[0]) / sds)
 
     def histogram(self) -> Floats:
@@ -186,7 +194,7 @@ class _DoseResiduals(Weighting):
     def __init__(self, regressions: Regressions, first: Weighting | None, doses: Doses) -> None:
         super().__init__(regressions, first)
         self._doses = regressions.values[TREATMENT]
-        self._settings = doses.values or (self._doses, self._doses + 1)
+        self._settings = doses.values or (self._doses, self._doses + regressions.study.rise)
         self._residuals = regressions.of_selection("treated", self._doses, self.kept).residuals
         self.lacking = {"ate": 1 - self._unexplained(True)}
         self.population = first.population if first else self._chosen(regressions)

@@ -97,9 +97,18 @@ def learned_under(dag: nx.DiGraph[Name]) -> Constraints | None:
     """The tiers and required edges of the search, if the graph is a learned one."""
     from gpubn._graphs.constraints import Constraints
 
+    if LEARNED not in dag.graph:
+        return None
+    nodes = NameIndex(dag)
+
+    def spelled(names: Iterable[Name]) -> list[Name]:
+        return [nodes.names[nodes.position(name)] for name in names if name in nodes]
+
     try:
-        return Constraints(**json.loads(dag.graph[LEARNED])) if LEARNED in dag.graph else None
-    except (TypeError, ValueError):
+        known = json.loads(dag.graph[LEARNED])
+        edges = [(own[0], own[1]) for own in map(spelled, known.get("required", ())) if own[1:]]
+        return Constraints(edges, tiers=[*map(spelled, known.get("tiers", ()))])
+    except (AttributeError, TypeError, ValueError):
         raise GpubnError(f"The graph's attribute {LEARNED} is damaged. Remove it.") from None
 
 

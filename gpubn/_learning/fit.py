@@ -7,7 +7,7 @@ from typing import Any
 from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_whole
 from gpubn._families import Dag
-from gpubn._graphs import Graph, as_dag, learned_pdag, named_as_in
+from gpubn._graphs import Graph, as_dag, learned_pdag, learned_under, named_as_in
 from gpubn._graphs.dag import by_position
 from gpubn._learning.model_review import review_model
 from gpubn._learning.parameters import estimated
@@ -100,7 +100,7 @@ def model_of(graph: Graph, table: PackedTable, prior: Score, seed: int, local: s
         model,
         pdag=pdag.relabelled(model.index.position) if pdag else None,
         schema=dataset.schema,
-        constraints=constraints_of(graph),
+        constraints=constraints_of(graph) or learned_under(dag),
         local=local,
     )
 

@@ -80,8 +80,8 @@ def make_plan(
 ) -> Plan:
     """`source` is the table as `modelled` gives it, or only the names if the scores are stored."""
     index = source.index if isinstance(source, Dataset) else source
-    if isinstance(source, Dataset) and isinstance(constraints, Constraints):
-        constraints = _without_left_out(constraints, source)
+    if isinstance(source, Dataset):
+        constraints = without_left_out(constraints, source)
     rules, score = Rules(index, constraints, max_parents), as_score(score)
     review_tiers(constraints)
     if isinstance(source, Dataset):
@@ -103,8 +103,10 @@ def make_plan(
     )
 
 
-def _without_left_out(constraints: Constraints, dataset: Dataset) -> Constraints:
+def without_left_out(constraints: Constraints | None, dataset: Dataset) -> Constraints | None:
     """A tier of "all the other columns" also holds those that are no variables, such as an ID."""
+    if not isinstance(constraints, Constraints):
+        return constraints
     schema = dataset.schema
     others = NameIndex([*schema.left_out, schema.weights, schema.intervention])
     tiers = [[x for x in own if x in dataset.index or x not in others] for own in constraints.tiers]

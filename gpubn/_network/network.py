@@ -92,7 +92,7 @@ class Network(Drawable):
         """A copy of the graph; every variable is a node."""
         names = self._model.index.names
         graph: nx.DiGraph[Name] = nx.DiGraph(**self._schema.graph_attributes())
-        if self._model.pdag:
+        if self._model.pdag or self._constraints:
             graph.graph.update(learned_attributes(self._constraints))
         graph.add_nodes_from(names)
         for child, parents in zip(names, self._model.parents, strict=True):

@@ -17,7 +17,7 @@ from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.dag import by_position
 from gpubn._learning.fit import as_prior, fitted_model
 from gpubn._learning.learn import run_on
-from gpubn._learning.plan import Plan, as_listener, make_plan
+from gpubn._learning.plan import Plan, as_listener, make_plan, without_left_out
 from gpubn._names import Edge, Name
 from gpubn._network.inference.rows import Estimate
 from gpubn._network.model import Model
@@ -108,7 +108,7 @@ def cross_validate(
         score=score,
         local=local,
         max_parents=max_parents,
-        constraints=constraints,
+        constraints=without_left_out(constraints, dataset),
         edge_priors=edge_priors,
         seed=seed,
         time_limit=time_limit,

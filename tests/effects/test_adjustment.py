@@ -30,6 +30,7 @@ def test_every_earlier_column_is_adjusted_for_in_every_form_of_a_learned_graph(w
     network = gpubn.fit(result, frame)
     network.save(tmp_path / "network.json")
     forms = result, result.graph, gpubn.cpdag(result), network, network.graph
+    forms += (gpubn.fit(result.graph, frame),)
     for suffix in ("dot", "graphml", "csv"):
         write_graph(result, tmp_path / f"network.{suffix}")
     listed = gpubn.effect(read_graph(tmp_path / "network.csv"), frame, "t", "y")
@@ -90,6 +91,25 @@ def test_a_cluster_is_a_confounder_unless_it_was_treated_as_a_whole(is_treated_w
         assert found.adjustment == ([] if is_treated_whole else ["z0"])
         assert holds(found, 0.5)
         assert (found.standard_error > 0.5) == is_treated_whole
+
+
+@pytest.mark.parametrize(("n_clusters", "size", "log_odds"), [(200, 2, 0), (400, 3, -3.3)])
+def test_twins_and_clusters_with_a_rare_treatment_are_adjusted_for(n_clusters, size, log_odds):
+    rng, family = np.random.default_rng(0), np.arange(n_clusters).repeat(size)
+    level = rng.normal(size=n_clusters)[family]
+    frame = confounded(rng, family, level + log_odds, 2 * level)
+    found = gpubn.effect(learned(frame, ["z0"], ["t"], ["y"]), frame, "t", "y", cluster="z0")
+    assert (found.adjustment, found.estimate) == (["z0"], pytest.approx(0.5, abs=0.45))
+
+
+def test_a_tier_may_name_a_column_that_is_left_out():
+    rng = np.random.default_rng(0)
+    frame = confounded(rng, z := rng.normal(size=300), z, z).assign(id=np.arange(300))
+    known = gpubn.Constraints(tiers=[["id", "z0"], ["t"], ["y"]])
+    assert "id" not in gpubn.learn(frame, constraints=known, drop="id").graph
+    assert len(gpubn.cross_validate(frame, constraints=known, drop="id", folds=2).folds) == 2
+    with pytest.raises(gpubn.GpubnError, match="Unknown column 'id' in tiers"):
+        gpubn.learn(frame.drop(columns="id"), constraints=known)
 
 
 def test_a_column_in_the_treatments_tier_is_named_as_a_guess(weak):

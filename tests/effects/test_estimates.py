@@ -75,6 +75,14 @@ def test_a_blank_that_says_something_can_be_a_state():
     assert holds(effect_in(frame.assign(z0=labels), missing="state"), 0.5)
 
 
+def test_rows_whose_blank_is_a_state_are_in_no_subgroup():
+    rng, t = np.random.default_rng(0), np.arange(3000) % 2
+    x = np.where(rng.random(3000) < 0.3, np.nan, rng.normal(size=3000))
+    frame = pd.DataFrame({"x": x, "t": t, "y": t * (1 + 9 * np.isnan(x)) + rng.normal(size=3000)})
+    found = effect_in(frame, by="x", missing="state")
+    np.testing.assert_allclose(found.table["estimate"], 1, atol=0.3)
+
+
 def test_three_confounders_that_act_only_together():
     rng = np.random.default_rng(0)
     z = rng.random((2000, 3)) < 0.5
@@ -149,9 +157,9 @@ def test_the_balance_before_and_after_weighting(varying):
     )
     found = effect_in(frame)
     assert found.balance.loc["z0", "before"] == pytest.approx(before, rel=1e-3)
-    assert abs(found.balance.loc["z0", "after"]) < 0.03
+    assert abs(found.balance.loc["z0", "after"]) < 0.01
     # No weights can balance what one group lacks.
-    lacking = effect_in(frame[(frame["z0"] > -0.5) | (frame["t"] == 0)], estimand="ate")
+    lacking = effect_in(frame[(frame["z0"] > 0.3) | (frame["t"] == 0)], estimand="ate")
     assert lacking.balance.loc["z0", "after"] > 0.3
     assert "That is in z0" in " ".join(str(lacking).split())
     assert found.overlap[["reference", "treated"]].sum().tolist() == [*map(len, groups)]
@@ -251,6 +259,15 @@ def test_a_doses_effect_is_averaged_over_the_rows_and_not_by_its_variance(record
     t, slopes = rng.normal(0, np.where(u > 0, 3, 0.5)), np.where(u > 0, 2, -1)
     found = effect_in(frame_of(recorded(u), t=t, y=slopes * t + rng.normal(size=2000)))
     assert found.estimate == pytest.approx(slopes.mean(), abs=0.1)
+
+
+@pytest.mark.parametrize("unit", [3e4, 1e12])
+def test_a_step_in_a_dose_of_large_numbers_is_spread_over_its_units(unit):
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=3000)
+    found = effect_in(pd.DataFrame({"t": (5 + u) * unit, "y": 2 * (u > 0) + rng.normal(size=3000)}))
+    assert np.multiply(found.interval, unit) == pytest.approx([2 / np.sqrt(2 * np.pi)] * 2, abs=0.3)
+    assert 0.01 < found.standard_error * unit < 0.15
 
 
 def test_doses_that_heap_at_round_numbers_keep_a_smooth_effect():
