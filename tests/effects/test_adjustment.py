@@ -107,7 +107,7 @@ def test_a_tier_may_name_a_column_that_is_left_out():
     frame = confounded(rng, z := rng.normal(size=300), z, z).assign(id=np.arange(300))
     known = gpubn.Constraints(tiers=[["id", "z0"], ["t"], ["y"]])
     assert "id" not in gpubn.learn(frame, constraints=known, drop="id").graph
-    assert len(gpubn.cross_validate(frame, constraints=known, drop="id", folds=2).folds) == 2
+    assert len(gpubn.cross_validate(frame, constraints=known, drop="id", folds=2)) == 2
     with pytest.raises(gpubn.GpubnError, match="Unknown column 'id' in tiers"):
         gpubn.learn(frame.drop(columns="id"), constraints=known)
 
