@@ -194,3 +194,11 @@ class _Likelihood:
         if self._formula.logistic:
             return np.asarray(counts * (line * predictors - np.logaddexp(0, predictors)))
         return np.asarray(counts * (line - predictors) ** 2 / (-2 * self._noise))
+
+
+def dichotomies(states: list[Flags], weights: Floats, inputs: Sequence[int]) -> Iterator[Target]:
+    """Each state against those after it. Together their likelihoods are that of the variable."""
+    for is_state in states:
+        if is_state[weights > 0].any() and not is_state[weights > 0].all():
+            yield Target(is_state.astype(np.float64), weights, inputs, logistic=True)
+        weights = weights * ~is_state

@@ -15,38 +15,10 @@ from scipy.special import expit
 from gpubn._arrays import Floats, Integers
 from gpubn._effects.formula import Formula, Target, gram, with_ridge
 from gpubn._effects.terms import TREATMENT, Kind
+from gpubn._effects.units import Units
 from gpubn._regression.arrays import batches
 
 _MAX_FOLDS, _MAX_LEVERAGE = 50, 0.999
-
-
-class Units(NamedTuple):
-    """The rows, and which of them are independent."""
-
-    # How many observations each row stands for, and the weight of them all.
-    counts: Floats
-    weights: Floats
-    clusters: Integers | None = None
-    # Whether the regressions leave out whole clusters, and not rows.
-    folds_clusters: bool = False
-
-    def summed(self, influence: Floats) -> Floats:
-        """Independent parts of a sum over the rows, whose squares add up to its variance."""
-        if self.clusters is None:
-            return np.asarray(influence / np.sqrt(self.counts))
-        sums = np.bincount(self.clusters, influence)
-        if self.folds_clusters:
-            return np.asarray(sums)
-        # A cluster's residuals lack its own share of their error (Bell and McCaffrey 2002).
-        shares = np.bincount(self.clusters, self.weights) / self.weights.sum()
-        return np.asarray(sums / np.sqrt(1 - shares))
-
-    def dof(self, shares: Floats) -> float:
-        """Satterthwaite's degrees of freedom for a sum in which the rows have these shares."""
-        loads = self.summed(np.abs(shares)) ** 2
-        counts = self.counts if self.clusters is None else np.ones(len(loads))
-        dof = loads.sum() ** 2 / ((loads**2 / counts).sum() or 1)
-        return float(max(min(dof, counts[loads > 0].sum() - 1), 1))
 
 
 class Prediction(NamedTuple):

@@ -144,6 +144,11 @@ def with_codes_as_states(dataset: Dataset, outcome: Name) -> Dataset:
     return replace(as_states, notes=(*dataset.notes, Note(text, "codes", Level.ROUTINE, [outcome])))
 
 
+def unbinned(dataset: Dataset) -> Dataset:
+    binned = (at for at, x in enumerate(dataset.variables) if x.cuts and dataset.is_numeric(at))
+    return dataset.discretise(dict.fromkeys(binned))
+
+
 def without(dataset: Dataset, rows: Flags, why: str) -> Dataset:
     if not rows.any():
         return dataset

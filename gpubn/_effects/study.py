@@ -2,41 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats, Integers, numbered
+from gpubn._arrays import Flags, Floats, Integers
 from gpubn._effects.clusters import are_treated_whole, cluster_means, varying_means
 from gpubn._effects.estimand import Doses, Estimand, Groups
 from gpubn._effects.formula import Target
-from gpubn._effects.imputation import Imputations
-from gpubn._effects.nuisance import Units
-from gpubn._effects.rows import Column, is_date, observations, without
+from gpubn._effects.imputation import Imputations, dichotomies
+from gpubn._effects.rows import Column, is_date, unbinned, without
 from gpubn._effects.terms import ROWS_FOR_SHAPES, TREATMENT, Basis, level_of
+from gpubn._effects.units import distinct_units
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex
 from gpubn._notes import Level, Note, heard_notes
 from gpubn._table import (
     DAY,
     MAX_STATES,
-    MISSING_CODE,
     Binning,
     Dataset,
     Mass,
     Scale,
     Tally,
-    row_hashes,
 )
 
 MAX_SUBGROUPS = 50
 _MIN_ROWS, _MIN_CLUSTERS, _ROWS_A_STATE = 3, 2, 5
 # A rise that is smaller than this share of the doses' spread would be lost in rounding.
 _LEAST_RISE = 1e-3
-# Beyond so many incomplete observations, equal ones share their imputed values.
-_MAX_COPIES = 500_000
 
 
 class Study:
@@ -64,7 +60,7 @@ class Study:
         treatment, outcome, settings = estimand[:3]
         self.has_doses = isinstance(settings, Doses)
         self.dataset = _usable_rows(dataset, estimand, mediators)
-        dataset, self.units = _distinct(self.dataset, estimand.cluster)
+        dataset, self.units = distinct_units(self.dataset, estimand.cluster)
         self.notes = list(dataset.notes)
         ends = NameIndex([treatment, outcome])
         self.names = [treatment, *(name for name in dataset.names if name not in ends)]
@@ -190,9 +186,9 @@ class Study:
         seen = weights * self.observed
         targets = [Target(doses, weights, others, logistic=False)]
         if isinstance(settings, Groups):
-            targets = list(_dichotomies([doses == x for x in settings.codes], weights, others))
+            targets = list(dichotomies([doses == x for x in settings.codes], weights, others))
         if self.is_probability:
-            targets += _dichotomies(list(self.outcomes > 0), seen, [TREATMENT, *others])
+            targets += dichotomies(list(self.outcomes > 0), seen, [TREATMENT, *others])
         else:
             targets.append(Target(self.outcomes[0], seen, [TREATMENT, *others], logistic=False))
         return Imputations(self.basis, self.values, targets, weights, self._n_draws, self._seed)
@@ -288,41 +284,9 @@ def _usable_rows(dataset: Dataset, estimand: Estimand, mediators: Sequence[Name]
     return without(dataset, np.any(list(lacking.values()), axis=0), f"lack {names}")
 
 
-def _distinct(dataset: Dataset, cluster: Name | None) -> tuple[Dataset, Units]:
-    """Equal rows count once, in an order that ignores the table's own, since draws go by it.
-
-    An incomplete row is then repeated, so that each observation gets a value of its own.
-    """
-    counts, weights = observations(dataset), dataset.row_weights
-    clusters = None if cluster is None else dataset.subjects(cluster, None)
-    keys = [weights / np.maximum(counts, 1), *([] if clusters is None else [clusters])]
-    keys += map(row_hashes, {id(x): x for x in (dataset, _unbinned(dataset))}.values())
-    order = np.lexsort(keys)
-    starts = np.flatnonzero(np.append(True, np.any([np.diff(x[order]) for x in keys], axis=0)))
-    counts, weights = (np.add.reduceat(x[order], starts) for x in (counts, weights))
-    is_incomplete = (dataset.codes == MISSING_CODE).any(axis=0)[order[starts]]
-    share = _MAX_COPIES / max(counts[is_incomplete].sum(), _MAX_COPIES)
-    n_copies = np.where(is_incomplete, np.ceil(counts * share), counts > 0)
-    kinds = numbered(n_copies)[0]
-    rows, counts, weights = (
-        order[starts[kinds]],
-        *(x[kinds] / n_copies[kinds] for x in (counts, weights)),
-    )
-    if clusters is not None:
-        clusters = np.unique(clusters[rows], return_inverse=True)[1]
-    # Survey weights add up to Kish's effective number of rows.
-    effective = weights * (weights.sum() / (weights**2 / counts).sum())
-    return dataset.take(rows, weights), Units(counts, effective, clusters)
-
-
-def _unbinned(dataset: Dataset) -> Dataset:
-    binned = (at for at, x in enumerate(dataset.variables) if x.cuts and dataset.is_numeric(at))
-    return dataset.discretise(dict.fromkeys(binned))
-
-
 def _scales(dataset: Dataset, names: Sequence[Name], *, has_doses: bool) -> list[Scale | None]:
     """The default model's, but a wild cell stays: on a scale of ranks it does no harm."""
-    rows = _unbinned(dataset.take(slice(None, None, -(-dataset.n_rows // ROWS_FOR_SHAPES))))
+    rows = unbinned(dataset.take(slice(None, None, -(-dataset.n_rows // ROWS_FOR_SHAPES))))
     rows = replace(rows, variables=tuple(replace(x, ordered=False) for x in rows.variables))
     if rows.continuous:
         units = [DAY if is_date(rows.variables[at]) else 1 for at in rows.continuous]
@@ -343,11 +307,3 @@ def _of_dose(scale: Scale | None) -> Scale:
     if scale is None or scale.kind == "log":
         return scale or Scale()
     return Scale(masses=tuple(mass for mass in scale.masses if mass.number == 0))
-
-
-def _dichotomies(states: list[Flags], weights: Floats, inputs: Sequence[int]) -> Iterator[Target]:
-    """Each state against those after it. Together their likelihoods are that of the variable."""
-    for is_state in states:
-        if is_state[weights > 0].any() and not is_state[weights > 0].all():
-            yield Target(is_state.astype(np.float64), weights, inputs, logistic=True)
-        weights = weights * ~is_state
