@@ -61,24 +61,24 @@ class Effect:
     outcome: Name
     values: tuple[Name, Name] | None
     state: Name | None
-    estimand: str | None
-    contrast: str
     estimate: float | None
     interval: tuple[float, float] | None
-    standard_error: float | None
     adjustment: list[Name]
     decided: bool
     table: pd.DataFrame
-    by: Name | None
-    interaction: float | None
-    balance: pd.DataFrame | None
-    overlap: pd.DataFrame | None
-    curve: pd.DataFrame | None
-    e_value: float | None
-    e_value_of_limit: float | None
-    robustness_value: float | None
     n_rows: int
     notes: list[Note]
+    estimand: str | None = None
+    contrast: str = "difference"
+    standard_error: float | None = None
+    by: Name | None = None
+    interaction: float | None = None
+    balance: pd.DataFrame | None = None
+    overlap: pd.DataFrame | None = None
+    curve: pd.DataFrame | None = None
+    e_value: float | None = None
+    e_value_of_limit: float | None = None
+    robustness_value: float | None = None
     # What was found and what it assumes, in paragraphs.
     _statement: tuple[str, ...]
     _has_doses: bool

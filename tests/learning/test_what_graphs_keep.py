@@ -38,7 +38,7 @@ def test_a_plain_graph_keeps_the_interventions():
 def test_a_plain_graph_takes_its_states_from_the_rows():
     graph = gpubn.learn(COUNTED, weights="n").graph
     assert gpubn.fit(graph, COUNTED.replace("y", "z")).states["a"] == ["x", "z"]
-    assert gpubn.learn(ROWS).graph.graph == {}
+    assert list(gpubn.learn(ROWS).graph.graph) == ["gpubn_learned"]
 
 
 def test_a_bootstrap_keeps_its_preparation_and_its_undecided_directions():
