@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import filterfalse
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 import networkx as nx
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gpubn._effects import Effect
 from gpubn._errors import GpubnError, check_choice
 from gpubn._graphs import Comparison, Graph, as_dag, cpdag, tiers_of
 from gpubn._graphs.dag import edge_columns, is_frame
@@ -25,13 +25,15 @@ from gpubn._plotting import bars, canvas, graphs, heatmaps
 from gpubn._plotting.canvas import COLOURS, house_style, label
 from gpubn._plotting.diagram import Diagram, draw_diagram
 from gpubn._plotting.effect_tables import EFFECT_KINDS
-from gpubn._plotting.effects import effect_chart
 from gpubn._plotting.history import history_chart
 from gpubn._plotting.neighbourhood import View
 from gpubn._plotting.rarity import rarity_map
 from gpubn._plotting.style import Style
 from gpubn._resampling import Bootstrap
 from gpubn._result import Result
+
+if TYPE_CHECKING:
+    from gpubn._effects import Effect
 
 _TABLE_KINDS = ("mutual_information", "score_gains", "entropy", "entropy_change", "rarity")
 _KINDS = ("graph", "history", "posterior", *_TABLE_KINDS)
@@ -48,7 +50,7 @@ def draw(
     title: str | None,
     ax: Axes | None,
 ) -> Figure:
-    kinds = EFFECT_KINDS if isinstance(thing, Effect) else _KINDS
+    kinds = EFFECT_KINDS if _is_effect(thing) else _KINDS
     kind = _kind_of(thing) if kind is None else check_choice("kind", kind, kinds)
     if threshold is not None and not isinstance(thing, Bootstrap):
         raise GpubnError("threshold applies only to the result of gpubn.bootstrap. Leave it out.")
@@ -71,7 +73,9 @@ def draw(
             if isinstance(thing, Network) and evidence is not None:
                 diagram = graphs.with_posteriors(diagram, thing, evidence)
             return canvas.figure_of(draw_diagram(diagram, view, style, title, ax))
-        if isinstance(thing, Effect):
+        if _is_effect(thing):
+            from gpubn._plotting.effects import effect_chart
+
             axes = effect_chart(thing, kind, view.max_variables, ax)
         elif kind == "history":
             axes = history_chart(_several(thing, Result, kind), ax)
@@ -87,8 +91,14 @@ def draw(
         return canvas.figure_of(axes)
 
 
+def _is_effect(thing: object) -> TypeGuard[Effect]:
+    """Without importing the estimator for every other picture."""
+    effects = sys.modules.get("gpubn._effects")
+    return effects is not None and isinstance(thing, effects.Effect)
+
+
 def _kind_of(thing: object) -> str:
-    if isinstance(thing, Effect):
+    if _is_effect(thing):
         return "estimate"
     if isinstance(thing, pd.DataFrame):
         if "gpubn" not in thing.attrs and _holds_edges(thing):
