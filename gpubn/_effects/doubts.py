@@ -35,7 +35,7 @@ def notes_on_rows(study: Study, raw: RawTable, adjusted: Sequence[Name]) -> Iter
     yield from _on_codes(study, adjusted)
     yield from _wild_cells(study.dataset, outcome)
     if isinstance(settings, Groups):
-        yield from _few_rows(study, settings)
+        yield from _few_rows(study)
     else:
         yield from _wild_cells(study.dataset, treatment)
         yield from _extrapolation(treatment, study, settings.values)
@@ -82,11 +82,9 @@ def notes_on_estimate(study: Study, findings: Findings) -> Iterator[Note]:
         yield Note(text, "poor_overlap", Level.ROUTINE, [treatment])
 
 
-def _few_rows(study: Study, groups: Groups) -> Iterator[Note]:
-    for at, code in enumerate(groups.codes):
-        size = study.units.counts[study.observed & (study.values[TREATMENT] == code)].sum()
-        if size < _FEW_ROWS:
-            group = study.estimand.group(at)
+def _few_rows(study: Study) -> Iterator[Note]:
+    for group, rows in study.groups.items():
+        if (size := study.units.counts[study.observed & rows].sum()) < _FEW_ROWS:
             text = f"There are only {size:.0f} rows with {group}, so the interval is rough."
             yield Note(text, "few_rows", Level.DOUBT)
 

@@ -22,7 +22,10 @@ from gpubn._effects.weighting import Question, Weighting, weighting_of
 from gpubn._names import Name
 from gpubn._table import FEW_VALUES, Scale
 
-_PLENTY, _FIRST_LOOK, _IMBALANCED = 1e9, 1000, 0.25
+# So many degrees of freedom make Student's t normal.
+_PLENTY = 1e9
+# So many rows show whether a number has few values. From this difference on, one of them matters.
+_FIRST_LOOK, _IMBALANCED = 1000, 0.25
 
 
 class Means(NamedTuple):
@@ -58,18 +61,17 @@ class Estimate(NamedTuple):
 
 
 def estimate(study: Study, strategy: Strategy, *, with_curve: bool) -> Estimate:
-    regressions, mediators = (
-        Regressions(study, strategy.adjustment),
-        study.positions(strategy.front_door),
-    )
+    regressions = Regressions(study, strategy.adjustment)
+    mediators = study.positions(strategy.front_door)
     first, draws, apart = None, list[Means](), list[int]()
-    for regressions.values in study.imputations:
+    for values in study.imputations:
+        regressions.values = values
         weighting = weighting_of(regressions, first)
         first, curve = first or weighting, weighting.curve() if with_curve else []
         if first.population is None:
             break
         if study.subgroups and strategy.adjustment and not draws:
-            places = study.subgroups_of(regressions.values)
+            places = study.subgroups_of(values)
             apart = [k for k, at in enumerate(study.subgroups, 1) if first.are_apart(places == at)]
         draws.append(_means(regressions, weighting, mediators, curve))
     assert first is not None
@@ -129,7 +131,7 @@ def _of_line(
     line = door.expected if door else study.outcomes[at]
     logistic = study.is_probability and not door and bool(np.ptp(line[study.observed]))
     model = regressions.of_outcome(at, line, logistic=logistic)
-    means, influences, sizes, dofs, spreads = [], [], [], [], []
+    means, influences, sizes = [], [], []
 
     def answer(question: Question) -> Floats:
         """Returns the share that each row's outcome has in the mean."""
@@ -147,15 +149,17 @@ def _of_line(
         sizes.append(1 / np.sum(units.summed(weights) ** 2))
         return shares
 
+    # A risk's variance follows from the risk, and is not estimated apart.
+    is_binomial = study.is_probability and not (study.n_clusters or study.has_doses)
+    dofs: list[float] = []
     for pair in pairs:
         reference, treated = map(answer, pair)
-        # A risk's variance follows from the risk, and is not estimated apart.
-        is_binomial = study.is_probability and not (study.n_clusters or study.has_doses)
+        if not dofs:
+            spread = np.sum((treated - reference) ** 2 / units.weights)
         dofs.append(_PLENTY if is_binomial else units.dof(treated - reference))
-        spreads.append(np.sum((treated - reference) ** 2 / units.weights))
     for question in curve:
         answer(question)
-    bias = np.sqrt(model.noise * spreads[0] * units.weights[study.observed].sum())
+    bias = np.sqrt(model.noise * spread * units.weights[study.observed].sum())
     matrix = np.array(influences)
     covariance = matrix @ matrix.T + np.diag(study.event_size**2 / np.array(sizes) ** 2)
     return means, covariance, sizes, dofs, bias

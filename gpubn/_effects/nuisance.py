@@ -38,7 +38,8 @@ class Regression:
         self._places = formula.basis.involving(TREATMENT, columns)
         self._columns = [columns[at] for at in self._places]
         self._fit = fit = formula.fit(self._matrix, target.line, target.weights)
-        self._predictors = fit.coefficients @ self._matrix
+        # The whole fit's, which are equal for equal rows.
+        self.predictors = fit.coefficients @ self._matrix
         information = with_ridge(gram(self._matrix, target.weights * fit.slopes), formula.ridge)
         self._covariance = np.linalg.inv(information)
 
@@ -58,12 +59,7 @@ class Regression:
     @property
     def chances(self) -> Floats:
         """A logistic regression's cross-fitted means, strictly between 0 and 1."""
-        return np.asarray(expit((self._predictors + self._changes).clip(-30, 30)))
-
-    @property
-    def predictors(self) -> Floats:
-        """The whole fit's, which are equal for equal rows."""
-        return np.asarray(self._predictors)
+        return np.asarray(expit((self.predictors + self._changes).clip(-30, 30)))
 
     @property
     def mains(self) -> Floats:
@@ -77,7 +73,7 @@ class Regression:
         values = [np.broadcast_to(setting, len(self._weights)), *self._values[1:]]
         columns = self._formula.basis.matrix(values, self._columns)
         shifts = columns - self.own.columns
-        predictors = self._predictors + self._fit.coefficients[self._places] @ shifts
+        predictors = self.predictors + self._fit.coefficients[self._places] @ shifts
         means, slopes = self._formula.linked(predictors)
         changes = self._changes + np.einsum("ij,ij->j", self._moves, shifts)
         return Prediction(means + slopes * changes, slopes, columns)

@@ -88,6 +88,8 @@ class Study:
         self.n_clusters = 0 if self.units.clusters is None else int(self.units.clusters.max()) + 1
         self._check_rows()
         self._check_options(mediators)
+        if mediators:
+            self.estimand = estimand._replace(population="ate")
         self.modifier = None if estimand.by is None else self.positions([estimand.by])[0]
         self._has_subgroup: Flags | bool = True
         self.subgroups = self._find_subgroups(dataset) if estimand.by is not None else {}
@@ -110,18 +112,21 @@ class Study:
 
     def unrecorded(self, names: Sequence[Name]) -> dict[Name, str]:
         """Those of these variables that a whole group lacks, so that none can be imputed for it."""
-        doses, settings, found = self.values[TREATMENT], self.estimand.settings, dict[Name, str]()
-        groups = {"": np.ones(len(doses), np.bool_)}
-        if isinstance(settings, Groups):
-            groups = {
-                f" with {self.estimand.group(at)}": doses == x
-                for at, x in enumerate(settings.codes)
-            }
+        groups = {f" with {label}": rows for label, rows in self.groups.items()}
+        groups, found = groups or {"": np.ones_like(self.observed)}, dict[Name, str]()
         for name, at in zip(names, self.positions(names), strict=True):
             is_seen = ~np.isnan(self.values[at])
             if labels := [label for label, rows in groups.items() if not is_seen[rows].any()]:
                 found[name] = labels[0]
         return found
+
+    @cached_property
+    def groups(self) -> dict[str, Flags]:
+        """The rows of the reference group and of the treated one, by label. A dose has none."""
+        if not isinstance(settings := self.estimand.settings, Groups):
+            return {}
+        codes = enumerate(settings.codes)
+        return {self.estimand.group(at): self.values[TREATMENT] == code for at, code in codes}
 
     @cached_property
     def rise(self) -> float:
@@ -182,11 +187,10 @@ class Study:
     @cached_property
     def imputations(self) -> Imputations:
         others, weights = range(1, len(self.names)), self.units.weights
-        doses, settings = self.values[TREATMENT], self.estimand.settings
         seen = weights * self.observed
-        targets = [Target(doses, weights, others, logistic=False)]
-        if isinstance(settings, Groups):
-            targets = list(dichotomies([doses == x for x in settings.codes], weights, others))
+        targets = [Target(self.values[TREATMENT], weights, others, logistic=False)]
+        if self.groups:
+            targets = list(dichotomies([*self.groups.values()], weights, others))
         if self.is_probability:
             targets += dichotomies(list(self.outcomes > 0), seen, [TREATMENT, *others])
         else:
@@ -217,8 +221,6 @@ class Study:
             )
         if mediators and population not in ("auto", "ate"):
             raise GpubnError("The front-door formula gives only the ATE. Leave out estimand=.")
-        if mediators:
-            self.estimand = self.estimand._replace(population="ate")
         if contrast == "odds_ratio" and not self.is_probability:
             raise GpubnError(
                 f"An odds ratio needs an outcome with states, or of 0 and 1, and {outcome!r} has "
@@ -230,11 +232,9 @@ class Study:
         estimand, (counts, _, clusters, _) = self.estimand, self.units
         doses = self.values[TREATMENT]
         groups = {f"{estimand.treatment} and {estimand.outcome}": rows}
-        if isinstance(estimand.settings, Groups):
-            codes = enumerate(estimand.settings.codes)
-            groups = {estimand.group(at): rows & (doses == code) for at, code in codes}
+        if self.groups:
             known = "" if self.observed.all() else f" and a known {estimand.outcome}"
-            groups = {label + known: own for label, own in groups.items()}
+            groups = {label + known: rows & own for label, own in self.groups.items()}
         elif rows.any() and not np.ptp(doses[rows]):
             return f"every row has {estimand.treatment} = {doses[rows][0]:g}"
         for label, own in groups.items():

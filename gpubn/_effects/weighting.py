@@ -64,11 +64,9 @@ class Weighting(ABC):
         if (observed != self.kept).any():
             model = regressions.of_selection("observed", observed, True, given_treatment=True)
             least = np.average(observed, weights=study.units.weights) / _RARER
-            if (
-                first
-                or np.average(model.chances < least, weights=study.units.weights) < UNSUPPORTED
-            ):
-                self._seen /= np.maximum(model.chances, least)
+            chances = model.chances
+            if first or np.average(chances < least, weights=study.units.weights) < UNSUPPORTED:
+                self._seen /= np.maximum(chances, least)
             else:
                 self.kept = observed
         self._weights, self._counts = (
@@ -108,8 +106,8 @@ class _Propensities(Weighting):
     def __init__(self, regressions: Regressions, first: Weighting | None, groups: Groups) -> None:
         super().__init__(regressions, first)
         study, self._codes = regressions.study, groups.codes
-        self._members = (study.values[TREATMENT] == np.array(groups.codes)[:, None]) & self.kept
-        in_pair = self._members.any(axis=0)
+        self._members: Flags = np.array([*study.groups.values()]) & self.kept
+        in_pair = self._members[0] | self._members[1]
         model = regressions.of_selection("treated", self._members[1], in_pair)
         self._score, self._log_odds = model.chances, model.predictors
         self._chances = np.array([1 - self._score, self._score])
@@ -160,7 +158,7 @@ class _Propensities(Weighting):
         if population == "overlap":
             # Its mean is e(1 − e), and a small error in the score e does not move it.
             tilt = in_pair * (members[1] - self._score) ** 2
-            return tilt, members * np.array([self._score, 1 - self._score])
+            return tilt, np.where(members, [self._score, 1 - self._score], 0.0)
         at = {"att": 1, "atc": 0}.get(population or "")
         tilt = np.ones(len(in_pair)) if at is None else members[at] * 1.0
         return tilt, members * (1 if at is None else chances[at]) / chances
@@ -199,15 +197,13 @@ class _DoseResiduals(Weighting):
         self.lacking = {"ate": 1 - self._unexplained(True)}
         self.population = first.population if first else self._chosen(regressions)
         # Rows whose doses vary more would otherwise count for more, though their effect may differ.
-        sizes = np.abs(self._residuals)
-        spread = regressions.of_spread(sizes, self.kept)
-        mean, variance = (x.item() for x in _moments(sizes, self._weights, True))
-        self._varies: bool = (
-            first._varies
-            if isinstance(first, _DoseResiduals)
-            else (variance - spread.noise) * self._weights.sum() > _CLEAR * variance
-        )
-        self._spreads = np.maximum(spread.own.means, mean / 4) if self._varies else 1.0
+        self._spreads: Floats | None = None
+        if not isinstance(first, _DoseResiduals) or first._spreads is not None:
+            sizes = np.abs(self._residuals)
+            spread = regressions.of_spread(sizes, self.kept)
+            mean, variance = (x.item() for x in _moments(sizes, self._weights, True))
+            if first or (variance - spread.noise) * self._weights.sum() > _CLEAR * variance:
+                self._spreads = np.maximum(spread.own.means, mean / 4)
 
     def _chosen(self, regressions: Regressions) -> str | None:
         """What little is left may be the regression's misfit. Rows that are alike then share it."""
@@ -244,7 +240,7 @@ class _DoseResiduals(Weighting):
         """The weights move the mean dose to the setting's, along its residuals alone."""
         population = _shares(self._weights * rows)
         level = _shares(population * self._seen)
-        scores = self._residuals / self._spreads**2
+        scores = self._residuals if self._spreads is None else self._residuals / self._spreads**2
         slope = level * (scores - level @ scores)
         slope /= slope @ self._doses or 1
         for setting in settings:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from gpubn._errors import GpubnError
+from gpubn._table import DAY
 
 if TYPE_CHECKING:
     from gpubn._effects import Effect
@@ -45,7 +46,7 @@ def table_of(effect: Effect, kind: str) -> pd.DataFrame:
     if counts_days(effect):
         means = {"curve": ["mean", "low", "high"], "estimate": ["reference", "treated"]}
         dated += means.get(kind, [])
-    seconds = {x: (table[x] * 86_400).round().astype("datetime64[s]") for x in dated}
+    seconds = {x: (table[x] * DAY).round().astype("datetime64[s]") for x in dated}
     return table.assign(**seconds)
 
 
