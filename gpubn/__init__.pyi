@@ -38,6 +38,7 @@ from ._plotting import plot as plot
 from ._prediction.validation import cross_validate as cross_validate
 from ._report import report as report
 from ._resampling import Bootstrap as Bootstrap
+from ._resampling import Posterior as Posterior
 from ._resampling import bootstrap as bootstrap
 from ._result import Result as Result
 from ._scoring.measures import counts as counts

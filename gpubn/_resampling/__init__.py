@@ -1,6 +1,7 @@
 """How sure each edge is."""
 
 from gpubn._resampling.bootstrap import bootstrap
-from gpubn._resampling.strengths import Bootstrap
+from gpubn._resampling.kinds import Bootstrap, Posterior
+from gpubn._resampling.sample import GraphSample
 
-__all__ = ["Bootstrap", "bootstrap"]
+__all__ = ["Bootstrap", "GraphSample", "Posterior", "bootstrap"]
