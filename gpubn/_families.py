@@ -72,6 +72,24 @@ def ascending(sets: Positions) -> Positions:
     return np.sort(sets.astype(np.int32).view(np.uint32), axis=1).view(np.int32)
 
 
+def less_one_parent(
+    children: Positions, parents: Positions, is_required: Flags
+) -> tuple[Integers, Positions]:
+    """Each set without each parent that is not required, and the row from which that comes."""
+    rows, places = np.nonzero((parents >= 0) & ~is_required[children[:, None], parents])
+    smaller = parents[rows]
+    smaller[np.arange(len(rows)), places] = -1
+    return rows, ascending(smaller)
+
+
+def with_child_swapped(children: Positions, parents: Positions) -> tuple[Positions, Positions]:
+    """Each family with each of its parents as the child instead."""
+    rows, places = np.nonzero(parents >= 0)
+    swapped = parents[rows]
+    swapped[np.arange(len(rows)), places] = children[rows]
+    return parents[rows, places], ascending(swapped)
+
+
 def as_batch(families: Sequence[Family]) -> tuple[Positions, Positions]:
     children = np.array([child for child, _ in families], dtype=np.int32)
     return children, padded([parents for _, parents in families])

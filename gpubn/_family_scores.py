@@ -8,7 +8,7 @@ the set does, so a search for the best graph may prune it.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -97,13 +97,22 @@ class FamilyScores:
 
     def merged(self, new: Families) -> FamilyScores:
         """These and the new families, pruned, and each once."""
+        both, is_new = self._joined(new)
+        kept = _undominated(both, is_new | (not self.is_pruned))
+        return replace(both.only(kept), is_pruned=True)
+
+    def joined(self, new: Families) -> FamilyScores:
+        """These and the new families, of which none may be among them. A sum needs them all."""
+        return self._joined(new)[0]
+
+    def _joined(self, new: Families) -> tuple[FamilyScores, Flags]:
         added = FamilyScores.of(self.n, [new], self.scale)
         n_old, n_new = len(self.scores), len(added.scores)
         order = np.insert(np.arange(n_old), self._places(added), np.arange(n_old, n_old + n_new))
         parents = stacked_sets([self.parents, added.parents]).take(order, axis=0)
         scores = np.append(self.scores, added.scores).take(order)
-        both = FamilyScores(self.starts + added.starts, parents, scores, self.scale, True)
-        return both.only(_undominated(both, order >= (n_old if self.is_pruned else 0)))
+        both = FamilyScores(self.starts + added.starts, parents, scores, self.scale, False)
+        return both, order >= n_old
 
     def _are_within(self, child: int, allowed: Flags) -> Flags:
         sets = self.parents[self.starts[child] : self.starts[child + 1]]

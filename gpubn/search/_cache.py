@@ -59,11 +59,14 @@ class FamilyCache:
     def add(self, children: Positions, parents: Positions) -> bool:
         """Score and keep those families that are new and lawful, and say if there were any."""
         if len(rows := self.addable(children, parents)):
-            children, parents = children[rows], trimmed(parents[rows])
-            self._added = np.append(self._added, self._hashes(children, parents))
-            scores = self._score.families(children, parents)
-            self.sets = self.sets.merged(Families(children, parents, scores))
+            self.sets = self.sets.merged(self.scored(children[rows], parents[rows]))
         return bool(len(rows))
+
+    def scored(self, children: Positions, parents: Positions) -> Families:
+        """Score addable families, which then count as added."""
+        scores = self._score.families(children, parents := trimmed(parents))
+        self._added = np.append(self._added, self._hashes(children, parents))
+        return Families(children, parents, scores)
 
     def addable(self, children: Positions, parents: Positions) -> Integers:
         """Rows of the distinct families that are lawful and were never added."""
@@ -93,6 +96,13 @@ class FamilyCache:
     def distinct(self, children: Positions, parents: Positions) -> Integers:
         """The row at which each family first occurs, ascending."""
         return np.sort(np.unique(self._hashes(children, parents), return_index=True)[1])
+
+    def rows_of(self, children: Positions, parents: Positions) -> Positions:
+        """Where these families stand in `sets`, or -1."""
+        held, asked = self._hashes(*self.sets.families[:2]), self._hashes(children, parents)
+        order = np.argsort(held).astype(np.int32)
+        rows = order.take(np.searchsorted(held[order], asked), mode="clip")
+        return np.where(held[rows] == asked, rows, np.int32(-1))
 
     def mark_used(self, rows: Flags) -> None:
         children, parents, _ = self.sets.families.only(rows)

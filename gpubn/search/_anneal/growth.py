@@ -18,7 +18,15 @@ import numpy as np
 
 from gpubn._additions import Wanted
 from gpubn._arrays import Floats, Integers, Positions
-from gpubn._families import Families, ascending, fit_order, set_sizes, stacked, stacked_sets
+from gpubn._families import (
+    Families,
+    fit_order,
+    less_one_parent,
+    set_sizes,
+    stacked,
+    stacked_sets,
+    with_child_swapped,
+)
 from gpubn.search._anneal.splice import Solution
 from gpubn.search._cache import FamilyCache
 from gpubn.search._method import Problem
@@ -57,7 +65,8 @@ class Growth:
         The first of `used` must be the best solution.
         """
         in_use = self._in_use(used)
-        batches = [in_use, self._less_one_parent(*in_use)]
+        rows, smaller = less_one_parent(*in_use, self._problem.rules.is_required)
+        batches = [in_use, (in_use[0][rows], smaller)]
         if others is not None:
             batches.append((others.children, others.parents))
         all_children, all_parents = zip(*batches, strict=True)
@@ -70,26 +79,12 @@ class Growth:
 
         A graph that has the right clique with the wrong child is many additions from the right one.
         """
-        children, parents = self._in_use(used)
-        rows, places = np.nonzero(parents >= 0)
-        swapped = parents[rows]
-        swapped[np.arange(len(rows)), places] = children[rows]
-        self.cache.add(parents[rows, places], ascending(swapped))
+        self.cache.add(*with_child_swapped(*self._in_use(used)))
 
     def _in_use(self, used: Sequence[Solution]) -> tuple[Positions, Positions]:
         children, parents, _ = stacked([solution.families for solution in used])
         rows = self.cache.distinct(children, parents)
         return children[rows], parents[rows]
-
-    def _less_one_parent(
-        self, children: Positions, parents: Positions
-    ) -> tuple[Positions, Positions]:
-        """Each family once for each parent that is not required, without that parent."""
-        is_optional = (parents >= 0) & ~self._problem.rules.is_required[children[:, None], parents]
-        rows, places = np.nonzero(is_optional)
-        smaller = parents[rows]
-        smaller[np.arange(len(rows)), places] = -1
-        return children[rows], ascending(smaller)
 
     def _promising(self, keys: Floats) -> Integers:
         """Each child's best waiting set of one small size that fits the order of `keys`.
