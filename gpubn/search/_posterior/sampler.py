@@ -1,0 +1,223 @@
+"""Sampling until the chains agree. No clock decides anything here: only the seed does.
+
+One chain starts from the best graph that the search finds. The others start from the empty graph
+and are annealed, so that a mode which the search missed, or one that traps it, shows itself. Then
+all run in ever longer rounds. Between rounds the lists grow, and the moves are turned to the
+variables whose arcs are least certain. Within a round nothing adapts.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubn._arrays import Floats, Positions
+from gpubn._draws import Draws
+from gpubn._families import padded
+from gpubn._family_scores import FamilyScores
+from gpubn._memory import require_memory
+from gpubn._names import joined
+from gpubn._notes import Level, Note
+from gpubn.search._method import Outcome, Problem
+from gpubn.search._monitor import Monitor
+from gpubn.search._posterior.agreement import Agreement
+from gpubn.search._posterior.chains import N_CHAINS, Chains
+from gpubn.search._posterior.estimate import Estimate
+from gpubn.search._posterior.lists import Lists
+
+USUAL_PRECISION = 0.0125
+# Annealing takes so many temperatures, with so many moves a variable at each. The first makes the
+# table as telling as so many rows. After every few, the lists grow, with this precision.
+_N_TEMPERATURES, _WARMING_MOVES, _WARMEST_ROWS = 16, 2, 40
+_TEMPERATURES_A_GROWTH, _ROUGH = 4, 0.1
+# The first round has so many moves a variable. A later one adds between these shares of the draws.
+_FIRST_MOVES, _LEAST_MORE, _MOST_MORE = 10, 0.25, 1.0
+# The oldest draws are dropped, in this proportion to the new ones.
+_FORGOTTEN = 0.1
+# This share of the blocks goes to all variables alike.
+_UNFOCUSED = 0.25
+# It gives up after so many seconds of moves on one core, and so many more for each variable.
+_BUDGET, _BUDGET_A_VARIABLE = 15.0, 0.1
+# From this share of the budget on, it also gives up if it would need so many times the budget.
+_FAIR_TRY, _HOPELESS = 0.2, 3.0
+# As multiples of the precision: the probability of the newest sets at which the earlier draws are
+# dropped, and that of the sets still unlisted at which the lists count as too short.
+_MOVED, _UNLISTED = 1.0, 8.0
+_PAIRS_IN_NOTE, _BAR = 5, 20
+
+
+def n_draws_for(precision: float) -> int:
+    """So many that keeping no more adds only an eighth to an arc's variance."""
+    return math.ceil(2 / min(precision, 0.04) ** 2)
+
+
+def require_draws(n: int, precision: float) -> None:
+    """The draws, the first lists and the arcs, before anything is scored."""
+    require_memory(
+        n * (32.0 * n_draws_for(precision) + 40_000 + 64 * n),
+        f"The posterior of {n:,} columns",
+        "Use fewer columns, or a larger number for precision=.",
+    )
+
+
+class _Kept(NamedTuple):
+    sets: FamilyScores
+    # Pieces of [chain, draw, variable].
+    pieces: list[Positions]
+
+
+class Sampler:
+    """Whenever it is stopped, `estimate` gives what it has."""
+
+    def __init__(self, problem: Problem, monitor: Monitor, precision: float, effort: float) -> None:
+        self._problem, self._monitor, self._precision = problem, monitor, precision
+        self.lists = Lists(problem, effort)
+        self._budget = effort * (_BUDGET + _BUDGET_A_VARIABLE * problem.n)
+        self._budget *= max(USUAL_PRECISION / precision, 1) ** 2
+        self._kept: _Kept | None = None
+        self._is_new = np.zeros(0, dtype=np.bool_)
+        # The variables whose lists are still too short, or None before any round has told.
+        self._unlisted: list[int] | None = None
+
+    def run(self, start: Outcome) -> None:
+        chains = self._warmed_up(start)
+        n, precision, most = self._problem.n, self._precision, n_draws_for(self._precision)
+        draws = np.zeros((N_CHAINS, 0, n), dtype=np.int32)
+        n_more, step, attention, done = _FIRST_MOVES * n // 2, 2, np.zeros(n), 0.0
+        while True:
+            # Every other draw goes once there are too many.
+            while N_CHAINS * (draws.shape[1] + n_more) > 2 * most:
+                draws, n_more, step = draws[:, ::2], -(-n_more // 2), 2 * step
+            newest = self._round(chains, draws, n_more, step, done)
+            shares = _shares(self.lists.sets, newest)
+            moved = np.bincount(self.lists.sets.children, shares * self._is_new, n)
+            is_short = moved > _MOVED * precision
+            n_dropped = draws.shape[1] if is_short.any() else int(_FORGOTTEN * n_more)
+            draws = np.concatenate([draws[:, n_dropped:], newest], axis=1)
+            is_short |= moved * self.lists.shortfall > _UNLISTED * precision
+            self._kept = _Kept(self.lists.sets, [draws])
+            self._unlisted = np.flatnonzero(is_short).tolist()
+
+            agreement = Agreement.of(self.lists.sets, draws)
+            # How many times longer the chains must be.
+            need = (agreement.largest_error / precision) ** 2
+            if self._has_converged(agreement) and N_CHAINS * draws.shape[1] >= most / 2:
+                return
+            needed = need * draws.shape[1] * step * N_CHAINS * chains.seconds_a_move
+            is_hopeless = needed > _HOPELESS * self._budget
+            if chains.seconds > self._budget * (_FAIR_TRY if is_hopeless else 1):
+                return
+            done = max(done, min(1 / max(need, 1), 0.95))
+
+            share_of_newest = n_more / draws.shape[1]
+            attention += share_of_newest * (chains.focus - attention)
+            wanted = attention * agreement.variances(n) + 1e-12
+            chains.focus = _UNFOCUSED / n + (1 - _UNFOCUSED) * wanted / wanted.sum()
+            draws = self._grown(chains, draws, agreement, precision)
+            more = _MOST_MORE if is_short.any() else np.clip(need - 1, _LEAST_MORE, _MOST_MORE)
+            n_more = math.ceil(
+                draws.shape[1] * more * (1 + 0.5 * (n_dropped > _FORGOTTEN * n_more))
+            )
+
+    @property
+    def has_whole_lists(self) -> bool:
+        return self._unlisted == []
+
+    def estimate(self) -> Estimate | None:
+        """None if there is no draw yet."""
+        if self._kept is None:
+            return None
+        sets, rows = self._kept.sets, np.concatenate(self._kept.pieces, axis=1)
+        draws = Draws.among(sets.parents, rows.reshape(-1, sets.n))
+        if len(rows) == 1:
+            return Estimate(draws, converged=False, standard_error=math.nan)
+        agreement = Agreement.of(sets, rows)
+        arcs, converged = agreement.worse_than(self._precision), self._has_converged(agreement)
+        pairs = zip(
+            agreement.parents[arcs].tolist(), agreement.children[arcs].tolist(), strict=True
+        )
+        notes = () if converged else (self._doubt(agreement),)
+        return Estimate(draws, converged, agreement.largest_error, unsettled=(*pairs,), notes=notes)
+
+    def _warmed_up(self, start: Outcome) -> Chains:
+        problem, lists, n = self._problem, self.lists, self._problem.n
+        self._monitor.tick("scoring parent sets")
+        lists.add(problem.score.variables, padded(start.dag), at_any_cost=True)
+        lists.begin()
+        if start.visited is not None:
+            lists.add(start.visited.children, start.visited.parents)
+        chains = Chains(problem, lists, [start.dag, *[problem.rules.required] * (N_CHAINS - 1)])
+        draws = chains.rows[:1, None]
+        self._grown(chains, draws, Agreement.of(lists.sets, draws), self._precision)
+
+        # A time limit that falls in the annealing finds these draws.
+        self._monitor.tick("warming up")
+        draws = np.concatenate([*chains.run(_FIRST_MOVES * n // 2, 2, which=slice(1))], axis=1)
+        self._kept = _Kept(lists.sets, [draws])
+        self._grown(chains, draws, Agreement.of(lists.sets, draws), self._precision)
+
+        warmest = min(0.5, _WARMEST_ROWS / max(problem.score.n_rows, 1))
+        for number, coldness in enumerate(np.geomspace(warmest, 1, _N_TEMPERATURES), 1):
+            pieces = chains.run(2 * _WARMING_MOVES, n // 2 + 1, coldness, slice(1, None))
+            draws = np.concatenate([*pieces], axis=1)
+            if number % _TEMPERATURES_A_GROWTH == 0:
+                self._grown(chains, draws, Agreement.of(lists.sets, draws), _ROUGH)
+        return chains
+
+    def _round(
+        self, chains: Chains, earlier: Positions, n_draws: int, step: int, done: float
+    ) -> Positions:
+        filled = round(done * _BAR)
+        stage = f"sampling [{'#' * filled:<{_BAR}}] {done:.0%}"
+        pieces = [earlier]
+        for piece in chains.run(n_draws, step):
+            pieces = [*pieces, piece]
+            self._kept = _Kept(self.lists.sets, pieces)
+            self._monitor.tick(stage)
+        self._monitor.count_iterations()
+        return np.concatenate(pieces[1:], axis=1)
+
+    def _grown(
+        self, chains: Chains, draws: Positions, agreement: Agreement, precision: float
+    ) -> Positions:
+        """Adapt the lists and the blocks to these draws, and give them their new rows."""
+        old = self.lists.sets
+        chains.relate(agreement.children, agreement.parents, agreement.probabilities)
+        self.lists.grow(_shares(old, draws), precision)
+        new_rows = self.lists.rows_of(old.children, old.parents)
+        chains.renumber(new_rows)
+        self._is_new = np.bincount(new_rows, minlength=len(self.lists.sets.scores)) == 0
+        return np.asarray(new_rows[draws])
+
+    def _has_converged(self, agreement: Agreement) -> bool:
+        is_precise = agreement.largest_error <= self._precision
+        return is_precise and agreement.scores_agree and self.has_whole_lists
+
+    def _doubt(self, agreement: Agreement) -> Note:
+        names, arcs = self._problem.rules.index.names, agreement.worse_than(self._precision)
+        columns = [names[x] for x in self._unlisted or ()]
+        if len(arcs):
+            shown = [
+                f"{names[agreement.parents[x]]} → {names[agreement.children[x]]} "
+                f"({agreement.by_chain[:, x].min():.2f} to {agreement.by_chain[:, x].max():.2f})"
+                for x in arcs[:_PAIRS_IN_NOTE]
+            ]
+            shown += [f"{len(arcs) - len(shown):,} more pairs"] * (len(arcs) > len(shown))
+            columns = [
+                names[x] for x in np.union1d(agreement.parents[arcs], agreement.children[arcs])
+            ]
+            text = f"the chains disagree on {joined(shown)}"
+        elif columns:
+            text = f"too many sets of parents are plausible for {joined(columns)} to list them all"
+        else:
+            text = "the chains have not settled"
+        text = (
+            f"The posterior has not converged: {text}. Those probabilities are not to be trusted. "
+            "Tiers, max_parents or more effort may settle them."
+        )
+        return Note(text, "not_converged", Level.DOUBT, columns)
+
+
+def _shares(sets: FamilyScores, draws: Positions) -> Floats:
+    times = np.bincount(draws.ravel(), minlength=len(sets.scores))
+    return times.astype(np.float64) * (sets.n / draws.size)
