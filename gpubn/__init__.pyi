@@ -40,6 +40,7 @@ from ._report import report as report
 from ._resampling import Bootstrap as Bootstrap
 from ._resampling import Posterior as Posterior
 from ._resampling import bootstrap as bootstrap
+from ._resampling import posterior as posterior
 from ._result import Result as Result
 from ._scoring.measures import counts as counts
 from ._scoring.measures import mutual_information as mutual_information

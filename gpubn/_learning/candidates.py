@@ -149,7 +149,12 @@ def check_jkl_path(path: PathLike) -> PathLike:
     return path
 
 
-def as_candidates(data: object) -> Candidates | None:
-    if isinstance(data, str | os.PathLike) and suffix_of(data) == ".jkl":
-        return Candidates.load(data)
-    return data if isinstance(data, Candidates) else None
+def are_candidates(data: object) -> bool:
+    is_file = isinstance(data, str | os.PathLike) and suffix_of(data) == ".jkl"
+    return is_file or isinstance(data, Candidates)
+
+
+def as_candidates(data: Any) -> Candidates | None:
+    if not are_candidates(data):
+        return None
+    return data if isinstance(data, Candidates) else Candidates.load(data)

@@ -1,0 +1,167 @@
+"""`posterior`: the probability of every graph, given the table."""
+
+from collections.abc import Mapping
+from time import perf_counter
+from typing import Any
+
+from gpubn._backends import check_backend
+from gpubn._errors import GpubnError, check_choice, check_positive
+from gpubn._graphs.constraints import Constraints
+from gpubn._learning.candidates import are_candidates
+from gpubn._learning.plan import Plan, as_listener, make_plan
+from gpubn._learning.review import raised, review_graph
+from gpubn._names import Edge
+from gpubn._notes import doubts
+from gpubn._resampling.kinds import Posterior
+from gpubn._result import LOCAL_CHOICES
+from gpubn._scoring.definitions import SCORES, as_score, local_score, modelled
+from gpubn._scoring.packed import PackedTable
+from gpubn._scoring.priors import with_priors
+from gpubn._table import Data, load
+from gpubn._threads import usable_threads
+from gpubn.scores import AIC, BIC, Custom, LogLikelihood, Score
+from gpubn.search._method import Problem
+from gpubn.search._monitor import Listener, Monitor
+from gpubn.search._posterior import estimate_posterior, one_graph, stopped
+from gpubn.search._posterior.estimate import Estimate
+
+# With missing values: the share of a time limit for EM, and the runs that find the doubtful edges.
+_EM_SHARE, _MAX_PILOTS, _PILOT_PRECISION = 0.3, 3, 0.05
+_FINEST, _COARSEST = 0.001, 0.25
+
+
+def posterior(
+    data: Data,
+    *,
+    score: str | Score = "auto",
+    local: str = "auto",
+    max_parents: int | None = None,
+    constraints: Constraints | None = None,
+    edge_priors: Mapping[Edge, float] | None = None,
+    precision: float = 0.0125,
+    exact: bool | None = None,
+    effort: float = 1.0,
+    time_limit: float | None = None,
+    backend: str = "auto",
+    threads: int | None = None,
+    seed: int = 0,
+    progress: Listener | bool | None = None,
+    **preparation: Any,
+) -> Posterior:
+    """The probability of every arc, adjacency and ancestor relation, and a sample of graphs.
+
+    A graph's probability is in proportion to exp(score). Up to 15 variables, all graphs are summed
+    exactly. Beyond that they are sampled until the chains agree. One seed gives one answer at any
+    number of threads, unless the time limit or Ctrl-C ends the work.
+
+    Args:
+        score: As for `learn`, but not `"loglik"` or `"aic"`, which estimate no probability.
+        precision: The largest standard error that sampling may leave in any arc's probability.
+        exact: True or False to choose between summing and sampling yourself.
+        effort: Multiplies the work after which it gives up, and says that it has not converged.
+        time_limit: Seconds after which it returns what it has, as it does on Ctrl-C. The other
+            arguments are those of `learn`.
+
+    Raises:
+        GpubnError: An option or the table is wrong, or the parent sets would not fit in memory.
+
+    >>> import gpubn
+    >>> found = posterior(gpubn.example().sample(2000))
+    >>> found.exact, bool(found.arcs.loc["lung", "either"] > 0.9)
+    (True, True)
+    """
+    began = perf_counter()
+    # Before a large file is read.
+    score, listener = as_score(score), as_listener(progress)
+    backend, threads = check_backend(backend), usable_threads(threads)
+    _check(data, score, precision, exact)
+    check_choice("local", local, LOCAL_CHOICES)
+    effort = check_positive("effort", effort)
+    dataset, score = modelled(load(data, preparation, seed=seed), score, local)
+    plan = make_plan(
+        dataset,
+        score=score,
+        local=local,
+        max_parents=max_parents,
+        constraints=constraints,
+        edge_priors=edge_priors,
+        seed=seed,
+        time_limit=time_limit,
+    )
+    monitor = Monitor(plan.time_limit, listener, began)
+    table = PackedTable(dataset, backend, threads, plan.n_families)
+    if dataset.has_missing:
+        found = _of_incomplete(plan, table, monitor, precision, exact, effort)
+    else:
+        found = estimate_posterior(plan.problem(table), monitor, precision, exact, effort)
+    monitor.report("done")
+    raised(*doubts(found.notes))
+    answer = Posterior(dataset, plan, found, seconds=monitor.seconds, backend=table.backend_name)
+    answer.notes += review_graph(answer.graph.edges, dataset)
+    return answer
+
+
+def has_posterior(score: str | Score) -> bool:
+    """Whether more rows make a false edge less likely, as under any marginal likelihood."""
+    score = as_score(score)
+    is_free = isinstance(score, BIC) and not score.penalty
+    return not (isinstance(score, LogLikelihood | AIC) or is_free)
+
+
+def _check(data: object, score: Score, precision: float, exact: bool | None) -> None:
+    if not has_posterior(score):
+        choices = ", ".join(f'"{name}"' for name in SCORES if has_posterior(name))
+        raise GpubnError(
+            f"{score} estimates no marginal likelihood, so it gives graphs no probabilities. "
+            f"Choose from: {choices}. The bootstrap takes any score."
+        )
+    if are_candidates(data):
+        raise GpubnError(
+            "Scored parent sets are pruned for the best graph, and lack sets that a posterior "
+            "needs. Give the table itself."
+        )
+    if not _FINEST <= check_positive("precision", precision) <= _COARSEST:
+        raise GpubnError(
+            f"precision must lie between {_FINEST} and {_COARSEST}, not {precision!r}."
+        )
+    if not isinstance(exact, bool | None):
+        raise GpubnError(f"exact must be True, False or None, not {exact!r}.")
+
+
+def _of_incomplete(
+    plan: Plan,
+    table: PackedTable,
+    monitor: Monitor,
+    precision: float,
+    exact: bool | None,
+    effort: float,
+) -> Estimate:
+    """The posterior of the rows as structural EM completes them, with discounts for that."""
+    from gpubn._learning.incomplete.discounts import Discounts
+    from gpubn._learning.incomplete.rows import IncompleteRows
+    from gpubn._learning.incomplete.structural_em import Rounds
+
+    rows = IncompleteRows.for_score(table, plan.score, plan.local)
+    if isinstance(plan.score, Custom):  # It never sees the rows.
+        return estimate_posterior(plan.problem(rows.first), monitor, precision, exact, effort)
+    rounds = Rounds(plan, rows, monitor.inner(_EM_SHARE * monitor.seconds_left))
+    start = rounds.run()
+    if start.stop_reason == "interrupted":
+        return stopped(one_graph(start.dag), start.stop_reason)
+    completed = rounds.completion()
+    score = local_score(completed, plan.score, local=plan.local)
+    discounts = Discounts(plan, score, completed, rows.unfilled.codes)
+
+    def estimate(precision: float) -> Estimate:
+        own = with_priors(score, discounts.with_priors())
+        problem = Problem(own, plan.rules, plan.seed, table.threads, start)
+        return estimate_posterior(problem, monitor, precision, exact, effort)
+
+    discounts.charge(one_graph(start.dag).draws)
+    for _ in range(_MAX_PILOTS):
+        found = estimate(max(precision, _PILOT_PRECISION))
+        if found.stop_reason != "converged":
+            return found
+        if discounts.charge(found.draws) <= _PILOT_PRECISION:
+            break
+    return estimate(precision)
