@@ -16,6 +16,7 @@ from gpubn._effects.rows import (
     open_rows,
     with_codes_as_states,
 )
+from gpubn._effects.sampled import Sample, SampledAdjustment
 from gpubn._effects.study import Study
 from gpubn._errors import GpubnError, check_choice, check_whole
 from gpubn._graphs import Graph
@@ -51,7 +52,7 @@ def effect(
         graph: A graph that you typed is taken as it stands, and a node that is not a column is
             unmeasured. On a learned one, every column is adjusted for that does not come after
             the treatment. If it leaves edges at the treatment undecided, each possibility gets
-            an estimate.
+            an estimate. A `Posterior` or a `Bootstrap` gives the average over its graphs.
         data: With `preparation`, as for `fit`.
         values: `(reference, treated)`. By default, the two states of a binary treatment in order,
             or a rise of one unit in a numeric one.
@@ -63,7 +64,8 @@ def effect(
         cluster: A column that says which rows belong together, such as a patient's visits.
         n_resamples: How many times missing confounders are imputed; by default, up to 20. With 0,
             the interval is left out.
-        seed: For those imputations. Nothing else in the estimate is random.
+        seed: For those imputations, and for the sets that stand for a sample's rarer ones.
+            Nothing else in the estimate is random.
 
     Raises:
         GpubnError: A name or value is unknown, a group has too few rows or clusters, or an
@@ -84,7 +86,8 @@ def effect(
     if cluster is not None:
         cluster = table.raw.names[NameIndex(table.raw.names).position(cluster, "cluster")]
     columns = NameIndex(dict.fromkeys([*table.names, *[cluster] * (cluster is not None)]))
-    plan = Adjustment(graph, columns, treatment, outcome, by, cluster)
+    planner = SampledAdjustment if isinstance(graph, Sample) else Adjustment
+    plan = planner(graph, columns, treatment, outcome, by, cluster, seed)
 
     dataset = load_study(table, like, plan.variables, plan.treatment)
     dataset = with_codes_as_states(dataset, plan.outcome)
@@ -95,16 +98,17 @@ def effect(
     if study.n_clusters and plan.settle_clusters(were_treated=study.treats_clusters):
         study.add_clusters()
 
-    main = list(plan.orientations.values())
-    found = {
-        x: Findings(
+    main, found = [*plan.orientations.values(), *plan.shares], {}
+    # A reversed graph comes last, since it has no say in the estimand.
+    for x in sorted(plan.strategies, key=lambda x: x.is_reversed):
+        found[x] = Findings(
             study,
             x,
             is_main=plan.decided and x in main,
             has_interval=n_resamples != 0 and (plan.is_certain or not x.is_reversed),
         )
-        for x in plan.strategies
-    }
+        if plan.shares:
+            study.population = found[x].found.population or study.population
     adjusted = list(dict.fromkeys(x for strategy in main for x in strategy.adjustment))
     notes = [*plan.notes, *study.notes, *notes_on_rows(study, table.raw, adjusted)]
     return as_effect(study, plan, found, notes)

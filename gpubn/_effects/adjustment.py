@@ -7,6 +7,7 @@ so on a learned graph every column is adjusted for that does not come after the 
 from __future__ import annotations
 
 import difflib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
@@ -45,7 +46,12 @@ class Adjustment:
         orientations: A strategy for each set of parents that the treatment may have.
         decided: Whether all the treatment's edges are directed.
         alternatives: Strategies for a learned graph whose directions are wrong.
+        shares, parents: For a sample of graphs, each strategy's probability, the largest first,
+            and the parents that its graphs most often give the treatment.
+        no_path: For a sample, the share in which the outcome is no descendant of the treatment.
     """
+
+    _chooser = "The search"
 
     def __init__(
         self,
@@ -55,6 +61,7 @@ class Adjustment:
         outcome: Name,
         by: Name | None,
         cluster: Name | None,
+        seed: int,
     ) -> None:
         dag = named_as_in(as_member(graph), columns)
         self.treatment, self.outcome = (_node(x, dag, columns) for x in (treatment, outcome))
@@ -69,7 +76,7 @@ class Adjustment:
         if cluster is not None and cluster in nodes:
             self._cluster = nodes.names[nodes.position(cluster)]
         pdag = learned_pdag(graph, dag) or Pdag((), tuple(dag.edges), ())
-        pdag = _among(pdag, [x for x in dag if not (self._is_learned and x == self._cluster)])
+        pdag = among(pdag, [x for x in dag if not (self._is_learned and x == self._cluster)])
         self._unmeasured = {name for name in pdag.nodes if name not in columns}
         self.notes += (misspellings := list(_misspellings(self._unmeasured, dag, columns)))
 
@@ -81,19 +88,28 @@ class Adjustment:
         self._earlier = nx.ancestors(order, self.treatment) & self._usable
         self._is_too_late = nx.has_path(order, self.outcome, self.treatment)
 
-        self._open_ends = in_order(pdag.neighbours(self.treatment))
-        self.decided, parts = not self._open_ends, parent_choices(pdag, self.treatment)
+        self.shares: dict[Strategy, float] = {}
+        self.parents: dict[Strategy, tuple[Name, ...]] = {}
+        self.no_path: float | None = None
+        self._open_ends: tuple[Name, ...] = ()
         try:
-            self.orientations = {in_order(x.parents(self.treatment)): self._of(x) for x in parts}
+            pdag = self._choose(graph, pdag, seed)
         except GpubnError as error:
             raise GpubnError(" ".join([str(error), *misspellings])) from None
-        self.alternatives = list(self._alternatives(parts[0])) if self._is_learned else []
+        self.alternatives = list(self._alternatives(pdag)) if self._is_learned else []
         self.notes += self._notes_on_paths()
+
+    def _choose(self, graph: Graph, pdag: Pdag[Name], seed: int) -> Pdag[Name]:
+        """Settles the orientations. Returns the part of the class that gives the first."""
+        self._open_ends = in_order(pdag.neighbours(self.treatment))
+        self.decided, parts = not self._open_ends, parent_choices(pdag, self.treatment)
+        self.orientations = {in_order(x.parents(self.treatment)): self._of(x) for x in parts}
+        return parts[0]
 
     @property
     def strategies(self) -> list[Strategy]:
         others = (alternative.strategy for alternative in self.alternatives)
-        return list(dict.fromkeys([*self.orientations.values(), *others]))
+        return list(dict.fromkeys([*self.orientations.values(), *self.shares, *others]))
 
     @property
     def mediators(self) -> list[Name]:
@@ -137,6 +153,11 @@ class Adjustment:
 
         self.orientations = {key: changed(x) for key, x in self.orientations.items()}
         self.alternatives = [x._replace(strategy=changed(x.strategy)) for x in self.alternatives]
+        self.parents = {changed(x): own for x, own in reversed(self.parents.items())}
+        merged: defaultdict[Strategy, float] = defaultdict(float)
+        for strategy, share in self.shares.items():
+            merged[changed(strategy)] += share
+        self.shares = dict(sorted(merged.items(), key=lambda item: -item[1]))
 
     def _of(self, pdag: Pdag[Name]) -> Strategy:
         found = identify(pdag, self.treatment, self.outcome, self._unmeasured, self._later)
@@ -145,10 +166,7 @@ class Adjustment:
         wanted = {*found.adjustment, *self._earlier}
         consequences = (self._consequences(pdag) | self._later) - wanted
         if self.by is not None and self.by in consequences:
-            raise GpubnError(
-                f"In the graph, {self.by!r} comes after the treatment, so its subgroups would not "
-                "compare like with like. If it was fixed before, say so with tiers."
-            )
+            raise GpubnError(self._against_subgroups("the graph"))
         if self._is_learned and not found.front_door:
             safe = wanted | (self._usable - consequences)
             if not self._unmeasured or closes_back_doors(pdag, self.treatment, self.outcome, safe):
@@ -162,6 +180,12 @@ class Adjustment:
                 "effect. Leave out by=, or choose another column."
             )
         return replace(found, adjustment=in_order(wanted))
+
+    def _against_subgroups(self, where: str) -> str:
+        return (
+            f"In {where}, {self.by!r} comes after the treatment, so its subgroups would not "
+            "compare like with like. If it was fixed before, say so with tiers."
+        )
 
     def _consequences(self, pdag: Pdag[Name]) -> set[Name]:
         """Of the treatment, or possibly of the outcome, whose edge from it may have been lost."""
@@ -180,7 +204,7 @@ class Adjustment:
             yield Alternative(text, (treatment, outcome), Strategy(in_order(adjusted)))
         if left_out := in_order(self._usable - adjusted):
             text = (
-                f"The search made {joined(left_out)} {_as_a('consequence', left_out)} of "
+                f"{self._chooser} made {joined(left_out)} {_as_a('consequence', left_out)} of "
                 f"{treatment} or {outcome}, and so not to be adjusted for. If "
                 f"{_are(left_out)} {_as_a('cause', left_out)} instead"
             )
@@ -203,7 +227,10 @@ class Adjustment:
             )
             yield Note(text, "undecided", Level.DOUBT, [treatment, *self._open_ends])
         is_said = any(note.kind == "not_in_graph" for note in self.notes)
-        if is_said or all(strategy.has_path for strategy in self.orientations.values()):
+        has_path = all(strategy.has_path for strategy in self.orientations.values())
+        if self.shares:
+            has_path = not self._is_too_late or all(x.is_reversed for x in self.shares)
+        if is_said or has_path:
             return
         if self._is_too_late:
             text = (
@@ -228,7 +255,7 @@ def _are(names: tuple[Name, ...]) -> str:
     return "they are" if names[1:] else "it is"
 
 
-def _among(pdag: Pdag[Name], nodes: list[Name]) -> Pdag[Name]:
+def among(pdag: Pdag[Name], nodes: list[Name]) -> Pdag[Name]:
     kept = set(nodes).issuperset
     return Pdag(tuple(nodes), *(tuple(filter(kept, x)) for x in (pdag.directed, pdag.undirected)))
 

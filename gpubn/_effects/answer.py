@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gpubn._effects.adjustment import Adjustment
+from gpubn._effects.average import Average
 from gpubn._effects.doubts import notes_on_estimate
 from gpubn._effects.findings import Findings
 from gpubn._effects.identification import Strategy
@@ -27,7 +28,8 @@ class Effect:
     """What `effect` returns. Printing it states the effect and its assumptions.
 
     The figures are None where there is no single answer: unless `decided`, or if the groups do not
-    overlap.
+    overlap. A posterior or a bootstrap gives their average over its graphs even unless `decided`.
+    Then `adjustment`, `balance`, `overlap` and the sensitivity are those of the likeliest set.
 
     Attributes:
         treatment, outcome: The two variables.
@@ -39,9 +41,13 @@ class Effect:
         interval: Its 95% interval.
         standard_error: That of the estimate, or of a ratio's logarithm.
         adjustment: The variables adjusted for; unless `decided`, those common to all rows.
-        decided: False if the graph leaves the direction of an edge at the treatment open.
+        decided: False if the graph leaves the direction of an edge at the treatment open, or if
+            the graphs of a sample disagree about the effect.
         table: A row for each state of the outcome, or one for its mean. With `by`, a row for each
             subgroup. Unless `decided`, a row for each set of parents that the treatment may have.
+            For a sample of graphs, a row for each adjustment set, with its `probability`.
+        average: For a sample of graphs, the average effect on each state, or in each subgroup.
+        no_path: The share of its graphs in which the outcome is no descendant of the treatment.
         by: The column of the subgroups.
         interaction: The p-value of the test that the subgroups' effects are equal.
         balance: For each adjusted column, the standardised difference between the groups `before`
@@ -79,6 +85,8 @@ class Effect:
     e_value: float | None = None
     e_value_of_limit: float | None = None
     robustness_value: float | None = None
+    average: pd.DataFrame | None = None
+    no_path: float | None = None
     # What was found and what it assumes, in paragraphs.
     _statement: tuple[str, ...]
     _has_doses: bool
@@ -105,7 +113,19 @@ def as_effect(
         for record in findings.records(every_state=plan.decided)
     ]
     first, *_ = each = list(orientations.values())
-    main = first if plan.decided else None
+    main, decided, average = first if plan.decided else None, plan.decided, None
+    if plan.no_path is None:
+        statement = words.decided(main) if main else words.undecided(orientations)
+    else:
+        main = Average({found[x]: share for x, share in plan.shares.items()})
+        first, each, decided = main, [main], not main.camps
+        statement = words.averaged(main, plan.no_path)
+        average = pd.DataFrame(main.records(every_state=True)).drop(columns="adjustment")
+        records = [
+            {"parents": plan.parents[x], **record, "reversed": x.is_reversed, "probability": share}
+            for x, share in plan.shares.items()
+            for record in found[x].records(every_state=False)
+        ]
     estimate, low, high, error = (
         None if math.isnan(x) else x for x in (main.contrast() if main else [math.nan] * 4)
     )
@@ -135,8 +155,10 @@ def as_effect(
             for name in first.strategy.adjustment
             if all(name in findings.strategy.adjustment for findings in each)
         ],
-        decided=plan.decided,
+        decided=decided,
         table=pd.DataFrame(records),
+        average=average,
+        no_path=plan.no_path,
         by=estimand.by,
         interaction=main.interaction() if main else None,
         balance=main.balance() if main else None,
@@ -147,7 +169,7 @@ def as_effect(
         notes=sorted(
             dict.fromkeys([*notes, *doubts]), key=lambda note: (-note.level, note.kind == "no_path")
         ),
-        _statement=tuple(words.decided(main) if main else words.undecided(orientations)),
+        _statement=tuple(statement),
         _has_doses=study.has_doses,
         _is_probability=study.is_probability,
         _dated=tuple(study.dated),

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from gpubn._effects.average import Average
 from gpubn._effects.estimand import Groups
 from gpubn._effects.findings import Findings
 from gpubn._effects.rows import Column
+from gpubn._effects.sampled import NOTABLE, percent
 from gpubn._effects.study import Study
 from gpubn._effects.terms import TREATMENT
 from gpubn._effects.weighting import LITTLE_VARIANCE, UNSUPPORTED
@@ -57,6 +59,8 @@ def notes_on_estimate(study: Study, findings: Findings) -> Iterator[Note]:
         yield Note(text, "rows_dropped", Level.ROUTINE, [outcome])
     if not findings.is_estimated or found.population is None:
         return
+    if isinstance(findings, Average):
+        yield from _on_other_sets(study, findings, found.population)
     for at in found.apart:
         label = list(study.subgroups.values())[at - 1]
         text = f"Where {study.estimand.by} is {label}, the groups do not overlap."
@@ -80,6 +84,22 @@ def notes_on_estimate(study: Study, findings: Findings) -> Iterator[Note]:
             "counterpart in one of them, so the rows do not show the effect on all (ATE)."
         )
         yield Note(text, "poor_overlap", Level.ROUTINE, [treatment])
+
+
+def _on_other_sets(study: Study, average: Average, population: str) -> Iterator[Note]:
+    most = 1 - LITTLE_VARIANCE if study.has_doses else UNSUPPORTED
+    apart = poor = 0.0
+    for x, share in average.shares.items():
+        apart += share * (not x.knows(0))
+        poor += share * (x.is_estimated and x.found.lacking[population] >= most)
+    for share, text in (
+        (apart, "there is no overlap, so the other sets stand in for them in the average"),
+        (poor * (average.found.lacking[population] < most), "there is hardly any overlap"),
+    ):
+        if share:
+            text = f"Under the adjustment sets of {percent(share)} of the graphs {text}."
+            level = Level.DOUBT if share >= NOTABLE else Level.ROUTINE
+            yield Note(text, "poor_overlap", level, [study.estimand.treatment])
 
 
 def _few_rows(study: Study) -> Iterator[Note]:

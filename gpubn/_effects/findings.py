@@ -17,7 +17,7 @@ from gpubn._effects.study import Study
 from gpubn._errors import GpubnError
 from gpubn._regression.design import centres_and_sds
 
-_NONE = Contrast(math.nan, math.nan, math.nan, math.nan)
+UNKNOWN = Contrast(math.nan, math.nan, math.nan, math.nan)
 
 
 class Findings:
@@ -51,9 +51,17 @@ class Findings:
             self._study.rise,
         )
 
+    def knows(self, subgroup: int) -> bool:
+        return self._means is not None and subgroup not in self.found.apart
+
     def contrast(self, state: int = -1, subgroup: int = 0) -> Contrast:
-        if self._means is None or subgroup in self.found.apart:
-            return _NONE
+        found = self.with_interval(state, subgroup)
+        return found if self._has_interval else UNKNOWN._replace(estimate=found.estimate)
+
+    def with_interval(self, state: int = -1, subgroup: int = 0) -> Contrast:
+        """The contrast, whether or not its interval is to be shown."""
+        if not self.knows(subgroup):
+            return UNKNOWN
         study, pair = self._study, self.pair(state, subgroup)
         if (
             study.estimand.contrast == "ratio"
@@ -67,7 +75,7 @@ class Findings:
         found = intervals.contrasted(pair, study.estimand.contrast)
         if study.is_probability and study.estimand.contrast == "difference":
             found = found._replace(low=max(found.low, -1.0), high=min(found.high, 1.0))
-        return found if self._has_interval else _NONE._replace(estimate=found.estimate)
+        return found
 
     def records(self, *, every_state: bool) -> Iterator[dict[str, Any]]:
         """The rows of an effect's table."""
@@ -78,8 +86,7 @@ class Findings:
             states = states[-1:]
         for subgroup, label in subgroups.items():
             for at, state in states:
-                is_known = self._means and subgroup not in self.found.apart
-                means = self.pair(at, subgroup).asked if is_known else [math.nan] * 2
+                means = self.pair(at, subgroup).asked if self.knows(subgroup) else [math.nan] * 2
                 yield {
                     "adjustment": self.strategy.adjustment,
                     **({"subgroup": label} if subgroup else {}),
@@ -155,7 +162,7 @@ def _no_effect(study: Study) -> Estimate:
     )
     n_lines, n_means = means.shape
     zeros, ones = np.zeros((n_lines, n_means, n_means)), np.ones(n_means)
-    population = study.estimand.population.replace("auto", "ate")
+    population = study.population.replace("auto", "ate")
     return Estimate(
         Means(means, zeros, ones, ones, np.zeros(n_lines), np.zeros((0, 2))), population, {}
     )

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc, stdtrit
+from scipy.special import fdtrc, ndtr, ndtri, stdtrit
 
 from gpubn._arrays import Floats
 
-_CONFIDENCE = 0.95
+_CONFIDENCE, _N_HALVINGS = 0.95, 40
 # A standardised difference d is about a risk ratio of exp(0.91 d) (VanderWeele and Ding 2017).
 _LOG_RATIO_OF_AN_SD = 0.91
 
@@ -64,6 +64,31 @@ def contrasted(pair: Pair, contrast: str) -> Contrast:
         if pair.sizes is not None:
             found[1:] = _from_limits(pair, contrast)
     return Contrast._make([*found.tolist(), float(error)])
+
+
+def mixed(parts: Floats, weights: Floats, *, is_ratio: bool) -> Contrast:
+    """The mixture of contrasts [part, field]. Each is normal on either side, out to its limit."""
+    with np.errstate(all="ignore"):
+        sizes, lows, highs = np.log(parts[:, :3].T) if is_ratio else parts[:, :3].T
+        size = weights @ sizes
+        error = np.sqrt(weights @ (parts[:, 3] ** 2 + (sizes - size) ** 2))
+        found = [size, _lower(sizes, lows, weights), -_lower(-sizes, -highs, weights)]
+        return Contrast._make(
+            [*(np.exp(found) if is_ratio else np.add(found, 0.0)).tolist(), float(error)]
+        )
+
+
+def _lower(sizes: Floats, lows: Floats, weights: Floats) -> float:
+    """A mixture's lower limit lies among those of its parts. One without spread is a point mass."""
+    tail, least, most = (1 - _CONFIDENCE) / 2, lows.min(), lows.max()
+    sds = (lows - sizes) / ndtri(tail)
+    if not np.isfinite(sds).all():
+        return float(least)
+    for _ in range(_N_HALVINGS):
+        middle = (least + most) / 2
+        below = np.where(sds > 0, ndtr((middle - sizes) / sds), sizes <= middle)
+        least, most = (middle, most) if weights @ below < tail else (least, middle)
+    return float(next(iter(lows[(least <= lows) & (lows <= most)]), most))
 
 
 def quantile(dof: float) -> float:

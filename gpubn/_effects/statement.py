@@ -8,9 +8,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from gpubn._effects.adjustment import Alternative
+from gpubn._effects.average import Average
 from gpubn._effects.findings import Findings
-from gpubn._effects.identification import Strategy
+from gpubn._effects.identification import Strategy, in_order
 from gpubn._effects.intervals import Contrast
+from gpubn._effects.sampled import NOTABLE, percent
 from gpubn._effects.study import Study
 from gpubn._names import Name, joined
 from gpubn._notes import Level, Note
@@ -72,6 +74,63 @@ class Words:
             yield f"The table has all {len(orientations)} possibilities."
         both = f"{self._treatment} and {self._outcome}"
         yield f"Each assumes that nothing outside the graph drives both {both}."
+
+    def averaged(self, average: Average, no_path: float) -> Iterator[str]:
+        treatment, outcome, likeliest = self._treatment, self._outcome, average.likeliest
+        paths = f"directed path from {treatment} to {outcome}"
+        paths = f"There is no {paths} in {percent(no_path)} of the graphs."
+        if no_path < 1e-9:
+            paths = f"Every graph has a directed path from {treatment} to {outcome}."
+        elif average.is_estimated and no_path >= 0.5 and not average.camps:
+            paths += " A weak edge is easily missed, so that does not rule an effect out."
+        if len(average.shares) == 1 or not average.is_estimated:
+            first, *rest = self.decided(average)
+            yield from (first, paths, *rest)
+            return
+        if average.camps:
+            yield from self._disagreement(average)
+        else:
+            yield self._finding(average)
+        back = sum(share for x, share in average.shares.items() if x.strategy.is_reversed)
+        if back and not average.camps:
+            paths += (
+                f" In {percent(back)}, {outcome} is a cause of {treatment}, which counts as no "
+                "effect."
+            )
+        if not average.camps:
+            yield from self._of_subgroups(average)
+        yield f"That is the average over the graphs. {paths}" if not average.camps else paths
+        yield (
+            f"The likeliest adjustment set is that of {percent(average.shares[likeliest])} of the "
+            f"graphs, and gives {self._as}{self._size(likeliest.contrast())}. "
+            f"{self._method(likeliest)}"
+        )
+        yield self._assumption(likeliest)
+
+    def _disagreement(self, average: Average) -> Iterator[str]:
+        treatment, outcome = self._treatment, self._outcome
+        camps = [x for at, x in enumerate(average.camps) if x.share >= NOTABLE or at < 2]
+        sets = [set(x.strategy.adjustment) for x in camps if x.is_estimated]
+        disputed = in_order(set().union(*sets) - set.intersection(*sets))
+        points = [f"whether {treatment} causes {outcome} or the reverse"] * (len(sets) < len(camps))
+        points += ["what to adjust for"] * (len(sets) > 1)
+        yield (
+            f"{self._subject}{self._whom(average)} is undecided: the graphs disagree on "
+            f"{', and on '.join(points)}."
+        )
+        for camp in camps[:_MAX_STATED]:
+            said = f"{outcome} is a cause of {treatment}, so there is no effect"
+            if camp.is_estimated:
+                said = f"the effect is {self._as}{self._size(camp.contrast())}"
+                if held := [x for x in disputed if x in camp.strategy.adjustment]:
+                    said += f", with {joined(held)} adjusted for"
+                if others := [x for x in disputed if x not in held]:
+                    said += f", {'but not' if held else 'without adjusting for'} {joined(others)}"
+            yield f"In {percent(camp.share)} of the graphs, {said}."
+        yield (
+            f"Their average, {self._as}{self._size(average.contrast())}, mixes these answers and "
+            "is not one of them. Tiers that say which columns come first would settle the effect."
+        )
 
     def alternative(self, alternative: Alternative, findings: Findings) -> Note:
         text = f"{alternative.supposition}, {self._briefly(findings)}. Tiers would settle that."

@@ -43,6 +43,7 @@ class Study:
         values: [variable, row]: numbers or codes, with NaN where missing.
         outcomes: [line, row]: the outcome's numbers, or an indicator for each of `states`. It is 0
             where a row is not `observed`.
+        population: The estimand's, until estimates that must share one have settled `"auto"`.
         cluster_means: For a variable, the one that holds its clusters' means, if any.
         modifier: The variable that gives the subgroups, if any.
         subgroups: The label of each subgroup that has an effect, by its place in `subgroups_of`.
@@ -90,6 +91,7 @@ class Study:
         self._check_options(mediators)
         if mediators:
             self.estimand = estimand._replace(population="ate")
+        self.population = self.estimand.population
         self.modifier = None if estimand.by is None else self.positions([estimand.by])[0]
         self._has_subgroup: Flags | bool = True
         self.subgroups = self._find_subgroups(dataset) if estimand.by is not None else {}

@@ -122,7 +122,7 @@ class _Propensities(Weighting):
             "atc": float(np.average(lacks[1], weights=own[0])),
             "overlap": 0.0,
         }
-        self.population = first.population if first else self._chosen(study.estimand.population)
+        self.population = first.population if first else self._chosen(study.population)
         self._tilt, inverses = self._tilted(self.population, in_pair)
         # No row may stand for more than this share of the population. The regression does the rest.
         most = 0.5 / np.sqrt((self._members @ self._counts).min())
