@@ -6,12 +6,11 @@ Each graph counts as a learned one whose directions are those that were drawn.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
-from scipy.sparse import csr_array, sparray
+from scipy.sparse import csr_array
 
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._draws import Draws
@@ -22,9 +21,6 @@ from gpubn._graphs import Graph
 from gpubn._graphs.pdag import Pdag
 from gpubn._names import Name, NameIndex
 from gpubn._notes import Level, Note
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # Each set costs an estimate. Each graph with unmeasured variables is identified by itself.
 _MAX_SETS, _MAX_IDENTIFIED, _MAX_FAMILIES = 20, 200, 1 << 20
@@ -40,10 +36,9 @@ class Sample(Protocol):
     """A `Posterior` or a `Bootstrap`."""
 
     _draws: Draws
-    _names: Sequence[Name]
-
-    @property
-    def ancestors(self) -> pd.DataFrame: ...
+    _index: NameIndex
+    # [descendant, ancestor]
+    _ancestors: Floats
 
 
 class SampledAdjustment(Adjustment):
@@ -53,11 +48,11 @@ class SampledAdjustment(Adjustment):
 
     def _choose(self, graph: Graph, pdag: Pdag[Name], seed: int) -> Pdag[Name]:
         assert isinstance(graph, Sample)
-        self._index, draws = NameIndex(graph._names), graph._draws
+        self._index, draws = graph._index, graph._draws
         if not all(name in self._index for name in self._ends):
             return super()._choose(graph, pdag, seed)
         self._at = [*map(self._index.position, self._ends)]
-        there, back = graph.ancestors.to_numpy()[self._at, self._at[::-1]].tolist()
+        back, there = graph._ancestors[self._at, self._at[::-1]].tolist()
         self.no_path, self.decided = 1 - there, True
 
         random = np.random.default_rng(seed)
@@ -74,7 +69,7 @@ class SampledAdjustment(Adjustment):
             self.shares[strategies[kind]] = float(counts[kind] / counts.sum())
             families = draws.rows[kinds == kind, self._at[0]].tolist()
             parents = draws.sets[Counter(families).most_common(1)[0][0]]
-            self.parents[strategies[kind]] = in_order(graph._names[x] for x in parents if x >= 0)
+            self.parents[strategies[kind]] = in_order(self._index.names[x] for x in parents if x >= 0)
         likeliest = next((x for x in self.shares if not x.is_reversed), REVERSED)
         self.orientations = {self.parents[likeliest]: likeliest}
         if not getattr(graph, "converged", True):
@@ -91,7 +86,7 @@ class SampledAdjustment(Adjustment):
         arcs = _side_by_side(draws, [name == self._cluster for name in names])
         of_treatment, of_outcome = np.zeros((2, *draws.rows.shape), dtype=bool)
         of_treatment[:, treatment] = of_outcome[:, outcome] = True
-        are_tied = _reached(arcs, _reached(arcs.T, of_treatment | of_outcome))
+        are_tied = _reached(arcs, _reached(arcs.T.tocsr(), of_treatment | of_outcome))
         of_outcome = _reached(arcs, of_outcome)
         if not (forward := ~of_outcome[:, treatment]).any():
             return forward.astype(np.int64), [REVERSED]
@@ -147,15 +142,15 @@ def percent(share: float) -> str:
     return f"{share:z.0%}"
 
 
-def _side_by_side(draws: Draws, is_cut: list[bool]) -> sparray:
-    """[child, parent] for all the graphs as one, without the arcs into the variables that are cut."""
+def _side_by_side(draws: Draws, is_cut: list[bool]) -> csr_array[np.bool_]:
+    """[child, parent] for all the graphs as one, with no arc into a variable that is cut."""
     parents, (n_graphs, n) = draws.sets[draws.rows.ravel()], draws.rows.shape
     children, places = np.nonzero((parents >= 0) & ~np.tile(is_cut, n_graphs)[:, None])
     ends = children, children - children % n + parents[children, places]
     return csr_array((np.ones(len(children), dtype=bool), ends), shape=(n_graphs * n,) * 2)
 
 
-def _reached(arcs: sparray, starts: Flags) -> Flags:
+def _reached(arcs: csr_array[np.bool_], starts: Flags) -> Flags:
     """[graph, variable]: the starts and their descendants."""
     reached = starts.ravel()
     while (new := (arcs @ reached) & ~reached).any():

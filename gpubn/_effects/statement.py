@@ -77,29 +77,23 @@ class Words:
 
     def averaged(self, average: Average, no_path: float) -> Iterator[str]:
         treatment, outcome, likeliest = self._treatment, self._outcome, average.likeliest
-        paths = f"directed path from {treatment} to {outcome}"
-        paths = f"There is no {paths} in {percent(no_path)} of the graphs."
+        path = f"directed path from {treatment} to {outcome}"
+        paths = f"There is no {path} in {percent(no_path)} of the graphs."
         if no_path < 1e-9:
-            paths = f"Every graph has a directed path from {treatment} to {outcome}."
-        elif average.is_estimated and no_path >= 0.5 and not average.camps:
-            paths += " A weak edge is easily missed, so that does not rule an effect out."
-        if len(average.shares) == 1 or not average.is_estimated:
-            first, *rest = self.decided(average)
-            yield from (first, paths, *rest)
-            return
+            paths = f"Every graph has a {path}."
         if average.camps:
-            yield from self._disagreement(average)
+            yield from (*self._disagreement(average), paths)
         else:
-            yield self._finding(average)
-        back = sum(share for x, share in average.shares.items() if x.strategy.is_reversed)
-        if back and not average.camps:
-            paths += (
-                f" In {percent(back)}, {outcome} is a cause of {treatment}, which counts as no "
-                "effect."
-            )
-        if not average.camps:
-            yield from self._of_subgroups(average)
-        yield f"That is the average over the graphs. {paths}" if not average.camps else paths
+            if average.is_estimated and no_path >= 0.5:
+                paths += " A weak edge is easily missed, so that does not rule an effect out."
+            if len(average.shares) == 1 or not average.is_estimated:
+                *statement, assumption = self.decided(average)
+                yield from (*statement, paths, assumption)
+                return
+            if back := sum(w for x, w in average.shares.items() if x.strategy.is_reversed):
+                paths += f" In {percent(back)}, {outcome} comes first, which counts as no effect."
+            yield from (self._finding(average), *self._of_subgroups(average))
+            yield f"That is the average over the graphs. {paths}"
         yield (
             f"The likeliest adjustment set is that of {percent(average.shares[likeliest])} of the "
             f"graphs, and gives {self._as}{self._size(likeliest.contrast())}. "
@@ -127,9 +121,11 @@ class Words:
                 if others := [x for x in disputed if x not in held]:
                     said += f", {'but not' if held else 'without adjusting for'} {joined(others)}"
             yield f"In {percent(camp.share)} of the graphs, {said}."
+            if camp.is_estimated:
+                yield from self._of_subgroups(camp)
         yield (
-            f"Their average, {self._as}{self._size(average.contrast())}, mixes these answers and "
-            "is not one of them. Tiers that say which columns come first would settle the effect."
+            f"Their average, {self._as}{self._size(average.contrast())}, only blends these "
+            "answers. Tiers that say which columns come first would settle the effect."
         )
 
     def alternative(self, alternative: Alternative, findings: Findings) -> Note:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from gpubn._errors import GpubnError
+from gpubn._names import joined
 from gpubn._table import DAY
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ def lack(effect: Effect, kind: str) -> str | None:
     """Why the effect has nothing of this kind to show, if it has not."""
     if kind == "curve" and not effect._has_doses:
         return f"A curve needs a numeric treatment, not {effect.treatment!r}. Leave out kind=."
-    if kind != "estimate" and not effect.decided:
+    if kind != "estimate" and not effect.decided and effect.average is None:
         return (
             f"An undecided effect has no {kind} to show. Give tiers or your own graph, or see "
             "each possibility with kind='estimate'."
@@ -39,7 +40,10 @@ def table_of(effect: Effect, kind: str) -> pd.DataFrame:
     """The effect's table of this kind, with dates as dates."""
     if reason := lack(effect, kind):
         raise GpubnError(reason)
-    table: pd.DataFrame = effect.table if kind == "estimate" else getattr(effect, kind)
+    return _with_dates(effect, kind, effect.table if kind == "estimate" else getattr(effect, kind))
+
+
+def _with_dates(effect: Effect, kind: str, table: pd.DataFrame) -> pd.DataFrame:
     dated = []
     if effect._has_doses and effect.treatment in effect._dated:
         dated += {"curve": ["dose"], "overlap": ["low", "high"]}.get(kind, [])
@@ -57,18 +61,23 @@ def counts_days(effect: Effect) -> bool:
 def estimates(effect: Effect) -> pd.DataFrame:
     """The rows of a forest plot, with a `label` each and their figures as `text`.
 
-    Of two states, the second says all. The overall effect follows its subgroups.
+    Of two states, the second says all. The overall effect follows its subgroups, and the
+    average over a sample of graphs its adjustment sets.
     """
     table = table_of(effect, "estimate")
+    if effect.average is not None and not _lists_sets(effect):
+        table = _with_dates(effect, "estimate", effect.average)
     if not (has_states := table["state"].nunique() > 2):
         table = table[table["state"].isin([effect.state]) | (effect.state is None)]
     rows = table.to_dict("records")
-    if effect.by is not None and effect.estimate is not None:
+    if has_total(effect):
         low, high = effect.interval or (math.nan, math.nan)
         rows.append({"state": effect.state, "estimate": effect.estimate, "low": low, "high": high})
     for row in rows:
         parts = []
-        if not effect.decided:
+        if _lists_sets(effect):
+            parts.append(_of_set(effect, row) if "probability" in row else "average")
+        elif not effect.decided:
             causes, treatment = ", ".join(map(str, row["parents"])), effect.treatment
             parts.append(f"if {causes} → {treatment}" if causes else f"if {treatment} has no cause")
         if effect.by is not None:
@@ -80,6 +89,31 @@ def estimates(effect: Effect) -> pd.DataFrame:
     return found.assign(text=_texts(found, is_ratio=effect.contrast != "difference"))
 
 
+def has_total(effect: Effect) -> bool:
+    return (effect.by is not None or _lists_sets(effect)) and effect.estimate is not None
+
+
+def _lists_sets(effect: Effect) -> bool:
+    """Where the sets agree, the subgroups or the states say more."""
+    if effect.average is None or len(effect.table) == 1:
+        return False
+    return not effect.decided or (effect.by is None and len(effect.average) <= 2)
+
+
+def _of_set(effect: Effect, row: dict[Any, Any]) -> str:
+    """Sets are long and much alike, so each is told by how it differs from the likeliest."""
+    own, usual = row["adjustment"], effect.adjustment
+    changes = {
+        "with": [x for x in own if x not in usual],
+        "without": [x for x in usual if x not in own],
+    }
+    said = ", ".join(f"{word} {joined(names)}" for word, names in changes.items() if names)
+    if row["reversed"]:
+        said = f"{effect.outcome} causes {effect.treatment}"
+    share = "<1%" if row["probability"] < 0.005 else f"{row['probability']:.0%}"
+    return f"{share}: {said or 'the likeliest set'}"
+
+
 def measure(effect: Effect) -> str:
     """What the estimate is, as in "risk ratio of death = yes"."""
     if not effect._is_probability:
@@ -87,7 +121,8 @@ def measure(effect: Effect) -> str:
         return f"{kind[effect.contrast]} {effect.outcome}" + ", in days" * counts_days(effect)
     kind = {"difference": "difference in the probability", "ratio": "risk ratio"}
     event = f"{effect.outcome} = {1 if effect.state is None else effect.state}"
-    if effect.table["state"].nunique() > 2:
+    shown = effect.table if effect.average is None or _lists_sets(effect) else effect.average
+    if shown["state"].nunique() > 2:
         event = f"each state of {effect.outcome}"
     return f"{kind.get(effect.contrast, 'odds ratio')} of {event}"
 

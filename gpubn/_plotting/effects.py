@@ -11,7 +11,7 @@ from scipy.special import logit
 
 from gpubn._plotting import canvas
 from gpubn._plotting.canvas import BLUE, SLATE, VERMILION, label, text_width
-from gpubn._plotting.effect_tables import estimates, measure, table_of
+from gpubn._plotting.effect_tables import estimates, has_total, measure, table_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,16 +32,16 @@ def effect_chart(effect: Effect, kind: str, most: int, ax: Axes | None) -> Axes:
         return _love_plot(effect, most, ax)
     if kind == "overlap":
         return _mirrored_histograms(effect, ax)
-    if kind == "curve" or (effect.curve is not None and effect.by is None):
+    if kind == "curve" or (effect.curve is not None and effect.by is None and effect.decided):
         return _curve(effect, ax)
     return _forest(effect, most, ax)
 
 
 def _forest(effect: Effect, most: int, ax: Axes | None) -> Axes:
     rows, is_ratio = estimates(effect), effect.contrast != "difference"
-    has_total, n_rows = effect.by is not None and effect.estimate is not None, len(rows)
+    with_total, n_rows = has_total(effect), len(rows)
     if n_rows > most:
-        rows = rows.iloc[[*range(most - has_total), *[-1] * has_total]]
+        rows = rows.iloc[[*range(most - with_total), *[-1] * with_total]]
     names, figures = [label(x, 60) for x in rows["label"]], rows[["estimate", "low", "high"]]
     heading = "estimate" + " (95% interval)" * bool(figures["low"].notna().any())
     texts = [heading, *rows["text"]]
@@ -57,7 +57,7 @@ def _forest(effect: Effect, most: int, ax: Axes | None) -> Axes:
     ends = np.array([finite.min() - room[0], finite.max() + room[1]])
     limits = np.exp(ends) if is_ratio else ends
     for at, (size, low, high) in enumerate(figures.to_numpy().tolist()):
-        is_total = has_total and at == len(rows) - 1
+        is_total = with_total and at == len(rows) - 1
         style: dict[str, Any] = {"color": canvas.INK if is_total else BLUE, "clip_on": False}
         axes.plot(np.clip([low, high], *limits), [at, at], solid_capstyle="butt", **style)
         if limits[0] < size < limits[1]:
