@@ -69,7 +69,9 @@ class SampledAdjustment(Adjustment):
             self.shares[strategies[kind]] = float(counts[kind] / counts.sum())
             families = draws.rows[kinds == kind, self._at[0]].tolist()
             parents = draws.sets[Counter(families).most_common(1)[0][0]]
-            self.parents[strategies[kind]] = in_order(self._index.names[x] for x in parents if x >= 0)
+            self.parents[strategies[kind]] = in_order(
+                self._index.names[x] for x in parents if x >= 0
+            )
         likeliest = next((x for x in self.shares if not x.is_reversed), REVERSED)
         self.orientations = {self.parents[likeliest]: likeliest}
         if not getattr(graph, "converged", True):
