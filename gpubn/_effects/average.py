@@ -89,7 +89,7 @@ class Average(Findings):
     def camps(self) -> list[Average]:
         """The strategies by what they find, or none if they agree. The largest camp comes first.
 
-        The likeliest that is left takes in those whose intervals meet its own, for every state.
+        The likeliest that is left takes in all that do not differ from it.
         """
         if not self.is_estimated:
             return []
@@ -109,7 +109,11 @@ class Average(Findings):
 
 
 def _differ(one: Findings, other: Findings) -> bool:
+    """Whether, for some state, each estimate lies outside the other's interval."""
     pairs = (
         (one.with_interval(at), other.with_interval(at)) for at in range(len(one._study.states))
     )
-    return any(a.low > b.high or b.low > a.high for a, b in pairs)
+    return any(
+        (a.estimate < b.low and a.high < b.estimate) or (b.estimate < a.low and b.high < a.estimate)
+        for a, b in pairs
+    )

@@ -116,10 +116,11 @@ class Words:
             said = f"{outcome} is a cause of {treatment}, so there is no effect"
             if camp.is_estimated:
                 said = f"the effect is {self._as}{self._size(camp.contrast())}"
+                said += f",{' typically' * (len(camp.shares) > 1)}" * bool(disputed)
                 if held := [x for x in disputed if x in camp.strategy.adjustment]:
-                    said += f", with {joined(held)} adjusted for"
+                    said += f" with {joined(held)} adjusted for"
                 if others := [x for x in disputed if x not in held]:
-                    said += f", {'but not' if held else 'without adjusting for'} {joined(others)}"
+                    said += f" {'but not' if held else 'without adjusting for'} {joined(others)}"
             yield f"In {percent(camp.share)} of the graphs, {said}."
             if camp.is_estimated:
                 yield from self._of_subgroups(camp)

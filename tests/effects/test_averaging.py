@@ -86,31 +86,39 @@ def test_graphs_that_agree_give_the_answer_of_one(rows):
     sample = posterior_of([CHAIN, CHAIN + " ty"], events)
     found, alone = gpubn.effect(sample, events, "t", "y"), one_by_one(sample, events)[0]
     assert (found.estimate, *found.interval) == pytest.approx((alone.estimate, *alone.interval))
-    assert found.decided and found.no_path == 0 and alone.no_path is None
-    assert found.e_value == alone.e_value and found.balance.equals(alone.balance)
+    assert found.decided
+    assert found.no_path == 0
+    assert alone.no_path is None
+    assert found.e_value == alone.e_value
+    assert found.balance.equals(alone.balance)
 
 
 def test_a_split_is_the_headline(rows):
     found = gpubn.effect(posterior_of([CHAIN, BACK], rows), rows, "t", "y")
     headline, *rest = found._statement
-    assert "undecided" in headline and "whether t causes y or the reverse" in headline
+    assert "undecided" in headline
+    assert "whether t causes y or the reverse" in headline
     assert f"In 50% of the graphs, the effect is {found.table.estimate.max():+.2f}" in " ".join(
         rest
     )
-    assert "Tiers" in " ".join(rest) and "no directed path from t to y in 50%" in " ".join(rest)
-    assert not found.decided and found.interval[0] == 0
+    assert "Tiers" in " ".join(rest)
+    assert "no directed path from t to y in 50%" in " ".join(rest)
+    assert not found.decided
+    assert found.interval[0] == 0
     assert list(estimates(found).label) == ["50%: y causes t", "50%: the likeliest set", "average"]
 
 
 def test_a_disputed_mediator_is_named_even_without_intervals(rows):
     found = gpubn.effect(posterior_of([CHAIN, FORK], rows), rows, "t", "y", n_resamples=0)
-    assert "disagree on what to adjust for" in found._statement[0] and found.interval is None
+    assert "disagree on what to adjust for" in found._statement[0]
+    assert found.interval is None
     assert "with m adjusted for" in " ".join(found._statement)
 
 
 def test_no_effect_either_way_is_no_dispute(rows):
     found = gpubn.effect(posterior_of(["zt"] * 8 + ["zt tn", "zt nt"], rows), rows, "t", "n")
-    assert found.decided and found.no_path == pytest.approx(0.9)
+    assert found.decided
+    assert found.no_path == pytest.approx(0.9)
     assert found.interval[0] < 0 < found.interval[1]
 
 
@@ -123,7 +131,9 @@ def test_reversed_graphs_alone_give_no_interval(rows):
 def test_a_missed_edge_leaves_the_estimate_and_tiers_hold(rows):
     sample = posterior_of(["zt", "zt zy", ""], rows, tiers=[["z"], ["t"], ["m"], ["y"]])
     found = gpubn.effect(sample, rows, "t", "y")
-    assert found.no_path == 1 and len(found.table) == 1 and found.interval[0] > 1
+    assert found.no_path == 1
+    assert len(found.table) == 1
+    assert found.interval[0] > 1
 
 
 def test_a_noise_column_makes_no_sets(rows):
@@ -142,7 +152,8 @@ def test_the_rarer_sets_keep_their_weight_on_average():
     weights = 1 / np.arange(1, 60) ** 2
     kept = np.array([_thinned(weights, 8, x) for x in (np.arange(2000) + 0.5) / 2000])
     assert kept.mean(axis=0) == pytest.approx(weights, abs=1e-4)
-    assert (np.count_nonzero(kept, axis=1) == 8).all() and (kept[:, :3] == weights[:3]).all()
+    assert (np.count_nonzero(kept, axis=1) == 8).all()
+    assert (kept[:, :3] == weights[:3]).all()
     assert kept.sum(axis=1) == pytest.approx(weights.sum())
 
 
@@ -152,7 +163,8 @@ def test_the_sets_are_few_however_many_the_graphs_give(rows):
     choices = itertools.product(*((f"t{x}", f"{x}t") for x in extra))
     sample = posterior_of([" ".join(["ty", *x]) for x in choices], wide)
     table = gpubn.effect(sample, wide, "t", "y").table
-    assert len(table) == 20 and table.probability.sum() == pytest.approx(1)
+    assert len(table) == 20
+    assert table.probability.sum() == pytest.approx(1)
 
 
 def test_subgroups_and_states_are_averaged(rows):
@@ -198,7 +210,8 @@ def test_a_set_without_overlap_is_left_to_the_others_unless_it_is_the_usual_one(
     assert found.estimate == pytest.approx(0.75 * found.table.estimate[0])
     assert any("25% of the graphs there is no overlap" in note for note in found.notes)
     found = gpubn.effect(posterior_of([after, before, before], copied), copied, "t", "y")
-    assert found.estimate is None and "cannot be estimated" in found._statement[0]
+    assert found.estimate is None
+    assert "cannot be estimated" in found._statement[0]
 
 
 def test_a_column_that_the_table_lacks_is_unmeasured_in_each_graph(rows):
@@ -226,4 +239,5 @@ def test_a_posterior_that_has_not_converged_is_a_doubt(rows):
 def test_a_bootstrap_leaves_an_undecided_pair_undecided(rows):
     pair = rows[["m", "y"]]
     found = gpubn.effect(gpubn.bootstrap(pair, n_resamples=4), pair, "m", "y")
-    assert not found.decided and found.no_path == pytest.approx(0.5, abs=0.06)
+    assert not found.decided
+    assert found.no_path == pytest.approx(0.5, abs=0.06)
