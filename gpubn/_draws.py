@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpubn._arrays import Floats, Integers, Positions, Words
+from gpubn._errors import GpubnError
 from gpubn._families import Dag, padded, trimmed, unpadded
 from gpubn._jit import kernel
 
@@ -55,7 +56,8 @@ class Draws:
         above = np.zeros((n, -(-n // 64)), dtype=np.uint64)
         digits = np.zeros((*above.shape, len(self).bit_length()), dtype=np.uint64)
         count = _count_ancestors.for_steps(10.0 * len(self) * above.size)
-        count(self.sets, self.rows, bits, above, digits, *np.zeros((2, n), dtype=np.int64))
+        if not count(self.sets, self.rows, bits, above, digits, *np.zeros((2, n), dtype=np.int64)):
+            raise GpubnError("one of the graphs has a cycle.")
         counts = np.zeros((n, n))
         for place in range(digits.shape[2]):
             counts += 2.0**place * (digits[:, :, place, None] & bits > 0).reshape(n, -1)[:, :n]
@@ -71,8 +73,8 @@ def _count_ancestors(
     digits: Words,
     stack: Integers,
     done_in: Integers,
-) -> None:
-    """`above` holds each variable's ancestors as bits. `digits` counts 64 at a time, in binary."""
+) -> bool:
+    """False at a cycle. `above` holds ancestors as bits; `digits` counts them, 64 at a time."""
     done_in[:] = -1
     for graph in range(len(rows)):
         for start in range(len(stack)):
@@ -85,6 +87,8 @@ def _count_ancestors(
                         break
                     size += 1
                 if size < sets.shape[1] and sets[row, size] >= 0:
+                    if depth == len(stack):
+                        return False
                     stack[depth], depth = sets[row, size], depth + 1
                     continue
                 done_in[child], depth = graph, depth - 1
@@ -99,3 +103,4 @@ def _count_ancestors(
                     while carry:
                         digits[child, word, place] ^= carry
                         carry, place = carry & ~digits[child, word, place], place + 1
+    return True

@@ -35,7 +35,10 @@ Outputs = Annotated[
     list[str] | None, typer.Option("--output", "-o", help="A file; its suffix picks the format.")
 ]
 GraphFile = Annotated[
-    str, typer.Argument(help="A network; a .dot, .dagitty, .graphml or .csv graph; or '[A][B|A]'.")
+    str,
+    typer.Argument(
+        help="A network or a saved sample; a .dot, .dagitty, .graphml or .csv graph; or '[A][B|A]'."
+    ),
 ]
 NetworkFile = Annotated[str, typer.Argument(help="A network file, or 'asia' for the example.")]
 

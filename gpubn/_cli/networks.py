@@ -84,4 +84,4 @@ def convert(
         elif isinstance(given, gpubn.Network | gpubn.DynamicNetwork):
             given.save(path)
         else:
-            raise GpubnError(f"{graph} holds no probabilities. Add them with gpubn fit.")
+            raise GpubnError(f"{graph} holds no probabilities of states. Add them with gpubn fit.")

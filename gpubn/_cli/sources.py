@@ -188,7 +188,13 @@ def _bins(text: str) -> object:
 
 
 def open_either(path: str, encoding: str = "utf-8") -> "gpubn.Network | gpubn.DynamicNetwork":
-    return gpubn.example() if _is_example(path) else gpubn.load(path, encoding=encoding)
+    found = gpubn.example() if _is_example(path) else gpubn.load(path, encoding=encoding)
+    if isinstance(found, gpubn.Network) or isinstance(found, gpubn.DynamicNetwork):  # noqa: SIM101
+        return found
+    raise GpubnError(
+        f"{path} holds a sample of graphs, and no network. Fit one to its consensus, as in: "
+        f"gpubn fit {path} DATA -o model.json"
+    )
 
 
 def open_network(path: str, encoding: str = "utf-8") -> "gpubn.Network":

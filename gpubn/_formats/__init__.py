@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gpubn._network import Network
     from gpubn._network.dynamic import DynamicNetwork
     from gpubn._network.model import Model
+    from gpubn._resampling import Bootstrap, Posterior
 
 # Each suffix's module, which is imported only when a file needs it.
 NETWORK_FORMATS = {
@@ -34,13 +35,15 @@ _READ_NETWORKS = NETWORK_FORMATS | {".dne": "dne", ".dnet": "dne"}
 _READ_GRAPHS = GRAPH_FORMATS | {".dagitty": "text", ".dag": "text", ".txt": "text"}
 
 
-def load(path: PathLike, *, encoding: str = "utf-8") -> Network | DynamicNetwork:
+def load(
+    path: PathLike, *, encoding: str = "utf-8"
+) -> Network | DynamicNetwork | Bootstrap | Posterior:
     """Read a network. The suffix, which may be followed by `.gz`, names the format.
 
     These are BIF (`.bif`), Hugin NET (`.net`), XMLBIF (`.xmlbif`, `.bifxml`, `.xml`), GeNIe XDSL
     (`.xdsl`), Netica (`.dne`) and gpubn's own `.json`. An XML file that declares its encoding needs
     no `encoding`. Loading runs no code and expands no XML entity. A `.json` file that a
-    `DynamicNetwork` saved gives one back.
+    `DynamicNetwork`, a `Bootstrap` or a `Posterior` saved gives one back.
 
     Raises:
         GpubnError: The file is unreadable, broken, or not a discrete Bayesian network. The
@@ -60,12 +63,17 @@ def load(path: PathLike, *, encoding: str = "utf-8") -> Network | DynamicNetwork
         return Network._from_model(restored(language.read(content), content))
 
 
-def _of_json(content: bytes) -> Network | DynamicNetwork:
+def _of_json(content: bytes) -> Network | DynamicNetwork | Bootstrap | Posterior:
     from gpubn._formats import native
     from gpubn._network import Network
 
     document = native.parsed(content)
-    if not (isinstance(document, dict) and document.get("format") == native.DYNAMIC_FORMAT):
+    kind = document.get("format") if isinstance(document, dict) else None
+    if kind == native.SAMPLE_FORMAT:
+        from gpubn._resampling.files import read
+
+        return read(document)
+    if kind != native.DYNAMIC_FORMAT:
         return Network._from_model(native.from_document(document))
     from gpubn._formats import dynamic
     from gpubn._network.dynamic import DynamicNetwork
@@ -92,7 +100,7 @@ def save(model: Model, path: PathLike) -> None:
 
 
 def read_graph(path: PathLike, encoding: str = "utf-8") -> Graph:
-    """The graph in a graph file, or the network in a network file."""
+    """The graph in a graph file, or whatever `load` finds in another."""
     from gpubn._formats.graphs import READERS
 
     kind = _format_of(path, _READ_GRAPHS | _READ_NETWORKS, "read a graph from")

@@ -24,6 +24,7 @@ from gpubn._result import LOCAL_CHOICES
 from gpubn._table import Variable
 
 _FORMAT, DYNAMIC_FORMAT, VERSION = "gpubn-network", "gpubn-dynamic-network", 3
+SAMPLE_FORMAT = "gpubn-graph-sample"
 
 
 def from_document(document: Any) -> Model:
@@ -90,11 +91,11 @@ def parsed(content: bytes) -> Any:
         raise FormatError(f"the JSON is broken: {reason}.", line) from None
 
 
-def check_version(document: dict[str, Any]) -> None:
-    if not 1 <= (version := from_json(document.get("version"), int, '"version"')) <= VERSION:
+def check_version(document: dict[str, Any], newest: int = VERSION) -> None:
+    if not 1 <= (version := from_json(document.get("version"), int, '"version"')) <= newest:
         raise FormatError(
             f"the file has format version {version!r}, and this gpubn reads up to version "
-            f"{VERSION}. Upgrade gpubn."
+            f"{newest}. Upgrade gpubn."
         )
 
 

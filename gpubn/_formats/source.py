@@ -33,6 +33,8 @@ def reading(path: PathLike, encoding: str = "utf-8") -> Iterator[bytes]:
         raise GpubnError(f"Cannot read {path}: {reason}.") from error
     except RecursionError:
         raise GpubnError(f"{path}: the content is nested too deeply to be a network.") from None
+    except OverflowError:
+        raise GpubnError(f"{path}: one of its numbers is too large.") from None
     except GpubnError as error:
         line = getattr(error, "line", None)
         raise GpubnError(f"{path}{f', line {line}' if line else ''}: {error}") from None

@@ -37,7 +37,7 @@ _MAX_WEIGHED_EDGES = 600
 
 @runtime_checkable
 class GraphHolder(Protocol):
-    """A `Result`, a `Bootstrap` or a `Network`."""
+    """A `Result`, a `Bootstrap`, a `Posterior` or a `Network`."""
 
     @property
     def graph(self) -> nx.DiGraph[Name]: ...

@@ -15,7 +15,7 @@ from gpubn._draws import Draws
 from gpubn._families import Dag
 from gpubn._graphs.pdag import Pdag
 from gpubn._learning.plan import Plan
-from gpubn._names import Name
+from gpubn._names import Edge, Name
 from gpubn._notes import condensed
 from gpubn._resampling.sample import GraphSample, Origin, Row
 from gpubn._table import Dataset
@@ -24,6 +24,8 @@ from gpubn.search._posterior.estimate import Estimate
 
 # About how many DAGs stand for a bootstrap, and the fewest for one resample.
 _N_MEMBERS, _MIN_MEMBERS = 1000, 4
+# A bootstrap's edge is drawn as an arrow only if this share of the resamples agree on it.
+_CLEAR_DIRECTION = 0.6
 # An exact posterior gives every pair some probability.
 _NEGLIGIBLE = 1e-4
 # If two arcs each have more than this share, most graphs have both.
@@ -57,6 +59,12 @@ class Bootstrap(GraphSample):
         random, n = np.random.default_rng(self._seed), self.n_resamples
         each, classes = max(_N_MEMBERS // n, _MIN_MEMBERS), map(self._classes.dag, range(n))
         return Draws.of([dag for own in classes for dag in _members(own, each, random)])
+
+    def _clear_arrows(self, consensus: nx.DiGraph[Name]) -> set[Edge]:
+        return {(a, b) for a, b, _, direction in self._rows if direction >= _CLEAR_DIRECTION}
+
+    def _caption(self) -> str:
+        return f"Width: the share of {self.n_resamples:,} resamples that hold the edge."
 
     def __repr__(self) -> str:
         return f"<Bootstrap: {self.n_resamples:,} resamples, {self._kept()}>"
@@ -102,9 +110,9 @@ class Posterior(GraphSample):
             # Rounding must not bend a rule.
             arcs = np.where(plan.rules.is_required, 1.0, arcs.clip(0, 1) * plan.rules.allowed)
             arcs[plan.rules.is_required.T] = 0.0
-        notes = tuple(condensed([*dataset.notes, *estimate.notes]))
         origin = Origin.of(dataset, plan, estimate.draws.arcs() if arcs is None else arcs)
-        self._hold(origin, replace(estimate, arcs=arcs, notes=notes), plan.score, seconds, backend)
+        self._hold(origin, replace(estimate, arcs=arcs), plan.score, seconds, backend)
+        self.notes = condensed([*dataset.notes, *estimate.notes])
 
     def _hold(
         self, origin: Origin, found: Estimate, score: Score | None, seconds: float, backend: str
@@ -128,7 +136,7 @@ class Posterior(GraphSample):
     @cached_property
     def _directed_rows(self) -> list[Row]:
         """Votes on single edges can make a collider that hardly any graph has."""
-        likely = [row for row in self._rows if row[2] >= self.threshold]
+        likely = [row for row in self._rows if row[2] > 0.5]
         voted = self._joined(likely)
         shares = nx.get_edge_attributes(voted, "direction")
 
@@ -146,11 +154,17 @@ class Posterior(GraphSample):
         ]
         return [*turned, *self._rows[len(likely) :]]
 
+    def _clear_arrows(self, consensus: nx.DiGraph[Name]) -> set[Edge]:
+        firm = Pdag.of_dag(consensus, self._origin.fixed).directed
+        return {edge for edge in firm if consensus.edges[edge]["direction"] > _DECIDED}
+
     def _learned_pdag(self) -> Pdag[Name]:
         graph = self.graph
-        firm = Pdag.of_dag(graph, self._origin.fixed).directed
-        arrows = {edge for edge in firm if graph.edges[edge]["direction"] > _DECIDED}
-        return Pdag._with_arrows(graph, graph.edges, arrows)
+        return Pdag._with_arrows(graph, graph.edges, self._clear_arrows(graph))
+
+    def _caption(self) -> str:
+        doubt = "" if self.converged else ", from chains that did not converge"
+        return f"Width: the probability of the edge{doubt}."
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"

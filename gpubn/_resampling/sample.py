@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,13 +16,17 @@ import pandas as pd
 from gpubn._arrays import Floats
 from gpubn._draws import Draws
 from gpubn._errors import GpubnError, check_whole
+from gpubn._files import PathLike
+from gpubn._formats import GRAPH_FORMATS, write_graph
+from gpubn._formats.source import suffix_of, write_text
 from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.dag import learned_attributes
+from gpubn._graphs.lags import count_slices, node_text
 from gpubn._graphs.pdag import Pdag
 from gpubn._learning.plan import Plan, fixed_edges
 from gpubn._names import Edge, Name, NameIndex, canonical_key
 from gpubn._notebook import Drawable
-from gpubn._table import Dataset, Schema
+from gpubn._table import SUFFIXES, Dataset, Schema, write_frame
 
 # Parent, child, strength and direction.
 Row: TypeAlias = tuple[Name, Name, float, float]
@@ -37,19 +42,19 @@ class Origin:
     schema: Schema
     constraints: Constraints | None
     local: str
-    # Directions that a constraint or an intervention would decide, if the consensus held them.
+    # The sample's arcs whose direction a constraint or an intervention decides.
     fixed: frozenset[Edge]
 
     @classmethod
     def of(cls, dataset: Dataset, plan: Plan, arcs: Floats) -> Origin:
         marks = () if dataset.intervened is None else np.unique(dataset.intervened).tolist()
-        likely = [(x, y) for x, y in np.argwhere(arcs + arcs.T > 0.49).tolist()]
-        fixed = fixed_edges(plan.rules, likely, [at for at in marks if at >= 0])
+        held = [(x, y) for y, x in np.argwhere(arcs).tolist()]
+        fixed = fixed_edges(plan.rules, held, [at for at in marks if at >= 0])
         columns = tuple(dataset.columns)
         return cls(dataset.names, columns, dataset.schema, plan.constraints, plan.local, fixed)
 
 
-class GraphSample(Drawable):
+class GraphSample(Drawable, ABC):
     """Many graphs on the columns of one table: a `Bootstrap` or a `Posterior`.
 
     As a graph it stands for its consensus and, like a `Result`, brings along how its table was
@@ -111,7 +116,9 @@ class GraphSample(Drawable):
         rows, columns = (
             pd.Index(self._origin.columns, name=title, tupleize_cols=False) for title in titles
         )
-        return pd.DataFrame(shares.T[np.ix_(shown, shown)], rows, columns)
+        frame = pd.DataFrame(shares.T[np.ix_(shown, shown)], rows, columns)
+        frame.attrs["gpubn"] = "probabilities"
+        return frame
 
     def graphs(self, n: int, seed: int = 0) -> list[nx.DiGraph[Name]]:
         """`n` of the graphs, drawn at random."""
@@ -163,6 +170,41 @@ class GraphSample(Drawable):
 
     def _learned_pdag(self) -> Pdag[Name]:
         return Pdag.of_dag(self.graph, self._origin.fixed)
+
+    def save(self, path: PathLike) -> None:
+        """Write the sample in the format that the suffix names.
+
+        `.json` keeps all of it, and `gpubn.load` opens that again. A table (`.csv`, `.tsv`,
+        `.parquet`, `.xlsx`) gets `edges`, and `.dot` or `.graphml` gets the consensus.
+        """
+        from gpubn._resampling.files import write
+
+        if (suffix := suffix_of(path)) == ".json":
+            write_text(write(self), path)
+        elif suffix in SUFFIXES:
+            write_frame(self._listed_edges(), path)
+        elif suffix in GRAPH_FORMATS:
+            write_graph(self, path)
+        else:
+            raise GpubnError(
+                f"Cannot write {path}. End its name in .json for the whole sample, in .csv, .tsv, "
+                ".parquet or .xlsx for its edges, or in .dot or .graphml for its consensus."
+            )
+
+    def _listed_edges(self) -> pd.DataFrame:
+        """`edges`, with names such as `a[t-1]` if the graphs are over time."""
+        edges = self.edges
+        if count_slices(self._names) < 2:
+            return edges
+        return edges.assign(parent=edges.parent.map(node_text), child=edges.child.map(node_text))
+
+    @abstractmethod
+    def _clear_arrows(self, consensus: nx.DiGraph[Name]) -> set[Edge]:
+        """The directions that a picture may show."""
+
+    @abstractmethod
+    def _caption(self) -> str:
+        """What the width of a picture's lines means."""
 
     def _kept(self) -> str:
         kept = sum(strength >= self.threshold for _, _, strength, _ in self._rows)
