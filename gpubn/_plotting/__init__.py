@@ -49,10 +49,11 @@ def plot(
     writes it to a file.
 
     Args:
-        thing: A `Result`, `Network`, NetworkX graph, list of edges, `Comparison` or `Bootstrap`;
-            or what `Network.query`, `mutual_information`, `score_gains`, `entropy`,
-            `entropy_change` or `rarity` returned. A list of posteriors, or a dict of `Result`s
-            by label, shares one picture. A `DynamicNetwork` has its time slices side by side.
+        thing: A `Result`, `Network`, NetworkX graph, list of edges, `Comparison`, `Bootstrap`
+            or `Posterior`; the `arcs`, `adjacencies` or `ancestors` of the last two; or what
+            `Network.query`, `mutual_information`, `score_gains`, `entropy`, `entropy_change` or
+            `rarity` returned. A list of answers to queries, or a dict of `Result`s by label,
+            shares one picture. A `DynamicNetwork` has its time slices side by side.
             An `Effect` has several pictures, which `kind` chooses from.
         ax: Matplotlib axes to draw into. A graph is scaled to fit them.
         evidence: With it, or with `{}`, a network shows each posterior as bars in its box.
@@ -71,7 +72,7 @@ def plot(
         around: Draw only this variable's neighbourhood.
         radius: The neighbourhood's size: 1 is the Markov blanket, 2 adds its members' blankets.
         max_variables: A picture of more variables shows a part, and says so.
-        threshold: The least strength of a `Bootstrap`'s edges. By default, its own estimate.
+        threshold: The least strength of a `Bootstrap`'s or `Posterior`'s edges; by default its own.
         title: Text above the picture.
 
     Raises:

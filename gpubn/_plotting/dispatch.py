@@ -29,13 +29,20 @@ from gpubn._plotting.history import history_chart
 from gpubn._plotting.neighbourhood import View
 from gpubn._plotting.rarity import rarity_map
 from gpubn._plotting.style import Style
-from gpubn._resampling import Bootstrap
+from gpubn._resampling import GraphSample
 from gpubn._result import Result
 
 if TYPE_CHECKING:
     from gpubn._effects import Effect
 
-_TABLE_KINDS = ("mutual_information", "score_gains", "entropy", "entropy_change", "rarity")
+_TABLE_KINDS = (
+    "mutual_information",
+    "score_gains",
+    "entropy",
+    "entropy_change",
+    "rarity",
+    "probabilities",
+)
 _KINDS = ("graph", "history", "posterior", *_TABLE_KINDS)
 
 
@@ -52,8 +59,8 @@ def draw(
 ) -> Figure:
     kinds = EFFECT_KINDS if _is_effect(thing) else _KINDS
     kind = _kind_of(thing) if kind is None else check_choice("kind", kind, kinds)
-    if threshold is not None and not isinstance(thing, Bootstrap):
-        raise GpubnError("threshold applies only to the result of gpubn.bootstrap. Leave it out.")
+    if threshold is not None and not isinstance(thing, GraphSample):
+        raise GpubnError("threshold applies only to a bootstrap or a posterior. Leave it out.")
     if evidence is not None and not (isinstance(thing, Network) and kind == "graph"):
         raise GpubnError("evidence applies only to a Network. gpubn.fit makes one from a graph.")
     given = {
@@ -163,8 +170,8 @@ def _diagram(thing: object, threshold: float | None) -> Diagram:
         return graphs.directed_diagram(cpdag(thing))
     if isinstance(thing, Comparison):
         return graphs.comparison_diagram(thing)
-    if isinstance(thing, Bootstrap):
-        return graphs.bootstrap_diagram(thing, threshold)
+    if isinstance(thing, GraphSample):
+        return graphs.sample_diagram(thing, threshold)
     if isinstance(thing, nx.DiGraph):
         return graphs.directed_diagram(nx.DiGraph(thing))
     if isinstance(thing, nx.Graph):
@@ -175,14 +182,15 @@ def _diagram(thing: object, threshold: float | None) -> Diagram:
         return graphs.directed_diagram(as_dag(cast(Graph, thing)))
     raise GpubnError(
         f"plot has no picture for a {type(thing).__name__}. Give a Result, Network, graph, "
-        "Comparison, Bootstrap or Effect, or a table that gpubn computed; gpubn.load reads a "
-        "network file."
+        "Comparison, Bootstrap, Posterior or Effect, or a table that gpubn computed; gpubn.load "
+        "reads a network file."
     )
 
 
 def _table_chart(table: object, kind: str, most: int, ax: Axes | None) -> Axes:
     if not isinstance(table, pd.DataFrame) or table.empty:
-        raise GpubnError(f"This picture needs the DataFrame that gpubn.{kind} returns, not empty.")
+        source = "a sample's arcs" if kind == "probabilities" else f"gpubn.{kind}"
+        raise GpubnError(f"This picture needs the DataFrame that {source} returns, not empty.")
     if kind == "rarity":
         if lacking := [name for name in ("rarity", "x", "y") if name not in table]:
             raise GpubnError(f"The rarity picture needs the columns {listing(lacking)} too.")
@@ -193,6 +201,8 @@ def _table_chart(table: object, kind: str, most: int, ax: Axes | None) -> Axes:
         return rarity_map(table, ax)
     if kind == "mutual_information":
         return heatmaps.information_grid(table, most, ax)
+    if kind == "probabilities":
+        return heatmaps.probability_grid(table, most, ax)
     if kind == "score_gains":
         return heatmaps.gains_grid(table, most, ax)
 

@@ -30,7 +30,7 @@ from gpubn._table import Variable
 if TYPE_CHECKING:
     from gpubn._graphs import Comparison
     from gpubn._names import Edge, Name
-    from gpubn._resampling import Bootstrap
+    from gpubn._resampling import GraphSample
 
 
 _DASHES = (4.0, 2.5)
@@ -40,8 +40,6 @@ _UNDECIDED = Stroke(dashes=_DASHES, head=None)
 _REVERSIBLE = Stroke(dashes=_DASHES, head="hollow")
 _UNDECIDED_MEANING = "direction not decided by the data"
 
-# A bootstrap edge gets an arrow only if this share of the resamples agree on its direction.
-_CLEAR_DIRECTION = 0.6
 _MAX_BARS = 8
 
 
@@ -59,7 +57,9 @@ def directed_diagram(graph: nx.DiGraph[Name]) -> Diagram:
     return Diagram(list(graph), links, {_UNDECIDED_MEANING: _UNDECIDED} if has_undecided else {})
 
 
-def strength_diagram(graph: nx.DiGraph[Name], strengths: Mapping[Edge, float]) -> Diagram:
+def strength_diagram(
+    graph: nx.DiGraph[Name], strengths: Mapping[Edge, float], caption: str
+) -> Diagram:
     """The same lines as in `directed_diagram`, each as wide as it is strong."""
     plain = directed_diagram(graph)
     links = [
@@ -67,7 +67,6 @@ def strength_diagram(graph: nx.DiGraph[Name], strengths: Mapping[Edge, float]) -
         for link in plain.links
     ]
     key = {f"{share:.0%}": _as_strong(_ARROW, share) for share in (1.0, 0.75, 0.5)}
-    caption = "Width: the share of the resamples that hold the edge."
     return Diagram(list(graph), links, key | dict(plain.key), caption)
 
 
@@ -152,26 +151,20 @@ def comparison_diagram(comparison: Comparison) -> Diagram:
     )
 
 
-def bootstrap_diagram(bootstrap: Bootstrap, threshold: float | None) -> Diagram:
+def sample_diagram(sample: GraphSample, threshold: float | None) -> Diagram:
     """The consensus graph, each edge as wide as it is strong."""
-    consensus = bootstrap.consensus(threshold)
-    links, is_weighed = [], is_dense(consensus)
-    for parent, child, strength, direction in bootstrap.edges[
-        ["parent", "child", "strength", "direction"]
-    ].itertuples(index=False):
+    consensus = sample.consensus(threshold)
+    links, is_weighed, arrows = [], is_dense(consensus), sample._clear_arrows(consensus)
+    for parent, child, strength, _ in sample._rows:
         if consensus.has_edge(parent, child) or consensus.has_edge(child, parent):
-            stroke = _ARROW if direction >= _CLEAR_DIRECTION else _UNDECIDED
+            stroke = _ARROW if (parent, child) in arrows else _UNDECIDED
             pull = strength if is_weighed else None
             links.append(Link(parent, child, _as_strong(stroke, strength), strength=pull))
     key = {f"{share:.0%}": _as_strong(_ARROW, share) for share in (1.0, 0.75, 0.5)}
     if any(link.stroke.head is None for link in links):
         key[_UNDECIDED_MEANING] = _as_strong(_UNDECIDED, 0.75)
-    least = bootstrap.threshold if threshold is None else threshold
-    caption = (
-        f"Width: the share of {bootstrap.n_resamples:,} resamples that hold the edge. "
-        f"Threshold {least:.0%}."
-    )
-    return Diagram(list(consensus), links, key, caption)
+    least = sample.threshold if threshold is None else threshold
+    return Diagram(list(consensus), links, key, f"{sample._caption()} Threshold {least:.0%}.")
 
 
 def _as_strong(stroke: Stroke, strength: float) -> Stroke:

@@ -42,6 +42,12 @@ def gains_grid(gains: pd.DataFrame, most_labels: int, ax: Axes | None) -> Axes:
     return axes
 
 
+def probability_grid(shares: pd.DataFrame, most_labels: int, ax: Axes | None) -> Axes:
+    axes = grid(_without_diagonal(shares), "probability", most_labels, ax, top=1.0)
+    axes.set(xlabel=label(shares.columns.name or ""), ylabel=label(shares.index.name or ""))
+    return axes
+
+
 def _without_diagonal(table: pd.DataFrame) -> pd.DataFrame:
     """Blank each variable's cell with itself, which would drown out the others."""
     return table.mask(table.index.to_numpy()[:, None] == table.columns.to_numpy())
@@ -55,6 +61,7 @@ def grid(
     *,
     power: float = 1.0,
     diverging: bool = False,
+    top: float = 0.0,
 ) -> Axes:
     """Colours for any size, names for up to `most_labels` a side, and numbers for a small table."""
     values = np.ma.masked_invalid(table.to_numpy(float))
@@ -74,7 +81,7 @@ def grid(
         max(height, 120) + (column_width if upright else 10) + 35,
     )
 
-    highest = float(values.filled(0).max())
+    highest = max(float(values.filled(0).max()), top)
     norm: Normalize
     if diverging:
         reach = float(np.abs(values.filled(0)).max()) or 1.0

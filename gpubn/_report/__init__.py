@@ -36,7 +36,7 @@ def report(
     contrast: str = "difference",
     subgroups: Name | None = None,
     cluster: Name | None = None,
-    n_resamples: int = 100,
+    n_resamples: int | None = None,
     n_jobs: int | None = None,
     show_rows: bool = False,
     **learn_options: Any,
@@ -57,14 +57,17 @@ def report(
         subgroups: A column whose subgroups each get an effect, as with `effect`'s `by`.
         cluster: A column that says which rows belong together, for the effect's interval and the
             resamples. It is no variable of the network.
-        n_resamples: For the edge strengths, with `n_jobs` as in `bootstrap`; 0 leaves them out.
+        n_resamples: By default the edge strengths come from the `posterior`, or from 100 resamples
+            where that would not fit the study. A number asks for the `bootstrap`, with its
+            `n_jobs`, and 0 leaves the strengths out.
         show_rows: Whether to list the rarest rows, by their index and with some of their cells.
             Otherwise the page shows no single row.
     """
     check_report(path)
     from gpubn._report import sections  # It imports Matplotlib.
 
-    check_whole("n_resamples", n_resamples)
+    if n_resamples is not None:
+        check_whole("n_resamples", n_resamples)
     if not isinstance(show_rows, bool):
         raise GpubnError(f"show_rows must be True or False, not {show_rows!r}.")
     has_options = values is not None or subgroups is not None

@@ -18,6 +18,7 @@ from gpubn._network.coefficients import reading_of_errors
 from gpubn._network.model import Model
 from gpubn._plotting.graphs import directed_diagram, strength_diagram, with_gains, with_signs
 from gpubn._report.study import LEARN_DEFAULTS, Study, options_for
+from gpubn._resampling import GraphSample, Posterior
 from gpubn._scoring.definitions import modelled
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Dataset
@@ -34,13 +35,13 @@ class EdgeRow:
     decided: bool = False
     # What the score would lose without this edge.
     gain: float | None = None
-    # As in `Bootstrap.edges`.
+    # As in `GraphSample.edges`.
     strength: float = 0.0
     direction: float | None = None
 
 
 def edge_section(study: Study) -> dict[str, Any]:
-    """The graph's edges, strongest first, and those that only the resamples hold."""
+    """The graph's edges, strongest first, and those that only the sample of graphs holds."""
     graph, classes, strengths = study.result.graph, cpdag(study.result), study.strengths
     found = strengths._rows if strengths else []
     votes = {(a, b): (strength, direction) for a, b, strength, direction in found}
@@ -58,12 +59,16 @@ def edge_section(study: Study) -> dict[str, Any]:
         if not (graph.has_edge(a, b) or graph.has_edge(b, a))
     ]
     widths = {edge: strength for edge, (strength, _) in votes.items()}
-    diagram = strength_diagram(classes, widths) if strengths else directed_diagram(classes)
+    diagram = directed_diagram(classes)
+    if strengths:
+        diagram = strength_diagram(classes, widths, strengths._caption())
     diagram = with_gains(diagram, study.result._gains, widths=not strengths)
     return {
         "edges": edges,
         "lacking": lacking,
         "cluster": study.cluster,
+        "is_posterior": isinstance(strengths, Posterior),
+        "obstacle": study.obstacle,
         "alone": list(nx.isolates(graph)),
         "diagram": replace(with_signs(diagram, study.network), tiers=tiers_of(study.result)),
     }
@@ -102,10 +107,17 @@ def method_section(study: Study) -> dict[str, Any]:
         **{key.replace("_", " ").capitalize(): value for key, value in options.items()},
         **({key: text for key, text in limits.items() if text} or {"Constraints": "none"}),
         "Missing values": study.dataset.schema.missing or "em",
-        "Resamples": study.strengths and study.strengths.n_resamples,
+        **_about_strengths(study.strengths),
         **({} if study.cluster is None else {"Cluster": study.cluster}),
     }
     return {"settings": settings, "score": settings["Score"]}
+
+
+def _about_strengths(sample: GraphSample | None) -> dict[str, object]:
+    if not isinstance(sample, Posterior):
+        return {"Resamples": sample and sample.n_resamples}
+    state = "converged" if sample.converged else "did not converge"
+    return {"Posterior": "exact" if sample.exact else f"{sample.n_resamples:,} graphs; {state}"}
 
 
 def _method_name(method: str | Method) -> str:

@@ -123,6 +123,55 @@ def test_ctrl_c_ends_the_report_and_keeps_the_old_page(asia, tmp_path, during):
     assert path.read_text() == "old"
 
 
+def test_the_strengths_are_the_posteriors_by_default(asia, tmp_path):
+    rows = asia[["smoke", "lung", "bronc", "dysp"]][:150]
+    gpubn.report(rows, tmp_path / "r.html", score="bdeu")
+    html, expected = (tmp_path / "r.html").read_text(), gpubn.posterior(rows, score="bdeu")
+    header, *listed = rows_of(html, "edges")
+    assert "Probability" in header
+    assert listed
+    for parent, _, child, _, probability, *_ in listed:
+        assert probability == f"{expected.adjacencies.loc[parent, child]:.0%}"
+    assert "resample" not in html.lower()
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"cluster": "ward", "method": "hc"}, "rows of one ward to be independent"),
+        ({"method": "tree"}, "this method"),
+        ({"score": "aic", "method": "hc"}, "this score"),
+    ],
+)
+def test_the_bootstrap_stands_in_where_a_posterior_would_mislead(asia, tmp_path, options, reason):
+    rows = asia[["smoke", "bronc"]][:200].assign(ward=np.arange(200) % 10)
+    gpubn.report(rows, tmp_path / "r.html", **options)
+    html = (tmp_path / "r.html").read_text()
+    assert reason in html
+    assert ["Resamples", "100"] in rows_of(html, "settings")
+
+
+def test_a_posterior_that_did_not_converge_is_among_the_doubts(tmp_path):
+    rows = pd.DataFrame(np.random.default_rng(0).integers(2, size=(200, 20)))
+    with pytest.warns(gpubn.GpubnWarning):
+        gpubn.report(rows, tmp_path / "r.html", time_limit=0)
+    findings, rest = (tmp_path / "r.html").read_text().split('<h2 id="network"')
+    assert "no probabilities" in findings.split('<ul class="doubts">')[1]
+    assert "The sampling did not converge" in rest
+
+
+def test_ctrl_c_during_the_posterior_writes_no_page(asia, tmp_path):
+    def interrupt(progress):
+        stages.append(progress.stage)
+        if stages[-2:-1] == ["done"]:
+            raise KeyboardInterrupt
+
+    stages = []
+    with pytest.raises(KeyboardInterrupt):
+        gpubn.report(asia, tmp_path / "r.html", method="hc", progress=interrupt)
+    assert not (tmp_path / "r.html").exists()
+
+
 def test_the_report_shows_regressions(clinic, tmp_path):
     path = tmp_path / "report.html"
     result = gpubn.report(clinic, path, method="hc", n_resamples=2, by="sex")

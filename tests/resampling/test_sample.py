@@ -10,6 +10,7 @@ import pytest
 import gpubn
 from gpubn._draws import Draws
 from gpubn._learning.plan import make_plan
+from gpubn._plotting import dispatch
 from gpubn._table import load
 from gpubn.search._posterior.estimate import Estimate
 
@@ -113,3 +114,18 @@ def test_a_bootstrap_directs_undecided_edges_evenly_and_within_their_class():
     # The four DAGs of a chain's class differ in their root.
     assert sample.ancestors.loc["a"].tolist() == pytest.approx([0, 0.25, 0.25, 0.25], abs=0.05)
     assert sample.ancestors.loc["d"].tolist() == pytest.approx([0.25, 0.25, 0.25, 0], abs=0.05)
+
+
+def test_the_picture_of_a_posterior_draws_no_arrow_within_a_class_and_owns_up(monkeypatch):
+    drawn, draw = [], dispatch.draw_diagram
+    monkeypatch.setattr(dispatch, "draw_diagram", lambda *x: drawn.append(x[0]) or draw(*x))
+    gpubn.plot(posterior_of(["ab bc", "ba bc", "cb ba"], converged=False), threshold=0.9)
+    assert [link.stroke.head for link in drawn[0].links] == [None, None]
+    assert "probability" in drawn[0].caption
+    assert "did not converge" in drawn[0].caption
+
+
+def test_a_matrix_of_probabilities_is_drawn_as_a_heat_map():
+    axes = gpubn.plot(posterior_of(["ab bc", "ab"]).ancestors).axes[0]
+    assert (axes.get_ylabel(), axes.get_xlabel()) == ("ancestor", "descendant")
+    assert axes.images[0].get_array()[1].tolist() == [0.5, None, 1]
