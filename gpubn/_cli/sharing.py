@@ -22,7 +22,7 @@ from gpubn._cli.effects import (
 )
 from gpubn._cli.evidence import evidence as read_evidence
 from gpubn._cli.output import check_outputs, draw, note, say_json
-from gpubn._cli.resampling import Jobs, Resamples
+from gpubn._cli.resampling import Jobs, Threshold
 from gpubn._cli.searching import Search
 from gpubn._cli.sources import Source, open_graph, open_network
 from gpubn._errors import GpubnError, check_choice
@@ -38,6 +38,7 @@ def plot(
     around: Annotated[str | None, Option(help="Only this variable's neighbourhood.")] = None,
     radius: Annotated[int, Option(help="Its size; 1 is the Markov blanket.")] = 1,
     max_variables: Annotated[int, Option(help="A larger graph is shown in part.")] = 80,
+    threshold: Threshold = None,
     title: Annotated[str | None, Option(help="Text above the picture.")] = None,
     bars: Annotated[bool, Option("--bars", help="Posteriors in the boxes, as with -e.")] = False,
     evidence: Evidence = None,
@@ -65,6 +66,9 @@ def plot(
         "layers": layers,
         "colors": _colours(colors),
     }
+    if threshold is not None and viewed:
+        raise GpubnError("--threshold applies only to --view graph. Leave one of them out.")
+    options["threshold"] = threshold
     options["labels"] = arguments.settings(labels, "--label", lists=True)
     options["tiers"] = [arguments.items([tier]) for tier in tiers] if tiers else None
     if bars or evidence or do:
@@ -110,7 +114,10 @@ def report(
     contrast: Contrast = "difference",
     subgroups: Subgroups = None,
     cluster: Cluster = None,
-    n_resamples: Resamples = 100,
+    n_resamples: Annotated[
+        int | None,
+        Option("--n-resamples", "-n", help="A bootstrap in place of the posterior; 0 for neither."),
+    ] = None,
     n_jobs: Jobs = None,
     show_rows: Annotated[bool, Option("--show-rows", help="List the rarest rows.")] = False,
     as_json: Json = False,

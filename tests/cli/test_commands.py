@@ -116,6 +116,39 @@ def test_info_checks_a_back_end(call, name):
     assert (found["backend"], found["differences"]) == (name, [])
 
 
+def test_posterior_mirrors_the_library_and_prints_no_negligible_pair(call):
+    line = "posterior asia.csv --score bdeu --max-parents 2 --forbid smoke:lung --drop xray"
+    known = gpubn.Constraints(forbidden=[("smoke", "lung")])
+    expected = gpubn.posterior(
+        "asia.csv", score="bdeu", max_parents=2, constraints=known, drop=["xray"]
+    )
+    found = call(f"{line} --json")
+    assert found["edges"] == expected.edges.to_dict("records")
+    assert (found["exact"], found["converged"]) == (True, True)
+    _, *listed, weak, _, state = call(line).splitlines()
+    assert len(listed) == (expected.edges["strength"] >= 0.05).sum()
+    assert weak.endswith(f": {len(expected.edges) - len(listed)}")
+    assert state.startswith("Exact")
+
+
+def test_a_posterior_that_was_cut_short_says_so_once(call):
+    assert "NOT converged" in call("posterior asia.csv --no-exact --time-limit 0")
+    assert call.notes.count("time limit") == 1
+    assert call("posterior asia.csv --no-exact --time-limit 0 --json")["standard_error"] is None
+
+
+@pytest.mark.parametrize("line", ["posterior asia.csv", "bootstrap asia.csv -n 3 --method hc"])
+def test_a_saved_sample_serves_as_a_graph_and_not_as_a_network(call, line):
+    found = call(f"{line} --threshold 0.3 --save all.json -o model.json --json")
+    assert gpubn.load("all.json").edges.to_dict("records") == found["edges"]
+    assert call("compare all.json model.json --json")["arc_distance"] == 0
+    call("fit all.json asia.csv -o fitted.json")
+    assert Path("fitted.json").read_text() == Path("model.json").read_text()
+    call("plot all.json --threshold 0.9 -o all.svg")
+    assert "Threshold 90%" in Path("all.svg").read_text()
+    assert "gpubn fit all.json" in call("query all.json lung", status=2)
+
+
 @pytest.mark.parametrize("flag", ["", "--show-rows"])
 def test_the_report_lists_rows_only_with_its_flag(call, flag):
     call(f"report asia.csv -n 0 --method hc --columns smoke,lung {flag}")
@@ -151,6 +184,9 @@ def test_prepare_shows_and_writes_what_was_done(call):
         ("query asia lung -e smoke", "NAME=VALUE"),
         ("query asia lung -e tub=yes -e either=no", "probability zero"),
         ("report asia.csv -o report.txt", ".html"),
+        ("posterior asia.csv --score loglik", "Choose from"),
+        ("posterior asia.csv --save all.csv", "--save writes a .json"),
+        ("bootstrap asia.csv --save all.json -o all.json", "a file of its own"),
     ],
 )
 def test_a_users_error_is_one_message_and_status_2(call, line, message):
@@ -180,6 +216,7 @@ def press_ctrl_c(monkeypatch):
     [
         ("learn asia.csv --method hc", ""),
         ("bootstrap asia.csv -n 5 --method hc", "resample 2"),
+        ("posterior asia.csv --no-exact", ""),
         ("learn-dynamic days.csv --time day --method hc", ""),
     ],
 )
