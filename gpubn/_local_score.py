@@ -87,6 +87,10 @@ class LocalScore(ABC):
     def _singles(self) -> Integers:
         return self.additions(self.variables, padded([()] * self.n))
 
+    def level_seconds(self, n_families: float, n_parents: int) -> float:
+        """About how long so many families of one size take on one core. No clock is read."""
+        return 5e-4 * n_families
+
     def under(self, score: Score) -> LocalScore:
         """The same rows under another score, without priors. If it has no rows, itself."""
         return self
@@ -315,6 +319,9 @@ class ScoreWrapper(
 
     @abstractmethod
     def _singles(self) -> Integers: ...
+
+    @abstractmethod
+    def level_seconds(self, n_families: float, n_parents: int) -> float: ...
 
     @abstractmethod
     def under(self, score: Score) -> LocalScore: ...

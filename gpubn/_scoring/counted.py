@@ -145,6 +145,15 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Subsample
         penalty, inert = self.penalty, self.arities == 1
         return Bounds(ceilings, penalty.per_combination, self.arities, inert, penalty.per_parent)
 
+    def level_seconds(self, n_families: float, n_parents: int) -> float:
+        """On `cpu`. Families with the same members share a table, if they have the same rows."""
+        n_sets = math.inf if self.has_uneven_rows else math.comb(self.n, n_parents + 1)
+        n_cells, n_rows = math.exp(np.log(self.arities).mean() * (n_parents + 1)), self.n_rows
+        each = min(n_cells * (3e-8 + 5e-12 * n_rows), 6e-8 * n_rows) + 3e-10 * n_rows
+        if self.term.prior and not self.term.shared:
+            each *= len(self._classes)  # K2 counts the parents again for each arity.
+        return 1e-6 * n_families + min(n_families, n_sets) * each
+
     def level_scorer(self, may_prune: Flags) -> LevelScorer | None:
         if self.has_uneven_rows:
             return None

@@ -113,6 +113,9 @@ class WithEdgePriors(ScoreWrapper):
         held = self._nats[children[:, None], parents].sum(axis=1)
         return np.asarray(self._inner.precise(children, parents) + held)
 
+    def level_seconds(self, n_families: float, n_parents: int) -> float:
+        return self._inner.level_seconds(n_families, n_parents)
+
     def under(self, score: Score) -> LocalScore:
         return self._inner.under(score)
 

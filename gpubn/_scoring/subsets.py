@@ -48,7 +48,7 @@ class SubsetScorer:
         }
         q, margins = combinations(self._arities, parents), self._margins(children, parents)
         rows = np.arange(len(children))
-        if size > 1 and penalty.per_combination.any():
+        if size > 1 and penalty.per_combination.any() and self._may_prune.any():
             pays = self._entropies_pay(children, parents, margins, q)
             rows = np.flatnonzero(pays | ~self._may_prune.take(children))
             children, parents, margins, q = children[rows], parents[rows], margins[rows], q[rows]

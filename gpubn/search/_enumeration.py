@@ -3,6 +3,8 @@
 A set is kept only if it beats all its subsets. It is dropped together with its supersets if a
 subset scores as well as the score's bound for it, or if the score's `LevelScorer` rules it out.
 A score that offers neither has nothing dropped.
+
+A sum over graphs also needs the sets that come within a margin. Only the bounds prune those.
 """
 
 import math
@@ -48,11 +50,15 @@ def n_subsets(n: int, max_parents: int | None) -> float:
     return float(min(sum(math.comb(n, size) for size in range(min(largest, 30) + 1)), MAX_FAMILIES))
 
 
-def enumerate_sets(problem: Problem, monitor: Monitor, max_parents: int) -> FamilyScores:
-    levels, score, rules = Levels(problem, monitor, max_parents), problem.score, problem.rules
+def enumerate_sets(
+    problem: Problem, monitor: Monitor, max_parents: int, margin: float = 0.0
+) -> FamilyScores:
+    """It also keeps the sets that are less than `margin` nats below their best subset."""
+    levels = Levels(problem, monitor, max_parents, margin)
+    score, rules = problem.score, problem.rules
     levels.check_size()
     growing = np.ones(problem.n, dtype=np.bool_)
-    if isinstance(score, SelectsOnDevice) and not any(rules.required):
+    if isinstance(score, SelectsOnDevice) and not any(rules.required) and not margin:
         monitor.tick("scoring parent sets")
         if (listed := score.undominated(max_parents, rules.restriction)) is not None:
             levels.keep(listed.only(set_sizes(listed.parents) > 0))
@@ -65,14 +71,19 @@ def enumerate_sets(problem: Problem, monitor: Monitor, max_parents: int) -> Fami
 class Levels:
     """Lists the sets by size, each level from those of the last that are still in play."""
 
-    def __init__(self, problem: Problem, monitor: Monitor, max_parents: int) -> None:
+    def __init__(
+        self, problem: Problem, monitor: Monitor, max_parents: int, margin: float = 0.0
+    ) -> None:
         self._score, self._monitor, self._max_parents = problem.score, monitor, max_parents
-        self.bounds = SetBounds(problem)
+        self.bounds = SetBounds(problem, margin=margin)
         children, required = problem.score.variables, self.bounds.required
-        self._level_scorer = None
-        if isinstance(problem.score, ScoresLevels) and not required.size:
-            self._level_scorer = problem.score.level_scorer(np.ones(problem.n, dtype=np.bool_))
         self._n_required = set_sizes(required)
+        # By the number of required parents. Their own pruning knows of neither those nor a margin.
+        self._scorers = {
+            count: problem.score.level_scorer(np.full(problem.n, not margin))
+            for count in set(self._n_required.tolist())
+            if isinstance(problem.score, ScoresLevels) and (margin or not required.size)
+        }
         # For each child, the best score so far.
         self.best = problem.score.families(children, required)
         self._kept = [Families(children, required, self.best.copy())]
@@ -96,10 +107,11 @@ class Levels:
         require_memory(max(stored, default=0), work, _ADVICE)
 
     def sets(self) -> FamilyScores:
-        return FamilyScores.of(self._score.n, self._kept, self._score.scale, is_pruned=True)
+        is_pruned = not self.bounds.margin
+        return FamilyScores.of(self._score.n, self._kept, self._score.scale, is_pruned=is_pruned)
 
     def keep(self, winners: Families) -> None:
-        """Each of these beats all its subsets."""
+        """Each of these beats all its subsets, or comes within the margin."""
         self._kept.append(winners)
         np.maximum.at(self.best, winners.children, winners.scores)
 
@@ -152,29 +164,45 @@ class Levels:
 
     def _scored(self, children: Positions, parents: Positions, subsets: Positions) -> _Level:
         """Keep the families that win, and return those whose supersets may."""
-        tolerance = self._score.tolerance
+        needed = self._score.tolerance - self.bounds.margin
         batch = _Level(children, parents, subsets, self._level.best.take(subsets.T).max(axis=0))
-        batch = _Level(*_where(self.bounds.of(children, parents) > batch.best + tolerance, *batch))
+        batch = _Level(*_where(self.bounds.of(children, parents) > batch.best + needed, *batch))
         rows, scores, may_grow = self._level_scores(batch)
         if len(rows) < len(batch.children):
             batch = _Level._make(array.take(rows, axis=0) for array in batch)
         children, parents, subsets, best = batch
 
-        wins = scores > best + tolerance
+        wins = scores > best + needed
         members = np.column_stack([self.bounds.required[children[wins]], parents[wins]])
         self.keep(Families(children[wins], ascending(members), scores[wins]))
         may_grow = may_grow & (self._n_required[children] + self.size < self._max_parents)
-        return _Level(*_where(may_grow, children, parents, subsets, np.where(wins, scores, best)))
+        best = np.maximum(scores, best, out=best, where=wins)
+        return _Level(*_where(may_grow, children, parents, subsets, best))
 
     def _level_scores(self, batch: _Level) -> LevelScores:
         children, parents, subsets, best = batch
-        if self._level_scorer is not None and self._level_scorer.reaches(self.size):
-            return self._level_scorer.score(children, parents, best)
+        if self.bounds.margin:
+            scores = self._unpruned_scores(children, parents)
+            return LevelScores(np.arange(len(scores)), scores, np.ones(len(scores), dtype=np.bool_))
+        if (scorer := self._scorers.get(0)) and scorer.reaches(self.size):
+            return scorer.score(children, parents, best)
         # Families that share all but their last parent are additions to one stem.
         _, firsts, stems = np.unique(subsets[:, -1], return_index=True, return_inverse=True)
         members = np.column_stack([self.bounds.required[children[firsts]], parents[firsts, :-1]])
         scores = self._score.additions(children[firsts], ascending(members))[stems, parents[:, -1]]
         return LevelScores(np.arange(len(scores)), scores, np.ones(len(scores), dtype=np.bool_))
+
+    def _unpruned_scores(self, children: Positions, parents: Positions) -> Integers:
+        members = ascending(np.column_stack([self.bounds.required[children], parents]))
+        scores, n_required = np.full(len(children), self._score.floor), self._n_required[children]
+        for count in np.unique(n_required).tolist():
+            rows, size = np.flatnonzero(n_required == count), self.size + count
+            batch = children[rows], members[rows, :size]
+            if (scorer := self._scorers.get(count)) and scorer.reaches(size):
+                scores[rows] = scorer.score(*batch, scores[rows]).scores
+            else:
+                scores[rows] = self._score.families(*batch)
+        return scores
 
 
 def bounds_of(problem: Problem, *, tight: bool) -> Bounds | None:
@@ -185,14 +213,16 @@ def bounds_of(problem: Problem, *, tight: bool) -> Bounds | None:
 class SetBounds:
     """A score's `Bounds` for the sets that the rules allow. Without any, nothing is ruled out."""
 
-    def __init__(self, problem: Problem, *, tight: bool = True) -> None:
+    def __init__(self, problem: Problem, *, tight: bool = True, margin: float = 0.0) -> None:
         self._problem, self._tight, rules = problem, tight, problem.rules
+        # How far below its best subset a set may be, in the score's whole numbers.
+        self.margin = min(math.ceil(margin * problem.score.scale), -2 * problem.score.floor)
         self.required = padded(rules.required)
         loose = bounds_of(problem, tight=False)
         self.exist = loose is not None
         # [child, parent]: what may join the required parents, and could change the score.
         self.free: Flags = rules.allowed & ~rules.is_required
-        if loose is not None:
+        if loose is not None and not margin:
             self.free &= ~loose.inert
 
     @cached_property
@@ -215,12 +245,12 @@ class SetBounds:
     def level_sizes(self, max_parents: int, enough: float) -> list[float]:
         """At most how many families have 1, 2, … free parents. It stops at `enough` in all."""
         bounds, required = self._bounds, self._problem.rules.required
-        gainable = bounds.ceilings - self._problem.score.of_dag(required)
+        gainable = bounds.ceilings - self._problem.score.of_dag(required) + self.margin
         with np.errstate(divide="ignore", invalid="ignore"):
             widest = np.where(bounds.per_combination > 0, gainable / bounds.per_combination, np.inf)
         widest /= self._combinations(self.required)
         sizes = np.zeros(max_parents + 1)
-        for child in np.flatnonzero(~bounds.inert).tolist():
+        for child in np.flatnonzero(~bounds.inert | bool(self.margin)).tolist():
             arities = bounds.arities[self.free[child]].tolist()
             counts = _count_sets(arities, max_parents - len(required[child]), widest[child])
             sizes[: len(counts)] += counts

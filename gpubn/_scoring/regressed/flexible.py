@@ -357,6 +357,11 @@ class FlexibleScore(RoundedScore):
 
     # For the exhaustive searches
 
+    def level_seconds(self, n_families: float, n_parents: int) -> float:
+        """Each variable with the next few is typical. In bulk, a family takes a fifth as long."""
+        parents = ascending((self.variables[:, None] + np.arange(1, n_parents + 1)) % self.n)
+        return n_families * float(self.seconds(self.variables, parents).mean()) / 5
+
     def level_scorer(self, may_prune: Flags) -> LevelScorer:
         return _Levels(self, may_prune)
 

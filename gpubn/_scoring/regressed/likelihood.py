@@ -121,6 +121,13 @@ class LikelihoodScore(RoundedScore):
     def seconds(self, children: Positions, parents: Positions, *, each: bool = False) -> Floats:
         return np.zeros(len(children))
 
+    def level_seconds(self, n_families: float, n_parents: int) -> float:
+        if (design := self.design).is_continuous.all():
+            return super().level_seconds(n_families, n_parents)
+        n_logits = design.widths * (~design.is_continuous & (self.form == "additive"))
+        sizes = np.minimum(n_logits * (1 + n_parents * design.widths.mean()), MAX_COEFFICIENTS)
+        return n_families * (1e-4 + self.n_rows * (1e-7 + 2e-10 * float(np.mean(sizes**2))))
+
     def _nats(
         self, children: Positions, parents: Positions, rounded: Rounding, *, with_each: bool
     ) -> Floats:

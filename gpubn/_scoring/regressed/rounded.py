@@ -50,6 +50,9 @@ class RoundedScore(LocalScore):
     def precise(self, children: Positions, parents: Positions) -> Floats:
         return self._nats(children, parents, np.asarray, with_each=False)[:, 0]
 
+    def level_seconds(self, n_families: float, n_parents: int) -> float:
+        return 3e-6 * n_families
+
     def _screened(
         self, children: Positions, parents: Positions, hoped: Integers, wanted: Wanted
     ) -> BestAdditions:

@@ -2,14 +2,50 @@
 
 import numpy as np
 
+from gpubn._families import set_sizes
 from gpubn._family_scores import FamilyScores
 from gpubn._memory import require_memory
+from gpubn.search._enumeration import MAX_FAMILIES, SetBounds, enumerate_sets
+from gpubn.search._method import Problem
+from gpubn.search._monitor import Monitor
 from gpubn.search._posterior.estimate import Estimate
 from gpubn.search._posterior.layers import draw_graphs
 from gpubn.search._posterior.sums import DagSums, gap
 
 # Each further variable may take three times as long.
 MAX_VARIABLES = 18
+# A set that is so many nats below one of its subsets is left out. Even 2¹⁷ of them weigh only 10⁻⁸.
+_MARGIN = 30.0
+_MAX_SECONDS = 3.0
+
+
+def all_sets(problem: Problem, monitor: Monitor, *, forced: bool = False) -> FamilyScores | None:
+    """Every parent set within the rules that can matter to a sum.
+
+    Unless `forced`, it is None if scoring them should take more than a few seconds on one core.
+    """
+    if not forced and scoring_seconds(problem) > _MAX_SECONDS:
+        return None
+    score, n_required = problem.score, problem.rules.is_required.sum(axis=1)
+    sets = enumerate_sets(problem, monitor, problem.rules.parent_limit, _MARGIN)
+    # Edge priors may lift a family off the floor. One that must be used may be there, yet eligible.
+    kept = sets.scores > score.floor // 2
+    if len(low := np.flatnonzero(~kept)):
+        children, parents = sets.children[low], sets.parents[low]
+        is_smallest = set_sizes(parents) == n_required[children]
+        least = np.where(is_smallest, -np.inf, score.floor / score.scale)
+        kept[low] = score.precise(children, parents) > least
+    sets = sets.only(kept)
+    problem.feasible_order(sets)
+    return sets
+
+
+def scoring_seconds(problem: Problem) -> float:
+    """About how long `all_sets` takes on one core, by a formula that ignores the back end."""
+    counts = SetBounds(problem, margin=_MARGIN).level_sizes(
+        problem.rules.parent_limit, MAX_FAMILIES
+    )
+    return sum(problem.score.level_seconds(x, size) for size, x in enumerate(counts, 1) if x)
 
 
 def sum_exactly(

@@ -6,13 +6,21 @@ from functools import cache
 from itertools import combinations, permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import chisquare
 
 import gpubn
+from gpubn._families import as_batch
+from gpubn._learning.plan import make_plan
 from gpubn._progress import on_progress
-from gpubn.search._posterior.exact import sum_exactly
-from tests.search.problems import random_sets, scored
+from gpubn._scoring.packed import PackedTable
+from gpubn._table import load
+from gpubn.scores import Custom
+from gpubn.search._monitor import Monitor
+from gpubn.search._posterior.exact import all_sets, sum_exactly
+from tests import naive
+from tests.search.problems import Watcher, families_in, problem_of, random_sets, scored
 
 
 def members(mask):
@@ -31,6 +39,15 @@ def every_dag(n):
     return np.unique(np.vstack(graphs), axis=0)
 
 
+@cache
+def relations(n):
+    """[graph, child, parent] and [graph, descendant, ancestor]."""
+    paths = arcs = every_dag(n)[:, :, None] >> np.arange(n) & 1
+    for _ in range(n):
+        paths = np.minimum(paths + paths @ arcs, 1)
+    return arcs, paths
+
+
 def brute_force(sets, n):
     """Each DAG's probability, and those of the arcs and the ancestors."""
     dags = every_dag(n)
@@ -40,10 +57,7 @@ def brute_force(sets, n):
     scores = table[np.arange(n), dags].sum(axis=1)
     chances = np.exp(scores - scores.max())
     chances /= chances.sum()
-    paths = arcs = dags[:, :, None] >> np.arange(n) & 1
-    for _ in range(n):
-        paths = np.minimum(paths + paths @ arcs, 1)
-    return chances, np.tensordot(chances, arcs, 1), np.tensordot(chances, paths, 1)
+    return chances, *(np.tensordot(chances, x, 1) for x in relations(n))
 
 
 def complete(n, score=lambda child, parents: 0.0):
@@ -149,6 +163,18 @@ def test_within_a_fixed_order_the_arcs_are_independent():
     assert not np.triu(found.ancestors).any()
 
 
+@pytest.mark.parametrize("n", [10, pytest.param(15, marks=pytest.mark.slow)])
+def test_gaps_of_millions_of_nats_cost_no_precision(n):
+    def chain(gain):
+        """Every graph that matters holds the whole chain, and pays alike for any further arc."""
+        return complete(n, lambda v, own: gain * len({v - 1, v + 1} & set(own)) - 3.0 * len(own))
+
+    near, far = solved(chain(100), n), solved(chain(3e6), n, n_draws=4000)
+    assert far.arcs == pytest.approx(near.arcs, abs=1e-8)
+    assert far.ancestors == pytest.approx(near.ancestors, abs=1e-8)
+    assert far.draws.arcs() == pytest.approx(near.arcs, abs=0.04)
+
+
 def test_threads_change_nothing():
     sets = random_sets(np.random.default_rng(0), 13)
     one, three = (solved(sets, 13, n_draws=2000, threads=threads) for threads in (1, 3))
@@ -174,3 +200,99 @@ def test_the_sum_can_be_stopped():
 
     with on_progress(stop), pytest.raises(KeyboardInterrupt):
         solved(lists("flat", 4), 4)
+
+
+def table(kind, n_rows=300):
+    """Five columns. Those of "copies" all but determine each other."""
+    random = np.random.default_rng(1)
+    frame = naive.random_frame(3, 5, n_rows)
+    if kind == "constant":
+        frame["v4"] = pd.Categorical([0] * n_rows)
+    if kind == "copies":
+        flips = random.random((n_rows, 5)) < 0.002
+        codes = (np.arange(n_rows) % 2)[:, None] ^ flips
+        frame = pd.DataFrame(codes + 2 * (np.arange(n_rows) % 3)[:, None], columns=frame.columns)
+        frame = frame.astype("category")
+    numbers = random.normal(size=(n_rows, 5)).cumsum(axis=1)
+    for x in range({"mixed": 3, "numbers": 5}.get(kind, 0)):
+        frame[f"v{x}"] = numbers[:, x] + frame["v4"].cat.codes
+    return frame
+
+
+def ruled_out(child, parents):
+    return -math.inf if "v0" in parents and child != "v1" else len(parents) * (child > "v2") / 2
+
+
+RULES = {
+    "constraints": gpubn.Constraints(required=[("v0", "v1")], forbidden=[("v2", "v3")]),
+    "edge_priors": {("v3", "v4"): 0.999999, ("v1", "v2"): 0.01, ("v0", "v2"): 0.9},
+    "max_parents": 3,
+}
+
+
+def check_against_every_family(problem):
+    families = list(complete(5))
+    batch = as_batch(families)
+    nats = np.where(problem.rules.permit(*batch), problem.score.precise(*batch), -np.inf)
+    exact = dict(zip(families, nats.tolist(), strict=True))
+    _, arcs, ancestors = brute_force(exact, 5)
+    sets = all_sets(problem, Monitor())
+    assert np.isfinite([exact[family] for family in families_in(sets)]).all()
+    found = sum_exactly(sets, 10, np.random.default_rng(0), 1)
+    # The scores of regressions are rounded to about 10⁻⁷ nats.
+    tolerance = max(1e-8, 2 / sets.scale)
+    assert found.arcs == pytest.approx(arcs, abs=tolerance)
+    assert found.ancestors == pytest.approx(ancestors, abs=tolerance)
+    return sets
+
+
+@pytest.mark.parametrize("rules", [{}, RULES], ids=["free", "ruled"])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        *(("states", {"score": x}) for x in ("auto", "bic", "bdeu", "k2", Custom(ruled_out))),
+        *((kind, {}) for kind in ("constant", "mixed", "numbers")),
+        ("mixed", {"local": "conditional"}),
+        ("numbers", {"local": "additive"}),
+        ("numbers", {"score": "bge"}),
+    ],
+)
+def test_the_listed_sets_give_the_posterior_of_all_sets(kind, options, rules):
+    check_against_every_family(problem_of(table(kind), continuous="auto", **options, **rules))
+
+
+@pytest.mark.parametrize("kind", ["states", "copies"])
+def test_on_a_long_table_sets_are_left_out_and_nothing_is_lost(kind, backend):
+    problem = problem_of(table(kind, 50_000), backend, score="bic")
+    assert len(check_against_every_family(problem).scores) < 5 * 16
+
+
+def test_interventions_are_scored_on_their_own_rows():
+    frame = table("states").assign(set=["v1", None, None] * 100)
+    dataset = load(frame, {"intervention": "set"})
+    problem = make_plan(dataset).problem(PackedTable(dataset, "numpy"))
+    assert problem.score.has_uneven_rows
+    check_against_every_family(problem)
+
+
+def test_a_required_family_is_kept_however_badly_it_scores():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(0, 20, (60, 5))).add_prefix("v")
+    rules = gpubn.Constraints(required=[(f"v{x}", "v4") for x in range(3)])
+    problem = problem_of(frame.astype("category"), score="bic", constraints=rules)
+    assert problem.score.of_dag(problem.rules.required)[4] == problem.score.floor
+    check_against_every_family(problem)
+
+
+def test_sets_that_would_take_long_are_not_begun():
+    calls = []
+
+    def score(child, parents):
+        calls.append(parents)
+        return -1.0
+
+    frame, watcher = naive.random_frame(0, 15, 3000), Watcher()
+    assert all_sets(problem_of(frame, score=Custom(score)), watcher) is None
+    assert not watcher.stages
+    assert len(calls) <= 2 * 15
+    few = all_sets(problem_of(frame, score=Custom(score), max_parents=2), watcher)
+    assert len(few.scores) == 15 * (1 + 14 + 91)
