@@ -26,6 +26,8 @@ from gpubn._notes import Level, Note
 _MAX_SETS, _MAX_IDENTIFIED, _MAX_FAMILIES = 20, 200, 1 << 20
 # A column that so many graphs make independent of both ends is too faintly tied to bias anything.
 _FAINT = 0.1
+# Among many sets, one below this share is not worth an estimate of its own.
+_RARE = 0.01
 # A smaller share of the graphs cannot move a limit of the interval to its side.
 NOTABLE = 0.025
 REVERSED = Strategy(is_reversed=True)
@@ -168,8 +170,10 @@ def _thinned(weights: Floats, most: int, offset: float) -> Floats:
     if len(weights) <= most:
         return weights
     is_heavy, step = np.zeros(len(weights), dtype=bool), weights.sum() / most
-    while (new := (weights >= step) & ~is_heavy).any():
+    least = _RARE * weights.sum()
+    while (new := (weights > max(step, least)) & ~is_heavy).any():
         is_heavy |= new
-        step = weights[~is_heavy].sum() / (most - is_heavy.sum())
+        tail = weights[~is_heavy].sum()
+        step = tail / min(most - is_heavy.sum(), np.ceil(tail / least))
     hits = np.diff(np.floor(np.cumsum(weights * ~is_heavy) / step + offset), prepend=0)
     return np.where(is_heavy, weights, hits * step)

@@ -95,8 +95,8 @@ class Words:
             yield from (self._finding(average), *self._of_subgroups(average))
             yield f"That is the average over the graphs. {paths}"
         yield (
-            f"The likeliest adjustment set is that of {percent(average.shares[likeliest])} of the "
-            f"graphs, and gives {self._as}{self._size(likeliest.contrast())}. "
+            f"The likeliest adjustment set stands for {percent(average.shares[likeliest])} of "
+            f"the graphs, and gives {self._as}{self._size(likeliest.contrast())}. "
             f"{self._method(likeliest)}"
         )
         yield self._assumption(likeliest)

@@ -157,6 +157,10 @@ def test_the_rarer_sets_keep_their_weight_on_average():
     assert kept.sum(axis=1) == pytest.approx(weights.sum())
 
 
+def test_a_slight_tail_gets_few_estimates():
+    assert _thinned(np.array([985.0, *[0.5] * 30]), 20, 0.3).tolist().count(7.5) == 2
+
+
 def test_the_sets_are_few_however_many_the_graphs_give(rows):
     extra = pd.DataFrame(np.random.default_rng(1).normal(size=(500, 6)), columns=[*"abcdef"])
     wide = rows[["t", "y"]].join(extra).head(100)
