@@ -119,7 +119,7 @@ def as_effect(
     else:
         main = Average({found[x]: share for x, share in plan.shares.items()})
         first, each, decided = main, [main], not main.camps
-        statement = words.averaged(main, plan.no_path)
+        statement = words.averaged(main, plan.no_path, is_ruled_out=plan.is_certain)
         average = pd.DataFrame(main.records(every_state=True)).drop(columns="adjustment")
         records = [
             {"parents": plan.parents[x], **record, "reversed": x.is_reversed, "probability": share}

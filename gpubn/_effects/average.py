@@ -19,8 +19,11 @@ class Average(Findings):
 
     def __init__(self, shares: Mapping[Findings, float]) -> None:
         self.shares, self.share = shares, sum(shares.values())
+        self.share_reversed = sum(w for x, w in shares.items() if x.strategy.is_reversed)
+        # Where no set has an estimate, a few of them do not outweigh the reversed graphs.
+        are_few = self.share - self.share_reversed <= NOTABLE
         likeliest = max(
-            shares, key=lambda x: (x.is_estimated, not x.strategy.is_reversed, shares[x])
+            shares, key=lambda x: (x.is_estimated, x.strategy.is_reversed == are_few, shares[x])
         )
         self.likeliest, self.strategy = likeliest, likeliest.strategy
         self._study, self._means, self.found = likeliest._study, likeliest._means, likeliest.found

@@ -75,7 +75,7 @@ class Words:
         both = f"{self._treatment} and {self._outcome}"
         yield f"Each assumes that nothing outside the graph drives both {both}."
 
-    def averaged(self, average: Average, no_path: float) -> Iterator[str]:
+    def averaged(self, average: Average, no_path: float, *, is_ruled_out: bool) -> Iterator[str]:
         treatment, outcome, likeliest = self._treatment, self._outcome, average.likeliest
         path = f"directed path from {treatment} to {outcome}"
         paths = f"There is no {path} in {percent(no_path)} of the graphs."
@@ -84,14 +84,13 @@ class Words:
         if average.camps:
             yield from (*self._disagreement(average), paths)
         else:
-            if average.is_estimated and no_path >= 0.5:
+            if average.is_estimated and no_path >= 0.5 and not is_ruled_out:
                 paths += " A weak edge is easily missed, so that does not rule an effect out."
-            if len(average.shares) == 1 or not average.is_estimated:
-                *statement, assumption = self.decided(average)
-                yield from (*statement, paths, assumption)
-                return
-            if back := sum(w for x, w in average.shares.items() if x.strategy.is_reversed):
+            if (back := average.share_reversed) and len(average.shares) > 1:
                 paths += f" In {percent(back)}, {outcome} comes first, which counts as no effect."
+            if len(average.shares) == 1 or not average.is_estimated:
+                yield from (*self.decided(average), paths)
+                return
             yield from (self._finding(average), *self._of_subgroups(average))
             yield f"That is the average over the graphs. {paths}"
         yield (
