@@ -13,6 +13,9 @@ from gpubn._effects.findings import UNKNOWN, Findings
 from gpubn._effects.intervals import Contrast, Pair, Sensitivity, mixed
 from gpubn._effects.sampled import NOTABLE
 
+# With so many reversed graphs, the direction is in dispute however vague the estimate is.
+_OFTEN_REVERSED = 0.25
+
 
 class Average(Findings):
     """What cannot be averaged, such as the balance, is that of the likeliest estimate."""
@@ -104,11 +107,7 @@ class Average(Findings):
         found = [Average({x: self.shares[x] for x in own}) for own in camps]
         first, *others = found = sorted(found, key=lambda x: -x.share)
         dissent = sum(x.share for x in others if _differ(x.likeliest, first.likeliest))
-        return (
-            found
-            if dissent >= NOTABLE or (others and first.strategy.is_reversed and first.share > 0.5)
-            else []
-        )
+        return found if dissent >= NOTABLE or self.share_reversed >= _OFTEN_REVERSED else []
 
 
 def _differ(one: Findings, other: Findings) -> bool:

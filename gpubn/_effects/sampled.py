@@ -66,6 +66,9 @@ class SampledAdjustment(Adjustment):
         # An exact posterior knows the share of reversed graphs better than its draws do.
         if self._cluster not in self._index and kinds.min() == 0 and kinds.any():
             counts = np.append(back, counts[1:] * (1 - back) / counts[1:].sum())
+        if self._is_too_late:
+            # The answer is then 0 or a mere association, and their average would be neither.
+            counts[slice(1, None) if 2 * counts[0] >= counts.sum() else 0] = 0
         counts[1:] = _thinned(counts[1:], _MAX_SETS, random.random())
         for kind in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist():
             self.shares[strategies[kind]] = float(counts[kind] / counts.sum())
@@ -167,7 +170,7 @@ def _thinned(weights: Floats, most: int, offset: float) -> Floats:
 
     The heavy ones stay as they are. A systematic sample stands for the others.
     """
-    if len(weights) <= most:
+    if np.count_nonzero(weights) <= most:
         return weights
     is_heavy, step = np.zeros(len(weights), dtype=bool), weights.sum() / most
     least = _RARE * weights.sum()

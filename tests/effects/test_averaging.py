@@ -136,6 +136,11 @@ def test_a_missed_edge_leaves_the_estimate_and_tiers_hold(rows):
     assert found.interval[0] > 1
 
 
+def test_tiers_against_the_question_are_no_dispute(rows):
+    found = gpubn.effect(posterior_of(["yt", "zt"], rows, [["y"], ["t"]]), rows, "t", "y")
+    assert (found.estimate, found.interval, found.decided) == (0, (0, 0), True)
+
+
 def test_a_noise_column_makes_no_sets(rows):
     sample = posterior_of([f"{CHAIN} {x}" for x in ("", "tn", "yn", "ts", "ms yn")], rows)
     assert gpubn.effect(sample, rows, "t", "y").table.adjustment.tolist() == [("n", "s", "z")]
