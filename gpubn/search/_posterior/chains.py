@@ -1,7 +1,6 @@
 """Chains on the same lists. Each has random numbers of its own, so threads change nothing."""
 
 from collections.abc import Iterator
-from graphlib import TopologicalSorter
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from gpubn._threads import for_each
 from gpubn.search._method import Problem
 from gpubn.search._posterior.lists import Lists
 from gpubn.search._posterior.move import (
-    Chain,
     Moves,
     advance,
     n_uniforms,
@@ -27,8 +25,8 @@ _SIZES = (6, 6, 6, 6, 6, 6, 6, 1)
 _N_PLACES = 64
 # The clock and Ctrl-C are heard between pieces of about so many seconds.
 _SECONDS_A_PIECE = 0.025
-# On one core: a move, and what each variable and each scanned set add to that.
-_SECONDS_A_MOVE, _SECONDS_A_VARIABLE, _SECONDS_A_SET = 3e-6, 1.5e-8, 3e-9
+# On one core: a move, and what each set or variable that it visits adds to that.
+_SECONDS_A_MOVE, _SECONDS_A_SET = 3e-6, 4e-9
 _STEPS_A_MOVE = 2000
 
 
@@ -37,22 +35,14 @@ class Chains:
         """There is a chain for each of `starts`, whose families must be listed."""
         self._problem, self._lists = problem, lists
         self._random, *self._randoms = problem.random().spawn(len(starts) + 1)
-        self._chains = [self._at(dag) for dag in starts]
+        # [chain, variable]: the row of the lists that holds its parents.
+        self.rows = np.array([lists.rows_of(problem.score.variables, padded(x)) for x in starts])
         n = problem.n
         # How often a block grows from each variable.
         self.focus: Floats = np.full(n, 1 / n)
         self._neighbours: Positions = np.zeros((n, _N_PLACES), dtype=np.int32)
         # What the moves so far should have taken on one core. No clock is read.
-        self.seconds, self.seconds_a_move = 0.0, _SECONDS_A_MOVE + n * _SECONDS_A_VARIABLE
-
-    @property
-    def rows(self) -> Positions:
-        """[chain, variable]."""
-        return np.array([chain.rows for chain in self._chains])
-
-    def renumber(self, new_rows: Positions) -> None:
-        for chain in self._chains:
-            chain.rows[:] = new_rows[chain.rows]
+        self.seconds, self.seconds_a_move = 0.0, _SECONDS_A_MOVE
 
     def relate(self, children: Positions, parents: Positions, shares: Floats) -> None:
         """From now on, build blocks along these arcs, which have these shares of the draws."""
@@ -75,7 +65,7 @@ class Chains:
     ) -> Iterator[Positions]:
         """Take a draw after every `step` moves. Yields [chain, draw, variable] in pieces."""
         weights, n = weights_of(self._lists.sets, coldness), self._problem.n
-        chains, randoms = self._chains[which], self._randoms[which]
+        chains, randoms = self.rows[which], self._randoms[which]
         scratches = [new_scratch(weights) for _ in chains]
         n_scanned = np.zeros(len(chains), dtype=np.int64)
 
@@ -91,8 +81,7 @@ class Chains:
             run = advance.for_steps(n_moves * _STEPS_A_MOVE)
             seconds = n_moves * self.seconds_a_move
             for_each(advance_one, range(len(chains)), seconds, self._problem.threads)
-            self.seconds_a_move = _SECONDS_A_MOVE + n * _SECONDS_A_VARIABLE
-            self.seconds_a_move += _SECONDS_A_SET * int(n_scanned.sum()) / n_moves
+            self.seconds_a_move = _SECONDS_A_MOVE + _SECONDS_A_SET * int(n_scanned.sum()) / n_moves
             self.seconds += n_moves * self.seconds_a_move
             n_draws -= n_now
             yield draws
@@ -105,8 +94,3 @@ class Chains:
         firsts[sizes == 1] = random.integers(n, size=np.count_nonzero(sizes == 1))
         uniforms = random.random((n_moves, n_uniforms(max(_SIZES))))
         return Moves(firsts, sizes, self._neighbours, uniforms)
-
-    def _at(self, dag: Dag) -> Chain:
-        rows = self._lists.rows_of(self._problem.score.variables, padded(dag))
-        order = TopologicalSorter(dict(enumerate(dag))).static_order()
-        return Chain(rows, np.fromiter(order, dtype=np.int32))

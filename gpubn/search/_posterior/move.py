@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Floats, Integers, Positions
+from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._family_scores import FamilyScores
-from gpubn._jit import kernel, unsigned
+from gpubn._jit import kernel, popcount, unsigned
 
 MAX_BLOCK = 10
 # A block tries to take on a neighbour so many times for each member that it should have.
@@ -44,12 +44,6 @@ class Weights(NamedTuple):
     cuts: Integers
 
 
-class Chain(NamedTuple):
-    # Each variable's row of the lists, and the variables with parents first.
-    rows: Positions
-    order: Positions
-
-
 class Moves(NamedTuple):
     # The variable from which each block grows, and how many members it should have.
     firsts: Integers
@@ -60,24 +54,33 @@ class Moves(NamedTuple):
     uniforms: Floats
 
 
+class Links(NamedTuple):
+    """Each variable's children, as a linked list of slots. Slot (y, k) is for y's k-th parent."""
+
+    firsts: Integers
+    nexts: Integers
+    # A slot's number is y shifted by so many bits, plus k.
+    shift: int
+
+
 class Scratch(NamedTuple):
     block: Integers
-    # A variable's own bit if it is in the block, and its mask.
-    bits: Integers
+    is_member: Flags
     masks: Positions
+    # The variables whose masks grew, each as often as it did.
+    reached: Positions
     # [member, row of its list].
     set_masks: Positions
     # [member, subset]: the weight of the sets within that subset. The last member is for the sums
     # over the orders of each subset.
     mantissas: Floats
     exponents: Integers
-    # For each member: its proposed row, and its masks before and after. Then the order drawn.
+    # For each member: its proposed row, and its masks before and after.
     proposed: Integers
     old_masks: Integers
     new_masks: Integers
-    drawn: Integers
     counts: Integers
-    order: Positions
+    links: Links
 
 
 def n_uniforms(size: int) -> int:
@@ -111,72 +114,115 @@ def _find_cuts(starts: Integers, nats: Floats, cuts: Integers) -> None:
 
 def new_scratch(weights: Weights) -> Scratch:
     n, longest = len(weights.widths), int(np.diff(weights.starts).max())
-    sums = (MAX_BLOCK + 1, 1 << MAX_BLOCK)
-    block, proposed, old_masks, new_masks, drawn = np.zeros((5, MAX_BLOCK), dtype=np.int64)
+    sums, shift = (MAX_BLOCK + 1, 1 << MAX_BLOCK), weights.parents.shape[1].bit_length()
+    block, proposed, old_masks, new_masks = np.zeros((4, MAX_BLOCK), dtype=np.int64)
     return Scratch(
         block,
-        np.zeros(n, dtype=np.int64),
+        np.zeros(n, dtype=np.bool_),
         np.zeros(n + 1, dtype=np.int32),
+        np.empty(n * MAX_BLOCK + 1, dtype=np.int32),
         np.empty((MAX_BLOCK, longest), dtype=np.int32),
         np.empty(sums),
         np.empty(sums, dtype=np.int64),
         proposed,
         old_masks,
         new_masks,
-        drawn,
         np.empty(1 << MAX_BLOCK, dtype=np.int64),
-        np.empty(n, dtype=np.int32),
+        Links(np.empty(n + 1, dtype=np.int64), np.empty(n << shift, dtype=np.int64), shift),
     )
 
 
 @kernel
-def advance(weights: Weights, chain: Chain, moves: Moves, work: Scratch, draws: Positions) -> int:
-    """Make the moves, and copy the chain's rows into `draws` at even steps.
+def advance(
+    weights: Weights, rows: Positions, moves: Moves, work: Scratch, draws: Positions
+) -> int:
+    """Move the graph whose variables have these `rows`, and copy it into `draws` at even steps.
 
-    Returns how many sets were scanned.
+    Returns how many sets and variables were visited.
     """
-    n_scanned, step = 0, len(moves.firsts) // len(draws)
+    n_visited, step = 0, len(moves.firsts) // len(draws)
+    for x in range(len(rows)):
+        work.links.firsts[x] = -1
+    for x in range(len(rows)):
+        _link(weights, work.links, x, rows[x])
     for move in range(len(moves.firsts)):
         size = _grow_block(moves, move, work)
-        _spread_masks(weights, chain, work)
-        is_within = True
+        n_reached, is_within = _spread_masks(work, size), True
         for member in range(size):
-            end = _scan(weights, work, size, member)
-            x = work.block[member]
-            n_scanned += end - weights.starts[x]
+            end, x = _scan(weights, work, size, member), work.block[member]
+            n_visited += end - weights.starts[x]
             # The way back would be closed, so the way out must be too.
-            is_within &= chain.rows[x] < end
-        if is_within:
-            _redraw(weights, chain, work, size, moves.uniforms, move)
+            is_within &= rows[x] < end
+        is_accepted = is_within and _propose(weights, rows, work, size, moves.uniforms, move)
         for member in range(size):
-            work.bits[work.block[member]] = 0
+            x = work.block[member]
+            work.is_member[x] = False
+            if is_accepted and rows[x] != work.proposed[member]:
+                _unlink(weights, work.links, x, rows[x])
+                rows[x] = work.proposed[member]
+                _link(weights, work.links, x, rows[x])
+        for place in range(n_reached):
+            work.masks[unsigned(work.reached[place])] = 0
+        n_visited += n_reached
         if (move + 1) % step == 0:
-            for x in range(len(chain.rows)):
-                draws[move // step, x] = chain.rows[x]
-    return n_scanned
+            for x in range(len(rows)):
+                draws[move // step, x] = rows[x]
+    return n_visited
+
+
+def _link(weights: Weights, links: Links, child: int, row: int) -> None:
+    for place in range(weights.widths[child]):
+        parent, slot = weights.parents[row, place], (child << links.shift) + place
+        if parent < len(weights.widths):
+            links.nexts[slot], links.firsts[parent] = links.firsts[parent], slot
+
+
+def _unlink(weights: Weights, links: Links, child: int, row: int) -> None:
+    for place in range(weights.widths[child]):
+        parent, slot = weights.parents[row, place], (child << links.shift) + place
+        if parent < len(weights.widths):
+            before = links.firsts[parent]
+            if before == slot:
+                links.firsts[parent] = links.nexts[slot]
+                continue
+            while links.nexts[before] != slot:
+                before = links.nexts[before]
+            links.nexts[before] = links.nexts[slot]
 
 
 def _grow_block(moves: Moves, move: int, work: Scratch) -> int:
     """The block does not depend on the graph, which is what detailed balance needs."""
     size, wanted, n_places = 1, moves.sizes[move], moves.neighbours.shape[1]
     work.block[0] = moves.firsts[move]
-    work.bits[work.block[0]] = 1
+    work.is_member[work.block[0]] = True
     for attempt in range(_TRIES * wanted):
         if size == wanted:
             break
         choice = int(moves.uniforms[move, 2 * wanted + 1 + attempt] * size * n_places)
         x = moves.neighbours[work.block[choice % size], choice // size]
-        if not work.bits[x]:
-            work.block[size], work.bits[x] = x, 1 << size
+        if not work.is_member[x]:
+            work.block[size], work.is_member[x] = x, True
             size += 1
     return size
 
 
-def _spread_masks(weights: Weights, chain: Chain, work: Scratch) -> None:
-    for place in range(len(chain.order)):
-        x = unsigned(chain.order[place])
-        inherited = _mask_of(weights, work.masks, chain.rows[x], weights.parents.shape[1])
-        work.masks[x] = work.bits[x] if work.bits[x] else inherited
+def _spread_masks(work: Scratch, size: int) -> int:
+    """Hand each member's bit down to all that it reaches, but into no member. Counts `reached`."""
+    masks, reached, links = work.masks, work.reached, work.links
+    for member in range(size):
+        masks[work.block[member]], reached[member] = 1 << member, work.block[member]
+    n_done, n_reached = 0, size
+    while n_done < n_reached:
+        x = unsigned(reached[n_done])
+        n_done, slot = n_done + 1, links.firsts[x]
+        while slot >= 0:
+            child = unsigned(slot >> links.shift)
+            gained = (masks[x] & ~masks[child]) * (not work.is_member[child])
+            masks[child] |= gained
+            reached[unsigned(n_reached)] = child
+            n_reached += gained != 0
+            slot = links.nexts[unsigned(slot)]
+    return n_reached
 
 
 def _mask_of(weights: Weights, masks: Positions, row: int, width: int) -> int:
@@ -205,14 +251,20 @@ def _scan(weights: Weights, work: Scratch, size: int, member: int) -> int:
         row += 1
     for other in range(size):
         bit = 1 << other
-        rest = ((1 << size) - 1) & ~own & ~bit
-        subset = rest
-        while bit != own:
-            lower = unsigned(subset)
-            _add(work, member, subset | bit, mantissas[at, lower], exponents[at, lower])
-            if not subset:
-                break
-            subset = (subset - 1) & rest
+        if bit != own:
+            low, high = min(bit, own), max(bit, own)
+            for number in range(1 << size >> 2):
+                # The subsets that hold neither, by making room for two bits of 0.
+                lower = number + (number & -low)
+                lower += lower & -high
+                _add(
+                    mantissas,
+                    exponents,
+                    member,
+                    lower | bit,
+                    mantissas[at, unsigned(lower)],
+                    exponents[at, unsigned(lower)],
+                )
     return int(end)
 
 
@@ -225,50 +277,56 @@ def _decay(nats: int) -> float:
     return float(_DECAY[unsigned(min(nats, _FAR))])
 
 
-def _add(work: Scratch, member: int, subset: int, mantissa: float, exponent: int) -> None:
-    at = unsigned(member), unsigned(subset)
-    top = max(work.exponents[at], exponent)
-    own = work.mantissas[at] * _decay(top - work.exponents[at])
-    work.mantissas[at], work.exponents[at] = own + mantissa * _decay(top - exponent), top
-
-
-def _redraw(
-    weights: Weights, chain: Chain, work: Scratch, size: int, uniforms: Floats, move: int
+def _add(
+    mantissas: Floats, exponents: Integers, member: int, subset: int, mantissa: float, exponent: int
 ) -> None:
+    at = unsigned(member), unsigned(subset)
+    top = max(exponents[at], exponent)
+    own = mantissas[at] * _decay(top - exponents[at])
+    mantissas[at], exponents[at] = own + mantissa * _decay(top - exponent), top
+
+
+def _propose(
+    weights: Weights, rows: Positions, work: Scratch, size: int, uniforms: Floats, move: int
+) -> bool:
+    """Draw the members' sets, from the last in the order to the first, and say if they stand."""
     _sum_orders(work, size)
-    earlier, has_changed, has_new_masks = (1 << size) - 1, False, False
-    for place in range(size - 1, -1, -1):
+    earlier, has_new_masks = (1 << size) - 1, False
+    for place in range(size):
         member = _draw_last(work, size, earlier, uniforms[move, 2 * place])
         earlier ^= 1 << member
         x = work.block[member]
         row = _draw_set(weights, work, member, earlier, uniforms[move, 2 * place + 1])
-        work.drawn[place], work.proposed[member] = member, row
-        work.old_masks[member] = work.set_masks[member, chain.rows[x] - weights.starts[x]]
+        work.proposed[member] = row
+        work.old_masks[member] = work.set_masks[member, rows[x] - weights.starts[x]]
         work.new_masks[member] = work.set_masks[member, row - weights.starts[x]]
-        has_changed |= row != chain.rows[x]
         has_new_masks |= work.old_masks[member] != work.new_masks[member]
-    if has_new_masks:
-        n_new = _count_orders(work.new_masks, size, work.counts)
-        if uniforms[move, 2 * size] * n_new >= _count_orders(work.old_masks, size, work.counts):
-            return
-    if has_changed:
-        for member in range(size):
-            chain.rows[work.block[member]] = work.proposed[member]
-        _sort(chain, work, size)
+    if not has_new_masks:
+        return True
+    n_new = _count_orders(work.new_masks, size, work.counts)
+    return bool(uniforms[move, 2 * size] * n_new < _count_orders(work.old_masks, size, work.counts))
 
 
 def _sum_orders(work: Scratch, size: int) -> None:
     mantissas, exponents = work.mantissas, work.exponents
-    for subset in range(1 << size):
-        mantissas[MAX_BLOCK, subset], exponents[MAX_BLOCK, subset] = 0.0, _NOTHING
     mantissas[MAX_BLOCK, 0], exponents[MAX_BLOCK, 0] = 1.0, 0
-    for subset in range(1 << size):
-        mantissa, exponent = mantissas[MAX_BLOCK, subset], exponents[MAX_BLOCK, subset]
-        for member in range(size):
-            if not subset >> member & 1:
-                at = unsigned(member), unsigned(subset)
-                larger = subset | 1 << member
-                _add(work, MAX_BLOCK, larger, mantissa * mantissas[at], exponent + exponents[at])
+    for subset in range(1, 1 << size):
+        total, top, left = 0.0, _NOTHING, subset
+        while left:
+            member, rest = _lowest(left), unsigned(subset ^ (left & -left))
+            top = max(top, exponents[MAX_BLOCK, rest] + exponents[member, rest])
+            left &= left - 1
+        left = subset
+        while left:
+            member, rest = _lowest(left), unsigned(subset ^ (left & -left))
+            below = top - exponents[MAX_BLOCK, rest] - exponents[member, rest]
+            total += mantissas[MAX_BLOCK, rest] * mantissas[member, rest] * _decay(below)
+            left &= left - 1
+        mantissas[MAX_BLOCK, subset], exponents[MAX_BLOCK, subset] = total, top
+
+
+def _lowest(subset: int) -> int:
+    return unsigned(popcount(unsigned((subset & -subset) - 1)))
 
 
 def _draw_last(work: Scratch, size: int, subset: int, uniform: float) -> int:
@@ -309,21 +367,3 @@ def _count_orders(masks: Integers, size: int, counts: Integers) -> int:
                 fits = not (masks[member] & ~subset) | (subset >> member & 1)
                 counts[unsigned(subset | 1 << member)] += counts[subset] * fits
     return int(counts[(1 << size) - 1])
-
-
-def _sort(chain: Chain, work: Scratch, size: int) -> None:
-    """Put parents first again: each variable follows the last member from which it is reached."""
-    n_placed, earlier = 0, 0
-    for place in range(-1, size):
-        newest = 0 if place < 0 else 1 << work.drawn[place]
-        earlier |= newest
-        if place >= 0:
-            work.order[n_placed] = work.block[work.drawn[place]]
-            n_placed += 1
-        for x in chain.order:
-            mask = work.masks[unsigned(x)]
-            if not (work.bits[unsigned(x)] | mask & ~earlier) and mask & newest == newest:
-                work.order[n_placed] = x
-                n_placed += 1
-    for place in range(len(chain.order)):
-        chain.order[place] = work.order[place]

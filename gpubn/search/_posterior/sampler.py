@@ -185,7 +185,7 @@ class Sampler:
         chains.relate(agreement.children, agreement.parents, agreement.probabilities)
         self.lists.grow(_shares(old, draws), precision)
         new_rows = self.lists.rows_of(old.children, old.parents)
-        chains.renumber(new_rows)
+        chains.rows = new_rows[chains.rows]
         self._is_new = np.bincount(new_rows, minlength=len(self.lists.sets.scores)) == 0
         return np.asarray(new_rows[draws])
 
