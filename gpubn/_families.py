@@ -73,10 +73,10 @@ def ascending(sets: Positions) -> Positions:
 
 
 def less_one_parent(
-    children: Positions, parents: Positions, is_required: Flags
+    parents: Positions, is_kept: Flags | np.bool_ = np.False_
 ) -> tuple[Integers, Positions]:
-    """Each set without each parent that is not required, and the row from which that comes."""
-    rows, places = np.nonzero((parents >= 0) & ~is_required[children[:, None], parents])
+    """Each set without each parent that need not be kept, and the row from which that comes."""
+    rows, places = np.nonzero((parents >= 0) & ~is_kept)
     smaller = parents[rows]
     smaller[np.arange(len(rows)), places] = -1
     return rows, ascending(smaller)

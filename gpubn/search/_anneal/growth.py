@@ -64,9 +64,10 @@ class Growth:
 
         The first of `used` must be the best solution.
         """
-        in_use = self._in_use(used)
-        rows, smaller = less_one_parent(*in_use, self._problem.rules.is_required)
-        batches = [in_use, (in_use[0][rows], smaller)]
+        children, parents = self._in_use(used)
+        is_required = self._problem.rules.is_required[children[:, None], parents]
+        rows, smaller = less_one_parent(parents, is_required)
+        batches = [(children, parents), (children[rows], smaller)]
         if others is not None:
             batches.append((others.children, others.parents))
         all_children, all_parents = zip(*batches, strict=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,32 @@ _N_STRETCHES = 4
 _MAX_R_HAT = 1.05
 
 
+class Arcs(NamedTuple):
+    """The arcs that some listed sets hold. There may be far fewer than pairs of variables."""
+
+    children: Integers
+    parents: Integers
+    # For each parent in each of those sets: the set's row, and the arc.
+    rows: Integers
+    places: Integers
+
+    @classmethod
+    def among(cls, sets: FamilyScores, rows: Integers) -> "Arcs":
+        held, places = np.nonzero(sets.parents[rows] >= 0)
+        keys = sets.children[rows[held]].astype(np.int64) * sets.n
+        keys, arcs = np.unique(keys + sets.parents[rows[held], places], return_inverse=True)
+        return cls(keys // sets.n, keys % sets.n, rows[held], arcs)
+
+    def summed(self, of_sets: Floats | Integers) -> Floats:
+        return np.asarray(np.bincount(self.places, of_sets[self.rows], len(self.children)), float)
+
+
 @dataclass(frozen=True, eq=False)
 class Agreement:
     """On the arcs that some draw holds."""
 
-    children: Positions
-    parents: Positions
+    children: Integers
+    parents: Integers
     # [chain, stretch, arc].
     shares: Floats
     # [chain, draw], in nats above the lowest.
@@ -29,30 +50,22 @@ class Agreement:
     def of(cls, sets: FamilyScores, draws: Positions) -> "Agreement":
         """`draws` is [chain, draw, variable], of rows of `sets`."""
         n_rows = len(sets.scores)
-        used = np.flatnonzero(np.bincount(draws.ravel(), minlength=n_rows))
-        held, places = np.nonzero(sets.parents[used] >= 0)
-        rows = used[held]
-        keys = sets.children[rows].astype(np.int64) * sets.n + sets.parents[rows, places]
-        keys, arcs = np.unique(keys, return_inverse=True)
+        arcs = Arcs.among(sets, np.flatnonzero(np.bincount(draws.ravel(), minlength=n_rows)))
         shares = [
             [
-                np.bincount(arcs, np.bincount(x.ravel(), minlength=n_rows)[rows], len(keys))
-                / len(x)
+                arcs.summed(np.bincount(x.ravel(), minlength=n_rows)) / len(x)
                 for x in np.array_split(chain, min(_N_STRETCHES, len(chain)))
             ]
             for chain in draws
         ]
         totals = np.array([sets.scores.take(chain).sum(axis=1) for chain in draws])
-        children, parents = (x.astype(np.int32) for x in np.divmod(keys, sets.n))
-        return cls(children, parents, np.array(shares), (totals - totals.min()) / sets.scale)
+        return cls(
+            arcs.children, arcs.parents, np.array(shares), (totals - totals.min()) / sets.scale
+        )
 
     @cached_property
     def by_chain(self) -> Floats:
         return np.asarray(self.shares.mean(axis=1))
-
-    @property
-    def probabilities(self) -> Floats:
-        return np.asarray(self.by_chain.mean(axis=0))
 
     @cached_property
     def errors(self) -> Floats:

@@ -6,91 +6,143 @@ import numpy as np
 
 from gpubn._arrays import Floats, Positions
 from gpubn._families import Dag, padded
+from gpubn._jit import kernel
 from gpubn._threads import for_each
 from gpubn.search._method import Problem
+from gpubn.search._posterior.agreement import Arcs
+from gpubn.search._posterior.block import Blocks, Scratch, n_uniforms, new_scratch, redraw
 from gpubn.search._posterior.lists import Lists
-from gpubn.search._posterior.move import (
-    Moves,
-    advance,
-    n_uniforms,
-    new_scratch,
-    weights_of,
-)
+from gpubn.search._posterior.state import State, link_all, new_state
+from gpubn.search._posterior.swaps import Swaps, jumps_between, swaps_of, try_swap, turns_of
+from gpubn.search._posterior.weights import Weights, weights_of
 
-N_CHAINS = 8
-# The sizes of the blocks, in turn.
-_SIZES = (6, 6, 6, 6, 6, 6, 6, 1)
+# A move is a block of one of these sizes, and so many tries of a swap.
+_SIZES, _N_SWAPS = (6, 6, 6, 6, 6, 6, 6, 1), 16
 # A block's neighbours are drawn from a table with so many places for each variable. One of them is
 # for any variable at all.
 _N_PLACES = 64
+# A chain's mode is where it ends after so many moves a variable at each of these coldnesses.
+_QUENCHING_MOVES, _QUENCHING = 1, (2.0, 8.0)
+# No more jumps are kept, and together they get at most this share of the tries.
+_MAX_JUMPS, _JUMPING = 1000, 0.5
 # The clock and Ctrl-C are heard between pieces of about so many seconds.
 _SECONDS_A_PIECE = 0.025
 # On one core: a move, and what each set or variable that it visits adds to that.
-_SECONDS_A_MOVE, _SECONDS_A_SET = 3e-6, 4e-9
+_SECONDS_A_MOVE, _SECONDS_A_VISIT = 3e-6, 4e-9
 _STEPS_A_MOVE = 2000
 
 
 class Chains:
     def __init__(self, problem: Problem, lists: Lists, starts: list[Dag]) -> None:
         """There is a chain for each of `starts`, whose families must be listed."""
-        self._problem, self._lists = problem, lists
+        self._n, self._threads, self._lists = problem.n, problem.threads, lists
         self._random, *self._randoms = problem.random().spawn(len(starts) + 1)
         # [chain, variable]: the row of the lists that holds its parents.
         self.rows = np.array([lists.rows_of(problem.score.variables, padded(x)) for x in starts])
-        n = problem.n
-        # How often a block grows from each variable.
-        self.focus: Floats = np.full(n, 1 / n)
-        self._neighbours: Positions = np.zeros((n, _N_PLACES), dtype=np.int32)
         # What the moves so far should have taken on one core. No clock is read.
         self.seconds, self.seconds_a_move = 0.0, _SECONDS_A_MOVE
+        self._jumps: list[Positions] = []
+        self.adapt(shares_of(lists, self.rows), np.full(self._n, 1 / self._n))
 
-    def relate(self, children: Positions, parents: Positions, shares: Floats) -> None:
-        """From now on, build blocks along these arcs, which have these shares of the draws."""
-        n, ends = self._problem.n, np.append(children, parents)
-        order = np.argsort(ends, kind="stable")
-        # The root gives rare edges their turn, since those are where the doubt is.
-        affinities = np.sqrt(np.tile(shares, 2)[order])
-        totals = np.bincount(ends[order], affinities, n)
-        spots = (np.arange(_N_PLACES) + self._random.random((n, 1))) / (_N_PLACES - 1)
-        along = (np.cumsum(totals) - totals)[:, None] + spots * totals[:, None]
-        others = np.append(np.append(parents, children)[order], 0)
-        self._neighbours = others[np.searchsorted(np.cumsum(affinities), along, "right")].astype(
-            np.int32
-        )
-        is_free = (spots >= 1) | (totals == 0)[:, None]
-        self._neighbours[is_free] = self._random.integers(n, size=np.count_nonzero(is_free))
+    def renumber(self, new_rows: Positions) -> None:
+        """After the lists have changed. `adapt` must follow."""
+        self.rows, self._jumps = new_rows[self.rows], [new_rows[x] for x in self._jumps]
+
+    def adapt(self, shares: Floats, focus: Floats) -> None:
+        """Fit the moves to the sets' shares of the draws, and give each variable its `focus`."""
+        sets, self._focus = self._lists.sets, focus
+        self._neighbours = self._related(shares)
+        turns, rates = turns_of(self._lists, shares)
+        rates = np.sqrt(rates * focus[sets.children[turns[:, :, 0]]].max(axis=1))
+        needs = np.array([focus[sets.children[x[:, 0]]].mean() for x in self._jumps])
+        if len(turns) and len(needs):
+            needs *= min(rates.max() / needs.max(), rates.sum() / needs.sum())
+        swaps = [*turns, *self._jumps]
+        self._swaps = swaps_of(sets, swaps, np.append(rates, needs), self._random)
+
+    def find_jumps(self) -> None:
+        """Between the modes in which the chains now are. `adapt` must follow."""
+        before = self.rows.copy()
+        for coldness in _QUENCHING:
+            list(self.run(1, _QUENCHING_MOVES * self._n, coldness))
+        modes, self.rows = self.rows, before
+        jumps = [*self._jumps, *jumps_between(self._lists.sets, modes)]
+        self._jumps = list({np.sort(x).tobytes(): x for x in jumps}.values())[-_MAX_JUMPS:]
 
     def run(
         self, n_draws: int, step: int, coldness: float = 1.0, which: slice = slice(None)
     ) -> Iterator[Positions]:
         """Take a draw after every `step` moves. Yields [chain, draw, variable] in pieces."""
-        weights, n = weights_of(self._lists.sets, coldness), self._problem.n
-        chains, randoms = self.rows[which], self._randoms[which]
-        scratches = [new_scratch(weights) for _ in chains]
-        n_scanned = np.zeros(len(chains), dtype=np.int64)
+        weights = weights_of(self._lists.sets, coldness)
+        swaps = self._swaps._replace(chances=self._swaps.chances**coldness)
+        states, randoms = [new_state(weights, x) for x in self.rows[which]], self._randoms[which]
+        scratches = [new_scratch(weights) for _ in states]
+        n_visited = np.zeros(len(states), dtype=np.int64)
 
-        def advance_one(number: int) -> None:
-            moves = self._moves(randoms[number], len(draws[number]) * step)
-            chain, scratch = chains[number], scratches[number]
-            n_scanned[number] = run(weights, chain, moves, scratch, draws[number])
+        def advance(chain: int) -> None:
+            blocks = self._blocks(randoms[chain], len(draws[chain]) * step)
+            arguments = weights, states[chain], blocks, swaps, scratches[chain], draws[chain]
+            n_visited[chain] = compiled(*arguments)
 
         while n_draws:
             n_now = min(int(_SECONDS_A_PIECE / (self.seconds_a_move * step)) + 1, n_draws)
-            draws = np.empty((len(chains), n_now, n), dtype=np.int32)
-            n_moves = len(chains) * n_now * step
-            run = advance.for_steps(n_moves * _STEPS_A_MOVE)
-            seconds = n_moves * self.seconds_a_move
-            for_each(advance_one, range(len(chains)), seconds, self._problem.threads)
-            self.seconds_a_move = _SECONDS_A_MOVE + _SECONDS_A_SET * int(n_scanned.sum()) / n_moves
+            draws = np.empty((len(states), n_now, self._n), dtype=np.int32)
+            n_moves = len(states) * n_now * step
+            compiled = _advance.for_steps(n_moves * _STEPS_A_MOVE)
+            for_each(advance, range(len(states)), n_moves * self.seconds_a_move, self._threads)
+            self.seconds_a_move = _SECONDS_A_MOVE + _SECONDS_A_VISIT * n_visited.sum() / n_moves
             self.seconds += n_moves * self.seconds_a_move
             n_draws -= n_now
             yield draws
 
-    def _moves(self, random: np.random.Generator, n_moves: int) -> Moves:
-        n = self._problem.n
-        sizes = np.minimum(random.choice(_SIZES, n_moves), n)
-        firsts = random.choice(n, n_moves, p=self.focus)
+    def _blocks(self, random: np.random.Generator, n_moves: int) -> Blocks:
+        sizes = np.minimum(random.choice(_SIZES, n_moves), self._n)
+        firsts = random.choice(self._n, n_moves, p=self._focus)
         # Only a move of one variable reaches its rarest sets, so those go to all alike.
-        firsts[sizes == 1] = random.integers(n, size=np.count_nonzero(sizes == 1))
-        uniforms = random.random((n_moves, n_uniforms(max(_SIZES))))
-        return Moves(firsts, sizes, self._neighbours, uniforms)
+        firsts[sizes == 1] = random.integers(self._n, size=np.count_nonzero(sizes == 1))
+        uniforms = random.random((n_moves, n_uniforms(max(_SIZES)) + _N_SWAPS))
+        return Blocks(firsts, sizes, self._neighbours, uniforms)
+
+    def _related(self, shares: Floats) -> Positions:
+        """[variable, place]: its neighbours in the draws, the likelier ones in more places."""
+        n, arcs = self._n, Arcs.among(self._lists.sets, np.flatnonzero(shares))
+        ends, others = (
+            np.append(arcs.children, arcs.parents),
+            np.append(arcs.parents, arcs.children),
+        )
+        order = np.argsort(ends, kind="stable")
+        # The root gives rare edges their turn, since those are where the doubt is.
+        affinities = np.sqrt(np.tile(arcs.summed(shares), 2) * self._focus[others])[order]
+        totals = np.bincount(ends[order], affinities, n)
+        spots = (np.arange(_N_PLACES) + self._random.random((n, 1))) / (_N_PLACES - 1)
+        along = (np.cumsum(totals) - totals)[:, None] + spots * totals[:, None]
+        related = np.append(others[order], 0)[
+            np.searchsorted(np.cumsum(affinities), along, "right")
+        ]
+        is_free = (spots >= 1) | (totals == 0)[:, None]
+        return np.where(is_free, self._random.integers(n, size=spots.shape), related).astype(
+            np.int32
+        )
+
+
+def shares_of(lists: Lists, draws: Positions) -> Floats:
+    """For each listed set, the share of the draws that use it."""
+    times = np.bincount(draws.ravel(), minlength=len(lists.sets.scores))
+    return times.astype(np.float64) * (lists.sets.n / draws.size)
+
+
+@kernel
+def _advance(
+    weights: Weights, state: State, blocks: Blocks, swaps: Swaps, work: Scratch, draws: Positions
+) -> int:
+    """Copies the graph into `draws` at even steps, and returns how much the moves visited."""
+    n_visited, step = 0, len(blocks.firsts) // len(draws)
+    link_all(weights, state)
+    for move in range(len(blocks.firsts)):
+        n_visited += redraw(weights, state, blocks, move, work)
+        for attempt in range(_N_SWAPS * (len(swaps.table) > 0)):
+            try_swap(weights, state, swaps, blocks.uniforms[move, -1 - attempt])
+        if (move + 1) % step == 0:
+            for x in range(len(state.rows)):
+                draws[move // step, x] = state.rows[x]
+    return n_visited

@@ -93,7 +93,9 @@ class Lists:
         children, parents, scores = self.sets.families.only(rows)
         shares = shares[rows]
         # Extending a set less one parent tries to replace that parent.
-        sources, smaller = less_one_parent(children, parents, self._rules.is_required)
+        sources, smaller = less_one_parent(
+            parents, self._rules.is_required[children[:, None], parents]
+        )
         sources = np.append(np.arange(len(rows)), sources)
         order = np.argsort(sources, kind="stable")
         stems = children[sources[order]], stacked_sets([parents, smaller])[order]
@@ -156,7 +158,9 @@ class Lists:
         """The rows that may take another parent, and whose additions there is time to estimate."""
         families = list(zip(children.tolist(), unpadded(parents), strict=True))
         is_wanted = set_sizes(parents) < self._rules.parent_limit
-        new = np.flatnonzero(is_wanted & [family not in self._extended for family in families])
+        new = np.flatnonzero(
+            is_wanted & np.array([x not in self._extended for x in families], np.bool_)
+        )
         is_wanted[new] = self._afforded(children[new], parents[new], each=True)
         is_full = set_sizes(parents) >= self._rules.parent_limit
         self._extended.update(families[at] for at in np.flatnonzero(is_wanted | is_full).tolist())

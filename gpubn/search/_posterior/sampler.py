@@ -21,11 +21,13 @@ from gpubn._notes import Level, Note
 from gpubn.search._method import Outcome, Problem
 from gpubn.search._monitor import Monitor
 from gpubn.search._posterior.agreement import Agreement
-from gpubn.search._posterior.chains import N_CHAINS, Chains
+from gpubn.search._posterior.chains import Chains, shares_of
 from gpubn.search._posterior.estimate import Estimate
 from gpubn.search._posterior.lists import Lists
 
 USUAL_PRECISION = 0.0125
+N_CHAINS = 8
+JUMP = True
 # Annealing takes so many temperatures, with so many moves a variable at each. The first makes the
 # table as telling as so many rows. After every few, the lists grow, with this precision.
 _N_TEMPERATURES, _WARMING_MOVES, _WARMEST_ROWS = 16, 2, 40
@@ -75,6 +77,7 @@ class Sampler:
         self._budget = effort * (_BUDGET + _BUDGET_A_VARIABLE * problem.n)
         self._budget *= max(USUAL_PRECISION / precision, 1) ** 2
         self._kept: _Kept | None = None
+        self._focus: Floats = np.full(problem.n, 1 / problem.n)
         self._is_new = np.zeros(0, dtype=np.bool_)
         # The variables whose lists are still too short, or None before any round has told.
         self._unlisted: list[int] | None = None
@@ -89,7 +92,7 @@ class Sampler:
             while N_CHAINS * (draws.shape[1] + n_more) > 2 * most:
                 draws, n_more, step = draws[:, ::2], -(-n_more // 2), 2 * step
             newest = self._round(chains, draws, n_more, step, done)
-            shares = _shares(self.lists.sets, newest)
+            shares = shares_of(self.lists, newest)
             moved = np.bincount(self.lists.sets.children, shares * self._is_new, n)
             is_short = moved > _MOVED * precision
             n_dropped = draws.shape[1] if is_short.any() else int(_FORGOTTEN * n_more)
@@ -110,10 +113,12 @@ class Sampler:
             done = max(done, min(1 / max(need, 1), 0.95))
 
             share_of_newest = n_more / draws.shape[1]
-            attention += share_of_newest * (chains.focus - attention)
+            attention += share_of_newest * (self._focus - attention)
             wanted = attention * agreement.variances(n) + 1e-12
-            chains.focus = _UNFOCUSED / n + (1 - _UNFOCUSED) * wanted / wanted.sum()
-            draws = self._grown(chains, draws, agreement, precision)
+            self._focus = _UNFOCUSED / n + (1 - _UNFOCUSED) * wanted / wanted.sum()
+            if JUMP and need > 4:
+                chains.find_jumps()
+            draws = self._grown(chains, draws, precision)
             more = _MOST_MORE if is_short.any() else np.clip(need - 1, _LEAST_MORE, _MOST_MORE)
             n_more = math.ceil(
                 draws.shape[1] * more * (1 + 0.5 * (n_dropped > _FORGOTTEN * n_more))
@@ -148,20 +153,20 @@ class Sampler:
             lists.add(start.visited.children, start.visited.parents)
         chains = Chains(problem, lists, [start.dag, *[problem.rules.required] * (N_CHAINS - 1)])
         draws = chains.rows[:1, None]
-        self._grown(chains, draws, Agreement.of(lists.sets, draws), self._precision)
+        self._grown(chains, draws, self._precision)
 
         # A time limit that falls in the annealing finds these draws.
         self._monitor.tick("warming up")
         draws = np.concatenate([*chains.run(_FIRST_MOVES * n // 2, 2, which=slice(1))], axis=1)
         self._kept = _Kept(lists.sets, [draws])
-        self._grown(chains, draws, Agreement.of(lists.sets, draws), self._precision)
+        self._grown(chains, draws, self._precision)
 
         warmest = min(0.5, _WARMEST_ROWS / max(problem.score.n_rows, 1))
         for number, coldness in enumerate(np.geomspace(warmest, 1, _N_TEMPERATURES), 1):
             pieces = chains.run(2 * _WARMING_MOVES, n // 2 + 1, coldness, slice(1, None))
             draws = np.concatenate([*pieces], axis=1)
             if number % _TEMPERATURES_A_GROWTH == 0:
-                self._grown(chains, draws, Agreement.of(lists.sets, draws), _ROUGH)
+                self._grown(chains, draws, _ROUGH)
         return chains
 
     def _round(
@@ -177,17 +182,15 @@ class Sampler:
         self._monitor.count_iterations()
         return np.concatenate(pieces[1:], axis=1)
 
-    def _grown(
-        self, chains: Chains, draws: Positions, agreement: Agreement, precision: float
-    ) -> Positions:
+    def _grown(self, chains: Chains, draws: Positions, precision: float) -> Positions:
         """Adapt the lists and the blocks to these draws, and give them their new rows."""
         old = self.lists.sets
-        chains.relate(agreement.children, agreement.parents, agreement.probabilities)
-        self.lists.grow(_shares(old, draws), precision)
+        self.lists.grow(shares_of(self.lists, draws), precision)
         new_rows = self.lists.rows_of(old.children, old.parents)
-        chains.rows = new_rows[chains.rows]
+        chains.renumber(new_rows)
+        chains.adapt(shares_of(self.lists, draws := new_rows[draws]), self._focus)
         self._is_new = np.bincount(new_rows, minlength=len(self.lists.sets.scores)) == 0
-        return np.asarray(new_rows[draws])
+        return draws
 
     def _has_converged(self, agreement: Agreement) -> bool:
         is_precise = agreement.largest_error <= self._precision
@@ -216,8 +219,3 @@ class Sampler:
             "Tiers, max_parents or more effort may settle them."
         )
         return Note(text, "not_converged", Level.DOUBT, columns)
-
-
-def _shares(sets: FamilyScores, draws: Positions) -> Floats:
-    times = np.bincount(draws.ravel(), minlength=len(sets.scores))
-    return times.astype(np.float64) * (sets.n / draws.size)
