@@ -20,13 +20,16 @@ from gpubn._scoring.priors import with_priors
 from gpubn._table import Data, load
 from gpubn._threads import usable_threads
 from gpubn.scores import AIC, BIC, Custom, LogLikelihood, Score
+from gpubn.search._enumeration import n_subsets
 from gpubn.search._method import Problem
 from gpubn.search._monitor import Listener, Monitor
-from gpubn.search._posterior import estimate_posterior, one_graph, stopped
+from gpubn.search._posterior import estimate_posterior, is_summed, one_graph, stopped
 from gpubn.search._posterior.estimate import Estimate
+from gpubn.search._posterior.sampler import require_draws
 
-# With missing values: the share of a time limit for EM, and the runs that find the doubtful edges.
-_EM_SHARE, _MAX_PILOTS, _PILOT_PRECISION = 0.3, 3, 0.05
+# With missing values, EM may take this share of a time limit.
+_EM_SHARE = 0.3
+_FAMILIES_A_PAIR = 60.0
 _FINEST, _COARSEST = 0.001, 0.25
 
 
@@ -89,7 +92,15 @@ def posterior(
         time_limit=time_limit,
     )
     monitor = Monitor(plan.time_limit, listener, began)
-    table = PackedTable(dataset, backend, threads, plan.n_families)
+    rules = plan.rules
+    require_draws(rules.n, precision)
+    if not isinstance(score, Custom):
+        # It would have edges at whatever odds the score gives an edge that explains nothing.
+        rules.isolate(
+            [x for note in dataset.notes if note.kind == "constant" for x in note.columns]
+        )
+    n_families = n_subsets(rules.n, max_parents) if is_summed(rules.n, exact) else 0
+    table = PackedTable(dataset, backend, threads, max(n_families, _FAMILIES_A_PAIR * rules.n**2))
     if dataset.has_missing:
         found = _of_incomplete(plan, table, monitor, precision, exact, effort)
     else:
@@ -151,17 +162,5 @@ def _of_incomplete(
     completed = rounds.completion()
     score = local_score(completed, plan.score, local=plan.local)
     discounts = Discounts(plan, score, completed, rows.unfilled.codes)
-
-    def estimate(precision: float) -> Estimate:
-        own = with_priors(score, discounts.with_priors())
-        problem = Problem(own, plan.rules, plan.seed, table.threads, start)
-        return estimate_posterior(problem, monitor, precision, exact, effort)
-
-    discounts.charge(one_graph(start.dag).draws)
-    for _ in range(_MAX_PILOTS):
-        found = estimate(max(precision, _PILOT_PRECISION))
-        if found.stop_reason != "converged":
-            return found
-        if discounts.charge(found.draws) <= _PILOT_PRECISION:
-            break
-    return estimate(precision)
+    problem = Problem(with_priors(score, plan.odds), plan.rules, plan.seed, table.threads, start)
+    return estimate_posterior(problem, monitor, precision, exact, effort, discounts)

@@ -59,6 +59,13 @@ class Rules:
             self.allowed[np.ix_(leading, ~leading)] = False
             self._leading, self.constrained = leading, True
 
+    def isolate(self, names: Sequence[object]) -> None:
+        """Rule out every edge at these variables that is not required."""
+        ends = [self.index.position(name) for name in names if name in self.index]
+        self.allowed[ends] &= self.is_required[ends]
+        self.allowed[:, ends] &= self.is_required[:, ends]
+        self.constrained |= bool(ends)
+
     @cached_property
     def is_required(self) -> Flags:
         """[child, parent]."""

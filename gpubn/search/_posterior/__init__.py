@@ -1,71 +1,88 @@
 """The posterior over graphs, in which a graph's probability is in proportion to exp(score).
 
-A small table is summed exactly (`exact`). On a larger one, `sampler` runs `chains` that make one
-kind of `move` among `lists` of parent sets, until their `agreement` is good enough.
+A small table is summed exactly (`exact`). On a larger one, the `sampler` runs `chains` among
+`lists` of parent sets until their `agreement` is good enough. They move by redrawing a `block` of
+variables, and by `swaps`.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 from gpubn._draws import Draws
 from gpubn._errors import GpubnError
 from gpubn._families import Dag
+from gpubn._family_scores import FamilyScores
 from gpubn._notes import Level, Note
 from gpubn._progress import on_progress
 from gpubn.search._anneal import Anneal
 from gpubn.search._method import Problem, StopReason, run_search
 from gpubn.search._monitor import Monitor, OutOfTime
 from gpubn.search._posterior.estimate import Estimate
-from gpubn.search._posterior.exact import MAX_VARIABLES, sum_exactly
-from gpubn.search._posterior.sampler import Sampler, n_draws_for, require_draws
+from gpubn.search._posterior.exact import MAX_VARIABLES, all_sets, sum_exactly
+from gpubn.search._posterior.lists import Lists, Review, with_edge_nats
+from gpubn.search._posterior.sampler import Sampler, n_draws_for
 
 _MAX_FOR_SUMS = 15
 # The search only gives one chain its start, so it is short, and leaves most of a time limit.
 _SEARCH_EFFORT, _SEARCH_SHARE = 0.25, 0.3
+# Lists that are to be summed are so many times finer than those for sampling.
+_FINENESS = 10
+_ON_LISTS = Note(
+    "Scoring every set of parents would take long, so the sum is over the sets that sampling found "
+    "to matter. exact=True scores them all.",
+    "summed_on_lists",
+    Level.INFO,
+)
 _ENDINGS = {"time_limit": "The time limit ended", "interrupted": "Ctrl-C ended"}
 
 
-def estimate_posterior(
-    problem: Problem, monitor: Monitor, precision: float, exact: bool | None, effort: float
-) -> Estimate:
-    """The time limit and Ctrl-C leave what there is."""
-    if exact and problem.n > MAX_VARIABLES:
+def is_summed(n: int, exact: bool | None) -> bool:
+    """Whether a table of n variables gets the exact posterior."""
+    if exact and n > MAX_VARIABLES:
         raise GpubnError(
             f"The exact posterior takes at most {MAX_VARIABLES} variables, and the table has "
-            f"{problem.n:,}. Leave exact= out, and it is sampled."
+            f"{n:,}. Leave exact= out, and it is sampled."
         )
-    require_draws(problem.n, precision)
-    sampler = Sampler(problem, monitor, precision, effort)
-    is_summed = problem.n <= _MAX_FOR_SUMS if exact is None else exact
+    return n <= _MAX_FOR_SUMS if exact is None else exact
+
+
+def estimate_posterior(
+    problem: Problem,
+    monitor: Monitor,
+    precision: float,
+    exact: bool | None,
+    effort: float,
+    review: Review | None = None,
+) -> Estimate:
+    """The time limit and Ctrl-C leave what there is."""
+    lists, sums = Lists(problem, effort, review), is_summed(problem.n, exact)
+    sampler = Sampler(problem, monitor, lists, precision, effort)
 
     def work() -> Estimate:
-        sets = None
-        if sets is None:
-            searching = monitor.inner(_SEARCH_SHARE * monitor.seconds_left)
-            start = run_search(Anneal(_SEARCH_EFFORT)._search, problem, searching)
-            if start.stop_reason == "interrupted":
-                raise KeyboardInterrupt
-            sampler.run(start)
-            if not (is_summed and sampler.has_whole_lists):
-                return so_far()
-            sets = sampler.lists.sets
+        if sums and (sets := all_sets(problem, monitor, forced=bool(exact))) is not None:
+            return summed(sets)
+        searching = monitor.inner(_SEARCH_SHARE * monitor.seconds_left)
+        start = run_search(Anneal(_SEARCH_EFFORT)._search, problem, searching)
+        if start.stop_reason == "interrupted":
+            raise KeyboardInterrupt
+        sampler.run(start, _FINENESS if sums else 1)
+        if sums and sampler.has_whole_lists:
+            return replace(summed(lists.sets), notes=(_ON_LISTS,))
+        return so_far()
+
+    def summed(sets: FamilyScores) -> Estimate:
         monitor.tick("summing over all graphs")
-        return sum_exactly(sets, n_draws_for(precision), problem.random(), problem.threads)
+        found = sum_exactly(sets, n_draws_for(precision), problem.random(), problem.threads)
+        # A review looks at each pair only once, so this ends.
+        if (nats := review and review(found.draws)) is None:
+            return found
+        families = with_edge_nats(sets.families, nats, sets.scale)
+        return summed(FamilyScores.of(sets.n, [families], sets.scale))
 
     def so_far() -> Estimate:
-        return sampler.estimate() or one_graph(monitor.best or problem.rules.required)
+        start = problem.start.dag if problem.start else problem.rules.required
+        return sampler.estimate() or one_graph(monitor.best or start)
 
-    return until_stopped(work, monitor, so_far)
-
-
-def one_graph(dag: Dag) -> Estimate:
-    return Estimate(Draws.of([dag]), converged=False, standard_error=math.nan)
-
-
-def until_stopped(
-    work: Callable[[], Estimate], monitor: Monitor, so_far: Callable[[], Estimate]
-) -> Estimate:
     stop_reason: StopReason
     try:
         with on_progress(monitor.tick):
@@ -75,6 +92,10 @@ def until_stopped(
     except KeyboardInterrupt:
         stop_reason = "interrupted"
     return stopped(so_far(), stop_reason)
+
+
+def one_graph(dag: Dag) -> Estimate:
+    return Estimate(Draws.of([dag]), converged=False, standard_error=math.nan)
 
 
 def stopped(found: Estimate, stop_reason: StopReason) -> Estimate:

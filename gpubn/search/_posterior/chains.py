@@ -1,6 +1,7 @@
 """Chains on the same lists. Each has random numbers of its own, so threads change nothing."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -16,15 +17,13 @@ from gpubn.search._posterior.state import State, link_all, new_state
 from gpubn.search._posterior.swaps import Swaps, jumps_between, swaps_of, try_swap, turns_of
 from gpubn.search._posterior.weights import Weights, weights_of
 
-# A move is a block of one of these sizes, and so many tries of a swap.
-_SIZES, _N_SWAPS = (6, 6, 6, 6, 6, 6, 6, 1), 16
+# A move is a block of each of these sizes in turn, and so many tries of a swap.
+_SIZES, _N_SWAPS = (6, 6, 1), 12
 # A block's neighbours are drawn from a table with so many places for each variable. One of them is
 # for any variable at all.
 _N_PLACES = 64
-# A chain's mode is where it ends after so many moves a variable at each of these coldnesses.
-_QUENCHING_MOVES, _QUENCHING = 1, (2.0, 8.0)
-# No more jumps are kept, and together they get at most this share of the tries.
-_MAX_JUMPS, _JUMPING = 1000, 0.5
+# A chain's mode is where it ends after a move for each variable at each of these coldnesses.
+_QUENCHING = (2.0, 8.0)
 # The clock and Ctrl-C are heard between pieces of about so many seconds.
 _SECONDS_A_PIECE = 0.025
 # On one core: a move, and what each set or variable that it visits adds to that.
@@ -39,35 +38,47 @@ class Chains:
         self._random, *self._randoms = problem.random().spawn(len(starts) + 1)
         # [chain, variable]: the row of the lists that holds its parents.
         self.rows = np.array([lists.rows_of(problem.score.variables, padded(x)) for x in starts])
+        # How often a block grows from each variable. `learn_from` must follow a change.
+        self.focus: Floats = np.full(self._n, 1 / self._n)
         # What the moves so far should have taken on one core. No clock is read.
         self.seconds, self.seconds_a_move = 0.0, _SECONDS_A_MOVE
-        self._jumps: list[Positions] = []
-        self.adapt(shares_of(lists, self.rows), np.full(self._n, 1 / self._n))
+        self._jumps: dict[bytes, Positions] = {}
+        self._n_made = 0
 
-    def renumber(self, new_rows: Positions) -> None:
-        """After the lists have changed. `adapt` must follow."""
-        self.rows, self._jumps = new_rows[self.rows], [new_rows[x] for x in self._jumps]
-
-    def adapt(self, shares: Floats, focus: Floats) -> None:
-        """Fit the moves to the sets' shares of the draws, and give each variable its `focus`."""
-        sets, self._focus = self._lists.sets, focus
+    def learn_from(
+        self, draws: Positions, precision: float, *, is_posterior: bool = True
+    ) -> Positions:
+        """Fit the lists and the moves to these draws, and give them their new rows."""
+        lists, focus = self._lists, self.focus
+        new_rows = lists.grow(draws, precision, is_posterior=is_posterior)
+        self.rows, draws = new_rows[self.rows], new_rows[draws]
+        jumps = [new_rows[x] for x in self._jumps.values()]
+        self._jumps = {np.sort(x).tobytes(): x for x in jumps}
+        sets, shares = lists.sets, lists.shares(draws)
         self._neighbours = self._related(shares)
-        turns, rates = turns_of(self._lists, shares)
-        rates = np.sqrt(rates * focus[sets.children[turns[:, :, 0]]].max(axis=1))
-        needs = np.array([focus[sets.children[x[:, 0]]].mean() for x in self._jumps])
-        if len(turns) and len(needs):
-            needs *= min(rates.max() / needs.max(), rates.sum() / needs.sum())
-        swaps = [*turns, *self._jumps]
-        self._swaps = swaps_of(sets, swaps, np.append(rates, needs), self._random)
 
-    def find_jumps(self) -> None:
-        """Between the modes in which the chains now are. `adapt` must follow."""
+        turns, rates = turns_of(lists, shares)
+        rates = np.sqrt(rates * focus[sets.children[turns[:, :, 0]]].max(axis=1))
+        needs = np.array([focus[sets.children[x[:, 0]]].mean() for x in jumps])
+        if len(turns) and jumps:
+            # No jump is tried more than the likeliest turn, nor all jumps more than all turns.
+            needs *= min(rates.max() / needs.max(), rates.sum() / needs.sum())
+        self._swaps = swaps_of(sets, [*turns, *jumps], np.append(rates, needs), self._random)
+        return draws
+
+    def modes(self) -> Positions:
+        """[chain, variable]: where each chain would freeze. The chains stay as they are."""
         before = self.rows.copy()
         for coldness in _QUENCHING:
-            list(self.run(1, _QUENCHING_MOVES * self._n, coldness))
+            list(self.run(1, self._n, coldness))
         modes, self.rows = self.rows, before
-        jumps = [*self._jumps, *jumps_between(self._lists.sets, modes)]
-        self._jumps = list({np.sort(x).tobytes(): x for x in jumps}.values())[-_MAX_JUMPS:]
+        return modes
+
+    def add_jumps(self, sources: Positions, targets: Positions) -> None:
+        """Between each of some graphs and each of some others. `learn_from` must follow."""
+        for one, other in product(np.unique(sources, axis=0), np.unique(targets, axis=0)):
+            found = jumps_between(self._lists.sets, one, other)
+            self._jumps |= {np.sort(jump).tobytes(): jump for jump in found}
 
     def run(
         self, n_draws: int, step: int, coldness: float = 1.0, which: slice = slice(None)
@@ -92,16 +103,19 @@ class Chains:
             for_each(advance, range(len(states)), n_moves * self.seconds_a_move, self._threads)
             self.seconds_a_move = _SECONDS_A_MOVE + _SECONDS_A_VISIT * n_visited.sum() / n_moves
             self.seconds += n_moves * self.seconds_a_move
-            n_draws -= n_now
+            n_draws, self._n_made = n_draws - n_now, self._n_made + n_now * step
             yield draws
 
     def _blocks(self, random: np.random.Generator, n_moves: int) -> Blocks:
-        sizes = np.minimum(random.choice(_SIZES, n_moves), self._n)
-        firsts = random.choice(self._n, n_moves, p=self._focus)
-        # Only a move of one variable reaches its rarest sets, so those go to all alike.
-        firsts[sizes == 1] = random.integers(self._n, size=np.count_nonzero(sizes == 1))
+        turns, places = np.divmod(self._n_made + np.arange(n_moves), len(_SIZES))
+        sizes = np.take(_SIZES, places)
+        # A variable with one of its rarest sets keeps that until it is moved alone. If some had to
+        # wait long for that, such a set would now and then fill a long stretch of the draws.
+        firsts = np.where(
+            sizes == 1, turns % self._n, random.choice(self._n, n_moves, p=self.focus)
+        )
         uniforms = random.random((n_moves, n_uniforms(max(_SIZES)) + _N_SWAPS))
-        return Blocks(firsts, sizes, self._neighbours, uniforms)
+        return Blocks(firsts, np.minimum(sizes, self._n), self._neighbours, uniforms)
 
     def _related(self, shares: Floats) -> Positions:
         """[variable, place]: its neighbours in the draws, the likelier ones in more places."""
@@ -112,7 +126,7 @@ class Chains:
         )
         order = np.argsort(ends, kind="stable")
         # The root gives rare edges their turn, since those are where the doubt is.
-        affinities = np.sqrt(np.tile(arcs.summed(shares), 2) * self._focus[others])[order]
+        affinities = np.sqrt(np.tile(arcs.summed(shares), 2) * self.focus[others])[order]
         totals = np.bincount(ends[order], affinities, n)
         spots = (np.arange(_N_PLACES) + self._random.random((n, 1))) / (_N_PLACES - 1)
         along = (np.cumsum(totals) - totals)[:, None] + spots * totals[:, None]
@@ -123,12 +137,6 @@ class Chains:
         return np.where(is_free, self._random.integers(n, size=spots.shape), related).astype(
             np.int32
         )
-
-
-def shares_of(lists: Lists, draws: Positions) -> Floats:
-    """For each listed set, the share of the draws that use it."""
-    times = np.bincount(draws.ravel(), minlength=len(lists.sets.scores))
-    return times.astype(np.float64) * (lists.sets.n / draws.size)
 
 
 @kernel

@@ -16,7 +16,7 @@ from gpubn.search._posterior.sums import DagSums, gap
 MAX_VARIABLES = 18
 # A set that is so many nats below one of its subsets is left out. Even 2¹⁷ of them weigh only 10⁻⁸.
 _MARGIN = 30.0
-_MAX_SECONDS = 3.0
+_MAX_SECONDS = 5.0
 
 
 def all_sets(problem: Problem, monitor: Monitor, *, forced: bool = False) -> FamilyScores | None:

@@ -6,12 +6,15 @@ of the draws that use the set, times the ratio of the two weights, and the likel
 listed until the rest are negligible together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
+from gpubn._draws import Draws
 from gpubn._families import (
+    Families,
     ascending,
     less_one_parent,
     set_sizes,
@@ -25,7 +28,9 @@ from gpubn._memory import require_memory
 from gpubn.search._cache import FamilyCache
 from gpubn.search._method import Problem
 
-Batch = tuple[Positions, Positions]
+Batch: TypeAlias = tuple[Positions, Positions]
+# Given some draws, it may answer with nats to add to each [child, parent] from then on.
+Review: TypeAlias = Callable[[Draws], Floats | None]
 
 # The first lists: for one level after another, so many additions to each of so many best sets.
 _N_ADDITIONS, _N_BEST = (36, 12, 12), 4
@@ -42,7 +47,7 @@ _BUDGET, _USUAL_COLUMNS, _USUAL_ROWS, _A_STEP = 12.0, 30, 3000, 0.15
 
 
 class Lists:
-    def __init__(self, problem: Problem, effort: float = 1.0) -> None:
+    def __init__(self, problem: Problem, effort: float, review: Review | None) -> None:
         self._score, self._rules, self._cache = problem.score, problem.rules, FamilyCache(problem)
         self._extended: set[tuple[int, tuple[int, ...]]] = set()
         size = (
@@ -50,7 +55,13 @@ class Lists:
         )
         self._seconds_left = effort * _BUDGET * size
         # For each variable: how much the last growth left out, as a multiple of what it took on.
-        self.shortfall: Floats = np.zeros(problem.n)
+        self._shortfall: Floats = np.zeros(problem.n)
+        # For each set: whether the last growth added it. For each variable: the share of its
+        # probability that the last review took away.
+        self._is_new, self._reviewed = np.zeros(0, dtype=np.bool_), np.zeros(problem.n)
+        self._review = review
+        # [child, parent]: all that the reviews have added.
+        self._added: Floats | None = None
 
     @property
     def sets(self) -> FamilyScores:
@@ -59,6 +70,16 @@ class Lists:
 
     def rows_of(self, children: Positions, parents: Positions) -> Positions:
         return self._cache.rows_of(children, parents)
+
+    def shares(self, draws: Positions) -> Floats:
+        """For each listed set, the share of the draws that use it."""
+        times = np.bincount(draws.ravel(), minlength=len(self.sets.scores))
+        return times.astype(np.float64) * (self.sets.n / draws.size)
+
+    def changes(self, shares: Floats) -> tuple[Floats, Floats]:
+        """For each variable: the probability that the last growth moved, and that is unlisted."""
+        moved = np.bincount(self.sets.children, shares * self._is_new, self.sets.n)
+        return moved + self._reviewed, moved * self._shortfall
 
     def add(self, children: Positions, parents: Positions, *, at_any_cost: bool = False) -> None:
         """List these families, the first ones first if there is no time to fit them all."""
@@ -69,7 +90,8 @@ class Lists:
             width = max(parents.shape[1], self.sets.parents.shape[1])
             require_lists(len(self.sets.scores) + len(rows), width)
             new = cache.scored(children[rows], parents[rows])
-            cache.sets = cache.sets.joined(new.only(new.scores > self._score.floor))
+            new = new.only((new.scores > self._score.floor) | at_any_cost)
+            cache.sets = cache.sets.joined(with_edge_nats(new, self._added, self._score.scale))
 
     def begin(self) -> None:
         """List the sets that are best by themselves, whether or not a good graph can hold them."""
@@ -87,8 +109,25 @@ class Lists:
             is_best = _places(children) < _N_BEST
             children, parents = children[is_best], parents[is_best]
 
-    def grow(self, shares: Floats, precision: float) -> None:
-        """`shares` is that of the draws in which each listed set is used."""
+    def grow(self, draws: Positions, precision: float, *, is_posterior: bool) -> Positions:
+        """Returns the new row of each set. Only draws from the posterior itself are reviewed."""
+        old, shares, scale = self.sets, self.shares(draws), self._score.scale
+        self._extend(shares, precision)
+        self._reviewed = np.zeros(old.n)
+        review = self._review if is_posterior else None
+        nats = review and review(Draws.among(old.parents, draws.reshape(-1, old.n)))
+        if nats is not None:
+            self._added = nats if self._added is None else self._added + nats
+            self._cache.sets = FamilyScores.of(
+                old.n, [with_edge_nats(self.sets.families, nats, scale)], scale
+            )
+            losses = (with_edge_nats(old.families, nats, scale).scores - old.scores) / scale
+            self._reviewed += np.bincount(old.children, shares * -np.expm1(losses), old.n)
+        new_rows = self.rows_of(old.children, old.parents)
+        self._is_new = np.bincount(new_rows, minlength=len(self.sets.scores)) == 0
+        return new_rows
+
+    def _extend(self, shares: Floats, precision: float) -> None:
         rows = self._most_used(shares, precision)
         children, parents, scores = self.sets.families.only(rows)
         shares = shares[rows]
@@ -121,7 +160,7 @@ class Lists:
         is_late = np.zeros(len(rows), dtype=np.bool_)
         is_late[is_new] = _places(children[is_new]) >= _MAX_NEW_STEMS
         late, early = (np.bincount(children, own * x, n) for x in (is_late, is_new & ~is_late))
-        self.shortfall = late / np.maximum(early, 1e-9)
+        self._shortfall = late / np.maximum(early, 1e-9)
         rows = rows[~is_late]
         return np.asarray(rows[np.argsort(-shares[rows], kind="stable")])
 
@@ -175,7 +214,11 @@ class Lists:
         is_open = self._rules.allowed[children] & (rows > self._score.floor)
         held, places = np.nonzero(parents >= 0)
         is_open[held, parents[held, places]] = False
-        return own, np.where(is_open, (rows - own[:, None]) / self._score.scale, -np.inf)
+        gains = (rows - own[:, None]) / self._score.scale
+        if self._added is not None:
+            gains += self._added[children]
+        stems = with_edge_nats(Families(children, parents, own), self._added, self._score.scale)
+        return stems.scores, np.where(is_open, gains, -np.inf)
 
     def _afforded(self, children: Positions, parents: Positions, *, each: bool = False) -> Flags:
         """Only regressions are slow enough to need a budget, which this pays from."""
@@ -185,6 +228,15 @@ class Lists:
         is_afforded = np.cumsum(seconds) <= _A_STEP * self._seconds_left
         self._seconds_left -= float(seconds[is_afforded].sum())
         return np.asarray(is_afforded)
+
+
+def with_edge_nats(families: Families, nats: Floats | None, scale: float) -> Families:
+    """Their scores gain so much for each [child, parent] that they hold."""
+    if nats is None:
+        return families
+    children, parents, scores = families
+    held = np.rint(nats[children[:, None], parents] * scale).astype(np.int64) * (parents >= 0)
+    return Families(children, parents, scores + held.sum(axis=1))
 
 
 def require_lists(n_sets: float, width: int) -> None:

@@ -1,8 +1,6 @@
 """Sampling until the chains agree. No clock decides anything here: only the seed does.
 
-One chain starts from the best graph that the search finds. The others start from the empty graph
-and are annealed, so that a mode which the search missed, or one that traps it, shows itself. Then
-all run in ever longer rounds. Between rounds the lists grow, and the moves are turned to the
+The chains run in ever longer rounds. Between rounds the lists grow, and the moves are turned to the
 variables whose arcs are least certain. Within a round nothing adapts.
 """
 
@@ -11,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Floats, Positions
+from gpubn._arrays import Positions
 from gpubn._draws import Draws
-from gpubn._families import padded
 from gpubn._family_scores import FamilyScores
 from gpubn._memory import require_memory
 from gpubn._names import joined
@@ -21,17 +18,12 @@ from gpubn._notes import Level, Note
 from gpubn.search._method import Outcome, Problem
 from gpubn.search._monitor import Monitor
 from gpubn.search._posterior.agreement import Agreement
-from gpubn.search._posterior.chains import Chains, shares_of
+from gpubn.search._posterior.chains import Chains
 from gpubn.search._posterior.estimate import Estimate
 from gpubn.search._posterior.lists import Lists
+from gpubn.search._posterior.warm_up import N_CHAINS, anneal_scouts, first_chains, first_draws
 
 USUAL_PRECISION = 0.0125
-N_CHAINS = 8
-JUMP = True
-# Annealing takes so many temperatures, with so many moves a variable at each. The first makes the
-# table as telling as so many rows. After every few, the lists grow, with this precision.
-_N_TEMPERATURES, _WARMING_MOVES, _WARMEST_ROWS = 16, 2, 40
-_TEMPERATURES_A_GROWTH, _ROUGH = 4, 0.1
 # The first round has so many moves a variable. A later one adds between these shares of the draws.
 _FIRST_MOVES, _LEAST_MORE, _MOST_MORE = 10, 0.25, 1.0
 # The oldest draws are dropped, in this proportion to the new ones.
@@ -45,6 +37,8 @@ _FAIR_TRY, _HOPELESS = 0.2, 3.0
 # As multiples of the precision: the probability of the newest sets at which the earlier draws are
 # dropped, and that of the sets still unlisted at which the lists count as too short.
 _MOVED, _UNLISTED = 1.0, 8.0
+# Chains with errors of so many times the precision may be in different modes.
+_APART = 2.0
 _PAIRS_IN_NOTE, _BAR = 5, 20
 
 
@@ -71,58 +65,58 @@ class _Kept(NamedTuple):
 class Sampler:
     """Whenever it is stopped, `estimate` gives what it has."""
 
-    def __init__(self, problem: Problem, monitor: Monitor, precision: float, effort: float) -> None:
-        self._problem, self._monitor, self._precision = problem, monitor, precision
-        self.lists = Lists(problem, effort)
+    def __init__(
+        self, problem: Problem, monitor: Monitor, lists: Lists, precision: float, effort: float
+    ) -> None:
+        self._problem, self._monitor, self._lists = problem, monitor, lists
+        self._precision, self._most_draws = precision, 2 * n_draws_for(precision)
         self._budget = effort * (_BUDGET + _BUDGET_A_VARIABLE * problem.n)
         self._budget *= max(USUAL_PRECISION / precision, 1) ** 2
         self._kept: _Kept | None = None
-        self._focus: Floats = np.full(problem.n, 1 / problem.n)
-        self._is_new = np.zeros(0, dtype=np.bool_)
         # The variables whose lists are still too short, or None before any round has told.
         self._unlisted: list[int] | None = None
 
-    def run(self, start: Outcome) -> None:
+    def run(self, start: Outcome, fineness: float = 1.0) -> None:
+        """The lists are made so many times finer than the precision asks."""
         chains = self._warmed_up(start)
-        n, precision, most = self._problem.n, self._precision, n_draws_for(self._precision)
+        n, precision = self._problem.n, self._precision
         draws = np.zeros((N_CHAINS, 0, n), dtype=np.int32)
-        n_more, step, attention, done = _FIRST_MOVES * n // 2, 2, np.zeros(n), 0.0
+        n_more, step, done, slowness = _FIRST_MOVES * n // 3 + 1, 3, 0.0, np.zeros(n)
         while True:
             # Every other draw goes once there are too many.
-            while N_CHAINS * (draws.shape[1] + n_more) > 2 * most:
+            while N_CHAINS * (draws.shape[1] + n_more) > self._most_draws:
                 draws, n_more, step = draws[:, ::2], -(-n_more // 2), 2 * step
             newest = self._round(chains, draws, n_more, step, done)
-            shares = shares_of(self.lists, newest)
-            moved = np.bincount(self.lists.sets.children, shares * self._is_new, n)
-            is_short = moved > _MOVED * precision
-            n_dropped = draws.shape[1] if is_short.any() else int(_FORGOTTEN * n_more)
+            moved, unlisted = self._lists.changes(self._lists.shares(newest))
+            has_moved = moved > _MOVED * precision
+            n_dropped = draws.shape[1] if has_moved.any() else int(_FORGOTTEN * n_more)
             draws = np.concatenate([draws[:, n_dropped:], newest], axis=1)
-            is_short |= moved * self.lists.shortfall > _UNLISTED * precision
-            self._kept = _Kept(self.lists.sets, [draws])
-            self._unlisted = np.flatnonzero(is_short).tolist()
+            self._kept = _Kept(self._lists.sets, [draws])
+            self._unlisted = np.flatnonzero(has_moved | (unlisted > _UNLISTED * precision)).tolist()
 
-            agreement = Agreement.of(self.lists.sets, draws)
-            # How many times longer the chains must be.
+            agreement = Agreement.of(self._lists.sets, draws)
+            # How many times longer the chains must be, for their errors and for enough draws.
             need = (agreement.largest_error / precision) ** 2
-            if self._has_converged(agreement) and N_CHAINS * draws.shape[1] >= most / 2:
+            need = max(need, self._most_draws / (4 * N_CHAINS * draws.shape[1]))
+            if need <= 1 and self._has_converged(agreement):
                 return
             needed = need * draws.shape[1] * step * N_CHAINS * chains.seconds_a_move
             is_hopeless = needed > _HOPELESS * self._budget
             if chains.seconds > self._budget * (_FAIR_TRY if is_hopeless else 1):
                 return
-            done = max(done, min(1 / max(need, 1), 0.95))
 
-            share_of_newest = n_more / draws.shape[1]
-            attention += share_of_newest * (self._focus - attention)
-            wanted = attention * agreement.variances(n) + 1e-12
-            self._focus = _UNFOCUSED / n + (1 - _UNFOCUSED) * wanted / wanted.sum()
-            if JUMP and need > 4:
-                chains.find_jumps()
-            draws = self._grown(chains, draws, precision)
-            more = _MOST_MORE if is_short.any() else np.clip(need - 1, _LEAST_MORE, _MOST_MORE)
-            n_more = math.ceil(
-                draws.shape[1] * more * (1 + 0.5 * (n_dropped > _FORGOTTEN * n_more))
-            )
+            # An arc's variance falls with the moves that its variables get.
+            variances = Agreement.of(self._lists.sets, newest).variances(n)
+            slowness = slowness / 2 + variances * chains.focus * n_more * step + 1e-12
+            chains.focus = _UNFOCUSED / n + (1 - _UNFOCUSED) * slowness / slowness.sum()
+            if agreement.largest_error > _APART * precision:
+                chains.add_jumps(modes := chains.modes(), modes)
+            draws = chains.learn_from(draws, precision / fineness)
+            done = max(done, min(1 / max(need, 1), 0.95))
+            if has_moved.any():
+                n_more += n_more // 2
+            else:
+                n_more = math.ceil(draws.shape[1] * np.clip(need - 1, _LEAST_MORE, _MOST_MORE))
 
     @property
     def has_whole_lists(self) -> bool:
@@ -145,28 +139,14 @@ class Sampler:
         return Estimate(draws, converged, agreement.largest_error, unsettled=(*pairs,), notes=notes)
 
     def _warmed_up(self, start: Outcome) -> Chains:
-        problem, lists, n = self._problem, self.lists, self._problem.n
         self._monitor.tick("scoring parent sets")
-        lists.add(problem.score.variables, padded(start.dag), at_any_cost=True)
-        lists.begin()
-        if start.visited is not None:
-            lists.add(start.visited.children, start.visited.parents)
-        chains = Chains(problem, lists, [start.dag, *[problem.rules.required] * (N_CHAINS - 1)])
-        draws = chains.rows[:1, None]
-        self._grown(chains, draws, self._precision)
-
-        # A time limit that falls in the annealing finds these draws.
+        chains = first_chains(self._problem, self._lists, start)
         self._monitor.tick("warming up")
-        draws = np.concatenate([*chains.run(_FIRST_MOVES * n // 2, 2, which=slice(1))], axis=1)
-        self._kept = _Kept(lists.sets, [draws])
-        self._grown(chains, draws, self._precision)
-
-        warmest = min(0.5, _WARMEST_ROWS / max(problem.score.n_rows, 1))
-        for number, coldness in enumerate(np.geomspace(warmest, 1, _N_TEMPERATURES), 1):
-            pieces = chains.run(2 * _WARMING_MOVES, n // 2 + 1, coldness, slice(1, None))
-            draws = np.concatenate([*pieces], axis=1)
-            if number % _TEMPERATURES_A_GROWTH == 0:
-                self._grown(chains, draws, _ROUGH)
+        draws = first_draws(chains, self._problem.n)
+        # A time limit that falls in the annealing finds these draws.
+        self._kept = _Kept(self._lists.sets, [draws])
+        chains.learn_from(draws, self._precision)
+        anneal_scouts(self._problem, self._lists, chains)
         return chains
 
     def _round(
@@ -177,20 +157,10 @@ class Sampler:
         pieces = [earlier]
         for piece in chains.run(n_draws, step):
             pieces = [*pieces, piece]
-            self._kept = _Kept(self.lists.sets, pieces)
+            self._kept = _Kept(self._lists.sets, pieces)
             self._monitor.tick(stage)
         self._monitor.count_iterations()
         return np.concatenate(pieces[1:], axis=1)
-
-    def _grown(self, chains: Chains, draws: Positions, precision: float) -> Positions:
-        """Adapt the lists and the blocks to these draws, and give them their new rows."""
-        old = self.lists.sets
-        self.lists.grow(shares_of(self.lists, draws), precision)
-        new_rows = self.lists.rows_of(old.children, old.parents)
-        chains.renumber(new_rows)
-        chains.adapt(shares_of(self.lists, draws := new_rows[draws]), self._focus)
-        self._is_new = np.bincount(new_rows, minlength=len(self.lists.sets.scores)) == 0
-        return draws
 
     def _has_converged(self, agreement: Agreement) -> bool:
         is_precise = agreement.largest_error <= self._precision

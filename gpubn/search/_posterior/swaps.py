@@ -8,7 +8,6 @@ Each swap is its own inverse, so Metropolis's rule is all that it needs.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +23,8 @@ from gpubn.search._posterior.weights import Weights
 
 # A set is turned once it has this share of the draws.
 _LEAST_SHARE = 0.005
+# No jump leads to a part that scores so many nats less.
+_FAR_BELOW = 12.0
 _N_PLACES = 2048
 
 
@@ -51,16 +52,31 @@ def turns_of(lists: Lists, shares: Floats) -> tuple[Positions, Floats]:
     return turns, shares[turns].min(axis=1).max(axis=1)
 
 
-def jumps_between(sets: FamilyScores, graphs: Positions) -> Iterator[Positions]:
-    """[variable, side] for each part in which two of these graphs differ by more than a turn.
+def jumps_between(sets: FamilyScores, one: Positions, other: Positions) -> Iterator[Positions]:
+    """[variable, side] for each part in which two graphs differ by more than a turn."""
+    parts, gains = _parts(sets, one, other)
+    is_jump = np.bincount(parts[one != other], minlength=sets.n) > 2
+    for part in np.flatnonzero(is_jump & (gains > -_FAR_BELOW)):
+        yield np.column_stack([one, other])[(one != other) & (parts == part)]
 
-    A part is a strong component of the two graphs together, as in `splice`.
+
+def spliced(sets: FamilyScores, graphs: Positions) -> Positions:
+    """A graph that takes each part from the one of these that scores best there."""
+    best = graphs[0]
+    for other in graphs[1:]:
+        parts, gains = _parts(sets, best, other)
+        best = np.where(gains[parts] > 0, other, best)
+    return np.asarray(best)
+
+
+def _parts(sets: FamilyScores, one: Positions, other: Positions) -> tuple[Integers, Floats]:
+    """The strong components of two graphs together, and what `other` gains in each, in nats.
+
+    Any mixture of whole components is acyclic.
     """
-    for one, other in combinations(np.unique(graphs, axis=0), 2):
-        both = np.hstack([sets.parents[one], sets.parents[other]])
-        components, differs = strong_components(both, np.zeros(sets.n)), one != other
-        for part in np.flatnonzero(np.bincount(components[differs]) > 2):
-            yield np.column_stack([one, other])[differs & (components == part)]
+    parts = strong_components(np.hstack([sets.parents[one], sets.parents[other]]), np.zeros(sets.n))
+    gains = np.bincount(parts, (sets.scores[other] - sets.scores[one]) / sets.scale, sets.n)
+    return parts, np.asarray(gains, dtype=np.float64)
 
 
 def swaps_of(

@@ -1,0 +1,57 @@
+"""Finding the modes, before any draw counts.
+
+One chain starts from the best graph that the search found. Many scouts start from the empty graph
+and are annealed, so that a mode which the search missed shows itself. A scout's chance of finding
+a narrow mode hardly depends on how slowly it cools, so there are many quick ones.
+"""
+
+import numpy as np
+
+from gpubn._arrays import Positions
+from gpubn._families import padded
+from gpubn.search._method import Outcome, Problem
+from gpubn.search._posterior.chains import Chains
+from gpubn.search._posterior.lists import Lists
+from gpubn.search._posterior.swaps import spliced
+
+N_CHAINS = 8
+# So many chains go on from where one scout ended, and each of the others from the best parts of
+# so many. The former keep the chains apart, and the latter make sure of the best modes.
+_N_PLAIN, _N_SPLICED = 3, 9
+# Annealing takes so many temperatures, with a move for each variable at each. The first makes the
+# table as telling as so many rows. After every few, the lists grow, with this precision.
+_N_TEMPERATURES, _WARMEST_ROWS = 16, 20
+_TEMPERATURES_A_GROWTH, _ROUGH = 4, 0.1
+_FIRST_MOVES = 20
+
+
+def first_chains(problem: Problem, lists: Lists, start: Outcome) -> Chains:
+    lists.add(problem.score.variables, padded(start.dag), at_any_cost=True)
+    lists.begin()
+    if start.visited is not None:
+        lists.add(start.visited.children, start.visited.parents)
+    n_scouts = _N_PLAIN + (N_CHAINS - 1 - _N_PLAIN) * _N_SPLICED
+    chains = Chains(problem, lists, [start.dag, *[problem.rules.required] * n_scouts])
+    chains.learn_from(chains.rows[:1, None], _ROUGH)
+    return chains
+
+
+def first_draws(chains: Chains, n: int) -> Positions:
+    """From the search's graph alone."""
+    return np.concatenate([*chains.run(_FIRST_MOVES * n // 2, 2, which=slice(1))], axis=1)
+
+
+def anneal_scouts(problem: Problem, lists: Lists, chains: Chains) -> None:
+    """Leaves `N_CHAINS` chains, which know how to jump to the modes of the others."""
+    warmest = min(0.5, _WARMEST_ROWS / max(problem.score.n_rows, 1))
+    for number, coldness in enumerate(np.geomspace(warmest, 1, _N_TEMPERATURES), 1):
+        draws = np.concatenate([*chains.run(1, problem.n, coldness, slice(1, None))], axis=1)
+        if number % _TEMPERATURES_A_GROWTH == 0:
+            chains.learn_from(draws, _ROUGH, is_posterior=False)
+    modes, n_kept = chains.modes(), 1 + _N_PLAIN
+    groups = np.split(modes[n_kept:], N_CHAINS - n_kept)
+    kept = np.array([*modes[:n_kept], *(spliced(lists.sets, group) for group in groups)])
+    chains.add_jumps(kept, kept)
+    chains.add_jumps(kept[-1:], modes)
+    chains.rows = kept
+    chains.learn_from(modes[:, None], _ROUGH, is_posterior=False)
