@@ -44,6 +44,7 @@ class FamilyCache:
         self._extended: Words = words[:0]
         self._used: Words = words[:0]
         self._additions: dict[tuple[Family, bool], Integers] = {}
+        self._by_hash: tuple[FamilyScores, Words, Positions] | None = None
         if sets is None:
             self._added = self._hashes(self.smallest.children, self.smallest.parents)
             sets = FamilyScores.of(problem.n, [self.smallest], self._score.scale, is_pruned=True)
@@ -99,10 +100,12 @@ class FamilyCache:
 
     def rows_of(self, children: Positions, parents: Positions) -> Positions:
         """Where these families stand in `sets`, or -1."""
-        held, asked = self._hashes(*self.sets.families[:2]), self._hashes(children, parents)
-        order = np.argsort(held).astype(np.int32)
-        rows = order.take(np.searchsorted(held[order], asked), mode="clip")
-        return np.where(held[rows] == asked, rows, np.int32(-1))
+        if self._by_hash is None or self._by_hash[0] is not self.sets:
+            held = self._hashes(self.sets.children, self.sets.parents)
+            self._by_hash = self.sets, np.sort(held), np.argsort(held).astype(np.int32)
+        (_, held, rows), asked = self._by_hash, self._hashes(children, parents)
+        places = np.minimum(np.searchsorted(held, asked), len(held) - 1)
+        return np.where(held[places] == asked, rows[places], np.int32(-1))
 
     def mark_used(self, rows: Flags) -> None:
         children, parents, _ = self.sets.families.only(rows)

@@ -19,7 +19,7 @@ from gpubn.search._method import Problem, StopReason, run_search
 from gpubn.search._monitor import Monitor, OutOfTime
 from gpubn.search._posterior.estimate import Estimate
 from gpubn.search._posterior.exact import MAX_VARIABLES, all_sets, sum_exactly
-from gpubn.search._posterior.lists import Lists, Review, with_edge_nats
+from gpubn.search._posterior.lists import Lists, Review, rescored
 from gpubn.search._posterior.sampler import Sampler, n_draws_for
 
 _MAX_FOR_SUMS = 15
@@ -76,8 +76,7 @@ def estimate_posterior(
         # A review looks at each pair only once, so this ends.
         if (nats := review and review(found.draws)) is None:
             return found
-        families = with_edge_nats(sets.families, nats, sets.scale)
-        return summed(FamilyScores.of(sets.n, [families], sets.scale))
+        return summed(rescored(sets, nats))
 
     def so_far() -> Estimate:
         start = problem.start.dag if problem.start else problem.rules.required

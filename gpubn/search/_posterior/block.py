@@ -21,6 +21,8 @@ from gpubn.search._posterior.weights import NOTHING, Weights, decay, scaled
 MAX_BLOCK = 8
 # A block tries to take on a neighbour so many times for each member that it should have.
 _TRIES = 3
+# What scanning a set costs beside a step for each parent.
+_STEPS_A_SET = 3
 # The line of the sums that is for the orders of each subset.
 _ORDERS = MAX_BLOCK
 
@@ -77,13 +79,13 @@ def new_scratch(weights: Weights) -> Scratch:
 
 
 def redraw(weights: Weights, state: State, blocks: Blocks, block: int, work: Scratch) -> int:
-    """Returns how many sets and variables it visited."""
+    """Returns about how many steps its scans took."""
     size = _grow_block(blocks, block, work)
-    n_visited = n_reached = _spread_masks(state, work, size)
+    n_steps, n_reached = 0, _spread_masks(state, work, size)
     is_within = True
     for member in range(size):
         end, x = _scan(weights, work, size, member), work.members[member]
-        n_visited += end - weights.starts[x]
+        n_steps += (end - weights.starts[x]) * (weights.widths[x] + _STEPS_A_SET)
         # The way back would be closed, so the way out must be too.
         is_within &= state.rows[x] < end
     is_accepted = is_within and _propose(weights, state.rows, work, size, blocks.uniforms, block)
@@ -94,7 +96,7 @@ def redraw(weights: Weights, state: State, blocks: Blocks, block: int, work: Scr
             set_parents(weights, state, x, work.proposed[member])
     for place in range(n_reached):
         work.masks[unsigned(work.reached[place])] = 0
-    return n_visited
+    return n_steps
 
 
 def _grow_block(blocks: Blocks, block: int, work: Scratch) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpubn._arrays import Floats, Positions
 from gpubn._families import Dag, padded
+from gpubn._family_scores import FamilyScores
 from gpubn._jit import kernel
 from gpubn._threads import for_each
 from gpubn.search._method import Problem
@@ -26,9 +27,9 @@ _N_PLACES = 64
 _QUENCHING = (2.0, 8.0)
 # The clock and Ctrl-C are heard between pieces of about so many seconds.
 _SECONDS_A_PIECE = 0.025
-# On one core: a move, and what each set or variable that it visits adds to that.
-_SECONDS_A_MOVE, _SECONDS_A_VISIT = 3e-6, 4e-9
-_STEPS_A_MOVE = 2000
+# On one core: a move, and what each step of its scans adds to that.
+_SECONDS_A_MOVE, _SECONDS_A_STEP = 3e-6, 1e-9
+_PLAIN_STEPS_A_MOVE = 2000
 
 
 class Chains:
@@ -37,20 +38,24 @@ class Chains:
         self._n, self._threads, self._lists = problem.n, problem.threads, lists
         self._random, *self._randoms = problem.random().spawn(len(starts) + 1)
         # [chain, variable]: the row of the lists that holds its parents.
-        self.rows = np.array([lists.rows_of(problem.score.variables, padded(x)) for x in starts])
-        # How often a block grows from each variable. `learn_from` must follow a change.
+        self.rows = np.array(
+            [lists.cache.rows_of(problem.score.variables, padded(x)) for x in starts]
+        )
+        # How often a block grows from each variable. A change takes a `follow`.
         self.focus: Floats = np.full(self._n, 1 / self._n)
         # What the moves so far should have taken on one core. No clock is read.
         self.seconds, self.seconds_a_move = 0.0, _SECONDS_A_MOVE
         self._jumps: dict[bytes, Positions] = {}
         self._n_made = 0
+        self.follow(lists.sets, self.rows)
 
-    def learn_from(
-        self, draws: Positions, precision: float, *, is_posterior: bool = True
-    ) -> Positions:
-        """Fit the lists and the moves to these draws, and give them their new rows."""
+    def follow(self, old: FamilyScores, draws: Positions) -> Positions:
+        """Move on from the `old` lists to the present ones, and fit the moves to these draws.
+
+        Returns the draws with their new rows.
+        """
         lists, focus = self._lists, self.focus
-        new_rows = lists.grow(draws, precision, is_posterior=is_posterior)
+        new_rows = lists.cache.rows_of(old.children, old.parents)
         self.rows, draws = new_rows[self.rows], new_rows[draws]
         jumps = [new_rows[x] for x in self._jumps.values()]
         self._jumps = {np.sort(x).tobytes(): x for x in jumps}
@@ -75,7 +80,7 @@ class Chains:
         return modes
 
     def add_jumps(self, sources: Positions, targets: Positions) -> None:
-        """Between each of some graphs and each of some others. `learn_from` must follow."""
+        """Between each source and each target. They are tried from the next `follow` on."""
         for one, other in product(np.unique(sources, axis=0), np.unique(targets, axis=0)):
             found = jumps_between(self._lists.sets, one, other)
             self._jumps |= {np.sort(jump).tobytes(): jump for jump in found}
@@ -88,20 +93,20 @@ class Chains:
         swaps = self._swaps._replace(chances=self._swaps.chances**coldness)
         states, randoms = [new_state(weights, x) for x in self.rows[which]], self._randoms[which]
         scratches = [new_scratch(weights) for _ in states]
-        n_visited = np.zeros(len(states), dtype=np.int64)
+        n_steps = np.zeros(len(states), dtype=np.int64)
 
         def advance(chain: int) -> None:
             blocks = self._blocks(randoms[chain], len(draws[chain]) * step)
             arguments = weights, states[chain], blocks, swaps, scratches[chain], draws[chain]
-            n_visited[chain] = compiled(*arguments)
+            n_steps[chain] = compiled(*arguments)
 
         while n_draws:
             n_now = min(int(_SECONDS_A_PIECE / (self.seconds_a_move * step)) + 1, n_draws)
             draws = np.empty((len(states), n_now, self._n), dtype=np.int32)
             n_moves = len(states) * n_now * step
-            compiled = _advance.for_steps(n_moves * _STEPS_A_MOVE)
+            compiled = _advance.for_steps(n_moves * _PLAIN_STEPS_A_MOVE)
             for_each(advance, range(len(states)), n_moves * self.seconds_a_move, self._threads)
-            self.seconds_a_move = _SECONDS_A_MOVE + _SECONDS_A_VISIT * n_visited.sum() / n_moves
+            self.seconds_a_move = _SECONDS_A_MOVE + _SECONDS_A_STEP * n_steps.sum() / n_moves
             self.seconds += n_moves * self.seconds_a_move
             n_draws, self._n_made = n_draws - n_now, self._n_made + n_now * step
             yield draws
@@ -143,14 +148,14 @@ class Chains:
 def _advance(
     weights: Weights, state: State, blocks: Blocks, swaps: Swaps, work: Scratch, draws: Positions
 ) -> int:
-    """Copies the graph into `draws` at even steps, and returns how much the moves visited."""
-    n_visited, step = 0, len(blocks.firsts) // len(draws)
+    """Copies the graph into `draws` at even steps, and returns the steps of its scans."""
+    n_steps, step = 0, len(blocks.firsts) // len(draws)
     link_all(weights, state)
     for move in range(len(blocks.firsts)):
-        n_visited += redraw(weights, state, blocks, move, work)
+        n_steps += redraw(weights, state, blocks, move, work)
         for attempt in range(_N_SWAPS * (len(swaps.table) > 0)):
             try_swap(weights, state, swaps, blocks.uniforms[move, -1 - attempt])
         if (move + 1) % step == 0:
             for x in range(len(state.rows)):
                 draws[move // step, x] = state.rows[x]
-    return n_visited
+    return n_steps

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Positions
+from gpubn._arrays import Flags, Floats, Positions
 from gpubn._draws import Draws
 from gpubn._family_scores import FamilyScores
 from gpubn._memory import require_memory
@@ -20,6 +20,7 @@ from gpubn.search._monitor import Monitor
 from gpubn.search._posterior.agreement import Agreement
 from gpubn.search._posterior.chains import Chains
 from gpubn.search._posterior.estimate import Estimate
+from gpubn.search._posterior.growth import Shortfall, grow
 from gpubn.search._posterior.lists import Lists
 from gpubn.search._posterior.warm_up import N_CHAINS, anneal_scouts, first_chains, first_draws
 
@@ -62,6 +63,14 @@ class _Kept(NamedTuple):
     pieces: list[Positions]
 
 
+class _Change(NamedTuple):
+    # For each listed set.
+    is_new: Flags
+    # For each variable: the probability that a review took from its sets.
+    reviewed: Floats
+    shortfall: Shortfall
+
+
 class Sampler:
     """Whenever it is stopped, `estimate` gives what it has."""
 
@@ -78,6 +87,7 @@ class Sampler:
 
     def run(self, start: Outcome, fineness: float = 1.0) -> None:
         """The lists are made so many times finer than the precision asks."""
+        self._fineness = fineness
         chains = self._warmed_up(start)
         n, precision = self._problem.n, self._precision
         draws = np.zeros((N_CHAINS, 0, n), dtype=np.int32)
@@ -87,12 +97,10 @@ class Sampler:
             while N_CHAINS * (draws.shape[1] + n_more) > self._most_draws:
                 draws, n_more, step = draws[:, ::2], -(-n_more // 2), 2 * step
             newest = self._round(chains, draws, n_more, step, done)
-            moved, unlisted = self._lists.changes(self._lists.shares(newest))
-            has_moved = moved > _MOVED * precision
-            n_dropped = draws.shape[1] if has_moved.any() else int(_FORGOTTEN * n_more)
+            has_moved = self._has_target_moved(newest)
+            n_dropped = draws.shape[1] if has_moved else int(_FORGOTTEN * n_more)
             draws = np.concatenate([draws[:, n_dropped:], newest], axis=1)
             self._kept = _Kept(self._lists.sets, [draws])
-            self._unlisted = np.flatnonzero(has_moved | (unlisted > _UNLISTED * precision)).tolist()
 
             agreement = Agreement.of(self._lists.sets, draws)
             # How many times longer the chains must be, for their errors and for enough draws.
@@ -111,9 +119,9 @@ class Sampler:
             chains.focus = _UNFOCUSED / n + (1 - _UNFOCUSED) * slowness / slowness.sum()
             if agreement.largest_error > _APART * precision:
                 chains.add_jumps(modes := chains.modes(), modes)
-            draws = chains.learn_from(draws, precision / fineness)
+            draws = self._grown(chains, draws)
             done = max(done, min(1 / max(need, 1), 0.95))
-            if has_moved.any():
+            if has_moved:
                 n_more += n_more // 2
             else:
                 n_more = math.ceil(draws.shape[1] * np.clip(need - 1, _LEAST_MORE, _MOST_MORE))
@@ -145,9 +153,32 @@ class Sampler:
         draws = first_draws(chains, self._problem.n)
         # A time limit that falls in the annealing finds these draws.
         self._kept = _Kept(self._lists.sets, [draws])
-        chains.learn_from(draws, self._precision)
+        self._grown(chains, draws)
         anneal_scouts(self._problem, self._lists, chains)
+        self._grown(chains, chains.rows)
         return chains
+
+    def _grown(self, chains: Chains, draws: Positions) -> Positions:
+        """Adapt the lists and the moves to these draws, and give them their new rows."""
+        lists, old, shares = self._lists, self._lists.sets, self._lists.shares(draws)
+        shortfall = grow(lists, shares, self._precision / self._fineness)
+        nats = lists.review(old, draws)
+        reviewed = np.zeros(old.n)
+        if nats is not None:
+            np.add.at(reviewed, old.children, shares * np.abs(np.expm1(nats)))
+        is_new = np.ones(len(lists.sets.scores), dtype=np.bool_)
+        is_new[lists.cache.rows_of(old.children, old.parents)] = False
+        self._change = _Change(is_new, reviewed, shortfall)
+        return chains.follow(old, draws)
+
+    def _has_target_moved(self, newest: Positions) -> bool:
+        """By the last change of the lists. It also notes whose lists are too short."""
+        sets, (is_new, reviewed, shortfall) = self._lists.sets, self._change
+        moved = np.bincount(sets.children, self._lists.shares(newest) * is_new, sets.n)
+        has_moved = moved + reviewed > _MOVED * self._precision
+        is_short = moved * shortfall.waiting + shortfall.refused > _UNLISTED * self._precision
+        self._unlisted = np.flatnonzero(has_moved | is_short).tolist()
+        return bool(has_moved.any())
 
     def _round(
         self, chains: Chains, earlier: Positions, n_draws: int, step: int, done: float

@@ -45,8 +45,8 @@ def turns_of(lists: Lists, shares: Floats) -> tuple[Positions, Floats]:
     children, parents, _ = lists.sets.families.only(rows)
     sources, shared = less_one_parent(parents)
     others, turned = with_child_swapped(children, parents)
-    of_child = rows[sources], lists.rows_of(children[sources], shared)
-    of_other = lists.rows_of(others, shared), lists.rows_of(others, turned)
+    of_child = rows[sources], lists.cache.rows_of(children[sources], shared)
+    of_other = lists.cache.rows_of(others, shared), lists.cache.rows_of(others, turned)
     turns = np.array([of_child, of_other], dtype=np.int32).transpose(2, 0, 1)
     turns = turns[(turns >= 0).all(axis=(1, 2))]
     return turns, shares[turns].min(axis=1).max(axis=1)

@@ -11,6 +11,7 @@ from gpubn._arrays import Positions
 from gpubn._families import padded
 from gpubn.search._method import Outcome, Problem
 from gpubn.search._posterior.chains import Chains
+from gpubn.search._posterior.growth import begin, grow_roughly
 from gpubn.search._posterior.lists import Lists
 from gpubn.search._posterior.swaps import spliced
 
@@ -19,20 +20,20 @@ N_CHAINS = 8
 # so many. The former keep the chains apart, and the latter make sure of the best modes.
 _N_PLAIN, _N_SPLICED = 3, 9
 # Annealing takes so many temperatures, with a move for each variable at each. The first makes the
-# table as telling as so many rows. After every few, the lists grow, with this precision.
+# table as telling as so many rows. After every few, the lists grow.
 _N_TEMPERATURES, _WARMEST_ROWS = 16, 20
-_TEMPERATURES_A_GROWTH, _ROUGH = 4, 0.1
+_TEMPERATURES_A_GROWTH = 4
 _FIRST_MOVES = 20
 
 
 def first_chains(problem: Problem, lists: Lists, start: Outcome) -> Chains:
-    lists.add(problem.score.variables, padded(start.dag), at_any_cost=True)
-    lists.begin()
+    lists.add(problem.score.variables, padded(start.dag), is_needed=True)
+    begin(lists)
     if start.visited is not None:
         lists.add(start.visited.children, start.visited.parents)
     n_scouts = _N_PLAIN + (N_CHAINS - 1 - _N_PLAIN) * _N_SPLICED
     chains = Chains(problem, lists, [start.dag, *[problem.rules.required] * n_scouts])
-    chains.learn_from(chains.rows[:1, None], _ROUGH)
+    _grow_around(lists, chains, chains.rows[:1])
     return chains
 
 
@@ -42,16 +43,20 @@ def first_draws(chains: Chains, n: int) -> Positions:
 
 
 def anneal_scouts(problem: Problem, lists: Lists, chains: Chains) -> None:
-    """Leaves `N_CHAINS` chains, which know how to jump to the modes of the others."""
+    """Leaves `N_CHAINS` chains, which can jump to the modes that the others found."""
     warmest = min(0.5, _WARMEST_ROWS / max(problem.score.n_rows, 1))
     for number, coldness in enumerate(np.geomspace(warmest, 1, _N_TEMPERATURES), 1):
-        draws = np.concatenate([*chains.run(1, problem.n, coldness, slice(1, None))], axis=1)
+        list(chains.run(1, problem.n, coldness, slice(1, None)))
         if number % _TEMPERATURES_A_GROWTH == 0:
-            chains.learn_from(draws, _ROUGH, is_posterior=False)
+            _grow_around(lists, chains, chains.rows)
     modes, n_kept = chains.modes(), 1 + _N_PLAIN
     groups = np.split(modes[n_kept:], N_CHAINS - n_kept)
-    kept = np.array([*modes[:n_kept], *(spliced(lists.sets, group) for group in groups)])
-    chains.add_jumps(kept, kept)
-    chains.add_jumps(kept[-1:], modes)
-    chains.rows = kept
-    chains.learn_from(modes[:, None], _ROUGH, is_posterior=False)
+    chains.rows = np.array([*modes[:n_kept], *(spliced(lists.sets, group) for group in groups)])
+    chains.add_jumps(chains.rows, chains.rows)
+    chains.add_jumps(chains.rows[-1:], modes)
+
+
+def _grow_around(lists: Lists, chains: Chains, graphs: Positions) -> None:
+    old = lists.sets
+    grow_roughly(lists, lists.shares(graphs))
+    chains.follow(old, graphs)
