@@ -17,6 +17,7 @@ from benchmarks import (
     ledger,
     measurements,
     models,
+    posterior,
     processes,
     release,
     scores,
@@ -39,6 +40,8 @@ ON_CPU = [
     *(measurements.gaussian, measurements.wide, measurements.mixed, measurements.published),
     *(counting.information, counting.kernels, counting.scaling),
     *(models.models, studies.bootstrap, studies.missing, studies.rarity),
+    *(posterior.posterior_exact, posterior.posterior_speed),
+    *(posterior.posterior_modes, posterior.posterior_calibration),
     *(answers.posteriors, answers.page, effects.effects, effects.coverage),
     *(effects.effects_of_peers, effects.long_studies, effects.sachs),
     *(imputation.imputation, imputation.pooling, dynamics.transitions, dynamics.forecasts),
@@ -57,15 +60,18 @@ def main():
     parser.add_argument("--peer-limit", type=float, default=120, help="seconds for one peer")
     parser.add_argument("--earlier", type=Path, help="a checkout of a version to compare with")
     parser.add_argument("--json", type=Path, help="write the records here too")
+    parser.add_argument("--plot", type=Path, help="where posterior_calibration draws its curve")
     given = parser.parse_args()
     if unknown := set(given.parts) - set(parts):
         parser.error(f"unknown part {unknown.pop()!r}; choose from {', '.join(parts)}")
+    if given.plot and not given.plot.parent.is_dir():
+        parser.error(f"there is no folder {given.plot.parent}")
     try:
         backend = check_backend(given.backend)
     except gpubn.GpubnError as error:
         parser.error(str(error))
 
-    setup = Setup(given.data, given.quick, backend, given.peer_limit, given.earlier)
+    setup = Setup(given.data, given.quick, backend, given.peer_limit, given.earlier, given.plot)
     warnings.simplefilter("ignore")
     show(records := {"backend": setup.backend} | machine())
     for part in [parts[x] for x in given.parts] or (ON_CUDA if setup.backend == "cuda" else ON_CPU):

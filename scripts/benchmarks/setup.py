@@ -26,6 +26,8 @@ class Setup:
     peer_limit: float = 120
     # A checkout of an earlier version.
     earlier: Path | None = None
+    # Where the calibration curve is drawn.
+    plot: Path | None = None
 
     def network(self, name):
         """`name` is a file's, or the size of a random network."""

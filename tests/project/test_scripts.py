@@ -19,7 +19,8 @@ def quick(script, *arguments):
 
 
 def test_the_benchmark_runs_every_part(tmp_path):
-    shown = quick("benchmark.py", "--json", tmp_path / "records.json")
+    plot = tmp_path / "calibration.png"
+    shown = quick("benchmark.py", "--json", tmp_path / "records.json", "--plot", plot)
     records = json.loads((tmp_path / "records.json").read_text())
     assert {"speed", "kernels", "models", "release"} <= set(records)
     scores = {record["search"]: record["score - true"] for record in records["speed"]}
@@ -28,6 +29,9 @@ def test_the_benchmark_runs_every_part(tmp_path):
     simulated = {record["kind"]: record for record in records["coverage"]}
     assert simulated["all"]["refused"] == 0
     assert simulated["all"]["rmse"] < 0.5
+    assert max(record["largest arc error"] for record in records["posterior_exact"]) < 0.05
+    assert all(record["main mode"] == record["seeds"] for record in records["posterior_modes"])
+    assert plot.read_bytes().startswith(b"\x89PNG")
 
 
 def test_pacekajus(tmp_path):
