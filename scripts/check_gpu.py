@@ -81,6 +81,7 @@ def lines(status, start_seconds, quick, faults):
     if not faults:
         yield scored_searches(300 if quick else 20_000, faults)
         yield masked_searches(300 if quick else 20_000, faults)
+        yield posteriors(300 if quick else 2000, faults)
         yield regressions(faults)
         yield from timings(Setup(quick=quick, backend="cuda"), faults)
 
@@ -147,6 +148,18 @@ def masked_searches(n_rows, faults):
     faults.extend(wrong)
     verdict = f"differ from NumPy's in {', '.join(wrong)}" if wrong else "are those of NumPy"
     return f"\nWith missing values and interventions, the graphs {verdict}."
+
+
+def posteriors(n_rows, faults):
+    """The device scores the parent sets. Equal scores give equal sums, and the same draws."""
+    table, wrong = gpubn.Table(gpubn.example().sample(n_rows)), []
+    for kind, exact in (("exact", True), ("sampled", False)):
+        on_gpu, on_host = (gpubn.posterior(table, exact=exact, backend=x) for x in ("cuda", "cpu"))
+        if not (on_gpu.arcs.equals(on_host.arcs) and on_gpu.ancestors.equals(on_host.ancestors)):
+            wrong.append(f"the {kind} posterior")
+    faults.extend(wrong)
+    verdict = f"differ from the CPU's in {', '.join(wrong)}" if wrong else "are those of the CPU"
+    return f"\nSummed and sampled, the posterior's probabilities {verdict}."
 
 
 def regressions(faults):

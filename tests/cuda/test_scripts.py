@@ -33,6 +33,7 @@ def test_the_check_reports_every_route_and_case(emulator, monkeypatch, tmp_path)
     report = (tmp_path / "report.md").read_text()
     assert "On a mixed table" in report
     assert "the graphs are those of NumPy" in report
+    assert "probabilities are those of the CPU" in report
     assert (report.count("| agrees |"), report.count("| yes |")) == (4, 5)
 
 
