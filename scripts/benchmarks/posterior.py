@@ -51,7 +51,7 @@ def posterior_exact(setup):
 
 
 def posterior_speed(setup):
-    """Five samples of 1,000 rows, with two seeds on each. Ratios are medians over the samples."""
+    """Five samples of 1,000 rows, with two seeds on each. The ratio to `learn` is a median."""
     _compile(setup)
     for name, threads in setup.some([("alarm", 1), ("hepar2", 1), ("andes", 2)]):
         runs, ratios, differences = [], [], []
@@ -59,17 +59,17 @@ def posterior_speed(setup):
             table = gpubn.Table(setup.sample(name, 1000, sample)[1])
             pair = [_posterior(setup, table, threads=threads, seed=seed) for seed in (0, 1)]
             search, _ = setup.timed(partial(setup.learn, table, threads=threads), 1)
-            resampling, _ = _bootstrap(setup, table, threads=threads)
             seconds = np.mean([found.seconds for found in pair])
             runs += pair
-            ratios.append((seconds / search, seconds / resampling))
+            ratios.append(seconds / search)
             differences.append((_largest_difference(*pair), all(x.converged for x in pair)))
-        to_learn, to_bootstrap = np.median(ratios, axis=0)
+        # On the last sample only, since it takes minutes on Andes.
+        resampling, _ = _bootstrap(setup, table, threads=threads)
         yield {"network": setup.label(name), "threads": threads, "runs": len(runs)} | {
             "median seconds": np.median([found.seconds for found in runs]),
             "worst seconds": max(found.seconds for found in runs),
-            "x learn": to_learn,
-            f"x bootstrap of {_RESAMPLES}": to_bootstrap,
+            "x learn": np.median(ratios),
+            f"x bootstrap of {_RESAMPLES}": seconds / resampling,
             "converged": sum(found.converged for found in runs),
             "largest difference of two seeds": max(x for x, _ in differences),
             "where both converged": max((x for x, both in differences if both), default=None),
