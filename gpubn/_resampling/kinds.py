@@ -16,7 +16,7 @@ from gpubn._families import Dag
 from gpubn._graphs.pdag import Pdag
 from gpubn._learning.plan import Plan
 from gpubn._names import Edge, Name
-from gpubn._notes import condensed
+from gpubn._notes import condensed, routine_line
 from gpubn._resampling.sample import GraphSample, Origin, Row
 from gpubn._table import Dataset
 from gpubn.scores import Score
@@ -169,4 +169,5 @@ class Posterior(GraphSample):
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"
         how = "exact" if self.exact else f"{state}, {self.n_resamples:,} graphs"
-        return f"<Posterior: {len(self._names)} variables, {how}, {self._kept()}>"
+        summary = f"<Posterior: {len(self._names)} variables, {how}, {self._kept()}>"
+        return f"{summary}\n{routine_line(self.notes)}".rstrip()

@@ -8,27 +8,23 @@ from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_choice, check_positive
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.candidates import are_candidates
-from gpubn._learning.plan import Plan, as_listener, make_plan
+from gpubn._learning.plan import as_listener, make_plan
 from gpubn._learning.review import raised, review_graph
 from gpubn._names import Edge
 from gpubn._notes import doubts
 from gpubn._resampling.kinds import Posterior
 from gpubn._result import LOCAL_CHOICES
-from gpubn._scoring.definitions import SCORES, as_score, local_score, modelled
+from gpubn._scoring.definitions import SCORES, as_score, modelled
 from gpubn._scoring.packed import PackedTable
-from gpubn._scoring.priors import with_priors
 from gpubn._table import Data, load
 from gpubn._threads import usable_threads
 from gpubn.scores import AIC, BIC, Custom, LogLikelihood, Score
 from gpubn.search._enumeration import n_subsets
-from gpubn.search._method import Problem
 from gpubn.search._monitor import Listener, Monitor
-from gpubn.search._posterior import estimate_posterior, is_summed, one_graph, stopped
-from gpubn.search._posterior.estimate import Estimate
+from gpubn.search._posterior import estimate_posterior, is_summed
+from gpubn.search._posterior.estimate import USUAL_PRECISION, Goal
 from gpubn.search._posterior.sampler import require_draws
 
-# With missing values, EM may take this share of a time limit.
-_EM_SHARE = 0.3
 _FAMILIES_A_PAIR = 60.0
 _FINEST, _COARSEST = 0.001, 0.25
 
@@ -41,7 +37,7 @@ def posterior(
     max_parents: int | None = None,
     constraints: Constraints | None = None,
     edge_priors: Mapping[Edge, float] | None = None,
-    precision: float = 0.0125,
+    precision: float = USUAL_PRECISION,
     exact: bool | None = None,
     effort: float = 1.0,
     time_limit: float | None = None,
@@ -79,7 +75,7 @@ def posterior(
     backend, threads = check_backend(backend), usable_threads(threads)
     _check(data, score, precision, exact)
     check_choice("local", local, LOCAL_CHOICES)
-    effort = check_positive("effort", effort)
+    goal = Goal(float(precision), exact, check_positive("effort", effort))
     dataset, score = modelled(load(data, preparation, seed=seed), score, local)
     plan = make_plan(
         dataset,
@@ -93,7 +89,7 @@ def posterior(
     )
     monitor = Monitor(plan.time_limit, listener, began)
     rules = plan.rules
-    require_draws(rules.n, precision)
+    require_draws(rules.n, goal)
     if not isinstance(score, Custom):
         # It would have edges at whatever odds the score gives an edge that explains nothing.
         rules.isolate(
@@ -102,9 +98,11 @@ def posterior(
     n_families = n_subsets(rules.n, max_parents) if is_summed(rules.n, exact) else 0
     table = PackedTable(dataset, backend, threads, max(n_families, _FAMILIES_A_PAIR * rules.n**2))
     if dataset.has_missing:
-        found = _of_incomplete(plan, table, monitor, precision, exact, effort)
+        from gpubn._resampling.imputations import posterior_of_incomplete
+
+        found = posterior_of_incomplete(plan, table, monitor, goal)
     else:
-        found = estimate_posterior(plan.problem(table), monitor, precision, exact, effort)
+        found = estimate_posterior(plan.problem(table), monitor, goal)
     monitor.report("done")
     raised(*doubts(found.notes))
     answer = Posterior(dataset, plan, found, seconds=monitor.seconds, backend=table.backend_name)
@@ -137,30 +135,3 @@ def _check(data: object, score: Score, precision: float, exact: bool | None) -> 
         )
     if not isinstance(exact, bool | None):
         raise GpubnError(f"exact must be True, False or None, not {exact!r}.")
-
-
-def _of_incomplete(
-    plan: Plan,
-    table: PackedTable,
-    monitor: Monitor,
-    precision: float,
-    exact: bool | None,
-    effort: float,
-) -> Estimate:
-    """The posterior of the rows as structural EM completes them, with discounts for that."""
-    from gpubn._learning.incomplete.discounts import Discounts
-    from gpubn._learning.incomplete.rows import IncompleteRows
-    from gpubn._learning.incomplete.structural_em import Rounds
-
-    rows = IncompleteRows.for_score(table, plan.score, plan.local)
-    if isinstance(plan.score, Custom):  # It never sees the rows.
-        return estimate_posterior(plan.problem(rows.first), monitor, precision, exact, effort)
-    rounds = Rounds(plan, rows, monitor.inner(_EM_SHARE * monitor.seconds_left))
-    start = rounds.run()
-    if start.stop_reason == "interrupted":
-        return stopped(one_graph(start.dag), start.stop_reason)
-    completed = rounds.completion()
-    score = local_score(completed, plan.score, local=plan.local)
-    discounts = Discounts(plan, score, completed, rows.unfilled.codes)
-    problem = Problem(with_priors(score, plan.odds), plan.rules, plan.seed, table.threads, start)
-    return estimate_posterior(problem, monitor, precision, exact, effort, discounts)

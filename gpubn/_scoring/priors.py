@@ -169,7 +169,9 @@ class WithEdgePriors(ScoreWrapper):
         return own and WithEdgePriors(own, self._odds)
 
     def estimated_additions(self, children: Positions, parents: Positions) -> Integers:
-        rows = cast(Linearisable, self._inner).estimated_additions(children, parents)
+        if not isinstance(self._inner, Linearisable):
+            return self.additions(children, parents)
+        rows = self._inner.estimated_additions(children, parents)
         return self._rows_with_odds(rows, children, parents)
 
     def has_interactions(self, children: Positions, parents: Positions) -> Flags:

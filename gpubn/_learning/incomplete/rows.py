@@ -46,6 +46,8 @@ class Effort(NamedTuple):
 
 
 FOR_A_SCORE = Effort(4, 3000, 3e5, 2, 0.1)
+# Multiple imputation needs single draws, whose scatter carries the doubt.
+FOR_AN_IMPUTATION = FOR_A_SCORE._replace(n_copies=1)
 FOR_A_FIT = Effort(16, 6000, 1.2e6, 4, 1e-9)
 
 
@@ -80,10 +82,17 @@ class IncompleteRows:
         self.shares = np.append(np.ones(self.n_complete), (1 / times).repeat(times))
 
     @classmethod
-    def for_score(cls, table: PackedTable, score: Score, local: str) -> "IncompleteRows":
+    def for_score(
+        cls,
+        table: PackedTable,
+        score: Score,
+        local: str,
+        effort: Effort = FOR_A_SCORE,
+        seed: int = 0,
+    ) -> "IncompleteRows":
         """With a fixed seed, so that a graph has one score."""
         local = "conditional" if needs_counts(score) else local
-        return cls(table.as_scored_by(score), local, FOR_A_SCORE, 0)
+        return cls(table.as_scored_by(score), local, effort, seed)
 
     @cached_property
     def unfilled(self) -> Dataset:

@@ -6,6 +6,7 @@ variables, and by `swaps`.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from gpubn._draws import Draws
@@ -17,14 +18,15 @@ from gpubn._progress import on_progress
 from gpubn.search._anneal import Anneal
 from gpubn.search._method import Problem, StopReason, run_search
 from gpubn.search._monitor import Monitor, OutOfTime
-from gpubn.search._posterior.estimate import Estimate
+from gpubn.search._posterior.estimate import Estimate, Goal
 from gpubn.search._posterior.exact import MAX_VARIABLES, all_sets, sum_exactly
-from gpubn.search._posterior.lists import Lists, Review, rescored
-from gpubn.search._posterior.sampler import Sampler, n_draws_for
+from gpubn.search._posterior.sampler import Sampler
 
 _MAX_FOR_SUMS = 15
+# Every set of parents is scored if that should take no more than so many seconds on one core.
+_SECONDS_FOR_ALL = 5.0
 # The search only gives one chain its start, so it is short, and leaves most of a time limit.
-_SEARCH_EFFORT, _SEARCH_SHARE = 0.25, 0.3
+SHORT_SEARCH, _SEARCH_SHARE = Anneal(effort=0.25), 0.3
 # Lists that are to be summed are so many times finer than those for sampling.
 _FINENESS = 10
 _ON_LISTS = Note(
@@ -46,42 +48,38 @@ def is_summed(n: int, exact: bool | None) -> bool:
     return n <= _MAX_FOR_SUMS if exact is None else exact
 
 
-def estimate_posterior(
-    problem: Problem,
-    monitor: Monitor,
-    precision: float,
-    exact: bool | None,
-    effort: float,
-    review: Review | None = None,
-) -> Estimate:
+def estimate_posterior(problem: Problem, monitor: Monitor, goal: Goal) -> Estimate:
     """The time limit and Ctrl-C leave what there is."""
-    lists, sums = Lists(problem, effort, review), is_summed(problem.n, exact)
-    sampler = Sampler(problem, monitor, lists, precision, effort)
+    sums = is_summed(problem.n, goal.exact)
+    sampler = Sampler(problem, monitor, goal, _FINENESS if sums else 1)
 
     def work() -> Estimate:
-        if sums and (sets := all_sets(problem, monitor, forced=bool(exact))) is not None:
+        seconds = math.inf if goal.exact else _SECONDS_FOR_ALL * goal.effort / goal.n_runs
+        if sums and (sets := all_sets(problem, monitor, seconds)) is not None:
             return summed(sets)
         searching = monitor.inner(_SEARCH_SHARE * monitor.seconds_left)
-        start = run_search(Anneal(_SEARCH_EFFORT)._search, problem, searching)
+        start = problem.start or run_search(SHORT_SEARCH._search, problem, searching)
         if start.stop_reason == "interrupted":
             raise KeyboardInterrupt
-        sampler.run(start, _FINENESS if sums else 1)
+        sampler.run(start)
         if sums and sampler.has_whole_lists:
-            return replace(summed(lists.sets), notes=(_ON_LISTS,))
+            return replace(summed(sampler.lists.sets), notes=(_ON_LISTS,))
         return so_far()
 
     def summed(sets: FamilyScores) -> Estimate:
         monitor.tick("summing over all graphs")
-        found = sum_exactly(sets, n_draws_for(precision), problem.random(), problem.threads)
-        # A review looks at each pair only once, so this ends.
-        if (nats := review and review(found.draws)) is None:
-            return found
-        return summed(rescored(sets, nats))
+        return sum_exactly(sets, goal.n_draws, problem.random(), problem.threads)
 
     def so_far() -> Estimate:
-        start = problem.start.dag if problem.start else problem.rules.required
-        return sampler.estimate() or one_graph(monitor.best or start)
+        start = problem.start.dag if problem.start else monitor.best or problem.rules.required
+        return sampler.estimate() or one_graph(start)
 
+    return until_stopped(work, monitor, so_far)
+
+
+def until_stopped(
+    work: Callable[[], Estimate], monitor: Monitor, so_far: Callable[[], Estimate]
+) -> Estimate:
     stop_reason: StopReason
     try:
         with on_progress(monitor.tick):

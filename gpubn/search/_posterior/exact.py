@@ -1,5 +1,7 @@
 """The exact posterior of a few variables: every arc and ancestor relation, and graphs drawn."""
 
+import math
+
 import numpy as np
 
 from gpubn._families import set_sizes
@@ -16,15 +18,14 @@ from gpubn.search._posterior.sums import DagSums, gap
 MAX_VARIABLES = 18
 # A set that is so many nats below one of its subsets is left out. Even 2¹⁷ of them weigh only 10⁻⁸.
 _MARGIN = 30.0
-_MAX_SECONDS = 5.0
 
 
-def all_sets(problem: Problem, monitor: Monitor, *, forced: bool = False) -> FamilyScores | None:
+def all_sets(problem: Problem, monitor: Monitor, max_seconds: float) -> FamilyScores | None:
     """Every parent set within the rules that can matter to a sum.
 
-    Unless `forced`, it is None if scoring them should take more than a few seconds on one core.
+    It is None if scoring them should take more than so many seconds on one core.
     """
-    if not forced and scoring_seconds(problem) > _MAX_SECONDS:
+    if max_seconds < math.inf and scoring_seconds(problem) > max_seconds:
         return None
     score, n_required = problem.score, problem.rules.is_required.sum(axis=1)
     sets = enumerate_sets(problem, monitor, problem.rules.parent_limit, _MARGIN)

@@ -1,21 +1,14 @@
 """The lists of parent sets among which the chains choose. `growth` says what goes into them."""
 
-from collections.abc import Callable
-from typing import TypeAlias
-
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
-from gpubn._draws import Draws
-from gpubn._families import Families, set_sizes, unpadded
+from gpubn._families import set_sizes, unpadded
 from gpubn._family_scores import FamilyScores
 from gpubn._local_score import Linearisable
 from gpubn._memory import require_memory
 from gpubn.search._cache import FamilyCache
 from gpubn.search._method import Problem
-
-# Given some draws, it may answer with nats to add to each [child, parent] from then on.
-Review: TypeAlias = Callable[[Draws], Floats | None]
 
 # The seconds of fitting regressions for a table of so many columns and rows, or a smaller one.
 _BUDGET, _USUAL_COLUMNS, _USUAL_ROWS = 20.0, 30, 3000
@@ -24,14 +17,12 @@ _A_BATCH, _A_FAMILY = 0.15, 0.02
 
 
 class Lists:
-    def __init__(self, problem: Problem, effort: float, review: Review | None) -> None:
+    def __init__(self, problem: Problem, effort: float) -> None:
         self.rules, self.cache = problem.rules, FamilyCache(problem)
-        self._score, self._review = problem.score, review
+        self._score = problem.score
         width, length = problem.n / _USUAL_COLUMNS, problem.score.n_rows / _USUAL_ROWS
         self._seconds_left = effort * _BUDGET * max(width, 1) * max(length, 1) ** 0.5
         self._extended: set[tuple[int, tuple[int, ...]]] = set()
-        # [child, parent]: all that the reviews have added.
-        self._added: Floats | None = None
 
     @property
     def sets(self) -> FamilyScores:
@@ -53,7 +44,7 @@ class Lists:
             self.require_room(len(taken), parents.shape[1])
             new = self.cache.scored(children[taken], parents[taken])
             new = new.only((new.scores > self._score.floor) | is_needed)
-            self.cache.sets = self.sets.joined(with_edge_nats(new, self._added, self.sets.scale))
+            self.cache.sets = self.sets.joined(new)
         return np.asarray(rows[~is_afforded])
 
     def require_room(self, n_more: float, width: int) -> None:
@@ -83,30 +74,14 @@ class Lists:
 
     def gains(self, children: Positions, parents: Positions) -> tuple[Integers, Floats]:
         """Each family's score, and [family, y]: about what y adds in nats; −inf if it may not."""
-        families, scale = (
-            list(zip(children.tolist(), unpadded(parents), strict=True)),
-            self.sets.scale,
-        )
+        families = list(zip(children.tolist(), unpadded(parents), strict=True))
         rows = np.array(self.cache.additions(families, estimated=True), dtype=np.int64)
         rows = rows.reshape(len(families), self.rules.n)
-        own = Families(children, parents, rows[np.arange(len(rows)), children])
-        gains = (rows - own.scores[:, None]) / scale
-        if self._added is not None:
-            gains += self._added[children]
+        own = rows[np.arange(len(rows)), children]
         is_open = self.rules.allowed[children] & (rows > self._score.floor)
         held, places = np.nonzero(parents >= 0)
         is_open[held, parents[held, places]] = False
-        return with_edge_nats(own, self._added, scale).scores, np.where(is_open, gains, -np.inf)
-
-    def review(self, old: FamilyScores, draws: Positions) -> Floats | None:
-        """Returns what the review of these draws from `old` adds to each of its sets, in nats."""
-        if self._review is None:
-            return None
-        if (nats := self._review(Draws.among(old.parents, draws.reshape(-1, old.n)))) is None:
-            return None
-        self._added = nats if self._added is None else self._added + nats
-        self.cache.sets = rescored(self.sets, nats)
-        return (with_edge_nats(old.families, nats, old.scale).scores - old.scores) / old.scale
+        return own, np.where(is_open, (rows - own[:, None]) / self.sets.scale, -np.inf)
 
     def _afforded(self, children: Positions, parents: Positions, *, each: bool = False) -> Flags:
         """Only regressions are slow enough to need a budget, which this pays from."""
@@ -117,16 +92,3 @@ class Lists:
         is_afforded &= np.cumsum(seconds * is_afforded) <= _A_BATCH * self._seconds_left
         self._seconds_left -= float(seconds[is_afforded].sum())
         return np.asarray(is_afforded)
-
-
-def rescored(sets: FamilyScores, nats: Floats) -> FamilyScores:
-    return FamilyScores.of(sets.n, [with_edge_nats(sets.families, nats, sets.scale)], sets.scale)
-
-
-def with_edge_nats(families: Families, nats: Floats | None, scale: float) -> Families:
-    """Their scores gain so much for each [child, parent] that they hold."""
-    if nats is None:
-        return families
-    children, parents, scores = families
-    held = np.rint(nats[children[:, None], parents] * scale).astype(np.int64) * (parents >= 0)
-    return Families(children, parents, scores + held.sum(axis=1))

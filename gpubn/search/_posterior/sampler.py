@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats, Positions
+from gpubn._arrays import Positions
 from gpubn._draws import Draws
 from gpubn._family_scores import FamilyScores
 from gpubn._memory import require_memory
@@ -19,12 +19,11 @@ from gpubn.search._method import Outcome, Problem
 from gpubn.search._monitor import Monitor
 from gpubn.search._posterior.agreement import Agreement
 from gpubn.search._posterior.chains import Chains
-from gpubn.search._posterior.estimate import Estimate
+from gpubn.search._posterior.estimate import USUAL_PRECISION, Estimate, Goal
 from gpubn.search._posterior.growth import Shortfall, grow
 from gpubn.search._posterior.lists import Lists
 from gpubn.search._posterior.warm_up import N_CHAINS, anneal_scouts, first_chains, first_draws
 
-USUAL_PRECISION = 0.0125
 # The first round has so many moves a variable. A later one adds between these shares of the draws.
 _FIRST_MOVES, _LEAST_MORE, _MOST_MORE = 10, 0.25, 1.0
 # The oldest draws are dropped, in this proportion to the new ones.
@@ -43,15 +42,10 @@ _APART = 2.0
 _PAIRS_IN_NOTE, _BAR = 5, 20
 
 
-def n_draws_for(precision: float) -> int:
-    """So many that keeping no more adds only an eighth to an arc's variance."""
-    return math.ceil(2 / min(precision, 0.04) ** 2)
-
-
-def require_draws(n: int, precision: float) -> None:
+def require_draws(n: int, goal: Goal) -> None:
     """The draws, the first lists and the arcs, before anything is scored."""
     require_memory(
-        n * (32.0 * n_draws_for(precision) + 40_000 + 64 * n),
+        n * (32.0 * goal.n_draws + 40_000 + 64 * n),
         f"The posterior of {n:,} columns",
         "Use fewer columns, or a larger number for precision=.",
     )
@@ -63,31 +57,23 @@ class _Kept(NamedTuple):
     pieces: list[Positions]
 
 
-class _Change(NamedTuple):
-    # For each listed set.
-    is_new: Flags
-    # For each variable: the probability that a review took from its sets.
-    reviewed: Floats
-    shortfall: Shortfall
-
-
 class Sampler:
     """Whenever it is stopped, `estimate` gives what it has."""
 
-    def __init__(
-        self, problem: Problem, monitor: Monitor, lists: Lists, precision: float, effort: float
-    ) -> None:
-        self._problem, self._monitor, self._lists = problem, monitor, lists
-        self._precision, self._most_draws = precision, 2 * n_draws_for(precision)
-        self._budget = effort * (_BUDGET + _BUDGET_A_VARIABLE * problem.n)
-        self._budget *= max(USUAL_PRECISION / precision, 1) ** 2
+    def __init__(self, problem: Problem, monitor: Monitor, goal: Goal, fineness: float = 1) -> None:
+        """The lists are made so many times finer than the precision asks."""
+        self._problem, self._monitor, self._goal, self._fineness = problem, monitor, goal, fineness
+        self._precision, self._most_draws = goal.own_precision, 2 * goal.n_draws
+        self.lists = Lists(problem, goal.effort)
+        self._budget = goal.effort * (_BUDGET + _BUDGET_A_VARIABLE * problem.n) / goal.n_runs
+        self._budget *= max(USUAL_PRECISION / goal.precision, 1) ** 2
+        # Of the last growth: which sets it added, and what it left undone.
+        self._is_new, self._shortfall = np.zeros(0, np.bool_), Shortfall(np.zeros(0), np.zeros(0))
         self._kept: _Kept | None = None
         # The variables whose lists are still too short, or None before any round has told.
         self._unlisted: list[int] | None = None
 
-    def run(self, start: Outcome, fineness: float = 1.0) -> None:
-        """The lists are made so many times finer than the precision asks."""
-        self._fineness = fineness
+    def run(self, start: Outcome) -> None:
         chains = self._warmed_up(start)
         n, precision = self._problem.n, self._precision
         draws = np.zeros((N_CHAINS, 0, n), dtype=np.int32)
@@ -97,12 +83,12 @@ class Sampler:
             while N_CHAINS * (draws.shape[1] + n_more) > self._most_draws:
                 draws, n_more, step = draws[:, ::2], -(-n_more // 2), 2 * step
             newest = self._round(chains, draws, n_more, step, done)
-            has_moved = self._has_target_moved(newest)
+            has_moved = self._have_lists_mattered(newest)
             n_dropped = draws.shape[1] if has_moved else int(_FORGOTTEN * n_more)
             draws = np.concatenate([draws[:, n_dropped:], newest], axis=1)
-            self._kept = _Kept(self._lists.sets, [draws])
+            self._kept = _Kept(self.lists.sets, [draws])
 
-            agreement = Agreement.of(self._lists.sets, draws)
+            agreement = Agreement.of(self.lists.sets, draws)
             # How many times longer the chains must be, for their errors and for enough draws.
             need = (agreement.largest_error / precision) ** 2
             need = max(need, self._most_draws / (4 * N_CHAINS * draws.shape[1]))
@@ -114,7 +100,7 @@ class Sampler:
                 return
 
             # An arc's variance falls with the moves that its variables get.
-            variances = Agreement.of(self._lists.sets, newest).variances(n)
+            variances = Agreement.of(self.lists.sets, newest).variances(n)
             slowness = slowness / 2 + variances * chains.focus * n_more * step + 1e-12
             chains.focus = _UNFOCUSED / n + (1 - _UNFOCUSED) * slowness / slowness.sum()
             if agreement.largest_error > _APART * precision:
@@ -148,47 +134,43 @@ class Sampler:
 
     def _warmed_up(self, start: Outcome) -> Chains:
         self._monitor.tick("scoring parent sets")
-        chains = first_chains(self._problem, self._lists, start)
+        chains = first_chains(self._problem, self.lists, start, self._goal)
         self._monitor.tick("warming up")
         draws = first_draws(chains, self._problem.n)
         # A time limit that falls in the annealing finds these draws.
-        self._kept = _Kept(self._lists.sets, [draws])
+        self._kept = _Kept(self.lists.sets, [draws])
         self._grown(chains, draws)
-        anneal_scouts(self._problem, self._lists, chains)
+        anneal_scouts(self._problem, self.lists, chains)
         self._grown(chains, chains.rows)
         return chains
 
     def _grown(self, chains: Chains, draws: Positions) -> Positions:
         """Adapt the lists and the moves to these draws, and give them their new rows."""
-        lists, old, shares = self._lists, self._lists.sets, self._lists.shares(draws)
-        shortfall = grow(lists, shares, self._precision / self._fineness)
-        nats = lists.review(old, draws)
-        reviewed = np.zeros(old.n)
-        if nats is not None:
-            np.add.at(reviewed, old.children, shares * np.abs(np.expm1(nats)))
-        is_new = np.ones(len(lists.sets.scores), dtype=np.bool_)
-        is_new[lists.cache.rows_of(old.children, old.parents)] = False
-        self._change = _Change(is_new, reviewed, shortfall)
+        lists, old = self.lists, self.lists.sets
+        self._shortfall = grow(lists, lists.shares(draws), self._precision / self._fineness)
+        self._is_new = np.ones(len(lists.sets.scores), dtype=np.bool_)
+        self._is_new[lists.cache.rows_of(old.children, old.parents)] = False
         return chains.follow(old, draws)
 
-    def _has_target_moved(self, newest: Positions) -> bool:
-        """By the last change of the lists. It also notes whose lists are too short."""
-        sets, (is_new, reviewed, shortfall) = self._lists.sets, self._change
-        moved = np.bincount(sets.children, self._lists.shares(newest) * is_new, sets.n)
-        has_moved = moved + reviewed > _MOVED * self._precision
-        is_short = moved * shortfall.waiting + shortfall.refused > _UNLISTED * self._precision
+    def _have_lists_mattered(self, newest: Positions) -> bool:
+        """Whether the last growth moved the posterior. It also notes whose lists are too short."""
+        sets, (waiting, refused) = self.lists.sets, self._shortfall
+        moved = np.bincount(sets.children, self.lists.shares(newest) * self._is_new, sets.n)
+        has_moved = moved > _MOVED * self._precision
+        is_short = moved * waiting + refused > _UNLISTED * self._goal.precision
         self._unlisted = np.flatnonzero(has_moved | is_short).tolist()
         return bool(has_moved.any())
 
     def _round(
         self, chains: Chains, earlier: Positions, n_draws: int, step: int, done: float
     ) -> Positions:
+        done = (self._goal.run + done) / self._goal.n_runs
         filled = round(done * _BAR)
         stage = f"sampling [{'#' * filled:<{_BAR}}] {done:.0%}"
         pieces = [earlier]
         for piece in chains.run(n_draws, step):
             pieces = [*pieces, piece]
-            self._kept = _Kept(self._lists.sets, pieces)
+            self._kept = _Kept(self.lists.sets, pieces)
             self._monitor.tick(stage)
         self._monitor.count_iterations()
         return np.concatenate(pieces[1:], axis=1)

@@ -5,12 +5,15 @@ and are annealed, so that a mode which the search missed shows itself. A scout's
 a narrow mode hardly depends on how slowly it cools, so there are many quick ones.
 """
 
+import math
+
 import numpy as np
 
 from gpubn._arrays import Positions
 from gpubn._families import padded
 from gpubn.search._method import Outcome, Problem
 from gpubn.search._posterior.chains import Chains
+from gpubn.search._posterior.estimate import Goal
 from gpubn.search._posterior.growth import begin, grow_roughly
 from gpubn.search._posterior.lists import Lists
 from gpubn.search._posterior.swaps import spliced
@@ -18,7 +21,7 @@ from gpubn.search._posterior.swaps import spliced
 N_CHAINS = 8
 # So many chains go on from where one scout ended, and each of the others from the best parts of
 # so many. The former keep the chains apart, and the latter make sure of the best modes.
-_N_PLAIN, _N_SPLICED = 3, 9
+_N_PLAIN, _N_SPLICED, _MAX_SPLICED = 3, 9, 64
 # Annealing takes so many temperatures, with a move for each variable at each. The first makes the
 # table as telling as so many rows. After every few, the lists grow.
 _N_TEMPERATURES, _WARMEST_ROWS = 16, 20
@@ -26,12 +29,13 @@ _TEMPERATURES_A_GROWTH = 4
 _FIRST_MOVES = 20
 
 
-def first_chains(problem: Problem, lists: Lists, start: Outcome) -> Chains:
+def first_chains(problem: Problem, lists: Lists, start: Outcome, goal: Goal) -> Chains:
     lists.add(problem.score.variables, padded(start.dag), is_needed=True)
     begin(lists)
     if start.visited is not None:
         lists.add(start.visited.children, start.visited.parents)
-    n_scouts = _N_PLAIN + (N_CHAINS - 1 - _N_PLAIN) * _N_SPLICED
+    n_spliced = math.ceil(min(_N_SPLICED * goal.effort / goal.n_runs, _MAX_SPLICED))
+    n_scouts = _N_PLAIN + (N_CHAINS - 1 - _N_PLAIN) * n_spliced
     chains = Chains(problem, lists, [start.dag, *[problem.rules.required] * n_scouts])
     _grow_around(lists, chains, chains.rows[:1])
     return chains

@@ -236,7 +236,7 @@ def check_against_every_family(problem):
     nats = np.where(problem.rules.permit(*batch), problem.score.precise(*batch), -np.inf)
     exact = dict(zip(families, nats.tolist(), strict=True))
     _, arcs, ancestors = brute_force(exact, 5)
-    sets = all_sets(problem, Monitor())
+    sets = all_sets(problem, Monitor(), 5.0)
     assert np.isfinite([exact[family] for family in families_in(sets)]).all()
     found = sum_exactly(sets, 10, np.random.default_rng(0), 1)
     # The scores of regressions are rounded to about 10⁻⁷ nats.
@@ -291,8 +291,8 @@ def test_sets_that_would_take_long_are_not_begun():
         return -1.0
 
     frame, watcher = naive.random_frame(0, 15, 3000), Watcher()
-    assert all_sets(problem_of(frame, score=Custom(score)), watcher) is None
+    assert all_sets(problem_of(frame, score=Custom(score)), watcher, 5.0) is None
     assert not watcher.stages
     assert len(calls) <= 2 * 15
-    few = all_sets(problem_of(frame, score=Custom(score), max_parents=2), watcher)
+    few = all_sets(problem_of(frame, score=Custom(score), max_parents=2), watcher, 5.0)
     assert len(few.scores) == 15 * (1 + 14 + 91)
