@@ -9,6 +9,7 @@ from gpubn._effects import effect
 from gpubn._errors import GpubnError, held_warnings
 from gpubn._plotting.effect_tables import EFFECT_KINDS, estimates, lack, measure
 from gpubn._report.study import Study
+from gpubn._resampling import Posterior
 from gpubn._table import Dataset, Preparation
 
 _KEYWORDS = {*inspect.signature(effect).parameters, *Preparation.__annotations__}
@@ -25,11 +26,14 @@ def check_question(dataset: Dataset, question: Mapping[str, Any]) -> None:
 
 
 def effect_section(study: Study, question: Mapping[str, Any]) -> dict[str, Any]:
-    """If the learned graph allows no estimate, the page says why, and the rest is not lost."""
+    """If the graphs allow no estimate, the page says why, and the rest is not lost."""
     if question["treatment"] is None:
         return {"effect": None, "refusal": None}
+    # One graph would hide the doubt about the directions.
+    sample = study.strengths
+    graphs = sample if isinstance(sample, Posterior) and sample.converged else study.result
     try:
-        found = effect(study.result, study.dataset, **question, seed=study.options.get("seed", 0))
+        found = effect(graphs, study.dataset, **question, seed=study.options.get("seed", 0))
     except GpubnError as error:
         return {"effect": None, "refusal": _in_words(str(error))}
     kinds = [kind for kind in EFFECT_KINDS if not lack(found, kind)]

@@ -25,7 +25,7 @@ LEARN_DEFAULTS = {
     if parameter.default is not parameter.empty
 }
 _FREE_SEARCHES = (Anneal, Auto, Exact, HillClimb, Levelwise, OrderSearch, Tabu)
-_N_RESAMPLES = 100
+_N_RESAMPLES, _MAX_ERROR = 100, 0.05
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,9 @@ def run_study(
                 obstacle = "the posterior could not be worked out for this table"
         if isinstance(strengths, Posterior) and strengths.stop_reason == "interrupted":
             raise KeyboardInterrupt
+        if isinstance(strengths, Posterior) and _is_stuck(strengths):
+            obstacle = "this table has so many good graphs that sampling them did not converge"
+            held.clear()
         if n := _N_RESAMPLES if obstacle else n_resamples:
             strengths = bootstrap(dataset, n, cluster=cluster, n_jobs=n_jobs, **options)
             if strengths.n_resamples < n:
@@ -73,6 +76,11 @@ def run_study(
             warn(doubt)
     network = fit(result, dataset, **options_for(fit, options))
     return Study(dataset, options, result, network, strengths, cluster, obstacle)
+
+
+def _is_stuck(found: Posterior) -> bool:
+    """A few chains in different modes say less than many resamples do."""
+    return found.stop_reason == "converged" and found.standard_error > _MAX_ERROR
 
 
 def _obstacle(result: Result, options: Mapping[str, Any], cluster: Name | None) -> str | None:

@@ -52,7 +52,7 @@ class Monitor:
     ) -> None:
         """`began` is the `perf_counter` reading from which seconds and the time limit count."""
         self._began = perf_counter() if began is None else began
-        self._time_limit = math.inf if time_limit is None else time_limit
+        self.time_limit = math.inf if time_limit is None else time_limit
         self._listener = listener
         self._outer: Monitor | None = None
         self._stage, self._reported = "starting", -math.inf
@@ -73,7 +73,7 @@ class Monitor:
         It has the same clock, with at most `time_limit` seconds more. Its best graph stands in
         for this monitor's until this one is offered a graph of its own.
         """
-        inner = Monitor(min(self._time_limit, self.seconds + time_limit), None, self._began)
+        inner = Monitor(min(self.time_limit, self.seconds + time_limit), None, self._began)
         inner._outer = self
         return inner
 
@@ -83,11 +83,11 @@ class Monitor:
 
     @property
     def seconds_left(self) -> float:
-        return self._time_limit - self.seconds
+        return self.time_limit - self.seconds
 
     @property
     def has_time_limit(self) -> bool:
-        return self._time_limit < math.inf
+        return self.time_limit < math.inf
 
     @property
     def best_score(self) -> float:
@@ -124,7 +124,7 @@ class Monitor:
             self._outer.tick(stage)
         elif seconds - self._reported >= _SECONDS_BETWEEN_REPORTS:
             self.report(self._stage)
-        if seconds > self._time_limit:
+        if seconds > self.time_limit:
             raise OutOfTime
 
     def finish(self, score: float) -> None:

@@ -25,8 +25,10 @@ from gpubn.search._posterior.sampler import Sampler
 _MAX_FOR_SUMS = 15
 # Every set of parents is scored if that should take no more than so many seconds on one core.
 _SECONDS_FOR_ALL = 5.0
-# The search only gives one chain its start, so it is short, and leaves most of a time limit.
-SHORT_SEARCH, _SEARCH_SHARE = Anneal(effort=0.25), 0.3
+# The search only gives one chain its start, so it is short.
+SHORT_SEARCH = Anneal(effort=0.25)
+# Neither that nor scoring every set may take more of a time limit.
+_SHARE_OF_LIMIT = 0.3
 # Lists that are to be summed are so many times finer than those for sampling.
 _FINENESS = 10
 _ON_LISTS = Note(
@@ -54,10 +56,12 @@ def estimate_posterior(problem: Problem, monitor: Monitor, goal: Goal) -> Estima
     sampler = Sampler(problem, monitor, goal, _FINENESS if sums else 1)
 
     def work() -> Estimate:
-        seconds = math.inf if goal.exact else _SECONDS_FOR_ALL * goal.effort / goal.n_runs
+        # A sum that is cut short leaves nothing, so under a tight limit it is better to sample.
+        seconds = min(_SECONDS_FOR_ALL * goal.effort, _SHARE_OF_LIMIT * monitor.time_limit)
+        seconds = math.inf if goal.exact else seconds / goal.n_runs
         if sums and (sets := all_sets(problem, monitor, seconds)) is not None:
             return summed(sets)
-        searching = monitor.inner(_SEARCH_SHARE * monitor.seconds_left)
+        searching = monitor.inner(_SHARE_OF_LIMIT * monitor.seconds_left)
         start = problem.start or run_search(SHORT_SEARCH._search, problem, searching)
         if start.stop_reason == "interrupted":
             raise KeyboardInterrupt

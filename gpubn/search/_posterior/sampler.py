@@ -140,7 +140,7 @@ class Sampler:
         # A time limit that falls in the annealing finds these draws.
         self._kept = _Kept(self.lists.sets, [draws])
         self._grown(chains, draws)
-        anneal_scouts(self._problem, self.lists, chains)
+        anneal_scouts(self._problem, self.lists, chains, self._goal)
         self._grown(chains, chains.rows)
         return chains
 
@@ -199,6 +199,6 @@ class Sampler:
             text = "the chains have not settled"
         text = (
             f"The posterior has not converged: {text}. Those probabilities are not to be trusted. "
-            "Tiers, max_parents or more effort may settle them."
+            "Tiers, a limit on the parents or more effort may settle them."
         )
         return Note(text, "not_converged", Level.DOUBT, columns)

@@ -23,9 +23,9 @@ N_CHAINS = 8
 # so many. The former keep the chains apart, and the latter make sure of the best modes.
 _N_PLAIN, _N_SPLICED, _MAX_SPLICED = 3, 9, 64
 # Annealing takes so many temperatures, with a move for each variable at each. The first makes the
-# table as telling as so many rows. After every few, the lists grow.
+# table as telling as so many rows. On the way the lists grow so many times.
 _N_TEMPERATURES, _WARMEST_ROWS = 16, 20
-_TEMPERATURES_A_GROWTH = 4
+_N_GROWTHS = 4
 _FIRST_MOVES = 20
 
 
@@ -46,12 +46,12 @@ def first_draws(chains: Chains, n: int) -> Positions:
     return np.concatenate([*chains.run(_FIRST_MOVES * n // 2, 2, which=slice(1))], axis=1)
 
 
-def anneal_scouts(problem: Problem, lists: Lists, chains: Chains) -> None:
+def anneal_scouts(problem: Problem, lists: Lists, chains: Chains, goal: Goal) -> None:
     """Leaves `N_CHAINS` chains, which can jump to the modes that the others found."""
     warmest = min(0.5, _WARMEST_ROWS / max(problem.score.n_rows, 1))
     for number, coldness in enumerate(np.geomspace(warmest, 1, _N_TEMPERATURES), 1):
         list(chains.run(1, problem.n, coldness, slice(1, None)))
-        if number % _TEMPERATURES_A_GROWTH == 0:
+        if number % (_N_TEMPERATURES // math.ceil(_N_GROWTHS / goal.n_runs)) == 0:
             _grow_around(lists, chains, chains.rows)
     modes, n_kept = chains.modes(), 1 + _N_PLAIN
     groups = np.split(modes[n_kept:], N_CHAINS - n_kept)
