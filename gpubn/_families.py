@@ -90,6 +90,11 @@ def with_child_swapped(children: Positions, parents: Positions) -> tuple[Positio
     return parents[rows, places], ascending(swapped)
 
 
+def places_among(children: Positions) -> Integers:
+    """Each family's place among those of its child. The children must be ascending."""
+    return np.asarray(np.arange(len(children)) - np.searchsorted(children, children))
+
+
 def as_batch(families: Sequence[Family]) -> tuple[Positions, Positions]:
     children = np.array([child for child, _ in families], dtype=np.int32)
     return children, padded([parents for _, parents in families])

@@ -91,6 +91,10 @@ class LocalScore(ABC):
         """About how long so many families of one size take on one core. No clock is read."""
         return 5e-4 * n_families
 
+    def additions_seconds(self, n_parents: int) -> float:
+        """The same for one family's `additions`."""
+        return self.level_seconds(self.n, n_parents)
+
     def under(self, score: Score) -> LocalScore:
         """The same rows under another score, without priors. If it has no rows, itself."""
         return self
@@ -322,6 +326,9 @@ class ScoreWrapper(
 
     @abstractmethod
     def level_seconds(self, n_families: float, n_parents: int) -> float: ...
+
+    @abstractmethod
+    def additions_seconds(self, n_parents: int) -> float: ...
 
     @abstractmethod
     def under(self, score: Score) -> LocalScore: ...

@@ -35,6 +35,7 @@ _MAX_FOR_CEILINGS = 100
 _MIN_CELLS_TO_RESAMPLE = 200_000
 # Rounded to so many parts of a nat, a cell's term is as exact as anyone can read it.
 _FINE_ENOUGH = 2.0**32
+_SPEED_OF_ADDITIONS = 12
 
 
 class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Subsampled, ScreensTriples):
@@ -153,6 +154,10 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Subsample
         if self.term.prior and not self.term.shared:
             each *= len(self._classes)  # K2 counts the parents again for each arity.
         return 1e-6 * n_families + min(n_families, n_sets) * each
+
+    def additions_seconds(self, n_parents: int) -> float:
+        """They share the counting of the family itself, and need no Python for each."""
+        return self.level_seconds(self.n, n_parents) / _SPEED_OF_ADDITIONS
 
     def level_scorer(self, may_prune: Flags) -> LevelScorer | None:
         if self.has_uneven_rows:

@@ -116,6 +116,9 @@ class WithEdgePriors(ScoreWrapper):
     def level_seconds(self, n_families: float, n_parents: int) -> float:
         return self._inner.level_seconds(n_families, n_parents)
 
+    def additions_seconds(self, n_parents: int) -> float:
+        return self._inner.additions_seconds(n_parents)
+
     def under(self, score: Score) -> LocalScore:
         return self._inner.under(score)
 

@@ -25,6 +25,8 @@ from gpubn.search._posterior.sampler import Sampler
 _MAX_FOR_SUMS = 15
 # Every set of parents is scored if that should take no more than so many seconds on one core.
 _SECONDS_FOR_ALL = 5.0
+# It may take so many times longer where sampling cannot list the sets that matter.
+_LAST_RESORT = 6
 # The search only gives one chain its start, so it is short.
 SHORT_SEARCH = Anneal(effort=0.25)
 # Neither that nor scoring every set may take more of a time limit.
@@ -68,6 +70,8 @@ def estimate_posterior(problem: Problem, monitor: Monitor, goal: Goal) -> Estima
         sampler.run(start)
         if sums and sampler.has_whole_lists:
             return replace(summed(sampler.lists.sets), notes=(_ON_LISTS,))
+        if sums and (sets := all_sets(problem, monitor, _LAST_RESORT * seconds)) is not None:
+            return summed(sets)
         return so_far()
 
     def summed(sets: FamilyScores) -> Estimate:

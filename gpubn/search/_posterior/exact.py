@@ -7,7 +7,7 @@ import numpy as np
 from gpubn._families import set_sizes
 from gpubn._family_scores import FamilyScores
 from gpubn._memory import require_memory
-from gpubn.search._enumeration import MAX_FAMILIES, SetBounds, enumerate_sets
+from gpubn.search._enumeration import SetBounds, enumerate_sets
 from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor
 from gpubn.search._posterior.estimate import Estimate
@@ -18,6 +18,8 @@ from gpubn.search._posterior.sums import DagSums, gap
 MAX_VARIABLES = 18
 # A set that is so many nats below one of its subsets is left out. Even 2¹⁷ of them weigh only 10⁻⁸.
 _MARGIN = 30.0
+# Beside its score.
+_SECONDS_A_SET = 2.5e-7
 
 
 def all_sets(problem: Problem, monitor: Monitor, max_seconds: float) -> FamilyScores | None:
@@ -25,7 +27,7 @@ def all_sets(problem: Problem, monitor: Monitor, max_seconds: float) -> FamilySc
 
     It is None if scoring them should take more than so many seconds on one core.
     """
-    if max_seconds < math.inf and scoring_seconds(problem) > max_seconds:
+    if max_seconds < math.inf and sum(seconds_by_size(problem, _MARGIN, problem.n)) > max_seconds:
         return None
     score, n_required = problem.score, problem.rules.is_required.sum(axis=1)
     sets = enumerate_sets(problem, monitor, problem.rules.parent_limit, _MARGIN)
@@ -41,12 +43,15 @@ def all_sets(problem: Problem, monitor: Monitor, max_seconds: float) -> FamilySc
     return sets
 
 
-def scoring_seconds(problem: Problem) -> float:
-    """About how long `all_sets` takes on one core, by a formula that ignores the back end."""
-    counts = SetBounds(problem, margin=_MARGIN).level_sizes(
-        problem.rules.parent_limit, MAX_FAMILIES
+def seconds_by_size(problem: Problem, margin: float, largest: int) -> list[float]:
+    """About how long the sets of 1, 2, … parents take on one core, whatever the back end."""
+    counts = SetBounds(problem, margin=margin).level_sizes(
+        min(problem.rules.parent_limit, largest), math.inf
     )
-    return sum(problem.score.level_seconds(x, size) for size, x in enumerate(counts, 1) if x)
+    return [
+        x and problem.score.level_seconds(x, size) + x * _SECONDS_A_SET
+        for size, x in enumerate(counts, 1)
+    ]
 
 
 def sum_exactly(

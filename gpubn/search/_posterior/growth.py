@@ -11,7 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Floats, Integers, Positions
-from gpubn._families import ascending, less_one_parent, stacked_sets, with_child_swapped
+from gpubn._families import (
+    ascending,
+    distinct_sets,
+    less_one_parent,
+    places_among,
+    stacked_sets,
+    with_child_swapped,
+)
 from gpubn.search._posterior.lists import Lists
 
 # The first lists: for one level after another, so many additions to each of so many best sets.
@@ -31,9 +38,10 @@ _CELLS_AT_ONCE = 1 << 22
 class Stems(NamedTuple):
     children: Positions
     parents: Positions
-    # Of the set in use from which each comes.
+    # A stem may come from several sets in use. These are the largest share of those, and the
+    # largest logarithm of a share less its set's score in nats.
     shares: Floats
-    scores: Integers
+    offsets: Floats
 
 
 class Shortfall(NamedTuple):
@@ -52,7 +60,7 @@ def begin(lists: Lists) -> None:
         lists.add(*(larger := _best_additions(lists, children, parents, n_additions)))
         rows = np.unique(lists.cache.rows_of(*larger)).astype(np.int64)
         children, parents, _ = lists.sets.families.only(rows[rows >= 0])
-        is_best = _places(children) < _N_BEST
+        is_best = places_among(children) < _N_BEST
         children, parents = children[is_best], parents[is_best]
 
 
@@ -88,7 +96,7 @@ def _most_used(
     rows = rows[(before < 1 - _UNEXTENDED * precision) | (shares[rows] > _POPULAR * precision)]
     children, parents, _ = sets.families.only(rows)
     is_new, is_late = lists.are_waiting(children, parents), np.zeros(len(rows), dtype=np.bool_)
-    is_late[is_new] = _places(children[is_new]) >= n_new
+    is_late[is_new] = places_among(children[is_new]) >= n_new
     late, new = (np.bincount(children, shares[rows] * x, sets.n) for x in (is_late, is_new))
     rows = rows[~is_late]
     return rows[np.argsort(-shares[rows], kind="stable")], late / np.maximum(new - late, 1e-9)
@@ -102,9 +110,12 @@ def _stems(
     sources, smaller = less_one_parent(parents, lists.rules.is_required[children[:, None], parents])
     order = np.argsort(sources := np.append(np.arange(len(rows)), sources), kind="stable")
     sources, sets = sources[order], stacked_sets([parents, smaller])[order]
-    distinct = lists.cache.distinct(children[sources], sets)
-    sources, sets = sources[distinct], sets[distinct]
-    stems = Stems(children[sources], sets, shares[rows[sources]], scores[sources])
+    places = distinct_sets(np.column_stack([children[sources], sets]))[1]
+    offsets = np.full(len(places), -np.inf)
+    np.maximum.at(offsets, places, (np.log(shares[rows]) - scores / lists.sets.scale)[sources])
+    firsts = np.sort(np.unique(places, return_index=True)[1])
+    sources = sources[firsts]
+    stems = Stems(children[sources], sets[firsts], shares[rows[sources]], offsets[places[firsts]])
     return stems, with_child_swapped(children, parents)
 
 
@@ -127,14 +138,14 @@ def _likely_additions(
 ) -> tuple[Positions, Positions, Floats]:
     """With their guessed probabilities, the likeliest first."""
     kept, n = lists.extendable(stems.children, stems.parents), lists.rules.n
-    children, parents, shares, scores = Stems._make(x[kept] for x in stems)
+    children, parents, shares, offsets = Stems._make(x[kept] for x in stems)
     lists.require_room(len(kept) * n / 100, parents.shape[1])
     bins, sums = np.empty((len(kept), n), dtype=np.int8), np.zeros(n * _N_BINS)
     for part in _parts(len(kept), n):
         own, gains = lists.gains(children[part], parents[part])
         # A far better set is as a rule one that would close a cycle.
-        logs = np.minimum(gains + ((own - scores[part]) / lists.sets.scale)[:, None], 0)
-        logs += np.log(shares[part])[:, None]
+        logs = gains + (own / lists.sets.scale + offsets[part])[:, None]
+        np.minimum(logs, np.log(shares[part])[:, None], out=logs)
         bins[part] = np.minimum(logs / -_BIN_NATS, _N_BINS - 1)
         keys = children[part, None] * _N_BINS + bins[part]
         sums += np.bincount(keys.ravel(), np.exp(logs).ravel(), len(sums))
@@ -150,8 +161,3 @@ def _likely_additions(
 def _parts(n_stems: int, n: int) -> list[slice]:
     step = _CELLS_AT_ONCE // n + 1
     return [slice(start, start + step) for start in range(0, n_stems, step)]
-
-
-def _places(children: Positions) -> Integers:
-    """Each row's place among those of its child. The children must be ascending."""
-    return np.asarray(np.arange(len(children)) - np.searchsorted(children, children))

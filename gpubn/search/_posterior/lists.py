@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
+from gpubn._draws import Draws
 from gpubn._families import set_sizes, unpadded
 from gpubn._family_scores import FamilyScores
 from gpubn._local_score import Linearisable
@@ -92,3 +93,8 @@ class Lists:
         is_afforded &= np.cumsum(seconds * is_afforded) <= _A_BATCH * self._seconds_left
         self._seconds_left -= float(seconds[is_afforded].sum())
         return np.asarray(is_afforded)
+
+
+def descendants(sets: FamilyScores, graphs: Positions) -> Floats:
+    """[x, y]: the share of the graphs with these rows in which y descends from x."""
+    return Draws.among(sets.parents, graphs).ancestors().T

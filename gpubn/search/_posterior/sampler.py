@@ -22,6 +22,7 @@ from gpubn.search._posterior.chains import Chains
 from gpubn.search._posterior.estimate import USUAL_PRECISION, Estimate, Goal
 from gpubn.search._posterior.growth import Shortfall, grow
 from gpubn.search._posterior.lists import Lists
+from gpubn.search._posterior.saturation import saturated
 from gpubn.search._posterior.warm_up import N_CHAINS, anneal_scouts, first_chains, first_draws
 
 # The first round has so many moves a variable. A later one adds between these shares of the draws.
@@ -30,6 +31,8 @@ _FIRST_MOVES, _LEAST_MORE, _MOST_MORE = 10, 0.25, 1.0
 _FORGOTTEN = 0.1
 # This share of the blocks goes to all variables alike.
 _UNFOCUSED = 0.25
+# While its moves have taken no more than so many seconds, it aims at this share of the precision.
+_CHEAP, _FINER = 0.5, 0.5
 # It gives up after so many seconds of moves on one core, and so many more for each variable.
 _BUDGET, _BUDGET_A_VARIABLE = 15.0, 0.1
 # From this share of the budget on, it also gives up if it would need so many times the budget.
@@ -67,14 +70,23 @@ class Sampler:
         self.lists = Lists(problem, goal.effort)
         self._budget = goal.effort * (_BUDGET + _BUDGET_A_VARIABLE * problem.n) / goal.n_runs
         self._budget *= max(USUAL_PRECISION / goal.precision, 1) ** 2
+        self._cheap = _CHEAP * min(USUAL_PRECISION / self._precision, 1) ** 2
         # Of the last growth: which sets it added, and what it left undone.
         self._is_new, self._shortfall = np.zeros(0, np.bool_), Shortfall(np.zeros(0), np.zeros(0))
         self._kept: _Kept | None = None
         # The variables whose lists are still too short, or None before any round has told.
         self._unlisted: list[int] | None = None
+        self._saturated: list[int] = []
 
     def run(self, start: Outcome) -> None:
-        chains = self._warmed_up(start)
+        draws = self._sample(self._warmed_up(start))
+        shares = self.lists.shares(draws)
+        # The graph of the commonest sets, whose shares are the best known.
+        graphs = draws[:, -1]
+        typical = graphs[np.log(shares[graphs]).sum(axis=1).argmax()]
+        self._saturated = saturated(self._problem, self.lists.sets, shares, typical)
+
+    def _sample(self, chains: Chains) -> Positions:
         n, precision = self._problem.n, self._precision
         draws = np.zeros((N_CHAINS, 0, n), dtype=np.int32)
         n_more, step, done, slowness = _FIRST_MOVES * n // 3 + 1, 3, 0.0, np.zeros(n)
@@ -92,12 +104,15 @@ class Sampler:
             # How many times longer the chains must be, for their errors and for enough draws.
             need = (agreement.largest_error / precision) ** 2
             need = max(need, self._most_draws / (4 * N_CHAINS * draws.shape[1]))
-            if need <= 1 and self._has_converged(agreement):
-                return
+            is_worth_more = (
+                agreement.largest_error > _FINER * precision and chains.seconds < self._cheap
+            )
+            if need <= 1 and self._has_converged(agreement) and not is_worth_more:
+                return draws
             needed = need * draws.shape[1] * step * N_CHAINS * chains.seconds_a_move
             is_hopeless = needed > _HOPELESS * self._budget
             if chains.seconds > self._budget * (_FAIR_TRY if is_hopeless else 1):
-                return
+                return draws
 
             # An arc's variance falls with the moves that its variables get.
             variances = Agreement.of(self.lists.sets, newest).variances(n)
@@ -114,7 +129,7 @@ class Sampler:
 
     @property
     def has_whole_lists(self) -> bool:
-        return self._unlisted == []
+        return self._unlisted == [] and not self._saturated
 
     def estimate(self) -> Estimate | None:
         """None if there is no draw yet."""
@@ -134,7 +149,7 @@ class Sampler:
 
     def _warmed_up(self, start: Outcome) -> Chains:
         self._monitor.tick("scoring parent sets")
-        chains = first_chains(self._problem, self.lists, start, self._goal)
+        chains = first_chains(self._problem, self._monitor, self.lists, start, self._goal)
         self._monitor.tick("warming up")
         draws = first_draws(chains, self._problem.n)
         # A time limit that falls in the annealing finds these draws.
@@ -181,24 +196,27 @@ class Sampler:
 
     def _doubt(self, agreement: Agreement) -> Note:
         names, arcs = self._problem.rules.index.names, agreement.worse_than(self._precision)
-        columns = [names[x] for x in self._unlisted or ()]
-        if len(arcs):
+        advice = "Tiers, a limit on the parents or more effort may settle that."
+        columns = [names[x] for x in dict.fromkeys(self._saturated or self._unlisted or ())]
+        if self._saturated:
+            text = (
+                f"this score favours very large sets of parents for {joined(columns)}, "
+                "and those are left out"
+            )
+            advice = "Limit the parents, or choose a score that charges for edges."
+        elif len(arcs):
+            parents, children = agreement.parents[arcs], agreement.children[arcs]
             shown = [
-                f"{names[agreement.parents[x]]} → {names[agreement.children[x]]} "
-                f"({agreement.by_chain[:, x].min():.2f} to {agreement.by_chain[:, x].max():.2f})"
-                for x in arcs[:_PAIRS_IN_NOTE]
+                f"{names[x]} → {names[y]} ({shares.min():.2f} to {shares.max():.2f})"
+                for x, y, shares in zip(parents, children, agreement.by_chain.T[arcs], strict=True)
             ]
-            shown += [f"{len(arcs) - len(shown):,} more pairs"] * (len(arcs) > len(shown))
-            columns = [
-                names[x] for x in np.union1d(agreement.parents[arcs], agreement.children[arcs])
-            ]
+            if len(shown) > _PAIRS_IN_NOTE + 1:
+                shown[_PAIRS_IN_NOTE:] = [f"{len(shown) - _PAIRS_IN_NOTE:,} more pairs"]
             text = f"the chains disagree on {joined(shown)}"
+            columns = [names[x] for x in np.union1d(parents, children)]
         elif columns:
-            text = f"too many sets of parents are plausible for {joined(columns)} to list them all"
+            text = f"not all the likely sets of parents were listed for {joined(columns)}"
         else:
             text = "the chains have not settled"
-        text = (
-            f"The posterior has not converged: {text}. Those probabilities are not to be trusted. "
-            "Tiers, a limit on the parents or more effort may settle them."
-        )
+        text = f"The posterior has not converged: {text}. {advice}"
         return Note(text, "not_converged", Level.DOUBT, columns)

@@ -11,11 +11,15 @@ import numpy as np
 
 from gpubn._arrays import Positions
 from gpubn._families import padded
+from gpubn.search._enumeration import enumerate_sets
 from gpubn.search._method import Outcome, Problem
+from gpubn.search._monitor import Monitor
+from gpubn.search._posterior.beam import beam_search
 from gpubn.search._posterior.chains import Chains
 from gpubn.search._posterior.estimate import Goal
+from gpubn.search._posterior.exact import seconds_by_size
 from gpubn.search._posterior.growth import begin, grow_roughly
-from gpubn.search._posterior.lists import Lists
+from gpubn.search._posterior.lists import Lists, descendants
 from gpubn.search._posterior.swaps import spliced
 
 N_CHAINS = 8
@@ -27,11 +31,21 @@ _N_PLAIN, _N_SPLICED, _MAX_SPLICED = 3, 9, 64
 _N_TEMPERATURES, _WARMEST_ROWS = 16, 20
 _N_GROWTHS = 4
 _FIRST_MOVES = 20
+_SURELY = 0.9
+# All small sets are scored as far as so many seconds allow, and listed unless a subset beats them
+# by so many nats.
+_ENUMERATING, _MARGIN, _LARGEST = 0.1, 2.0, 8
 
 
-def first_chains(problem: Problem, lists: Lists, start: Outcome, goal: Goal) -> Chains:
+def first_chains(
+    problem: Problem, monitor: Monitor, lists: Lists, start: Outcome, goal: Goal
+) -> Chains:
     lists.add(problem.score.variables, padded(start.dag), is_needed=True)
     begin(lists)
+    # Growth adds one parent at a time, and would miss those that help only together.
+    seconds = np.cumsum(seconds_by_size(problem, _MARGIN, _LARGEST))
+    if (size := int(np.searchsorted(seconds, _ENUMERATING * goal.effort / goal.n_runs))) > 1:
+        lists.add(*enumerate_sets(problem, monitor, size, _MARGIN).families[:2])
     if start.visited is not None:
         lists.add(start.visited.children, start.visited.parents)
     n_spliced = math.ceil(min(_N_SPLICED * goal.effort / goal.n_runs, _MAX_SPLICED))
@@ -58,6 +72,11 @@ def anneal_scouts(problem: Problem, lists: Lists, chains: Chains, goal: Goal) ->
     chains.rows = np.array([*modes[:n_kept], *(spliced(lists.sets, group) for group in groups)])
     chains.add_jumps(chains.rows, chains.rows)
     chains.add_jumps(chains.rows[-1:], modes)
+    # A variable's descendants would fill its beam.
+    is_open = problem.rules.allowed & (descendants(lists.sets, modes) < _SURELY)
+    old = lists.sets
+    lists.add(*beam_search(problem, lists.cache, is_open, goal.effort / goal.n_runs))
+    chains.follow(old, chains.rows)
 
 
 def _grow_around(lists: Lists, chains: Chains, graphs: Positions) -> None:
