@@ -160,10 +160,11 @@ def sample_diagram(sample: GraphSample, threshold: float | None) -> Diagram:
             stroke = _ARROW if (parent, child) in arrows else _UNDECIDED
             pull = strength if is_weighed else None
             links.append(Link(parent, child, _as_strong(stroke, strength), strength=pull))
-    key = {f"{share:.0%}": _as_strong(_ARROW, share) for share in (1.0, 0.75, 0.5)}
+    least = sample.threshold if threshold is None else threshold
+    shares = (1.0, 0.75, 0.5, 0.25) if least < 0.4 else (1.0, 0.75, 0.5)
+    key = {f"{share:.0%}": _as_strong(_ARROW, share) for share in shares}
     if any(link.stroke.head is None for link in links):
         key[_UNDECIDED_MEANING] = _as_strong(_UNDECIDED, 0.75)
-    least = sample.threshold if threshold is None else threshold
     return Diagram(list(consensus), links, key, f"{sample._caption()} Threshold {least:.0%}.")
 
 

@@ -9,6 +9,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+from markupsafe import escape
 
 import gpubn
 from gpubn._plotting import dispatch
@@ -158,6 +159,27 @@ def test_a_posterior_that_did_not_converge_is_among_the_doubts(tmp_path):
     findings, rest = (tmp_path / "r.html").read_text().split('<h2 id="network"')
     assert "no probabilities" in findings.split('<ul class="doubts">')[1]
     assert "The sampling did not converge" in rest
+
+
+def test_the_bootstrap_stands_in_where_the_chains_are_stuck(asia, tmp_path, monkeypatch):
+    def stuck(*arguments, **options):
+        found = gpubn.posterior(*arguments, **options)
+        found.converged, found.standard_error = False, 0.18
+        return found
+
+    monkeypatch.setattr("gpubn._report.study.posterior", stuck)
+    gpubn.report(asia[["smoke", "bronc"]][:200], tmp_path / "r.html", method="hc")
+    html = (tmp_path / "r.html").read_text()
+    assert "sampling them did not converge" in html
+    assert ["Resamples", "100"] in rows_of(html, "settings")
+
+
+def test_the_reports_effect_is_averaged_over_the_posterior(asia, tmp_path):
+    rows = asia[["smoke", "bronc"]][:500]
+    gpubn.report(rows, tmp_path / "r.html", treatment="smoke", outcome="bronc")
+    expected = gpubn.effect(gpubn.posterior(rows), rows, "smoke", "bronc")
+    assert "50%" in expected._statement[0] + expected._statement[1]
+    assert escape(expected._statement[0]) in (tmp_path / "r.html").read_text()
 
 
 def test_ctrl_c_during_the_posterior_writes_no_page(asia, tmp_path):
