@@ -58,7 +58,9 @@ class RoundedScore(LocalScore):
     ) -> BestAdditions:
         """`best_additions` from estimates, of which only the likeliest are scored."""
         chosen = select_additions(children, hoped, wanted)
-        stems, ranks = np.nonzero(chosen.added >= 0)
+        # A member adds nothing, which is chosen only where losses are wanted too.
+        is_member = (parents[:, None] == chosen.added[:, :, None]).any(axis=2)
+        stems, ranks = np.nonzero((chosen.added >= 0) & ~is_member)
         added = chosen.added[stems, ranks]
         scores = np.full_like(hoped, self.floor)
         scores[np.arange(len(children)), children] = chosen.own
