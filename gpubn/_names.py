@@ -34,6 +34,10 @@ def joined(names: Iterable[object]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def name_key(name: object) -> str:
     """Equal for names that match: 1 and "1", or é as one character and as two."""
     # Inside a tuple, such as a variable and its step, NumPy's integers would print their type.

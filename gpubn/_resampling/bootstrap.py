@@ -10,9 +10,7 @@ from joblib.parallel import ThreadingBackend, get_active_backend
 
 from gpubn._arrays import Integers
 from gpubn._backends import check_backend, choose_backend, cuda
-from gpubn._draws import Draws
 from gpubn._errors import GpubnError, check_whole, warn
-from gpubn._families import Dag
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.dynamic import Transitions
 from gpubn._learning.panel import Panel
@@ -22,7 +20,6 @@ from gpubn._learning.series_scales import modelled_over_time
 from gpubn._names import Edge, Name
 from gpubn._resampling.kinds import Bootstrap
 from gpubn._resampling.resampler import Outcome, Resampler
-from gpubn._resampling.sample import Origin
 from gpubn._scoring.definitions import as_score, modelled
 from gpubn._scoring.packed import work_on
 from gpubn._table import Data, checked_step, load
@@ -131,20 +128,9 @@ def bootstrap(
         warn(f"The time limit ended the search in {n_late:,} of {len(outcomes):,} resamples.")
     if listener:
         listener(Progress("done", perf_counter() - began, None))
-    places = {name: at for at, name in enumerate(dataset.names)}
-    classes = Draws.of([_both_ways(outcome, places) for outcome in outcomes])
-    order = [places[name] for name in outcomes[0].order]
-    strengths = Bootstrap(Origin.of(dataset, plan, classes.arcs()), classes, order, plan.seed)
+    strengths = Bootstrap(dataset.columns, outcomes, plan.rules, source=(dataset, plan))
     review_graph(strengths.consensus().edges, dataset)
     return strengths
-
-
-def _both_ways(outcome: Outcome, places: Mapping[Name, int]) -> Dag:
-    """Each variable's parents, and its neighbours along undecided edges."""
-    parents: list[set[int]] = [set() for _ in places]
-    for parent, child in [*outcome.edges, *(edge[::-1] for edge in outcome.undecided)]:
-        parents[places[child]].add(places[parent])
-    return [tuple(sorted(own)) for own in parents]
 
 
 def _of_the_present(outcome: Outcome, search: Transitions) -> Outcome:

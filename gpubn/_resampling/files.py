@@ -119,7 +119,8 @@ def read(document: dict[str, Any]) -> Bootstrap | Posterior:
         classes = map(draws.dag, range(len(draws)))
         arrows = [[tuple(x for x in g[y] if y not in g[x]) for y in range(len(g))] for g in classes]
         Draws.of(arrows).ancestors()  # It refuses a cycle.
-        sample = Bootstrap(origin, draws, own.order, own.seed)
+        sample = Bootstrap.__new__(Bootstrap)
+        sample._hold(origin, draws, own.order, own.seed)
     _require(0 <= head.threshold <= 1, "threshold")
     sample.threshold = head.threshold
     return sample

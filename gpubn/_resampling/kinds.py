@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -15,12 +15,14 @@ from gpubn._draws import Draws
 from gpubn._families import Dag
 from gpubn._graphs.pdag import Pdag
 from gpubn._learning.plan import Plan
-from gpubn._names import Edge, Name
+from gpubn._names import Edge, Name, counted
 from gpubn._notes import condensed, routine_line
+from gpubn._resampling.resampler import Outcome
 from gpubn._resampling.sample import GraphSample, Origin, Row
-from gpubn._table import Dataset
+from gpubn._table import NO_SCHEMA, Dataset
 from gpubn.scores import Score
 from gpubn.search._posterior.estimate import Estimate
+from gpubn.search._rules import Rules
 
 # About how many DAGs stand for a bootstrap, and the fewest for one resample.
 _N_MEMBERS, _MIN_MEMBERS = 1000, 4
@@ -40,7 +42,23 @@ class Bootstrap(GraphSample):
     parts true edges from noise (Scutari and Nagarajan 2013).
     """
 
-    def __init__(self, origin: Origin, classes: Draws, order: Sequence[int], seed: int) -> None:
+    def __init__(
+        self,
+        columns: Sequence[Name],
+        outcomes: Sequence[Outcome],
+        rules: Rules,
+        *,
+        source: tuple[Dataset, Plan] | None = None,
+    ) -> None:
+        names = tuple(rules.index.names)
+        places = {name: at for at, name in enumerate(names)}
+        classes = Draws.of([_both_ways(outcome, places) for outcome in outcomes])
+        origin = Origin(names, tuple(columns), NO_SCHEMA, None, "auto", frozenset())
+        origin = Origin.of(*source, classes.arcs()) if source else origin
+        order = [places[name] for name in outcomes[0].order]
+        self._hold(origin, classes, order, source[1].seed if source else 0)
+
+    def _hold(self, origin: Origin, classes: Draws, order: Sequence[int], seed: int) -> None:
         """`classes` hold an undecided edge both ways. `order` is that of the first resample."""
         self._classes, self._order, self._seed = classes, tuple(order), seed
         self.n_resamples, halves = len(classes), np.zeros((len(order), len(order)))
@@ -67,7 +85,19 @@ class Bootstrap(GraphSample):
         return f"Width: the share of {self.n_resamples:,} resamples that hold the edge."
 
     def __repr__(self) -> str:
-        return f"<Bootstrap: {self.n_resamples:,} resamples, {self._kept()}>"
+        kept = sum(strength >= self.threshold for _, _, strength, _ in self._rows)
+        return (
+            f"<Bootstrap: {self.n_resamples:,} resamples, {kept:,} of {len(self._rows):,} edges "
+            f"reach the threshold {self.threshold:.3g}>"
+        )
+
+
+def _both_ways(outcome: Outcome, places: Mapping[Name, int]) -> Dag:
+    """Each variable's parents, and its neighbours along undecided edges."""
+    parents: list[set[int]] = [set() for _ in places]
+    for parent, child in [*outcome.edges, *(edge[::-1] for edge in outcome.undecided)]:
+        parents[places[child]].add(places[parent])
+    return [tuple(sorted(own)) for own in parents]
 
 
 def _members(graph: Dag, n: int, random: np.random.Generator) -> Iterator[Dag]:
@@ -95,9 +125,10 @@ class Posterior(GraphSample):
     lack, and counts as undecided.
 
     Attributes:
-        converged: Whether every arc has the precision that was asked for.
+        converged: Whether sampling gave every arc the precision that was asked for.
         exact: Whether the probabilities were summed over all graphs, and not counted in a sample.
-        standard_error: The largest of any arc; NaN if the work ended before it could be told.
+        standard_error: The largest of any arc, from sampling and from imputing missing values. It
+            is NaN if the work ended before it could be told.
         unsettled: The pairs of columns on which the chains disagree, the worst first.
         stop_reason: `"time_limit"`, `"interrupted"` or, if neither ended the work, `"converged"`.
         notes, criterion, seconds, backend: As those of a `Result`.
@@ -168,6 +199,9 @@ class Posterior(GraphSample):
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"
-        how = "exact" if self.exact else f"{state}, {self.n_resamples:,} graphs"
-        summary = f"<Posterior: {len(self._names)} variables, {how}, {self._kept()}>"
+        how = "exact" if self.exact else f"{state}, {counted(self.n_resamples, 'graph')}"
+        kept = counted(sum(row[2] >= self.threshold for row in self._rows), "edge")
+        summary = (
+            f"<Posterior: {counted(len(self._names), 'variable')}, {how}, {kept} in the consensus>"
+        )
         return f"{summary}\n{routine_line(self.notes)}".rstrip()

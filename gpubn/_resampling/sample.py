@@ -205,7 +205,3 @@ class GraphSample(Drawable, ABC):
     @abstractmethod
     def _caption(self) -> str:
         """What the width of a picture's lines means."""
-
-    def _kept(self) -> str:
-        kept = sum(strength >= self.threshold for _, _, strength, _ in self._rows)
-        return f"{kept:,} of {len(self._rows):,} edges reach the threshold {self.threshold:.3g}"
