@@ -90,7 +90,7 @@ def with_child_swapped(children: Positions, parents: Positions) -> tuple[Positio
     return parents[rows, places], ascending(swapped)
 
 
-def places_among(children: Positions) -> Integers:
+def places_among(children: Positions | Integers) -> Integers:
     """Each family's place among those of its child. The children must be ascending."""
     return np.asarray(np.arange(len(children)) - np.searchsorted(children, children))
 

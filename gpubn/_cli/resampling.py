@@ -64,9 +64,9 @@ class Showing:
             return
         least = min(least, found.threshold)
         if len(shown := edges[edges["strength"] >= least]):
-            say(shown.to_string(index=False, float_format="{:.3f}".format if facts else None))
+            say(shown.to_string(index=False, float_format="{:.3f}".format if least else None))
         elif edges.empty:
-            say(f"No {'graph' if facts else 'resample'} has an edge.")
+            say(f"No {'resample' if isinstance(found, gpubn.Bootstrap) else 'graph'} has an edge.")
         if n_weak := len(edges) - len(shown):
             say(f"Pairs below {least:.3g}, which -o FILE.csv lists too: {n_weak:,}")
         say(f"Threshold {found.threshold:.3g}: the consensus has {len(consensus):,} edges")

@@ -84,6 +84,10 @@ class SampledAdjustment(Adjustment):
                 "The posterior has not converged, so the shares of its graphs may be wrong, and "
                 "the average with them."
             )
+            if len(draws) == 1:
+                text = (
+                    "The posterior was stopped before its first draw, so this rests on one graph."
+                )
             self.notes.append(Note(text, "not_converged", Level.DOUBT))
         return pdag
 

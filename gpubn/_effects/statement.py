@@ -95,7 +95,8 @@ class Words:
             yield f"That is the average over the graphs. {paths}"
         yield (
             f"The likeliest adjustment set stands for {percent(average.shares[likeliest])} of "
-            f"the graphs, and gives {self._as}{self._size(likeliest.contrast())}. "
+            f"the graphs, and gives {self._as}{self._size(likeliest.contrast())}"
+            f"{self._for_state}. "
             f"{self._method(likeliest)}"
         )
         yield self._assumption(likeliest)
@@ -241,12 +242,18 @@ class Words:
             f"above all from {names}"
         )
 
+    @property
+    def _for_state(self) -> str:
+        """Of an outcome with many states, a single figure is for the last."""
+        return f" for {self._study.states[-1]}" if len(self._study.states) > 2 else ""
+
     def _briefly(self, findings: Findings) -> str:
         if findings.found.means is None:
             return f"there is no estimate, because {self._no_overlap(findings)}"
         size = self._size(findings.contrast(), findings.pair().means[0])
         return (
-            f"the effect{self._whom(findings)} is {self._as}{size}, {_adjusted(findings.strategy)}"
+            f"the effect{self._whom(findings)} is {self._as}{size}{self._for_state}, "
+            f"{_adjusted(findings.strategy)}"
         )
 
     def _size(self, contrast: Contrast, reference: float = 0.0) -> str:

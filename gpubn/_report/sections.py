@@ -68,6 +68,7 @@ def edge_section(study: Study) -> dict[str, Any]:
         "lacking": lacking,
         "cluster": study.cluster,
         "is_posterior": isinstance(strengths, Posterior),
+        "imputations": [x for x in getattr(strengths, "notes", ()) if x.kind == "imputations"],
         "obstacle": study.obstacle,
         "alone": list(nx.isolates(graph)),
         "diagram": replace(with_signs(diagram, study.network), tiers=tiers_of(study.result)),

@@ -1,6 +1,7 @@
 """The searches behind a report, whose results its sections share."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -65,6 +66,8 @@ def run_study(
         if isinstance(strengths, Posterior) and _is_stuck(strengths):
             obstacle = "this table has so many good graphs that sampling them did not converge"
             held.clear()
+        elif isinstance(strengths, Posterior) and math.isnan(strengths.standard_error):
+            strengths = None  # The time limit left too few draws to show.
         if n := _N_RESAMPLES if obstacle else n_resamples:
             strengths = bootstrap(dataset, n, cluster=cluster, n_jobs=n_jobs, **options)
             if strengths.n_resamples < n:
@@ -80,7 +83,8 @@ def run_study(
 
 def _is_stuck(found: Posterior) -> bool:
     """A few chains in different modes say less than many resamples do."""
-    return found.stop_reason == "converged" and found.standard_error > _MAX_ERROR
+    has_given_up = found.stop_reason == "converged" and not found.converged
+    return has_given_up and found.standard_error > _MAX_ERROR
 
 
 def _obstacle(result: Result, options: Mapping[str, Any], cluster: Name | None) -> str | None:

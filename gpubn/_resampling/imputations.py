@@ -45,6 +45,8 @@ def posterior_of_incomplete(
             rows = IncompleteRows.for_score(table, plan.score, plan.local, FOR_AN_IMPUTATION, run)
             rounds = Rounds(replace(plan, method=SHORT_SEARCH, seed=run), rows, monitor.inner())
             unfinished = one_graph((start := rounds.run()).dag)
+            if start.stop_reason == "time_limit" and monitor.seconds_left > 0:
+                continue  # Its search has only half of the time, which compiling may have taken.
             _pass_on(start.stop_reason)
             own = replace(plan, seed=plan.seed * n_runs + run).problem(rounds.completion())
             own = replace(own, start=start)
@@ -54,12 +56,7 @@ def posterior_of_incomplete(
         return so_far()
 
     def so_far() -> Estimate:
-        if not done:
-            return replace(
-                unfinished, notes=tuple(x for x in unfinished.notes if x.kind != "stopped")
-            )
-        found = pooled(done)
-        return replace(found, notes=(*found.notes, _note(done)))
+        return _mean(done, n_runs) if done else replace(unfinished, standard_error=math.nan)
 
     return until_stopped(work, monitor, so_far)
 
@@ -75,13 +72,16 @@ def _n_imputations(dataset: Dataset, effort: float) -> int:
     return max(math.ceil(effort * min(most / _SHARE_AN_IMPUTATION, _MAX_IMPUTATIONS)), 1)
 
 
-def _note(done: list[Estimate]) -> Note:
-    text = "The missing values were imputed once."
+def _mean(done: list[Estimate], n_planned: int) -> Estimate:
+    found, text = pooled(done), "The missing values were imputed once."
+    # One imputation is planned only where too little is missing to matter.
+    error = found.standard_error if n_planned == 1 else math.nan
     if len(done) > 1:
         arcs = np.array([x.draws.arcs() if x.arcs is None else x.arcs for x in done])
-        error = arcs.std(axis=0, ddof=1).max() / math.sqrt(len(done))
+        error = max(arcs.std(axis=0, ddof=1).max() / math.sqrt(len(done)), found.standard_error)
         text = (
             f"The probabilities are means over {len(done)} imputations of the missing values, "
             f"which leave an arc a standard error of up to {error:.2f}."
         )
-    return Note(text, "imputations", Level.ROUTINE)
+    note = Note(text, "imputations", Level.ROUTINE)
+    return replace(found, standard_error=float(error), notes=(*found.notes, note))

@@ -50,8 +50,8 @@ def posterior(
     """The probability of every arc, adjacency and ancestor relation, and a sample of graphs.
 
     A graph's probability is in proportion to exp(score). Up to 15 variables, all graphs are summed
-    exactly. Beyond that they are sampled until the chains agree. One seed gives one answer at any
-    number of threads, unless the time limit or Ctrl-C ends the work.
+    exactly, unless their regressions are too slow. Otherwise they are sampled until the chains
+    agree. Without a time limit, one seed gives one answer at any number of threads.
 
     Args:
         score: As for `learn`, but not `"loglik"` or `"aic"`, which estimate no probability.

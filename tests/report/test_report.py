@@ -152,13 +152,14 @@ def test_the_bootstrap_stands_in_where_a_posterior_would_mislead(asia, tmp_path,
     assert ["Resamples", "100"] in rows_of(html, "settings")
 
 
-def test_a_posterior_that_did_not_converge_is_among_the_doubts(tmp_path):
+def test_a_posterior_that_had_no_time_gives_no_strengths(tmp_path):
     rows = pd.DataFrame(np.random.default_rng(0).integers(2, size=(200, 20)))
     with pytest.warns(gpubn.GpubnWarning):
         gpubn.report(rows, tmp_path / "r.html", time_limit=0)
     findings, rest = (tmp_path / "r.html").read_text().split('<h2 id="network"')
     assert "no probabilities" in findings.split('<ul class="doubts">')[1]
-    assert "The sampling did not converge" in rest
+    assert "nothing shows how sure each edge is" in rest
+    assert "above one half" not in findings
 
 
 def test_the_bootstrap_stands_in_where_the_chains_are_stuck(asia, tmp_path, monkeypatch):

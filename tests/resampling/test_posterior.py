@@ -10,6 +10,7 @@ import pytest
 import gpubn
 from gpubn import _memory
 from gpubn.scores import BIC
+from gpubn.search._posterior import estimate_posterior
 from tests.search.posterior.test_exact import every_dag, members
 from tests.search.posterior.test_sampler import linked
 
@@ -99,7 +100,10 @@ def test_seeds_agree_where_values_are_missing():
     frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.15)
     exact, sampled = gpubn.posterior(frame), gpubn.posterior(frame, exact=False, seed=1)
     assert sampled.converged
-    assert sampled.standard_error <= 0.0125
+    assert not exact.exact
+    # Few imputations leave far more error than sampling does.
+    assert sampled.standard_error == pytest.approx(exact.standard_error, abs=0.01)
+    assert f"up to {exact.standard_error:.2f}" in repr(exact)
     assert (exact.arcs - sampled.arcs).abs().max().max() < 0.04
     drawn = np.mean([nx.to_numpy_array(x) for x in exact.graphs(2000)], axis=0)
     assert drawn == pytest.approx(exact.arcs.to_numpy(), abs=0.05)
@@ -117,6 +121,22 @@ def test_no_time_gives_one_graph_that_obeys_the_rules_and_says_so(has_missing):
         found = gpubn.posterior(frame, time_limit=0, constraints=known)
     assert (found.stop_reason, found.converged, found.exact) == ("time_limit", False, False)
     assert found.graph.has_edge("x1", "x2")
+
+
+@pytest.mark.parametrize("n_done", [1, 3])
+def test_imputations_that_are_cut_short_claim_no_precision(monkeypatch, n_done):
+    def pressed(problem, monitor, goal):
+        if goal.run == n_done:
+            raise KeyboardInterrupt
+        return estimate_posterior(problem, monitor, goal)
+
+    monkeypatch.setattr("gpubn._resampling.imputations.estimate_posterior", pressed)
+    frame = linked(5, 100, seed=6).gt(0).astype(object)
+    frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
+    with pytest.warns(gpubn.GpubnWarning, match="Ctrl-C"):
+        found = gpubn.posterior(frame)
+    assert "NOT converged" in repr(found)
+    assert math.isnan(found.standard_error) if n_done == 1 else found.standard_error > 0.02
 
 
 def test_progress_has_a_bar_and_ends():

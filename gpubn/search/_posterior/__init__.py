@@ -24,21 +24,15 @@ from gpubn.search._posterior.sampler import Sampler
 
 _MAX_FOR_SUMS = 15
 # Every set of parents is scored if that should take no more than so many seconds on one core.
-_SECONDS_FOR_ALL = 5.0
-# It may take so many times longer where sampling cannot list the sets that matter.
-_LAST_RESORT = 6
+_SECONDS_FOR_ALL = 10.0
+# It may take so many times longer where sampling does not converge.
+_LAST_RESORT = 4
 # The search only gives one chain its start, so it is short.
 SHORT_SEARCH = Anneal(effort=0.25)
 # Neither that nor scoring every set may take more of a time limit.
 _SHARE_OF_LIMIT = 0.3
-# Lists that are to be summed are so many times finer than those for sampling.
-_FINENESS = 10
-_ON_LISTS = Note(
-    "Scoring every set of parents would take long, so the sum is over the sets that sampling found "
-    "to matter. exact=True scores them all.",
-    "summed_on_lists",
-    Level.INFO,
-)
+# Scores are whole numbers, and a nat must have at least so many.
+_MIN_SCALE = 64
 _ENDINGS = {"time_limit": "The time limit ended", "interrupted": "Ctrl-C ended"}
 
 
@@ -55,24 +49,28 @@ def is_summed(n: int, exact: bool | None) -> bool:
 def estimate_posterior(problem: Problem, monitor: Monitor, goal: Goal) -> Estimate:
     """The time limit and Ctrl-C leave what there is."""
     sums = is_summed(problem.n, goal.exact)
-    sampler = Sampler(problem, monitor, goal, _FINENESS if sums else 1)
+    sampler = Sampler(problem, monitor, goal)
+    if problem.score.scale < _MIN_SCALE:
+        raise GpubnError(
+            "The scores span too wide a range to give probabilities. In a custom score, rule a "
+            "family out with -inf and not with a large number."
+        )
 
     def work() -> Estimate:
         # A sum that is cut short leaves nothing, so under a tight limit it is better to sample.
         seconds = min(_SECONDS_FOR_ALL * goal.effort, _SHARE_OF_LIMIT * monitor.time_limit)
         seconds = math.inf if goal.exact else seconds / goal.n_runs
-        if sums and (sets := all_sets(problem, monitor, seconds)) is not None:
+        if (sets := all_sets(problem, monitor, seconds) if sums else None) is not None:
             return summed(sets)
         searching = monitor.inner(_SHARE_OF_LIMIT * monitor.seconds_left)
         start = problem.start or run_search(SHORT_SEARCH._search, problem, searching)
         if start.stop_reason == "interrupted":
             raise KeyboardInterrupt
         sampler.run(start)
-        if sums and sampler.has_whole_lists:
-            return replace(summed(sampler.lists.sets), notes=(_ON_LISTS,))
-        if sums and (sets := all_sets(problem, monitor, _LAST_RESORT * seconds)) is not None:
-            return summed(sets)
-        return so_far()
+        found = so_far()
+        if sums and not found.converged:
+            sets = all_sets(problem, monitor, _LAST_RESORT * seconds)
+        return found if sets is None else summed(sets)
 
     def summed(sets: FamilyScores) -> Estimate:
         monitor.tick("summing over all graphs")
@@ -109,8 +107,10 @@ def stopped(found: Estimate, stop_reason: StopReason) -> Estimate:
             "before any graph was drawn. This is one graph, and its 0s and 1s are no probabilities"
         )
     elif math.isnan(found.standard_error):
-        rest = "in the warm-up. These probabilities come from one short chain, and may be far off"
+        rest = "too early to tell its error. These probabilities may be far off"
     else:
         rest = f"early. An arc's standard error is up to {found.standard_error:.2g}"
     note = Note(f"{_ENDINGS[stop_reason]} the work {rest}.", "stopped", Level.DOUBT)
-    return replace(found, converged=False, stop_reason=stop_reason, notes=(note, *found.notes))
+    # Chains that were cut short are expected to disagree.
+    others = (x for x in found.notes if x.kind not in ("not_converged", "stopped"))
+    return replace(found, converged=False, stop_reason=stop_reason, notes=(note, *others))

@@ -60,13 +60,14 @@ def pooled(estimates: Sequence[Estimate]) -> Estimate:
         for x, start in zip(estimates, starts, strict=False)
     ]
     draws = Draws.among(stacked_sets([x.draws.sets for x in estimates]), np.vstack(rows))
-    is_exact = all(x.arcs is not None for x in estimates)
+    # An exact sum is now known only by its draws.
+    errors = [
+        0.5 / math.sqrt(n_draws) if x.arcs is not None else x.standard_error for x in estimates
+    ]
     return Estimate(
         draws,
         all(x.converged for x in estimates),
-        math.hypot(*(x.standard_error for x in estimates)) / len(estimates),
-        np.mean(np.array([x.arcs for x in estimates]), axis=0) if is_exact else None,
-        np.mean(np.array([x.ancestors for x in estimates]), axis=0) if is_exact else None,
-        tuple(dict.fromkeys(pair for x in estimates for pair in x.unsettled)),
+        math.hypot(*errors) / len(estimates),
+        unsettled=tuple(dict.fromkeys(pair for x in estimates for pair in x.unsettled)),
         notes=tuple({note.kind: note for x in estimates for note in x.notes}.values()),
     )

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from gpubn._families import set_sizes
+from gpubn._arrays import Flags
+from gpubn._families import Families, set_sizes
 from gpubn._family_scores import FamilyScores
 from gpubn._memory import require_memory
 from gpubn.search._enumeration import SetBounds, enumerate_sets
@@ -29,18 +30,23 @@ def all_sets(problem: Problem, monitor: Monitor, max_seconds: float) -> FamilySc
     """
     if max_seconds < math.inf and sum(seconds_by_size(problem, _MARGIN, problem.n)) > max_seconds:
         return None
-    score, n_required = problem.score, problem.rules.is_required.sum(axis=1)
     sets = enumerate_sets(problem, monitor, problem.rules.parent_limit, _MARGIN)
-    # Edge priors may lift a family off the floor. One that must be used may be there, yet eligible.
-    kept = sets.scores > score.floor // 2
-    if len(low := np.flatnonzero(~kept)):
-        children, parents = sets.children[low], sets.parents[low]
-        is_smallest = set_sizes(parents) == n_required[children]
-        least = np.where(is_smallest, -np.inf, score.floor / score.scale)
-        kept[low] = score.precise(children, parents) > least
-    sets = sets.only(kept)
+    sets = sets.only(are_eligible(problem, sets.families))
     problem.feasible_order(sets)
     return sets
+
+
+def are_eligible(problem: Problem, families: Families) -> Flags:
+    """Whether each has a score of its own, and not just the floor."""
+    score, n_required = problem.score, problem.rules.is_required.sum(axis=1)
+    # Edge priors may lift a family off the floor. One that must be used may be there, yet eligible.
+    found = families.scores > score.floor // 2
+    if len(low := np.flatnonzero(~found)):
+        children, parents, _ = families.only(low)
+        is_smallest = set_sizes(parents) == n_required[children]
+        least = np.where(is_smallest, -np.inf, score.floor / score.scale)
+        found[low] = score.precise(children, parents) > least
+    return np.asarray(found)
 
 
 def seconds_by_size(problem: Problem, margin: float, largest: int) -> list[float]:

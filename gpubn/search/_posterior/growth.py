@@ -127,8 +127,10 @@ def _best_additions(
     added = np.full((min(n_best, lists.rules.n), len(stems)), -1)
     for part in _parts(len(stems), lists.rules.n):
         gains = lists.gains(children[stems[part]], parents[stems[part]])[1]
-        best = np.argsort(-gains, axis=1, kind="stable")[:, :n_best]
-        added[:, part] = np.where(np.take_along_axis(gains, best, axis=1) > 0, best, -1).T
+        rows, others = np.nonzero(gains > 0)
+        order = np.lexsort((-gains[rows, others], rows))
+        is_best = (ranks := places_among(rows)) < n_best
+        added[:, part][ranks[is_best], rows[is_best]] = others[order[is_best]]
     rows = stems[np.nonzero(added >= 0)[1]]
     return children[rows], ascending(np.column_stack([parents[rows], added[added >= 0]]))
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpubn._arrays import Positions
 from gpubn._draws import Draws
+from gpubn._errors import GpubnError
 from gpubn._family_scores import FamilyScores
 from gpubn._memory import require_memory
 from gpubn._names import joined
@@ -20,6 +21,7 @@ from gpubn.search._monitor import Monitor
 from gpubn.search._posterior.agreement import Agreement
 from gpubn.search._posterior.chains import Chains
 from gpubn.search._posterior.estimate import USUAL_PRECISION, Estimate, Goal
+from gpubn.search._posterior.exact import MAX_VARIABLES, are_eligible
 from gpubn.search._posterior.growth import Shortfall, grow
 from gpubn.search._posterior.lists import Lists
 from gpubn.search._posterior.saturation import saturated
@@ -32,7 +34,8 @@ _FORGOTTEN = 0.1
 # This share of the blocks goes to all variables alike.
 _UNFOCUSED = 0.25
 # While its moves have taken no more than so many seconds, it aims at this share of the precision.
-_CHEAP, _FINER = 0.5, 0.5
+# A table that is small enough to be summed gets longer, since it stands in for an exact answer.
+_CHEAP, _CHEAP_IF_SMALL, _FINER = 0.5, 3.0, 0.5
 # It gives up after so many seconds of moves on one core, and so many more for each variable.
 _BUDGET, _BUDGET_A_VARIABLE = 15.0, 0.1
 # From this share of the budget on, it also gives up if it would need so many times the budget.
@@ -42,7 +45,9 @@ _FAIR_TRY, _HOPELESS = 0.2, 3.0
 _MOVED, _UNLISTED = 1.0, 8.0
 # Chains with errors of so many times the precision may be in different modes.
 _APART = 2.0
-_PAIRS_IN_NOTE, _BAR = 5, 20
+_PAIRS_IN_NOTE = 5
+# The progress bar's characters, and the warm-up's share of them.
+_BAR, _WARMING_SHARE = 20, 0.3
 
 
 def require_draws(n: int, goal: Goal) -> None:
@@ -63,14 +68,14 @@ class _Kept(NamedTuple):
 class Sampler:
     """Whenever it is stopped, `estimate` gives what it has."""
 
-    def __init__(self, problem: Problem, monitor: Monitor, goal: Goal, fineness: float = 1) -> None:
-        """The lists are made so many times finer than the precision asks."""
-        self._problem, self._monitor, self._goal, self._fineness = problem, monitor, goal, fineness
+    def __init__(self, problem: Problem, monitor: Monitor, goal: Goal) -> None:
+        self._problem, self._monitor, self._goal = problem, monitor, goal
         self._precision, self._most_draws = goal.own_precision, 2 * goal.n_draws
-        self.lists = Lists(problem, goal.effort)
+        self._lists = Lists(problem, goal.effort)
         self._budget = goal.effort * (_BUDGET + _BUDGET_A_VARIABLE * problem.n) / goal.n_runs
         self._budget *= max(USUAL_PRECISION / goal.precision, 1) ** 2
-        self._cheap = _CHEAP * min(USUAL_PRECISION / self._precision, 1) ** 2
+        self._cheap = _CHEAP_IF_SMALL if problem.n <= MAX_VARIABLES else _CHEAP
+        self._cheap *= min(USUAL_PRECISION / self._precision, 1) ** 2
         # Of the last growth: which sets it added, and what it left undone.
         self._is_new, self._shortfall = np.zeros(0, np.bool_), Shortfall(np.zeros(0), np.zeros(0))
         self._kept: _Kept | None = None
@@ -80,11 +85,18 @@ class Sampler:
 
     def run(self, start: Outcome) -> None:
         draws = self._sample(self._warmed_up(start))
-        shares = self.lists.shares(draws)
+        shares = self._lists.shares(draws)
+        used = self._lists.sets.families.only(shares > 0)
+        if not (is_eligible := are_eligible(self._problem, used)).all():
+            name = self._problem.rules.index.names[used.children[~is_eligible][0]]
+            raise GpubnError(
+                f"No set of parents with a finite score was found for {name!r}. Require fewer "
+                "edges, or rule out fewer families."
+            )
         # The graph of the commonest sets, whose shares are the best known.
         graphs = draws[:, -1]
         typical = graphs[np.log(shares[graphs]).sum(axis=1).argmax()]
-        self._saturated = saturated(self._problem, self.lists.sets, shares, typical)
+        self._saturated = saturated(self._problem, self._lists.sets, shares, typical)
 
     def _sample(self, chains: Chains) -> Positions:
         n, precision = self._problem.n, self._precision
@@ -98,9 +110,9 @@ class Sampler:
             has_moved = self._have_lists_mattered(newest)
             n_dropped = draws.shape[1] if has_moved else int(_FORGOTTEN * n_more)
             draws = np.concatenate([draws[:, n_dropped:], newest], axis=1)
-            self._kept = _Kept(self.lists.sets, [draws])
+            self._kept = _Kept(self._lists.sets, [draws])
 
-            agreement = Agreement.of(self.lists.sets, draws)
+            agreement = Agreement.of(self._lists.sets, draws)
             # How many times longer the chains must be, for their errors and for enough draws.
             need = (agreement.largest_error / precision) ** 2
             need = max(need, self._most_draws / (4 * N_CHAINS * draws.shape[1]))
@@ -115,7 +127,7 @@ class Sampler:
                 return draws
 
             # An arc's variance falls with the moves that its variables get.
-            variances = Agreement.of(self.lists.sets, newest).variances(n)
+            variances = Agreement.of(self._lists.sets, newest).variances(n)
             slowness = slowness / 2 + variances * chains.focus * n_more * step + 1e-12
             chains.focus = _UNFOCUSED / n + (1 - _UNFOCUSED) * slowness / slowness.sum()
             if agreement.largest_error > _APART * precision:
@@ -126,10 +138,6 @@ class Sampler:
                 n_more += n_more // 2
             else:
                 n_more = math.ceil(draws.shape[1] * np.clip(need - 1, _LEAST_MORE, _MOST_MORE))
-
-    @property
-    def has_whole_lists(self) -> bool:
-        return self._unlisted == [] and not self._saturated
 
     def estimate(self) -> Estimate | None:
         """None if there is no draw yet."""
@@ -149,28 +157,29 @@ class Sampler:
 
     def _warmed_up(self, start: Outcome) -> Chains:
         self._monitor.tick("scoring parent sets")
-        chains = first_chains(self._problem, self._monitor, self.lists, start, self._goal)
-        self._monitor.tick("warming up")
+        chains = first_chains(self._problem, self._monitor, self._lists, start, self._goal)
+        self._tick(0.0)
         draws = first_draws(chains, self._problem.n)
         # A time limit that falls in the annealing finds these draws.
-        self._kept = _Kept(self.lists.sets, [draws])
+        self._kept = _Kept(self._lists.sets, [draws])
         self._grown(chains, draws)
-        anneal_scouts(self._problem, self.lists, chains, self._goal)
+        for done in anneal_scouts(self._problem, self._lists, chains, self._goal):
+            self._tick(_WARMING_SHARE * done)
         self._grown(chains, chains.rows)
         return chains
 
     def _grown(self, chains: Chains, draws: Positions) -> Positions:
         """Adapt the lists and the moves to these draws, and give them their new rows."""
-        lists, old = self.lists, self.lists.sets
-        self._shortfall = grow(lists, lists.shares(draws), self._precision / self._fineness)
+        lists, old = self._lists, self._lists.sets
+        self._shortfall = grow(lists, lists.shares(draws), self._precision)
         self._is_new = np.ones(len(lists.sets.scores), dtype=np.bool_)
         self._is_new[lists.cache.rows_of(old.children, old.parents)] = False
         return chains.follow(old, draws)
 
     def _have_lists_mattered(self, newest: Positions) -> bool:
         """Whether the last growth moved the posterior. It also notes whose lists are too short."""
-        sets, (waiting, refused) = self.lists.sets, self._shortfall
-        moved = np.bincount(sets.children, self.lists.shares(newest) * self._is_new, sets.n)
+        sets, (waiting, refused) = self._lists.sets, self._shortfall
+        moved = np.bincount(sets.children, self._lists.shares(newest) * self._is_new, sets.n)
         has_moved = moved > _MOVED * self._precision
         is_short = moved * waiting + refused > _UNLISTED * self._goal.precision
         self._unlisted = np.flatnonzero(has_moved | is_short).tolist()
@@ -179,20 +188,23 @@ class Sampler:
     def _round(
         self, chains: Chains, earlier: Positions, n_draws: int, step: int, done: float
     ) -> Positions:
-        done = (self._goal.run + done) / self._goal.n_runs
-        filled = round(done * _BAR)
-        stage = f"sampling [{'#' * filled:<{_BAR}}] {done:.0%}"
         pieces = [earlier]
         for piece in chains.run(n_draws, step):
             pieces = [*pieces, piece]
-            self._kept = _Kept(self.lists.sets, pieces)
-            self._monitor.tick(stage)
+            self._kept = _Kept(self._lists.sets, pieces)
+            self._tick(_WARMING_SHARE + (1 - _WARMING_SHARE) * done)
         self._monitor.count_iterations()
         return np.concatenate(pieces[1:], axis=1)
 
+    def _tick(self, done: float) -> None:
+        done = (self._goal.run + done) / self._goal.n_runs
+        self._monitor.tick(f"sampling [{'#' * round(done * _BAR):<{_BAR}}] {done:.0%}")
+
     def _has_converged(self, agreement: Agreement) -> bool:
         is_precise = agreement.largest_error <= self._precision
-        return is_precise and agreement.scores_agree and self.has_whole_lists
+        return (
+            is_precise and agreement.scores_agree and self._unlisted == [] and not self._saturated
+        )
 
     def _doubt(self, agreement: Agreement) -> Note:
         names, arcs = self._problem.rules.index.names, agreement.worse_than(self._precision)

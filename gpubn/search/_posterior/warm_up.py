@@ -6,6 +6,7 @@ a narrow mode hardly depends on how slowly it cools, so there are many quick one
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -30,7 +31,13 @@ _N_PLAIN, _N_SPLICED, _MAX_SPLICED = 3, 9, 64
 # table as telling as so many rows. On the way the lists grow so many times.
 _N_TEMPERATURES, _WARMEST_ROWS = 16, 20
 _N_GROWTHS = 4
+# Scouts may take about so many seconds, and this share of a time limit.
+_SCOUTING, _SHARE_OF_LIMIT = 10.0, 0.3
+# One more scout for each spliced chain takes about so long for each pair of variables, as if there
+# were at least so many.
+_SECONDS_A_PAIR, _NARROW = 3e-6, 200
 _FIRST_MOVES = 20
+# A variable counts as a descendant if it is one in this share of the modes.
 _SURELY = 0.9
 # All small sets are scored as far as so many seconds allow, and listed unless a subset beats them
 # by so many nats.
@@ -48,7 +55,10 @@ def first_chains(
         lists.add(*enumerate_sets(problem, monitor, size, _MARGIN).families[:2])
     if start.visited is not None:
         lists.add(start.visited.children, start.visited.parents)
-    n_spliced = math.ceil(min(_N_SPLICED * goal.effort / goal.n_runs, _MAX_SPLICED))
+    seconds_each = _SECONDS_A_PAIR * problem.n * max(problem.n, _NARROW)
+    affordable = min(_SCOUTING * goal.effort, _SHARE_OF_LIMIT * monitor.time_limit) / seconds_each
+    n_spliced = min(_N_SPLICED * goal.effort, affordable, _MAX_SPLICED) / goal.n_runs
+    n_spliced = max(math.ceil(n_spliced), 1)
     n_scouts = _N_PLAIN + (N_CHAINS - 1 - _N_PLAIN) * n_spliced
     chains = Chains(problem, lists, [start.dag, *[problem.rules.required] * n_scouts])
     _grow_around(lists, chains, chains.rows[:1])
@@ -60,13 +70,14 @@ def first_draws(chains: Chains, n: int) -> Positions:
     return np.concatenate([*chains.run(_FIRST_MOVES * n // 2, 2, which=slice(1))], axis=1)
 
 
-def anneal_scouts(problem: Problem, lists: Lists, chains: Chains, goal: Goal) -> None:
-    """Leaves `N_CHAINS` chains, which can jump to the modes that the others found."""
+def anneal_scouts(problem: Problem, lists: Lists, chains: Chains, goal: Goal) -> Iterator[float]:
+    """Leaves `N_CHAINS` chains, which can jump to the others' modes. Yields the share done."""
     warmest = min(0.5, _WARMEST_ROWS / max(problem.score.n_rows, 1))
     for number, coldness in enumerate(np.geomspace(warmest, 1, _N_TEMPERATURES), 1):
         list(chains.run(1, problem.n, coldness, slice(1, None)))
         if number % (_N_TEMPERATURES // math.ceil(_N_GROWTHS / goal.n_runs)) == 0:
             _grow_around(lists, chains, chains.rows)
+        yield number / _N_TEMPERATURES
     modes, n_kept = chains.modes(), 1 + _N_PLAIN
     groups = np.split(modes[n_kept:], N_CHAINS - n_kept)
     chains.rows = np.array([*modes[:n_kept], *(spliced(lists.sets, group) for group in groups)])

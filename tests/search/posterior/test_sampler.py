@@ -85,14 +85,35 @@ def test_sampling_agrees_with_the_exact_sum(n, options):
     assert (sampled.arcs[exact.arcs == 0].fillna(0) == 0).all().all()
 
 
-def test_a_sum_over_the_sets_that_sampling_lists_is_nearly_that_over_all(monkeypatch):
-    frame = linked(10, 150, seed=3)
-    with monkeypatch.context() as patch:
-        patch.setattr("gpubn.search._posterior._SECONDS_FOR_ALL", 0)
-        on_lists = gpubn.posterior(frame, score="bge")
-    assert on_lists.exact
-    assert "summed_on_lists" in [note.kind for note in on_lists.notes]
-    assert (on_lists.arcs - gpubn.posterior(frame, score="bge").arcs).abs().max().max() < 0.01
+def test_a_sum_that_would_take_too_long_gives_way_to_sampling():
+    frame = linked(14, 150, seed=3)
+    assert not gpubn.posterior(frame, score=Custom(lambda _, parents: -3.0 * len(parents))).exact
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_graphs_without_a_finite_score_have_no_posterior(exact):
+    score = Custom(lambda child, parents: -np.inf if 1 in parents else 0.0)
+    with pytest.raises(gpubn.GpubnError, match=r"for 2\."):
+        gpubn.posterior(noise(4), score=score, constraints=gpubn.Constraints([(1, 2)]), exact=exact)
+    with pytest.raises(gpubn.GpubnError, match="-inf and not with a large number"):
+        gpubn.posterior(noise(4), score=Custom(lambda _, own: -1e12 * (1 in own)), exact=exact)
+
+
+def test_parents_of_which_no_three_pay_are_found():
+    """Each of the four alone is a little better than chance, as in a noisy AND."""
+    random = np.random.default_rng(0)
+    bits = random.random((1000, 60)) < 0.5
+    bits[:, 0] = random.random(1000) < np.where(bits[:, 1:5].all(axis=1), 0.75, 0.12)
+    frame = pd.DataFrame(bits)
+    assert gpubn.score([(x, 0) for x in range(1, 5)], frame) > gpubn.score([], frame) + 3
+    assert gpubn.score([(1, 0)], frame) < gpubn.score([], frame) + 3
+    assert (gpubn.posterior(frame, precision=0.05).arcs.loc[1:4, 0] > 0.5).all()
+
+
+def test_a_mixed_table_whose_beam_takes_losses(clinic):
+    rows = clinic[:120]
+    exact, sampled = (gpubn.posterior(rows, exact=x, effort=8) for x in (True, False))
+    assert (sampled.arcs - exact.arcs).abs().max().max() < 0.02
 
 
 def two_modes(n, odds):
