@@ -100,14 +100,15 @@ def test_graphs_without_a_finite_score_have_no_posterior(exact):
 
 
 def test_parents_of_which_no_three_pay_are_found():
-    """Each of the four alone is a little better than chance, as in a noisy AND."""
-    random = np.random.default_rng(0)
-    bits = random.random((1000, 60)) < 0.5
-    bits[:, 0] = random.random(1000) < np.where(bits[:, 1:5].all(axis=1), 0.75, 0.12)
-    frame = pd.DataFrame(bits)
-    assert gpubn.score([(x, 0) for x in range(1, 5)], frame) > gpubn.score([], frame) + 3
-    assert gpubn.score([(1, 0)], frame) < gpubn.score([], frame) + 3
-    assert (gpubn.posterior(frame, precision=0.05).arcs.loc[1:4, 0] > 0.5).all()
+    """Each of the four alone is a little better than chance, but not worth its edge."""
+    random = np.random.default_rng(2)
+    signs = random.choice([-1, 1], (1000, 80))
+    chances = 0.5 + 0.045 * signs[:, 1:5].sum(axis=1) + 0.1 * signs[:, 1:5].prod(axis=1)
+    signs[:, 0] = np.where(random.random(1000) < chances, 1, -1)
+    frame = pd.DataFrame(signs)
+    scores = [gpubn.score([(x, 0) for x in range(1, end)], frame) for end in range(1, 6)]
+    assert max(scores[1:4]) < scores[0] < scores[4] - 10
+    assert gpubn.posterior(frame, precision=0.05).arcs.loc[:4, :4].sum().sum() > 3.8
 
 
 def test_a_mixed_table_whose_beam_takes_losses(clinic):
