@@ -126,6 +126,7 @@ gpubn.learn(rows.iloc[:, :10], "exact", **on_cpu)
 gpubn.learn(rows, "exact", max_parents=2, **on_cpu)
 gpubn.learn(numbers.iloc[:, :10], bins=4, **on_cpu)
 gpubn.learn(numbers, "anneal", continuous="auto", **on_cpu)
+gpubn.posterior(rows, precision=0.1, **on_cpu).ancestors
 gpubn.counts(rows, list(rows)[:3], **on_cpu)
 holes = random.random(rows.shape) < 0.1
 gpubn.learn(numbers.mask(holes[:1000, :24]), "pc", local="additive", **on_cpu)

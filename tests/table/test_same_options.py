@@ -119,6 +119,7 @@ CALLS = {
         gpubn.learn_dynamic(data, time="week", **SEARCH, **how).score
     ),
     "mutual_information": lambda data, **how: gpubn.mutual_information(data, **QUICK, **how),
+    "posterior": lambda data, **how: gpubn.posterior(data, precision=0.1, **QUICK, **how).arcs,
     "rarity": lambda data, **how: gpubn.rarity(data, "frequency", **QUICK, **how)["rarity"],
     "report": page,
     "score": lambda data, **how: gpubn.score(EDGES, data, **QUICK, **how),
