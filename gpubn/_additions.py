@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Flags, Integers, Positions
+from gpubn._families import places_among
 
 
 class Wanted(NamedTuple):
@@ -65,7 +66,7 @@ def _take_best(rows: Integers, eligible: Flags, added: Positions, scores: Intege
     families, variables = np.divmod(np.flatnonzero(eligible), n)
     values = rows[families, variables]
     order = np.lexsort((-values, families))
-    ranks = np.arange(len(order)) - np.searchsorted(families, families)
+    ranks = places_among(families)
     kept = ranks < n_wanted
     added[families[kept], ranks[kept]] = variables[order[kept]]
     scores[families[kept], ranks[kept]] = values[order[kept]]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -19,12 +19,19 @@ from gpubn.search._monitor import Monitor, OutOfTime
 from gpubn.search._rules import Rules
 
 StopReason = Literal["converged", "time_limit", "interrupted"]
+Answer = TypeVar("Answer")
 
 METHODS: dict[str, type["Method"]] = {}
 _ENDINGS = {
     "time_limit": "The time limit ended the search; this is the best graph so far.",
     "interrupted": "The search was interrupted; this is the best graph so far.",
 }
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: StopReason
+    notes: tuple[Note, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -122,21 +129,27 @@ def run_search(
     return run_until_stopped(lambda: search(problem, monitor), monitor, problem.first_graph)
 
 
+def attempt(work: Callable[[], Answer], monitor: Monitor) -> Answer | Stop:
+    """The work's answer, or what ended it before it had one."""
+    try:
+        with on_progress(monitor.tick):
+            return work()
+    except OutOfTime as late:
+        return Stop("time_limit", late.args)
+    except KeyboardInterrupt:
+        return Stop("interrupted")
+
+
 def run_until_stopped(
     search: Callable[[], Outcome], monitor: Monitor, first_graph: Callable[[], Dag]
 ) -> Outcome:
     """Run any search so that the time limit and Ctrl-C still leave a graph."""
-    stop_reason: StopReason
-    try:
-        with on_progress(monitor.tick):
-            return search()
-    except OutOfTime as stop:
-        stop_reason, notes = "time_limit", stop.args
-    except KeyboardInterrupt:
-        stop_reason, notes = "interrupted", ()
+    ended = attempt(search, monitor)
+    if not isinstance(ended, Stop):
+        return ended
     if monitor.if_stopped is not None:
         found = monitor.if_stopped()
     else:
         found = Outcome(first_graph() if monitor.best is None else monitor.best)
-    ending = Note(_ENDINGS[stop_reason], "stopped", Level.DOUBT)
-    return replace(found, stop_reason=stop_reason, notes=(*found.notes, *notes, ending))
+    ending = Note(_ENDINGS[ended.reason], "stopped", Level.DOUBT)
+    return replace(found, stop_reason=ended.reason, notes=(*found.notes, *ended.notes, ending))

@@ -14,11 +14,10 @@ from gpubn._errors import GpubnError
 from gpubn._families import Dag
 from gpubn._family_scores import FamilyScores
 from gpubn._notes import Level, Note
-from gpubn._progress import on_progress
 from gpubn.search._anneal import Anneal
-from gpubn.search._method import Problem, StopReason, run_search
-from gpubn.search._monitor import Monitor, OutOfTime
-from gpubn.search._posterior.estimate import Estimate, Goal
+from gpubn.search._method import Problem, Stop, StopReason, attempt, run_search
+from gpubn.search._monitor import Monitor
+from gpubn.search._posterior.estimate import SHARE_OF_LIMIT, Estimate, Goal
 from gpubn.search._posterior.exact import MAX_VARIABLES, all_sets, sum_exactly
 from gpubn.search._posterior.sampler import Sampler
 
@@ -29,8 +28,6 @@ _SECONDS_FOR_ALL = 10.0
 _LAST_RESORT = 4
 # The search only gives one chain its start, so it is short.
 SHORT_SEARCH = Anneal(effort=0.25)
-# Neither that nor scoring every set may take more of a time limit.
-_SHARE_OF_LIMIT = 0.3
 # Scores are whole numbers, and a nat must have at least so many.
 _MIN_SCALE = 64
 _ENDINGS = {"time_limit": "The time limit ended", "interrupted": "Ctrl-C ended"}
@@ -58,11 +55,11 @@ def estimate_posterior(problem: Problem, monitor: Monitor, goal: Goal) -> Estima
 
     def work() -> Estimate:
         # A sum that is cut short leaves nothing, so under a tight limit it is better to sample.
-        seconds = min(_SECONDS_FOR_ALL * goal.effort, _SHARE_OF_LIMIT * monitor.time_limit)
+        seconds = min(_SECONDS_FOR_ALL * goal.effort, SHARE_OF_LIMIT * monitor.time_limit)
         seconds = math.inf if goal.exact else seconds / goal.n_runs
         if (sets := all_sets(problem, monitor, seconds) if sums else None) is not None:
             return summed(sets)
-        searching = monitor.inner(_SHARE_OF_LIMIT * monitor.seconds_left)
+        searching = monitor.inner(SHARE_OF_LIMIT * monitor.seconds_left)
         start = problem.start or run_search(SHORT_SEARCH._search, problem, searching)
         if start.stop_reason == "interrupted":
             raise KeyboardInterrupt
@@ -86,22 +83,15 @@ def estimate_posterior(problem: Problem, monitor: Monitor, goal: Goal) -> Estima
 def until_stopped(
     work: Callable[[], Estimate], monitor: Monitor, so_far: Callable[[], Estimate]
 ) -> Estimate:
-    stop_reason: StopReason
-    try:
-        with on_progress(monitor.tick):
-            return work()
-    except OutOfTime:
-        stop_reason = "time_limit"
-    except KeyboardInterrupt:
-        stop_reason = "interrupted"
-    return stopped(so_far(), stop_reason)
+    ended = attempt(work, monitor)
+    return _stopped(so_far(), ended.reason) if isinstance(ended, Stop) else ended
 
 
 def one_graph(dag: Dag) -> Estimate:
     return Estimate(Draws.of([dag]), converged=False, standard_error=math.nan)
 
 
-def stopped(found: Estimate, stop_reason: StopReason) -> Estimate:
+def _stopped(found: Estimate, stop_reason: StopReason) -> Estimate:
     if len(found.draws) == 1:
         rest = (
             "before any graph was drawn. This is one graph, and its 0s and 1s are no probabilities"

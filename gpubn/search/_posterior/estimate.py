@@ -13,6 +13,8 @@ from gpubn._notes import Note
 from gpubn.search._method import StopReason
 
 USUAL_PRECISION = 0.0125
+# Scoring every set, the first search and the scouts may each take this share of a time limit.
+SHARE_OF_LIMIT = 0.3
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from gpubn.search._method import Outcome, Problem
 from gpubn.search._monitor import Monitor
 from gpubn.search._posterior.beam import beam_search
 from gpubn.search._posterior.chains import Chains
-from gpubn.search._posterior.estimate import Goal
+from gpubn.search._posterior.estimate import SHARE_OF_LIMIT, Goal
 from gpubn.search._posterior.exact import seconds_by_size
 from gpubn.search._posterior.growth import begin, grow_roughly
 from gpubn.search._posterior.lists import Lists, descendants
@@ -31,8 +31,8 @@ _N_PLAIN, _N_SPLICED, _MAX_SPLICED = 3, 9, 64
 # table as telling as so many rows. On the way the lists grow so many times.
 _N_TEMPERATURES, _WARMEST_ROWS = 16, 20
 _N_GROWTHS = 4
-# Scouts may take about so many seconds, and this share of a time limit.
-_SCOUTING, _SHARE_OF_LIMIT = 10.0, 0.3
+# Scouts may take about so many seconds.
+_SCOUTING = 10.0
 # One more scout for each spliced chain takes about so long for each pair of variables, as if there
 # were at least so many.
 _SECONDS_A_PAIR, _NARROW = 3e-6, 200
@@ -56,7 +56,7 @@ def first_chains(
     if start.visited is not None:
         lists.add(start.visited.children, start.visited.parents)
     seconds_each = _SECONDS_A_PAIR * problem.n * max(problem.n, _NARROW)
-    affordable = min(_SCOUTING * goal.effort, _SHARE_OF_LIMIT * monitor.time_limit) / seconds_each
+    affordable = min(_SCOUTING * goal.effort, SHARE_OF_LIMIT * monitor.time_limit) / seconds_each
     n_spliced = min(_N_SPLICED * goal.effort, affordable, _MAX_SPLICED) / goal.n_runs
     n_spliced = max(math.ceil(n_spliced), 1)
     n_scouts = _N_PLAIN + (N_CHAINS - 1 - _N_PLAIN) * n_spliced
