@@ -37,6 +37,8 @@ _FIRST_ROWS = 2_000
 _MIN_TABLES_TO_POOL = 3
 # A long table is first searched on a sample so many times shorter, if that is this long at least.
 _SAMPLE_RATIO, _MIN_SAMPLE = 8, 10_000
+# The sample is held where the search runs, so it must not grow with a table that is kept elsewhere.
+_MAX_SAMPLE = 1 << 16
 
 
 class PackedTable:
@@ -119,7 +121,7 @@ class PackedTable:
         if counted and self.n_rows < _SAMPLE_RATIO * _MIN_SAMPLE:
             return None
         n_rows = (self.effective_rows() if counted else self.dataset.n_rows) // _SAMPLE_RATIO
-        return self.sample(n_rows) if n_rows >= _MIN_SAMPLE else None
+        return self.sample(min(n_rows, _MAX_SAMPLE)) if n_rows >= _MIN_SAMPLE else None
 
     def counts(self, columns: Sequence[int], child: int = -1, masks: Sequence[int] = ()) -> Floats:
         """The weight in each cell, one axis a column, on the rows that count towards `child`."""
