@@ -59,6 +59,15 @@ class Backend(ABC):
     def counts(self, columns: Sequence[int], masks: Sequence[int] = ()) -> Integers:
         """The weight in each cell, one axis a column. The caller knows that the table fits."""
 
+    def tallies(self, sets: Positions, masks: Positions, first: int) -> Integers:
+        """The count tables of a batch, one below the other. Only these add up across blocks.
+
+        A set has a line for each cell, in the order of `counts`. The line holds the cell's weight,
+        and then its weight in each state of each variable from `first` on. `masks` has all that
+        apply to each set, those of its members included. The caller knows that the tables fit.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def families(
         self, term: Term, children: Positions, parents: Positions, masks: Positions | None = None

@@ -1,5 +1,6 @@
 """The `numpy` back end: one histogram for each table. The others are compared with it."""
 
+import math
 from collections.abc import Sequence
 from copy import copy
 from typing import NamedTuple, Self
@@ -16,6 +17,7 @@ from gpubn._backends.terms import (
     combination_prior,
     fixed_values,
 )
+from gpubn._families import unpadded
 from gpubn._progress import report_progress
 
 
@@ -43,11 +45,21 @@ class NumpyBackend(Backend):
 
     def counts(self, columns: Sequence[int], masks: Sequence[int] = ()) -> Integers:
         shape = [self._arities[column] for column in columns]
-        numbers = np.zeros(self._codes.shape[1], dtype=np.int64)
-        for column in columns:
-            numbers = numbers * self._arities[column] + self._codes[column]
         counted = self._rows_in([*self._masks.observed[list(columns)], *masks])
-        return self._histogram(numbers, counted, int(np.prod(shape))).reshape(shape)
+        return self._histogram(self._numbers(columns), counted, math.prod(shape)).reshape(shape)
+
+    def tallies(self, sets: Positions, masks: Positions, first: int) -> Integers:
+        tables = [np.zeros((0, 1 + sum(self._arities[first:])), dtype=np.int64)]
+        for members, own in zip(unpadded(sets), masks.tolist(), strict=True):
+            report_progress()
+            numbers, n_cells = self._numbers(members), math.prod(self._arities[x] for x in members)
+            parts = [self._histogram(numbers, self._rows_in(own), n_cells)[:, None]]
+            for y, s in enumerate(self._arities[first:], first):
+                counted = self._rows_in([*own, self._masks.observed.item(y)])
+                found = self._histogram(numbers * s + self._codes[y], counted, n_cells * s)
+                parts.append(found.reshape(n_cells, s))
+            tables.append(np.hstack(parts))
+        return np.vstack(tables)
 
     def families(
         self, term: Term, children: Positions, parents: Positions, masks: Positions | None = None
@@ -94,6 +106,12 @@ class NumpyBackend(Backend):
                 prior = cell_prior(term, cells.q, s, 1)
                 sums[b, y] = self._sum(term, larger.numbers, larger.counted, prior)
         return sums
+
+    def _numbers(self, members: Sequence[int]) -> Integers:
+        numbers = np.zeros(self._codes.shape[1], dtype=np.int64)
+        for member in members:
+            numbers = numbers * self._arities[member] + self._codes[member]
+        return numbers
 
     def _cells(self, members: Positions, masks: Positions) -> _Cells:
         numbers, q = np.zeros(self._codes.shape[1], dtype=np.int64), 1.0
