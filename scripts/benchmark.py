@@ -15,6 +15,7 @@ from benchmarks import (
     imputation,
     independence,
     ledger,
+    loading,
     measurements,
     models,
     posterior,
@@ -45,7 +46,7 @@ ON_CPU = [
     *(answers.posteriors, answers.page, effects.effects, effects.coverage),
     *(effects.effects_of_peers, effects.long_studies, effects.sachs),
     *(imputation.imputation, imputation.pooling, dynamics.transitions, dynamics.forecasts),
-    *(release.release, release.first_run, processes.memory, ledger.ledger),
+    *(release.release, release.first_run, processes.memory, loading.loading, ledger.ledger),
 ]
 ON_CUDA = [gpu.gpu, gpu.product]
 
