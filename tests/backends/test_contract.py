@@ -1,4 +1,5 @@
 import multiprocessing
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +9,11 @@ import pytest
 from scipy.special import gammaln
 
 import gpubn
-from gpubn._backends import backend_status, check_backend, terms
+from gpubn._backends import backend_status, build_backend, check_backend, terms
+from gpubn._backends.cpu.dense import count_cells
+from gpubn._backends.selftest import Case, wrong_calls
 from gpubn._scoring.packed import PackedTable
+from gpubn._spill import Spill
 from gpubn._table import load
 from tests.backends.contract import MASKED, assert_agrees
 
@@ -100,6 +104,19 @@ def test_constant_columns_alone(backend):
 @pytest.mark.parametrize("masks", [{}, MASKED], ids=["complete", "masked"])
 def test_a_cpu_table_of_very_many_states_is_counted_from_its_bytes(masks):
     assert_agrees("cpu", [200, 2, 40, 4], 500, "light", **masks)
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_a_cpu_back_end_counts_alike_when_unpickled_and_compiles_nothing_more(on_disk):
+    def restored(codes, arities, masks):
+        backend = build_backend("cpu", codes, arities, 2, masks)
+        return spill.get(spill.put(backend)) if on_disk else pickle.loads(pickle.dumps(backend, 5))
+
+    spill, case = Spill(), Case([3, 2, 1, 4], 9000, **MASKED)
+    assert_agrees("cpu", *case)
+    compiled = count_cells._dispatcher.signatures
+    assert not wrong_calls(restored, case)
+    assert count_cells._dispatcher.signatures == compiled
 
 
 def test_the_portable_logarithms_match_scipy():

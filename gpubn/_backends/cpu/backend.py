@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -32,6 +31,7 @@ from gpubn._backends.cpu.packing import (
 )
 from gpubn._backends.cpu.sparse import MAX_BASE, SparseScratch, add_counts, answer_sparsely
 from gpubn._backends.cpu.summing import SumScratch, Tasks, TermTables, sum_terms, term_table
+from gpubn._backends.cpu.tallies import write_lines
 from gpubn._backends.cpu.vectors import ROW_GROUP
 from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import Backend, Penalties
@@ -125,19 +125,35 @@ class _Workspace:
         )
 
 
+class _Kept:
+    """What one call leaves for the next. Copies of a back end share it, and a pickle has none."""
+
+    def __init__(self) -> None:
+        # Workspaces that no thread is using, for light and for heavy weights.
+        self.idle: dict[bool, list[_Workspace]] = {False: [], True: []}
+        self.term_table = lru_cache(512)(term_table)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Kept, ()
+
+
 class CpuBackend(Backend):
     def __init__(self, codes: Codes, arities: Positions, masks: RowMasks, threads: int) -> None:
         self._table, self._columns = pack(codes, arities, masks, threads)
         self._masks, self._threads, self._n = masks, threads, len(arities)
-        # Workspaces that no thread is using, for light and for heavy weights. Copies share them.
-        self._idle: dict[bool, list[_Workspace]] = {False: [], True: []}
-        self._term_table = lru_cache(512)(term_table)
+        self._kept = _Kept()
         self._weights = weigh(None, codes.shape[1])
         # The counts of all rows. It is empty until they are first needed.
         self._whole = np.zeros(0, dtype=np.int64)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A block on disk is unpickled for every call, and must not count its whole each time."""
+        self._count_whole()
+        return vars(self)
+
     def reweighted(self, weights: Integers) -> Self:
-        other = copy(self)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
         other._weights, other._whole = weigh(weights, len(weights)), self._whole[:0]
         return other
 
@@ -147,6 +163,41 @@ class CpuBackend(Backend):
         counts = np.zeros(self._table.arities[positions], dtype=np.int64)
         add_counts(self._table, positions, every, self._weights.values, counts.reshape(-1))
         return counts
+
+    def tallies(self, sets: Positions, masks: Positions, first: int) -> Integers:
+        arities, masks = self._table.arities, np.ascontiguousarray(masks, np.int32)
+        # In a key, the first member varies fastest.
+        members, firsts = sets[:, ::-1].copy(), np.full(len(sets), first, dtype=np.int32)
+        n_cells = combinations(arities, sets).astype(np.int64)
+        starts = np.append(0, np.cumsum(n_cells))
+        lines = np.zeros((starts[-1], 1 + arities[first:].sum()), dtype=np.int64)
+        n_keys, n_slots = n_cells + 1, np.minimum(n_cells + 1, self._table.codes.shape[1])
+        is_dense = (n_keys <= MAX_KEYS) & (len(self._table.bit_rows) > 0)
+        extended = first < self._n
+
+        def tally(low: int, high: int) -> None:
+            tasks = np.arange(low, high)
+            for task in tasks[~is_dense[tasks]]:
+                own = lines[starts[task] : starts[task + 1]]
+                self._tally_from_bytes(sets[task], masks[task], first, own)
+            with self._workspace() as workspace:
+                for group in self._groups(n_keys, n_slots, tasks[is_dense[tasks]], extended):
+                    cells = workspace.cell_counts(n_keys[group], n_slots[group], extended=extended)
+                    self._count(members[group], masks[group], firsts[group], cells, workspace)
+                    write_lines(self._table, self._columns, cells, first, starts[group], lines)
+
+        self._count_whole()
+        in_ranges(tally, self._costs(members, firsts)[-1], self._threads)
+        return lines
+
+    def _tally_from_bytes(
+        self, members: Positions, masks: Positions, first: int, lines: Integers
+    ) -> None:
+        columns, own = members[members >= 0].tolist(), masks.tolist()
+        added = [[], *([y] for y in range(first, self._n))]
+        np.concatenate(
+            [self.counts(columns + y, own).reshape(len(lines), -1) for y in added], 1, out=lines
+        )
 
     def families(
         self, term: Term, children: Positions, parents: Positions, masks: Positions | None = None
@@ -229,7 +280,7 @@ class CpuBackend(Backend):
             self._weights.total + 1, _MAX_TABLED_FOR_SHARED_PRIOR if term.shared else _MAX_TABLED
         )
         length = 1 if self._weights.are_heavy else length
-        rows = [self._term_table(term, prior, length) for prior in priors.tolist()]
+        rows = [self._kept.term_table(term, prior, length) for prior in priors.tolist()]
         values = rows[0][None] if len(rows) == 1 else np.array(rows, np.int64).reshape(-1, length)
         return TermTables(values, priors, float(term.unit), float(term.scale))
 
@@ -261,10 +312,11 @@ class CpuBackend(Backend):
         self._count_whole()
         is_sparse = batch.n_slots == 0
         dense = np.flatnonzero(~is_sparse)
+        sizes, extended = (batch.n_keys, batch.n_slots), bool(batch.tasks.extended.size)
 
         def count_densely(first: int, last: int) -> None:
             with self._workspace() as workspace:
-                for group in self._groups(batch, dense[first:last]):
+                for group in self._groups(*sizes, dense[first:last], extended):
                     is_sparse[group] = self._count_group(batch, group, workspace)
 
         in_ranges(count_densely, batch.seconds[dense], threads)
@@ -280,59 +332,52 @@ class CpuBackend(Backend):
             in_ranges(count_sparsely, batch.seconds[sparse], threads)
         return batch.tasks
 
-    def _groups(self, batch: _Batch, tasks: Integers) -> Iterator[Integers]:
-        extended = batch.tasks.extended.size
+    def _groups(
+        self, n_keys: Integers, n_slots: Integers, tasks: Integers, extended: bool
+    ) -> Iterator[Integers]:
         width = _count_width(self._columns, self._weights.are_heavy) if extended else 0
-        n_bytes = batch.n_slots[tasks] * (4 * width + 8) + 4 * batch.n_keys[tasks]
+        n_bytes = n_slots[tasks] * (4 * width + 8) + 4 * n_keys[tasks]
         if len(self._table.bit_rows) > 4:
             n_bytes = np.maximum(np.minimum(n_bytes, _BYTES_A_GROUP // _MIN_GROUP), n_bytes // 16)
         cuts = np.flatnonzero(np.diff(np.cumsum(n_bytes) // _BYTES_A_GROUP)) + 1
-        return (tasks[first:last] for first, last in pairwise([0, *cuts.tolist(), len(tasks)]))
+        ends = sorted({0, *cuts.tolist(), len(tasks)})
+        return (tasks[first:last] for first, last in pairwise(ends))
 
     def _count_group(self, batch: _Batch, group: Integers, workspace: _Workspace) -> np.ndarray:
         """Answer the tasks that fit their slots, and flag the others."""
         table, columns, tasks, tables = self._table, self._columns, batch.tasks, batch.tables
         extended = bool(tasks.extended.size)
         cells = workspace.cell_counts(batch.n_keys[group], batch.n_slots[group], extended=extended)
-        count_cells(
-            table,
-            self._weights,
-            self._whole,
-            workspace.histograms,
-            tasks.members[group],
-            tasks.masks[group],
-            tasks.firsts[group],
-            cells,
-            workspace.sorting,
-        )
+        self._count(tasks.members[group], tasks.masks[group], tasks.firsts[group], cells, workspace)
         beyond = None if self._weights.total < tables.values.shape[1] else True
         sum_terms(table.arities, columns, tables, beyond, tasks, group, cells, workspace.summing)
         return cells.overflowed
+
+    def _count(
+        self,
+        members: Positions,
+        masks: Positions,
+        firsts: Positions,
+        cells: CellCounts,
+        workspace: _Workspace,
+    ) -> None:
+        shared = self._table, self._weights, self._whole, workspace.histograms
+        count_cells(*shared, members, masks, firsts, cells, workspace.sorting)
 
     def _count_whole(self) -> None:
         """The counts of all rows, from which each task's commonest cell follows."""
         if len(self._whole) or not len(self._table.bit_rows):
             return
-        batch = self._batch(Term(1.0), -1, np.zeros((1, 0), dtype=np.int32), 0)
+        none, one = np.zeros((1, 0), dtype=np.int32), np.ones(1, dtype=np.int64)
         with self._workspace() as workspace:
-            cells = workspace.cell_counts(batch.n_keys, batch.n_slots, extended=True)
+            cells = workspace.cell_counts(2 * one, one, extended=True)
             cells.counts[0] = 0
-            count_cells(
-                self._table,
-                self._weights,
-                self._whole[:0],
-                workspace.histograms,
-                batch.tasks.members,
-                batch.tasks.masks,
-                batch.tasks.firsts,
-                cells,
-                workspace.sorting,
-            )
+            self._count(none, none, np.zeros(1, dtype=np.int32), cells, workspace)
             self._whole = np.append(cells.counts[0], 0).astype(np.int64)
 
     @contextmanager
     def _workspace(self) -> Iterator[_Workspace]:
-        idle = self._idle[self._weights.are_heavy]
+        idle = self._kept.idle[self._weights.are_heavy]
         try:
             workspace = idle.pop()
         except IndexError:

@@ -178,7 +178,8 @@ def _summed_in_planes(builder: Any, base: Any, stride: Any, rows: Any, count: An
         if level == 0:
             row = builder.load(_pointer(builder, rows, builder.mul(first, _I64(2)), _I16))
             offset = builder.mul(builder.zext(row, _I64), stride)
-            return builder.load(_pointer(builder, base, offset, _VECTOR), align=VECTOR_BYTES)
+            # A table that was unpickled may lie anywhere.
+            return builder.load(_pointer(builder, base, offset, _VECTOR), align=1)
         a = carry_of(level - 1, first)
         b = carry_of(level - 1, builder.add(first, _I64(1 << (level - 1))))
         plane, odd = builder.load(planes[level - 1]), builder.xor(a, b)
