@@ -1,6 +1,21 @@
 // From codes to bit columns, and from weights to bit planes. Rows past the end are 0.
 #include "common.cuh"
 
+// A thread for each packed byte, for a table that is on the device already. Each of its n variables
+// takes `pitch` bytes there, and the rows from `first_row` on are packed.
+extern "C" __global__ void pack_codes(
+    const u8* table, i64 pitch, i64 first_row, int n_rows, const int* offsets, int n, int bits,
+    int stripe, u8* bytes) {
+  const i64 variable = thread_number() / stripe;
+  if (variable >= n) return;
+  // That of a missing value, if there are any.
+  const int last_code = offsets[variable + 1] - offsets[variable];
+  int byte = 0;
+  for (int row = thread_number() % stripe, shift = 0; row < n_rows; row += stripe, shift += bits)
+    byte |= least(table[variable * pitch + first_row + row], last_code) << shift;
+  bytes[thread_number()] = byte;
+}
+
 // A thread for each word of each column. `owners` gives each column's variable.
 extern "C" __global__ void pack_columns(
     const u8* bytes, int bits, int stripe, const int* offsets, const int* owners, int n_columns,

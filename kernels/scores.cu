@@ -1,4 +1,4 @@
-// From sums to scores, and from a family's scores to its best few additions.
+// The answers: scores from sums, a family's best few additions, and count tables as they are.
 #include "common.cuh"
 
 // A thread for each of the `width` scores of each task, which are for the variables from `origin`
@@ -72,4 +72,27 @@ extern "C" __global__ void rank_helpful(
     ranks[2 * rank] = 1 + y;
     ranks[2 * rank + 1] = own_scores[y];
   }
+}
+
+// A thread for each variable from `first` through `last`, for each of `n_cells` cells. A cell's line
+// of `tallies` holds its total, then the count in each state of each variable from `origin` on.
+extern "C" __global__ void write_tallies(
+    const int* offsets, int has_missing, int first, int last, u32* words, int is_wide, i64 n_cells,
+    int origin, i64 width, i64* tallies) {
+  const Counts counts{words, is_wide};
+  const i64 cell = thread_number() / (last + 1 - first);
+  if (cell >= n_cells) return;
+  const int y = first + thread_number() % (last + 1 - first), total = offsets[last] - offsets[first];
+  const i64 row = (1 + cell) * (total + 1);
+  i64 *line = tallies + cell * width, rest = counts[row + total];
+  if (y < last) {
+    line += 1 + offsets[y] - offsets[origin] + (y - origin) * (1 - has_missing);
+    for (int column = offsets[y]; column < offsets[y + 1]; ++column) {
+      const i64 count = counts[row + column - offsets[first]];
+      const int state = column - offsets[y] + 1;
+      if (state < arity(offsets, y, has_missing)) line[state] = count;
+      rest -= count;
+    }
+  }
+  line[0] = rest;
 }

@@ -59,6 +59,7 @@ class Backend(ABC):
     def counts(self, columns: Sequence[int], masks: Sequence[int] = ()) -> Integers:
         """The weight in each cell, one axis a column. The caller knows that the table fits."""
 
+    @abstractmethod
     def tallies(self, sets: Positions, masks: Positions, first: int) -> Integers:
         """The count tables of a batch, one below the other. Only these add up across blocks.
 
@@ -66,7 +67,6 @@ class Backend(ABC):
         and then its weight in each state of each variable from `first` on. `masks` has all that
         apply to each set, those of its members included. The caller knows that the tables fit.
         """
-        raise NotImplementedError
 
     @abstractmethod
     def families(

@@ -21,6 +21,7 @@ Builder: TypeAlias = Callable[..., Backend]
 _TERMS = (Term(2.0**20), Term(2.0**20, prior=1.0), Term(2.0**20, prior=3.0, shared=True))
 _WEIGHT_LIMITS = {"light": 4, "medium": 200, "heavy": 1 << 36}
 _MAX_STATES_FOR_PAIRS, _MAX_VARIABLES_FOR_SUBSETS = 700, 8
+_MAX_TALLIES = 200_000
 
 
 class Case(NamedTuple):
@@ -125,6 +126,12 @@ def _questions(
     yield "additions", term, children[:0], parents[:0], Penalties(by_arity[:0], 0)
     for wanted in (Wanted(3, 0), Wanted(2, 256, allowed, 1, places)):
         yield "best_additions", term, children, parents, penalties, wanted
+    # Every count is returned, so the tables must be small.
+    for first in (n, 0, n // 2):
+        n_counts = np.append(arities, 1.0)[parents].prod(axis=1) * (1 + arities[first:].sum())
+        fits = n_counts <= _MAX_TALLIES
+        yield "tallies", parents[fits], masks.of_families(-1, parents, further)[fits], first
+    yield "tallies", parents[:0], further[:0], 0
     yield "gains", term, children, parents
     yield "extensions", term, parents, firsts
     if arities.sum() < _MAX_STATES_FOR_PAIRS:

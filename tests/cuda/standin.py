@@ -64,12 +64,13 @@ class DeviceArray:
         self._cupy, self._cells, self._base = cupy, cells, base
         self.device = base.device if base is not None else cupy.cuda.Device()
         self.dtype, self.flags, self.nbytes = cells.dtype, cells.flags, cells.nbytes
+        self.shape = cells.shape
 
     def __len__(self):
         return len(self._cells)
 
     def __getitem__(self, rows):
-        assert isinstance(rows, slice)
+        assert isinstance(rows, slice | int)
         return DeviceArray(self._cupy, self._cells[rows], self)
 
     def __array__(self, *_, **__):
@@ -138,6 +139,15 @@ class Cupy(ModuleType):
 
     def empty(self, size, dtype):
         return self._allocated(size, dtype, 0x5A)
+
+    def asarray(self, array):
+        """For tests, which start with a table on the device."""
+        copy = self.empty(array.size, array.dtype)
+        copy._cells[...] = array.ravel()
+        return DeviceArray(self, copy._cells.reshape(array.shape), copy)
+
+    def ascontiguousarray(self, array):
+        return array if array.flags.c_contiguous else self.asarray(array._cells)
 
     def RawModule(self, code, options):
         assert code == source()

@@ -1,5 +1,6 @@
 """The real kernels and host code, on the CPU. `tests/backends` runs the full contract too."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -23,6 +24,12 @@ def wrong_by(route, *case, **options):
     return wrong_calls(partial(CudaBackend, threads=1, route=route), Case(*case, **options))
 
 
+def from_device(codes, arities, masks):
+    import cupy
+
+    return build_backend("cuda", cupy.asarray(codes), arities, 1, masks)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["address", "thread"])
 def test_every_kernel_is_clean_under_the_sanitizers(emulator, kind):
@@ -31,6 +38,7 @@ def test_every_kernel_is_clean_under_the_sanitizers(emulator, kind):
         with emulated(emulator(kind), capability=capability) as cupy:
             assert not wrong_by("tensor", [2, 3], 70, max_parents=1)
             if capability == "80":
+                assert not wrong_calls(from_device, Case([2, 3], 1100, max_parents=1, **MASKED))
                 assert not wrong_by("cheapest", [2, 1, 3, 70, 9], 200, "light")
                 assert not wrong_by("cheapest", [2, 3, 70, 9], 200, max_parents=3, **MASKED)
             if capability == "80" and kind == "address":
@@ -134,6 +142,15 @@ def test_a_count_table_larger_than_the_scratch_memory_is_cut(emulator, monkeypat
         codes = np.random.default_rng(0).integers(0, 20, (3, 900), dtype=np.uint8)
         counts = build_backend("cuda", codes, np.full(3, 20, np.int32), 1).counts([0, 1, 2])
     assert (counts == np.histogramdd(codes.T, [np.arange(21)] * 3)[0]).all()
+
+
+@pytest.mark.parametrize("device", ["emulated", pytest.param("real", marks=pytest.mark.gpu)])
+def test_codes_that_are_on_the_device_keep_the_contract(emulator, monkeypatch, device):
+    with emulated(emulator("plain")) if device == "emulated" else nullcontext():
+        assert not wrong_calls(from_device, Case([3, 2, 4], 1100, max_parents=2, **MASKED))
+        # The rows are then packed in blocks, and the larger tables are counted on the host.
+        monkeypatch.setenv("GPUBN_CUDA_MEMORY", "40000")
+        assert not wrong_calls(from_device, Case([30, 9, 40], 2100, "light", max_parents=2))
 
 
 def test_too_little_device_memory_is_a_clear_error(emulator, monkeypatch, asia):

@@ -60,6 +60,14 @@ def test_a_table_that_does_not_fit_crosses_once_a_call_and_its_weights_only_once
     assert crossed[0] - crossed[1] == n_rows
 
 
+def test_codes_that_are_on_the_device_never_cross(emulator):
+    codes, arities = table(5000)
+    with emulated(emulator("plain")) as cupy:
+        counts = build_backend("cuda", cupy.asarray(codes), arities, 1).counts([3])
+    assert (counts == np.bincount(codes[3])).all()
+    assert cupy.traffic["bytes_up"] + cupy.traffic["bytes_down"] < 500
+
+
 def test_uploads_wait_before_they_reuse_the_pinned_buffer(emulator):
     """The stand-in fails if bytes change while the device may still be reading them."""
     with emulated(emulator("plain")) as cupy:

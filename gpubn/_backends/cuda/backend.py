@@ -9,9 +9,9 @@ import numpy as np
 
 from gpubn._additions import BestAdditions, Wanted
 from gpubn._arrays import Codes, Flags, Integers, Positions
-from gpubn._backends.cuda.counting import Call, CountMatrix, DevicePlan, on_host, selection_extras
+from gpubn._backends.cuda.counting import Call, on_host, selection_extras, tallies
 from gpubn._backends.cuda.device import DeviceArray
-from gpubn._backends.cuda.plan import Batch, Plan, Route, Tasks
+from gpubn._backends.cuda.plan import Route, Tasks
 from gpubn._backends.cuda.storage import DeviceTable, DeviceWeights
 from gpubn._backends.cuda.subsets import SubsetSearch, suits_device
 from gpubn._backends.masks import RowMasks
@@ -21,13 +21,13 @@ from gpubn._families import Families
 
 
 class CudaBackend(Backend):
-    """It stays on the device that was current when it was built."""
+    """It stays on the device that was current when it was built. `codes` may be there already."""
 
     batch_size = 64
 
     def __init__(
         self,
-        codes: Codes,
+        codes: Codes | DeviceArray,
         arities: Positions,
         masks: RowMasks,
         threads: int,
@@ -42,7 +42,18 @@ class CudaBackend(Backend):
         return other
 
     def counts(self, columns: Sequence[int], masks: Sequence[int] = ()) -> Integers:
-        return self._table.within_memory(lambda: self._counts(columns, masks))
+        table = self._table
+        # Sending every column to count a few would cost more than counting them here.
+        if not table.is_resident and isinstance(table.codes, np.ndarray):
+            return on_host(self._weights).counts(columns, masks)
+        sets, further = np.array([columns], np.int32), np.array([masks], np.int32)
+        counts = self.tallies(sets, table.masks.of_families(-1, sets, further), table.n)
+        return counts.reshape(table.arities[sets[0]].tolist())
+
+    def tallies(self, sets: Positions, masks: Positions, first: int) -> Integers:
+        return self._table.within_memory(
+            lambda: tallies(self._weights, self._route, sets, masks, first)
+        )
 
     def families(
         self, term: Term, children: Positions, parents: Positions, masks: Positions | None = None
@@ -137,23 +148,6 @@ class CudaBackend(Backend):
 
         numbers = table.within_memory(answer) if n_tasks else np.zeros(0, dtype=np.int64)
         return numbers.reshape(n_tasks, width)
-
-    def _counts(self, columns: Sequence[int], masks: Sequence[int]) -> Integers:
-        table, weights = self._table, self._weights
-        shape = table.arities[list(columns)].tolist()
-        # Sending every column to count a few would cost more than counting them here.
-        if not table.is_resident:
-            return on_host(weights).counts(columns, masks)
-        sets, further = np.array([list(columns)[::-1]], np.int32), np.array([masks], np.int32)
-        plan = Plan(table, weights, Tasks.of(table, -1, sets, table.n, further), self._route)
-        if len(plan.hashed) or plan.on_host[0]:
-            return on_host(weights).counts(columns, masks)
-        sent = table.link.send(*plan.arrays)
-        matrix = CountMatrix(table, weights, plan, DevicePlan(*sent), Batch(0, 1, table.n, table.n))
-        counts = table.link.fetch(matrix.counts[0]).view(
-            np.uint64 if weights.is_wide else np.uint32
-        )
-        return counts[1:].astype(np.int64).reshape(shape)
 
 
 def _part_of(penalties: Penalties | None, part: slice) -> Penalties | None:

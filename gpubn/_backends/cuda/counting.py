@@ -4,13 +4,13 @@
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import cupy
 import numpy as np
 
 from gpubn._additions import Wanted
-from gpubn._arrays import Integers
+from gpubn._arrays import Codes, Integers, Positions
 from gpubn._backends.cuda.device import THREADS, DeviceArray, blocks, launch, launch_threads, parts
 from gpubn._backends.cuda.plan import GROUP, Batch, Plan, Route, Tasks
 from gpubn._backends.cuda.product import TILE, CellMasks, multiply
@@ -144,10 +144,52 @@ def selection_extras(tasks: Tasks, wanted: Wanted) -> list[np.ndarray]:
     return [allowed, np.asarray([] if wanted.places is None else wanted.places, dtype=np.int32)]
 
 
+def tallies(
+    weights: DeviceWeights, route: Route, sets: Positions, masks: Positions, first: int
+) -> Integers:
+    table = weights.table
+    width = 1 + int(table.arities[first:].sum())
+    if not len(sets):
+        return np.zeros((0, width), dtype=np.int64)
+    # On the device, the first member varies fastest.
+    tasks = Tasks.of(table, -1, sets[:, ::-1], first)._replace(row_masks=masks.astype(np.int32))
+    plan = Plan(table, weights, tasks, route, width)
+    sent, found = DevicePlan(*table.link.send(*plan.arrays)), []
+    for group in plan.groups():
+        part = slice(group.start, group.stop)
+        if plan.on_host[group.start]:
+            found.append(on_host(weights).tallies(sets[part], masks[part], first))
+            continue
+        n_cells = int(plan.n_cells[part].sum())
+        lines = cupy.empty(n_cells * width, dtype=np.int64)
+        for batch in plan.batches(group):
+            counts = CountMatrix(table, weights, plan, sent, batch).counts
+            launch_threads(
+                "write_tallies",
+                n_cells * (batch.last + 1 - batch.first),
+                *(table.device_offsets, table.has_missing, batch.first, batch.last, *counts),
+                *(n_cells, first, width, lines),
+            )
+        found.append(table.link.fetch(lines).reshape(n_cells, width))
+    return found[0] if len(found) == 1 else np.vstack(found)
+
+
 def on_host(weights: DeviceWeights) -> Backend:
     """For the rare count table that no batch on the device can hold."""
-    host = NumpyBackend(weights.table.codes, weights.table.arities, weights.table.masks, 1)
+    table = weights.table
+    codes = table.codes if isinstance(table.codes, np.ndarray) else cast(Codes, _Fetched(table))
+    host = NumpyBackend(codes, table.arities, table.masks, 1)
     return host if weights.values is None else host.reweighted(weights.values)
+
+
+class _Fetched:
+    """Codes on the device, as `NumpyBackend` reads them: one variable at a time."""
+
+    def __init__(self, table: DeviceTable) -> None:
+        self._table, self.shape = table, table.codes.shape
+
+    def __getitem__(self, variable: int) -> Codes:
+        return self._table.link.fetch(self._table.codes[int(variable)])
 
 
 def _no_penalties(table: DeviceTable, n_tasks: int) -> Penalties:

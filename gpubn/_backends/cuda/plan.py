@@ -72,14 +72,20 @@ class Batch(NamedTuple):
 
 class Plan:
     def __init__(
-        self, table: DeviceTable, weights: DeviceWeights, tasks: Tasks, route: Route
+        self,
+        table: DeviceTable,
+        weights: DeviceWeights,
+        tasks: Tasks,
+        route: Route,
+        n_tallies: int = 0,
     ) -> None:
+        """If the tables themselves are wanted, each cell has `n_tallies` numbers in the answer."""
         self._table, self.firsts, self.row_masks = table, tasks.firsts, tasks.row_masks
         self.members = np.column_stack([tasks.children, tasks.sets]).astype(np.int32)
         self.q = combinations(table.arities, tasks.sets)
         self.r = np.append(table.arities, 1).astype(np.int32).take(tasks.children)
         # No more combinations occur than there are rows, so beyond that they are numbered anew.
-        is_hashed = self.q > 2 * table.n_rows + 256
+        is_hashed = (self.q > 2 * table.n_rows + 256) & (not n_tallies)
         n_cells: Floats = np.where(is_hashed, float(table.n_rows), self.q) * self.r
 
         self._count_size = 8 if weights.is_wide else 4
@@ -87,6 +93,7 @@ class Plan:
         has_rows = adds or tasks.children[0] < 0
         other_bytes = _BYTES_A_HASHED_ROW * table.n_rows * is_hashed.astype(np.float64)
         other_bytes += _BYTES_A_TASK + _BYTES_A_SCORE * table.n * bool(has_rows)
+        other_bytes += 8 * n_tallies * n_cells
         # A task is left to the host if its counts do not fit even for one added variable, or if
         # its combinations would be numbered differently in each block of rows.
         min_bytes = (n_cells + 1) * self._count_size * (table.max_codes if adds else 1)

@@ -66,7 +66,7 @@ class DeviceTable:
     and term tables take one each.
     """
 
-    def __init__(self, codes: Codes, arities: Positions, masks: RowMasks) -> None:
+    def __init__(self, codes: Codes | DeviceArray, arities: Positions, masks: RowMasks) -> None:
         self.link = current_link()
         self.codes, self.arities = codes, arities.astype(np.int32)
         self.n, self.n_rows = len(codes), int(codes.shape[1])
@@ -136,6 +136,8 @@ class DeviceTable:
         return self._bytes_a_row * _ROW_STEP * blocks(n_rows, _ROW_STEP)
 
     def _upload(self) -> None:
+        if not isinstance(self.codes, np.ndarray):
+            self.codes = cupy.ascontiguousarray(self.codes)
         classes = np.searchsorted(self.class_arities, self.arities).astype(np.int32)
         owners = np.arange(self.n, dtype=np.int32).repeat(np.diff(self.offsets) * self.has_columns)
         sent = self.link.send(self.offsets, classes, owners)
@@ -148,6 +150,25 @@ class DeviceTable:
         stripe = 4 * n_words * self._bits
         codes = cupy.empty(self.n * stripe, dtype=np.uint8)
         columns = cupy.empty(self._n_columns * n_words, dtype=np.uint32)
+        if isinstance(self.codes, np.ndarray):
+            self._send_packed(span, stripe, codes)
+        else:
+            launch_threads(
+                "pack_codes",
+                len(codes),
+                *(self.codes, self.n_rows, span.start, len(span), self.device_offsets, self.n),
+                *(self._bits, stripe, codes),
+            )
+        launch_threads(
+            "pack_columns",
+            len(columns),
+            *(codes, self._bits, stripe, self.device_offsets, self._device_owners),
+            *(self._n_columns, n_words, columns),
+        )
+        masks = self._sent_masks(span, n_words)
+        return RowBlock(codes, self._bits, stripe, len(span), columns, masks, n_words)
+
+    def _send_packed(self, span: range, stripe: int, codes: DeviceArray) -> None:
         step = max(_PIECE // stripe, 1)
         for variable in range(0, self.n, step):
             report_progress()
@@ -159,14 +180,6 @@ class DeviceTable:
                 start, size = variable * stripe + byte, len(source) * min(stripe - byte, _PIECE)
                 with self.link.writing(codes[start : start + size]) as staged:
                     _pack(source[:, byte:], self._bits, stripe, staged.reshape(len(source), -1))
-        launch_threads(
-            "pack_columns",
-            len(columns),
-            *(codes, self._bits, stripe, self.device_offsets, self._device_owners),
-            *(self._n_columns, n_words, columns),
-        )
-        masks = self._sent_masks(span, n_words)
-        return RowBlock(codes, self._bits, stripe, len(span), columns, masks, n_words)
 
     def _sent_masks(self, span: range, n_words: int) -> DeviceArray:
         words = self.masks.bits.view(np.uint32)[:, span.start // 32 :][:, :n_words]
