@@ -1,18 +1,23 @@
 """Sharing work among threads. They last for one call, which is safe across a fork."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
-from typing import TypeVar
+from contextvars import ContextVar
+from functools import wraps
+from itertools import islice, pairwise
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 
 from gpubn._arrays import Floats
-from gpubn._errors import check_whole
+from gpubn._errors import check_whole, held_warnings, warn
 from gpubn._progress import report_progress
 
+Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 # Less work than this does not pay for starting a thread.
 _MIN_SECONDS_A_THREAD = 1e-3
@@ -21,10 +26,30 @@ _MAX_SECONDS_A_PIECE = 0.1
 # Several pieces for each thread even out their costs.
 _PIECES_A_THREAD = 4
 
+_asked: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+def obeying_threads(function: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
+    """The function's keyword `threads` also holds for work that is not told of it, as reading."""
+
+    @wraps(function)
+    def obeying(*arguments: Arguments.args, **named: Arguments.kwargs) -> Answer:
+        if (threads := named.get("threads")) is None:
+            return function(*arguments, **named)
+        token = _asked.set(check_whole("threads", threads, 1))
+        try:
+            return function(*arguments, **named)
+        finally:
+            _asked.reset(token)
+
+    return obeying
+
 
 def usable_threads(threads: int | None) -> int:
     if threads is not None:
         return check_whole("threads", threads, 1)
+    if asked := _asked.get():
+        return asked
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -42,6 +67,35 @@ def for_each(
     try:
         for _ in pool.map(work, items):
             report_progress()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_order(
+    work: Callable[[Item], Answer], items: Iterable[Item], threads: int
+) -> Generator[Answer, None, None]:
+    """`map` on threads, which draws only `threads` + 1 items ahead. Close it if it is left early.
+
+    Errors and warnings come in the order of the items, and the work starts no threads of its own.
+    """
+    if threads <= 1:
+        yield from map(work, items)
+        return
+
+    def quietly(item: Item) -> tuple[Answer, list[str]]:
+        with held_warnings() as held:
+            return work(item), held
+
+    pool = ThreadPoolExecutor(threads, initializer=_asked.set, initargs=(1,))
+    try:
+        futures = (pool.submit(quietly, item) for item in items)
+        begun = deque(islice(futures, threads))
+        while begun:
+            begun.extend(islice(futures, 1))
+            answer, held = begun.popleft().result()
+            for message in held:
+                warn(message)
+            yield answer
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -13,8 +13,10 @@ from gpubn._names import Name, name_key
 from gpubn._regression.design import VARIANCE_FLOOR
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Data, Dataset, load
+from gpubn._threads import obeying_threads
 
 
+@obeying_threads
 def entropy(
     data: Data,
     *,
@@ -49,6 +51,7 @@ def entropy(
     return frame
 
 
+@obeying_threads
 def entropy_change(
     data: Data, *, by: Name, backend: str = "auto", threads: int | None = None, **preparation: Any
 ) -> pd.DataFrame:

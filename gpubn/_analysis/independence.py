@@ -23,6 +23,7 @@ from gpubn._scoring.definitions import AUTO, as_score, for_test, modelled, model
 from gpubn._scoring.independence.tester import Statistics, TableTester
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, load
+from gpubn._threads import obeying_threads
 from gpubn.scores import Score
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class IndependenceTest:
     n_rows: float
 
 
+@obeying_threads
 def independence_test(
     data: Data,
     x: Name,
@@ -107,6 +109,7 @@ def independence_test(
     )
 
 
+@obeying_threads
 def edge_tests(
     graph: Graph,
     data: Data,

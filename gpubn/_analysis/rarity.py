@@ -31,6 +31,7 @@ from gpubn._network.model import Model
 from gpubn._result import local_of, schema_of
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Data, Dataset, Table, encode_row, load
+from gpubn._threads import obeying_threads
 
 METHODS = ("network", "reference", "centre", "frequency", "projection")
 _TAIL_SAMPLES, _CELLS_AT_ONCE = 50_000, 1 << 22
@@ -39,6 +40,7 @@ _MAX_BLAMED = 3
 _BLAMED_BELOW = 0.2
 
 
+@obeying_threads
 def rarity(
     data: Data,
     method: str = "network",

@@ -23,7 +23,7 @@ from gpubn._network.model import Model
 from gpubn._notes import Level, Note, announce, doubts
 from gpubn._table import FEW_VALUES, Data, Dataset, OpenTable, Variable, open_table
 from gpubn._table.write_back import IncompleteTable
-from gpubn._threads import usable_threads
+from gpubn._threads import obeying_threads, usable_threads
 
 _FEW_IN_ANY_TABLE = 5
 _LIMITS = ("max_missing_per_row", "max_missing_share")
@@ -37,6 +37,7 @@ def impute(
 def impute(
     data: Data, network: Network | None = None, *, draws: int, **options: Any
 ) -> list[pd.DataFrame]: ...
+@obeying_threads
 def impute(
     data: Data,
     network: Network | None = None,

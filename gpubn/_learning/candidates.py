@@ -20,6 +20,7 @@ from gpubn._scoring.measures import complete_cases
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.stored import StoredScore
 from gpubn._table import Data, load
+from gpubn._threads import obeying_threads
 from gpubn.scores import Score
 from gpubn.search._enumeration import enumerate_sets, n_subsets
 from gpubn.search._monitor import Listener, Monitor
@@ -93,6 +94,7 @@ class Candidates:
         return jkl.write(self._index.names, self._sets, numbered)
 
 
+@obeying_threads
 def candidates(
     data: Data,
     *,

@@ -32,7 +32,7 @@ from gpubn._result import Result
 from gpubn._scoring.definitions import as_score
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, Dataset, checked_step, load
-from gpubn._threads import usable_threads
+from gpubn._threads import obeying_threads, usable_threads
 from gpubn.scores import BIC, BDeu, Custom, Score
 from gpubn.search._method import Method, as_method
 from gpubn.search._monitor import Listener, Monitor
@@ -43,6 +43,7 @@ _TRANSITIONS_SHARE = 0.8
 _MIN_STARTS = 20
 
 
+@obeying_threads
 def learn_dynamic(
     data: Data,
     *,

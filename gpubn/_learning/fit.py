@@ -18,9 +18,11 @@ from gpubn._result import Result, constraints_of, local_of, schema_of
 from gpubn._scoring.definitions import AUTO, modelled
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, Dataset, load
+from gpubn._threads import obeying_threads
 from gpubn.scores import BIC, K2, BDeu, BGe, LogLikelihood, Score
 
 
+@obeying_threads
 def fit(
     graph: Graph,
     data: Data,

@@ -30,13 +30,14 @@ from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.priors import with_priors
 from gpubn._scoring.stored import StoredScore
 from gpubn._table import Data, Dataset, load
-from gpubn._threads import usable_threads
+from gpubn._threads import obeying_threads, usable_threads
 from gpubn.scores import Score
 from gpubn.search._method import Method, Problem, as_method
 from gpubn.search._monitor import Listener, Monitor
 from gpubn.search._pc import PC
 
 
+@obeying_threads
 def learn(
     data: Data,
     method: str | Method = "auto",
@@ -78,7 +79,7 @@ def learn(
         backend: `"cuda"`, `"cpu"`, `"numpy"`, or `"auto"` for the one that should finish first.
         seed: Fixes every random choice.
         time_limit: Seconds after which the best graph so far is returned, as it is on Ctrl-C.
-        threads: For counting on the CPU; all cores by default.
+        threads: For reading, and for counting on the CPU; all cores by default.
         progress: A function that is given a `Progress` now and then, or True to print them.
         preparation: The keywords of `read_table`, such as `bins=4` or `scale="log"`.
 

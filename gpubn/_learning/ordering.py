@@ -11,6 +11,7 @@ from gpubn._scoring.definitions import as_score, local_score, modelled
 from gpubn._scoring.measures import complete_cases
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, load
+from gpubn._threads import obeying_threads
 from gpubn.scores import BIC, K2, Score
 from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor
@@ -35,6 +36,7 @@ class Ordering:
     weights: pd.Series[float]
 
 
+@obeying_threads
 def estimate_order(
     data: Data,
     method: str = "oe1",

@@ -22,6 +22,7 @@ from gpubn._scoring.definitions import (
 )
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, load
+from gpubn._threads import obeying_threads
 from gpubn.scores import Custom, Score
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ def score(
     threads: int | None = ...,
     **preparation: Any,
 ) -> pd.Series[float]: ...
+@obeying_threads
 def score(
     graph: Graph,
     data: Data,

@@ -32,7 +32,7 @@ from gpubn._prediction.measures import measure
 from gpubn._scoring.definitions import as_score, has_regressions, modelled, needs_counts
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Data, Dataset, open_table, several, with_bin_target
-from gpubn._threads import usable_threads
+from gpubn._threads import obeying_threads, usable_threads
 from gpubn.scores import K2, BDeu, Custom, Score
 from gpubn.search._method import Method, as_method
 from gpubn.search._monitor import Listener, Monitor, Progress
@@ -44,6 +44,7 @@ Learner: TypeAlias = Callable[[Floats], tuple[Dataset, Model]]
 _MAX_WARNINGS = 5
 
 
+@obeying_threads
 def cross_validate(
     data: Data,
     *,

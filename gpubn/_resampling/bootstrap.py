@@ -23,7 +23,7 @@ from gpubn._resampling.resampler import Outcome, Resampler
 from gpubn._scoring.definitions import as_score, modelled
 from gpubn._scoring.packed import work_on
 from gpubn._table import Data, checked_step, load
-from gpubn._threads import usable_threads
+from gpubn._threads import obeying_threads, usable_threads
 from gpubn.scores import Custom, Score
 from gpubn.search._method import Method, as_method
 from gpubn.search._monitor import Listener, Progress
@@ -31,6 +31,7 @@ from gpubn.search._monitor import Listener, Progress
 _FEW_CLUSTERS = 10
 
 
+@obeying_threads
 def bootstrap(
     data: Data,
     n_resamples: int = 200,

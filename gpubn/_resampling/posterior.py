@@ -17,7 +17,7 @@ from gpubn._result import LOCAL_CHOICES
 from gpubn._scoring.definitions import SCORES, as_score, modelled
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import Data, load
-from gpubn._threads import usable_threads
+from gpubn._threads import obeying_threads, usable_threads
 from gpubn.scores import AIC, BIC, Custom, LogLikelihood, Score
 from gpubn.search._enumeration import n_subsets
 from gpubn.search._monitor import Listener, Monitor
@@ -29,6 +29,7 @@ _FAMILIES_A_PAIR = 60.0
 _FINEST, _COARSEST = 0.001, 0.25
 
 
+@obeying_threads
 def posterior(
     data: Data,
     *,

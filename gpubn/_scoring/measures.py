@@ -18,6 +18,7 @@ from gpubn._scoring.available_cases import AvailableCases
 from gpubn._scoring.definitions import as_score, modelled
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Data, Dataset, load
+from gpubn._threads import obeying_threads
 from gpubn.scores import LogLikelihood, Score
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ _AVAILABLE_CASES = Note(
 )
 
 
+@obeying_threads
 def counts(
     data: Data,
     columns: Name | Iterable[Name],
@@ -56,6 +58,7 @@ def counts(
     return cells.astype(np.int64) if table.unit >= 1 else cells
 
 
+@obeying_threads
 def mutual_information(
     data: Data, *, backend: str = "auto", threads: int | None = None, **preparation: Any
 ) -> pd.DataFrame:
@@ -88,6 +91,7 @@ def mutual_information(
     return _square_frame(dataset, values, "mutual_information")
 
 
+@obeying_threads
 def score_gains(
     data: Data,
     score: str | Score = "auto",
