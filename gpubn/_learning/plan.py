@@ -138,7 +138,14 @@ def solve(
 ) -> Result:
     """Run a search and name what it found. One over stored scores has no table."""
     outcome = run_search(plan.method._search, problem, monitor)
-    return conclude(plan, outcome, problem.score.total(outcome.dag), monitor, table)
+    result = conclude(plan, outcome, problem.score.total(outcome.dag), monitor, table)
+    # It spares `gains_if_dense` its counting. Those gains leave out the priors.
+    if not (table and outcome.gains and plan.odds is None and is_dense(result.graph)):
+        return result
+    names = plan.rules.index.names
+    return replace(
+        result, _gains={(names[x], names[y]): gain for (x, y), gain in outcome.gains.items()}
+    )
 
 
 def search_by_tests(plan: Plan, method: PC, table: PackedTable, monitor: Monitor) -> Outcome:

@@ -47,6 +47,8 @@ class Outcome:
     pdag: Pdag[int] | None = None
     # The parent sets that it used on the way, which a search that starts from here tries again.
     visited: Families | None = None
+    # What the score would lose without each edge (parent, child), in nats, if the search knows.
+    gains: dict[tuple[int, int], float] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import mutual_info_score
 
 import gpubn
+from gpubn._scoring.counted import CountedScore
 from gpubn.search import K2, ChowLiu, HillClimb, Levelwise, OrderSearch, Tabu
 from gpubn.search._climb import climb
 from gpubn.search._monitor import Monitor
@@ -143,6 +144,32 @@ def test_looking_ahead_leaves_the_moves_exactly_greedy(seed, most):
     expected, problem = greedy_climb(frame, most), problem_of(frame, score="bic", max_parents=most)
     for horizon in (1, 2, 5, 40):
         assert climbed(problem, horizon=horizon) == expected
+
+
+@pytest.mark.parametrize("most", [2, 9])
+def test_a_score_whose_calls_cost_is_asked_less_often_for_the_same_moves(most, monkeypatch):
+    frame, calls = naive.random_frame(1, 40, 3000, most_parents=4), []
+    for name in ("additions", "families"):
+        asked = getattr(CountedScore, name)
+        monkeypatch.setattr(CountedScore, name, lambda *x, f=asked: calls.append(1) or f(*x))
+    expected, n_calls = climbed(problem_of(frame, max_parents=most)), len(calls)
+    problem = problem_of(frame, max_parents=most)
+    problem.score.batch_size = 256
+    assert climbed(problem) == expected
+    assert len(calls) - n_calls < n_calls
+
+
+def test_a_climb_knows_what_each_edge_gains():
+    frame = naive.random_frame(1, 12, 800, most_parents=4)
+    problem = problem_of(frame, score="bic")
+    found, names = HillClimb()._search(problem, Monitor()), problem.rules.index.names
+
+    def own(child, parents):
+        return naive.family_score(frame, names[child], [names[x] for x in parents], "bic")
+
+    edges = [(x, y, parents) for y, parents in enumerate(found.dag) for x in parents]
+    expected = {(x, y): own(y, parents) - own(y, {*parents} - {x}) for x, y, parents in edges}
+    assert found.gains == pytest.approx(expected)
 
 
 @seeds

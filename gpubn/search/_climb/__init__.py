@@ -3,7 +3,8 @@
 A move makes one or two new families, whose neighbours must then be scored. Scoring is cheap only
 in batches. So when a family is missing, the climb is rehearsed on a copy of the graph for many
 moves more, and every family that the rehearsal meets joins the batch. The real climb then finds
-most of what it needs, and its moves are still exactly the greedy ones.
+most of what it needs, and its moves are still exactly the greedy ones. A family with a parent
+deleted is mostly a neighbour of one that was scored before, and is not asked for again.
 """
 
 from __future__ import annotations
@@ -15,18 +16,27 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from gpubn._arrays import Integers
+from gpubn._arrays import Integers, Positions
 from gpubn._errors import check_whole
-from gpubn._families import Dag, ascending, padded, set_sizes, unpadded
+from gpubn._families import Dag, less_one_parent, padded, set_sizes, unpadded
 from gpubn._graphs.dag import Graph, as_dag, by_position
 from gpubn._graphs.notation import is_graph_text
 from gpubn._memory import require_memory
-from gpubn.search._climb.moves import NEVER, UNKNOWN, ClimbGraph, ClimbScratch, Slots, make_moves
+from gpubn.search._climb.moves import (
+    NEVER,
+    UNKNOWN,
+    ClimbGraph,
+    ClimbScratch,
+    Slots,
+    make_moves,
+    recall_deletions,
+)
 from gpubn.search._method import Method, Outcome, Problem, as_method
 from gpubn.search._monitor import Monitor
 
-# A rehearsal makes one move for so many variables, within these limits.
-_VARIABLES_A_MOVE, _MIN_REHEARSED, _MAX_REHEARSED = 2, 32, 256
+# A rehearsal makes so many moves for each variable, within these limits. It goes further where a
+# call costs more than the families that turn out not to be needed.
+_MOVES_A_VARIABLE, _MOVES_IF_CALLS_COST, _MIN_REHEARSED, _MAX_REHEARSED = 0.5, 2, 32, 256
 _SLOTS_A_MOVE = 4
 _SCORES_AT_ONCE = 1 << 20
 
@@ -45,7 +55,10 @@ class HillClimb(Method, name="hc"):
         object.__setattr__(self, "start", _checked_start(self.start))
 
     def _search(self, problem: Problem, monitor: Monitor) -> Outcome:
-        return Outcome(climb(problem, monitor, _starting_graph(problem, monitor, self.start)))
+        start = _starting_graph(problem, monitor, self.start)
+        monitor.tick("climbing")
+        climber = Climber(problem, start, None)
+        return Outcome(_ascend(problem, monitor, climber), gains=climber.gains())
 
     def _n_families(self, n: int, max_parents: int | None) -> float:
         return _with_start(self.start, n, max_parents)
@@ -147,7 +160,10 @@ class Climber:
     def __init__(self, problem: Problem, dag: Dag, horizon: int | None) -> None:
         n, self._score, self._rules = problem.n, problem.score, problem.rules
         require_memory(24.0 * n * n, f"Climbing over {n:,} columns", "Use fewer columns.")
-        self._horizon = horizon or min(max(n // _VARIABLES_A_MOVE, _MIN_REHEARSED), _MAX_REHEARSED)
+        n_moves = int(
+            n * (_MOVES_IF_CALLS_COST if self._score.batch_size > 1 else _MOVES_A_VARIABLE)
+        )
+        self._horizon = horizon or min(max(n_moves, _MIN_REHEARSED), _MAX_REHEARSED)
         self._known = _known_families(dag, n + _SLOTS_A_MOVE * self._horizon)
         self._graph = _graph_of(dag)
         self._score_missing()
@@ -159,6 +175,18 @@ class Climber:
     @property
     def total(self) -> int:
         return int(self._known.scores[self._graph.slots, self._score.variables].sum())
+
+    def gains(self) -> dict[tuple[int, int], float] | None:
+        """What the score would lose without each edge, unless a constraint keeps one."""
+        known, slots = self._known, self._graph.slots
+        children, places = np.nonzero(known.parents[slots] >= 0)
+        parents = known.parents[slots[children], places]
+        without = known.scores[slots[children], parents]
+        if (without <= self._score.floor).any():
+            return None
+        nats = (known.scores[slots[children], children] - without) / self._score.scale
+        edges = zip(parents.tolist(), children.tolist(), strict=True)
+        return dict(zip(edges, nats.tolist(), strict=True))
 
     def ascend(self) -> int:
         """Make some of the moves that gain, and say how many. There are none at an optimum."""
@@ -199,42 +227,53 @@ class Climber:
         return made[: run(graph, self._known, scratch, tabu, min_gain, rehearsing, made)]
 
     def _score_missing(self) -> None:
-        known, n = self._known, self._score.n
+        known, score, n = self._known, self._score, self._score.n
         missing = np.flatnonzero(~known.is_scored)
-        if len(missing) == n and known.parents[missing].max() < 0 < self._rules.parent_limit:
+        children, parents = known.child[missing], known.parents[missing]
+        is_member = parents >= 0
+        # [family, place]: the score without that parent.
+        without = np.full(parents.shape, UNKNOWN)
+        if is_member.any():
+            recall_deletions.for_steps(len(missing) * len(known.child))(known, missing, without)
+        is_unknown = is_member & (without == UNKNOWN)
+        rows, smaller = less_one_parent(parents, ~is_unknown)
+
+        if len(missing) == n and parents.max() < 0 < self._rules.parent_limit:
             # Scored together, the sets of one parent cost half as much: each pair serves twice.
-            known.scores[:n] = self._score.singles
+            known.scores[:n] = score.singles
+        elif len(missing) + len(rows) <= score.batch_size:
+            # There is room in the same call, whose answer includes each family as it stands.
+            every = np.concatenate([children, children[rows]]), np.vstack([parents, smaller])
+            known.scores[missing], others = np.split(self._additions(*every), [len(missing)])
+            without[is_unknown] = others[np.arange(len(rows)), children[rows]]
         else:
-            step = max(_SCORES_AT_ONCE // n, self._score.batch_size)
-            for first in range(0, len(missing), step):
-                self._score_additions(missing[first : first + step])
-        self._score_deletions(missing)
+            step = max(_SCORES_AT_ONCE // n, score.batch_size)
+            for part in (slice(first, first + step) for first in range(0, len(missing), step)):
+                known.scores[missing[part]] = self._additions(children[part], parents[part])
+            if len(rows):
+                without[is_unknown] = score.families(children[rows], smaller)
+        known.scores[missing[is_member.nonzero()[0]], parents[is_member]] = without[is_member]
+        self._rule_out(missing)
         known.is_scored[missing] = True
         # A row must have room for one more parent, and then for its end.
-        if known.parents[missing, -2].max() >= 0:
+        if is_member[:, -2].any():
             wider = np.hstack([known.parents, np.full_like(known.parents[:, :2], -1)])
             self._known = known._replace(parents=wider)
 
-    def _score_additions(self, slots: Integers) -> None:
-        known, score = self._known, self._score
-        is_full = set_sizes(known.parents[slots]) >= self._rules.parent_limit
-        if len(full := slots[is_full]):
-            known.scores[full] = NEVER
-            known.scores[full, known.child[full]] = score.families(
-                known.child[full], known.parents[full]
-            )
-        if len(rest := slots[~is_full]):
-            known.scores[rest] = score.additions(known.child[rest], known.parents[rest])
+    def _additions(self, children: Positions, parents: Positions) -> Integers:
+        """A family that has as many parents as it may has only its own score."""
+        score, limit = self._score, self._rules.parent_limit
+        if limit > parents.shape[1] or not (is_full := set_sizes(parents) >= limit).any():
+            return score.additions(children, parents)
+        scores = np.full((len(children), score.n), NEVER)
+        scores[is_full, children[is_full]] = score.families(children[is_full], parents[is_full])
+        if not is_full.all():
+            scores[~is_full] = score.additions(children[~is_full], parents[~is_full])
+        return scores
 
-    def _score_deletions(self, slots: Integers) -> None:
-        """Also rule out the moves that would break a constraint."""
+    def _rule_out(self, slots: Integers) -> None:
+        """No move may break a constraint."""
         known, rules = self._known, self._rules
-        rows, places = np.nonzero(known.parents[slots] >= 0)
-        if len(rows):
-            children, smaller = known.child[slots[rows]], known.parents[slots[rows]]
-            deleted = smaller[np.arange(len(rows)), places]
-            smaller[np.arange(len(rows)), places] = -1
-            known.scores[slots[rows], deleted] = self._score.families(children, ascending(smaller))
         for slot in slots if rules.constrained else ():
             child = known.child[slot]
             is_fixed = ~rules.allowed[child] | rules.is_required[child, : rules.n]

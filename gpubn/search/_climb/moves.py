@@ -245,6 +245,33 @@ def _slot_after(known: Slots, slot: int, y: int, wanted: Positions) -> int:
     return spare
 
 
+@kernel
+def recall_deletions(known: Slots, slots: Integers, without: Integers) -> None:
+    """[b, place] becomes the score of family `slots[b]` less that parent, if a smaller one has it.
+
+    The family without x is the one without x and y, with y added.
+    """
+    for b in range(len(slots)):
+        parents, child = known.parents[slots[b]], known.child[slots[b]]
+        for other in range(len(known.child)):
+            if known.child[other] != child or not known.is_scored[other]:
+                continue
+            # The places of the last two parents that the other lacks.
+            x = y = n_lacking = n_shared = 0
+            for place in range(len(parents)):
+                if parents[place] < 0:
+                    break
+                if parents[place] == known.parents[other, n_shared]:
+                    n_shared += 1
+                else:
+                    x, y, n_lacking = place, x, n_lacking + 1
+            if known.parents[other, n_shared] < 0 and n_lacking == 1:
+                without[b, x] = known.scores[other, child]
+            elif known.parents[other, n_shared] < 0 and n_lacking == 2:
+                without[b, x] = known.scores[other, parents[y]]
+                without[b, y] = known.scores[other, parents[x]]
+
+
 def _toggle(parents: Positions, y: int, toggled: Positions) -> None:
     size, place = 0, 0
     while 0 <= parents[place] < y:
