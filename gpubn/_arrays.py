@@ -1,6 +1,7 @@
 """The array types that the layers hand each other, and numbering their rows."""
 
-from typing import TypeAlias
+import sys
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,15 @@ Integers: TypeAlias = NDArray[np.int64]
 Words: TypeAlias = NDArray[np.uint64]
 Floats: TypeAlias = NDArray[np.float64]
 Flags: TypeAlias = NDArray[np.bool_]
+
+
+def module_of(array: Any) -> Any:
+    """NumPy, or CuPy for an array on a GPU."""
+    return np if isinstance(array, np.ndarray) else sys.modules["cupy"]
+
+
+def to_host(array: Any) -> NDArray[Any]:
+    return array if isinstance(array, np.ndarray) else np.asarray(array.get())
 
 
 def distinct_rows(codes: Codes | Floats) -> tuple[Integers, Integers]:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpubn._arrays import Codes, Flags, Floats, Integers, Positions, Words
+from gpubn._arrays import Codes, Flags, Floats, Integers, Positions, Words, to_host
 from gpubn._families import distinct_sets
 from gpubn._progress import report_progress
 from gpubn._table import MISSING_CODE
@@ -33,23 +33,35 @@ class RowMasks(NamedTuple):
     as_child: Positions
 
     @classmethod
-    def of_table(cls, codes: Codes, intervened: Positions | None, *, has_missing: bool) -> Self:
+    def of_table(
+        cls, codes: Codes, intervened: Positions | None, *, has_missing: bool = False
+    ) -> Self:
         """`intervened` holds the variable that was set in each row, or -1."""
-        n, n_rows = codes.shape
-        incomplete = np.flatnonzero(codes.max(axis=1) == MISSING_CODE if has_missing else [])
+        n = len(codes)
+        is_incomplete = codes.max(axis=1) == MISSING_CODE if has_missing else np.zeros(n, np.bool_)
         were_set = np.flatnonzero([] if intervened is None else np.bincount(intervened + 1)[1:])
-        observed = np.full(n + 1, -1, dtype=np.int32)
-        observed[incomplete] = np.arange(len(incomplete))
-        as_child = observed.copy()
-        as_child[were_set] = len(incomplete) + np.arange(len(were_set))
+        return cls.numbered(is_incomplete, were_set).for_rows(codes, intervened)
 
-        bits = np.zeros((len(incomplete) + len(were_set), -(-n_rows // 64)), dtype=np.uint64)
-        for mask, variable in enumerate([*incomplete, *were_set]):
+    @classmethod
+    def numbered(cls, is_incomplete: Flags, were_set: Integers) -> Self:
+        """The masks of a table with these variables, but none of its rows."""
+        n_incomplete = int(is_incomplete.sum())
+        observed = np.full(len(is_incomplete) + 1, -1, dtype=np.int32)
+        observed[:-1][is_incomplete] = np.arange(n_incomplete)
+        as_child = observed.copy()
+        as_child[were_set] = n_incomplete + np.arange(len(were_set))
+        return cls(0, np.zeros((n_incomplete + len(were_set), 0), np.uint64), observed, as_child)
+
+    def for_rows(self, codes: Codes, intervened: Positions | None) -> Self:
+        """The masks of these numbers in a block of the table's rows."""
+        bits = np.zeros((len(self.bits), -(-codes.shape[1] // 64)), dtype=np.uint64)
+        for variable in np.flatnonzero(self.as_child >= 0).tolist():
             counts = codes[variable] != MISSING_CODE
-            if mask >= len(incomplete):
-                counts &= intervened != variable
-            _pack(counts, bits[mask])
-        return cls(n_rows, bits, observed, as_child)
+            if (mask := self.observed[variable]) >= 0:
+                _pack(counts, bits[mask])
+            if self.as_child[variable] != mask:
+                _pack(counts & (intervened != variable), bits[self.as_child[variable]])
+        return self._replace(n_rows=codes.shape[1], bits=bits)
 
     def take(self, rows: Integers) -> Self:
         """The same masks for a table of only these rows."""
@@ -111,4 +123,4 @@ class RowMasks(NamedTuple):
 
 
 def _pack(flags: Flags, words: Words) -> None:
-    words.view(np.uint8)[: -(-len(flags) // 8)] = np.packbits(flags, bitorder="little")
+    words.view(np.uint8)[: -(-len(flags) // 8)] = np.packbits(to_host(flags), bitorder="little")

@@ -68,9 +68,14 @@ def cell_value(n: Any, a: float) -> Any:
     return log_gamma(n + a) - log_gamma(a)
 
 
-def fixed_values(term: Term, weights: Integers, prior: float) -> Integers:
-    """What cells of these weights add, each above 0."""
-    return np.asarray(np.rint(cell_value(weights * term.unit, prior) * term.scale), np.int64)
+def fixed_values(term: Term, weights: Integers, prior: float | Floats) -> Integers:
+    """What cells of these weights add, each above 0. Each may have a prior of its own, above 0."""
+    n = weights * term.unit
+    if isinstance(prior, np.ndarray):
+        nats = log_gamma(n + prior) - log_gamma(prior)
+    else:
+        nats = cell_value(n, prior)
+    return np.asarray(np.rint(nats * term.scale), np.int64)
 
 
 def cell_prior(term: Term, q: Any, s: Any, r: Any) -> Any:

@@ -19,13 +19,14 @@ _SUSPECT_SHARE = 0.4
 def review_model(model: Model, dataset: Dataset) -> None:
     """Warn if most of the network's rows meet a combination of parents that the data lacks."""
     # EM leaves a trace of a row in every combination that a row could have.
-    trace = 0.01 * (1 if dataset.weights is None else dataset.weights.min())
+    trace = 0.01 * dataset.weight_range[0]
     unseen = {
         child: is_unseen
         for child, rows in enumerate(model.support or ())
         if model.parents[child] and (is_unseen := rows < trace).any()
         # With interventions, a table's rows do not show how often its parents' states occur.
-        if dataset.intervened is not None or _share_if_unrelated(rows, is_unseen) > _SUSPECT_SHARE
+        if dataset.empty.intervened is not None
+        or _share_if_unrelated(rows, is_unseen) > _SUSPECT_SHARE
     }
     if not unseen:
         return

@@ -40,13 +40,13 @@ def raised(*found: Note | None) -> list[Note]:
 
 def _too_many_states(dataset: Dataset, edges: Iterable[Edge]) -> Note | None:
     """Columns that have no edge, and too few rows in a state for that to mean much."""
-    size = float(dataset.row_weights.sum())
+    size = dataset.total_weight
     exempt = {name for edge in edges for name in edge}
     exempt |= {name for note in doubts(dataset.notes) for name in note.columns}
     crowded: dict[Name, int] = {}
-    for variable, codes in zip(dataset.variables, dataset.codes, strict=True):
+    for at, variable in enumerate(dataset.variables):
         if variable.name not in exempt and size < _ROWS_PER_STATE * variable.arity:
-            n_used = len(np.unique(codes[codes != MISSING_CODE]))
+            n_used = len(np.setdiff1d(dataset.select([at]).codes, [MISSING_CODE]))
             if n_used >= _MANY_STATES and size < _ROWS_PER_STATE * n_used:
                 crowded[variable.name] = n_used
     if not crowded:

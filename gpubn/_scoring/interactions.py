@@ -13,7 +13,7 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions, Words
 from gpubn._jit import kernel, popcount, unsigned
-from gpubn._table import Dataset, row_hashes, sample_rows
+from gpubn._table import Dataset
 from gpubn._threads import in_ranges
 
 _SUSPECTS_A_COLUMN = 4
@@ -49,7 +49,7 @@ def interacting_triples(dataset: Dataset, effort: float, threads: int) -> Positi
     n_triples = float((dataset.arities - 1).sum()) ** 3 / 6 + 1
     n_words = int(min(max(effort * _POPCOUNTS / n_triples, _ENOUGH_WORDS), _MAX_WORDS))
     n_words = max(min(n_words, int(effort * _MAX_POPCOUNTS / n_triples)), _MIN_WORDS)
-    sample = sample_rows(dataset, row_hashes(dataset), min(64 * n_words, dataset.n_rows))
+    sample = dataset.sample(min(64 * n_words, dataset.n_rows), threads)
     one_hot, owners = _one_hot(sample)
     m = len(owners)
     popcounts = one_hot.shape[1] // 64 * np.arange(m, 0, -1.0) ** 2 / 2

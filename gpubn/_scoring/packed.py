@@ -4,28 +4,24 @@ import math
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cache, partial
-from typing import Literal, Self
+from functools import cache, partial, reduce
+from operator import or_
+from typing import Literal
 
 import numpy as np
 
-from gpubn._arrays import Codes, Floats, Integers, Positions
+from gpubn._arrays import Flags, Floats, Integers, Positions, to_host
 from gpubn._backends import Work, array_module, build_backend, choose_backend
 from gpubn._backends.masks import RowMasks
 from gpubn._errors import GpubnError
+from gpubn._families import distinct_sets
 from gpubn._memory import require_memory
 from gpubn._names import listing
 from gpubn._regression.design import Design
 from gpubn._regression.samples import Samples
 from gpubn._regression.splines import knots_of
-from gpubn._table import (
-    MISSING_CODE,
-    Dataset,
-    find_repeats,
-    n_rows_if_pooled,
-    row_hashes,
-    sample_rows,
-)
+from gpubn._scoring.shards import GatheredMasks, packed_in_blocks, whole_weights
+from gpubn._table import MAX_SAMPLE, MISSING_CODE, Dataset, find_repeats, n_rows_if_pooled
 from gpubn._threads import usable_threads
 from gpubn.scores import Score
 
@@ -37,8 +33,6 @@ _FIRST_ROWS = 2_000
 _MIN_TABLES_TO_POOL = 3
 # A long table is first searched on a sample so many times shorter, if that is this long at least.
 _SAMPLE_RATIO, _MIN_SAMPLE = 8, 10_000
-# The sample is held where the search runs, so it must not grow with a table that is kept elsewhere.
-_MAX_SAMPLE = 1 << 16
 
 
 class PackedTable:
@@ -61,6 +55,19 @@ class PackedTable:
         self.threads = usable_threads(threads)
         # A continuous column counts as one with a single state.
         self.arities = np.maximum(dataset.arities, 1)
+        self.dataset = dataset
+        if dataset.is_held:
+            self._pack(backend, n_tables)
+        else:
+            self._pack_in_blocks(backend, n_tables or len(self.arities))
+        # It is made when first needed, and shared by every weighting of the rows.
+        self._design = cache(partial(design_of, dataset, self.backend_name))
+        self._samples: dict[bool, Samples] = {}
+        # False once it is known that every state is used.
+        self._compact: PackedTable | Literal[False] | None = None
+
+    def _pack(self, backend: str, n_tables: float | None) -> None:
+        dataset = self.dataset
         # They are numbered alike for the table's rows and for those that the back end holds.
         self.masks = self._held_masks = RowMasks.of_table(
             dataset.codes, dataset.intervened, has_missing=dataset.has_missing
@@ -72,22 +79,29 @@ class PackedTable:
             self._held_masks = self.masks.take(self._repeats.examples)
         # The rows that the back end holds, which are fewer than the table's if many repeat.
         self.n_rows = codes.shape[1]
-        self.work = _work(dataset, self.n_rows, n_tables or len(codes), self.threads)
-        self.backend_name = choose_backend(backend, self.work)
+        work = _work(dataset, self.n_rows, n_tables or len(codes), self.threads)
+        self.backend_name = choose_backend(backend, work)
         self._unweighted = build_backend(
             self.backend_name, codes, self.arities, self.threads, self._held_masks
         )
-        # These are made when first needed, and shared by every weighting of the rows.
-        self._hashes = cache(partial(row_hashes, dataset))
-        self._design = cache(partial(design_of, dataset, self.backend_name))
-        # False once it is known that every state is used.
-        self._compact: PackedTable | Literal[False] | None
-        self._weigh(dataset)
+        self._weigh()
 
-    def reweighted(self, weights: Floats) -> Self:
+    def _pack_in_blocks(self, backend: str, n_tables: float) -> None:
+        dataset, self.n_rows = self.dataset, self.dataset.n_rows
+        whole = self._find_totals()
+        self.masks = GatheredMasks.of(dataset, self.intervened_on)
+        work = _work(dataset, self.n_rows, n_tables, self.threads)
+        packed = packed_in_blocks(dataset, self.masks, self.unit, whole, backend, work)
+        self.backend, self.backend_name = packed
+
+    def reweighted(self, weights: Floats) -> "PackedTable":
         """The same packed rows with `weights` in place of the table's own."""
+        dataset = self.dataset.reweighted(np.asarray(weights, dtype=np.float64))
+        if not self.dataset.is_held:
+            return PackedTable(dataset, self.backend_name, self.threads)
         other = copy(self)
-        other._weigh(replace(self.dataset, weights=np.asarray(weights, dtype=np.float64)))
+        other.dataset, other._samples, other._compact = dataset, {}, None
+        other._weigh()
         return other
 
     def as_scored_by(self, score: Score) -> "PackedTable":
@@ -106,7 +120,7 @@ class PackedTable:
 
     def sample(self, n_rows: int) -> "PackedTable":
         """So many rows of weight 1, on the same back end, but no more than the weights sum to."""
-        rows = sample_rows(self.dataset, self._hashes(), max(min(n_rows, round(self.total)), 1))
+        rows = self.dataset.sample(max(min(n_rows, round(self.total)), 1), self.threads)
         return PackedTable(rows, self.backend_name, self.threads)
 
     def effective_rows(self) -> int:
@@ -114,14 +128,15 @@ class PackedTable:
 
         A sample's size must come from this, or the order would change the graph.
         """
-        return self.n_rows if self._repeats is not None else n_rows_if_pooled(self._hashes())
+        return n_rows_if_pooled(self.dataset, self.threads)
 
     def subsample(self, *, counted: bool = True) -> "PackedTable | None":
         """A sample to search first, if the table is long. Only counting gains from repeats."""
-        if counted and self.n_rows < _SAMPLE_RATIO * _MIN_SAMPLE:
+        # With a margin, since `effective_rows` is an estimate.
+        if counted and self.n_rows < 0.9 * _SAMPLE_RATIO * _MIN_SAMPLE:
             return None
         n_rows = (self.effective_rows() if counted else self.dataset.n_rows) // _SAMPLE_RATIO
-        return self.sample(min(n_rows, _MAX_SAMPLE)) if n_rows >= _MIN_SAMPLE else None
+        return self.sample(min(n_rows, MAX_SAMPLE)) if n_rows >= _MIN_SAMPLE else None
 
     def counts(self, columns: Sequence[int], child: int = -1, masks: Sequence[int] = ()) -> Floats:
         """The weight in each cell, one axis a column, on the rows that count towards `child`."""
@@ -138,6 +153,11 @@ class PackedTable:
         """For each row of a batch of masks, the weight of the rows that are in all of them."""
         if masks.max(initial=-1) < 0:
             return np.full(len(masks), self.total)
+        if not self.dataset.is_held:
+            distinct, places = distinct_sets(np.sort(masks, axis=1))
+            none = np.zeros((len(distinct), 0), np.int32)
+            tables = self.backend.tallies(none, distinct, len(self.arities))
+            return np.asarray(tables[places, 0] * self.unit)
         weights = None if self._held_weights is None else self._held_weights.astype(np.float64)
         return self._held_masks.weight_in(masks, weights) * self.unit
 
@@ -167,54 +187,62 @@ class PackedTable:
             self._samples[curves] = Samples(design, self.dataset.weights, masks)
         return self._samples[curves]
 
-    def _weigh(self, dataset: Dataset) -> None:
-        self.dataset = dataset
-        self.unit, whole, self.total = 1.0, None, float(dataset.n_rows)
-        if dataset.weights is not None:
-            self.unit, whole = _as_whole_numbers(dataset.weights)
-            self.total = int(whole.sum()) * self.unit
+    def _weigh(self) -> None:
+        self._find_totals()
+        whole = whole_weights(self.dataset, self.unit)
         self._held_weights = whole if self._repeats is None else self._repeats.pooled(whole)
         self.backend = self._unweighted
         if self._held_weights is not None:
             self.backend = self._unweighted.reweighted(self._held_weights)
+
+    def _find_totals(self) -> int:
+        """Gives the weight of all rows, in units."""
+        dataset, empty = self.dataset, self.dataset.empty
+        self.unit = 1.0 if empty.weights is None else _unit_of(dataset)
+        weights = np.append(dataset.n_rows, np.zeros(len(self.arities)))
+        if empty.weights is not None or empty.intervened is not None:
+            weights = dataset.in_blocks(on_device=True).summed(
+                partial(_weights_by_intervention, self.unit)
+            )
+        self.total = float(weights.sum()) * self.unit
         # For each variable, the weight of the rows in which it was not set.
-        self.totals = np.full(len(dataset.variables), self.total)
-        self.intervened_on: list[int] = []
-        if dataset.intervened is not None:
-            lost = np.bincount(dataset.intervened + 1, whole, len(self.totals) + 1)[1:]
-            self.totals -= lost * self.unit
-            self.intervened_on = np.flatnonzero(lost).tolist()
-        self._samples: dict[bool, Samples] = {}
-        self._compact = None
+        self.totals = self.total - weights[1:] * self.unit
+        self.intervened_on: list[int] = np.flatnonzero(weights[1:]).tolist()
+        return int(weights.sum())
 
 
 def without_unused_states(dataset: Dataset) -> Dataset:
     """The same rows, for scores and tests only: a variable with fewer states reads no cells."""
-    weighs = None if dataset.weights is None or dataset.weights.all() else dataset.weights > 0
-    variables, codes = list(dataset.variables), dataset.codes
-    for at in np.flatnonzero(dataset.arities > 1).tolist():
-        variable = variables[at]
-        used = _used_states(codes[at] if weighs is None else codes[at][weighs], variable.arity)
-        # A latent variable shows none of its states, and needs them all.
-        if 0 < len(used) < variable.arity:
-            # A row without weight may hold a state that goes, and takes the first instead.
-            places = np.zeros(MISSING_CODE + 1, dtype=np.uint8)
-            places[used], places[MISSING_CODE] = np.arange(len(used)), MISSING_CODE
-            codes = codes.copy() if codes is dataset.codes else codes
-            codes[at] = places[codes[at]]
-            states = tuple(variable.states[x] for x in used)
-            variables[at] = replace(variable, states=states)
-    if codes is dataset.codes:
-        return dataset
-    return replace(dataset, variables=tuple(variables), codes=codes)
-
-
-def _used_states(codes: Codes, arity: int) -> list[int]:
     # The first rows mostly show every state, which spares a pass over a long table.
-    for part in (codes[:_FIRST_ROWS], codes):
-        if len(used := np.flatnonzero(np.bincount(part)[:arity])) == arity:
-            break
-    return list(used.tolist())
+    doubted = np.flatnonzero(dataset.arities > 1)
+    is_used = _used_states(dataset.take(slice(_FIRST_ROWS)), doubted)
+    doubted = doubted[is_used.sum(axis=1) < dataset.arities[doubted]]
+    if not len(doubted):
+        return dataset
+    is_used = dataset.in_blocks(on_device=True).summed(partial(_used_states, positions=doubted))
+    # A latent variable shows none of its states, and needs them all.
+    pairs = zip(doubted.tolist(), map(np.flatnonzero, is_used), strict=True)
+    kept = {at: used for at, used in pairs if 0 < len(used) < dataset.arities[at]}
+    return dataset.changed(partial(_with_states, kept)) if kept else dataset
+
+
+def _used_states(block: Dataset, positions: Integers) -> Flags:
+    """[variable, code]."""
+    rows = slice(None) if block.weights is None else block.weights > 0
+    lines = (block.codes[at][rows] for at in positions.tolist())
+    counts = [to_host(np.bincount(line, None, MISSING_CODE + 1)) for line in lines]
+    return np.asarray(np.reshape(counts, (-1, MISSING_CODE + 1))[:, :-1] > 0)
+
+
+def _with_states(kept: dict[int, Integers], block: Dataset) -> Dataset:
+    variables, codes = list(block.variables), block.codes.copy()
+    for at, used in kept.items():
+        # A row without weight may hold a state that goes, and takes the first instead.
+        places = np.zeros(MISSING_CODE + 1, dtype=np.uint8)
+        places[used], places[MISSING_CODE] = np.arange(len(used)), MISSING_CODE
+        codes[at] = places[codes[at]]
+        variables[at] = replace(variables[at], states=tuple(variables[at].states[x] for x in used))
+    return replace(block, variables=tuple(variables), codes=codes)
 
 
 def design_of(dataset: Dataset, backend: str = "numpy", *, curves: bool = False) -> Design:
@@ -233,7 +261,7 @@ def design_of(dataset: Dataset, backend: str = "numpy", *, curves: bool = False)
 
 def work_on(dataset: Dataset, n_tables: float, threads: int) -> Work:
     """What a `PackedTable` would choose its back end by, without packing anything."""
-    repeats = find_repeats(dataset)
+    repeats = find_repeats(dataset) if dataset.is_held else None
     n_rows = dataset.n_rows if repeats is None else len(repeats.examples)
     return _work(dataset, n_rows, n_tables, threads)
 
@@ -244,15 +272,23 @@ def _work(dataset: Dataset, n_rows: int, n_tables: float, threads: int) -> Work:
     return Work(len(dataset.variables), n_rows, n_tables, threads, n_products)
 
 
-def _as_whole_numbers(weights: Floats) -> tuple[float, Integers]:
-    """A power of two, and the weights as multiples of it."""
+def _unit_of(dataset: Dataset) -> float:
+    """A power of two, as whole multiples of which the weights are counted."""
     # From the largest weight, since a sum would depend on the order of the rows.
-    most = float(weights.max()) * len(weights)
-    if most < 2**52 and (weights == np.rint(weights)).all():
-        return 1.0, weights.astype(np.int64)
+    most = dataset.weight_range[1] * dataset.n_rows
     unit = 2.0 ** (math.frexp(most)[1] - 52)
-    whole = np.rint(weights / unit).astype(np.int64)
+    used_bits = reduce(or_, dataset.select([]).in_blocks().listed(partial(_used_bits, unit)))
     # Halves or eighths need few bits, and are then counted almost as quickly as whole rows.
-    used_bits = int(np.bitwise_or.reduce(whole))
-    lowest_bit = used_bits & -used_bits
-    return unit * lowest_bit, whole // lowest_bit
+    unit *= used_bits & -used_bits or 1
+    return float(min(unit, 1.0) if most < 2**52 else unit)
+
+
+def _used_bits(unit: float, block: Dataset) -> int:
+    return int(np.bitwise_or.reduce(np.rint(block.row_weights / unit).astype(np.int64)))
+
+
+def _weights_by_intervention(unit: float, block: Dataset) -> Floats:
+    """In units: first of the rows in which nothing was set, and then for each variable."""
+    targets = np.full(block.n_rows, -1) if block.intervened is None else to_host(block.intervened)
+    found = np.bincount(targets + 1, whole_weights(block, unit), len(block.variables) + 1)
+    return found.astype(np.float64)

@@ -26,7 +26,8 @@ from gpubn._table.options import Options, Preparation, several, with_bin_target
 from gpubn._table.ordinal import speak_against_order
 from gpubn._table.raw import Origin, RawTable
 from gpubn._table.readers import TableFile
-from gpubn._table.repeats import find_repeats, n_rows_if_pooled, row_hashes, sample_rows
+from gpubn._table.repeats import find_repeats, n_rows_if_pooled, row_hashes
+from gpubn._table.sampling import MAX_SAMPLE
 from gpubn._table.scale_choice import has_long_tail
 from gpubn._table.scales import SCALE_KINDS, Mass, Scale, Tally
 from gpubn._table.scaling import notes_on_scales, without_wild_cells
@@ -63,6 +64,7 @@ __all__ = [
     "FEW_VALUES",
     "KINDS",
     "MAX_MAGNITUDE",
+    "MAX_SAMPLE",
     "MAX_STATES",
     "MISSING_CODE",
     "MISSING_STATE",
@@ -114,7 +116,6 @@ __all__ = [
     "read_timeline",
     "rounded_like",
     "row_hashes",
-    "sample_rows",
     "several",
     "speak_against_order",
     "unescape",

@@ -6,15 +6,18 @@ reading a cell again.
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import count
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Codes, Flags, Floats, Integers, Positions, distinct_rows
+from gpubn._arrays import Codes, Flags, Floats, Integers, Positions, distinct_rows, module_of
+from gpubn._blocks import Blocks, LocalBlocks
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, listing, name_key
 from gpubn._notes import Note
@@ -24,6 +27,7 @@ from gpubn._table.filling import fill_in_place
 from gpubn._table.keys import subjects
 from gpubn._table.options import Options
 from gpubn._table.raw import RawTable, row_slices
+from gpubn._table.sampling import MAX_SAMPLE, Sample, sample_rows
 from gpubn._table.scales import Scale
 from gpubn._table.scaling import as_given, scaled
 from gpubn._table.schema import NO_SCHEMA, Schema
@@ -33,6 +37,10 @@ from gpubn._table.variable import MISSING_CODE, Variable
 if TYPE_CHECKING:
     import pandas as pd
 
+# The fields that have an entry for each row, on their last axis, in a block.
+ROW_ARRAYS = ("codes", "numbers", "weights", "intervened")
+BLOCK_ROWS = 1 << 16
+_NO_SOURCE = Source()
 _OCTILES = np.arange(1, 8) / 8
 
 
@@ -67,6 +75,13 @@ class Dataset:
     # The schema by which the rows were loaded. `schema` has the variables as they are now.
     loaded_by: Schema = NO_SCHEMA
     source: Source = field(default_factory=Source)
+
+    # Whether its arrays are in this process's memory. `stored.py` has the other kind.
+    is_held: ClassVar[bool] = True
+
+    @property
+    def is_on_device(self) -> bool:
+        return False
 
     # What it holds
 
@@ -104,6 +119,33 @@ class Dataset:
     @property
     def row_weights(self) -> Floats:
         return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    @property
+    def empty(self) -> Dataset:
+        """Without any row. It shows which arrays are None, and is light to send."""
+        return self.part(slice(0))
+
+    @cached_property
+    def total_weight(self) -> float:
+        if self.empty.weights is None:
+            return float(self.n_rows)
+        return math.fsum(self.select([]).in_blocks().listed(lambda block: block.row_weights.sum()))
+
+    @cached_property
+    def weight_range(self) -> tuple[float, float]:
+        if self.empty.weights is None:
+            return 1.0, 1.0
+        ends = np.concatenate(
+            self.select([]).in_blocks().listed(lambda block: _ends(block.row_weights))
+        )
+        return float(ends.min()), float(ends.max())
+
+    @property
+    def is_incomplete(self) -> Flags:
+        """For each variable, whether some row lacks it."""
+        if not self.has_missing:
+            return np.zeros(len(self.variables), np.bool_)
+        return np.asarray(self.codes.max(axis=1) == MISSING_CODE)
 
     def observations(self, weights: Floats) -> Floats:
         """How many observations each row stands for. With a survey weight, a row is one."""
@@ -238,11 +280,7 @@ class Dataset:
 
     def take(self, rows: Integers | Flags | slice, weights: Floats | None = None) -> Dataset:
         """These rows, with their own weights unless others are given for them."""
-        places: Any
-        if isinstance(rows, slice):
-            places = np.arange(*rows.indices(self.n_rows))
-        else:
-            places = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+        places = self._places_of(rows)
         if weights is None:
             weights = None if self.weights is None else self.weights[places]
         elif (weights == 1).all():
@@ -260,6 +298,71 @@ class Dataset:
             source=self.source.take(places),
         )
 
+    def _places_of(self, rows: Integers | Flags | slice) -> Any:
+        if isinstance(rows, slice):
+            return np.arange(*rows.indices(self.n_rows))
+        return np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+
+    def sample(self, n_rows: int = MAX_SAMPLE, threads: int = 1) -> Dataset:
+        """So many rows of weight 1, in memory, whatever the table's order and wherever it is."""
+        if n_rows > MAX_SAMPLE or self.n_rows <= MAX_SAMPLE:
+            return sample_rows(self, n_rows, threads).rows
+        rows = self._largest_sample(threads).rows
+        rows = replace(rows, variables=self.variables, loaded_by=self.loaded_by)
+        return rows if n_rows == MAX_SAMPLE else rows.sample(n_rows)
+
+    def n_distinct(self, threads: int = 1) -> float:
+        """About how many different rows it has."""
+        return min(self._largest_sample(threads).n_distinct, self.n_rows)
+
+    def _largest_sample(self, threads: int) -> Sample:
+        if not self._samples:
+            self._samples.append(sample_rows(self, min(MAX_SAMPLE, self.n_rows), threads))
+        return self._samples[0]
+
+    @cached_property
+    def _samples(self) -> list[Sample]:
+        return []
+
+    def described(self, **changes: Any) -> Dataset:
+        """The same rows with other notes or scales. What is known of the rows carries over."""
+        other = replace(self, **changes)
+        known = vars(self).keys() & {"total_weight", "weight_range"}
+        vars(other).update({name: vars(self)[name] for name in known}, _samples=self._samples)
+        return other
+
+    # Work that a table of any length allows
+
+    def in_blocks(
+        self, threads: int = 1, *, n_rows: int = BLOCK_ROWS, on_device: bool = False
+    ) -> Blocks[Dataset]:
+        """Runs of rows, each as `part` gives it.
+
+        Args:
+            n_rows: How many are in a block, unless the table is stored in blocks of its own.
+            on_device: Whether the work takes CuPy's arrays too, if the table is on a GPU.
+        """
+        slices = list(row_slices(max(self.n_rows, 1), n_rows))
+        return LocalBlocks(slices.copy, self.part, threads=min(threads, len(slices)))
+
+    def block_starts(self, n_rows: int = BLOCK_ROWS) -> Iterable[int]:
+        """The first row of each of `in_blocks(on_device=True)`."""
+        return count(0, n_rows)
+
+    def part(self, rows: slice) -> Dataset:
+        """A view that knows no source. Its arrays are not contiguous, and `has_missing` stays."""
+        arrays = {name: getattr(self, name) for name in ROW_ARRAYS}
+        arrays = {name: None if own is None else own[..., rows] for name, own in arrays.items()}
+        return replace(self, **arrays, offsets=None, group=None, notes=(), source=_NO_SOURCE)
+
+    def changed(self, change: Callable[[Dataset], Dataset], threads: int = 1) -> Dataset:
+        """`change` treats each row by itself, so it may be given them all or block by block."""
+        return change(self)
+
+    def held(self) -> Dataset:
+        """The same table in memory."""
+        return self
+
     def blocks(self, n_rows: int) -> Iterator[Dataset]:
         return map(self.take, row_slices(self.n_rows, n_rows))
 
@@ -270,15 +373,15 @@ class Dataset:
         moved = np.full(len(self.variables) + 1, -1, dtype=np.int32)
         moved[positions] = np.arange(len(positions))
         codes = self.codes[positions]
-        numbers = [self.numbers_of(at) for at in positions if self.variables[at].continuous]
+        lines = [bisect_left(self.continuous, x) for x in positions if self.variables[x].continuous]
         return replace(
             self,
             variables=tuple(self.variables[at] for at in positions),
             codes=codes,
             columns=tuple(self.names[at] for at in self.shown if moved[at] >= 0),
-            intervened=None if self.intervened is None else moved[self.intervened],
+            intervened=None if self.intervened is None else _looked_up(moved, self.intervened),
             has_missing=self.has_missing and _has_missing(codes),
-            numbers=np.array(numbers) if numbers else None,
+            numbers=self.numbers[lines] if lines and self.numbers is not None else None,
             offsets=None if self.offsets is None else self.offsets[positions],
         )
 
@@ -406,4 +509,12 @@ class Dataset:
 
 
 def _has_missing(codes: Codes) -> bool:
-    return bool(codes.max(initial=0) == MISSING_CODE)
+    return bool(codes.size and codes.max() == MISSING_CODE)
+
+
+def _looked_up(table: Positions, places: Positions) -> Any:
+    return module_of(places).asarray(table)[places]
+
+
+def _ends(weights: Floats) -> Floats:
+    return np.array([weights.min(), weights.max()]) if len(weights) else weights

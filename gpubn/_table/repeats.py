@@ -1,14 +1,14 @@
-"""Telling rows apart: to count each repeated row once, and to sample without regard to order."""
+"""Telling rows apart: by a hash of each, and to count each repeated row once."""
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Codes, Integers, Positions, Words
+from gpubn._arrays import Codes, Integers, Positions, Words, module_of
 from gpubn._progress import report_progress
+from gpubn._table.raw import row_slices
 
 if TYPE_CHECKING:
     from gpubn._table.dataset import Dataset
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _MIN_ROWS, _MAX_DISTINCT = 16_000, 0.6
 # The search for repeats is given up if the first part of the table shows next to none.
 _FIRST_PART, _MIN_EARLY_REPEATS = 16, 0.05
-_ROWS_AT_ONCE = 1 << 16
+_ROWS_AT_ONCE, _ROWS_ON_DEVICE = 1 << 16, 1 << 24
 _STIRRING = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,17 +34,20 @@ class Repeats(NamedTuple):
 
 def row_hashes(dataset: Dataset) -> Words:
     """Equal for rows that have the same states and numbers, and the same variable set."""
-    numbers = () if dataset.numbers is None else dataset.numbers.view(np.uint64)
-    return _hashes([*_words(dataset, dataset.n_rows), *numbers])
+    xp = module_of(dataset.codes)
+    hashes: Words = xp.empty(dataset.n_rows, np.uint64)
+    for rows in row_slices(dataset.n_rows, _ROWS_AT_ONCE if xp is np else _ROWS_ON_DEVICE):
+        report_progress()
+        numbers = () if dataset.numbers is None else dataset.numbers[:, rows]
+        hashes[rows] = _hashes([*_words(dataset, rows), *(x.view(np.uint64) for x in numbers)])
+    return hashes
 
 
-def n_rows_if_pooled(hashes: Words) -> int:
-    """How many rows would be counted if `find_repeats` never gave up early."""
-    if len(hashes) < _MIN_ROWS:
-        return len(hashes)
-    in_order = np.sort(hashes)
-    n_distinct = int(np.count_nonzero(in_order[1:] != in_order[:-1])) + 1
-    return len(hashes) if n_distinct > _MAX_DISTINCT * len(hashes) else n_distinct
+def n_rows_if_pooled(dataset: Dataset, threads: int) -> int:
+    """About how many rows would be counted if `find_repeats` never gave up early."""
+    n_rows = dataset.n_rows
+    n_distinct = n_rows if n_rows < _MIN_ROWS else round(dataset.n_distinct(threads))
+    return n_rows if n_distinct > _MAX_DISTINCT * n_rows else n_distinct
 
 
 def find_repeats(dataset: Dataset) -> Repeats | None:
@@ -52,10 +55,10 @@ def find_repeats(dataset: Dataset) -> Repeats | None:
     n_rows = dataset.n_rows
     if n_rows < _MIN_ROWS:
         return None
-    early = np.sort(_hashes(_words(dataset, n_rows // _FIRST_PART)))
+    early = np.sort(_hashes(_words(dataset, slice(n_rows // _FIRST_PART))))
     if np.mean(early[1:] == early[:-1]) < _MIN_EARLY_REPEATS:
         return None
-    words = _words(dataset, n_rows)
+    words = _words(dataset, slice(None))
     rows = _by_hash(_hashes(words))
     # Only rows that are equal in every word are pooled, so a collision of hashes does no harm.
     is_new = np.zeros(n_rows, dtype=np.bool_)
@@ -82,34 +85,16 @@ def _by_hash(hashes: Words) -> Integers:
     return (packed & row_mask).view(np.int64)
 
 
-def sample_rows(dataset: Dataset, hashes: Words, n_rows: int) -> Dataset:
-    """Rows at even steps of weight, in the order of their `row_hashes`. They weigh 1 each.
-
-    So the sample depends on the table alone, and neither on its order nor on a back end.
-    """
-    steps = (np.arange(n_rows) + 0.5) / n_rows
-    if dataset.weights is None:
-        rows = np.argsort(hashes)[(steps * len(hashes)).astype(np.int64)]
-    else:
-        rows = np.lexsort((dataset.weights, hashes))
-        ends = np.cumsum(dataset.weights[rows])
-        rows = rows[np.searchsorted(ends, steps * ends[-1])]
-    rows.sort()
-    intervened = None if dataset.intervened is None else dataset.intervened[rows]
-    codes = dataset.codes.take(rows, axis=1)
-    numbers = None if dataset.numbers is None else dataset.numbers.take(rows, axis=1)
-    return replace(dataset, codes=codes, numbers=numbers, weights=None, intervened=intervened)
-
-
-def _words(dataset: Dataset, n_rows: int) -> list[Words]:
-    """A few numbers for each of the first rows, which are all equal only if the rows are."""
-    codes, arities = dataset.codes[:, :n_rows], np.maximum(dataset.arities, 1)
+def _words(dataset: Dataset, rows: slice) -> list[Words]:
+    """A few numbers for each of these rows, which are all equal only if the rows are."""
+    codes, arities = dataset.codes[:, rows], np.maximum(dataset.arities, 1)
     if dataset.has_missing:
-        codes, arities = np.minimum(codes, arities[:, None].astype(np.uint8)), arities + 1
+        missing = module_of(codes).asarray(arities[:, None].astype(np.uint8))
+        codes, arities = np.minimum(codes, missing), arities + 1
     words = list(_as_digits(codes, arities))
     if dataset.intervened is None:
         return words
-    return [*words, dataset.intervened[:n_rows].astype(np.uint64)]
+    return [*words, dataset.intervened[rows].astype(np.uint64)]
 
 
 def _as_digits(codes: Codes, arities: Positions) -> Words:
@@ -117,27 +102,29 @@ def _as_digits(codes: Codes, arities: Positions) -> Words:
     byte_groups: list[list[int]] = [[]]
     capacity = 1
     for variable, arity in enumerate(arities.tolist()):
+        # After the first, a variable with one state, as a number has here, would add nothing.
+        if arity == 1 and byte_groups[-1]:
+            continue
         if capacity * arity > 256:
             byte_groups.append([])
             capacity = 1
         byte_groups[-1].append(variable)
         capacity *= arity
-    n_rows = codes.shape[1]
-    words = np.zeros((-(-len(byte_groups) // 8), n_rows, 8), dtype=np.uint8)
-    for start in range(0, n_rows, _ROWS_AT_ONCE):
+    xp, n_rows = module_of(codes), codes.shape[1]
+    words: Codes = xp.zeros((-(-len(byte_groups) // 8), n_rows, 8), dtype=np.uint8)
+    for rows in row_slices(n_rows, _ROWS_AT_ONCE if xp is np else _ROWS_ON_DEVICE):
         report_progress()
-        rows = slice(start, start + _ROWS_AT_ONCE)
         for place, (first, *others) in enumerate(byte_groups):
             digits = codes[first, rows].copy()
             for variable in others:
                 digits *= np.uint8(arities[variable] & 255)
                 digits += codes[variable, rows]
             words[place // 8, rows, place % 8] = digits
-    return words.view("<u8")[:, :, 0]
+    return words.view(np.uint64)[:, :, 0]
 
 
 def _hashes(words: list[Words]) -> Words:
-    hashes = np.zeros(len(words[0]), dtype=np.uint64)
+    hashes: Words = module_of(words[0]).zeros(len(words[0]), dtype=np.uint64)
     for word in words:
         hashes ^= word
         hashes *= _STIRRING
