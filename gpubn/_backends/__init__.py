@@ -1,6 +1,7 @@
 """The back ends: which can run here, which to take, and building one."""
 
 import os
+import sys
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -10,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Codes, Positions
-from gpubn._backends.costs import Work, expected_seconds, record_choice
+from gpubn._backends.costs import CPU_KERNELS, Work, expected_seconds, record_choice
 from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import Backend
 from gpubn._errors import GpubnError, check_choice
+from gpubn._jit import has_numba, is_cached
+from gpubn._progress import compiling
 
 __all__ = [
     "Work",
@@ -97,10 +100,12 @@ def backend_status(name: str) -> BackendStatus:
         return status
     if name == "cpu":
         try:
-            import numba
+            if not (sys.modules.get("numba") or (has_numba() and is_cached(CPU_KERNELS))):
+                with compiling():
+                    import_module("numba")
         except ImportError as error:
             return BackendStatus(name, False, f"Numba cannot be imported ({error}). Install numba.")
-        return BackendStatus(name, True, f"Numba {numba.__version__} compiles it for this CPU.")
+        return BackendStatus(name, True, "Numba compiles it for this CPU.")
     return BackendStatus(name, True, "It needs only NumPy, and starts at once.")
 
 

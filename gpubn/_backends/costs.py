@@ -4,16 +4,15 @@ The figures for `numpy` and `cpu` are fitted to the counting benchmark. Those fo
 a model of a mid-range device. They are not measured, and are meant to be pessimistic.
 """
 
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from gpubn._jit import LOAD_SECONDS, is_cached
+from gpubn._jit import is_cached
 
 # Compiled code is kept, so one run is charged a small share of the compiling. At the full price,
 # a script that is run again and again would stay on `numpy` for ever.
-_CPU_COMPILE_SECONDS = 0.5
-_CPU_KERNELS = Path(__file__).parent / "cpu" / "summing.py"
+_CPU_COMPILE_SECONDS, _CPU_LOAD_SECONDS = 1.0, 0.1
+CPU_KERNELS = Path(__file__).parent / "cpu" / "summing.py"
 # To import CuPy, open the device, load the kernels and test them.
 _CUDA_START_SECONDS = 3.0
 
@@ -58,5 +57,4 @@ def _start_seconds(name: str) -> float:
         return 0.0
     if name == "cuda":
         return _CUDA_START_SECONDS
-    loading = 0.0 if "numba" in sys.modules else LOAD_SECONDS
-    return loading + (0.0 if is_cached(_CPU_KERNELS) else _CPU_COMPILE_SECONDS)
+    return _CPU_LOAD_SECONDS if is_cached(CPU_KERNELS) else _CPU_COMPILE_SECONDS

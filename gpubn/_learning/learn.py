@@ -79,6 +79,7 @@ def learn(
         backend: `"cuda"`, `"cpu"`, `"numpy"`, or `"auto"` for the one that should finish first.
         seed: Fixes every random choice.
         time_limit: Seconds after which the best graph so far is returned, as it is on Ctrl-C.
+            Compiling does not count against it.
         threads: For reading, and for counting on the CPU; all cores by default.
         progress: A function that is given a `Progress` now and then, or True to print them.
         preparation: The keywords of `read_table`, such as `bins=4` or `scale="log"`.

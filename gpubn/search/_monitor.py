@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from gpubn._families import Dag
+from gpubn._progress import seconds_compiling
 
 if TYPE_CHECKING:
     from gpubn.search._method import Outcome
@@ -73,7 +74,7 @@ class Monitor:
         It has the same clock, with at most `time_limit` seconds more. Its best graph stands in
         for this monitor's until this one is offered a graph of its own.
         """
-        inner = Monitor(min(self.time_limit, self.seconds + time_limit), None, self._began)
+        inner = Monitor(min(self.time_limit, self.seconds_spent + time_limit), None, self._began)
         inner._outer = self
         return inner
 
@@ -82,8 +83,13 @@ class Monitor:
         return perf_counter() - self._began
 
     @property
+    def seconds_spent(self) -> float:
+        """Those that count against the limit. A first run gets as far as a later one."""
+        return self.seconds - seconds_compiling(self._began)
+
+    @property
     def seconds_left(self) -> float:
-        return self.time_limit - self.seconds
+        return self.time_limit - self.seconds_spent
 
     @property
     def has_time_limit(self) -> bool:
@@ -124,7 +130,7 @@ class Monitor:
             self._outer.tick(stage)
         elif seconds - self._reported >= _SECONDS_BETWEEN_REPORTS:
             self.report(self._stage)
-        if seconds > self.time_limit:
+        if seconds > self.time_limit and self.seconds_left < 0:
             raise OutOfTime
 
     def finish(self, score: float) -> None:

@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import numba
 import numpy as np
 
 import gpubn
@@ -12,6 +11,7 @@ from gpubn._backends.cpu.packing import VECTOR_BITS, VECTOR_BYTES, aligned_zeros
 from gpubn._backends.cpu.vectors import MAX_ROWS_A_SUM, add_bit_rows
 from gpubn._backends.terms import Term
 from gpubn._families import padded
+from gpubn._jit import kernel
 
 TERM = Term(2.0**16)
 
@@ -38,7 +38,7 @@ def information(setup):
     }
 
 
-@numba.njit(nogil=True)
+@kernel
 def _row_additions(bit_rows, rows, counts, times):
     base, stride, out = bit_rows.ctypes.data, bit_rows.shape[1], counts.ctypes.data
     for _ in range(times):
@@ -57,9 +57,9 @@ def kernels(setup):
     codes, arities = np.ascontiguousarray(uniform(n_rows, n).T), np.full(n, 3, dtype=np.int32)
     packing, backend = setup.timed(partial(build_backend, "cpu", codes, arities, 1))
 
-    def record(kernel, unit, done, seconds, limit):
+    def record(name, unit, done, seconds, limit):
         return {
-            "kernel": kernel,
+            "kernel": name,
             unit: done / seconds / 1e9,
             "limit": limit / 1e9,
             "share": done / seconds / limit,

@@ -41,7 +41,7 @@ def test_learning_from_a_file_imports_no_library_that_it_does_not_need(tmp_path)
     imported = set(
         re.findall(r"\| +(\w+)\n", subprocess.run(command, capture_output=True, text=True).stderr)
     )
-    assert "numba" in imported
+    assert "llvmlite" in imported
     assert not imported & {
         "pandas",
         "matplotlib",

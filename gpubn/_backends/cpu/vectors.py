@@ -3,18 +3,14 @@
 Each takes the addresses of its arrays, so the caller answers for their bounds.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding as llvm
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from gpubn._backends import terms
 from gpubn._backends.cpu.packing import VECTOR_BYTES
-from gpubn._jit import substitute
+from gpubn._jit import instruction, substitute
+from gpubn._jit.native import targets
 
 # `add_bit_rows` reads rows in groups of 16, and its counters hold 255.
 ROW_GROUP, MAX_ROWS_A_SUM = 16, 240
@@ -24,22 +20,11 @@ _VECTOR = ir.VectorType(_I64, VECTOR_BYTES // 8)
 _BYTES, _COUNTERS = ir.VectorType(_I8, VECTOR_BYTES), ir.VectorType(_I32, VECTOR_BYTES)
 
 
-def _instruction(signature: Any) -> Callable[[Any], Callable[..., Any]]:
-    """Turn a function that emits LLVM into one that compiled code calls, without the builder."""
+def _cgutils() -> Any:
+    """Numba's helpers for emitting LLVM. Running cached code must not import them."""
+    from numba.core import cgutils
 
-    def define(emit: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            return emit(builder, *arguments) or context.get_dummy_value()
-
-        typers = {
-            1: lambda context, a: (signature, generate),
-            2: lambda context, a, b: (signature, generate),
-            3: lambda context, a, b, c: (signature, generate),
-            7: lambda context, a, b, c, d, e, f, g: (signature, generate),
-        }
-        return intrinsic(typers[len(signature.args)])
-
-    return define
+    return cgutils
 
 
 def _pointer(builder: Any, address: Any, n_bytes: Any, kind: Any) -> Any:
@@ -52,13 +37,13 @@ def _spread(builder: Any, value: Any, kind: Any) -> Any:
     return builder.shuffle_vector(one, one, ir.VectorType(_I32, kind.count)(None))
 
 
-@_instruction(types.int64(types.int64))
+@instruction("int64(int64)")
 def trailing_zeros(builder: Any, word: Any) -> Any:
     """The place of the lowest bit that is set. There must be one."""
     return builder.cttz(word, ir.IntType(1)(1))
 
 
-@_instruction(types.int64(types.int64, types.int64))
+@instruction("int64(int64, int64)")
 def equal_bits(builder: Any, address: Any, key: Any) -> Any:
     """A bit for each of 64 16-bit keys at `address`: whether it equals the low bits of `key`."""
     kind = ir.VectorType(_I16, 64)
@@ -67,7 +52,7 @@ def equal_bits(builder: Any, address: Any, key: Any) -> Any:
     return builder.bitcast(builder.icmp_unsigned("==", keys, wanted), _I64)
 
 
-@_instruction(types.void(*[types.int64] * 3))
+@instruction("void(int64, int64, int64)")
 def keep_keys(builder: Any, address: Any, word: Any, key: Any) -> None:
     """Of 64 16-bit keys at `address`, replace with `key` those whose bit in `word` is 0."""
     kind = ir.VectorType(_I16, 64)
@@ -77,19 +62,18 @@ def keep_keys(builder: Any, address: Any, word: Any, key: Any) -> None:
     builder.store(builder.select(kept, builder.load(keys, align=2), others), keys, align=2)
 
 
-@_instruction(types.int64(types.int64))
+@instruction("int64(int64)")
 def count_ones(builder: Any, word: Any) -> Any:
     return builder.ctpop(word)
 
 
-@_instruction(types.int64(*[types.int64] * 3))
+@instruction("int64(int64, int64, int64)")
 def append_rows(builder: Any, address: Any, word: Any, first_row: Any) -> Any:
     """Write `first_row` plus the place of each set bit, as 16-bit numbers. Returns how many.
 
     Up to 32 numbers past the last are overwritten.
     """
-    features = llvm.get_host_cpu_features().flatten() if config.CPU_NAME is None else ""
-    can_compress = "+avx512vbmi2" in (config.CPU_FEATURES or features) and config.ENABLE_AVX
+    can_compress = "+avx512vbmi2" in targets()[0].features
     return (_append_compressed if can_compress else _append_tabled)(
         builder, address, word, first_row
     )
@@ -98,7 +82,7 @@ def append_rows(builder: Any, address: Any, word: Any, first_row: Any) -> Any:
 def _append_compressed(builder: Any, address: Any, word: Any, first_row: Any) -> Any:
     """With AVX-512, one instruction gathers the chosen ones of 32 numbers."""
     kind, flags = ir.VectorType(_I16, 32), ir.VectorType(ir.IntType(1), 32)
-    compress = cgutils.get_or_insert_function(
+    compress = _cgutils().get_or_insert_function(
         builder.module,
         ir.FunctionType(kind, [kind, kind, flags]),
         "llvm.x86.avx512.mask.compress.v32i16",
@@ -119,7 +103,7 @@ def _append_tabled(builder: Any, address: Any, word: Any, first_row: Any) -> Any
     kind = ir.VectorType(_I16, 8)
     places = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
     values = ir.ArrayType(kind, 256)([kind([*own, *[0] * (8 - len(own))]) for own in places])
-    table = cgutils.global_constant(builder, builder.module.get_unique_name("places"), values)
+    table = _cgutils().global_constant(builder, builder.module.get_unique_name("places"), values)
     first, n_written = _spread(builder, builder.trunc(first_row, _I16), kind), _I64(0)
     for byte in range(8):
         bits = builder.and_(builder.lshr(word, _I64(8 * byte)), _I64(255))
@@ -133,7 +117,7 @@ def _append_tabled(builder: Any, address: Any, word: Any, first_row: Any) -> Any
     return n_written
 
 
-@_instruction(types.UniTuple(types.float64, 2)(types.float64))
+@instruction("UniTuple(float64, 2)(float64)")
 def _frexp(builder: Any, number: Any) -> Any:
     """For a positive, normal number. Unlike a call into the C library, it can be vectorised."""
     double, bits = ir.DoubleType(), builder.bitcast(number, _I64)
@@ -142,13 +126,13 @@ def _frexp(builder: Any, number: Any) -> Any:
     # The exponent's bits, placed at the bottom of the float 2^52, which is then taken away.
     shifted = builder.bitcast(builder.or_(builder.lshr(bits, _I64(52)), _I64(1075 << 52)), double)
     exponent = builder.fsub(shifted, double(2.0**52 + 1022))
-    return cgutils.pack_array(builder, [mantissa, exponent])
+    return _cgutils().pack_array(builder, [mantissa, exponent])
 
 
 substitute(terms.frexp, _frexp)
 
 
-@_instruction(types.void(*[types.int64] * 7))
+@instruction("void(int64, int64, int64, int64, int64, int64, int64)")
 def add_bit_rows(
     builder: Any, base: Any, stride: Any, rows: Any, count: Any, shift: Any, out: Any, width: Any
 ) -> None:
@@ -171,7 +155,7 @@ def _summed_in_planes(builder: Any, base: Any, stride: Any, rows: Any, count: An
 
     Harley and Seal's carry-save adders add 256 columns of a row in about five instructions.
     """
-    planes = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(8)]
+    planes = [_cgutils().alloca_once_value(builder, _VECTOR(None)) for _ in range(8)]
 
     def carry_of(level: int, first: Any) -> Any:
         """Add 2^level rows into the planes below `level`, and give what is carried out."""
@@ -187,7 +171,7 @@ def _summed_in_planes(builder: Any, base: Any, stride: Any, rows: Any, count: An
         return builder.or_(builder.and_(a, b), builder.and_(plane, odd))
 
     levels = ROW_GROUP.bit_length() - 1
-    with cgutils.for_range_slice(builder, _I64(0), count, _I64(ROW_GROUP)) as (first, _):
+    with _cgutils().for_range_slice(builder, _I64(0), count, _I64(ROW_GROUP)) as (first, _):
         carry = carry_of(levels, first)
         for higher in planes[levels:]:
             plane = builder.load(higher)

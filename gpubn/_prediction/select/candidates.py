@@ -45,7 +45,7 @@ class Task:
 
     def is_late(self) -> bool:
         """Whether half of the time limit has gone. The rest is for the last fit."""
-        return self.monitor.seconds > self.monitor.seconds_left
+        return self.monitor.seconds_spent > self.monitor.seconds_left
 
     def searched(self, plan: Plan, table: PackedTable) -> Dag:
         monitor = Monitor(max(self.monitor.seconds_left, 0))

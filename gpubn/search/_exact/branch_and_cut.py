@@ -41,7 +41,7 @@ def best_rows(
     programme = _Programme(monitor, scored, problem.random())
     programme.suggest(start)
     model = programme.model
-    model.setParam("limits/time", min(max(monitor.seconds_left, 0.0), 1e20))
+    programme.set_time_limit()
     with programme.hearing_ctrl_c():
         model.optimize()
     programme.report_bound()
@@ -116,6 +116,11 @@ class _Programme(Conshdlr):  # type: ignore[misc]
     def chosen(self, solution: Any) -> list[int]:
         return list(np.flatnonzero(self._values(solution) > 0.5).tolist())
 
+    def set_time_limit(self) -> None:
+        """SCIP's own clock runs on while a kernel compiles, so this is called again and again."""
+        seconds = self.model.getSolvingTime() + max(self._monitor.seconds_left, 0.0)
+        self.model.setParam("limits/time", min(seconds, 1e20))
+
     def report_bound(self) -> None:
         bound = self._top - max(self.model.getDualbound() * (1 - _SLACK) - _SLACK, 0)
         # A search with no bound so far is choosing among some of the sets, which bounds nothing.
@@ -158,7 +163,9 @@ class _Programme(Conshdlr):  # type: ignore[misc]
         try:
             self.report_bound()
             self._monitor.tick("proving")
-            return {"result": self._separate()}
+            result = self._separate()
+            self.set_time_limit()
+            return {"result": result}
         except BaseException as error:
             self._stop(error)
             return {"result": SCIP_RESULT.DIDNOTRUN}
