@@ -19,7 +19,6 @@ from benchmarks.setup import Setup, machine
 
 import gpubn
 from gpubn._backends import backend_status
-from gpubn._backends.cuda import probe_regressions
 from gpubn._backends.selftest import Case, wrong_calls
 
 CASES = [
@@ -163,10 +162,7 @@ def posteriors(n_rows, faults):
 
 
 def regressions(faults):
-    """They run in CuPy's own routines and in floating point, so scores agree only closely."""
-    if not (verdict := probe_regressions()).usable:
-        faults.extend(["linear algebra"] * verdict.is_faulty)
-        return f"\nRegressions were not checked. {verdict.reason}"
+    """Their covariance is summed in floating point, so scores agree only closely."""
     random = np.random.default_rng(0)
     rows = random.normal(size=(2000, 5)).cumsum(axis=1)
     rows[:, 2:4] = np.digitize(rows[:, 2:4], [-1, 1])

@@ -5,10 +5,7 @@ import sys
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from types import ModuleType
-from typing import NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpubn._arrays import Codes, Positions
 from gpubn._backends.costs import CPU_KERNELS, Work, expected_seconds, record_choice
@@ -18,13 +15,16 @@ from gpubn._errors import GpubnError, check_choice
 from gpubn._jit import has_numba, is_cached
 from gpubn._progress import compiling
 
+if TYPE_CHECKING:
+    from gpubn._regression.design import SumProducts
+
 __all__ = [
     "Work",
-    "array_module",
     "build_backend",
     "check_backend",
     "choose_backend",
     "describe_backends",
+    "products_on",
 ]
 
 _CLASSES = {
@@ -54,15 +54,13 @@ def build_backend(
     return backend
 
 
-def array_module(name: str) -> ModuleType:
-    """What a back end's covariances and regressions run on: CuPy for `cuda`, and else NumPy."""
+def products_on(name: str) -> "SumProducts | None":
+    """How a back end sums the products behind a covariance. None means with NumPy."""
     if name != "cuda":
-        return np
-    from gpubn._backends import cuda
+        return None
+    from gpubn._backends.cuda.moments import sum_products
 
-    if not (verdict := cuda.probe_regressions()).usable:
-        raise GpubnError(f"{verdict.reason} Or use the 'cpu' back end.")
-    return cuda.array_module()
+    return sum_products
 
 
 def check_backend(name: str) -> str:
@@ -80,9 +78,7 @@ def choose_backend(name: str, work: Work) -> str:
     if (name := check_backend(name)) == "auto":
         seconds = expected_seconds(work)
         quickest_first = sorted(seconds, key=seconds.__getitem__)
-        name = next(name for name in quickest_first if _status_for(name, work).usable)
-    elif not (status := _status_for(name, work)).usable:
-        raise GpubnError(f"{status.reason} Or use the 'cpu' back end.")
+        name = next(name for name in quickest_first if backend_status(name).usable)
     record_choice(name, work)
     return name
 
@@ -107,15 +103,6 @@ def backend_status(name: str) -> BackendStatus:
             return BackendStatus(name, False, f"Numba cannot be imported ({error}). Install numba.")
         return BackendStatus(name, True, "Numba compiles it for this CPU.")
     return BackendStatus(name, True, "It needs only NumPy, and starts at once.")
-
-
-def _status_for(name: str, work: Work) -> BackendStatus:
-    status = backend_status(name)
-    if name == "cuda" and status.usable and work.n_products:
-        from gpubn._backends.cuda import probe_regressions
-
-        return BackendStatus(name, *probe_regressions())
-    return status
 
 
 @cache

@@ -13,6 +13,7 @@ from gpubn._backends.protocol import Backend, LinearPenalty, Penalties, arity_cl
 from gpubn._backends.reference import NumpyBackend
 from gpubn._backends.terms import Term
 from gpubn._families import Family, as_batch, padded, unpadded
+from gpubn._regression.design import Design, SumProducts, sum_products
 from gpubn._table import MISSING_CODE
 
 # It takes the codes, the arities, and `masks=`.
@@ -82,6 +83,21 @@ def wrong_calls(build: Builder, case: Case) -> list[str]:
     if not _lists_undominated(backends[0], backends[1], random, arities, case):
         wrong.append("undominated")
     return list(dict.fromkeys(wrong))
+
+
+def wrong_products(tested: SumProducts, n_numbers: int = 3, n_rows: int = 150) -> list[str]:
+    """The same for the sums behind a covariance, which are in floating point."""
+    random = np.random.default_rng(0)
+    arities = np.array([3, *[0] * n_numbers, 1, 5], dtype=np.int32)
+    codes = (random.random((len(arities), n_rows)) * arities[:, None]).astype(np.uint8)
+    numbers = 5 + random.normal(size=(n_numbers, n_rows)).cumsum(axis=0)
+    knots = [(3.0, 4.0, 4.5, 5.0, 6.0, 7.5)[: (6, 3, 0)[x % 3]] for x in range(n_numbers)]
+    wrong = []
+    for kind, own, weights in ("lines", [], None), ("curves", knots, np.arange(n_rows) % 3 / 2):
+        rows = Design(codes, arities, numbers, knots=own), codes, numbers, weights
+        if not np.allclose(tested(*rows), sum_products(*rows), 1e-10, 1e-10 * n_rows):
+            wrong.append(f"the covariance of {kind}")
+    return wrong
 
 
 def random_table(random: np.random.Generator, case: Case) -> tuple[Codes, Positions, RowMasks]:

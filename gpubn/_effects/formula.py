@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from gpubn._arrays import Floats
 from gpubn._effects.terms import Basis, Product, Term
-from gpubn._regression.arrays import batches
+from gpubn._regression.batches import batches
 from gpubn._regression.elimination import DAMPING
 from gpubn._regression.logistic import fit_logistic
 
@@ -59,7 +59,6 @@ class Formula:
     def fit(self, matrix: Floats, line: Floats, weights: Floats) -> Fit:
         if self.logistic:
             coefficients = fit_logistic(
-                np,
                 matrix[None],
                 (line * weights)[None, None],
                 weights[None],
@@ -89,7 +88,7 @@ class Formula:
 
 def gram(matrix: Floats, weights: Floats) -> Floats:
     products = np.zeros((len(matrix), len(matrix)))
-    for rows in batches(np, len(weights), len(matrix), at_least=4096):
+    for rows in batches(len(weights), len(matrix), at_least=4096):
         block = matrix[:, rows] * np.sqrt(weights[rows])
         products += block @ block.T
     return products

@@ -16,7 +16,7 @@ from gpubn._effects.formula import Formula, Target, gram
 from gpubn._effects.selection import choose
 from gpubn._effects.terms import TREATMENT, Basis, Kind
 from gpubn._network.conditionals.base import drawn_states
-from gpubn._regression.arrays import batches
+from gpubn._regression.batches import batches
 
 _N_PROPOSALS, _MAX_PREDICTORS, _MAX_DONORS = 10, 100, 20_000
 _DRAWS, _BURN_IN = (2, 20), (3, 10)
@@ -117,7 +117,7 @@ class _Chain:
             used, slopes = _regression(products, own)
             means = slopes @ mains[used[:, None], rows] + centres[own]
             proposals = self._proposals(at, own, means, donors[own[0]] - slopes[0] @ donors[used])
-            for part in batches(np, len(rows), _N_PROPOSALS * 8):
+            for part in batches(len(rows), _N_PROPOSALS * 8):
                 self._draw(at, rows[part], proposals[:, part], likelihoods)
             mains[np.array(own)[:, None], rows] = (
                 self._lines(own, self.values[at, rows]) - centres[own]

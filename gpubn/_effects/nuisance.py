@@ -16,7 +16,7 @@ from gpubn._arrays import Floats, Integers
 from gpubn._effects.formula import Formula, Target, gram, with_ridge
 from gpubn._effects.terms import TREATMENT, Kind
 from gpubn._effects.units import Units
-from gpubn._regression.arrays import batches
+from gpubn._regression.batches import batches
 
 _MAX_FOLDS, _MAX_LEVERAGE = 50, 0.999
 
@@ -95,7 +95,7 @@ class Regression:
 
     def _leave_out_rows(self, target: Target, counts: Floats) -> None:
         each, residuals = target.weights / counts, target.line - self._fit.means
-        for rows in batches(np, len(each), len(self._matrix), at_least=4096):
+        for rows in batches(len(each), len(self._matrix), at_least=4096):
             moves = self._covariance @ self._matrix[:, rows]
             reach = each[rows] * np.einsum("ij,ij->j", moves, self._matrix[:, rows])
             left = 1 - np.minimum(reach * self._fit.slopes[rows], _MAX_LEVERAGE)

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpubn._arrays import Floats, Integers
 from gpubn._memory import require_memory
-from gpubn._regression.arrays import batches
+from gpubn._regression.batches import batches
 from gpubn._regression.design import centres_and_sds
 from gpubn._regression.splines import Knots, bends, knots_of
 from gpubn._table import FEW_VALUES, MAX_STATES, Scale, Tally
@@ -109,7 +109,7 @@ class Basis:
             "Use fewer rows, or leave out the columns with the most states.",
         )
         matrix = np.ones((len(columns), n_rows))
-        for rows in batches(np, n_rows, len(columns), at_least=16_384):
+        for rows in batches(n_rows, len(columns), at_least=16_384):
             lines = cache(partial(self._lines, values, rows))
             for product, column in zip(matrix[:, rows], columns, strict=True):
                 for block, line in column:

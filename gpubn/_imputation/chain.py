@@ -19,7 +19,6 @@ from gpubn._names import Name
 from gpubn._network.fitting import Estimator
 from gpubn._network.inference.rows import completed, copies
 from gpubn._network.model import Model
-from gpubn._regression.arrays import to_host
 from gpubn._regression.samples import Sample
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import FEW_VALUES, TIME_KINDS, Dataset, Scale, Tally, Variable
@@ -198,7 +197,7 @@ def _indicator_score(table: PackedTable) -> Custom:
     def covariance(sample: Sample) -> Floats:
         noise = np.full(design.n_columns, _NOISE_ROWS / sample.total)
         noise[: design.n_continuous] = _NOISE_OF_A_NUMBER
-        return np.asarray(to_host(sample.covariance) + np.diag(noise))
+        return np.asarray(sample.covariance + np.diag(noise))
 
     @cache
     def log_volume(sample: Sample, names: frozenset[Name]) -> float:

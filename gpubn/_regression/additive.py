@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions
-from gpubn._regression.arrays import batches, to_host
+from gpubn._regression.batches import batches
 from gpubn._regression.design import VARIANCE_FLOOR, Design, Moments
 from gpubn._regression.elimination import eliminate, eliminate_many, submatrices
 from gpubn._regression.splines import MAX_BENDS
@@ -31,7 +31,7 @@ class Gains(NamedTuple):
 class AdditiveRegressions:
     def __init__(self, design: Design, moments: Moments) -> None:
         self._design, self._total = design, moments.total
-        self._covariance, self._means = to_host(moments.covariance), to_host(moments.means)
+        self._covariance, self._means = moments.covariance, moments.means
         self._variances = self._covariance.diagonal().copy()
         # Each child's columns: its number, or the indicator of each state.
         self._n_targets = np.maximum(design.arities, 1)
@@ -89,7 +89,7 @@ class AdditiveRegressions:
             lines, curves = np.empty((2, len(rows), design.n, targets.shape[1]))
             of_blocks = np.moveaxis(factor[:, :, blocks], 1, 3)
             squares = own_squares - of_blocks @ of_blocks.swapaxes(2, 3)
-            steps = eliminate(np, crossed[:, blocks], squares, VARIANCE_FLOOR).factor ** 2
+            steps = eliminate(crossed[:, blocks], squares, VARIANCE_FLOOR).factor ** 2
             lines[:, numeric], curves[:, numeric] = steps[:, :, 0], steps.sum(axis=2)
             if len(nominal):
                 free = self._variances[states] - (factor[:, :, states] ** 2).sum(axis=1)
@@ -112,14 +112,14 @@ class AdditiveRegressions:
         while len(going):
             squares = rest[:, blocks[:, :, None], blocks[:, None]]
             crossed = rest[:, :, blocks.size :].reshape(len(going), *blocks.shape, -1)
-            shares = (eliminate(np, crossed, squares, VARIANCE_FLOOR).factor ** 2).sum(axis=2)
+            shares = (eliminate(crossed, squares, VARIANCE_FLOOR).factor ** 2).sum(axis=2)
             hoped = self._gain(targets[going, None], left[:, None] - shares)
             profits = np.where(chosen[going], -np.inf, hoped - gains[going, None] - costs[going])
             (rows,) = np.nonzero(profits.max(axis=1) > 0)
             best, going = profits[rows].argmax(axis=1), going[rows]
             chosen[going, best], gains[going] = True, hoped[rows, best]
             left, own = left[rows] - shares[rows, best], rest[rows[:, None], blocks[best]]
-            factor = eliminate(np, own, squares[rows, best], VARIANCE_FLOOR).factor
+            factor = eliminate(own, squares[rows, best], VARIANCE_FLOOR).factor
             rest = rest[rows] - factor[:, :, : blocks.size].swapaxes(1, 2) @ factor
         return gains, chosen
 
@@ -155,4 +155,4 @@ class AdditiveRegressions:
         cells = (n_columns + n_targets + MAX_BENDS) * (n_columns + n_targets + n_others)
         for kind in np.unique(kinds):
             rows = np.flatnonzero(kinds == kind)
-            yield from (rows[part] for part in batches(np, len(rows), int(cells[rows].max())))
+            yield from (rows[part] for part in batches(len(rows), int(cells[rows].max())))

@@ -1,12 +1,11 @@
 """Least squares, mostly by Cholesky elimination in batches, past collinear columns."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Floats
-from gpubn._regression.arrays import Array
+from gpubn._arrays import Floats, Positions
 
 # Under very large weights a ridge is lost in rounding, so a diagonal also grows by this share.
 DAMPING = 1e-13
@@ -15,27 +14,27 @@ _FEW_COLUMNS = 16
 
 class Eliminated(NamedTuple):
     # [..., step, column]: rows of the Cholesky factor. A collinear column's row is zero.
-    factor: Array
+    factor: Floats
     # [..., step]: the variance of each eliminated column given the earlier ones; 1 if collinear.
-    pivots: Array
+    pivots: Floats
 
 
-def eliminate(xp: Any, rows: Array, square: Array, floors: Array | float) -> Eliminated:
+def eliminate(rows: Floats, square: Floats, floors: Floats | float) -> Eliminated:
     """Regress every column on k of them, in turn.
 
     `rows[..., k, :]` are those k columns' covariances with all columns, and `square[..., k, k]`
     with each other. A column whose residual variance is at most its floor is passed over.
     """
     k = square.shape[-1]
-    work = xp.concatenate([square, rows], axis=-1)
-    pivots = xp.ones(square.shape[:-1])
+    work = np.concatenate([square, rows], axis=-1)
+    pivots = np.ones(square.shape[:-1])
     for step in range(k):
         row = work[..., step, :]
         if step:
             row -= (work[..., None, :step, step] @ work[..., :step, :])[..., 0, :]
         counts = row[..., step] > (floors if isinstance(floors, float) else floors[..., step])
-        pivots[..., step] = xp.where(counts, row[..., step], 1.0)
-        row *= (counts / xp.sqrt(pivots[..., step]))[..., None]
+        pivots[..., step] = np.where(counts, row[..., step], 1.0)
+        row *= (counts / np.sqrt(pivots[..., step]))[..., None]
     return Eliminated(work[..., k:], pivots)
 
 
@@ -53,24 +52,24 @@ def eliminate_many(rows: Floats, square: Floats, floor: float) -> Eliminated:
                 [dtrsm(1.0, x.T, y.T, side=1).T for x, y in zip(lower, rows, strict=True)]
             )
             return Eliminated(factor, np.einsum("...ii->...i", lower) ** 2)
-    return eliminate(np, rows, square, floor)
+    return eliminate(rows, square, floor)
 
 
-def explained(xp: Any, square: Array, covariances: Array, floors: Array | float) -> Array:
+def explained(square: Floats, covariances: Floats, floors: Floats | float) -> Floats:
     """cᵀ S⁻¹ c: how much variance the columns of `square` explain of one further variable."""
-    factor = eliminate(xp, covariances[..., None], square, floors).factor
-    return (factor[..., 0] ** 2).sum(axis=-1)
+    factor = eliminate(covariances[..., None], square, floors).factor
+    return np.asarray((factor[..., 0] ** 2).sum(axis=-1))
 
 
-def least_squares(xp: Any, square: Array, covariances: Array, floor: float) -> tuple[Array, Array]:
+def least_squares(square: Floats, covariances: Floats, floor: float) -> tuple[Floats, Floats]:
     """The slopes S⁻¹ c, with 0 for each collinear column, and how many columns are not."""
-    identity = xp.broadcast_to(xp.eye(square.shape[-1]), square.shape)
-    inverse = eliminate(xp, identity, square, floor).factor
-    slopes = xp.swapaxes(inverse, -1, -2) @ (inverse @ covariances[..., None])
+    identity = np.broadcast_to(np.eye(square.shape[-1]), square.shape)
+    inverse = eliminate(identity, square, floor).factor
+    slopes = np.swapaxes(inverse, -1, -2) @ (inverse @ covariances[..., None])
     return slopes[..., 0], inverse.any(axis=-1).sum(axis=-1)
 
 
-def submatrices(matrix: Array, rows: Array, columns: Array) -> Array:
+def submatrices(matrix: Floats, rows: Positions, columns: Positions) -> Floats:
     """For each list of rows and its list of columns, that part of the matrix."""
     return matrix[rows[..., :, None], columns[..., None, :]]
 
@@ -83,7 +82,7 @@ def weighted_least_squares(
     means = values @ weights / total
     centred = values - means[:, None]
     covariance = (centred * weights) @ centred.T / total
-    slopes, rank = least_squares(np, covariance[:-1, :-1], covariance[:-1, -1], floor)
+    slopes, rank = least_squares(covariance[:-1, :-1], covariance[:-1, -1], floor)
     residuals = centred[-1] - slopes @ centred[:-1]
     dof = max(total - int(rank) - 1, min(total, 1.0)) if unbiased else total
     return np.append(slopes, [means[-1] - slopes @ means[:-1], residuals**2 @ weights / dof])

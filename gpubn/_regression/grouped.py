@@ -9,7 +9,6 @@ import numpy as np
 
 from gpubn._arrays import Floats, Integers
 from gpubn._families import Family, Parents
-from gpubn._regression.arrays import Array, to_host
 from gpubn._regression.design import VARIANCE_FLOOR, Design
 from gpubn._regression.elimination import explained, least_squares
 
@@ -39,7 +38,7 @@ class GroupedRegressions:
     """
 
     def __init__(self, design: Design, weights: Floats | None) -> None:
-        self._design, self._xp = design, design.xp
+        self._design = design
         self._weights = np.ones(design.n_rows) if weights is None else weights
         self._known: dict[Family, float] = {}
         remembered = lru_cache(_ROWS_TO_KEEP // design.n_rows + 1)
@@ -58,13 +57,13 @@ class GroupedRegressions:
         changes = np.flatnonzero((codes[:, 1:] != codes[:, :-1]).any(axis=0)) + 1
         return Groups(rows[order], [0, *changes.tolist(), len(rows)])
 
-    def sums(self, child: int, parents: Parents, groups: Groups) -> Array:
+    def sums(self, child: int, parents: Parents, groups: Groups) -> Floats:
         """[group, i, j]: weighted sums of products of 1, the continuous parents and the child."""
         values, weighted = self._members(child, parents, groups)
-        if self._xp is np and len(groups.bounds) > _FEW_GROUPS:
+        if len(groups.bounds) > _FEW_GROUPS:
             sums = [np.add.reduceat(line * values, groups.bounds[:-1], axis=1) for line in weighted]
             return np.moveaxis(np.array(sums), 2, 0)
-        return self._xp.stack([weighted[:, part] @ values[:, part].T for part in groups.slices()])
+        return np.stack([weighted[:, part] @ values[:, part].T for part in groups.slices()])
 
     def family(self, child: int, parents: Parents) -> float:
         if (child, parents) not in self._known:
@@ -76,13 +75,13 @@ class GroupedRegressions:
 
     def additions(self, child: int, parents: Parents) -> Floats:
         """The log-likelihood with each variable as a further parent; meaningless for members."""
-        xp, design, groups = self._xp, self._design, self.groups(parents)
+        design, groups = self._design, self.groups(parents)
         found = np.full(design.n, -np.inf)
         if self._is_hopeless(parents, groups):
             return found
         values, weighted = self._members(child, parents, groups)
-        rows, split = xp.asarray(groups.rows), design.n_continuous
-        first, second = (xp.asarray(indices) for indices in np.triu_indices(len(values)))
+        rows, split = groups.rows, design.n_continuous
+        first, second = np.triu_indices(len(values))
         products = weighted[first] * values[second]
         own, by_state, crossed, squares = [], [], [], []
         for part in groups.slices():
@@ -90,22 +89,22 @@ class GroupedRegressions:
             own.append(weighted[:, part] @ values[:, part].T)
             by_state.append(block[split:] @ products[:, part].T)
             crossed.append(block[:split] @ weighted[:, part].T)
-            squares.append(xp.square(block[:split]) @ weighted[0, part])
+            squares.append(np.square(block[:split]) @ weighted[0, part])
 
         # A discrete parent splits each group by its states.
-        sums = xp.empty((design.first_bend - split, len(own), len(values), len(values)))
-        sums[..., first, second] = sums[..., second, first] = xp.stack(by_state, axis=1)
+        sums = np.empty((design.first_bend - split, len(own), len(values), len(values)))
+        sums[..., first, second] = sums[..., second, first] = np.stack(by_state, axis=1)
         if len(sums):
             starts = design.starts[~design.is_continuous] - split
             found[~design.is_continuous] = self._of_runs(child, sums, starts)
         # A continuous one adds a row and a column to each group's sums, before the child's.
-        sums = _bordered(xp, xp.stack(own), xp.stack(crossed, axis=1), xp.stack(squares, axis=1))
+        sums = _bordered(np.stack(own), np.stack(crossed, axis=1), np.stack(squares, axis=1))
         found[design.is_continuous] = self._of_runs(child, sums, np.arange(len(sums)))
         return found
 
-    def _of_runs(self, child: int, sums: Array, starts: Integers) -> Floats:
+    def _of_runs(self, child: int, sums: Floats, starts: Integers) -> Floats:
         """A log-likelihood for each run of `sums[item, group, i, j]`."""
-        return np.add.reduceat(to_host(self._log_likelihood(child, sums)), starts)
+        return np.add.reduceat(self._log_likelihood(child, sums), starts)
 
     def _is_hopeless(self, parents: Parents, groups: Groups) -> bool:
         """Whether a group is too small already. It saves a loop over very many tiny groups."""
@@ -115,22 +114,22 @@ class GroupedRegressions:
         n_slopes = int(self._design.is_continuous[list(parents)].sum())
         return bool(((counts > _UNSEEN) & (counts <= n_slopes + 2)).any())
 
-    def _members(self, child: int, parents: Parents, groups: Groups) -> tuple[Array, Array]:
-        xp, design = self._xp, self._design
+    def _members(self, child: int, parents: Parents, groups: Groups) -> tuple[Floats, Floats]:
+        design = self._design
         members = [x for x in (*parents, child) if design.is_continuous[x]]
         columns = np.append(design.padding, design.starts[members])
-        values = design.take(columns).take(xp.asarray(groups.rows), axis=1)
+        values = design.take(columns).take(groups.rows, axis=1)
         values[0] = 1.0
-        return values, values * xp.asarray(self._weights[groups.rows])
+        return values, values * self._weights[groups.rows]
 
-    def _log_likelihood(self, child: int, sums: Array) -> Array:
+    def _log_likelihood(self, child: int, sums: Floats) -> Floats:
         """From `sums[..., group, i, j]`, added up over the groups."""
-        xp, design = self._xp, self._design
-        counts, variances = sums[..., 0, 0], _residual_variances(xp, sums)
+        design = self._design
+        counts, variances = sums[..., 0, 0], _residual_variances(sums)
         floor = float(design.group_floors[design.starts[child]])
-        terms = -counts / 2 * xp.log(xp.maximum(variances, floor))
+        terms = -counts / 2 * np.log(np.maximum(variances, floor))
         too_few = (counts > _UNSEEN) & (counts <= sums.shape[-1] + _UNSEEN)
-        return xp.where(too_few, -np.inf, terms).sum(axis=-1)
+        return np.asarray(np.where(too_few, -np.inf, terms).sum(axis=-1))
 
 
 class GuardedRegressions(GroupedRegressions):
@@ -158,7 +157,7 @@ class GuardedRegressions(GroupedRegressions):
 
     def _fitted(self, families: Sequence[Family], to_beat: Floats) -> Floats:
         found = np.empty(len(families))
-        sums = [to_host(self.sums(*family, self.groups(family[1]))) for family in families]
+        sums = [self.sums(*family, self.groups(family[1])) for family in families]
         sizes = np.array([own.shape[-1] for own in sums])
         for size in np.unique(sizes):
             places = np.flatnonzero(sizes == size).tolist()
@@ -173,9 +172,9 @@ class GuardedRegressions(GroupedRegressions):
             found[places] = pooled + unequal
         return found
 
-    def _of_runs(self, child: int, sums: Array, starts: Integers) -> Floats:
+    def _of_runs(self, child: int, sums: Floats, starts: Integers) -> Floats:
         ties = np.full(len(starts), self._tie_chance(child))
-        flat = to_host(sums).reshape(-1, *sums.shape[2:])
+        flat = sums.reshape(-1, *sums.shape[2:])
         pooled, unequal, _ = _by_variances(flat, starts * sums.shape[1], ties)
         return pooled + unequal
 
@@ -185,10 +184,10 @@ class GuardedRegressions(GroupedRegressions):
     def _kurtosis(self, family: Family, sums: Floats, variances: Floats) -> float:
         """Of the residuals, each on the scale of its own group."""
         groups = self.groups(family[1])
-        values, weighted = map(to_host, self._members(*family, groups))
-        _, means, covariance = centred(np, sums)
+        values, weighted = self._members(*family, groups)
+        _, means, covariance = centred(sums)
         square, crossed = covariance[:, :-1, :-1], covariance[:, :-1, -1]
-        slopes = least_squares(np, square, crossed, VARIANCE_FLOOR)[0]
+        slopes = least_squares(square, crossed, VARIANCE_FLOOR)[0]
         intercepts = means[:, -1] - (slopes * means[:, :-1]).sum(axis=1)
         terms = np.vstack([-intercepts, -slopes.T, np.ones(len(sums))]) / np.sqrt(variances)
         squares = (terms.repeat(np.diff(groups.bounds), axis=1) * values).sum(axis=0) ** 2
@@ -202,7 +201,7 @@ def _by_variances(sums: Floats, starts: Integers, ties: Floats) -> tuple[Floats,
     The last array has each group's variance, or infinity for one that is constant.
     """
     counts, lengths = sums[:, 0, 0], np.diff(starts, append=len(sums))
-    variances = _residual_variances(np, np.concatenate([sums, np.add.reduceat(sums, starts)]))
+    variances = _residual_variances(np.concatenate([sums, np.add.reduceat(sums, starts)]))
     own, overall = np.split(np.maximum(variances, VARIANCE_FLOOR), [len(sums)])
     own = np.where(counts > sums.shape[-1] + _UNSEEN, own, overall.repeat(lengths))
     totals, squares = np.add.reduceat(counts, starts), np.add.reduceat(counts * own, starts)
@@ -222,25 +221,25 @@ def _by_variances(sums: Floats, starts: Integers, ties: Floats) -> tuple[Floats,
     return with_one, np.maximum(with_own - with_one, 0.0), np.where(is_constant, np.inf, own)
 
 
-def _residual_variances(xp: Array, sums: Array) -> Array:
-    covariance = centred(xp, sums)[2]
+def _residual_variances(sums: Floats) -> Floats:
+    covariance = centred(sums)[2]
     square, crossed = covariance[..., :-1, :-1], covariance[..., :-1, -1]
-    return covariance[..., -1, -1] - explained(xp, square, crossed, VARIANCE_FLOOR)
+    return covariance[..., -1, -1] - explained(square, crossed, VARIANCE_FLOOR)
 
 
-def centred(xp: Array, sums: Array) -> tuple[Array, Array, Array]:
+def centred(sums: Floats) -> tuple[Floats, Floats, Floats]:
     """Counts, means and covariances from sums of products whose first factor is 1."""
     counts = sums[..., 0, 0]
-    shares = sums / xp.maximum(counts, _UNSEEN)[..., None, None]
+    shares = sums / np.maximum(counts, _UNSEEN)[..., None, None]
     means = shares[..., 0, 1:]
     return counts, means, shares[..., 1:, 1:] - means[..., :, None] * means[..., None, :]
 
 
-def _bordered(xp: Array, own: Array, crossed: Array, squares: Array) -> Array:
+def _bordered(own: Floats, crossed: Floats, squares: Floats) -> Floats:
     size = own.shape[-1]
-    sums = xp.empty((*squares.shape, size + 1, size + 1))
+    sums = np.empty((*squares.shape, size + 1, size + 1))
     sums[..., :size, :size] = own
     sums[..., size, :size] = sums[..., :size, size] = crossed
     sums[..., size, size] = squares
-    child_last = xp.asarray(np.array([*range(size - 1), size, size - 1]))
+    child_last = np.array([*range(size - 1), size, size - 1])
     return sums[..., child_last[:, None], child_last]

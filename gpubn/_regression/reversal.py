@@ -8,7 +8,7 @@ noise independent of the parent (Hoyer et al. 2008).
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Positions
-from gpubn._regression.arrays import batches, to_host
+from gpubn._regression.batches import batches
 from gpubn._regression.design import VARIANCE_FLOOR
 from gpubn._regression.elimination import eliminate, submatrices
 from gpubn._regression.samples import Sample
@@ -36,18 +36,18 @@ def are_reversed_lines(
 def _dependences(sample: Sample, children: Positions, parents: Positions, *, bent: bool) -> Floats:
     """In nats, what a parent tells of its child's residuals and their size. Chance gives 3."""
     design, found = sample.design, np.zeros(len(children))
-    covariance, means = to_host(sample.covariance), to_host(sample.moments.means)
+    covariance, means = sample.covariance, sample.moments.means
     shares = (np.ones(design.n_rows) if sample.weights is None else sample.weights) / sample.total
     for parent in np.unique(parents).tolist():
         (columns,) = design.columns_of(np.array([[parent, design.n + parent]], dtype=np.int32))
         square = submatrices(covariance, columns, columns)
-        whitener = eliminate(np, np.eye(len(columns)), square, VARIANCE_FLOOR).factor
-        basis = whitener @ (to_host(design.take(columns)) - means[columns, None])
+        whitener = eliminate(np.eye(len(columns)), square, VARIANCE_FLOOR).factor
+        basis = whitener @ (design.take(columns) - means[columns, None])
         fitted, weighted = basis if bent else basis[:1], (basis * shares).T
         own = np.flatnonzero(parents == parent)
-        for rows in (own[part] for part in batches(np, len(own), design.n_rows)):
+        for rows in (own[part] for part in batches(len(own), design.n_rows)):
             targets = design.starts[children[rows]]
-            left = to_host(design.take(targets)) - means[targets, None]
+            left = design.take(targets) - means[targets, None]
             left -= (left @ weighted)[:, : len(fitted)] @ fitted
             variances, sizes = (left * left) @ shares, np.abs(left)
             for values, spread in (left, variances), (sizes, variances - (sizes @ shares) ** 2):

@@ -11,7 +11,6 @@ from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import Family, Parents, as_batch, without_parent
 from gpubn._memory import require_memory
 from gpubn._regression.additive import AdditiveRegressions
-from gpubn._regression.arrays import Array
 from gpubn._regression.design import VARIANCE_FLOOR, Design, Moments
 from gpubn._regression.grouped import GroupedRegressions
 from gpubn._regression.linear import Regressions
@@ -122,11 +121,10 @@ class Sample:
     def moments(self) -> Moments:
         size = self.design.n_columns
         require_memory(24.0 * size**2, f"The covariance of {size:,} columns", "Use fewer columns.")
-        rows = None if self.weights is None else np.flatnonzero(self.weights)
-        return self.design.moments(self.weights, rows)
+        return self.design.moments(self.weights)
 
     @property
-    def covariance(self) -> Array:
+    def covariance(self) -> Floats:
         return self.moments.covariance
 
     @cached_property

@@ -69,25 +69,25 @@ class Splines:
     def __init__(self, knots: Sequence[Knots]) -> None:
         self.knots, n, size = knots, len(knots), max(MAX_BENDS, *map(n_bends, knots), 0)
         # Each variable is mapped so that its outer knots are 0 and 1.
-        self._origins, self._spans = np.zeros((n, 1)), np.ones((n, 1))
-        self._places, self._weights = np.ones((n, size + 1, 1)), np.zeros((n, size, size + 2))
+        self.origins, self.spans = np.zeros((n, 1)), np.ones((n, 1))
+        self.places, self.weights = np.ones((n, size + 1, 1)), np.zeros((n, size, size + 2))
         for at, own in enumerate(knots):
             if own:
-                self._origins[at], self._spans[at] = own[0], own[-1] - own[0]
-                places = (np.array(own) - own[0]) / self._spans[at]
-                self._places[at, : len(own) - 1, 0] = places[:-1]
-                self._weights[at, : len(own) - 2, : len(own)] = _weights_of_powers(places)
+                self.origins[at], self.spans[at] = own[0], own[-1] - own[0]
+                places = (np.array(own) - own[0]) / self.spans[at]
+                self.places[at, : len(own) - 1, 0] = places[:-1]
+                self.weights[at, : len(own) - 2, : len(own)] = _weights_of_powers(places)
 
     def bends(self, values: Floats, variables: slice = slice(None)) -> Floats:
         """[variable, inner knot, row], from `values[variable, row]`."""
-        x = ((values - self._origins[variables]) / self._spans[variables])[:, None]
-        powers = np.empty((len(x), self._weights.shape[2], x.shape[2]))
+        x = ((values - self.origins[variables]) / self.spans[variables])[:, None]
+        powers = np.empty((len(x), self.weights.shape[2], x.shape[2]))
         # The line, and a cube from each knot on, which goes on straight beyond the last.
         powers[:, :1] = x
-        past = np.subtract(np.minimum(x, 1.0), self._places[variables], out=powers[:, 1:])
+        past = np.subtract(np.minimum(x, 1.0), self.places[variables], out=powers[:, 1:])
         np.maximum(past, 0.0, out=past)
         past *= past * (past + 3 * np.maximum(x - 1, 0.0))
-        return np.asarray(self._weights[variables] @ powers)
+        return np.asarray(self.weights[variables] @ powers)
 
 
 @lru_cache(1024)

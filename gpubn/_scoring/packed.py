@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions, to_host
-from gpubn._backends import Work, array_module, build_backend, choose_backend
+from gpubn._backends import Work, build_backend, choose_backend, products_on
 from gpubn._backends.masks import RowMasks
 from gpubn._errors import GpubnError
 from gpubn._families import distinct_sets
@@ -256,7 +256,7 @@ def design_of(dataset: Dataset, backend: str = "numpy", *, curves: bool = False)
         numbers = np.array([x.levels[own] if x.ordinal else next(continuous) for x, own in numeric])
     if curves and len(numbers) <= _MAX_WITH_CURVES:
         knots = [knots_of(line, dataset.weights, rounded=False) for line in numbers]
-    return Design(dataset.codes, arities, numbers, array_module(backend), knots=knots)
+    return Design(dataset.codes, arities, numbers, knots=knots, products=products_on(backend))
 
 
 def work_on(dataset: Dataset, n_tables: float, threads: int) -> Work:

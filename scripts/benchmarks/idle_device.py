@@ -41,7 +41,8 @@ class IdleDevice(ModuleType):
             Device=lambda: card,
             Stream=SimpleNamespace(null=stream),
             alloc_pinned_memory=lambda n_bytes: np.ones(n_bytes, np.uint8),
-            memory=SimpleNamespace(OutOfMemoryError=MemoryError),
+            MemoryPool=lambda: SimpleNamespace(malloc=None, free_bytes=lambda: 0),
+            using_allocator=lambda _: nullcontext(),
             runtime=SimpleNamespace(memGetInfo=lambda: (_MEMORY, _MEMORY)),
         )
 
@@ -50,9 +51,6 @@ class IdleDevice(ModuleType):
         return np.empty(size, dtype).view(self.ndarray)
 
     zeros = empty
-
-    def get_default_memory_pool(self):
-        return SimpleNamespace(free_bytes=lambda: 0)
 
     def RawModule(self, code, options):
         return SimpleNamespace(get_function=lambda name: self._launch)

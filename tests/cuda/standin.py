@@ -20,7 +20,7 @@ from unittest.mock import patch
 import numpy as np
 
 import gpubn._backends as backends
-from gpubn._backends import costs, cuda, selftest
+from gpubn._backends import costs, cuda
 from gpubn._backends.cuda.sources import signatures, source
 
 BUILDS = {
@@ -51,10 +51,6 @@ def build(folder, kind, code=None):
 def build_with_fault(folder, kind, right, wrong):
     assert source().count(right) == 1
     return build(folder, kind, source().replace(right, wrong))
-
-
-class OutOfMemoryError(MemoryError):
-    pass
 
 
 class DeviceArray:
@@ -100,7 +96,7 @@ class Cupy(ModuleType):
         super().__init__("cupy")
         self.__spec__ = ModuleSpec("cupy", None)
         self.__version__ = "stand-in"
-        self.memory, self.used, self.peak = memory, 0, 0
+        self.memory, self.used, self.pooled, self.peak = memory, 0, 0, 0
         self.launched, self.devices_used, self.traffic = [], set(), Counter()
         self._emulator, self._copying = _Emulator(program), {}
         current = threading.local()
@@ -117,22 +113,25 @@ class Cupy(ModuleType):
             def __exit__(self, *_):
                 current.ids.pop()
 
+        pool = SimpleNamespace(
+            malloc=None,
+            free_bytes=lambda: self.pooled - self.used,
+            free_all_blocks=lambda: setattr(self, "pooled", self.used),
+        )
         null_stream = nullcontext()
         null_stream.synchronize = self.synchronize
         self.cuda = SimpleNamespace(
             Device=Device,
             Stream=SimpleNamespace(null=null_stream),
             alloc_pinned_memory=lambda n_bytes: np.empty(n_bytes, np.uint8),
-            memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+            MemoryPool=lambda: pool,
+            using_allocator=lambda _: nullcontext(),
             runtime=SimpleNamespace(
                 getDeviceCount=lambda: 2,
                 getDeviceProperties=lambda _: {"name": b"emulator"},
-                memGetInfo=lambda: (self.memory - self.used, self.memory),
+                memGetInfo=lambda: (self.memory - self.pooled, self.memory),
             ),
         )
-
-    def get_default_memory_pool(self):
-        return SimpleNamespace(free_bytes=lambda: 0)
 
     def zeros(self, size, dtype):
         return self._allocated(size, dtype, 0)
@@ -170,9 +169,9 @@ class Cupy(ModuleType):
     def _allocated(self, size, dtype, byte):
         n_bytes = operator.index(size) * np.dtype(dtype).itemsize
         if self.used + n_bytes > self.memory:
-            raise OutOfMemoryError("The emulated device is full.")
+            raise MemoryError("The emulated device is full.")  # As from RMM.
         self.used += n_bytes
-        self.peak = max(self.peak, self.used)
+        self.peak, self.pooled = max(self.peak, self.used), max(self.pooled, self.used)
         array = DeviceArray(self, np.full(n_bytes, byte, np.uint8).view(dtype))
         weakref.finalize(array, self._free, n_bytes)
         return array
@@ -240,13 +239,16 @@ def emulated(program, memory=1 << 30, capability="70", runs_kernels=True, self_t
                 del sys.modules[name]
                 vars(cuda).pop(name.rpartition(".")[2], None)
 
+    def passes(name):
+        return cuda.Verdict(True, f"The {name} passed the self-test.")
+
     real, cupy = sys.modules.get("cupy"), Cupy(program, memory, capability)
     sys.modules["cupy"] = cupy
     if not runs_kernels:
         cupy._emulator.run = lambda *arguments: None
     forget()
     try:
-        with nullcontext() if self_test else patch.object(selftest, "differences", lambda _: []):
+        with nullcontext() if self_test else patch.object(cuda, "_self_test", passes):
             yield cupy
     finally:
         cupy.close()

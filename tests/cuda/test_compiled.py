@@ -55,7 +55,8 @@ def test_the_inner_loops_hold_the_expected_instructions():
     assert "ld.global" not in inner
     assert "atom.shared.add.u32" in kernels["count_rows"]
     assert "mul.rn.f64" in ptx
-    assert "fma." not in ptx
+    # Only the covariance need not have the same bits as on the host.
+    assert ptx.count("fma.") == kernels["count_products"].count("fma.")
 
 
 @pytest.mark.parametrize(

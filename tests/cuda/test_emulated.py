@@ -10,7 +10,7 @@ import gpubn
 from gpubn._backends import Work, backend_status, build_backend, choose_backend
 from gpubn._backends.cuda import current_device, on_device
 from gpubn._backends.cuda.sources import signatures
-from gpubn._backends.selftest import Case, differences, wrong_calls
+from gpubn._backends.selftest import Case, differences, wrong_calls, wrong_products
 from gpubn._cli import run
 from tests.backends.contract import MASKED, assert_agrees
 from tests.cuda.standin import KernelFault, build_with_fault, emulated
@@ -38,6 +38,9 @@ def test_every_kernel_is_clean_under_the_sanitizers(emulator, kind):
         with emulated(emulator(kind), capability=capability) as cupy:
             assert not wrong_by("tensor", [2, 3], 70, max_parents=1)
             if capability == "80":
+                from gpubn._backends.cuda.moments import sum_products
+
+                assert not wrong_products(sum_products, 14, 40)
                 assert not wrong_calls(from_device, Case([2, 3], 1100, max_parents=1, **MASKED))
                 assert not wrong_by("cheapest", [2, 1, 3, 70, 9], 200, "light")
                 assert not wrong_by("cheapest", [2, 3, 70, 9], 200, max_parents=3, **MASKED)
@@ -189,19 +192,6 @@ def test_the_bootstrap_gives_each_device_a_worker(emulator, asia):
         found = gpubn.bootstrap(asia[:500], 4, method="tree", backend="cuda")
     assert cupy.devices_used == {0, 1}
     assert found.edges.equals(gpubn.bootstrap(asia[:500], 4, method="tree", backend="cpu").edges)
-
-
-def test_regressions_go_to_a_device_only_if_its_linear_algebra_works(emulator, monkeypatch):
-    regressions, rows = MUCH_WORK._replace(n_products=1e14), np.random.default_rng(0).random((9, 2))
-    with emulated(emulator("plain")):
-        # As without cuBLAS: the stand-in has no matrix product.
-        monkeypatch.setattr("cupy.asarray", lambda array: object(), raising=False)
-        monkeypatch.setattr("cupy.linalg", np.linalg, raising=False)
-        assert choose_backend("auto", regressions) == "cpu"
-        with pytest.raises(gpubn.GpubnError, match=r"cuBLAS.*'cpu' back end"):
-            gpubn.learn(rows, continuous="auto", backend="cuda")
-        monkeypatch.setattr("cupy.asarray", np.asarray)
-        assert choose_backend("auto", regressions) == "cuda"
 
 
 @pytest.mark.parametrize(("version", "status"), [(12040, 1), (0, 0)])

@@ -3,7 +3,6 @@
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import gpubn
@@ -27,7 +26,6 @@ def check_gpu(monkeypatch, report):
 
 @pytest.mark.slow
 def test_the_check_reports_every_route_and_case(emulator, monkeypatch, tmp_path):
-    monkeypatch.setattr("gpubn._backends.cuda.array_module", lambda: np)
     with emulated(emulator("plain"), self_test=True):
         assert check_gpu(monkeypatch, tmp_path / "report.md") == 0
     report = (tmp_path / "report.md").read_text()

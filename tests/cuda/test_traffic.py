@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -98,6 +99,21 @@ def test_batches_shrink_when_another_program_takes_the_memory(emulator):
             backend.additions(*question(arities))
         cupy.memory = needed + spare // 3
         assert (backend.additions(*question(arities)) == on_numpy(codes, arities)).all()
+
+
+def test_scratch_memory_goes_back_after_a_large_call_and_all_of_it_with_the_table(emulator):
+    codes, arities = table(3000)
+    with (
+        emulated(emulator("plain")) as cupy,
+        patch("gpubn._backends.cuda.device._KEPT_BYTES", 9999),
+    ):
+        backend = build_backend("cuda", codes, arities, 1).reweighted(np.arange(3000) % 3)
+        backend.additions(*question(arities))
+        assert cupy.pooled == cupy.used < cupy.peak
+        backend.counts([0])
+        assert cupy.pooled > cupy.used
+        del backend
+        assert cupy.pooled == 0
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

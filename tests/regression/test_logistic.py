@@ -18,7 +18,7 @@ def fit(inputs, states, weights=None, **options):
     weights = np.ones(len(states)) if weights is None else weights
     outcomes = (states == np.arange(1, max(states.max(), 1) + 1)[:, None]) * weights
     options = {"ridge": 1e-9, "tolerance": 1e-10} | options
-    found = fit_logistic(np, inputs[None], outcomes[None], weights[None], **options)
+    found = fit_logistic(inputs[None], outcomes[None], weights[None], **options)
     return found.log_likelihoods[0], found.coefficients[0]
 
 
@@ -49,7 +49,7 @@ def test_each_fit_of_a_batch_is_as_it_would_be_alone(n_weightings):
     inputs, states = map(np.array, zip(*tables, strict=True))
     weights = np.random.default_rng(0).integers(3, size=(n_weightings, 300)) * 1.0
     outcomes = (states * weights)[:, None]
-    found = fit_logistic(np, inputs, outcomes, weights, ridge=1e-3, tolerance=1e-10)
+    found = fit_logistic(inputs, outcomes, weights, ridge=1e-3, tolerance=1e-10)
     for at, table in enumerate(tables):
         alone = fit(*table, weights[at % n_weightings], ridge=1e-3)[1]
         assert found.coefficients[at] == pytest.approx(alone)

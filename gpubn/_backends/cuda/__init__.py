@@ -3,10 +3,7 @@
 import sys
 from contextlib import AbstractContextManager
 from functools import partial
-from types import ModuleType
 from typing import NamedTuple
-
-import numpy as np
 
 from gpubn._errors import GpubnError
 
@@ -43,12 +40,13 @@ def probe() -> Verdict:
 
 
 def _self_test(name: str) -> Verdict:
-    from gpubn._backends.selftest import differences
+    from gpubn._backends.selftest import differences, wrong_products
 
     try:
         from gpubn._backends.cuda.backend import CudaBackend
+        from gpubn._backends.cuda.moments import sum_products
 
-        wrong = differences(partial(CudaBackend, threads=1))
+        wrong = differences(partial(CudaBackend, threads=1)) + wrong_products(sum_products)
     except GpubnError as error:
         return Verdict(False, str(error), is_faulty=True)
     except Exception as error:
@@ -61,30 +59,8 @@ def _self_test(name: str) -> Verdict:
     return Verdict(True, f"The {name} passed the self-test.")
 
 
-def probe_regressions() -> Verdict:
-    """Whether CuPy's linear algebra runs, and agrees with NumPy's. Counting needs none of it."""
-    xp, matrices = array_module(), np.random.default_rng(0).random((2, 5, 5)) + 5 * np.eye(5)
-    try:
-        # CuPy solves a stack of systems with cuBLAS, and a single one with cuSOLVER.
-        for given in (matrices, matrices[0]):
-            sent = xp.asarray(given)
-            if not np.allclose(xp.linalg.solve(sent, sent @ sent).tolist(), given):
-                return Verdict(False, "CuPy solves a linear system wrongly.", is_faulty=True)
-    except Exception as error:  # As in `probe`.
-        advice = "They need cuBLAS and cuSOLVER, which gpubn's 'cuda12' and 'cuda13' extras bring."
-        return Verdict(False, f"CuPy cannot run regressions ({_cause(error)}). {advice}")
-    return Verdict(True, "CuPy solves linear systems.")
-
-
 def _cause(error: Exception) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-
-
-def array_module() -> ModuleType:
-    import cupy
-
-    module: ModuleType = cupy
-    return module
 
 
 def on_device(number: int) -> AbstractContextManager[object]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from itertools import accumulate
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ import numpy as np
 
 from gpubn._arrays import Codes
 from gpubn._backends.cuda.sources import OPTIONS, constant, signatures, source
+from gpubn._memory import bytes_set_in
 from gpubn._progress import report_progress
 
 DeviceArray: TypeAlias = Any
@@ -22,6 +23,8 @@ MAX_BLOCKS = (2**31 - 1, 65535, 65535)
 _BUSY_BLOCKS = 1024
 STAGING_BYTES = 1 << 25
 _ALIGNMENT = 16
+# So much is kept between calls, since asking the driver for it costs more than a small call.
+_KEPT_BYTES = 1 << 28
 # The clock and Ctrl-C are heard only while the host is not waiting, so no more is ever queued.
 MAX_QUEUED_SECONDS = 0.5
 
@@ -35,6 +38,8 @@ class Link:
     def __init__(self) -> None:
         self.device = cupy.cuda.Device()
         self._lock = threading.RLock()
+        # The program's own allocator may be RMM, or a pool that is not ours to empty.
+        self._pool = cupy.cuda.MemoryPool()
         pinned = cupy.cuda.alloc_pinned_memory(STAGING_BYTES)
         self._staging = np.frombuffer(pinned, np.uint8, STAGING_BYTES)
         # The device may still be reading the buffer's first so many bytes.
@@ -44,8 +49,24 @@ class Link:
     @contextmanager
     def held(self) -> Iterator[None]:
         """All work on the device happens inside: one thread at a time, and on one stream."""
-        with self._lock, self.device, cupy.cuda.Stream.null:
-            yield
+        own_memory = cupy.cuda.using_allocator(self._pool.malloc)
+        with self._lock, self.device, cupy.cuda.Stream.null, own_memory:
+            try:
+                yield
+            finally:
+                self.trim(_KEPT_BYTES)
+
+    def trim(self, spare_bytes: int) -> None:
+        """Give the driver back what the pool does not use, if that is more than `spare_bytes`."""
+        with self.device:
+            if self._pool.free_bytes() > spare_bytes:
+                self._pool.free_all_blocks()
+
+    def budget(self) -> int:
+        """Bytes of device memory to plan with; `GPUBN_CUDA_MEMORY` sets less."""
+        free = int(0.8 * (cupy.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes()))
+        asked = bytes_set_in("GPUBN_CUDA_MEMORY")
+        return free if asked is None else min(asked, free)
 
     @contextmanager
     def writing(self, target: DeviceArray) -> Iterator[Codes]:
@@ -55,21 +76,22 @@ class Link:
         staged = self._staging[self._n_staged : self._n_staged + len(target)]
         self._n_staged += _aligned(len(target))
         yield staged
-        target.set(staged, cupy.cuda.Stream.null)
+        if len(staged):
+            target.set(staged, cupy.cuda.Stream.null)
 
     def send(self, *arrays: np.ndarray) -> list[DeviceArray]:
         """Flat copies of the arrays on the device, by one upload if they fit the buffer."""
         starts = [0, *accumulate(_aligned(array.nbytes) for array in arrays)]
-        joined = np.zeros(starts[-1], dtype=np.uint8)
-        sent, copies = cupy.empty(len(joined), dtype=np.uint8), []
-        for array, start in zip(arrays, starts, strict=False):
-            span = slice(start, start + array.nbytes)
-            joined[span].view(array.dtype).reshape(array.shape)[...] = array
-            copies.append(sent[span].view(array.dtype))
-        for start in range(0, len(joined), STAGING_BYTES):
+        spans = [slice(at, at + array.nbytes) for array, at in zip(arrays, starts, strict=False)]
+        sent = cupy.empty(starts[-1], dtype=np.uint8)
+        fits = len(sent) <= STAGING_BYTES
+        with self.writing(sent) if fits else nullcontext(np.empty(len(sent), np.uint8)) as joined:
+            for array, span in zip(arrays, spans, strict=True):
+                joined[span].view(array.dtype).reshape(array.shape)[...] = array
+        for start in range(0, 0 if fits else len(sent), STAGING_BYTES):
             with self.writing(sent[start : start + STAGING_BYTES]) as staged:
                 staged[:] = joined[start : start + STAGING_BYTES]
-        return copies
+        return [sent[span].view(array.dtype) for array, span in zip(arrays, spans, strict=True)]
 
     def fetch(self, array: DeviceArray) -> np.ndarray:
         """Wait for the queued work, and copy `array` to the host."""

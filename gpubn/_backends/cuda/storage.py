@@ -1,9 +1,9 @@
 """The table and its weights on the device. A table that does not fit is sent block by block."""
 
-import os
-import weakref
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import cupy
 import numpy as np
@@ -50,14 +50,6 @@ class RowWeights(NamedTuple):
     planes: DeviceArray
 
 
-def memory_budget() -> int:
-    """Bytes of device memory to plan with; `GPUBN_CUDA_MEMORY` sets less."""
-    free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
-    if not (asked := os.environ.get("GPUBN_CUDA_MEMORY", str(free))).isdecimal():
-        raise GpubnError(f"GPUBN_CUDA_MEMORY must be a number of bytes, not {asked!r}.")
-    return int(min(int(asked), 0.8 * free))
-
-
 class DeviceTable:
     """The budget is cut into 16 shares.
 
@@ -80,10 +72,19 @@ class DeviceTable:
         self._bits = next(bits for bits in (1, 2, 4, 8) if self.max_codes <= 1 << bits)
         self._bytes_a_row = (self.n * self._bits + self._n_columns + len(masks.bits)) / 8
         self._resident: RowBlock | None = None
-        self.weight_bytes = 0
+        # Each fold or resample has weights of its own, which go when it does.
+        self.weights: WeakKeyDictionary[DeviceWeights, dict[range, RowWeights]]
+        self.weights = WeakKeyDictionary()
         with self.link.held():
-            self.budget = memory_budget()
+            self.budget = self.link.budget()
         self.within_memory(self._upload)
+
+    def __del__(self) -> None:
+        # At exit CuPy may be gone already, and in a fork it cannot be used.
+        with suppress(Exception):
+            link = self.link
+            vars(self).clear()
+            link.trim(0)
 
     def within_memory(self, work: Callable[[], Answer]) -> Answer:
         """Do `work` on the device. If other programs took the memory, do it in smaller batches."""
@@ -93,7 +94,7 @@ class DeviceTable:
             while self.share >= 8 * self.n and (self.is_resident or self.block_rows):
                 try:
                     return work()
-                except cupy.cuda.memory.OutOfMemoryError:
+                except MemoryError:
                     self.budget = min(self.budget // 2, 8 * self.share)
             # The memory may be free again by the next call.
             self.budget = budget
@@ -123,8 +124,9 @@ class DeviceTable:
         fitting = min(int(self.share / (self._bytes_a_row + 9)), _MAX_BLOCK_ROWS)
         return max(fitting // _ROW_STEP, self.budget >= 4 * self._bytes(_ROW_STEP)) * _ROW_STEP
 
-    def has_room_for_weights(self, n_bytes: int) -> bool:
-        return self.weight_bytes + n_bytes <= self.budget // 8
+    def has_room_for_weights(self, further: RowWeights) -> bool:
+        kept = [further, *(x for each in self.weights.values() for x in each.values())]
+        return bool(sum(x.values.nbytes + x.planes.nbytes for x in kept) <= self.budget // 8)
 
     def blocks(self) -> Iterator[tuple[range, RowBlock]]:
         step = self.block_rows
@@ -209,11 +211,10 @@ class DeviceWeights:
         # With no planes, every task is counted by histogram.
         self.n_planes = n_bits if n_bits <= _MAX_PLANES and table.has_columns else 0
         self._bytes_each = 0 if weights is None else 1 if n_bits <= 8 else 8
-        self._kept: dict[range, RowWeights] = {}
 
     def of_block(self, span: range, n_words: int) -> RowWeights:
-        if span in self._kept:
-            return self._kept[span]
+        if span in (kept := self.table.weights.setdefault(self, {})):
+            return kept[span]
         table, values = self.table, np.zeros(0, dtype=np.uint8)
         if self.values is not None:
             values = self.values[span.start : span.stop].astype(f"u{self._bytes_each}")
@@ -224,14 +225,7 @@ class DeviceWeights:
             len(planes),
             *(sent, self._bytes_each, len(span), self.n_planes, n_words, planes),
         )
-        weights, n_bytes = RowWeights(sent, self._bytes_each, planes), len(sent) + 4 * len(planes)
-        # Each fold or resample has weights of its own, which together may be too many.
-        if table.has_room_for_weights(n_bytes):
-            self._kept[span] = weights
-            table.weight_bytes += n_bytes
-            weakref.finalize(self, _release, table, n_bytes)
+        weights = RowWeights(sent, self._bytes_each, planes)
+        if table.has_room_for_weights(weights):
+            kept[span] = weights
         return weights
-
-
-def _release(table: DeviceTable, n_bytes: int) -> None:
-    table.weight_bytes -= n_bytes

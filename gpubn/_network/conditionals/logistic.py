@@ -27,7 +27,7 @@ from gpubn._network.conditionals.regression import (
 from gpubn._network.conditionals.table import checked_support
 from gpubn._network.conditionals.terms import Term, Values, nearest_state, plain_terms
 from gpubn._network.labels import labels
-from gpubn._regression.arrays import batches
+from gpubn._regression.batches import batches
 from gpubn._regression.families import MAX_COEFFICIENTS
 from gpubn._regression.logistic import fit_logistic, logistic_information, predict_logistic
 from gpubn._table import Variable
@@ -68,7 +68,6 @@ class Logistic(DiscreteRegression):
         doubt_rows(data, inputs.matrix, rows)
         ridge = discrete_ridge(options)
         (found,) = fit_logistic(
-            np,
             inputs.with_ones[None],
             (Term(child.arity).columns(rows.values[-1]) * rows.weights)[None],
             rows.weights[None],
@@ -83,12 +82,12 @@ class Logistic(DiscreteRegression):
         chances = predict_logistic(fitted[None], lines[None])
 
         def information(weights: Floats) -> Floats:
-            return np.asarray(logistic_information(np, lines[None], chances, chances * weights)[0])
+            return np.asarray(logistic_information(lines[None], chances, chances * weights)[0])
 
         def products(weights: Floats) -> Floats:
             residuals = (Term(self.shape[-1]).columns(values[-1]) - chances[0]) * np.sqrt(weights)
             total = np.zeros((fitted.size, fitted.size))
-            for part in batches(np, len(weights), fitted.size, at_least=512):
+            for part in batches(len(weights), fitted.size, at_least=512):
                 gradients = (residuals[:, None, part] * lines[:, part]).reshape(fitted.size, -1)
                 total += gradients @ gradients.T
             return total

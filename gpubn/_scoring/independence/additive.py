@@ -22,7 +22,7 @@ import numpy as np
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import Parents, ascending, equal_sets
 from gpubn._independence import Questions
-from gpubn._regression.arrays import batches
+from gpubn._regression.batches import batches
 from gpubn._regression.design import VARIANCE_FLOOR, centres_and_sds
 from gpubn._regression.elimination import eliminate
 from gpubn._regression.splines import MAX_BENDS, Knots, bends, knots_of
@@ -122,7 +122,7 @@ class AdditiveTests:
                 by_shape[shape].append(_Group(places, model, xs, ys))
         for (bends_again, size, n_x, n_y, of_x, of_y), groups in by_shape.items():
             cells = (size + n_x * of_x + n_y * of_y) * self._table.dataset.n_rows
-            for part in batches(np, len(groups), 2 * cells):
+            for part in batches(len(groups), 2 * cells):
                 places = np.concatenate([group.places for group in groups[part]])
                 found[..., places] = self._batch(groups[part], questions, masks, bends_again)
         return Associations(*found)
@@ -253,8 +253,8 @@ def _whitened(columns: Floats, weights: Floats) -> tuple[Floats, Flags]:
     """What the earlier columns leave of each, standardised; and whether that is anything."""
     products = (columns * weights) @ columns.swapaxes(2, 3)
     identity = np.broadcast_to(np.eye(columns.shape[2]), products.shape)
-    inverse = eliminate(np, identity, products, VARIANCE_FLOOR).factor
-    return inverse @ columns, inverse.any(axis=3)
+    inverse = eliminate(identity, products, VARIANCE_FLOOR).factor
+    return inverse @ columns, np.asarray(inverse.any(axis=3))
 
 
 def _compared(

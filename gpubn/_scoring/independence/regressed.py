@@ -16,7 +16,7 @@ from gpubn._errors import GpubnError
 from gpubn._families import ascending, equal_sets, unpadded
 from gpubn._independence import Questions
 from gpubn._names import Name
-from gpubn._regression.arrays import batches, to_host
+from gpubn._regression.batches import batches
 from gpubn._regression.design import VARIANCE_FLOOR, Design
 from gpubn._regression.elimination import eliminate, submatrices
 from gpubn._regression.families import MAX_COEFFICIENTS, max_columns
@@ -96,14 +96,14 @@ class RegressionTests:
         row_weights = self._table.dataset.row_weights
         widths = design.widths[x], design.widths[given].sum(axis=1) + 1, design.widths[y]
         for shape, alike in equal_sets(np.column_stack(widths)):
-            for part in batches(np, len(alike), 3 * design.n_rows * int(shape.sum())):
+            for part in batches(len(alike), 3 * design.n_rows * int(shape.sum())):
                 own = alike[part]
                 columns = design.columns_of(np.column_stack([given[own], y[own]]))
                 inputs = design.matrix[np.insert(columns, 0, design.padding, axis=1)]
                 inputs[:, 0] = 1.0
                 weights = self._table.masks.rows_in_each(masks[own]) * row_weights
                 outcomes = design.matrix[design.columns_of(x[own, None])] * weights[:, None]
-                fit = partial(fit_logistic, np, ridge=RIDGE, tolerance=TOLERANCE)
+                fit = partial(fit_logistic, ridge=RIDGE, tolerance=TOLERANCE)
                 # The fit to all rows is near enough to start from, and many tests share it.
                 start = np.array([smaller[at].coefficients for at in own])
                 before = fit(inputs[:, : shape[1]], outcomes, weights, start=start)
@@ -163,8 +163,7 @@ def _on_all_rows(
     sample: Sample, names: tuple[Name, ...], places: Integers, questions: Questions
 ) -> Iterator[_Group]:
     for part, columns, n_given in _columns(sample.design, questions):
-        chosen = sample.design.xp.asarray(columns)
-        residuals = _residuals(to_host(submatrices(sample.covariance, chosen, chosen)), n_given)
+        residuals = _residuals(submatrices(sample.covariance, columns, columns), n_given)
         rows = columns[:, :0], np.full(len(columns), sample.total)
         yield _Group(sample, names, places[part], questions.only(part), *rows, residuals)
 
@@ -177,7 +176,7 @@ def _columns(design: Design, questions: Questions) -> Iterator[tuple[Integers, P
     x, y, given = questions
     widths = design.widths[given].sum(axis=1), design.widths[y], design.widths[x]
     for shape, alike in equal_sets(np.column_stack(widths)):
-        for part in batches(np, len(alike), int(shape.sum()) ** 2):
+        for part in batches(len(alike), int(shape.sum()) ** 2):
             own = alike[part]
             yield own, design.columns_of(np.column_stack([given[own], y[own], x[own]])), shape[0]
 
@@ -185,7 +184,7 @@ def _columns(design: Design, questions: Questions) -> Iterator[tuple[Integers, P
 def _residuals(covariances: Floats, n_given: int) -> Floats:
     """What the first columns leave of the covariance of the others."""
     given = covariances[:, :n_given]
-    factor = eliminate(np, given[:, :, n_given:], given[:, :, :n_given], VARIANCE_FLOOR).factor
+    factor = eliminate(given[:, :, n_given:], given[:, :, :n_given], VARIANCE_FLOOR).factor
     return np.asarray(
         covariances[:, n_given:, n_given:] - np.einsum("bki,bkj->bij", factor, factor)
     )

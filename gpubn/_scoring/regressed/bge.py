@@ -12,7 +12,6 @@ from scipy.special import gammaln
 from gpubn._arrays import Floats, Integers, Positions
 from gpubn._families import set_sizes
 from gpubn._local_score import LocalScore
-from gpubn._regression.arrays import to_host
 from gpubn._regression.linear import Regressions
 from gpubn._regression.samples import Sample
 from gpubn._scoring.packed import PackedTable
@@ -69,12 +68,12 @@ class BGeScore(RoundedScore):
     def _matrix(self, sample: Sample) -> tuple[Regressions, Floats]:
         """The matrix scaled to a unit diagonal, and the logarithms of its own diagonal."""
         if sample not in self._matrices:
-            xp, design = self.design.xp, self.design
+            design = self.design
             scales = np.append(design.scales, 1.0)
-            diagonal = sample.total * to_host(sample.covariance.diagonal()) * scales**2 + self._t
-            factors = xp.asarray(scales * np.sqrt(sample.total / diagonal))
+            diagonal = sample.total * sample.covariance.diagonal() * scales**2 + self._t
+            factors = scales * np.sqrt(sample.total / diagonal)
             matrix = sample.covariance * factors * factors[:, None]
-            xp.fill_diagonal(matrix[:-1, :-1], 1.0)
+            np.fill_diagonal(matrix[:-1, :-1], 1.0)
             logs = np.append(np.log(diagonal[:-1]), 0.0)
             floors = np.full(design.n_columns, _MIN_PIVOT)
             self._matrices[sample] = Regressions(design, matrix, floors), logs

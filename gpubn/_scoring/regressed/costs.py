@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Positions
-from gpubn._regression.arrays import batches, to_host
+from gpubn._regression.batches import batches
 from gpubn._regression.reversal import SKEWED, are_reversed_lines
 from gpubn._regression.samples import Sample, Samples
 from gpubn.scores import BIC, Score
@@ -98,9 +98,9 @@ class Costs:
         """Without their signs, and then 0. A nominal variable has that of a typical state."""
         design, sample = self._design, self._samples.distinct[0]
         weights = np.ones(design.n_rows) if sample.weights is None else sample.weights
-        means, variances = to_host(sample.moments.means), to_host(sample.covariance.diagonal())
+        means, variances = sample.moments.means, sample.covariance.diagonal()
         skews, numeric = np.zeros(design.n + 1), np.flatnonzero(design.is_continuous)
-        for part in batches(np, len(numeric), design.n_rows):
+        for part in batches(len(numeric), design.n_rows):
             columns = design.starts[numeric[part]]
             centred = design.lines(part) - means[columns, None]
             thirds = (centred * centred * centred) @ weights / sample.total

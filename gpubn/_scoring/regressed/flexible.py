@@ -21,7 +21,7 @@ from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import Dag, Form, ascending, padded, set_sizes, unpadded
 from gpubn._local_score import Gaussian, LevelScorer, LevelScores, LocalScore
 from gpubn._regression.additive import Gains
-from gpubn._regression.arrays import batches, to_host
+from gpubn._regression.batches import batches
 from gpubn._regression.design import VARIANCE_FLOOR
 from gpubn._regression.families import MAX_COEFFICIENTS, Sizes, max_columns
 from gpubn._regression.grouped import GuardedRegressions
@@ -93,7 +93,7 @@ class FlexibleScore(RoundedScore):
         if not with_each:
             return self._choices(children, parents, rounded).scores[:, None]
         found = np.zeros((len(children), self.n))
-        for part in batches(np, len(children), self.n * (parents.shape[1] + 1)):
+        for part in batches(len(children), self.n * (parents.shape[1] + 1)):
             members = np.column_stack([children[part], parents[part]])
             rows, added = np.nonzero((members[:, :, None] != self.variables).all(axis=1))
             larger = ascending(np.column_stack([members[rows, 1:], added]))
@@ -222,7 +222,7 @@ class FlexibleScore(RoundedScore):
     @cached_property
     def _halves(self) -> Floats:
         """For each number, half its rows times the logarithm of its standardised variance."""
-        variances = np.array([to_host(x.covariance.diagonal()) for x in self.samples.distinct])
+        variances = np.array([x.covariance.diagonal() for x in self.samples.distinct])
         own = np.maximum(variances[self.samples.place_of, self.design.starts], VARIANCE_FLOOR)
         return np.where(self._is_nominal, 0.0, self.samples.totals / 2 * np.log(own))
 
@@ -308,7 +308,7 @@ class FlexibleScore(RoundedScore):
         if self._is_nominal.any():
             return None
         samples, n, costs = self.samples, self.n, self._costs
-        covariances = np.array([to_host(each.covariance)[:n, :n] for each in samples.distinct])
+        covariances = np.array([each.covariance[:n, :n] for each in samples.distinct])
         limits = np.minimum(self._max_columns - 1, n).astype(np.int32)
         edges = costs.of_skew(self.variables[:, None], self.variables)
         edges += costs.of_parameter[:, None] + costs.of_parent

@@ -17,7 +17,6 @@ from gpubn._additions import BestAdditions, Wanted
 from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import padded, unpadded, with_parent
 from gpubn._local_score import Bounds, Gaussian, LocalScore
-from gpubn._regression.arrays import to_host
 from gpubn._regression.design import VARIANCE_FLOOR
 from gpubn._regression.families import MAX_COEFFICIENTS, Sizes, max_columns
 from gpubn._scoring.counted import CountedScore
@@ -82,7 +81,7 @@ class LikelihoodScore(RoundedScore):
         if not self.design.is_continuous.all():
             return None
         samples = self.samples
-        covariances = np.array([to_host(each.covariance)[:-1, :-1] for each in samples.distinct])
+        covariances = np.array([each.covariance[:-1, :-1] for each in samples.distinct])
         max_parents = np.minimum(max_columns(samples.totals) - 1, self.n).astype(np.int32)
         costs = self._per_parameter + self._per_parent
         return Gaussian(

@@ -32,7 +32,6 @@ class RoundedScore(LocalScore):
         self.has_uneven_rows = bool(table.intervened_on)
         self.scale = 2.0 ** (_STEP_BITS - math.frexp(max(table.total, 16.0))[1])
         self.floor, self.tolerance = -(1 << _STEP_BITS + _RANGE_BITS), 8
-        self.batch_size = 1 if self.design.xp is np else 64
 
     @abstractmethod
     def _nats(
