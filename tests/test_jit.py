@@ -250,7 +250,7 @@ print(Kernel(signed)(7))
 
 
 EVERY_KERNEL = """
-import gc, json, pkgutil, importlib, sys
+import gc, json, pkgutil, importlib, sys, tempfile
 import numpy as np, pandas as pd, gpubn
 from gpubn._jit import Kernel
 from tests import naive
@@ -280,6 +280,9 @@ network.log_probability(rows.mask(holes))
 edges = [*network.graph.edges, ("v0", "x"), ("v1", "x")]
 mixed = gpubn.fit(edges, rows.assign(x=random.normal(size=2000)), continuous=["x"], **on_cpu)
 mixed.log_probability(rows.mask(holes).assign(x=0.0))
+with tempfile.TemporaryDirectory() as folder:
+    rows[:1000].assign(x=numbers["x0"]).to_csv(f"{folder}/rows.csv", index=False)
+    gpubn.read_table(f"{folder}/rows.csv")
 
 kernels = [each for each in gc.get_objects() if type(each) is Kernel]
 reached = {f"{x.plain.__module__}.{x.plain.__name__}": bool(x._forms) for x in kernels}

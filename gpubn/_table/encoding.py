@@ -53,21 +53,21 @@ class Encoded(NamedTuple):
 
     # They may share memory with the user's data. A continuous variable's are 0 where observed.
     codes: Codes
-    # Only a continuous variable has them. NaN is missing.
+    # Only a continuous variable has them, and the same holds. NaN is missing.
     numbers: Floats | None = None
     # As in `Dataset`.
     offsets: Floats | None = None
 
     @classmethod
     def of_numbers(cls, variable: Variable, numbers: Floats) -> "Encoded":
-        if (is_huge := np.abs(numbers) > MAX_MAGNITUDE).any():
+        if (is_huge := (numbers > MAX_MAGNITUDE) | (numbers < -MAX_MAGNITUDE)).any():
             if not variable.has_words:
                 raise GpubnError(
                     f"Column {variable.name!r} is continuous and holds {numbers[is_huge][0]:g}, "
                     "which no regression can fit. Add it to na_values, or bin the column."
                 )
             numbers = np.where(is_huge, np.nan, numbers)
-        return cls(np.isnan(numbers) * np.uint8(MISSING_CODE), numbers)
+        return cls(np.isnan(numbers).view(np.uint8) * np.uint8(MISSING_CODE), numbers)
 
 
 def encode_column(variable: Variable, column: RawColumn, advice: str | None) -> Encoded:
@@ -144,11 +144,12 @@ def state_quantities(variable: Variable) -> Floats | None:
 
 def encode_floats(variable: Variable, floats: NDArray[Any] | None) -> Encoded | None:
     """A short cut for a measurement that comes as floats, which saves sorting them."""
-    is_plain = variable.kind in NUMERAL_KINDS and not variable.na_values
+    # Under a decimal comma, a file's 1.234 may be more than a thousand.
+    is_plain = variable.kind in NUMERAL_KINDS and not variable.na_values and variable.decimal != ","
     if floats is None or not (is_plain and variable.is_measurement):
         return None
     if variable.continuous:
-        return Encoded.of_numbers(variable, floats.astype(np.float64))
+        return Encoded.of_numbers(variable, floats.astype(np.float64, copy=False))
     codes = bins_of(variable, floats).astype(np.uint8)
     codes[np.isnan(floats)] = MISSING_CODE
     return Encoded(codes)

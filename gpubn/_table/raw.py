@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 Indices: TypeAlias = NDArray[np.signedinteger[Any]]
 # Any values, or an array of numbers, dates or durations in rising order.
 Values: TypeAlias = list[Any] | NDArray[Any]
+Part = TypeVar("Part")
 
 # What a column without a name is called, as in pandas; its position follows.
 UNNAMED = "Unnamed: "
@@ -39,6 +40,9 @@ BATCH_ROWS = 1 << 20
 _BLOCK = 1 << 18
 _FEW_TO_SORT, _SMALL = 2000, 1 << 15
 _EVERY_BYTE = bytes(range(256))
+_MIN_PAIRED, _CACHED = 1 << 13, 1 << 15
+# A batch may have so many times the rows that were asked for, if that saves cutting a part.
+BATCH_SLACK = 1.25
 
 
 class Origin(Enum):
@@ -113,23 +117,11 @@ class RawColumn:
 
     def used(self) -> Flags:
         """Which values occur."""
-        if self.indices.dtype != np.int8 or len(self.values) > 32:
-            return self.tally()[:-1] > 0
-        # A search stops at the first hit, where counting would visit every row.
-        indices = self.indices.tobytes()
-        return np.array([place in indices for place in range(len(self.values))], dtype=np.bool_)
+        return occurring(self.indices, len(self.values))
 
     def tally(self, weights: Floats | None = None) -> Floats:
         """How often each value occurs; the last entry counts the empty cells."""
-        counts = np.zeros(len(self.values) + 1)
-        step = max(_BLOCK, len(counts))
-        for start in range(0, len(self.indices), step):
-            rows = slice(start, start + step)
-            shifted = np.add(self.indices[rows], 1, dtype=np.intp)
-            found = np.bincount(shifted, None if weights is None else weights[rows], len(counts))
-            counts[:-1] += found[1:]
-            counts[-1] += found[0]
-        return counts
+        return _tally(self.indices, len(self.values), weights)
 
     def translate(self, codes: Codes) -> Codes:
         """Each row's entry of `codes`, which has one for each value and a last one for empty cells.
@@ -141,8 +133,7 @@ class RawColumn:
         known, last = codes[:-1][:128].tobytes(), codes[-1:].tobytes()
         if _EVERY_BYTE.startswith(known) and _EVERY_BYTE.endswith(last):
             return self.indices.view(np.uint8)
-        table = known.ljust(256, last)
-        return np.frombuffer(self.indices.tobytes().translate(table), np.uint8)
+        return look_up(codes, self.indices, np.empty(len(self.indices), np.uint8))
 
 
 @dataclass(frozen=True)
@@ -158,7 +149,7 @@ class RawTable:
     reading: Reading = field(default_factory=Reading)
     # Where the file's format gives each row a weight.
     weights: Floats | None = None
-    # A column's cells, if the source holds them as an array of floats.
+    # A column's cells, if they are floats or a file's plain numerals. NaN stands for an empty one.
     floats: Callable[[int], NDArray[Any] | None] = lambda at: None
     # A column as an array for pandas, where the source has types that a `RawColumn` forgets.
     cells: Callable[[int], Any] | None = None
@@ -174,7 +165,8 @@ class RawTable:
     ) -> "Iterator[RawTable]":
         """Consecutive runs of about `n_rows` rows, each a table of the columns at these positions.
 
-        Nothing is read until a batch's column is loaded, and each has a dictionary of its own.
+        Each column of a batch has a dictionary of its own, and may be loaded on any thread. A batch
+        can hold on to what was read for it, so a caller lets go of those that it has finished.
         """
         chosen = range(len(self.names)) if columns is None else list(columns)
         parts = [self] if self.n_rows <= n_rows else (self.split or self._sliced)(n_rows)
@@ -242,14 +234,81 @@ def row_slices(total: int, n_rows: int) -> Iterator[slice]:
     return (slice(start, start + n_rows) for start in range(0, total, n_rows))
 
 
-def block_runs(sizes: Sequence[int], n_rows: int) -> Iterator[range]:
-    """Runs of consecutive blocks of these sizes, each but the last with `n_rows` rows or more."""
-    first, total = 0, 0
-    for at, size in enumerate(sizes, 1):
-        total += size
-        if total >= n_rows or at == len(sizes):
-            yield range(first, at)
-            first, total = at, 0
+def runs_of(
+    parts: Iterable[Part], size: Callable[[Part], int], n_rows: int
+) -> Iterator[list[Part]]:
+    """Consecutive parts, gathered into runs of about `n_rows` rows. A longer one stands alone."""
+    run: list[Part] = []
+    total = 0
+    for part in parts:
+        if total and total + size(part) > BATCH_SLACK * n_rows:
+            yield run
+            run, total = [], 0
+        run.append(part)
+        total += size(part)
+        if total >= n_rows:
+            yield run
+            run, total = [], 0
+    if total:
+        yield run
+
+
+def occurring(indices: Indices, n_values: int) -> Flags:
+    if indices.dtype != np.int8 or n_values > 32:
+        return _tally(indices, n_values)[:-1] > 0
+    # A search stops at the first hit, where counting would visit every row.
+    cells = indices.tobytes()
+    return np.array([place in cells for place in range(n_values)], dtype=np.bool_)
+
+
+def _tally(indices: Indices, n_values: int, weights: Floats | None = None) -> Floats:
+    counts = np.zeros(n_values + 1)
+    step = max(_BLOCK, len(counts))
+    for rows in row_slices(len(indices), step):
+        shifted = np.add(indices[rows], 1, dtype=np.intp)
+        found = np.bincount(shifted, None if weights is None else weights[rows], len(counts))
+        counts[:-1] += found[1:]
+        counts[-1] += found[0]
+    return counts
+
+
+def look_up(table: NDArray[Any], indices: Indices, out: NDArray[Any]) -> NDArray[Any]:
+    """`out[:] = table[indices]` in a fraction of the time. The last entry is that of -1."""
+    if len(indices) < _MIN_PAIRED or indices.itemsize > 1 or out.itemsize > 1:
+        out[:] = table[indices]
+        return out
+    # Two rows at a time, from a table of all pairs of bytes.
+    occur = np.arange(-1, min(len(table) - 1, 128))
+    single, pairs = np.zeros(256, np.uint16), np.empty((256, 256), np.uint16)
+    single[occur] = table[occur].astype(np.uint8)
+    pairs[occur] = single[occur, None] << 8 | single
+    even = len(indices) & ~1
+    given, found = (np.ascontiguousarray(x[:even]).view(np.uint16) for x in (indices, out))
+    for rows in row_slices(len(given), _CACHED):
+        pairs.take(given[rows], out=found[rows], mode="clip")
+    out[-1] = table[indices[-1]]
+    return out
+
+
+def joined_indices(parts: Sequence[tuple[Indices, Indices]], n_values: int) -> Indices:
+    """Each part has the places of its own values in a common dictionary, and its own indices."""
+    joined = np.empty(sum(len(indices) for _, indices in parts), index_type(n_values))
+    start = 0
+    for places, indices in parts:
+        own, start = joined[start : start + len(indices)], start + len(indices)
+        if (places == np.arange(len(places))).all():
+            own[:] = indices
+        else:
+            look_up(np.append(places, -1).astype(joined.dtype), indices, own)
+    return joined
+
+
+def without_unused(indices: Indices, n_values: int) -> tuple[Indices, Indices]:
+    """The positions that occur, and each row's place among them."""
+    used = np.flatnonzero(is_used := occurring(indices, n_values))
+    if len(used) < n_values:
+        indices = joined_indices([(is_used.cumsum() - 1, indices)], len(used))
+    return used, indices
 
 
 def _share(cell: Any) -> Any:
@@ -308,13 +367,13 @@ def _from_whole_floats(name: Name, numbers: Floats, origin: Origin) -> RawColumn
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
     if not (low > -_SMALL and high < _SMALL):
         return None
-    # A missing value goes to the place past the last.
-    shifted = np.fmin(numbers, high + 1)
-    whole = shifted.astype(np.int32)
-    if (whole != shifted).any():
-        return None
-    whole -= int(low)
-    used = np.flatnonzero(np.bincount(whole)[: int(high - low) + 1])
-    places = np.full(int(high - low) + 2, -1, index_type(len(used)))
-    places[used] = np.arange(len(used))
-    return RawColumn(name, used + low, places[whole], origin)
+    span = int(high - low) + 1
+    indices = np.empty(len(numbers), index_type(span))
+    for rows in row_slices(len(numbers), _CACHED):
+        # A missing value goes to the place before the first.
+        shifted = np.fmax(numbers[rows], np.floor(low) - 1)
+        if ((whole := shifted.astype(np.int32)) != shifted).any():
+            return None
+        indices[rows] = whole - int(low)
+    used, indices = without_unused(indices, span)
+    return RawColumn(name, used + low, indices, origin)

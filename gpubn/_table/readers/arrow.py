@@ -1,7 +1,7 @@
 """Arrow tables and Polars frames as raw tables."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -11,6 +11,7 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from gpubn._names import Name
 from gpubn._table.raw import (
@@ -19,18 +20,25 @@ from gpubn._table.raw import (
     RawColumn,
     RawTable,
     from_numbers,
-    index_type,
+    joined_indices,
     nested_values,
     row_slices,
+    without_unused,
 )
+from gpubn._table.readers.buffers import TEXT_TYPES, arrow_indices, as_indices, numbers_of, stored
+from gpubn._table.readers.few_texts import encode_texts
 from gpubn._table.readers.frames import from_series
 from gpubn._table.readers.many_texts import from_many_texts
+from gpubn._table.types.labels import label_order
 from gpubn._table.types.numerals import EXACT_FLOATS
 from gpubn._table.variable import MAX_STATES
 
 # From here on, a column's texts are too many to look at one by one in Python.
 _MANY_TEXTS = 50_000
 _EXTENSION = b"ARROW:extension:name"
+# So many values have their positions in a signed byte.
+_FEW = 128
+_ROWS_AT_ONCE = 1 << 20
 
 
 def from_chunks(name: Name, cells: pa.ChunkedArray) -> RawColumn:
@@ -46,26 +54,74 @@ def from_chunks(name: Name, cells: pa.ChunkedArray) -> RawColumn:
     if pa.types.is_decimal(kind):
         return _from_decimals(name, cells)
     if pa.types.is_floating(kind):
-        return from_numbers(name, cells.to_numpy())
-    if pa.types.is_integer(kind) and not cells.null_count:
-        return from_numbers(name, cells.to_numpy())
-    values, indices = _split(cells.dictionary_encode())
+        return from_numbers(name, numbers_of(cells))
     if pa.types.is_integer(kind):
-        return from_numbers(name, values.to_numpy()).take(indices)
+        return _from_integers(name, cells)
+    if pa.types.is_boolean(kind):
+        used, indices = without_unused(_shifted(cells, 0, 2), 2)
+        return RawColumn(name, (used > 0).tolist(), indices, Origin.FRAME)
+    if kind in TEXT_TYPES and (parts := _of_few_texts(cells)):
+        return _from_texts(name, *_joined(parts, is_sorted=True))
+    values, indices = _split(cells.dictionary_encode())
     is_time = pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind)
     if is_time and len(values) > MAX_STATES:
-        times = values.to_numpy(zero_copy_only=False)
-        return from_numbers(name, times).take(indices)
-    if len(values) >= _MANY_TEXTS and kind in (pa.string(), pa.large_string()):
+        return from_numbers(name, _times(values)).take(indices)
+    if kind in TEXT_TYPES:
+        return _from_texts(name, values, indices)
+    return RawColumn(name, values.to_pylist(), indices, Origin.FRAME)
+
+
+def _times(values: pa.Array) -> NDArray[Any]:
+    """A time zone becomes UTC."""
+    if pa.types.is_duration(values.type):
+        return stored(values)
+    return stored(values.cast(pa.timestamp(getattr(values.type, "unit", "ms"))))
+
+
+def _from_integers(name: Name, cells: pa.ChunkedArray) -> RawColumn:
+    low, high = pc.min_max(cells).as_py().values()
+    if low is not None and (span := high - low + 1) <= _FEW:
+        values = np.array(range(low, high + 1), cells.type.to_pandas_dtype())
+        return RawColumn(name, values, _shifted(cells, low, span), Origin.FRAME)
+    if not cells.null_count:
+        return from_numbers(name, numbers_of(cells))
+    distinct, indices = _split(cells.dictionary_encode())
+    return from_numbers(name, stored(distinct)).take(indices)
+
+
+def _shifted(cells: pa.ChunkedArray, low: int, span: int) -> Indices:
+    return np.concatenate([np.empty(0, np.int8), *(as_indices(x, span, low) for x in cells.chunks)])
+
+
+def _of_few_texts(cells: pa.ChunkedArray) -> list[tuple[pa.Array, Indices]] | None:
+    """A dictionary and indices for each run of rows, unless one has many different texts."""
+    parts = []
+    for chunk in cells.chunks:
+        for rows in row_slices(len(chunk), _ROWS_AT_ONCE):
+            parts.append(encode_texts(chunk[rows]))
+            if len(parts[-1][0]) >= _MANY_TEXTS:
+                return None
+    return parts
+
+
+def _from_coded(name: Name, cells: pa.ChunkedArray) -> RawColumn:
+    """Texts that a file stores with a dictionary, which declares nothing."""
+    values, indices = _split(cells, is_sorted=True)
+    used, indices = without_unused(indices, len(values))
+    return _from_texts(name, values.take(arrow_indices(used)), indices)
+
+
+def _from_texts(name: Name, values: pa.Array, indices: Indices) -> RawColumn:
+    if len(values) >= _MANY_TEXTS:
         return from_many_texts(name, pa.chunked_array([values]), Origin.FRAME).take(indices)
     return RawColumn(name, values.to_pylist(), indices, Origin.FRAME)
 
 
 def _from_dictionary(name: Name, cells: pa.ChunkedArray) -> RawColumn:
-    labels, indices = _split(_unified(cells))
+    labels, indices = _split(cells)
     # As a Python float, a float32 0.1 would be 0.10000000149.
     is_float = pa.types.is_floating(labels.type)
-    values = list(labels.to_numpy(zero_copy_only=False)) if is_float else labels.to_pylist()
+    values = list(numbers_of(pa.chunked_array([labels]))) if is_float else labels.to_pylist()
     return RawColumn(name, values, indices, Origin.DECLARED, is_ordered=cells.type.ordered)
 
 
@@ -83,21 +139,35 @@ def _unified(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 def _from_decimals(name: Name, cells: pa.ChunkedArray) -> RawColumn:
     """Through their digits, since Arrow's own cast turns 0.3 into 0.30000000000000004."""
     digits, indices = _split(cells.cast(pa.string()).dictionary_encode())
-    numbers = digits.cast(pa.float64()).to_numpy()
+    numbers = stored(digits.cast(pa.float64()))
     if np.abs(numbers).max(initial=0) < EXACT_FLOATS:
         return from_numbers(name, numbers).take(indices)
     return RawColumn(name, list(map(Decimal, digits.to_pylist())), indices, Origin.FRAME)
 
 
-def _split(coded: pa.ChunkedArray) -> tuple[pa.Array, Indices]:
-    """The dictionary that all chunks share, and their indices."""
-    whole = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
-    indices = whole.indices
-    if indices.null_count:
-        indices = indices.cast(pa.int32()).fill_null(-1)
-    return whole.dictionary, indices.to_numpy().astype(
-        index_type(len(whole.dictionary)), copy=False
+def _split(coded: pa.ChunkedArray, is_sorted: bool = False) -> tuple[pa.Array, Indices]:
+    """One dictionary for all chunks, and their indices."""
+    chunks = coded.chunks or [coded.combine_chunks()]
+    return _joined(
+        [(x.dictionary, as_indices(x.indices, len(x.dictionary))) for x in chunks], is_sorted
     )
+
+
+def _joined(parts: Sequence[tuple[pa.Array, Indices]], is_sorted: bool) -> tuple[pa.Array, Indices]:
+    """Values come in the order in which they are first listed, or else in that of labels."""
+    own = [dictionary for dictionary, _ in parts]
+    values = own[0]
+    if all(map(values.equals, own)):
+        places = [np.arange(len(values))] * len(own)
+    else:
+        listed = pa.chunked_array(own).dictionary_encode("encode").combine_chunks()
+        values, ends = listed.dictionary, np.cumsum([len(x) for x in own])
+        places = np.split(stored(listed.indices), ends[:-1])
+    if is_sorted and len(values) <= _FEW:
+        order = label_order(values.to_pylist())
+        values, places = values.take(arrow_indices(order)), [order.argsort()[x] for x in places]
+    moves = [(moved, indices) for moved, (_, indices) in zip(places, parts, strict=True)]
+    return values, joined_indices(moves, len(values))
 
 
 def _unwrapped(name: Name, cells: pa.ChunkedArray, metadata: dict[bytes, bytes]) -> RawColumn:
@@ -147,23 +217,39 @@ def from_schema(
     schema: pa.Schema,
     n_rows: int,
     read: Callable[[int], pa.ChunkedArray],
-    split: Callable[[int], Iterable[RawTable]] | None = None,
+    coded: Collection[str] = (),
 ) -> RawTable:
-    """`read` gives the column at a position in the schema."""
+    """`read` gives the column at a position in the schema, with a dictionary if in `coded`."""
     # pandas stores an index without a name under this one.
     kept = [at for at, name in enumerate(schema.names) if not name.startswith("__index_level_")]
     fields = [schema.field(at) for at in kept]
     names = [field.name for field in fields]
 
+    def decoded(at: int) -> pa.ChunkedArray:
+        field = schema.field(at)
+        return read(at).cast(field.type) if field.name in coded else read(at)
+
     def load(at: int) -> RawColumn:
+        if names[at] in coded:
+            return _from_coded(names[at], read(kept[at]))
         return _unwrapped(names[at], read(kept[at]), fields[at].metadata or {})
 
-    def cells(at: int) -> Any:
-        is_unregistered = _EXTENSION in (fields[at].metadata or {})
-        return load(at).cells() if is_unregistered else _for_pandas(read(kept[at]))
+    def floats(at: int) -> NDArray[Any] | None:
+        if not pa.types.is_floating(fields[at].type):
+            return None
+        # A folder's parts can have other types than its first.
+        return numbers_of(own) if pa.types.is_floating((own := read(kept[at])).type) else None
 
-    with_index = partial(_with_stored_index, schema, read)
-    return RawTable(names, n_rows, load, cells=cells, with_stored_index=with_index, split=split)
+    def cells(at: int) -> Any:
+        return load(at).cells() if is_extension(fields[at]) else _for_pandas(decoded(kept[at]))
+
+    with_index = partial(_with_stored_index, schema, decoded)
+    return RawTable(names, n_rows, load, floats=floats, cells=cells, with_stored_index=with_index)
+
+
+def is_extension(field: pa.Field) -> bool:
+    """Whether it has an extension type that no library has registered."""
+    return _EXTENSION in (field.metadata or {})
 
 
 def _with_stored_index(
@@ -192,14 +278,14 @@ def from_table(data: Any) -> RawTable:
     def split(size: int) -> Iterable[RawTable]:
         return (from_table(table[rows]) for rows in row_slices(len(table), size))
 
-    return from_schema(table.schema, len(table), table.column, split)
+    return replace(from_schema(table.schema, len(table), table.column), split=split)
 
 
 def from_polars(data: Any) -> RawTable:
     import polars as pl
 
     frame = data.collect() if isinstance(data, pl.LazyFrame) else data
-    names = frame.columns
+    names, kinds = frame.columns, frame.dtypes
 
     def read(at: int) -> pa.ChunkedArray:
         series = frame.to_series(at)
@@ -217,6 +303,7 @@ def from_polars(data: Any) -> RawTable:
         names,
         frame.height,
         lambda at: from_chunks(names[at], read(at)),
+        floats=lambda at: numbers_of(read(at)) if kinds[at].is_float() else None,
         cells=lambda at: _for_pandas(read(at)),
         split=lambda size: map(from_polars, frame.iter_slices(size)),
     )

@@ -1,36 +1,61 @@
-"""Gathering a file's cells block by block, at about a byte each."""
+"""Gathering a file's cells block by block: at a byte each for states, and on disk past memory."""
 
-from collections.abc import Collection, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from gpubn._arrays import Flags
+from gpubn._arrays import Flags, Floats
 from gpubn._errors import GpubnError
-from gpubn._memory import require_memory
+from gpubn._memory import allowed_memory
 from gpubn._names import Name
 from gpubn._notes import Note
+from gpubn._spill import Spill
 from gpubn._table.file_options import Request
-from gpubn._table.raw import UNNAMED, Indices, Origin, RawColumn, RawTable, block_runs, index_type
+from gpubn._table.raw import (
+    UNNAMED,
+    Indices,
+    Origin,
+    RawColumn,
+    RawTable,
+    index_type,
+    joined_indices,
+    row_slices,
+)
+from gpubn._table.readers.buffers import arrow_indices, arrow_texts
 from gpubn._table.readers.layout import Layout, header_note, skipped_note
+from gpubn._table.types.labels import label_order
 from gpubn._table.writing import unescape
 
 # Past this many different texts a column holds measurements or identifiers, and stays in Arrow.
 _MAX_LISTED = 4096
+_MAX_SORTED = 128
+# Blocks go to disk whenever they fill this share of the allowed memory.
+_HELD_SHARE = 0.25
+# What Python takes to hold one column of one block.
+_BYTES_A_PIECE = 400
 # In fewer rows, a label that occurs once need not be out of place.
 _MIN_JOINED_ROWS = 20
 
 
 class Piece(NamedTuple):
-    """One column of one block: its distinct cells, and a position among them for each row."""
+    """One column of one block: its cells, and a position among them for each row."""
 
     cells: list[Any] | pa.Array
     indices: Indices
 
     def listed(self) -> list[Any]:
         return self.cells if isinstance(self.cells, list) else self.cells.to_pylist()
+
+    def texts(self) -> pa.Array:
+        """One for each row."""
+        cells = arrow_texts(self.cells) if isinstance(self.cells, list) else self.cells
+        is_same = np.array_equal(self.indices, np.arange(len(cells)))
+        return cells if is_same else cells.take(arrow_indices(self.indices))
 
     def holding(self, texts: Collection[str]) -> Flags | None:
         """The rows whose cell is one of `texts`, spaces aside, if there are any."""
@@ -55,60 +80,127 @@ def pieces_of(rows: Sequence[Sequence[Any]]) -> list[Piece]:
     return pieces
 
 
-class _Cells:
-    """One column so far. Once its texts are too many to list, blocks are kept compressed."""
+class _Listed(NamedTuple):
+    """Rows with a dictionary of their own, of which `places` has the positions in the column's."""
 
-    def __init__(self) -> None:
+    places: Indices
+    indices: Indices
+
+
+_Chunk: TypeAlias = "_Listed | pa.Array"
+
+
+class _Cells:
+    """One column so far. Once its texts are too many to list, each row keeps its own."""
+
+    def __init__(self, max_listed: float) -> None:
+        self.has_many, self._max_listed = False, max_listed
         self._place_of: dict[Any, int] = {}
-        self._parts: list[Indices] = []
-        self._compressed: list[pa.Buffer] = []
+        # The first ones may be on disk. `_starts` also has the end of the last.
+        self._chunks: list[Callable[[], _Chunk]] = []
+        self._starts, self._n_spilled = [0], 0
 
     def add(self, piece: Piece) -> int:
         """Returns the number of bytes taken."""
         place_of = self._place_of
-        many = self._compressed or max(len(piece.cells), len(place_of)) > _MAX_LISTED
-        if many and not isinstance(piece.cells, list):
-            from gpubn._table.readers.many_texts import compress
+        self._starts.append(self._starts[-1] + len(piece.indices))
+        self.has_many |= len(piece.cells) > self._max_listed
+        if not self.has_many:
+            places = [place_of.setdefault(cell, len(place_of)) for cell in piece.listed()]
+            self.has_many = len(place_of) > self._max_listed
+            # The indices may be a view of all the block's, with those of unwanted columns.
+            chunk = _Listed(np.array(places, np.int32), piece.indices.copy())
+            self._chunks.append(lambda: chunk)
+            return _BYTES_A_PIECE + chunk.places.nbytes + chunk.indices.nbytes
+        texts = piece.texts()
+        self._chunks.append(lambda: texts)
+        return _BYTES_A_PIECE + int(texts.nbytes)
 
-            self._compressed.append(compress(piece.cells, piece.indices))
-            return int(self._compressed[-1].size)
-        places = [place_of.setdefault(cell, len(place_of)) for cell in piece.listed()]
-        self._parts.append(np.array(places, index_type(len(place_of))).take(piece.indices))
-        return self._parts[-1].nbytes
+    def move_to(self, spill: Spill) -> None:
+        """The chunks in memory go as one, so that little is left to record where they are."""
+        first = self._n_spilled
+        chunks = list(self._within(slice(self._starts[first], None)))
+        if self.has_many:
+            joined = self._texts(chunks).combine_chunks()
+        else:
+            n_values = len(self._place_of)
+            joined = _Listed(np.arange(n_values), joined_indices(chunks, n_values))
+        self._chunks[first:] = [partial(spill.get, spill.put(joined))]
+        del self._starts[first + 1 : -1]
+        self._n_spilled += 1
 
     def has_text(self) -> bool:
-        return bool(self._compressed) or any(str(cell).strip() for cell in self._place_of)
+        return self.has_many or any(str(cell).strip() for cell in self._place_of)
 
-    def column(self, name: Name, blocks: range) -> RawColumn:
+    def column(self, name: Name, rows: slice) -> RawColumn:
+        if self.has_many:
+            from gpubn._table.readers.many_texts import from_many_texts
+
+            return from_many_texts(name, self._texts(self._within(rows)), Origin.FILE)
         cells = [unescape(cell) if isinstance(cell, str) else cell for cell in self._place_of]
-        listed = self._parts[blocks.start : blocks.stop]
-        indices = np.concatenate(listed or [np.empty(0, np.int8)])
-        skip = len(self._parts)
-        if not (compressed := [self._compressed[at - skip] for at in blocks if at >= skip]):
-            return RawColumn(name, cells, indices, Origin.FILE)
-        from gpubn._table.readers.many_texts import from_compressed
+        order = label_order(cells) if len(cells) <= _MAX_SORTED else np.arange(len(cells))
+        moved = order.argsort()
+        parts = [(moved[places], indices) for places, indices in self._within(rows)]
+        indices = joined_indices(parts, len(cells))
+        return RawColumn(name, [cells[at] for at in order], indices, Origin.FILE)
 
-        return from_compressed(name, list(self._place_of), indices, compressed)
+    def floats(self, rows: slice) -> Floats | None:
+        if not self.has_many:
+            return None
+        from gpubn._table.readers.many_texts import plain_numbers
+
+        return plain_numbers(self._texts(self._within(rows)))
+
+    def _within(self, rows: slice) -> Iterator[_Chunk]:
+        start, stop, _ = rows.indices(self._starts[-1])
+        for at in range(bisect_right(self._starts, start) - 1, bisect_left(self._starts, stop)):
+            own = slice(max(start - self._starts[at], 0), stop - self._starts[at])
+            chunk = self._chunks[at]()
+            yield (
+                chunk._replace(indices=chunk.indices[own])
+                if isinstance(chunk, _Listed)
+                else chunk[own]
+            )
+
+    def _texts(self, chunks: Iterable[_Chunk]) -> pa.ChunkedArray:
+        def texts(chunk: _Chunk) -> pa.Array:
+            if isinstance(chunk, _Listed):
+                chunk = Piece(self._listed, chunk.places[chunk.indices]).texts()
+            return chunk.cast(pa.large_string())
+
+        return pa.chunked_array(map(texts, chunks), pa.large_string())
+
+    @cached_property
+    def _listed(self) -> pa.Array:
+        """The texts from before they became too many."""
+        return arrow_texts(list(self._place_of))
 
 
 class Collector:
     """A text file is parsed once. Its blocks are kept, and columns are loaded from them."""
 
-    def __init__(self, request: Request, layout: Layout) -> None:
+    def __init__(self, request: Request, layout: Layout, lists_all: bool = True) -> None:
+        """Unless it `lists_all`, every cell is a text, and very many of them stay in Arrow."""
         self._source, self._layout = request.source, layout
         self._names = [unescape(name) for name in layout.names]
         self._columns = {
-            at: _Cells() for at, name in enumerate(self._names) if not name or request.wanted(name)
+            at: _Cells(np.inf if lists_all else _MAX_LISTED)
+            for at, name in enumerate(self._names)
+            if not name or request.wanted(name)
         }
-        self._sizes: list[int] = []
+        self._max_bytes, self._spill = _HELD_SHARE * allowed_memory(), cache(Spill)
         self._n_rows = self._n_blank = self._n_headers = self._n_bytes = 0
         cases = (str, str.lower, str.upper, str.capitalize, str.title)
         self._spellings = {case(name) for name in layout.names for case in cases}
         # A row that is the header again, but in another order or letter case.
         self._other_header: int | None = None
 
+    def has_many(self, at: int) -> bool:
+        """Whether the column's further pieces may repeat their cells, since none will be listed."""
+        return at in self._columns and self._columns[at].has_many
+
     def add(self, block: Sequence[Piece]) -> None:
-        if not block:
+        if not block or not len(block[0].indices):
             return
         block, n_blank = _without_rows([""] * len(block), block)
         self._n_blank += n_blank
@@ -118,13 +210,11 @@ class Collector:
             if self._other_header is None and (row := _row_of(self._spellings, block)) is not None:
                 self._other_header = self._n_rows + row
         self._n_bytes += sum(column.add(block[at]) for at, column in self._columns.items())
-        self._sizes.append(len(block[0].indices))
-        self._n_rows += self._sizes[-1]
-        require_memory(
-            self._n_bytes + self._n_rows * len(self._columns),
-            f"Reading more than {self._n_rows:,} rows of {self._source}",
-            "Use fewer rows, or choose columns with columns=.",
-        )
+        self._n_rows += len(block[0].indices)
+        if self._n_bytes > self._max_bytes:
+            for column in self._columns.values():
+                column.move_to(self._spill())
+            self._n_bytes = 0
 
     def table(self) -> RawTable:
         if not self._n_rows:
@@ -140,18 +230,23 @@ class Collector:
             for place, at in enumerate(kept)
         ]
 
-        def of_blocks(blocks: range) -> RawTable:
-            n_rows = sum(self._sizes[blocks.start : blocks.stop])
-            return RawTable(names, n_rows, lambda at: self._column(kept[at], names[at], blocks))
+        def of_rows(rows: slice) -> RawTable:
+            def floats(at: int) -> Floats | None:
+                return None if layout.decimal == "," else self._columns[kept[at]].floats(rows)
+
+            n_rows = len(range(self._n_rows)[rows])
+            return RawTable(
+                names, n_rows, lambda at: self._column(kept[at], names[at], rows), floats=floats
+            )
 
         return replace(
-            of_blocks(range(len(self._sizes))),
+            of_rows(slice(None)),
             notes=(*layout.notes, *self._notes()),
-            split=lambda size: map(of_blocks, block_runs(self._sizes, size)),
+            split=lambda size: map(of_rows, row_slices(self._n_rows, size)),
         )
 
-    def _column(self, at: int, name: Name, blocks: range) -> RawColumn:
-        column = self._columns[at].column(name, blocks)
+    def _column(self, at: int, name: Name, rows: slice) -> RawColumn:
+        column = self._columns[at].column(name, rows)
         if self._n_headers and isinstance(column.dictionary, list):
             # The column's name is in no row now, and must not make its numbers text.
             pairs = zip(column.dictionary, column.used(), strict=True)

@@ -2,8 +2,9 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import dropwhile, islice
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,10 +14,13 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from gpubn._errors import GpubnError
+from gpubn._memory import allowed_memory
 from gpubn._notes import Level, Note
 from gpubn._table.file_options import Request
-from gpubn._table.raw import RawTable, index_type
+from gpubn._table.raw import RawTable
+from gpubn._table.readers.buffers import as_indices, text_bytes
 from gpubn._table.readers.collector import Collector, Piece
+from gpubn._table.readers.few_texts import encode_lines, encode_texts, pays_to_compile
 from gpubn._table.readers.layout import (
     SAMPLE_ROWS,
     Layout,
@@ -27,6 +31,7 @@ from gpubn._table.readers.layout import (
     usual_length,
 )
 from gpubn._table.readers.text import Text
+from gpubn._threads import in_order, usable_threads
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -35,6 +40,11 @@ if TYPE_CHECKING:
 _MAX_CELL_CHARS = 1 << 17
 _MAX_HEAD_LINES = 1000
 _WIDE = 2048
+_MIN_BLOCK_CHARS = 1 << 16
+# Blocks in flight get a quarter of the allowed memory, and each takes 8 bytes for a character.
+_MEMORY_A_CHAR = 32
+_BYTES_A_CELL = 4
+_CODED = pa.dictionary(pa.int32(), pa.string())
 _SEPARATORS = "\t,;|"
 _QUOTED = re.compile(r'"[^"]*"')
 _DECIMAL_COMMA = re.compile(r"(?<=[0-9]),(?=[0-9])")
@@ -44,7 +54,7 @@ _QUOTED_CELL = r'"[^"]*(?:""[^"]*)*"?'
 
 
 def read_delimited(text: Text, request: Request, block_chars: int = 1 << 22) -> RawTable:
-    """The file is parsed in blocks of about `block_chars` characters."""
+    """The file is parsed in blocks of about `block_chars` characters, if memory allows."""
     reading, head = request.reading, text.peek(SAMPLE_ROWS)
     # Comments and cells of several lines take many lines and make few rows.
     if any(line.startswith("#") or line.count('"') % 2 for line in head):
@@ -61,9 +71,11 @@ def read_delimited(text: Text, request: Request, block_chars: int = 1 << 22) -> 
     above = _rows(text, sep)
     for _ in range(layout.start):
         next(above)
-    collector, blocks = Collector(request, layout), _Blocks(text, sep, layout, block_chars)
-    for table in blocks:
-        collector.add([_piece(column.chunk(0)) for column in table.itercolumns()])
+    collector = Collector(request, layout, lists_all=False)
+    blocks = _Blocks(text, sep, layout, block_chars, collector.has_many)
+    with closing(iter(blocks)) as parsed:
+        for pieces in parsed:
+            collector.add(pieces)
     raw = collector.table()
     return replace(raw, notes=(*raw.notes, *blocks.notes))
 
@@ -142,68 +154,118 @@ def _with_row_names(layout: Layout, head: list[str], sep: str) -> Layout:
     return layout
 
 
-def _piece(cells: pa.DictionaryArray) -> Piece:
-    texts = cells.dictionary
-    # Unlike to_numpy, this does not import pandas.
-    return Piece(texts, np.from_dlpack(cells.indices).astype(index_type(len(texts))))
+class _Lines(NamedTuple):
+    text: str
+    # The number of the first, and how many they are.
+    first: int
+    size: int
+
+
+class _Parsed(NamedTuple):
+    # The rows that have the right number of cells, and the others.
+    pieces: list[Piece]
+    misfits: list[arrow_csv.InvalidRow]
+    ends_in_quotes: bool = False
 
 
 class _Blocks:
-    """The rows below the header, as Arrow tables of a few megabytes each."""
+    """The rows below the header, a few megabytes at a time.
 
-    def __init__(self, text: Text, sep: str, layout: Layout, n_chars: int) -> None:
-        self._text, self._sep, self._layout = text, sep, layout
+    Threads parse the blocks ahead, in the hope that none starts inside a quoted cell.
+    """
+
+    def __init__(
+        self, text: Text, sep: str, layout: Layout, n_chars: int, has_many: Callable[[int], bool]
+    ) -> None:
+        self._text, self._sep, self._layout, self._has_many = text, sep, layout, has_many
         self._width = len(layout.names)
+        room = allowed_memory() // _MEMORY_A_CHAR
+        self._threads = min(usable_threads(None), room // _MIN_BLOCK_CHARS)
         # Wide tables take larger blocks, since each column of a block costs some Python.
-        self._n_chars = n_chars * max(_WIDE, self._width) // _WIDE
+        n_chars = n_chars * max(_WIDE, self._width) // _WIDE
+        self._n_chars = min(n_chars, max(room // (self._threads + 1), _MIN_BLOCK_CHARS))
+        self._ahead: deque[_Lines] = deque()
         # Arrow lets its input end inside quotes. This row is put last, and has one cell too many,
         # so Arrow reports it as a misfit unless an open quote has swallowed it.
         self._end_mark = sep * self._width + "\0"
         self._first_line = 0
         self.notes: list[Note] = []
 
-    def __iter__(self) -> Iterator[pa.Table]:
+    def __iter__(self) -> Generator[list[Piece], None, None]:
+        while (parsed := (yield from self._until_open_quote())) is not None:
+            lines = self._ahead.popleft()
+            self._text.unread("".join(later.text for later in self._ahead))
+            self._ahead.clear()
+            block, self._first_line = lines.text, lines.first
+            while parsed.ends_in_quotes:
+                block += self._rest_of_quote(block, parsed.misfits)
+                parsed = self._parse(block)
+            yield self._pieces(block, parsed)
+
+    def _until_open_quote(self) -> Generator[list[Piece], None, _Parsed | None]:
+        with closing(in_order(self._parse_lines, self._read_ahead(), self._threads)) as blocks:
+            for parsed in blocks:
+                if parsed.ends_in_quotes:
+                    return parsed
+                block, self._first_line, _ = self._ahead.popleft()
+                yield self._pieces(block, parsed)
+        return None
+
+    def _read_ahead(self) -> Iterator[_Lines]:
         while True:
-            self._first_line = self._text.line + 1
+            line = self._text.line
             if not (block := self._text.block(self._n_chars)):
                 return
-            if (table := self._table(block)).num_rows:
-                yield table
+            self._ahead.append(lines := _Lines(block, line + 1, self._text.line - line))
+            yield lines
 
-    def _table(self, block: str) -> pa.Table:
-        while True:
-            block = _without_padding(block, self._sep)
-            table, misfits = self._parse(block + self._end_mark)
-            if misfits and misfits.pop().text == self._end_mark:
-                break
-            block += self._rest_of_quote(block, misfits)
-        repaired = self._repaired(block, misfits)
-        table = table if repaired is None else self._parse(repaired)[0]
+    def _pieces(self, block: str, parsed: _Parsed) -> list[Piece]:
+        repaired = self._repaired(block, parsed.misfits) if parsed.misfits else None
+        pieces = (parsed if repaired is None else self._parse(repaired)).pieces
         if '"' in block and not self.notes and self._width > 1:
-            self.notes += islice(self._swallowed_rows(table, block), 1)
-        return table
+            self.notes += islice(self._swallowed_rows(pieces, block), 1)
+        return pieces
 
-    def _parse(self, block: str) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
-        """The rows that have the right number of cells, and the others."""
+    def _parse_lines(self, lines: _Lines) -> _Parsed:
+        if self._sep != " " and (
+            columns := encode_lines(lines.text.encode(), self._sep, lines.size, self._width)
+        ):
+            return _Parsed([Piece(*column) for column in columns], [])
+        return self._parse(lines.text)
+
+    def _parse(self, block: str) -> _Parsed:
         misfits = []
 
         def set_aside(row: arrow_csv.InvalidRow) -> str:
             misfits.append(row)
             return "skip"
 
-        raw, names = block.encode(), [str(at) for at in range(self._width)]
+        raw = (_without_padding(block, self._sep) + self._end_mark).encode()
+        names = [str(at) for at in range(self._width)]
+        few = pa.string() if pays_to_compile(len(raw) // _BYTES_A_CELL) else _CODED
+        types = {name: pa.string() if self._has_many(at) else few for at, name in enumerate(names)}
         table = arrow_csv.read_csv(
             pa.BufferReader(raw),
             arrow_csv.ReadOptions(column_names=names, block_size=len(raw) + 1, use_threads=False),
             arrow_csv.ParseOptions(
                 delimiter=self._sep, newlines_in_values='"' in block, invalid_row_handler=set_aside
             ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string())),
-                check_utf8=False,
-            ),
+            arrow_csv.ConvertOptions(column_types=types, check_utf8=False),
         )
-        return table, misfits
+        if not misfits or misfits[-1].text != self._end_mark:
+            return _Parsed([], misfits[:-1], ends_in_quotes=True)
+        rows, pieces = np.arange(table.num_rows, dtype=np.int32), []
+        for at, column in enumerate(table.itercolumns() if len(rows) else ()):
+            texts = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            if texts.type == _CODED:
+                pieces.append(
+                    Piece(texts.dictionary, as_indices(texts.indices, len(texts.dictionary)))
+                )
+            else:
+                pieces.append(
+                    Piece(texts, rows) if self._has_many(at) else Piece(*encode_texts(texts))
+                )
+        return _Parsed(pieces, misfits[:-1])
 
     def _rest_of_quote(self, block: str, misfits: list[arrow_csv.InvalidRow]) -> str:
         """The further lines that close the quoted cell in which a block ends."""
@@ -221,7 +283,7 @@ class _Blocks:
 
     def _repaired(self, block: str, misfits: list[arrow_csv.InvalidRow]) -> str | None:
         """The block without its surplus empty cells, if it has any. Other misfits are errors."""
-        block = "\n" + block
+        block = "\n" + _without_padding(block, self._sep)
         empty_cell = re.compile(rf'{re.escape(self._sep)}(?:"")?[^\S{re.escape(self._sep)}]*\Z')
         parts, done, searched = [], 0, 0
         for row in misfits:
@@ -255,11 +317,11 @@ class _Blocks:
             f"{self._width}. It starts {row.text[:40]!r}. {advice}"
         )
 
-    def _swallowed_rows(self, table: pa.Table, block: str) -> Iterator[Note]:
+    def _swallowed_rows(self, pieces: list[Piece], block: str) -> Iterator[Note]:
         """A note for each quoted cell whose lines would make whole rows without the quotes."""
-        for at, column in enumerate(table.itercolumns()):
-            texts = column.chunk(0).dictionary
-            if b"\n" not in texts.buffers()[2].to_pybytes():
+        for at, (texts, _) in enumerate(pieces):
+            # The texts that come as a list are from single lines.
+            if isinstance(texts, list) or b"\n" not in text_bytes(texts)[0].tobytes():
                 continue
             for text in texts.to_pylist():
                 n_seps = [line.count(self._sep) for line in text.split("\n")]

@@ -2,12 +2,12 @@
 
 import bz2
 import gzip
-import io
 import json
 import lzma
 import shutil
 import sys
 import tempfile
+import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -58,23 +58,21 @@ def _opened(name: str) -> Iterator[tuple[IO[bytes], bool]]:
     if name == STANDARD_INPUT:
         if not hasattr(sys.stdin, "buffer") or sys.stdin.isatty():
             raise GpubnError("'-' stands for standard input, but nothing is piped in. Name a file.")
-        with _copied(sys.stdin.buffer) as copy:
-            yield copy, False
+        yield _copied(sys.stdin.buffer), False
         return
     with Path(name).expanduser().open("rb") as file:
-        if file.seekable():
-            yield file, True
-        else:
-            with _copied(file) as copy:
-                yield copy, False
+        yield (file, True) if file.seekable() else (_copied(file), False)
 
 
-@contextmanager
-def _copied(stream: IO[bytes]) -> Iterator[IO[bytes]]:
-    with tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(stream, copy)
-        copy.seek(0)
-        yield copy
+def _copied(stream: IO[bytes]) -> IO[bytes]:
+    """A temporary file, which goes when nothing reads from it any more."""
+    file = tempfile.TemporaryFile(prefix="gpubn-")  # noqa: SIM115
+    # Whoever owns the descriptor warns if it is not closed by hand.
+    copy = open(file.fileno(), "r+b", closefd=False)  # noqa: SIM115
+    weakref.finalize(copy, file.close)
+    shutil.copyfileobj(stream, copy)
+    copy.seek(0)
+    return copy
 
 
 def _read(
@@ -96,7 +94,7 @@ def _read(
     if kind == "text":
         return _read_text(stream, start, name, request)
     # These formats are read out of order, which a decompressor can do only by starting again.
-    stream = io.BytesIO(stream.read()) if path is None else stream
+    stream = _copied(stream) if path is None else stream
     if kind == "zip":
         with zipfile.ZipFile(stream) as archive:
             if not _WORKBOOK_PARTS.intersection(archive.namelist()):
@@ -107,10 +105,14 @@ def _read(
 
         return read_excel(stream, request)
     _check_options(f"a file of {kind}", request)
-    if kind in ("Parquet", "Arrow", "Arrow stream"):
-        from gpubn._table.readers.parquet import READERS
+    if kind == "Parquet":
+        from gpubn._table.readers.parquet import read_parquet
 
-        return READERS[kind](path or stream, request.source)
+        return read_parquet(path or stream, request.source)
+    if kind in ("Arrow", "Arrow stream"):
+        from gpubn._table.readers.ipc import read_ipc
+
+        return read_ipc(stream, request.source, is_stream=kind == "Arrow stream")
     from gpubn._table.readers.statistical import read_statistical
 
     return read_statistical(stream, kind, path, request)

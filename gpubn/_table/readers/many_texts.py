@@ -1,10 +1,6 @@
-"""Columns with too many different texts to look at one by one: measurements and identifiers.
+"""Columns with too many different texts to look at one by one: measurements and identifiers."""
 
-Arrow imports pandas as soon as it converts a Python value or makes a NumPy array, so both are
-avoided here.
-"""
-
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from gpubn._arrays import Flags, Floats
 from gpubn._memory import require_memory
 from gpubn._names import Name
-from gpubn._table.raw import Indices, Origin, RawColumn, from_numbers, index_type
+from gpubn._table.raw import Origin, RawColumn, from_numbers
+from gpubn._table.readers.buffers import arrow_texts, as_indices, numbers_of, stored, text_bytes
 from gpubn._table.types.notation import DEFAULT_NA
 from gpubn._table.types.quantities import is_quantity
 from gpubn._table.writing import unescape
@@ -25,67 +23,85 @@ _BYTES_PER_TEXT = 600
 _SAMPLE = 100
 _ISO_DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}|$)"
 _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]*)?([eE][-+]?[0-9]{1,3})?$"
+_MANY_DIGITS = 1e15
+_MISSING = arrow_texts(sorted(DEFAULT_NA))
 
 
 def places_of(wanted: Collection[str], texts: pa.Array) -> list[int]:
-    is_text = pc.is_in(pc.utf8_trim_whitespace(texts), _strings(list(wanted)))
+    is_text = pc.is_in(pc.utf8_trim_whitespace(texts), arrow_texts(list(wanted)))
     return list(pc.indices_nonzero(is_text).to_pylist())
-
-
-def compress(texts: pa.Array, indices: Indices) -> pa.Buffer:
-    """One block of a column, in about half the bytes that it had in the file."""
-    batch = pa.record_batch([texts.take(_integers(indices))], names=["texts"])
-    sink, options = (
-        pa.BufferOutputStream(),
-        pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False),
-    )
-    with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
-        writer.write(batch)
-    return pa.py_buffer(sink.getvalue().to_pybytes())  # The sink's own buffer has spare room.
-
-
-def from_compressed(
-    name: Name, texts: list[str], indices: Indices, blocks: Sequence[pa.Buffer]
-) -> RawColumn:
-    """A file's column from its first rows, which were listed, and its compressed blocks."""
-    chunks = [_strings(texts).take(_integers(indices))]
-    chunks += [pa.ipc.open_stream(block).read_next_batch().column(0) for block in blocks]
-    return from_many_texts(name, pa.chunked_array(chunks), Origin.FILE)
 
 
 def from_many_texts(name: Name, texts: pa.ChunkedArray, origin: Origin) -> RawColumn:
     """`texts` has one for each row. Plain numbers and ISO dates are converted all at once."""
-    bare = pc.utf8_trim_whitespace(texts)
-    is_filled = pc.invert(pc.is_in(bare, _strings(sorted(DEFAULT_NA))))
-    converted = _converted(bare if pc.all(is_filled).as_py() else bare.filter(is_filled))
-    if converted is None:
+    if (numbers := plain_numbers(texts)) is None and (numbers := _iso_dates(texts)) is None:
         return _as_written(name, texts, origin)
-    numbers = np.full(len(texts), None, converted.dtype)  # NaN or NaT.
-    numbers[_numpy(is_filled.cast(pa.uint8())).view(np.bool_)] = converted
     column = from_numbers(name, numbers, origin)
     return replace(column, as_written=lambda: _as_written(name, texts, origin))
 
 
-def _converted(texts: pa.ChunkedArray) -> NDArray[Any] | None:
-    def all_match(pattern: str) -> bool:
-        return all(
-            pc.all(pc.match_substring_regex(part, pattern)).as_py()
-            for part in (texts[:_SAMPLE], texts)
-        )
+def plain_numbers(texts: pa.ChunkedArray) -> Floats | None:
+    """The numbers, if every text is a numeral such as -1.5 or stands for a missing value."""
+    if not _all_match(_filled(texts[:_SAMPLE])[0], _PLAIN_NUMBER):
+        return None
+    numbers, start = np.empty(len(texts)), 0
+    for chunk in filter(len, texts.chunks):
+        own, start = numbers[start : start + len(chunk)], start + len(chunk)
+        if (found := _if_plain(chunk)) is not None:
+            own[:] = found
+            continue
+        filled, rows = _filled(pa.chunked_array([chunk]))
+        if (found := _if_plain(filled.combine_chunks()) if len(filled) else np.empty(0)) is None:
+            return None
+        own[:] = np.nan
+        own[rows] = found
+    return numbers
 
-    if all_match(_PLAIN_NUMBER):
-        return _numpy(texts.cast(pa.float64()))
-    if all_match(_ISO_DATE):
-        for zone in (None, "UTC"):
-            with suppress(pa.ArrowInvalid):
-                return _numpy(texts.cast(pa.timestamp("us", zone)).cast(pa.int64())).view("M8[us]")
+
+def _if_plain(texts: pa.Array) -> Floats | None:
+    """Arrow also reads +1, .5, 007 and inf. The first bytes rule those out quicker than a regex."""
+    data, bounds = text_bytes(texts)
+    if (bounds[1:] == bounds[:-1]).any():
+        return None
+    starts = bounds[:-1] + (data[bounds[:-1]] == ord("-"))
+    first, second = (data.take(starts + at, mode="clip") - np.uint8(ord("0")) for at in (0, 1))
+    if ((first > 9) | ((first == 0) & (second <= 9) & (starts + 1 < bounds[1:]))).any():
+        return None
+    try:
+        numbers = stored(texts.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    is_short = max(-numbers.min(), numbers.max()) < _MANY_DIGITS
+    return numbers if is_short or _all_match(texts, _PLAIN_NUMBER) else None
+
+
+def _iso_dates(texts: pa.ChunkedArray) -> NDArray[Any] | None:
+    if not _all_match(_filled(texts[:_SAMPLE])[0], _ISO_DATE):
+        return None
+    filled, rows = _filled(texts)
+    for zone in (None, "UTC") if _all_match(filled, _ISO_DATE) else ():
+        with suppress(pa.ArrowInvalid):
+            times = np.full(len(texts), None, "M8[us]")
+            times[rows] = numbers_of(filled.cast(pa.timestamp("us", zone)).cast(pa.timestamp("us")))
+            return times
     return None
+
+
+def _filled(texts: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Flags]:
+    """The texts that are no missing values, without spaces round them, and their rows."""
+    bare = pc.utf8_trim_whitespace(texts)
+    is_filled = pc.invert(pc.is_in(bare, _MISSING))
+    return bare.filter(is_filled), numbers_of(is_filled)
+
+
+def _all_match(texts: pa.ChunkedArray | pa.Array, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(texts, pattern), min_count=0).as_py())
 
 
 def _as_written(name: Name, texts: pa.ChunkedArray, origin: Origin) -> RawColumn:
     coded = texts.cast(pa.large_string()).dictionary_encode().combine_chunks()
     values = coded.dictionary
-    indices = np.from_dlpack(coded.indices).astype(index_type(len(values)))
+    indices = as_indices(coded.indices, len(values))
 
     def listed() -> list[str]:
         work = f"Column {name!r}, with {len(values):,} different texts,"
@@ -97,21 +113,3 @@ def _as_written(name: Name, texts: pa.ChunkedArray, origin: Origin) -> RawColumn
     return RawColumn(
         name, listed if wordy and len(values) == len(indices) else listed(), indices, origin
     )
-
-
-def _strings(texts: Sequence[str]) -> pa.Array:
-    encoded = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.StringArray.from_buffers(
-        len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
-    )
-
-
-def _integers(indices: Indices) -> pa.Array:
-    return pa.Array.from_buffers(
-        pa.int32(), len(indices), [None, pa.py_buffer(indices.astype(np.int32))]
-    )
-
-
-def _numpy(cells: pa.ChunkedArray) -> NDArray[Any]:
-    return np.concatenate([np.from_dlpack(chunk) for chunk in cells.chunks])

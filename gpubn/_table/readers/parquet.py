@@ -1,55 +1,168 @@
-"""Parquet files and folders, and Arrow's own files."""
+"""Parquet files and folders. A column is read when it is asked for, whole or batch by batch."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import chain, count
+from operator import attrgetter
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
+from weakref import WeakValueDictionary
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpubn._errors import GpubnError
-from gpubn._table.raw import Origin, RawColumn, RawTable, block_runs
-from gpubn._table.readers.arrow import from_schema, from_table
+from gpubn._table.raw import BATCH_SLACK, Origin, RawColumn, RawTable, runs_of
+from gpubn._table.readers.arrow import from_schema, is_extension
+from gpubn._table.readers.buffers import TEXT_TYPES
 from gpubn._table.readers.collector import pieces_of
 from gpubn._table.types.labels import natural_key
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+# Texts that take more than this in a row are not stored with a small dictionary.
+_MAX_CODED_BYTES = 2.5
+# Without a buffer, Arrow reads all of a row group's column before it decodes any.
+_BUFFER_BYTES = 1 << 16
 
 
 @contextmanager
-def _explained(source: str, kind: str = "Parquet") -> Iterator[None]:
+def explained(source: str, kind: str = "Parquet") -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError) as error:
         raise GpubnError(f"Cannot read {source} as {kind}: {error}") from error
 
 
+class _Run(NamedTuple):
+    """Consecutive rows of one file."""
+
+    file: "_File"
+    n_rows: int
+    read: Callable[[str], pa.ChunkedArray]
+
+
+class _File:
+    def __init__(self, where: Path | IO[bytes], is_part: bool = False) -> None:
+        """A folder may have more parts than a process can keep open."""
+        self._where = where
+        file = pq.ParquetFile(where)
+        self.schema, self._metadata = file.schema_arrow, file.metadata
+        self._groups = [self._metadata.row_group(at) for at in range(file.num_row_groups)]
+        self.names = set(self.schema.names)
+        # The columns that are read with the dictionary that they are stored with.
+        self.coded = set(self._coded())
+        self._file = None if is_part else self._opened()
+
+    def _coded(self) -> Iterator[str]:
+        texts = {x.name for x in self.schema if x.type in TEXT_TYPES and not is_extension(x)}
+        for at in range(self._metadata.num_columns if texts else 0):
+            if (name := self._metadata.schema.column(at).path) in texts:
+                chunks = [group.column(at) for group in self._groups]
+                n_bytes = sum(chunk.total_uncompressed_size for chunk in chunks)
+                # Arrow makes no dictionary from the delta encodings.
+                has_deltas = any("DELTA" in way for chunk in chunks for way in chunk.encodings)
+                if n_bytes < _MAX_CODED_BYTES * self._metadata.num_rows and not has_deltas:
+                    yield name
+
+    def _opened(self) -> pq.ParquetFile:
+        options: dict[str, Any] = {"pre_buffer": False, "buffer_size": _BUFFER_BYTES}
+        return pq.ParquetFile(
+            self._where, metadata=self._metadata, read_dictionary=self.coded, **options
+        )
+
+    def whole(self) -> _Run:
+        return self._of_groups(range(len(self._groups)))
+
+    def runs(self, n_rows: int) -> Iterator[_Run]:
+        sizes = [group.num_rows for group in self._groups]
+        for groups in runs_of(range(len(sizes)), sizes.__getitem__, n_rows):
+            if (run := self._of_groups(groups)).n_rows <= BATCH_SLACK * n_rows:
+                yield run
+                continue
+            step = -(-run.n_rows // -(-run.n_rows // n_rows))
+            stream = _Stream(self._opened(), groups, step)
+            for start in range(0, run.n_rows, step):
+                yield _Run(self, min(step, run.n_rows - start), stream.next_reader())
+
+    def _of_groups(self, groups: Sequence[int]) -> _Run:
+        def read(name: str) -> pa.ChunkedArray:
+            file = self._file or self._opened()
+            return file.read_row_groups(groups, [name], use_threads=False).column(name)
+
+        return _Run(self, sum(self._groups[at].num_rows for at in groups), read)
+
+
+class _Cells(dict[str, pa.ChunkedArray]):
+    """Unlike a plain dict, it can be referred to weakly."""
+
+
+class _Stream:
+    """A row group that is too long for one batch. Each column is decoded once, from its start.
+
+    Threads ask out of turn, so the rows that are passed go to their batch, if it still exists.
+    """
+
+    def __init__(self, file: pq.ParquetFile, groups: Sequence[int], n_rows: int) -> None:
+        self._file, self._groups, self._n_rows = file, groups, n_rows
+        self._batches = WeakValueDictionary[int, _Cells]()
+        self._numbers = count()
+        self._columns: dict[str, tuple[threading.Lock, Iterator[tuple[int, pa.ChunkedArray]]]] = {}
+
+    def next_reader(self) -> Callable[[str], pa.ChunkedArray]:
+        self._batches[next(self._numbers)] = own = _Cells()
+        return partial(self._read, own)
+
+    def _read(self, own: _Cells, name: str) -> pa.ChunkedArray:
+        lock, decoded = self._columns.setdefault(name, (threading.Lock(), self._decoded(name)))
+        with lock:
+            while name not in own:
+                if (found := next(decoded, None)) is None:
+                    raise OSError(f"column {name!r} is damaged or cut short")
+                self._batches.get(found[0], _Cells())[name] = found[1]
+        return own[name]
+
+    def _decoded(self, name: str) -> Iterator[tuple[int, pa.ChunkedArray]]:
+        batches = self._file.iter_batches(self._n_rows, self._groups, [name], use_threads=False)
+        # Arrow cuts a batch short where its dictionary changes.
+        for number, run in enumerate(runs_of(batches, len, self._n_rows)):
+            yield number, pa.chunked_array([batch.column(name) for batch in run])
+
+
 def read_parquet(where: Path | IO[bytes], source: str) -> RawTable:
-    """Only the column in hand is ever in memory."""
-    with _explained(source):
-        file = pq.ParquetFile(where, pre_buffer=False)
-        schema = file.schema_arrow
-    sizes = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
+    with explained(source):
+        file = _File(where)
 
-    def of_groups(groups: range) -> RawTable:
+    def of_runs(runs: Sequence[_Run]) -> RawTable:
         def read(at: int) -> pa.ChunkedArray:
-            with _explained(source):
-                name = schema.field(at).name
-                return file.read_row_groups(groups, [name], use_threads=False).column(name)
+            with explained(source):
+                return _end_to_end([run.read(file.schema.field(at).name) for run in runs])
 
-        return from_schema(schema, sum(sizes[at] for at in groups), read)
+        return from_schema(file.schema, sum(run.n_rows for run in runs), read, file.coded)
 
-    whole = of_groups(range(len(sizes)))
-    return replace(whole, split=lambda size: map(of_groups, block_runs(sizes, size)))
+    return _with_batches([file], of_runs, source)
+
+
+def _with_batches(
+    files: Sequence[_File], of_runs: Callable[[Sequence[_Run]], RawTable], source: str
+) -> RawTable:
+    def split(n_rows: int) -> Iterator[RawTable]:
+        runs = chain.from_iterable(file.runs(n_rows) for file in files)
+        with explained(source):
+            yield from map(of_runs, runs_of(runs, attrgetter("n_rows"), n_rows))
+
+    return replace(of_runs([file.whole() for file in files]), split=split)
+
+
+def _end_to_end(parts: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
 
 
 def read_parquet_folder(folder: Path, source: str) -> RawTable:
     """The parts in the order of their names. A folder named `key=value` gives a column."""
-    import pyarrow.dataset as ds
-
     if (folder / "_delta_log").exists() or any(folder.glob("metadata/*.metadata.json")):
         raise GpubnError(
             f"{source} is a Delta or Iceberg table, whose files also hold deleted rows. "
@@ -60,32 +173,32 @@ def read_parquet_folder(folder: Path, source: str) -> RawTable:
     )
     if not parts:
         raise GpubnError(f"{source} is a folder with no Parquet file in it. Name a file.")
-    with _explained(source):
-        dataset = ds.dataset(parts, format="parquet")
-        fragments = list(dataset.get_fragments())
-        sizes = [part.count_rows() for part in fragments]
-    # The dataset's own schema has only the first part's columns.
+    with explained(source):
+        files = [_File(Path(part), is_part=True) for part in parts]
     fields: dict[str, list[pa.Field]] = {}
-    for part in fragments:
-        for field in part.physical_schema:
-            if field not in fields.setdefault(field.name, []):
-                fields[field.name].append(field)
-    schema = pa.schema([own[0] for own in fields.values()], dataset.schema.metadata)
-    partitions = [_partition(Path(part).relative_to(folder)) for part in parts]
-    keys = list({key: None for own in partitions for key in own if key not in fields})
+    for field in (field for file in files for field in file.schema):
+        if field not in fields.setdefault(field.name, []):
+            fields[field.name].append(field)
+    schema = pa.schema([own[0] for own in fields.values()], files[0].schema.metadata)
+    coded = {x for x in set.intersection(*(file.coded for file in files)) if len(fields[x]) == 1}
+    partitions = {}
+    for file, part in zip(files, parts, strict=True):
+        file.coded, partitions[file] = coded, _partition(Path(part).relative_to(folder))
+    keys = list({key: None for own in partitions.values() for key in own if key not in fields})
 
-    def of_parts(run: range) -> RawTable:
-        span = slice(run.start, run.stop)
-        together = ds.FileSystemDataset(fragments[span], schema, dataset.format, dataset.filesystem)
-
+    def of_runs(runs: Sequence[_Run]) -> RawTable:
         def read(at: int) -> pa.ChunkedArray:
-            name = schema.field(at).name
-            with _explained(source):
-                if len(fields[name]) == 1:
-                    return together.to_table([name]).column(0)
-                return _joined(name, [_cells_of(part, name) for part in fragments[span]])
+            field = schema.field(at)
+            with explained(source):
+                found = [_cells_of(run, field) for run in runs]
+                return (
+                    _end_to_end(found)
+                    if len(fields[field.name]) == 1
+                    else _joined(field.name, found)
+                )
 
-        stored = from_schema(schema, sum(sizes[span]), read)
+        sizes = [run.n_rows for run in runs]
+        stored = from_schema(schema, sum(sizes), read, coded)
         n_stored, own_cells = len(stored.names), stored.cells
         assert own_cells is not None
 
@@ -93,19 +206,19 @@ def read_parquet_folder(folder: Path, source: str) -> RawTable:
             if at < n_stored:
                 return stored.load(at)
             key = keys[at - n_stored]
-            (piece,) = pieces_of([[own.get(key, "")] for own in partitions[span]])
-            return RawColumn(key, piece.listed(), piece.indices.repeat(sizes[span]), Origin.FILE)
+            (piece,) = pieces_of([[partitions[run.file].get(key, "")] for run in runs])
+            return RawColumn(key, piece.listed(), piece.indices.repeat(sizes), Origin.FILE)
 
         return RawTable(
             [*stored.names, *keys],
             stored.n_rows,
             load,
+            floats=lambda at: stored.floats(at) if at < n_stored else None,
             cells=lambda at: own_cells(at) if at < n_stored else load(at).cells(),
             with_stored_index=stored.with_stored_index,
         )
 
-    whole = of_parts(range(len(sizes)))
-    return replace(whole, split=lambda size: map(of_parts, block_runs(sizes, size)))
+    return _with_batches(files, of_runs, source)
 
 
 def _partition(part: Path) -> dict[str, str]:
@@ -114,17 +227,16 @@ def _partition(part: Path) -> dict[str, str]:
     return {unquote(key): "" if text == _HIVE_NULL else unquote(text) for key, text in pairs}
 
 
-def _cells_of(part: Any, name: str) -> pa.ChunkedArray:
-    """A column that is empty in a part has whatever type its writer chose, which says nothing."""
-    if name in part.physical_schema.names:
-        cells = part.to_table(columns=[name]).column(0)
-        if cells.null_count < len(cells):
-            return cells
-    return pa.chunked_array([pa.nulls(part.count_rows())])
+def _cells_of(run: _Run, field: pa.Field) -> pa.ChunkedArray:
+    if field.name in run.file.names:
+        return run.read(field.name)
+    return pa.chunked_array([pa.nulls(run.n_rows, field.type)])
 
 
 def _joined(name: str, parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     """Parts of different types in one that holds them all. It is categorical if they all are."""
+    # A column that is empty in a part has whatever type its writer chose, which says nothing.
+    parts = [x if x.null_count < len(x) else pa.chunked_array([pa.nulls(len(x))]) for x in parts]
     kinds = [cells.type for cells in parts if not pa.types.is_null(cells.type)]
     is_categorical = all(map(pa.types.is_dictionary, kinds))
     is_ordered = is_categorical and all(kind.ordered for kind in kinds)
@@ -149,17 +261,3 @@ def _is_part(path: Path, folder: Path) -> bool:
         return False
     with path.open("rb") as file:
         return path.suffix == ".parquet" or file.read(4) == b"PAR1"
-
-
-def read_arrow_file(where: Path | IO[bytes], source: str) -> RawTable:
-    """Arrow's IPC file, also called Feather."""
-    with _explained(source, "an Arrow file"):
-        return from_table(pa.ipc.open_file(where).read_all())
-
-
-def read_arrow_stream(where: Path | IO[bytes], source: str) -> RawTable:
-    with _explained(source, "an Arrow stream"):
-        return from_table(pa.ipc.open_stream(where).read_all())
-
-
-READERS = {"Parquet": read_parquet, "Arrow": read_arrow_file, "Arrow stream": read_arrow_stream}

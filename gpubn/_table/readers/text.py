@@ -44,6 +44,12 @@ class Text:
         self.line += block.count("\n")
         return block
 
+    def unread(self, block: str) -> None:
+        """Put back the lines that were read last."""
+        lines = list(io.StringIO(block))
+        self._ahead.extendleft(reversed(lines))
+        self.line -= len(lines)
+
     def _read(self, n_chars: int) -> str:
         """So many characters and the rest of their line, which always ends in a line break."""
         try:

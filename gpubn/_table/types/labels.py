@@ -1,7 +1,7 @@
 """From a column's raw values to its labels: their type, their order, and which are missing."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -59,6 +59,11 @@ def natural_key(text: str) -> tuple[list[str | int], str]:
     """Sort key that puts 'x2' before 'x10'."""
     parts = _DIGITS.split(text)
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], text
+
+
+def label_order(cells: Sequence[Any]) -> Indices:
+    """How to sort a dictionary so that, in a column of mere labels, its indices are the codes."""
+    return np.array(sorted(range(len(cells)), key=lambda at: natural_key(str(cells[at]))), np.intp)
 
 
 def without_needless_zeros(text: str) -> str:
