@@ -1,22 +1,25 @@
 """Building a dataset's matrix of codes, column by column.
 
 A column whose variable is known is read in batches of rows (`encoding.py`). Any other is read
-whole, and fitted in the same pass (`fitting.py`).
+whole, and fitted in the same pass (`fitting.py`). Threads share the columns of a long table.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Generator, Iterable
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import compress
+from typing import TypeVar
 
 import numpy as np
 
-from gpubn._arrays import Codes, Floats
+from gpubn._arrays import Codes, Flags, Floats
 from gpubn._errors import GpubnError
+from gpubn._memory import allowed_memory
 from gpubn._names import Name, canonical_key, name_key
-from gpubn._notes import Level
+from gpubn._notes import Level, Note
 from gpubn._table.binning import Binning, discretised
 from gpubn._table.dataset import Dataset
 from gpubn._table.encoding import (
@@ -27,16 +30,28 @@ from gpubn._table.encoding import (
     with_missing_as_state,
 )
 from gpubn._table.fitting import (
+    FIRST_ROWS,
     FittedColumn,
     fit_plain_codes,
     fit_plain_floats,
+    starts_as_measurement,
 )
 from gpubn._table.inverse import state_cells
 from gpubn._table.options import FILLING_POLICIES, INFORMED_METHODS
-from gpubn._table.raw import Origin, RawColumn
+from gpubn._table.raw import Origin, RawColumn, RawTable, row_slices
 from gpubn._table.selection import Selection
 from gpubn._table.source import KeptColumn, Source
 from gpubn._table.variable import MISSING_CODE, MISSING_STATE, TIME_KINDS, Variable
+from gpubn._threads import in_order, usable_threads
+
+Answer = TypeVar("Answer")
+
+# In a shorter table, a column's time goes to Python, which threads cannot share.
+_LONG = 100_000
+# The threads' columns get a quarter of the allowed memory, and take up to 32 bytes a row.
+_MEMORY_A_ROW = 128
+# A reader may decode a megabyte of each column to give its first rows.
+_COLUMNS_SAMPLED_AT_ONCE = 16
 
 _FATES = {
     "state": f", kept as the state {MISSING_STATE!r}",
@@ -47,13 +62,21 @@ _FATES = {
 
 
 class _CodeMatrix:
-    """Each column is written straight to its place, so that the table is never held twice."""
+    """Each column is written straight to its place, so that the table is never held twice.
 
-    def __init__(self, names: dict[int, Name], n_rows: int) -> None:
-        """`names` holds the columns that may come, by their position in the raw table."""
+    Different columns may be written by different threads.
+    """
+
+    def __init__(self, names: dict[int, Name], n_rows: int, measured: Collection[int]) -> None:
+        """Columns go by their position in the raw table.
+
+        `names` holds those that may come, and `measured` those that are expected to have numbers.
+        """
         ordered = sorted(names, key=lambda at: canonical_key(names[at]))
         self._places = {at: place for place, at in enumerate(ordered)}
         self._codes = np.empty((len(names), n_rows), np.uint8)
+        self._reserved = {at: place for place, at in enumerate(x for x in ordered if x in measured)}
+        self._block = np.empty((len(self._reserved), n_rows))
         self._numbers: dict[int, Floats] = {}
         self._offsets: dict[int, Floats] = {}
 
@@ -65,7 +88,8 @@ class _CodeMatrix:
         line[rows] = encoded.codes
         if encoded.numbers is not None:
             if at not in self._numbers:
-                self._numbers[at] = np.empty(len(line))
+                place = self._reserved.get(at)
+                self._numbers[at] = np.empty(len(line)) if place is None else self._block[place]
             self._numbers[at][rows] = encoded.numbers
         if encoded.offsets is not None:
             self._offsets.setdefault(at, np.zeros(len(line)))[rows] = encoded.offsets
@@ -81,10 +105,35 @@ class _CodeMatrix:
             if new != self._places[at]:
                 self._codes[new] = self.line(at)
         continuous = [at for at in order if at in self._numbers]
-        numbers = np.empty((len(continuous), self._codes.shape[1]))
-        for line, at in zip(numbers, continuous, strict=True):
-            line[:] = self._numbers.pop(at)
-        return order, self._codes[: len(order)], numbers if continuous else None
+        if continuous and continuous != list(self._reserved):
+            self._rearrange(continuous)
+        return order, self._codes[: len(order)], self._block if continuous else None
+
+    def _rearrange(self, continuous: list[int]) -> None:
+        """Close the block's gaps, and then make room in it for the numbers that were unexpected."""
+        block, further = (
+            self._block,
+            {x: self._numbers[x] for x in continuous if x not in self._reserved},
+        )
+        self._numbers.clear()  # No view of the block may be left when it moves.
+        places = {at: place for place, at in enumerate(x for x in continuous if x not in further)}
+        for at, place in places.items():
+            block[place] = block[self._reserved[at]]
+        block.resize((len(continuous), block.shape[1]), refcheck=False)
+        for place, at in reversed(list(enumerate(continuous))):
+            block[place] = further.pop(at) if at in further else block[places[at]]
+
+
+def _shared(
+    work: Callable[[int], Answer], columns: list[int], n_rows: int
+) -> closing[Generator[Answer, None, None]]:
+    """`work` on each column in turn, with threads ahead if they are long."""
+    threads = (
+        min(usable_threads(None), allowed_memory() // (_MEMORY_A_ROW * n_rows))
+        if n_rows >= _LONG
+        else 1
+    )
+    return closing(in_order(work, columns, threads))
 
 
 class DatasetBuilder:
@@ -101,15 +150,18 @@ class DatasetBuilder:
         n_rows = (
             self.raw.n_rows if self.table.stays is None else int(np.count_nonzero(self.table.stays))
         )
-        matrix = _CodeMatrix({at: self.table.index.names[at] for at in chosen}, n_rows)
+        names = {at: self.table.index.names[at] for at in chosen}
+        new = [at for at in chosen if self.table.variable_at(at) is None]
+        measured = {at for at in chosen if (x := self.table.variable_at(at)) and x.continuous}
+        matrix = _CodeMatrix(names, n_rows, measured.union(self._sampled_measurements(new)))
         unread, complete = [], set()
+        with _shared(partial(self._fit, matrix), new, self.raw.n_rows) as fits:
+            for at, (column, fitted) in zip(new, fits, strict=True):
+                self._record(at, column, fitted)
+                if isinstance(fitted, FittedColumn) and fitted.is_complete:
+                    complete.add(at)
         for at in chosen:
             if (variable := self.table.variable_at(at)) is None:
-                if fitted := self._fit(at):
-                    self.variables[at] = fitted.variable
-                    matrix.write(at, fitted.encoded)
-                    if fitted.is_complete:
-                        complete.add(at)
                 continue
             self.variables[at] = variable
             if encoded := self._at_hand(at, variable, n_rows):
@@ -119,6 +171,7 @@ class DatasetBuilder:
             if at not in self.table.latent and variable.loses_cells:
                 self.table.kept[name_key(variable.name)] = KeptColumn(partial(self.raw.load, at))
         self._read_in_batches(unread, matrix, batch_rows)
+        self.variables = {at: self.variables[at] for at in chosen if at in self.variables}
         if not self.variables:
             reasons = (note for note in self.table.sorted_notes() if note.columns)
             raise GpubnError(f"No column is left. {' '.join(list(reasons)[:5])}")
@@ -136,43 +189,77 @@ class DatasetBuilder:
             offsets=matrix.offsets(order),
         )
 
-    def _fit(self, at: int) -> FittedColumn | None:
-        """None if the column is left out."""
+    def _may_take_floats(self, at: int) -> bool:
+        """Whether the options let `fit_plain_floats` decide the column."""
         name, options = self.table.index.names[at], self.options
-        is_plain = self.table.stays is None and options.has_defaults_for(name)
-        is_named, fitted = name_key(name) in options.continuous, None
-        floats = self.raw.floats(at) if is_plain else None
-        if floats is not None and (is_named or options.keeps_numbers(name)):
-            fitted = fit_plain_floats(name, floats, options.is_left_open(name))
+        is_kept = name_key(name) in options.continuous or options.keeps_numbers(name)
+        return is_kept and self._is_plain(name) and options.recorded_mark(name) != ","
+
+    def _is_plain(self, name: Name) -> bool:
+        return self.table.stays is None and self.options.has_defaults_for(name)
+
+    def _sampled_measurements(self, columns: list[int]) -> Iterable[int]:
+        """Those whose first rows show them to be continuous. A wrong guess only costs a copy."""
+        columns = list(filter(self._may_take_floats, columns)) if self.raw.n_rows >= _LONG else []
+        for some in (columns[x] for x in row_slices(len(columns), _COLUMNS_SAMPLED_AT_ONCE)):
+            first = next(self.raw.batches(some, FIRST_ROWS))
+            for place, at in enumerate(some):
+                if (floats := first.floats(place)) is not None and starts_as_measurement(floats):
+                    yield at
+
+    def _fit(self, matrix: _CodeMatrix, at: int) -> tuple[RawColumn | None, FittedColumn | Note]:
+        """The column if it had to be loaded, and what it became or why it is left out.
+
+        It changes nothing but the column's own line of the matrix.
+        """
+        name, column, fitted = self.table.index.names[at], None, None
+        if self._may_take_floats(at) and (floats := self.raw.floats(at)) is not None:
+            fitted = fit_plain_floats(name, floats, self.options.is_left_open(name))
         if fitted is None:
             column = self.table.load(at)
+            if isinstance(found := self._fit_cells(name, column), Note):
+                return column, found
+            fitted = found
+        matrix.write(at, fitted.encoded)
+        return column, fitted
+
+    def _fit_cells(self, name: Name, column: RawColumn) -> FittedColumn | Note:
+        options, fitter, typed = self.options, self.table.fitter, None
+        is_named = name_key(name) in options.continuous
+        if (
+            not is_named
+            and self._is_plain(name)
+            and (fitted := fit_plain_codes(column, options.finds_order))
+        ):
+            return fitted
+        # With limits on missing values, the columns have been screened already.
+        if not (options.limits_missing or is_named or name_key(name) in options.states):
+            if isinstance(screened := fitter.screened(column), Note):
+                return screened
+            typed = screened if self.table.stays is None and fitter.weights is None else None
+        return fitter.fit(self.table.only_staying(column), typed)
+
+    def _record(self, at: int, column: RawColumn | None, fitted: FittedColumn | Note) -> None:
+        name, options = self.table.index.names[at], self.options
+        if column is not None:
             self.origins.pop(name_key(name), None)
             if column.origin is not Origin.DECLARED and name_key(name) not in options.states:
                 self.origins[name_key(name)] = column.origin
-            if is_plain and not is_named:
-                fitted = fit_plain_codes(column, options.finds_order)
-        if fitted is None:
-            typed = None
-            # With limits on missing values, the columns have been screened already.
-            is_screened = not (
-                options.limits_missing or is_named or name_key(name) in options.states
-            )
-            if is_screened and not (typed := self.table.screened(column)):
-                return None
-            is_same = self.table.stays is None and self.table.fitter.weights is None
-            fitted = self.table.fitter.fit(
-                self.table.only_staying(column), typed if is_same else None
-            )
+        if isinstance(fitted, Note):
+            assert column is not None
+            self.table.leave_out(column, fitted)
+            return
+        self.variables[at] = variable = fitted.variable
+        if column is not None:
             # Bins are named as the cells were written, which their numbers no longer show.
-            is_spelled = isinstance(column.values, list) or fitted.variable.kind in TIME_KINDS
-            if fitted.variable.loses_cells or (fitted.variable.binnable and is_spelled):
+            is_spelled = isinstance(column.values, list) or variable.kind in TIME_KINDS
+            if variable.loses_cells or (variable.binnable and is_spelled):
                 self.table.keep(at, column)
         self.table.notes += fitted.notes
-        if fitted.variable.arity == 1 and options.missing != "state" and not fitted.variable.pooled:
+        if variable.arity == 1 and options.missing != "state" and not variable.pooled:
             self.table.note(name, "never varies, so it can have no edge", "constant", Level.ROUTINE)
         if fitted.binning:
             self.binnings[name_key(name)] = fitted.binning
-        return fitted
 
     def _at_hand(self, at: int, variable: Variable, n_rows: int) -> Encoded | None:
         """The rows of a known variable, if no cell has to be read for them."""
@@ -223,23 +310,35 @@ class DatasetBuilder:
             )
             size = batch.n_rows if isinstance(stays, slice) else int(np.count_nonzero(stays))
             rows, start = slice(start, start + size), start + size
-            for place, at in enumerate(columns):
-                variable = self.variables[at]
-                if at in whole:
-                    continue
-                floats = batch.floats(place) if variable.is_measurement else None
-                if encoded := encode_floats(variable, None if floats is None else floats[stays]):
-                    matrix.write(at, encoded, rows)
-                    continue
-                column = batch.load(place)
-                if batch.n_rows == self.raw.n_rows or reads_cell_by_cell(variable, column):
-                    matrix.write(at, self._encoded(variable, column.only(stays)), rows)
-                else:
-                    whole.add(at)
+            places = [place for place, at in enumerate(columns) if at not in whole]
+            work = partial(
+                self._read_column, columns, batch, stays, partial(matrix.write, rows=rows)
+            )
+            with _shared(work, places, batch.n_rows) as unclear:
+                whole.update(at for at in unclear if at is not None)
         for at in whole:
             matrix.write(
                 at, self._encoded(self.variables[at], self.table.only_staying(self.raw.load(at)))
             )
+
+    def _read_column(
+        self,
+        columns: list[int],
+        batch: RawTable,
+        stays: Flags | slice,
+        write: Callable[[int, Encoded], None],
+        place: int,
+    ) -> int | None:
+        """Returns the column if its cells can only be understood all together."""
+        variable = self.variables[at := columns[place]]
+        floats = batch.floats(place) if variable.is_measurement else None
+        if not (encoded := encode_floats(variable, None if floats is None else floats[stays])):
+            column = batch.load(place)
+            if batch.n_rows < self.raw.n_rows and not reads_cell_by_cell(variable, column):
+                return at
+            encoded = self._encoded(variable, column.only(stays))
+        write(at, encoded)
+        return None
 
     def _encoded(self, variable: Variable, column: RawColumn) -> Encoded:
         fitted = fit_plain_codes(column, finds_order=False)

@@ -41,6 +41,8 @@ from gpubn._table.variable import (
 _FIRST_NINES = 99
 # Among more labels than this, one that two rows share is still likely to be a person's.
 _MANY_LABELS = 100
+# So many rows are looked at to see whether floats are a measurement.
+FIRST_ROWS = 4096
 # Words in more of a measurement's cells than this are an answer of their own, such as "never".
 _MAX_WORD_SHARE = 0.1
 _COUNT = re.compile(r"(0|[1-9][0-9]*)( ?[-–] ?[0-9]+|\+)?|[>≥]=? ?[0-9]+")
@@ -428,14 +430,19 @@ def _cannot_bin(typed: TypedColumn) -> GpubnError:
 # each gives what `ColumnFitter.fit` would.
 
 
+def starts_as_measurement(floats: NDArray[Any]) -> bool:
+    """Whether the first rows hold so many different fractions that no others can make it states."""
+    return any(
+        len(set(first[np.isfinite(first) & (first != np.rint(first))].tolist())) > FEW_VALUES
+        for first in (floats[: 4 * FEW_VALUES], floats[:FIRST_ROWS])
+    )
+
+
 def fit_plain_floats(name: Name, floats: NDArray[Any], binnable: bool) -> FittedColumn | None:
     """Floats that are plainly a measurement, as a continuous variable. They need no sorting."""
-    if str(name).startswith(UNNAMED):
+    if str(name).startswith(UNNAMED) or not starts_as_measurement(floats):
         return None
-    first = floats[: 4 * FEW_VALUES]
-    if len(set(first[np.isfinite(first) & (first != np.rint(first))].tolist())) <= FEW_VALUES:
-        return None
-    numbers = floats.astype(np.float64)
+    numbers = floats.astype(np.float64, copy=False)
     ends = np.fmin.reduce(numbers).item(), np.fmax.reduce(numbers).item()
     if max(map(abs, ends)) > MAX_MAGNITUDE or has_doubtful_ends(numbers, *ends):
         return None
@@ -448,12 +455,16 @@ def fit_plain_codes(column: RawColumn, finds_order: bool) -> FittedColumn | None
     values, name = column.dictionary, column.name
     if callable(values) or column.indices.dtype != np.int8 or str(name).startswith(UNNAMED):
         return None
+    if not 0 < len(values) <= FEW_VALUES or (
+        isinstance(values, list) and column.origin is not Origin.DECLARED
+    ):
+        return None
     # The index -1, as a byte, is MISSING_CODE.
-    if not 0 < len(values) <= FEW_VALUES or MISSING_CODE in (cells := column.indices.tobytes()):
+    if MISSING_CODE in (cells := column.indices.tobytes()):
         return None
     if isinstance(values, list):
         states = tuple(values)
-        kind = _kind_if_plain(*values) if column.origin is Origin.DECLARED else None
+        kind = _kind_if_plain(*values)
     else:
         states = tuple(values.tolist())
         is_small = values.dtype.kind in "iu" and max(-states[0], states[-1]) < _FIRST_NINES

@@ -273,9 +273,12 @@ class Options:
         other._recorded = {name_key(variable.name): variable for variable in variables}
         return other
 
+    def recorded_mark(self, name: Name) -> str | None:
+        return self._recorded.get(name_key(name), _UNRECORDED).decimal
+
     def with_recorded_mark(self, column: RawColumn) -> RawColumn:
         """The recorded decimal mark settles only the cells that show none."""
-        mark = self._recorded.get(name_key(column.name), _UNRECORDED).decimal
+        mark = self.recorded_mark(column.name)
         return column if mark is None else replace(column, decimal=mark)
 
     def rewritten(self, variable: Variable) -> Variable:

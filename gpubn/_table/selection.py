@@ -159,11 +159,14 @@ class Selection:
         found = self.fitter.screened(column)
         if isinstance(found, TypedColumn):
             return found
-        self.notes.append(found)
+        self.leave_out(column, found)
+        return None
+
+    def leave_out(self, column: RawColumn, why: Note) -> None:
+        self.notes.append(why)
         # An identifier can still serve as a Table's `cluster` or `unit`.
         if self._has_room():
             self.kept[name_key(column.name)] = KeptColumn(_unshared(column))
-        return None
 
     def _has_room(self) -> bool:
         return (len(self.kept) + 1) * self.raw.n_rows <= _MAX_HELD_CELLS

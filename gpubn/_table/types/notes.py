@@ -44,7 +44,9 @@ def column_notes(typed: TypedColumn) -> list[Note]:
 
 def has_doubtful_ends(rows: Floats, least: float, greatest: float) -> bool:
     """Whether a column of floats may hold a code for a missing value, or a total."""
-    return abs(least) in _NINES | {9} or abs(greatest) in _NINES or rows[-1] == greatest
+    if abs(least) in _NINES | {9} or abs(greatest) in _NINES:
+        return True
+    return bool(rows[-1] == greatest and np.isclose(np.nansum(rows), 2 * greatest, 1e-5, 0))
 
 
 def _findings(typed: TypedColumn) -> _Findings:
