@@ -7,6 +7,7 @@ channels:
 dependencies:
   - python>=3.11
   - pip
+  - click>=8.5
   - defusedxml>=0.7.1
   - jinja2>=3.1
   - joblib>=1.4
@@ -22,7 +23,6 @@ dependencies:
   - pyreadstat>=1.3.4
   - python-calamine>=0.2
   - scipy>=1.13
-  - typer>=0.18
   # The extras plot, exact, dask and sklearn.
   - matplotlib-base>=3.10
   - pyscipopt>=5.6

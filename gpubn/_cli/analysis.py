@@ -3,12 +3,11 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 import gpubn
 from gpubn._cli import arguments
 from gpubn._cli.app import GraphFile, Json, Outputs, command
 from gpubn._cli.output import check_outputs, note, say, say_json, show_frame
+from gpubn._cli.parameters import Argument, Option
 from gpubn._cli.searching import ADJUST_HELP, TESTS_HELP, Scoring
 from gpubn._cli.sources import Source, open_graph
 from gpubn._errors import GpubnError, check_choice, check_whole

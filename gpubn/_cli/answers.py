@@ -3,13 +3,12 @@
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
 import gpubn
 from gpubn._cli import arguments
 from gpubn._cli.app import GraphFile, Json, Outputs, Seed, command
 from gpubn._cli.asking import Encoding, Inference, Situation
 from gpubn._cli.output import check_outputs, draw, note, say, say_json, show_frame, show_rows
+from gpubn._cli.parameters import Argument, Option
 from gpubn._cli.sources import open_dynamic, open_graph
 from gpubn._errors import GpubnError, check_whole
 

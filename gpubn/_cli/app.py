@@ -1,4 +1,4 @@
-"""Registering commands. Typer has no shared groups of options, so a dataclass stands for one."""
+"""Registering commands. Click has no shared groups of options, so a dataclass stands for one."""
 
 import inspect
 import signal
@@ -6,72 +6,95 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import is_dataclass
+from functools import cache, cached_property
 from typing import Annotated, Any
 
-import typer
+import click
+from click.core import ParameterSource
 
 from gpubn import __version__
 from gpubn._cli.output import checked_output, note
+from gpubn._cli.parameters import Argument, Option, for_click
 from gpubn._cli.wording import COMMANDS, KEYWORDS
 from gpubn._files import interrupted
 from gpubn._notes import heard_notes, routine_line
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Backend = Annotated[str, typer.Option(help="auto, cuda, cpu or numpy.")]
-Threads = Annotated[int | None, typer.Option(help="All cores by default.")]
-Local = Annotated[
-    str, typer.Option(help="The form of the families: auto, conditional or additive.")
-]
-Seed = Annotated[int, typer.Option(help="Fixes every random choice.")]
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order of their subjects, and not of the alphabet."""
+        return list(self.commands)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="gpubn %(version)s", help="Print the version.")
+def app() -> None:
+    """Learn Bayesian networks from tables, on CUDA or the CPU."""
+
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Backend = Annotated[str, Option(help="auto, cuda, cpu or numpy.")]
+Threads = Annotated[int | None, Option(help="All cores by default.")]
+Local = Annotated[str, Option(help="The form of the families: auto, conditional or additive.")]
+Seed = Annotated[int, Option(help="Fixes every random choice.")]
 Outputs = Annotated[
-    list[str] | None, typer.Option("--output", "-o", help="A file; its suffix picks the format.")
+    list[str] | None, Option("--output", "-o", help="A file; its suffix picks the format.")
 ]
 GraphFile = Annotated[
     str,
-    typer.Argument(
+    Argument(
         help="A network or a saved sample; a .dot, .dagitty, .graphml or .csv graph; or '[A][B|A]'."
     ),
 ]
-NetworkFile = Annotated[str, typer.Argument(help="A network file, or 'asia' for the example.")]
+NetworkFile = Annotated[str, Argument(help="A network file, or 'asia' for the example.")]
 
 
-def command(function: Callable[..., None]) -> Callable[..., None]:
-    """A parameter that is a dataclass becomes its fields; groups may share a field."""
-    groups, parameters = {}, dict[str, inspect.Parameter]()
-    own = inspect.signature(function).parameters
-    for name, parameter in own.items():
-        if is_dataclass(group := parameter.annotation) and isinstance(group, type):
-            groups[name] = group, inspect.signature(group).parameters
-        parameters |= groups[name][1] if name in groups else {name: parameter}
+class _Command(click.Command):
+    def __init__(self, function: Callable[..., None]) -> None:
+        super().__init__(function.__name__.replace("_", "-"), help=function.__doc__)
+        del self.params
+        self._function, self._own = function, _parameters(function)
+        self.flat: dict[str, inspect.Parameter] = {}
+        for name, each in self._own.items():
+            is_group = is_dataclass(each.annotation)
+            self.flat |= _parameters(each.annotation) if is_group else {name: each}
 
-    def run(**given: Any) -> None:
-        for name, (group, fields) in groups.items():
-            given[name] = group(**{field: given[field] for field in fields})
-        # Typer would pass over a closed pipe and Ctrl-C in silence.
+    @cached_property
+    def params(self) -> list[click.Parameter]:  # type: ignore[override]
+        """Making those of all the commands would slow each of them."""
+        return [for_click(each) for each in self.flat.values()]
+
+    def invoke(self, ctx: click.Context) -> None:
+        def value(each: inspect.Parameter) -> Any:
+            if is_dataclass(group := each.annotation) and isinstance(group, type):
+                return group(**{name: value(self.flat[name]) for name in _parameters(group)})
+            if ctx.get_parameter_source(each.name) is ParameterSource.DEFAULT:
+                return self.flat[each.name].default
+            return list(given) if isinstance(given := ctx.params[each.name], tuple) else given
+
+        arguments = {name: value(each) for name, each in self._own.items()}
+        # Click would pass over a closed pipe and Ctrl-C in silence.
         try:
             with checked_output(), _ending_after_ctrl_c(), heard_notes() as heard:
-                function(**{name: given[name] for name in own})
+                self._function(**arguments)
             if line := routine_line(heard):
                 note(line)
         except KeyboardInterrupt:
             note("Interrupted.")
-            raise typer.Exit(128 + signal.SIGINT) from None
+            ctx.exit(128 + signal.SIGINT)
 
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """A parameter that is a dataclass becomes its fields; groups may share a field."""
+    app.add_command(made := _Command(function))
     COMMANDS.add(function.__name__)
-    KEYWORDS.update(parameters)
-    flat = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters.values()]
-    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in flat}
-    app.command(function.__name__.replace("_", "-"), help=function.__doc__)(run)
+    KEYWORDS.update(made.flat)
     return function
+
+
+@cache
+def _parameters(function: Any) -> dict[str, inspect.Parameter]:
+    return dict(inspect.signature(function).parameters)
 
 
 @contextmanager
@@ -99,18 +122,3 @@ def _ending_after_ctrl_c() -> Iterator[None]:
         interrupted.clear()
         if listens:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"gpubn {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _gpubn(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Learn Bayesian networks from tables, on CUDA or the CPU."""

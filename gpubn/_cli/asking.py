@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from typer import Option
-
 import gpubn
 from gpubn._cli.app import NetworkFile, Seed
 from gpubn._cli.evidence import evidence as read_evidence
+from gpubn._cli.parameters import Option
 from gpubn._cli.sources import open_network
 
 Evidence = Annotated[

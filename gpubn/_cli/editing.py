@@ -2,13 +2,12 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
-
 import gpubn
 from gpubn._cli import arguments
 from gpubn._cli.app import Json, NetworkFile, Outputs, command
 from gpubn._cli.asking import Do, Encoding, Unknown, intervened
 from gpubn._cli.output import check_outputs, say, show_frame, show_network
+from gpubn._cli.parameters import Argument, Option
 from gpubn._cli.sources import Rows, open_either, open_network, read_bins
 
 if TYPE_CHECKING:

@@ -4,12 +4,11 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
 import gpubn
 from gpubn._cli import arguments
 from gpubn._cli.app import GraphFile, Json, Outputs, command
 from gpubn._cli.output import check_outputs, draw, say, say_json
+from gpubn._cli.parameters import Argument, Option
 from gpubn._cli.sources import Source, open_graph
 from gpubn._cli.wording import in_shell_words
 from gpubn._errors import GpubnError, check_choice

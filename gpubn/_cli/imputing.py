@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 from gpubn._cli.app import Json, Outputs, command
 from gpubn._cli.asking import Encoding, Unknown
 from gpubn._cli.output import check_outputs, note_accuracy, show_rows
+from gpubn._cli.parameters import Option
 from gpubn._cli.sources import Source, open_network
 
 if TYPE_CHECKING:

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
-from typer import Argument, Option
-
 import gpubn
 from gpubn._cli.app import Json, command
 from gpubn._cli.output import say, say_json
+from gpubn._cli.parameters import Argument, Option
 from gpubn._cli.sources import Source
 
 # What `auto` is asked about when no table is named.
@@ -17,9 +16,7 @@ _TYPICAL_COLUMNS, _TYPICAL_ROWS = 400, 1_000_000
 
 @dataclass
 class _OptionalSource(Source):
-    data: Annotated[
-        str, Argument(help="A table, to see the choice for it.", show_default=False)
-    ] = ""
+    data: Annotated[str, Argument(help="A table, to see the choice for it.")] = ""
 
 
 @command

@@ -3,8 +3,6 @@
 from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 import gpubn
 from gpubn._cli.app import GraphFile, Json, Local, Outputs, command
 from gpubn._cli.output import (
@@ -18,6 +16,7 @@ from gpubn._cli.output import (
     show_frame,
     show_notes,
 )
+from gpubn._cli.parameters import Option
 from gpubn._cli.searching import Limits, Scoring, Search
 from gpubn._cli.sources import Source, open_graph
 from gpubn._errors import GpubnError, held_warnings

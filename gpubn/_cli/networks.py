@@ -2,12 +2,11 @@
 
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 import gpubn
 from gpubn._cli.app import GraphFile, Json, Local, NetworkFile, Outputs, command
 from gpubn._cli.asking import Encoding, Unknown
 from gpubn._cli.output import check_outputs, show_network, show_rows
+from gpubn._cli.parameters import Argument, Option
 from gpubn._cli.sources import Rows, Source, open_graph, open_network
 from gpubn._errors import GpubnError, check_choice
 

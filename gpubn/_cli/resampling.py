@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 import gpubn
 from gpubn._cli.app import Json, Local, Outputs, command
 from gpubn._cli.output import check_outputs, draw, say, say_json, show_notes
+from gpubn._cli.parameters import Option
 from gpubn._cli.searching import Limits, Search
 from gpubn._cli.sources import Source
 from gpubn._cli.time import Timing

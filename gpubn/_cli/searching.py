@@ -4,12 +4,11 @@ import tomllib
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any
 
-from typer import Option
-
 import gpubn
 from gpubn._cli import arguments
 from gpubn._cli.app import Backend, Local, Seed, Threads
 from gpubn._cli.output import show_progress
+from gpubn._cli.parameters import Option
 from gpubn._cli.sources import open_graph
 from gpubn._errors import GpubnError
 

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
 import gpubn
 from gpubn._cli import arguments
 from gpubn._cli.analysis import By
@@ -22,6 +20,7 @@ from gpubn._cli.effects import (
 )
 from gpubn._cli.evidence import evidence as read_evidence
 from gpubn._cli.output import check_outputs, draw, note, say_json
+from gpubn._cli.parameters import Option
 from gpubn._cli.resampling import Jobs, Threshold
 from gpubn._cli.searching import Search
 from gpubn._cli.sources import Source, open_graph, open_network

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
 import gpubn
 from gpubn._cli import arguments
 from gpubn._cli.app import Backend, Seed, Threads
+from gpubn._cli.parameters import Argument, Option
 from gpubn._errors import GpubnError
 
 if TYPE_CHECKING:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 import gpubn
 from gpubn._cli.app import Json, Outputs, Seed, command
 from gpubn._cli.asking import Encoding, Unknown
@@ -19,6 +17,7 @@ from gpubn._cli.output import (
     show_notes,
     show_rows,
 )
+from gpubn._cli.parameters import Argument, Option
 from gpubn._cli.searching import Search
 from gpubn._cli.sources import Rows, Source, open_dynamic
 from gpubn._errors import GpubnError, held_warnings

@@ -4,12 +4,11 @@ import math
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Option
-
 import gpubn
 from gpubn._cli.app import Json, Outputs, command
 from gpubn._cli.networks import Prior, PriorWeight, chosen_prior
 from gpubn._cli.output import check_outputs, note, say, say_json, show_frame
+from gpubn._cli.parameters import Option
 from gpubn._cli.searching import Search
 from gpubn._cli.sources import Source
 

@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 import pytest
-import typer
 
 import gpubn
 from gpubn._cli import run
@@ -57,7 +56,7 @@ def test_info_names_the_back_end_that_learn_takes_where_rows_repeat(tmp_path):
 
 
 def test_every_command_that_takes_a_back_end_takes_threads():
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in app.commands.items():
         flags = {parameter.name for parameter in command.params}
         assert ("backend" in flags) == ("threads" in flags), name
 

@@ -62,7 +62,7 @@ def test_the_notebook_runs():
 def test_the_reference_names_everything():
     api, commands = ((ROOT / f"docs/{name}.md").read_text() for name in ("api", "commands"))
     assert [name for name in dir(gpubn) if name[0] != "_" and name not in api] == []
-    assert [x.name for x in app.registered_commands if f"| `{x.name}" not in commands] == []
+    assert [name for name in app.commands if f"| `{name}" not in commands] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -49,6 +49,7 @@ def test_learning_from_a_file_imports_no_library_that_it_does_not_need(tmp_path)
         "sklearn",
         "pyscipopt",
         "cupy",
+        "pydantic",
     }
 
 

@@ -7,7 +7,6 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-import typer
 
 import gpubn
 from gpubn import GpubnError, GpubnWarning
@@ -169,7 +168,7 @@ def test_the_options_of_the_first_table_raise_no_warning_on_later_rows(messy):
 
 
 def test_every_command_that_takes_data_has_a_flag_for_each_option():
-    commands = typer.main.get_command(app).commands
+    commands = app.commands
     options = {name: {x.name for x in command.params} for name, command in commands.items()}
     with_data = {name: own for name, own in options.items() if "data" in own}
     assert {"learn", "predict", "update", "forecast", "impute"} <= with_data.keys()

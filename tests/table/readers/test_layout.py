@@ -4,7 +4,7 @@ import io
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import gpubn
 from gpubn import GpubnError, GpubnWarning
