@@ -1,5 +1,6 @@
 """The table as the CPU kernels read it: its bytes, each row as one-hot bits, and its weights."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,14 +9,17 @@ from numpy.typing import NDArray
 from gpubn._arrays import Codes, Integers, Positions
 from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import arity_classes
+from gpubn._jit import kernel, unsigned
 from gpubn._memory import require_memory
 from gpubn._table import MISSING_CODE
-from gpubn._threads import for_each
+from gpubn._threads import in_ranges
 
 # A row's bits are added in vectors of this many columns.
 VECTOR_BITS, VECTOR_BYTES = 256, 32
 # Rows are counted in tiles of this many, which stay in the cache for a whole batch of families.
 TILE = 8192
+# So many rows are packed at once, and a vector of each takes about this long.
+_ROWS_A_STEP, _SECONDS_A_VECTOR = 512, 1e-8
 # A table whose bits would pass both of these is left as bytes.
 _MAX_PACKED_BYTES, _MAX_PACKED_BYTES_A_CELL = 1 << 28, 2
 # So is one whose variables have more states than this on average, for which bits are no quicker.
@@ -90,24 +94,46 @@ def pack(codes: Codes, arities: Positions, masks: RowMasks, threads: int) -> tup
     shape = -(-n_rows // TILE), tile_rows(n_rows) + 1, row_bytes
     bit_rows = aligned_zeros(shape, np.uint8)
 
-    def pack_tile(tile: int) -> None:
-        _pack_rows(codes[:, tile * TILE : (tile + 1) * TILE], owners, states, bit_rows[tile])
+    words = bit_rows.view(np.uint32)
 
-    for_each(pack_tile, range(len(bit_rows)), 3e-10 * n_rows * vectors.size, threads)
+    def pack_tiles(first: int, last: int) -> None:
+        scratch = np.empty(_ROWS_A_STEP, dtype=np.uint8), np.empty(_ROWS_A_STEP, dtype=np.uint32)
+        pack_rows(codes, owners, states, first * TILE, min(last * TILE, n_rows), words, *scratch)
+
+    in_ranges(pack_tiles, np.full(len(words), _SECONDS_A_VECTOR * TILE * len(vectors)), threads)
     return table._replace(bit_rows=bit_rows), columns
 
 
-def _pack_rows(codes: Codes, owners: Positions, states: Codes, bit_rows: Codes) -> None:
-    n_rows = codes.shape[1]
-    for first in range(0, len(owners), VECTOR_BITS):
-        # Lines that lie a power of two apart would evict each other while they are transposed.
-        vector = np.zeros((VECTOR_BYTES, n_rows + 64), dtype=np.uint8)[:, :n_rows]
-        for bit in range(8):
-            run = slice(first + VECTOR_BYTES * bit, first + VECTOR_BYTES * (bit + 1))
-            ones = (codes[owners[run]] == states[run, None]).view(np.uint8)
-            ones *= 1 << bit
-            vector[: len(ones)] |= ones
-        bit_rows[:n_rows, first // 8 : first // 8 + VECTOR_BYTES] = vector.T
+@kernel
+def pack_rows(
+    codes: Codes,
+    owners: Positions,
+    states: Codes,
+    first_row: int,
+    last_row: int,
+    words: NDArray[np.uint32],
+    one_byte: Codes,
+    one_word: NDArray[np.uint32],
+) -> None:
+    """Fill `words`, which is `Packed.bit_rows` four bytes at a time.
+
+    The last two gather one byte and one word of many rows, in loops that can be vectorised.
+    """
+    for start in range(first_row, last_row, _ROWS_A_STEP):
+        size, tile = min(last_row - start, _ROWS_A_STEP), words[start // TILE]
+        for byte in range(4 * words.shape[2]):
+            first = byte // VECTOR_BYTES * VECTOR_BITS + byte % VECTOR_BYTES
+            for row in range(size):
+                one_byte[row] = 0
+            for bit in range(min((len(owners) - 1 - first) // VECTOR_BYTES, 7), -1, -1):
+                column = first + VECTOR_BYTES * bit
+                own, state = codes[owners[column], start:], states[column]
+                for row in range(size):
+                    one_byte[row] = 2 * one_byte[row] + (own[row] == state)
+            for row in range(size):
+                one_word[row] = one_word[row] >> 8 | one_byte[row] << 24
+            for row in range(size if byte % 4 == 3 else 0):
+                tile[unsigned(start % TILE + row), unsigned(byte // 4)] = one_word[row]
 
 
 class Weights(NamedTuple):
@@ -154,7 +180,7 @@ def tile_rows(n_rows: int) -> int:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
     """An array that starts on a cache line. Pages that are never touched cost nothing."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(n_bytes + 64, dtype=np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + n_bytes].view(dtype).reshape(shape)
