@@ -1,6 +1,7 @@
 """Sharing work among threads. They last for one call, which is safe across a fork."""
 
 import os
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +9,6 @@ from contextvars import ContextVar
 from functools import wraps
 from itertools import islice, pairwise
 from typing import ParamSpec, TypeVar
-
-import numpy as np
 
 from gpubn._arrays import Floats
 from gpubn._errors import check_whole, held_warnings, warn
@@ -102,12 +101,12 @@ def in_order(
 
 def in_ranges(work: Callable[[int, int], object], seconds_each: Floats, threads: int) -> None:
     """Call `work(first, last)` on ranges of about equal cost that together cover every item."""
-    ends = np.cumsum(seconds_each)
-    seconds = float(ends[-1]) if len(ends) else 0.0
+    ends = seconds_each.cumsum()
+    seconds = ends.item(-1) if len(ends) else 0.0
     n_ranges = int(seconds / _MAX_SECONDS_A_PIECE) + 1
     if threads > 1:
         shared = min(_PIECES_A_THREAD * threads, int(seconds / _MIN_SECONDS_A_THREAD))
         n_ranges = max(n_ranges, shared)
-    cuts = np.searchsorted(ends, np.arange(1, n_ranges) * seconds / n_ranges).tolist()
+    cuts = [bisect_left(ends, at * seconds / n_ranges) for at in range(1, n_ranges)]
     ranges = list(pairwise(sorted({0, *cuts, len(ends)})))
     for_each(lambda both: work(*both), ranges, seconds, threads)

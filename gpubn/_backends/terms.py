@@ -16,6 +16,7 @@ from gpubn._arrays import Floats, Integers, Positions
 MAX_COMBINATIONS = 1e280
 # So many parents of 255 states stay below it.
 _NEVER_OVERFLOWING = 100
+_OF_PADDING = np.ones(1)
 
 
 class Term(NamedTuple):
@@ -88,9 +89,9 @@ def combination_prior(term: Term, q: Any, s: Any, r: Any) -> Any:
 
 def combinations(arities: Positions, sets: Positions) -> Floats:
     """How many combinations of states each set of a batch has, seen or not."""
-    factors = np.append(arities, 1).astype(np.float64).take(sets.T)
+    factors = np.concatenate((arities, _OF_PADDING)).take(sets.T)
     if len(factors) <= _NEVER_OVERFLOWING:
-        return np.asarray(factors.prod(axis=0))
+        return np.asarray(np.multiply.reduce(factors))
     q = np.ones(len(sets))
     for factor in factors:
         q = np.minimum(q * factor, MAX_COMBINATIONS)

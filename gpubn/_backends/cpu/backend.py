@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
-from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -107,18 +106,18 @@ class _Workspace:
 
     def cell_counts(self, n_keys: Integers, n_slots: Integers, *, extended: bool) -> CellCounts:
         """Empty count tables for a group of tasks. Unless `extended`, they have only totals."""
-        starts = np.zeros((2, len(n_keys) + 1), dtype=np.int64)
-        np.cumsum(n_keys, out=starts[0, 1:])
-        np.cumsum(n_slots, out=starts[1, 1:])
-        all_keys, all_slots = starts[:, -1].tolist()
+        size = len(n_keys)
+        key_starts, slot_starts = np.zeros(size + 1, np.int64), np.zeros(size + 1, np.int64)
+        all_keys = np.add.accumulate(n_keys, out=key_starts[1:]).item(-1)
+        all_slots = np.add.accumulate(n_slots, out=slot_starts[1:]).item(-1)
         if extended and len(self._counts) < all_slots:
             self._counts = aligned_zeros((2 * all_slots, self._width), self._dtype)
         return CellCounts(
-            key_starts=starts[0],
-            slot_starts=starts[1],
-            overflowed=np.zeros(len(n_keys), dtype=np.bool_),
-            next_slots=starts[1, :-1].copy(),
-            common=np.full((len(n_keys), MAX_COMMON + 1), NO_KEY),
+            key_starts=key_starts,
+            slot_starts=slot_starts,
+            overflowed=np.zeros(size, dtype=np.bool_),
+            next_slots=slot_starts[:-1].copy(),
+            common=np.empty((size, MAX_COMMON + 1), dtype=np.int64),
             slots=np.full(all_keys, -1, dtype=np.int32),
             totals=np.empty(all_slots, dtype=np.int64),
             counts=self._counts if extended else np.empty((all_slots, 0), self._dtype),
@@ -141,7 +140,7 @@ class CpuBackend(Backend):
     def __init__(self, codes: Codes, arities: Positions, masks: RowMasks, threads: int) -> None:
         self._table, self._columns = pack(codes, arities, masks, threads)
         self._masks, self._threads, self._n = masks, threads, len(arities)
-        self._kept = _Kept()
+        self._kept, self._with_none = _Kept(), np.append(arities, 1)
         self._weights = weigh(None, codes.shape[1])
         # The counts of all rows. It is empty until they are first needed.
         self._whole = np.zeros(0, dtype=np.int64)
@@ -187,7 +186,7 @@ class CpuBackend(Backend):
                     write_lines(self._table, self._columns, cells, first, starts[group], lines)
 
         self._count_whole()
-        in_ranges(tally, self._costs(members, firsts)[-1], self._threads)
+        in_ranges(tally, self._costs(n_cells, sets.shape[1], first)[-1], self._threads)
         return lines
 
     def _tally_from_bytes(
@@ -239,8 +238,8 @@ class CpuBackend(Backend):
                 best.put(part, select_additions(children[part], rows.extended, wanted))
 
         self._count_whole()
-        members = np.column_stack([children, parents])
-        in_ranges(choose, self._costs(members, np.zeros_like(children))[-1], self._threads)
+        n_cells = combinations(self._table.arities, parents) * self._with_none[children]
+        in_ranges(choose, self._costs(n_cells, parents.shape[1] + 1, 0)[-1], self._threads)
         return best
 
     def _batch(
@@ -258,14 +257,15 @@ class CpuBackend(Backend):
         size, arities, classes = len(sets), self._table.arities, self._columns.arities
         members = np.empty((size, sets.shape[1] + 1), dtype=np.int32)
         members[:, 0], members[:, 1:] = children, sets
-        r = np.append(arities, 1)[members[:, 0]]
-        priors, table_rows = distinct_priors(term, combinations(arities, sets), r, classes)
+        q, r = combinations(arities, sets), self._with_none[members[:, 0]]
+        priors, table_rows = distinct_priors(term, q, r, classes)
         if penalties is None:
-            penalties = Penalties(np.zeros((size, len(classes)), np.int64), np.iinfo(np.int64).min)
+            penalties = Penalties(np.zeros((size, len(classes)), np.int64), -1 << 63)
+        first = self._n if firsts is None else firsts
         tasks = Tasks(
             members=members,
             masks=np.ascontiguousarray(self._masks.of_families(children, sets, masks), np.int32),
-            firsts=np.full(size, self._n if firsts is None else firsts, dtype=np.int32),
+            firsts=np.full(size, first, dtype=np.int32),
             as_gains=as_gains,
             table_rows=table_rows,
             penalties=np.ascontiguousarray(penalties.by_arity),
@@ -273,7 +273,9 @@ class CpuBackend(Backend):
             extended=np.zeros((size, 0 if firsts is None else self._n), dtype=np.int64),
             alone=np.empty(size, dtype=np.int64),
         )
-        return _Batch(tasks, self._tables(term, priors), *self._costs(members, tasks.firsts))
+        return _Batch(
+            tasks, self._tables(term, priors), *self._costs(q * r, members.shape[1], first)
+        )
 
     def _tables(self, term: Term, priors: Floats) -> TermTables:
         length = min(
@@ -284,34 +286,35 @@ class CpuBackend(Backend):
         values = rows[0][None] if len(rows) == 1 else np.array(rows, np.int64).reshape(-1, length)
         return TermTables(values, priors, float(term.unit), float(term.scale))
 
-    def _costs(self, members: Positions, firsts: Positions) -> tuple[Integers, Integers, Floats]:
+    def _costs(
+        self, n_cells: Floats | Integers, n_members: int, firsts: Positions | int
+    ) -> tuple[Integers, Integers, Floats]:
         """The last three fields of a `_Batch`."""
         n_rows, n_vectors = self._table.codes.shape[1], len(self._table.last_variables)
         width = _count_width(self._columns, self._weights.are_heavy)
-        # One more cell takes the rows that do not count.
-        n_cells = combinations(self._table.arities, members) + 1
-        share = (self._n - firsts) / self._n
-        sparse_seconds = n_rows * _TALLY * (self._n * share + members.shape[1])
+        n_tiles, share = len(self._table.bit_rows), (self._n - firsts) / self._n
+        sparse_seconds = n_rows * _TALLY * (self._n * share + n_members)
         a_vector = _HEAVY_VECTOR if self._weights.are_heavy else _LIGHT_VECTOR
         row_seconds = n_rows * (_SORT + a_vector * share * n_vectors)
         seconds_a_slot = _LOOK_UP * (share * (width + self._n) + 8)
         # How many cells hold rows is known only afterwards. Past this many, the sparse way is
         # quicker, and the task is handed over to it.
-        limit = np.minimum(
-            2 * sparse_seconds / seconds_a_slot + 8, _MAX_BYTES_A_TASK / (8 * width + 8)
-        )
-        n_filled = n_cells if len(self._masks.bits) else n_cells - 1
-        n_slots = np.minimum(n_filled, np.minimum(limit, n_rows)).astype(np.int64)
-        is_dense = (n_cells <= min(MAX_KEYS, 8 * n_rows + 256)) & (len(self._table.bit_rows) > 0)
+        most = min(_MAX_BYTES_A_TASK / (8 * width + 8), n_rows)
+        limit = np.minimum(2 * sparse_seconds / seconds_a_slot + 8, most)
+        is_dense = n_cells < (min(MAX_KEYS, 8 * n_rows + 256) if n_tiles else 0)
+        # One more cell takes the rows that do not count.
+        n_keys = ((n_cells + 1) * is_dense).astype(np.int64)
+        n_filled = n_keys if len(self._masks.bits) else n_keys - is_dense
+        n_slots = np.minimum(n_filled, limit).astype(np.int64)
         # Each tile of rows adds to the counts of every slot once more.
-        seconds_a_slot += _UPDATE * share * width * len(self._table.bit_rows)
+        seconds_a_slot += _UPDATE * share * width * n_tiles
         seconds = np.where(is_dense, row_seconds + n_slots * seconds_a_slot, sparse_seconds)
-        return (n_cells * is_dense).astype(np.int64), n_slots * is_dense, seconds
+        return n_keys, n_slots, seconds
 
     def _answer(self, batch: _Batch, threads: int) -> Tasks:
         self._count_whole()
         is_sparse = batch.n_slots == 0
-        dense = np.flatnonzero(~is_sparse)
+        dense = batch.n_slots.nonzero()[0]
         sizes, extended = (batch.n_keys, batch.n_slots), bool(batch.tasks.extended.size)
 
         def count_densely(first: int, last: int) -> None:
@@ -320,7 +323,7 @@ class CpuBackend(Backend):
                     is_sparse[group] = self._count_group(batch, group, workspace)
 
         in_ranges(count_densely, batch.seconds[dense], threads)
-        sparse = np.flatnonzero(is_sparse)
+        sparse = is_sparse.nonzero()[0]
 
         def count_sparsely(first: int, last: int) -> None:
             table, weights = (self._table, self._columns), self._weights.values
@@ -334,14 +337,14 @@ class CpuBackend(Backend):
 
     def _groups(
         self, n_keys: Integers, n_slots: Integers, tasks: Integers, extended: bool
-    ) -> Iterator[Integers]:
+    ) -> list[Integers]:
         width = _count_width(self._columns, self._weights.are_heavy) if extended else 0
         n_bytes = n_slots[tasks] * (4 * width + 8) + 4 * n_keys[tasks]
+        if n_bytes.sum() < _BYTES_A_GROUP:
+            return [tasks] if len(tasks) else []
         if len(self._table.bit_rows) > 4:
             n_bytes = np.maximum(np.minimum(n_bytes, _BYTES_A_GROUP // _MIN_GROUP), n_bytes // 16)
-        cuts = np.flatnonzero(np.diff(np.cumsum(n_bytes) // _BYTES_A_GROUP)) + 1
-        ends = sorted({0, *cuts.tolist(), len(tasks)})
-        return (tasks[first:last] for first, last in pairwise(ends))
+        return np.split(tasks, np.flatnonzero(np.diff(np.cumsum(n_bytes) // _BYTES_A_GROUP)) + 1)
 
     def _count_group(self, batch: _Batch, group: Integers, workspace: _Workspace) -> np.ndarray:
         """Answer the tasks that fit their slots, and flag the others."""
@@ -349,8 +352,7 @@ class CpuBackend(Backend):
         extended = bool(tasks.extended.size)
         cells = workspace.cell_counts(batch.n_keys[group], batch.n_slots[group], extended=extended)
         self._count(tasks.members[group], tasks.masks[group], tasks.firsts[group], cells, workspace)
-        beyond = None if self._weights.total < tables.values.shape[1] else True
-        sum_terms(table.arities, columns, tables, beyond, tasks, group, cells, workspace.summing)
+        sum_terms(table.arities, columns, tables, tasks, group, cells, workspace.summing)
         return cells.overflowed
 
     def _count(
@@ -371,7 +373,7 @@ class CpuBackend(Backend):
         none, one = np.zeros((1, 0), dtype=np.int32), np.ones(1, dtype=np.int64)
         with self._workspace() as workspace:
             cells = workspace.cell_counts(2 * one, one, extended=True)
-            cells.counts[0] = 0
+            cells.counts[0], cells.common[0] = 0, NO_KEY
             self._count(none, none, np.zeros(1, dtype=np.int32), cells, workspace)
             self._whole = np.append(cells.counts[0], 0).astype(np.int64)
 

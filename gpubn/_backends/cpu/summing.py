@@ -65,13 +65,12 @@ def sum_terms(
     arities: Positions,
     columns: Columns,
     tables: TermTables,
-    beyond: bool | None,
     tasks: Tasks,
     group: Integers,
     cells: CellCounts,
     scratch: SumScratch,
 ) -> None:
-    """Answer the tasks in `group`. `beyond` is None if the tables reach every count."""
+    """Answer the tasks in `group`."""
     for at in range(len(group)):
         if cells.overflowed[at]:
             continue
@@ -102,9 +101,7 @@ def sum_terms(
                     for column in range(width if child >= 0 else 0):
                         scratch.merged[column] += counts[column]
                 rows, sign = tasks.table_rows[task, side], 1 - 2 * side
-                _add_terms(
-                    columns, tables, beyond, rows, counts, weight, sign, tasks.as_gains, scratch
-                )
+                _add_terms(columns, tables, rows, counts, weight, sign, tasks.as_gains, scratch)
         write_answer(columns, scratch.sums, tasks, task)
 
 
@@ -143,7 +140,6 @@ def _find_firsts(columns: Columns, first_variable: int, firsts: Integers) -> Non
 def _add_terms(
     columns: Columns,
     tables: TermTables,
-    beyond: bool | None,
     table_rows: Positions,
     counts: NDArray[Any],
     total: int,
@@ -185,7 +181,7 @@ def _add_terms(
                 else:
                     for y in range(len(sums)):
                         sums[y] -= values[unsigned(own[y])]
-            elif beyond is not None:
+            else:
                 _add_computed(tables, tables.priors[table_row], own, own_sign, sums)
 
 
