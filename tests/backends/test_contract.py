@@ -114,9 +114,9 @@ def test_a_cpu_back_end_counts_alike_when_unpickled_and_compiles_nothing_more(on
 
     spill, case = Spill(), Case([3, 2, 1, 4], 9000, **MASKED)
     assert_agrees("cpu", *case)
-    compiled = count_cells._dispatcher.signatures
+    compiled = count_cells._forms
     assert not wrong_calls(restored, case)
-    assert count_cells._dispatcher.signatures == compiled
+    assert count_cells._forms == compiled
 
 
 def test_the_portable_logarithms_match_scipy():
