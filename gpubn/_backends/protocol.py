@@ -21,6 +21,7 @@ import numpy as np
 from gpubn._additions import BestAdditions, Wanted, select_additions
 from gpubn._arrays import Flags, Integers, Positions
 from gpubn._backends.terms import Term
+from gpubn._backends.triples import Suspects, find_suspects
 from gpubn._families import Families
 
 
@@ -120,6 +121,10 @@ class Backend(ABC):
         return select_additions(
             children, self.additions(term, children, parents, penalties), wanted
         )
+
+    def suspects(self, one_hot: Flags, n_rows: int, threshold: float, threads: int) -> Suspects:
+        """Triples of these columns with a strong third moment. Zeros pad them to whole words."""
+        return find_suspects(one_hot, n_rows, threshold, threads)
 
     def undominated(
         self,

@@ -148,6 +148,10 @@ def _questions(
         fits = n_counts <= _MAX_TALLIES
         yield "tallies", parents[fits], masks.of_families(-1, parents, further)[fits], first
     yield "tallies", parents[:0], further[:0], 0
+    # Two columns are the same, so that triples tie.
+    one_hot = random.random((min(n + 2, 12), 128)) < 0.4
+    one_hot[-1], one_hot[:, 100:] = one_hot[2], False
+    yield "suspects", one_hot, 100, 0.5, 1
     yield "gains", term, children, parents
     yield "extensions", term, parents, firsts
     if arities.sum() < _MAX_STATES_FOR_PAIRS:

@@ -187,7 +187,7 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Subsample
         return None if sample is None else CountedScore(sample, self.score)
 
     def interacting_triples(self, effort: float) -> Positions | None:
-        return interacting_triples(self.table.dataset, effort, self.table.threads)
+        return interacting_triples(self.table, effort)
 
     def _penalties(self, children: Positions, parents: Positions) -> Penalties:
         q = combinations(self.arities, parents)[:, None] * self._classes

@@ -53,7 +53,7 @@ class IdleDevice(ModuleType):
     zeros = empty
 
     def RawModule(self, code, options):
-        return SimpleNamespace(get_function=lambda name: self._launch)
+        return SimpleNamespace(compile=lambda: None, get_function=lambda name: self._launch)
 
     def _launch(self, grid, block, arguments):
         self.traffic["launches"] += 1

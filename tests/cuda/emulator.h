@@ -28,6 +28,7 @@ inline void __tsan_switch_to_fiber(void*, unsigned) {}
 #define __launch_bounds__(...)
 #define __noinline__
 #define __popc __builtin_popcount
+#define __popcll __builtin_popcountll
 
 struct Index { unsigned x, y, z; };
 static Index threadIdx, blockIdx, gridDim;

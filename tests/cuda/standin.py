@@ -151,7 +151,9 @@ class Cupy(ModuleType):
     def RawModule(self, code, options):
         assert code == source()
         assert "--fmad=false" in options
-        return SimpleNamespace(get_function=lambda name: lambda *call: self._launch(name, *call))
+        return SimpleNamespace(
+            compile=lambda: None, get_function=lambda name: lambda *call: self._launch(name, *call)
+        )
 
     def copy_up(self, staged):
         self.traffic.update(uploads=1, bytes_up=staged.nbytes)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from gpubn._scoring.interactions import interacting_triples
+from gpubn._scoring.packed import PackedTable
 from gpubn._table import load
 
 
@@ -20,7 +21,7 @@ def naive_strength(x, y, z):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_screen_keeps_exactly_the_triples_with_a_strong_third_moment(seed):
+def test_the_screen_keeps_exactly_the_triples_with_a_strong_third_moment(seed, backend):
     random, n, n_rows = np.random.default_rng(seed), 12, 700
     bits = random.random((n, n_rows)) < random.uniform(0.3, 0.7, (n, 1))
     # From plain XOR to one so noisy that it lies near the threshold; and a plain copy.
@@ -35,4 +36,4 @@ def test_the_screen_keeps_exactly_the_triples_with_a_strong_third_moment(seed):
         if naive_strength(*dataset.codes[list(triple)].astype(float)) > threshold
     ]
     assert [0, 1, 2] in expected
-    assert interacting_triples(dataset, 1.0, 1).tolist() == expected
+    assert interacting_triples(PackedTable(dataset, backend), 1.0).tolist() == expected

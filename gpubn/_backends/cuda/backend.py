@@ -1,6 +1,7 @@
 """The `cuda` back end. A call uploads its plan, queues its kernels, and waits for them once."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import copy
 from typing import Self
 
@@ -14,9 +15,11 @@ from gpubn._backends.cuda.device import DeviceArray
 from gpubn._backends.cuda.plan import Route, Tasks
 from gpubn._backends.cuda.storage import DeviceTable, DeviceWeights
 from gpubn._backends.cuda.subsets import SubsetSearch, suits_device
+from gpubn._backends.cuda.triples import find_suspects
 from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import Backend, LinearPenalty, Penalties
 from gpubn._backends.terms import Term
+from gpubn._backends.triples import Suspects
 from gpubn._families import Families
 
 
@@ -93,6 +96,11 @@ class CudaBackend(Backend):
         rows = self._fetch(len(children), width, queue)
         added = (rows[:, 1::2] - 1).astype(np.int32)
         return BestAdditions(rows[:, 0].copy(), added, rows[:, 2::2].copy())
+
+    def suspects(self, one_hot: Flags, n_rows: int, threshold: float, threads: int) -> Suspects:
+        with self._table.link.held(), suppress(MemoryError):
+            return find_suspects(self._table, one_hot, n_rows, threshold)
+        return super().suspects(one_hot, n_rows, threshold, threads)
 
     def undominated(
         self,

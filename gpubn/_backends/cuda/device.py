@@ -13,7 +13,7 @@ import numpy as np
 from gpubn._arrays import Codes
 from gpubn._backends.cuda.sources import OPTIONS, constant, signatures, source
 from gpubn._memory import bytes_set_in
-from gpubn._progress import report_progress
+from gpubn._progress import compiling, report_progress
 
 DeviceArray: TypeAlias = Any
 
@@ -164,4 +164,7 @@ def _kernel(name: str, device: int) -> Any:
 
 @cache
 def _module(device: int) -> Any:
-    return cupy.RawModule(code=source(), options=OPTIONS)
+    module = cupy.RawModule(code=source(), options=OPTIONS)
+    with compiling():
+        module.compile()
+    return module
