@@ -33,6 +33,7 @@ from gpubn._table.scaling import as_given, scaled
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.source import Source
 from gpubn._table.variable import MISSING_CODE, Variable
+from gpubn._threads import usable_threads
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -310,6 +311,17 @@ class Dataset:
         rows = self._largest_sample(threads).rows
         rows = replace(rows, variables=self.variables, loaded_by=self.loaded_by)
         return rows if n_rows == MAX_SAMPLE else rows.sample(n_rows)
+
+    @property
+    def is_long(self) -> bool:
+        return self.n_rows > MAX_SAMPLE
+
+    def representative(self) -> Dataset:
+        """The rows on which things are decided, in memory: all, or a long table's sample."""
+        if not self.is_long:
+            return self if self.is_held else self.take(slice(None))
+        rows, share = self.sample(threads=usable_threads(None)), self.total_weight / MAX_SAMPLE
+        return rows if share >= 1 else rows.reweighted(np.full(MAX_SAMPLE, share))
 
     def n_distinct(self, threads: int = 1) -> float:
         """About how many different rows it has."""

@@ -25,7 +25,7 @@ class Neighbours:
     """It works on a sample of a long table, and does not depend on the order of the rows."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self.rows = _sample(dataset.detached())
+        self.rows = _sample(dataset.representative().detached())
         self.weights = self.rows.row_weights
         self.total = float(self.weights.sum())
         self._features: dict[int, Floats] = {}

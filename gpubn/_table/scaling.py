@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpubn._arrays import Flags
+from gpubn._arrays import Flags, Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._names import Name, listing
 from gpubn._notes import Level, Note, announce
@@ -16,8 +17,10 @@ from gpubn._table.neighbours import Neighbours
 from gpubn._table.ordinal import ordinal_among
 from gpubn._table.scale_choice import best_scales, has_long_tail, plausible_scales
 from gpubn._table.scales import Scale, Tally
+from gpubn._table.tallies import tallies_of
 from gpubn._table.variable import MISSING_CODE, Variable
-from gpubn._table.wild_cells import wild_rows, wild_throughout
+from gpubn._table.wild_cells import wild_cells, wild_rules
+from gpubn._threads import in_order, usable_threads
 
 if TYPE_CHECKING:
     from gpubn._table.dataset import Dataset
@@ -26,24 +29,22 @@ _NAMES_IN_LINE = 4
 
 
 def scaled(dataset: Dataset, *, find_ordinal: bool, drop_wild: bool) -> Dataset:
-    tallies = {
-        at: _tally(dataset, at)
-        for at in dataset.continuous
-        if (scale := dataset.variables[at].scale) is None or scale.is_chosen
-    }
-    if drop_wild:
-        chosen = [at for at in tallies if dataset.options.scale.of(dataset.names[at]) == "auto"]
-        wild = {at: x for at in chosen if (x := wild_rows(dataset, at, tallies[at])) is not None}
-        if (rows := wild_throughout(dataset, {at: tallies[at] for at in chosen})) is not None:
-            wild |= {at: (rows & dataset.counts_for(at)) | wild.get(at, False) for at in chosen}
-        dataset = without_wild_cells(dataset, wild)
-        tallies |= {at: _tally(dataset, at) for at in wild}
+    scales = {at: dataset.variables[at].scale for at in dataset.continuous}
+    tallies = tallies_of(dataset, [at for at, x in scales.items() if x is None or x.is_chosen])
+    chosen = [at for at in tallies if dataset.options.scale.of(dataset.names[at]) == "auto"]
+    if drop_wild and (rules := wild_rules(dataset, {at: tallies[at] for at in chosen})):
+        find, threads = partial(wild_cells, rules), usable_threads(None)
+        counts = dataset.in_blocks(threads).summed(lambda x: _counted(find(x), x))
+        if counts.any():
+            dataset = dataset.changed(lambda x: _without(find(x), x), threads)
+            dataset = _warned(dataset, counts)
+            tallies |= tallies_of(dataset, np.flatnonzero(counts).tolist())
     variables = _decided(dataset, tallies, find_ordinal=find_ordinal or bool(dataset.continuous))
     notes = notes_on_scales(
         [x for x, old in zip(variables, dataset.variables, strict=True) if x is not old]
     )
     announce(notes)
-    return replace(dataset, variables=variables, notes=(*dataset.notes, *notes))
+    return dataset.described(variables=variables, notes=(*dataset.notes, *notes))
 
 
 def as_given(dataset: Dataset) -> Dataset:
@@ -51,34 +52,43 @@ def as_given(dataset: Dataset) -> Dataset:
     options, variables = dataset.options, list(dataset.variables)
     if options.asked.isdisjoint(("scale", "ordinal")):
         return dataset
-    for at, variable in enumerate(variables):
-        if variable.scale is None and options.is_ordinal(variable.name):
-            variables[at] = replace(variable, ordinal=True, scale=_levels(dataset, at))
-        elif variable.scale is None and variable.continuous:
-            tally = _tally(dataset, at)
-            variables[at] = replace(variable, scale=_given(dataset, at, tally))
-    return replace(dataset, variables=tuple(variables))
+    undecided = [at for at, x in enumerate(variables) if x.scale is None]
+    ordinal = [at for at in undecided if options.is_ordinal(dataset.names[at])]
+    for at, scale in _levels(dataset, ordinal).items():
+        variables[at] = replace(variables[at], ordinal=True, scale=scale)
+    numbers = [at for at in undecided if variables[at].continuous and at not in ordinal]
+    for at, tally in tallies_of(dataset, numbers).items():
+        variables[at] = replace(variables[at], scale=_given(dataset, at, tally))
+    return dataset.described(variables=tuple(variables))
 
 
 def without_wild_cells(dataset: Dataset, wild: dict[int, Flags]) -> Dataset:
     """With these rows of these columns missing, and a warning."""
-    if not wild:
-        return dataset
-    assert dataset.numbers is not None
-    codes, numbers = dataset.codes.copy(), dataset.numbers.copy()
+    return _warned(_without(wild, dataset), _counted(wild, dataset)) if wild else dataset
+
+
+def _without(wild: dict[int, Flags], block: Dataset) -> Dataset:
+    assert block.numbers is not None
+    codes, numbers = block.codes.copy(), block.numbers.copy()
     for at, rows in wild.items():
-        line = numbers[dataset.continuous.index(at)]
+        line = numbers[block.continuous.index(at)]
         codes[at, rows], line[rows] = MISSING_CODE, np.nan
-    names = [dataset.names[at] for at in dataset.shown if at in wild]
-    count = sum(map(np.count_nonzero, wild.values()))
+    return replace(block, codes=codes, numbers=numbers, has_missing=True)
+
+
+def _counted(wild: dict[int, Flags], block: Dataset) -> Integers:
+    return np.array([np.count_nonzero(wild.get(at, 0)) for at in range(len(block.variables))])
+
+
+def _warned(dataset: Dataset, n_wild: Integers) -> Dataset:
+    names, count = [dataset.names[at] for at in dataset.shown if n_wild[at]], int(n_wild.sum())
     lies, counts = ("cell lies", "it counts") if count == 1 else ("cells lie", "they count")
     text = (
         f"In {listing(names)}, {count:,} {lies} far beyond all others, so {counts} as missing. "
         "If such values are real, choose the column's scale yourself, with scale=."
     )
     announce([note := Note(text, "wild_cells", Level.DOUBT, names)])
-    notes = *dataset.notes, note
-    return replace(dataset, codes=codes, numbers=numbers, has_missing=True, notes=notes)
+    return dataset.described(notes=(*dataset.notes, note))
 
 
 def _decided(
@@ -93,25 +103,20 @@ def _decided(
     candidates = [at for at in ordered if not variables[at].has_missing_state]
     if candidates and find_ordinal and options.ordinal is None:
         ordinal.update(ordinal_among(look(), candidates, has_numbers=bool(dataset.continuous)))
+    levels = _levels(dataset, ordinal)
     for at in {*ordered, *ordinal}:
-        scale = _levels(dataset, at) if at in ordinal else Scale()
-        variables[at] = replace(variables[at], ordinal=at in ordinal, scale=scale)
+        variables[at] = replace(variables[at], ordinal=at in ordinal, scale=levels.get(at, Scale()))
 
-    choices = {at: _choices(dataset, at, tallies[at]) for at in undecided if at in tallies}
+    numbers = [at for at in undecided if at in tallies]
+    threads = usable_threads(None) if dataset.is_long else 1
+    found = in_order(lambda at: _choices(dataset, at, tallies[at]), numbers, threads)
+    choices = dict(zip(numbers, found, strict=True))
     if in_doubt := {at: own for at, own in choices.items() if len(own) > 1}:
         choices |= {at: [scale] for at, scale in best_scales(look(), in_doubt).items()}
     for at, (scale,) in choices.items():
         is_chosen = options.scale.of(dataset.names[at]) == "auto"
         variables[at] = replace(variables[at], scale=replace(scale, is_chosen=is_chosen))
     return tuple(variables)
-
-
-def _tally(dataset: Dataset, at: int) -> Tally:
-    """Of the cells that no intervention set, unless it set them all."""
-    weights = dataset.weights
-    if dataset.intervened is not None and (is_free := dataset.counts_for(at)).any():
-        weights = dataset.row_weights * is_free
-    return Tally.of(dataset.numbers_of(at), weights)
 
 
 def _choices(dataset: Dataset, at: int, tally: Tally) -> list[Scale]:
@@ -132,10 +137,22 @@ def _given(dataset: Dataset, at: int, tally: Tally) -> Scale | None:
     return Scale.fit(kind, tally)
 
 
-def _levels(dataset: Dataset, at: int) -> Scale:
+def _levels(dataset: Dataset, positions: Collection[int]) -> dict[int, Scale]:
+    if not positions:
+        return {}
+    counts = dataset.in_blocks().summed(partial(_state_counts, positions := list(positions)))
+    return {at: _level_scale(dataset, at, own) for at, own in zip(positions, counts, strict=True)}
+
+
+def _state_counts(positions: list[int], block: Dataset) -> list[Floats]:
+    sizes = block.arities[positions].tolist()
+    pairs = zip(positions, sizes, strict=True)
+    return [np.bincount(block.codes[at], block.row_weights, k)[:k] for at, k in pairs]
+
+
+def _level_scale(dataset: Dataset, at: int, counts: Floats) -> Scale:
     """States count as their numbers, unless those have a long tail."""
     variable = dataset.variables[at]
-    counts = np.bincount(dataset.codes[at], dataset.weights, MISSING_CODE + 1)[: variable.arity]
     tally = Tally(variable.state_numbers[counts > 0], counts[counts > 0].astype(np.float64))
     scale = _given(dataset, at, tally)
     if scale is None and has_long_tail(tally):

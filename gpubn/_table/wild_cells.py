@@ -8,14 +8,17 @@ column names.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import NormalDist
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Flags
+from gpubn._arrays import Flags, Floats, Integers
+from gpubn._blocks import then
 from gpubn._table.scales import Tally
-from gpubn._table.variable import MISSING_CODE
+from gpubn._threads import in_order, usable_threads
 
 if TYPE_CHECKING:
     from gpubn._table.dataset import Dataset
@@ -34,63 +37,119 @@ _MIN_GROUP = 3
 # deviations from what its other numbers predict. That needs so many rows for each column.
 _ODD_SHARE, _MIN_ODD, _ODD, _ROWS_A_COLUMN = 0.3, 8, 2.0, 10
 _SCORES = np.linspace(-3, 3, 13)
+# If a long table's sample has fewer such rows, they are too few to tie anything.
+_MIN_SAMPLED = 5
+
+
+class Suspects(NamedTuple):
+    """The cells of some columns, in the rows that a rule picks from any block."""
+
+    columns: list[int]
+    rows_of: Callable[[Dataset], Flags]
+
+
+def wild_rules(dataset: Dataset, tallies: dict[int, Tally]) -> list[Suspects]:
+    """What is wild in these continuous columns, for `wild_cells`."""
+    threads = usable_threads(None) if dataset.is_long else 1
+    far = [x for own in in_order(lambda x: _far_cells(*x), tallies.items(), threads) for x in own]
+    odd = _odd_rows(dataset, tallies)
+    weights = _unless_groups(dataset, far + odd)
+    are_few = weights[len(far) :] <= _MAX_SHARE * dataset.total_weight
+    is_wild = (weights >= 0) & np.append(np.ones(len(far), np.bool_), are_few)
+    return [x for x, own in zip(far + odd, is_wild, strict=True) if own]
+
+
+def wild_cells(rules: Sequence[Suspects], block: Dataset) -> dict[int, Flags]:
+    """For each column that a rule is about, its wild rows."""
+    found: dict[int, Flags] = {}
+    for columns, rows_of in rules:
+        rows = rows_of(block)
+        found |= {at: (rows & block.counts_for(at)) | found.get(at, False) for at in columns}
+    return found
 
 
 def wild_rows(dataset: Dataset, at: int, tally: Tally) -> Flags | None:
     """Which rows are wild in a continuous column, if any. `tally` is that column's."""
+    found = wild_cells(wild_rules(dataset, {at: tally}), dataset).get(at)
+    return found if found is not None and found.any() else None
+
+
+def gaps_in(tally: Tally) -> list[int]:
+    """The places of the numbers from which on all may be wild, on either side."""
+    return [*_upper_gaps(tally).tolist(), *(len(tally.numbers) - 1 - _upper_gaps(tally.mirrored()))]
+
+
+def _far_cells(at: int, tally: Tally) -> list[Suspects]:
     low, high = -math.inf, math.inf
     counts, places = tally.counts.copy(), np.array(tally.masses(), np.int64)
     may_be_code = (counts[places] < _CODE_SHARE * tally.total) & (tally.numbers[places] != 0)
     masses, counts[places] = tally.numbers[places[~may_be_code]], may_be_code
-    tally = Tally(tally.numbers[counts > 0], counts[counts > 0])
+    if len(places):
+        tally = Tally(tally.numbers[counts > 0], counts[counts > 0])
     while True:
         last = low, high
         low, high = max(low, -_first_wild(tally.mirrored())), min(high, _first_wild(tally))
         if (low, high) == last:
             break
         tally = tally.between(low, high)
-    if (low, high) == (-math.inf, math.inf):
-        return None
-    numbers = dataset.numbers_of(at)
     # Many rows share a point mass, so neither it nor anything on its inner side is far from all.
-    below = (numbers <= low) & (numbers < masses.min(initial=math.inf))
-    above = (numbers >= high) & (numbers > masses.max(initial=-math.inf))
-    sides = (x for x in (below, above) if not _is_group(dataset, x))
-    found = np.any([np.zeros(dataset.n_rows, np.bool_), *sides], axis=0) & dataset.counts_for(at)
-    return found if found.any() else None
+    sides = (-1, -low, -masses.min(initial=math.inf)), (1, high, masses.max(initial=-math.inf))
+    return [Suspects([at], partial(_are_beyond, at, *x)) for x in sides if x[1] < math.inf]
 
 
-def wild_throughout(dataset: Dataset, tallies: dict[int, Tally]) -> Flags | None:
-    """Which rows are at odds with themselves in many of these columns, if a few are.
+def _are_beyond(at: int, sign: int, first: float, mass: float, block: Dataset) -> Flags:
+    numbers = sign * block.numbers_of(at)
+    return (numbers >= first) & (numbers > mass)
+
+
+def _odd_rows(dataset: Dataset, tallies: dict[int, Tally]) -> list[Suspects]:
+    """The rows that are at odds with themselves in many of these columns.
 
     Each of their cells may pass by itself, but together they tie unrelated columns. A row that is
     merely large in related columns is not at odds.
     """
-    weights, shares = dataset.row_weights, [*map(NormalDist().cdf, _SCORES.tolist())]
-    if not _MIN_ODD <= len(tallies) <= weights.sum() / _ROWS_A_COLUMN:
-        return None
-    scores = np.zeros((len(tallies), dataset.n_rows))
-    for line, (at, tally) in zip(scores, tallies.items(), strict=True):
-        if len(tally.numbers) >= _MIN_ROWS:
-            found = np.interp(dataset.numbers_of(at), tally.quantiles(shares), _SCORES)
-            line[:] = np.where(dataset.counts_for(at), found, 0)
-    precision = np.linalg.inv(
-        (scores * weights) @ scores.T / weights.sum() + np.eye(len(scores)) / 20
-    )
+    if not _MIN_ODD <= len(tallies) <= dataset.total_weight / _ROWS_A_COLUMN:
+        return []
+    rows, shares = dataset.representative(), [*map(NormalDist().cdf, _SCORES.tolist())]
+    quantiles = {
+        at: x.quantiles(shares) for at, x in tallies.items() if len(x.numbers) >= _MIN_ROWS
+    }
+    scores, weights = _normal_scores(quantiles, rows), rows.row_weights
+    weighted = scores if rows.weights is None else scores * weights
+    precision = np.linalg.inv(weighted @ scores.T / weights.sum() + np.eye(len(scores)) / 20)
+    are_odd = partial(_are_odd, precision, max(_ODD_SHARE * len(tallies), _MIN_ODD))
+    found = are_odd(scores)
+    if not weights[found].any() or (dataset.is_long and found.sum() < _MIN_SAMPLED):
+        return []
+    return [Suspects([*tallies], then(partial(_normal_scores, quantiles), are_odd))]
+
+
+def _normal_scores(quantiles: dict[int, Floats], block: Dataset) -> Floats:
+    scores = np.empty((len(quantiles), block.n_rows))
+    for line, (at, own) in zip(scores, quantiles.items(), strict=True):
+        line[:] = np.interp(block.numbers_of(at), own, _SCORES)
+        line[~block.counts_for(at)] = 0
+    return scores
+
+
+def _are_odd(precision: Floats, least: float, scores: Floats) -> Flags:
     odd = np.abs(precision @ scores) > _ODD * np.sqrt(precision.diagonal())[:, None]
-    rows = odd.sum(axis=0) >= max(_ODD_SHARE * len(scores), _MIN_ODD)
-    is_few = 0 < weights[rows].sum() <= _MAX_SHARE * weights.sum()
-    return rows if is_few and not _is_group(dataset, rows) else None
+    return np.asarray(odd.sum(axis=0) >= least)
+
+
+def _upper_gaps(tally: Tally) -> Integers:
+    ends = np.cumsum(tally.counts)
+    total, middles = float(ends[-1]), ends - tally.counts / 2
+    first = int(np.searchsorted(ends, total - max(_MAX_SHARE * total, 1)))
+    distances = tally.numbers[first:] - np.interp(total / 2, middles, tally.numbers)
+    return np.flatnonzero(distances[1:] > _GAP * distances[:-1]) + first + 1
 
 
 def _first_wild(tally: Tally) -> float:
     """The least number that is wild for being too large, or infinity."""
     if tally.total < _MIN_ROWS or len(tally.numbers) < _MIN_ROWS / 4:
         return math.inf
-    distances, beyond = tally.numbers - tally.quantiles(0.5), tally.total - np.cumsum(tally.counts)
-    is_few = beyond[:-1] <= max(_MAX_SHARE * tally.total, 1)
-    is_last = is_few & (distances[1:] > _GAP * distances[:-1])
-    firsts = tally.numbers[1:][is_last].tolist()
+    firsts = tally.numbers[_upper_gaps(tally)].tolist()
     # The tail is judged without the cells in doubt, which would lengthen it.
     return next((x for x in firsts if x > _reach(tally.between(-math.inf, x))), math.inf)
 
@@ -112,14 +171,25 @@ def _reach(tally: Tally) -> float:
     return float(outer + step * growth * lengthening / (growth - 1))
 
 
-def _is_group(dataset: Dataset, rows: Flags) -> bool:
-    """Whether most of these rows have one state of some column, and most with it are these."""
-    weights = dataset.row_weights
-    if (total := weights[rows].sum()) < _MIN_GROUP:
-        return False
-    for codes in dataset.codes[dataset.arities > 1]:
-        among = np.bincount(codes[rows], weights[rows], MISSING_CODE + 1)[:-1]
-        state = among.argmax()
-        if 2 * among[state] > total and 2 * among[state] > weights[codes == state].sum():
-            return True
-    return False
+def _unless_groups(dataset: Dataset, suspects: list[Suspects]) -> Floats:
+    """The weight of the rows of each, or -1 for a group.
+
+    Most rows of a group have one state of some column, and most rows with that state are in it.
+    """
+    if not suspects:
+        return np.zeros(0)
+    totals, counts = dataset.in_blocks().summed(partial(_states_of, suspects))
+    among, totals = counts[1:], totals[1:]
+    is_group = ((2 * among > totals[:, None]) & (2 * among > counts[0])).any(axis=1)
+    return np.where(is_group & (totals >= _MIN_GROUP), -1.0, totals)
+
+
+def _states_of(suspects: list[Suspects], block: Dataset) -> tuple[Floats, Floats]:
+    """For all rows and then for those of each: their weight, and that of every state in turn."""
+    totals, counts, discrete = [], [], [x for x in enumerate(block.arities.tolist()) if x[1] > 1]
+    for rows in (np.ones(block.n_rows, np.bool_), *(x.rows_of(block) for x in suspects)):
+        weights = block.row_weights[rows]
+        totals.append(weights.sum())
+        own = [np.bincount(block.codes[at, rows], weights, k)[:k] for at, k in discrete]
+        counts.append(np.concatenate([[], *own]))
+    return np.array(totals), np.array(counts)
