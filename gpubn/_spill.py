@@ -5,6 +5,7 @@ import pickle
 import tempfile
 import threading
 import weakref
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gpubn._errors import GpubnError
@@ -48,7 +49,8 @@ class Spill:
                         part = part[self._file.write(part) :]
             except OSError as error:
                 # A notebook keeps the error, and through it this object.
-                self._file.truncate(handle.start)
+                with suppress(OSError):
+                    self._file.truncate(handle.start)
                 raise _no_room(error) from error
         return handle
 

@@ -60,8 +60,8 @@ def _choice(source: Source, threads: int) -> tuple[str, str]:
     n, n_rows, default = _TYPICAL_COLUMNS, _TYPICAL_ROWS, as_method("auto")
     work = Work(n, n_rows, default._n_families(n, None), threads)
     if source.data:
-        dataset = source.table()._dataset
-        n, n_rows = dataset.codes.shape
+        dataset = source.table(in_blocks=True)._dataset
+        n, n_rows = len(dataset.variables), dataset.n_rows
         work = work_on(dataset, default._n_families(n, None), threads)
     distinct = f" ({work.n_rows:,} distinct)" if work.n_rows < n_rows else ""
     why = f"which should finish first on {n_rows:,} rows{distinct} and {n:,} columns"

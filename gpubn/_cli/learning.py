@@ -42,7 +42,7 @@ def learn(source: Source, search: Search, output: Outputs = None, as_json: Json 
     stored = suffix_of(source.data) == ".jkl"
     kinds = ("graph", "picture") if stored else ("network", "graph", "picture")
     outputs, options = check_outputs(output, [source.data], *kinds), search.options()
-    table = None if stored else source.table()
+    table = None if stored else source.table(in_blocks=True)
     with held_warnings() as held:  # Some are notes too, and are to be shown once.
         result = gpubn.learn(table or source.data, **options)
     show_notes(result.notes, held, table)

@@ -22,7 +22,7 @@ def prepare(source: Source, output: Outputs = None, as_json: Json = False) -> No
 
     outputs = check_outputs(output, [source.data], "table")
     with warnings.catch_warnings(action="ignore", category=GpubnWarning):
-        table = source.table()
+        table = source.table(in_blocks=not outputs)
     for path in outputs:
         write_frame(_with_roles(table), path)
     if as_json:

@@ -137,13 +137,14 @@ class Source(Rows):
     backend: Backend = "auto"
     threads: Threads = None
 
-    def table(self, **keys: str | None) -> "gpubn.Table":
+    def table(self, *, in_blocks: bool = False, **keys: str | None) -> "gpubn.Table":
         """The columns that these options name are no variables, and stay at hand."""
         from gpubn._backends import check_backend
         from gpubn._table import load
 
         check_backend(self.backend)  # Before a large file is read.
-        return gpubn.Table.of(load(self.raw(), self.preparation(), seed=self.seed, keys=keys))
+        how: Any = {"seed": self.seed, "keys": keys, "in_blocks": in_blocks}
+        return gpubn.Table.of(load(self.raw(), self.preparation(), **how))
 
     def counting(self) -> dict[str, Any]:
         """The keywords of every function that counts."""

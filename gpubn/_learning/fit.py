@@ -64,7 +64,7 @@ def fit(
     dag, dirichlet, backend = as_dag(graph), as_prior(prior), check_backend(backend)
     schema, local, seed = schema_of(graph), local_of(graph, local), check_whole("seed", seed)
     columns = list(dag) if schema.variables else None
-    dataset = load(data, preparation, seed=seed, like=schema, columns=columns)
+    dataset = load(data, preparation, seed=seed, like=schema, columns=columns, in_blocks=True)
     wants_counts = not (isinstance(prior, str) and prior.lower() == "bdeu")
     table = PackedTable(_view(graph, dataset, local, wants_counts=wants_counts), backend, threads)
     return Network._from_model(model_of(graph, table, dirichlet, seed, local))

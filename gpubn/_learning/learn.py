@@ -104,7 +104,7 @@ def learn(
         )
     source: Dataset | Candidates
     if stored is None:
-        source = load(data, preparation, seed=seed)
+        source = load(data, preparation, seed=seed, in_blocks=True)
         if isinstance(method, PC):
             source = for_test(source, method._choice)
         source, score = modelled(source, score, local)

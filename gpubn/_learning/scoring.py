@@ -82,7 +82,7 @@ def score(
     """
     named, score, local = as_dag(graph), as_score(score), local_of(graph, local)
     dataset, score = modelled_for(
-        graph, load(data, preparation, like=schema_of(graph)), score, local
+        graph, load(data, preparation, like=schema_of(graph), in_blocks=True), score, local
     )
     dag = by_position(named, dataset.index, "the graph")
     shares = graph_score(PackedTable(dataset, backend, threads), dag, score, local)

@@ -5,6 +5,7 @@ A dataset keeps the numbers behind its bins, so a fold is cut again without read
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, Decimal
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from gpubn._arrays import Codes, Floats
+from gpubn._arrays import Codes, Flags, Floats, Integers
 from gpubn._names import Name
 from gpubn._table.bin_means import find_bin_means
 from gpubn._table.encoding import Encoded, with_missing_as_state
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 # Hartemink's method starts from so many quantile bins for each one that is wanted.
 _FINER = 5
+# Quantiles tell no more numbers apart, which is as many as a table in blocks keeps of a column.
+MAX_VALUES = 1 << 16
 
 
 class Binning(NamedTuple):
@@ -91,10 +94,29 @@ def find_cuts(
 ) -> tuple[float, ...]:
     """Cut points from one column alone. `numbers` rise, and `counts` holds the weight of each."""
     is_width = method == "width"
+    if not is_width and len(numbers) > MAX_VALUES:
+        cells = coarse_cells(numbers)[0]
+        numbers = numbers[np.diff(cells, append=-1) != 0]
+        counts = np.bincount(cells, counts).astype(np.float64)
     cuts = _width_cuts(numbers, n_bins) if is_width else quantile_cuts(numbers, counts, n_bins)
     if kind == "integer" and not is_width:
         return tuple(_round_if_long(cut, numbers) for cut in cuts)
     return _round_times(cuts, numbers) if kind in TIME_KINDS else cuts
+
+
+def coarse_cells(numbers: Floats, shift: int = 0) -> tuple[Integers, int]:
+    """Each rising number's cell, and how many last bits must go to leave so few cells.
+
+    The cells depend on no other number, so those of two blocks can be joined.
+    """
+    bits = (numbers.astype(np.float64) + 0.0).view(np.int64)
+    keys = np.where(bits < 0, ~bits ^ np.int64(-1 << 63), bits)
+
+    def is_new(shift: int) -> Flags:
+        return np.asarray(np.diff(keys >> shift, prepend=keys[:1] >> shift) != 0)
+
+    shift = bisect_left(range(64), True, shift, key=lambda x: is_new(x).sum() < MAX_VALUES - 1)
+    return np.cumsum(is_new(shift)), shift
 
 
 def discretised(

@@ -136,6 +136,13 @@ def _shared(
     return closing(in_order(work, columns, threads))
 
 
+def missing_value_error(name: Name, row: str) -> GpubnError:
+    return GpubnError(
+        f"Column {name!r} has a missing value in {row}. "
+        "Fill it, or choose missing='em', 'state', 'drop', 'marginal' or 'nearest'."
+    )
+
+
 class DatasetBuilder:
     """Turns the chosen columns into codes and numbers, and fits those that have no variable yet."""
 
@@ -157,7 +164,7 @@ class DatasetBuilder:
         unread, complete = [], set()
         with _shared(partial(self._fit, matrix), new, self.raw.n_rows) as fits:
             for at, (column, fitted) in zip(new, fits, strict=True):
-                self._record(at, column, fitted)
+                self.record(at, column, fitted)
                 if isinstance(fitted, FittedColumn) and fitted.is_complete:
                     complete.add(at)
         for at in chosen:
@@ -172,9 +179,7 @@ class DatasetBuilder:
                 self.table.kept[name_key(variable.name)] = KeptColumn(partial(self.raw.load, at))
         self._read_in_batches(unread, matrix, batch_rows)
         self.variables = {at: self.variables[at] for at in chosen if at in self.variables}
-        if not self.variables:
-            reasons = (note for note in self.table.sorted_notes() if note.columns)
-            raise GpubnError(f"No column is left. {' '.join(list(reasons)[:5])}")
+        self.check_any_left()
         for at in filter(self._is_outdated, self.variables):
             self._drop_unused_states(at, matrix.line(at))
         unchecked = (at for at in self.variables if at not in complete)
@@ -189,11 +194,14 @@ class DatasetBuilder:
             offsets=matrix.offsets(order),
         )
 
+    def check_any_left(self) -> None:
+        if not self.variables:
+            reasons = (note for note in self.table.sorted_notes() if note.columns)
+            raise GpubnError(f"No column is left. {' '.join(list(reasons)[:5])}")
+
     def _may_take_floats(self, at: int) -> bool:
-        """Whether the options let `fit_plain_floats` decide the column."""
-        name, options = self.table.index.names[at], self.options
-        is_kept = name_key(name) in options.continuous or options.keeps_numbers(name)
-        return is_kept and self._is_plain(name) and options.recorded_mark(name) != ","
+        name = self.table.index.names[at]
+        return self.table.stays is None and self.options.takes_plain_floats(name)
 
     def _is_plain(self, name: Name) -> bool:
         return self.table.stays is None and self.options.has_defaults_for(name)
@@ -217,13 +225,13 @@ class DatasetBuilder:
             fitted = fit_plain_floats(name, floats, self.options.is_left_open(name))
         if fitted is None:
             column = self.table.load(at)
-            if isinstance(found := self._fit_cells(name, column), Note):
+            if isinstance(found := self.fit_cells(name, column), Note):
                 return column, found
             fitted = found
         matrix.write(at, fitted.encoded)
         return column, fitted
 
-    def _fit_cells(self, name: Name, column: RawColumn) -> FittedColumn | Note:
+    def fit_cells(self, name: Name, column: RawColumn) -> FittedColumn | Note:
         options, fitter, typed = self.options, self.table.fitter, None
         is_named = name_key(name) in options.continuous
         if (
@@ -239,7 +247,7 @@ class DatasetBuilder:
             typed = screened if self.table.stays is None and fitter.weights is None else None
         return fitter.fit(self.table.only_staying(column), typed)
 
-    def _record(self, at: int, column: RawColumn | None, fitted: FittedColumn | Note) -> None:
+    def record(self, at: int, column: RawColumn | None, fitted: FittedColumn | Note) -> None:
         name, options = self.table.index.names[at], self.options
         if column is not None:
             self.origins.pop(name_key(name), None)
@@ -350,35 +358,33 @@ class DatasetBuilder:
         """Give the missing values their state, if they are to have one. Returns if any are left."""
         if at in self.table.latent or codes.max(initial=0) != MISSING_CODE:
             return at in self.table.latent
-        variable, policy, name = (
-            self.variables[at],
-            self.options.missing,
-            self.table.index.names[at],
-        )
-        if policy == "error":
+        if self.options.missing == "error":
             row = self.table.staying(np.arange(self.raw.n_rows))[codes.argmax()]
-            raise GpubnError(
-                f"Column {name!r} has a missing value in {self.raw.row_name(row)}. "
-                "Fill it, or choose missing='em', 'state', 'drop', 'marginal' or 'nearest'."
-            )
+            raise missing_value_error(self.table.index.names[at], self.raw.row_name(row))
+        count = int(np.count_nonzero(codes == MISSING_CODE))
+        if not (stay_missing := self.settle_missing(at, count, len(codes))):
+            codes[:] = with_missing_as_state(self.variables[at], codes)
+        return stay_missing
+
+    def settle_missing(self, at: int, count: int, n_rows: int) -> bool:
+        """Note a column's missing values. They stay missing unless its variable has their state."""
+        variable, name = self.variables[at], self.table.index.names[at]
+        policy = self.options.missing
         is_decided = name_key(name) in self.table.fixed or variable.continuous
         is_decided |= self.options.is_ordinal(name)
         if is_decided and policy not in FILLING_POLICIES:
             if variable.has_missing_state:
-                codes[:] = with_missing_as_state(variable, codes)
                 return False
             policy = "em"
-        count = int(np.count_nonzero(codes == MISSING_CODE))
         is_asked = "missing" in self.options.asked and policy == self.options.missing
         text = f"has {count:,} missing value{'s' * (count > 1)}{_FATES.get(policy, '')}"
         self.table.note(name, text, "missing", Level.INFO if is_asked else Level.ROUTINE)
         if policy != "state":
             return True
-        if count == len(codes) and variable.without_missing_state().arity > 1:
+        if count == n_rows and variable.without_missing_state().arity > 1:
             text = "is empty; if it is a hidden variable, pass missing='em'"
             self.table.note(name, text, "empty", Level.DOUBT)
         self.variables[at] = variable.with_missing_state()
-        codes[:] = with_missing_as_state(self.variables[at], codes)
         return False
 
     def with_last_bins(self, dataset: Dataset, classes: Codes | None) -> Dataset:

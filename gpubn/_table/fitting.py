@@ -79,6 +79,8 @@ class ColumnFitter:
     weights: Floats | None = None
     # Whether a row with the weight 3 is three observations.
     has_frequencies: bool = False
+    # If they stand in for a longer column: how many of its rows each does.
+    repeats: Floats | None = None
 
     def as_asked(self, column: RawColumn) -> RawColumn:
         """The column in the form that the options need: as it was written, or as numbers."""
@@ -210,7 +212,11 @@ class ColumnFitter:
             fitted = _kept_as_numbers(variable, numbers)
             fitted.notes += (x for x in column_notes(typed) if x.kind == "last_row")
             is_limit = np.isnan(typed.labels.row_numbers(typed.column)) & ~np.isnan(numbers)
-            counts = {"the limit itself": int(is_limit.sum()), "missing": int(is_lost.sum())}
+            n_rows = np.ones(len(numbers)) if self.repeats is None else self.repeats
+            counts = {
+                "the limit itself": round(float(n_rows @ is_limit)),
+                "missing": round(float(n_rows @ is_lost)),
+            }
             fates = (f"as {x} in {n:,} row{'s' * (n > 1)}" for x, n in counts.items() if n)
             text = (
                 f"has {held} among its numbers, read {' and '.join(fates)}; "

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from gpubn._errors import GpubnError, warn
-from gpubn._names import Name, NameIndex, listing, name_key
+from gpubn._names import Name, NameIndex, canonical_key, listing, name_key
 from gpubn._notes import Level, Note, announce
 from gpubn._table.dataset import Dataset
 from gpubn._table.file_options import STANDARD_INPUT, Reading
@@ -17,12 +17,15 @@ from gpubn._table.keys import with_levels_as_columns
 from gpubn._table.options import Options, PerColumn
 from gpubn._table.raw import RawTable
 from gpubn._table.readers import TableFile, read_raw, with_reading
+from gpubn._table.readers.blocks import blocks_elsewhere, blocks_if_large
 from gpubn._table.roles import lost_roles
 from gpubn._table.schema import NO_SCHEMA, Schema
+from gpubn._table.stored import check_gathering
+from gpubn._table.streaming import can_stream, fit_transform_in_blocks
 from gpubn._table.transform import fit_transform
 from gpubn._table.variable import Variable
 
-# A path, a pandas or Polars frame, an Arrow table, a NumPy or CuPy array, or a Table.
+# A path; a pandas, Polars, Dask or cuDF frame; an Arrow table; an array; or a Table.
 Data: TypeAlias = Any
 
 
@@ -37,10 +40,11 @@ def load(
     new_labels: bool = False,
     fill: bool = True,
     quiet: bool = False,
+    in_blocks: bool = False,
 ) -> Dataset:
     """Rows to learn from, or to measure. The arguments are those of `open_table` and its `load`."""
     columns = None if columns is None else list(columns)
-    opened = open_table(data, preparation, seed=seed, like=like, keys=keys)
+    opened = open_table(data, preparation, seed=seed, like=like, keys=keys, in_blocks=in_blocks)
     return opened.load(columns, new_labels=new_labels, fill=fill, quiet=quiet)
 
 
@@ -66,6 +70,7 @@ def open_table(
     like: Schema | None = None,
     keys: Mapping[str, Name | None] | None = None,
     every_column: bool = False,
+    in_blocks: bool = False,
 ) -> "OpenTable":
     """Check the keywords of `read_table`. No cell is read yet.
 
@@ -75,6 +80,7 @@ def open_table(
         like: The schema of an earlier table, by which these rows are read. Keywords override it.
         keys: The column, if any, that each option such as `cluster` names. It is no variable.
         every_column: Whether the raw table must also have the columns that are left out.
+        in_blocks: Whether the caller can take a table that is not in memory (`stored.py`).
     """
     data, given = with_reading(data, preparation or {})
     if isinstance(data, OpenTable):
@@ -88,9 +94,16 @@ def open_table(
     data = (
         prepared if isinstance(prepared, Dataset) else with_levels_as_columns(data, named.values())
     )
+    like = like or NO_SCHEMA
+    if isinstance(data, Dataset) and not data.is_held:
+        opened = OpenTable(data, given, like, named, every_column, in_blocks)
+        if in_blocks and not named and opened._as_prepared():
+            return opened
+        data, own = data.source.made_of or (data.held(), {})
+        given = {**own, **given}
     if seed and (given or not isinstance(data, Dataset)):
         given = {"seed": seed, **given}
-    return OpenTable(data, given, like or NO_SCHEMA, named, every_column)
+    return OpenTable(data, given, like, named, every_column, in_blocks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +115,7 @@ class OpenTable:
     like: Schema
     keys: Mapping[str, Name]
     every_column: bool
+    in_blocks: bool = False
 
     def __post_init__(self) -> None:
         self._schema.options(self.given)
@@ -163,7 +177,9 @@ class OpenTable:
             notes = opened._lost_roles(dataset)
             dataset = replace(dataset, notes=(*dataset.notes, *notes)) if notes else dataset
         else:
-            dataset = opened._fit_transform(new_labels, fill)
+            dataset = (None if new_labels else opened._stored()) or opened._fit_transform(
+                new_labels, fill
+            )
             earlier = opened._notes_that_hold(dataset)
             notes = [x for x in dataset.notes if x not in earlier] + opened._lost_roles(dataset)
             dataset = replace(dataset, notes=(*earlier, *notes))
@@ -254,8 +270,39 @@ class OpenTable:
             name_key(name) in prepared.source.kept and name not in prepared.index
             for name in self.keys.values()
         )
-        is_same = self._schema.variables == prepared.schema.variables
-        return prepared if has_keys and is_same else None
+        variables, own = self._schema.variables, prepared.schema.variables
+        if variables == own or prepared.is_held:
+            return prepared if has_keys and variables == own else None
+        # A result's scales are no reason to read a table in blocks again.
+        pairs = zip(variables, own, strict=True)
+        if not all(x.reads_like(other) and x.states == other.states for x, other in pairs):
+            return None
+        return prepared.described(
+            variables=tuple(sorted(variables, key=lambda x: canonical_key(x.name)))
+        )
+
+    def _stored(self) -> Dataset | None:
+        """The rows in blocks, if they are on a cluster or a GPU, or too many for memory."""
+        options = self._schema.options(self.given)
+        if not self.in_blocks or self.keys or self.prepared is not None:
+            return None
+        data, source = (
+            self.data,
+            blocks_elsewhere(self.data, options.wants) if can_stream(options) else None,
+        )
+        if source is None:
+            data, source = self.raw, blocks_if_large(self.raw, options.wants)
+        if source is None:
+            return None
+        raw, like = source.raw, self.like
+        options = like.options(self.given, raw.names)
+        named, present = [*like.index.names, *options.states], NameIndex(raw.names)
+        may_be_hidden = "missing" in options.asked and not all(x in present for x in named)
+        if may_be_hidden or raw.weights is not None or not can_stream(options):
+            check_gathering(source.n_bytes, raw.n_rows)
+            return None
+        dataset = fit_transform_in_blocks(source, options, like, {*map(name_key, like.index.names)})
+        return dataset.described(source=replace(dataset.source, made_of=(data, self.given)))
 
     def _fit_transform(self, new_labels: bool, fill: bool) -> Dataset:
         index = NameIndex(self.raw.names)

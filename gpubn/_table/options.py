@@ -173,6 +173,10 @@ class Options:
         return self.missing == "drop" or limits != (None, None)
 
     @property
+    def most_missing_in_row(self) -> int | None:
+        return 0 if self.missing == "drop" else self.max_missing_per_row
+
+    @property
     def named_columns(self) -> list[Name]:
         """Every column that an option names."""
         return [name for names in self._named().values() for name in names]
@@ -222,6 +226,11 @@ class Options:
         text = name_key(name)
         is_named = text in self.states or text in self.bins.own or text in self.bin_method.own
         return not (is_named or text in (self.ordinal or ())) and self.notation(name) == _UNSAID
+
+    def takes_plain_floats(self, name: Name) -> bool:
+        """Whether floats that are plainly a measurement need no closer look in this column."""
+        is_kept = name_key(name) in self.continuous or self.keeps_numbers(name)
+        return is_kept and self.has_defaults_for(name) and self.recorded_mark(name) != ","
 
     def wants(self, name: Name) -> bool:
         """Whether a column is a variable or has a role, and so must be read."""

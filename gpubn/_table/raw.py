@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubn._arrays import Codes, Flags, Floats
+from gpubn._arrays import Codes, Flags, Floats, to_host
+from gpubn._blocks import Blocks
 from gpubn._errors import GpubnError
 from gpubn._names import Name, name_key
 from gpubn._notes import Note
@@ -37,7 +38,7 @@ Part = TypeVar("Part")
 UNNAMED = "Unnamed: "
 BATCH_ROWS = 1 << 20
 
-_BLOCK = 1 << 18
+_BLOCK, _BLOCK_ON_DEVICE = 1 << 18, 1 << 26
 _FEW_TO_SORT, _SMALL = 2000, 1 << 15
 _EVERY_BYTE = bytes(range(256))
 _MIN_PAIRED, _CACHED = 1 << 13, 1 << 15
@@ -230,6 +231,17 @@ class RawTable:
         return map(part, row_slices(self.n_rows, n_rows))
 
 
+class RawBlocks(NamedTuple):
+    """A table that is read block by block. Of `raw`, only the names and the like may be used."""
+
+    raw: RawTable
+    blocks: Blocks[RawTable]
+    # Then the indices and floats of its one block are CuPy's.
+    on_device: bool = False
+    # What it would take in memory, if that is known.
+    n_bytes: int = 0
+
+
 def row_slices(total: int, n_rows: int) -> Iterator[slice]:
     return (slice(start, start + n_rows) for start in range(0, total, n_rows))
 
@@ -263,10 +275,11 @@ def occurring(indices: Indices, n_values: int) -> Flags:
 
 def _tally(indices: Indices, n_values: int, weights: Floats | None = None) -> Floats:
     counts = np.zeros(n_values + 1)
-    step = max(_BLOCK, len(counts))
+    step = max(_BLOCK if isinstance(indices, np.ndarray) else _BLOCK_ON_DEVICE, len(counts))
     for rows in row_slices(len(indices), step):
         shifted = np.add(indices[rows], 1, dtype=np.intp)
-        found = np.bincount(shifted, None if weights is None else weights[rows], len(counts))
+        own = None if weights is None else weights[rows]
+        found = to_host(np.bincount(shifted, own, len(counts)))
         counts[:-1] += found[1:]
         counts[-1] += found[0]
     return counts

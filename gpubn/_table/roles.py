@@ -53,14 +53,16 @@ class RoleReader:
         """One for each raw row."""
         options = self.options
         if (name := options.weight_column) is not None:
-            column, notation = self._role_column(name), options.notation(name)
-            weights, written = column_weights(column, notation, self.raw)
-            self.role_columns.setdefault(name_key(name), written)
-            self.table.note(name, "holds the weights", "role")
-            return weights
+            return self.weights_in(self._role_column(name))
         if options.weight_values is not None:
             return listed_weights(options.weight_values, self.raw)
         return None if "weights" in options.asked else self.raw.weights
+
+    def weights_in(self, column: RawColumn) -> Floats:
+        weights, written = column_weights(column, self.options.notation(column.name), self.raw)
+        self.role_columns.setdefault(name_key(column.name), written)
+        self.table.note(column.name, "holds the weights", "role")
+        return weights
 
     def interventions(self, variables: NameIndex) -> tuple[Positions | None, tuple[Name, ...]]:
         """The variable that was set in each row, and the columns that numbers stood for."""
@@ -75,12 +77,16 @@ class RoleReader:
             places = [variables.position(x) if x in variables else -1 for x in prepared.names]
             positions = np.array([*places, -1], np.int32)[prepared.intervened]
             return self.table.staying(positions), self.like.numbered
-        column, notation = self._role_column(name), self.options.notation(name)
+        found = self.interventions_in(self._role_column(name), variables)
+        return self.table.staying(found.positions), found.numbered
+
+    def interventions_in(self, column: RawColumn, variables: NameIndex) -> Interventions:
+        notation = self.options.notation(column.name)
         numbered = numbered_columns(self.raw.names, self.options, self.like)
         found = read_interventions(column, notation, self.table.index, numbered, variables)
-        self.role_columns[name_key(name)] = notation.variable(column.name, ())
+        self.role_columns[name_key(column.name)] = notation.variable(column.name, ())
         self.table.notes.append(found.note)
-        return self.table.staying(found.positions), found.numbered
+        return found
 
     def group(self) -> Group | None:
         if (name := self.options.group) is None:
@@ -200,24 +206,29 @@ def _checked(weights: Floats, source: str, raw: RawTable) -> Floats:
 
 def scale_weights(weights: Floats, kind: str) -> tuple[Floats, str, Note]:
     """Frequencies stay as they are. Survey weights are scaled to add up to the number of rows."""
-    if kind == "auto":
-        kind = "frequency" if (weights == np.rint(weights)).all() else "survey"
     largest = weights.max(initial=0)
-    if kind == "frequency":
-        if largest >= EXACT_FLOATS or (total := math.fsum(weights)) >= EXACT_FLOATS:
-            raise GpubnError("The weights add up to more than 2^53. Pass weight_kind='survey'.")
-        text = f"The weights are frequencies, so N is their sum, {total:,.15g}."
-    else:
+    # An exact sum does not depend on the order of the rows.
+    total = math.fsum(weights) if largest < EXACT_FLOATS else math.inf
+    kind, note = kind_of_weights(kind, (weights == np.rint(weights)).all(), total, len(weights))
+    if kind == "survey":
         shares = weights / largest
-        # An exact sum does not depend on the order of the rows.
         weights = shares * (len(shares) / (math.fsum(shares) or 1))
-        text = f"The survey weights were scaled so that N is the number of rows, {len(weights):,}."
-    return weights, kind, Note(text, "weights", Level.INFO)
+    return weights, kind, note
+
+
+def kind_of_weights(kind: str, are_whole: bool, total: float, n_rows: int) -> tuple[str, Note]:
+    if kind == "survey" or (kind == "auto" and not are_whole):
+        text = f"The survey weights were scaled so that N is the number of rows, {n_rows:,}."
+        return "survey", Note(text, "weights", Level.INFO)
+    if total >= EXACT_FLOATS:
+        raise GpubnError("The weights add up to more than 2^53. Pass weight_kind='survey'.")
+    text = f"The weights are frequencies, so N is their sum, {total:,.15g}."
+    return "frequency", Note(text, "weights", Level.INFO)
 
 
 def doubt_about_frequencies(dataset: Dataset) -> list[Note]:
     """Survey weights are often whole numbers, and as frequencies they make every edge certain."""
-    if dataset.weights is None or (mean := dataset.weights.mean()) < _LARGE_WEIGHT:
+    if (mean := dataset.total_weight / dataset.n_rows) < _LARGE_WEIGHT:
         return []
     n_cells = math.prod(variable.arity for variable in dataset.variables)
     if dataset.n_rows <= n_cells <= _CELLS_PER_COUNT * dataset.n_rows:

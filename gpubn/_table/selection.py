@@ -32,6 +32,7 @@ from gpubn._table.types.infer import TypedColumn
 from gpubn._table.variable import Variable
 
 MAX_ROWS = 2**31 - 1
+WEIGHTLESS = "have a weight of zero"
 # Past so many cells, a binned column's numbers are not held, but read again when they are needed.
 _MAX_HELD_CELLS = 10_000_000
 
@@ -125,29 +126,41 @@ class Selection:
                 is_missing = typed.missing()
             else:
                 continue
-            limit = None if name_key(name) in self.fixed else options.max_missing_share
-            if limit is not None and (share := np.average(is_missing, weights=weights)) > limit:
-                self.note(name, f"was left out: {share:.1%} of it is missing", "left_out")
-            else:
+            if not self.lacks_too_much(name, is_missing, weights):
                 staying.append(at)
                 per_row += is_missing
-        if options.missing == "drop":
-            self.drop_rows(per_row > 0, "have a missing value", needs_rows)
-        elif (most := options.max_missing_per_row) is not None:
-            self.drop_rows(per_row > most, f"have more missing values than {most}", needs_rows)
+        if (most := options.most_missing_in_row) is not None:
+            self.drop_rows(per_row > most, self.lacking, needs_rows)
         return staying
 
+    def lacks_too_much(self, name: Name, is_missing: Flags, weights: Floats | None) -> bool:
+        limit = None if name_key(name) in self.fixed else self.options.max_missing_share
+        if limit is None or (share := np.average(is_missing, weights=weights)) <= float(limit):
+            return False
+        self.note(name, f"was left out: {share:.1%} of it is missing", "left_out")
+        return True
+
+    @property
+    def lacking(self) -> str:
+        """What the rows have that the limit on missing values leaves out."""
+        if self.options.missing == "drop":
+            return "have a missing value"
+        return f"have more missing values than {self.options.max_missing_per_row}"
+
     def drop_rows(self, unwanted: Flags, why: str, needs_rows: bool) -> None:
-        if not (count := np.count_nonzero(self.staying(unwanted))):
-            return
-        self.stays = ~unwanted if self.stays is None else self.stays & ~unwanted
-        if needs_rows and not self.stays.any():
+        if count := int(np.count_nonzero(self.staying(unwanted))):
+            self.stays = ~unwanted if self.stays is None else self.stays & ~unwanted
+            self.note_dropped(count, why, not needs_rows or bool(self.stays.any()))
+
+    def note_dropped(self, count: int, why: str, leaves_enough: bool) -> None:
+        if not leaves_enough:
             raise GpubnError(
                 f"No row is left: all {why}. "
                 "Check weights=, missing=, max_missing_per_row= and max_missing_share=."
             )
-        text = f"Left out the rows that {why}: {count:,} of {self.raw.n_rows:,}."
-        self.notes.append(Note(text, "rows_dropped", Level.INFO))
+        if count:
+            text = f"Left out the rows that {why}: {count:,} of {self.raw.n_rows:,}."
+            self.notes.append(Note(text, "rows_dropped", Level.INFO))
 
     def staying(self, rows: NDArray[Any]) -> NDArray[Any]:
         return rows if self.stays is None else rows[self.stays]
@@ -175,14 +188,14 @@ class Selection:
         return self.known.get(name_key(self.index.names[at]))
 
     def load(self, at: int) -> RawColumn:
-        return _loaded(self.raw, at, self.fitter)
+        return loaded(self.raw, at, self.fitter)
 
     def keep(self, at: int, column: RawColumn) -> None:
         """Hold on to the cells that a variable's codes lose."""
         if self._has_room():
             kept = KeptColumn(replace(_unshared(column), dictionary=column.values, as_written=None))
         else:
-            kept = KeptColumn(partial(_loaded, self.raw, at, self.fitter), column)
+            kept = KeptColumn(partial(loaded, self.raw, at, self.fitter), column)
         self.kept[name_key(column.name)] = kept
 
 
@@ -192,5 +205,5 @@ def _unshared(column: RawColumn) -> RawColumn:
     return replace(column, indices=column.indices.copy()) if is_shared else column
 
 
-def _loaded(raw: RawTable, at: int, fitter: ColumnFitter) -> RawColumn:
+def loaded(raw: RawTable, at: int, fitter: ColumnFitter) -> RawColumn:
     return fitter.as_asked(fitter.options.with_recorded_mark(raw.load(at)))

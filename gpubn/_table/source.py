@@ -88,6 +88,8 @@ class Source:
     origins: Mapping[str, Origin] = field(default_factory=dict)
     # The variables that had no column.
     latent: tuple[Name, ...] = ()
+    # A table in blocks keeps no cell. It is read again from this data, with these keywords.
+    made_of: tuple[Any, Mapping[str, Any]] | None = None
 
     def take(self, rows: Integers) -> Source:
         numbers = {name: column.take(rows) for name, column in self.numbers.items()}

@@ -6,7 +6,7 @@ work still gets the right answer, since asking for `codes` or another array gath
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from itertools import count
@@ -16,9 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, to_host
-from gpubn._blocks import Blocks, LocalBlocks
+from gpubn._blocks import Blocks, LocalBlocks, then
 from gpubn._errors import warn
 from gpubn._memory import allowed_memory, require_memory
+from gpubn._notes import announce
+from gpubn._table.binning import Binning
 from gpubn._table.dataset import BLOCK_ROWS, ROW_ARRAYS, Dataset
 from gpubn._table.raw import row_slices
 from gpubn._table.variable import MISSING_CODE
@@ -124,7 +126,7 @@ class StoredDataset(Dataset):
         return np.cumsum([0, *self.stored.sizes]).tolist()  # type: ignore[no-any-return]
 
     def changed(self, change: Callable[[Dataset], Dataset], threads: int = 1) -> Dataset:
-        rows = StoredRows.of(self.in_blocks(threads).mapped(change))
+        rows = StoredRows.of(self.in_blocks(threads).mapped(then(change, _bare)))
         return StoredDataset.of(rows, replace(rows.empty, notes=self.notes, source=self.source))
 
     def held(self) -> Dataset:
@@ -156,6 +158,31 @@ class StoredDataset(Dataset):
     def reweighted(self, weights: Floats | None) -> Dataset:
         return self.held().reweighted(weights)
 
+    def discretise(
+        self, binnings: Mapping[int, Binning | None] | None = None, **how: Any
+    ) -> Dataset:
+        """Only making variables continuous needs no other row."""
+        if how or binnings is None or any(binnings.values()):
+            return self.held().discretise(binnings, **how)
+        return self.changed(methodcaller("discretise", binnings)) if binnings else self
+
+    def binned(self) -> Dataset:
+        """The source is read again, since the bins and words of a column come from its cells."""
+        from gpubn._table.loading import load
+
+        kept = [x.name for x in self.variables if x.continuous and not x.binnable]
+        if len(kept) == len(self.continuous):
+            return super().binned()
+        if self.source.made_of is None:
+            return self.held().binned()
+        data, given = self.source.made_of
+        given = {**given, "continuous": kept}
+        rows = load(data, given, like=self.schema, columns=self.columns, quiet=True, in_blocks=True)
+        announce(cut := [note for note in rows.notes if note.kind == "binned"])
+        names = {note.columns for note in cut}
+        earlier = (x for x in self.notes if x.kind != "continuous" or x.columns not in names)
+        return replace(rows.binned(), notes=(*earlier, *cut))
+
     def _with_arrays(self, arrays: dict[str, Any]) -> Dataset:
         names = (x.name for x in fields(Dataset) if x.name not in arrays)
         return Dataset(**{name: getattr(self, name) for name in names}, **arrays)
@@ -182,6 +209,10 @@ def _on_host(block: Dataset) -> Dataset:
     arrays = {name: getattr(block, name) for name in ROW_ARRAYS}
     copies: Any = {x: to_host(own).copy() for x, own in arrays.items() if own is not None}
     return replace(block, **copies)
+
+
+def _bare(block: Dataset) -> Dataset:
+    return block.part(slice(None))
 
 
 def _described(empty: Dataset, block: Dataset) -> Dataset:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from gpubn._errors import GpubnError
 from gpubn._files import PathLike
@@ -59,7 +59,7 @@ class Table:
     """
 
     def __init__(self, frame: Data, **preparation: Unpack[Preparation]) -> None:
-        self._dataset = load(frame, preparation)
+        self._dataset = load(frame, preparation, in_blocks=True)
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -110,7 +110,12 @@ class Table:
 
     def to_frame(self) -> "pd.DataFrame":
         """The prepared table as categoricals and floats. Each row keeps its raw index."""
-        return self._dataset.schema.inverse_transform(self._dataset)
+        rows = self._dataset if self._dataset.is_held else load(self, quiet=True)
+        return rows.schema.inverse_transform(rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Blocks belong to the process or the cluster that made them, so the rows travel."""
+        return self.of, (self._dataset if self._dataset.is_held else load(self, quiet=True),)
 
     def __repr__(self) -> str:
         size, count = f"{self.n_rows:,} rows, {len(self.columns):,} columns", len(self.continuous)

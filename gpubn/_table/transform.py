@@ -22,7 +22,7 @@ from gpubn._table.fitting import ColumnFitter
 from gpubn._table.options import FILLING_POLICIES, Options
 from gpubn._table.raw import BATCH_ROWS, RawTable
 from gpubn._table.schema import NO_SCHEMA, Schema
-from gpubn._table.selection import Selection
+from gpubn._table.selection import WEIGHTLESS, Selection
 from gpubn._table.source import KeptColumn
 from gpubn._table.types.codes import measurements_among
 from gpubn._table.variable import Variable
@@ -48,6 +48,21 @@ def fit_transform(
         new_labels: Whether a label that a variable of `like` lacks becomes a state.
         fill: Whether to apply a policy that fills missing values.
     """
+    table, chosen = selected(raw, options, like, prepared, fixed, keys)
+    if new_labels:
+        table.add_new_labels(chosen)
+    return finished(_run(table, chosen, keys, needs_rows=True), table, fill=fill)
+
+
+def selected(
+    raw: RawTable,
+    options: Options,
+    like: Schema,
+    prepared: Dataset | None,
+    fixed: Collection[str] | None,
+    keys: Sequence[Name],
+) -> tuple[Selection, list[int]]:
+    """The first step of `fit_transform`, with the columns that may become variables."""
     if not raw.n_rows or not raw.names:
         raise GpubnError("The table is empty: it needs at least one row and one column.")
     # Without the labels that are now missing values, a Table's column may have another type.
@@ -66,10 +81,12 @@ def fit_transform(
             "this warning."
         )
         table.notes.append(Note(text, "hidden", Level.DOUBT))
-    chosen = table.choose_columns(keys)
-    if new_labels:
-        table.add_new_labels(chosen)
-    dataset = _run(table, chosen, keys, needs_rows=True)
+    return table, table.choose_columns(keys)
+
+
+def finished(dataset: Dataset, table: Selection, *, fill: bool = True) -> Dataset:
+    """The last step of `fit_transform`, which looks at the columns together."""
+    options = table.options
     dataset = _with_further_measurements(dataset, table)
     if dataset.loaded_by.weight_kind == "frequency" and options.weight_kind == "auto":
         table.notes += roles.doubt_about_frequencies(dataset)
@@ -132,7 +149,7 @@ def _run(
     # States and bins come from the rows that stay, so those are settled first.
     weights, weight_kind = reader.weights(), None
     if weights is not None:
-        table.drop_rows(weights == 0, "have a weight of zero", needs_rows)
+        table.drop_rows(weights == 0, WEIGHTLESS, needs_rows)
     if options.limits_missing:
         chosen = table.apply_limits(chosen, weights, needs_rows)
     if weights is not None:
@@ -168,8 +185,9 @@ def _with_further_measurements(dataset: Dataset, table: Selection) -> Dataset:
     for at in candidates:
         if at in found:
             table.note(dataset.names[at], "is kept as a number", "continuous")
-            place = table.index.position(dataset.names[at])
-            table.keep(place, table.load(place))
+            if dataset.is_held:
+                place = table.index.position(dataset.names[at])
+                table.keep(place, table.load(place))
         else:
             text = "has a state for each number, since they may be codes; scale= keeps the numbers"
             table.note(dataset.names[at], text, "codes")

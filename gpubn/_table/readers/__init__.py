@@ -9,12 +9,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gpubn._errors import GpubnError
+from gpubn._errors import GpubnError, import_extra
 from gpubn._names import Name, name_key
 from gpubn._table.file_options import READING_KEYWORDS, STANDARD_INPUT, Reading, Request
 from gpubn._table.raw import RawTable, check_distinct
 from gpubn._table.readers.frames import from_array, from_frame
+
+# DLPack's numbers for a device's own memory and for managed memory.
+_CUDA_DEVICES = (2, 13)
 
 
 @dataclass(frozen=True)
@@ -73,13 +77,11 @@ def _in_memory(data: Any) -> RawTable:
         return data
     if isinstance(data, np.ndarray):
         return from_array(data)
-    # By name, so that no library is imported only to find that the data is not its own.
-    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(data).__mro__}
-    if ("pandas", "DataFrame") in kinds:
+    if is_kind(data, "pandas", "DataFrame"):
         return from_frame(data)
-    if hasattr(data, "__cuda_array_interface__") and hasattr(data, "get"):
-        return from_array(data.get())
-    if kinds & {("polars", "DataFrame"), ("polars", "LazyFrame")}:
+    if is_kind(data, "dask", "DataFrame"):
+        return _in_memory(data.compute())
+    if is_kind(data, "polars", "DataFrame") or is_kind(data, "polars", "LazyFrame"):
         from gpubn._table.readers.arrow import from_polars
 
         return from_polars(data)
@@ -88,7 +90,37 @@ def _in_memory(data: Any) -> RawTable:
         from gpubn._table.readers.arrow import from_table
 
         return from_table(data)
+    if hasattr(data, "__dlpack__") or is_on_device(data):
+        return from_array(_on_host(data))
     raise GpubnError(
-        f"Cannot read data from a {type(data).__name__}. Pass a path, a pandas or Polars "
-        "DataFrame, an Arrow table, a 2-D array or a Table."
+        f"Cannot read data from a {type(data).__name__}. Pass a path, a pandas, Polars, Dask or "
+        "cuDF DataFrame, an Arrow table, a 2-D array or a Table."
     )
+
+
+def is_kind(data: Any, library: str, name: str) -> bool:
+    """By name, so that no library is imported only to find that the data is not its own."""
+    kinds = type(data).__mro__
+    return any((x.__module__.partition(".")[0], x.__name__) == (library, name) for x in kinds)
+
+
+def is_on_device(data: Any) -> bool:
+    """Whether it is an array in the memory of an NVIDIA GPU."""
+    if hasattr(data, "__dlpack_device__"):
+        return data.__dlpack_device__()[0] in _CUDA_DEVICES
+    return hasattr(data, "__cuda_array_interface__")
+
+
+def _on_host(array: Any) -> NDArray[Any]:
+    try:
+        if not is_on_device(array):
+            return np.from_dlpack(array)
+        if not hasattr(array, "get"):
+            cupy = import_extra("cupy", "cuda12", "Reading an array that is on a GPU")
+            array = cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+        return np.asarray(array.get())
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise GpubnError(
+            f"Cannot read the {type(array).__name__}: {str(error).rstrip('.')}. "
+            "Pass a plain array of numbers, on the CPU or on an NVIDIA GPU."
+        ) from error

@@ -25,7 +25,7 @@ _CLEARLY = 4
 
 def measurements_among(dataset: Dataset, candidates: list[int]) -> list[int]:
     """Those of these variables in which nothing speaks for codes."""
-    dataset = dataset.sample() if dataset.n_rows > MAX_SAMPLE else dataset
+    dataset = dataset.sample() if dataset.n_rows > MAX_SAMPLE else dataset.take(slice(None))
     rows = dataset.take(np.argsort(row_hashes(dataset))[:: -(-dataset.n_rows // _ROWS)])
     weights = rows.observations(rows.row_weights)
     others = {at: _summary(rows, at) for at in range(min(len(rows.variables), _COLUMNS))}

@@ -1,0 +1,75 @@
+"""Dask DataFrames. With a cluster, each partition is read where it is and stays there."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from gpubn._blocks import Blocks, LocalBlocks
+from gpubn._memory import allowed_memory
+from gpubn._names import Name
+from gpubn._table.raw import RawBlocks, RawTable, from_numbers
+from gpubn._table.readers import read_raw
+
+# Without a cluster, a frame is computed whole if it then takes no more than this share of memory.
+_SHARE_OF_MEMORY = 0.25
+
+
+def current_client() -> Any:
+    """The cluster on which Dask would compute, or None."""
+    if "distributed" not in sys.modules:
+        return None
+    from dask.base import get_scheduler
+    from distributed import Client
+
+    client = getattr(get_scheduler(), "__self__", None)
+    return client if isinstance(client, Client) else None
+
+
+def partitions_of(frame: Any, wanted: Callable[[Name], bool]) -> RawBlocks | None:
+    """None if it is best computed whole."""
+    names = list(read_raw(frame._meta, wanted=wanted).names)
+    needed = [at for at, name in enumerate(names) if wanted(name)]
+    if len(needed) < len(names):
+        frame = frame.iloc[:, needed]
+    blocks: Blocks[RawTable]
+    if (client := current_client()) is not None:
+        from gpubn._cluster import on_cluster
+
+        blocks = on_cluster(client, frame, partial(_compact, names, needed))
+    else:
+        parts = frame.to_delayed()
+        n_bytes = parts[0].compute().memory_usage(deep=True).sum() * len(parts)
+        if 0 < n_bytes <= _SHARE_OF_MEMORY * allowed_memory():
+            return None
+
+        def computed() -> Iterator[Any]:
+            return (part.compute() for part in parts)
+
+        blocks = LocalBlocks(computed, partial(_compact, names, needed), on_disk=True)
+    sizes = blocks.listed(attrgetter("n_rows"))
+    header = RawTable(names, sum(sizes), _nowhere)
+    return RawBlocks(header, blocks.only([size > 0 for size in sizes]))
+
+
+def _compact(names: list[Name], needed: list[int], partition: Any) -> RawTable:
+    """A partition with its columns read once, which mostly takes a byte a cell."""
+    raw, floats, columns = read_raw(partition), {}, {}
+    for place, at in enumerate(needed):
+        if (numbers := raw.floats(place)) is None:
+            columns[at] = raw.load(place)
+        else:
+            floats[at] = numbers
+    load = partial(_column, names, floats, columns)
+    return RawTable(names, raw.n_rows, load, raw.index, floats=floats.get)
+
+
+def _column(names: list[Name], floats: dict[int, Any], columns: dict[int, Any], at: int) -> Any:
+    return columns[at] if at in columns else from_numbers(names[at], floats[at])
+
+
+def _nowhere(at: int) -> Any:
+    raise AssertionError("Only the blocks have cells.")
