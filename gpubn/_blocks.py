@@ -59,6 +59,10 @@ class Blocks(ABC, Generic[Block]):
     def only(self, are_kept: Sequence[bool]) -> Blocks[Block]:
         """Those with a flag that is True. Later blocks than the last flag's are not read."""
 
+    def cached(self, change: Callable[[Block], Answer]) -> Blocks[Answer]:
+        """`mapped` if the blocks are in this process's memory, and otherwise `viewed`."""
+        return self.viewed(change)
+
     def on_threads(self, threads: int) -> Blocks[Block]:
         """The same blocks, of which this process works on up to so many at once."""
         return self
@@ -99,6 +103,9 @@ class LocalBlocks(Blocks[Block]):
     def viewed(self, change: Callable[[Block], Answer]) -> Blocks[Answer]:
         return self._of(self.items, then(self.view, change))
 
+    def cached(self, change: Callable[[Block], Answer]) -> Blocks[Answer]:
+        return self.viewed(change) if self.on_disk else self.mapped(change)
+
     def only(self, are_kept: Sequence[bool]) -> Blocks[Block]:
         return replace(self, items=lambda: compress(islice(self.items(), len(are_kept)), are_kept))
 
@@ -121,6 +128,10 @@ class LocalBlocks(Blocks[Block]):
             for found in answers:
                 yield found
                 report_progress()
+
+
+def one_block(block: Block) -> Blocks[Block]:
+    return LocalBlocks([block].copy)
 
 
 def then(first: Callable[..., Any], second: Callable[[Any], Answer]) -> Callable[..., Answer]:

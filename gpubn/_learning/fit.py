@@ -120,7 +120,8 @@ def fitted_model(
     else:
         model = estimated(table, dag, prior, local, score)
     model = replace(model, n_rows=table.total)
-    return with_noise_shapes(model, rows) if local == "auto" else model
+    has_shapes = local == "auto" and rows.continuous
+    return with_noise_shapes(model, rows.representative()) if has_shapes else model
 
 
 def as_prior(prior: object) -> Score:

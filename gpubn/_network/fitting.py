@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from gpubn._arrays import Floats
+from gpubn._blocks import Blocks, one_block
 from gpubn._families import Dag, Form, Parents
 from gpubn._memory import require_memory
 from gpubn._names import Name, listing
@@ -29,7 +30,7 @@ from gpubn._notes import Level, Note
 from gpubn._regression.logistic import RIDGE
 from gpubn._regression.splines import knots_of
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import MISSING_CODE, Dataset, Variable
+from gpubn._table import MISSING_CODE, Dataset, Scale, Variable
 from gpubn.scores import LogLikelihood, Score
 
 # So many that the ridge of a logistic regression counts for nothing.
@@ -41,12 +42,19 @@ class Estimator:
 
     `prior` is for tables, and `ridge` for logistic regressions. Under any prior, the regressions
     of the default model have weak priors too. Unless `unbiased`, variances are those of maximum
-    likelihood.
+    likelihood. Knots come from `shapes`, or else from the table's representative rows.
     """
 
     def __init__(
-        self, table: PackedTable, prior: Score, *, unbiased: bool = True, ridge: float = RIDGE
+        self,
+        table: PackedTable,
+        prior: Score,
+        *,
+        unbiased: bool = True,
+        ridge: float = RIDGE,
+        shapes: Dataset | None = None,
     ) -> None:
+        self._shapes = shapes
         self._table, self._dataset = table, table.dataset
         self._is_default = any(x.scale or x.ordinal for x in table.dataset.variables)
         shrinks = self._is_default and not isinstance(prior, LogLikelihood)
@@ -105,7 +113,8 @@ class Estimator:
         variable = self._dataset.variables[at]
         if not is_curved:
             return Term.of(variable)
-        (values,), weights = complete_rows(self._dataset, [at])
+        self._shapes = self._shapes or self._dataset.representative()
+        (values,), weights = complete_rows(self._shapes, [at])
         levels = variable.levels[values] if variable.ordinal else values
         return Term.of(variable, knots_of(levels, weights))
 
@@ -116,9 +125,19 @@ class Estimator:
             [self._dataset.variables[at] for at in members],
             terms,
             partial(table.counts, members, child),
-            partial(complete_rows, self._dataset, members, None if is_always_set else child),
+            partial(self._rows, members, is_always_set=is_always_set),
             is_always_set,
         )
+
+    def _rows(self, members: Sequence[int], *, is_always_set: bool = False) -> Blocks[Rows]:
+        dataset, places = self._dataset, range(len(members))
+        if dataset.is_held and not dataset.is_long:
+            return one_block(
+                complete_rows(dataset, members, None if is_always_set else members[-1])
+            )
+        child = None if is_always_set else places[-1]
+        blocks = dataset.in_blocks(self._table.threads)
+        return blocks.mapped(lambda block: complete_rows(block.select(members), places, child))
 
     def _fitted(
         self, child: int, parents: Parents, terms: tuple[Term, ...], form: str
@@ -139,13 +158,13 @@ class Estimator:
         curved = [at for at, term in enumerate(own.terms) if term.knots]
         if not (censoring or own.form == "threshold") or not (curved or own.form == "conditional"):
             return own
-        values, weights = complete_rows(self._dataset, [*parents, child], child)
-        values[-1] = censoring.censored(values[-1]) if censoring else values[-1]
-        cost = math.log(max(weights.sum(), 1.0)) / 2
+        rows = self._rows([*parents, child])
+        cost = math.log(max(rows.summed(lambda block: block.weights.sum()), 1.0)) / 2
 
         def bic(fitted: Conditional) -> float:
             assert isinstance(fitted, Regression)
-            return float(fitted.log_density(values) @ weights) - cost * fitted.n_parameters(values)
+            logs = rows.summed(partial(_log_likelihood, fitted, censoring))
+            return logs - cost * fitted.n_parameters(rows)
 
         if own.form == "conditional":
             return max(self._fitted(child, parents, own.terms, "additive"), own, key=bic)
@@ -163,6 +182,12 @@ class Estimator:
         work = f"The table of {self._dataset.names[int(np.argmax(sizes))]!r}"
         advice = "Give it fewer parents, as max_parents does in learn."
         require_memory(32 * sum(sizes), work, advice)
+
+
+def _log_likelihood(own: Conditional, censoring: Scale | None, rows: Rows) -> float:
+    *parents, child = rows.values
+    child = censoring.censored(child) if censoring else child
+    return float(own.log_density([*parents, child]) @ rows.weights)
 
 
 def complete_rows(dataset: Dataset, members: Sequence[int], child: int | None = None) -> Rows:
@@ -215,7 +240,7 @@ def refitted_to_points(
 ) -> Conditional:
     """The same form, fitted without a prior to exact points that are no sample."""
     counts = partial(cell_counts, points.values, [x.arity for x in family], points.weights)
-    data = FamilyData(family, tuple(terms), counts, lambda: points)
+    data = FamilyData(family, tuple(terms), counts, partial(one_block, points))
     return own.fit(own.form, data, FitOptions(LogLikelihood(), "population", RIDGE))
 
 

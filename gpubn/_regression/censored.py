@@ -6,20 +6,23 @@ regression (Tobin 1958) once its coefficients are divided by its sd (Olsen 1978)
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Floats
-from gpubn._regression.elimination import DAMPING
+from gpubn._arrays import Codes, Flags, Floats
+from gpubn._blocks import Blocks, added
 from gpubn._regression.logistic import RIDGE
+from gpubn._regression.newton import Derivatives, newton
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 # A bound of more standard deviations counts as so many, so that its square stays finite.
 MAX_BOUND = 1e150
 # Below this, a difference of probabilities is taken on their logarithms.
 _UNDERFLOW = 1e-280
-_MAX_STEPS, _TOLERANCE = 200, 1e-7
+_TOLERANCE = 1e-7
 
 
 class Bound(NamedTuple):
@@ -31,12 +34,22 @@ class Bound(NamedTuple):
     offsets: Floats
 
 
-class Exact(NamedTuple):
-    """Rows whose value `parameters @ inputs` was seen. The first parameter is one over the sd."""
+class Bounded(NamedTuple):
+    """A block of rows."""
 
-    # [parameter, parameter]: the weighted sums of products of their inputs.
-    products: Floats
-    total: float
+    lower: Bound
+    upper: Bound
+    weights: Floats
+
+
+class Censored(NamedTuple):
+    """A block of rows, each with a number between two ends, which are equal if it was seen."""
+
+    # [column, row]
+    inputs: Floats
+    low: Floats
+    high: Floats
+    weights: Floats
 
 
 class Intervals:
@@ -79,78 +92,83 @@ def log_interval(low: Floats, high: Floats) -> Floats:
     return np.asarray(logs)
 
 
-def fit_intervals(
-    lower: Bound,
-    upper: Bound,
-    weights: Floats,
-    start: Floats,
-    ridges: Floats,
-    exact: Exact | None = None,
-) -> Floats:
-    """The likeliest parameters, where each costs its ridge times half its square.
-
-    Under `start`, every interval must have some length.
-    """
-    quadratic = np.diag(ridges) + (exact.products if exact else 0.0)
-    n_exact = exact.total if exact else 0.0
-    best, best_value, step = start, -math.inf, np.zeros(len(start))
-    for _ in range(_MAX_STEPS):
-        trial = best + step
-        low, high = trial @ lower.inputs + lower.offsets, trial @ upper.inputs + upper.offsets
-        value = -math.inf
-        if (low < high).all() and (not n_exact or trial[0] > 0):
-            logs = log_interval(low, high)
-            value = float(logs @ weights - trial @ quadratic @ trial / 2)
-            value += n_exact * math.log(trial[0]) if n_exact else 0.0
-        if not value > best_value - 1e-12 * abs(best_value):
-            step /= 2
-            continue
-        best, best_value = trial, value
-        intervals = Intervals(lower.inputs, upper.inputs, low, high, logs)
-        slope = intervals.slope(weights) - quadratic @ best
-        information = quadratic + intervals.information(weights)
-        if n_exact:
-            slope[0] += n_exact / best[0]
-            information[0, 0] += n_exact / best[0] ** 2
-        step[:] = np.linalg.solve(information * (1 + DAMPING * np.eye(len(best))), slope)
-        if slope @ step / 2 < _TOLERANCE:
-            break
-    return best
+def between_thresholds(inputs: Floats, codes: Codes, weights: Floats, n_states: int) -> Bounded:
+    """The parameters are the slopes and then the thresholds."""
+    cuts = np.arange(n_states - 1)[:, None]
+    lower = Bound(np.vstack([-inputs, cuts + 1 == codes]), np.where(codes == 0, -np.inf, 0.0))
+    upper = Bound(np.vstack([-inputs, cuts == codes]), np.where(codes == len(cuts), np.inf, 0.0))
+    return Bounded(lower, upper, weights)
 
 
 def fit_thresholds(
-    inputs: Floats, codes: Floats, weights: Floats, n_states: int, ridge: float
+    blocks: Blocks[Bounded], further: Bounded, counts: Floats, ridge: float
 ) -> tuple[Floats, Floats]:
-    """The slopes and thresholds of an ordered probit model. Every state must have some weight."""
+    """The slopes and thresholds of an ordered probit model, on the blocks and some further rows.
+
+    `counts` is the weight that each state has in both together, and none may be 0.
+    """
     from scipy.special import ndtri
 
-    cuts = np.arange(n_states - 1)[:, None]
-    lower = Bound(np.vstack([-inputs, cuts == codes - 1]), np.where(codes == 0, -np.inf, 0.0))
-    upper = Bound(np.vstack([-inputs, cuts == codes]), np.where(codes == len(cuts), np.inf, 0.0))
-    below = np.cumsum(np.bincount(codes.astype(np.intp), weights, n_states))
-    start = np.append(np.zeros(len(inputs)), ndtri(below[:-1] / below[-1]))
-    ridges = np.append(np.full(len(inputs), ridge), np.zeros(len(cuts)))
-    found = fit_intervals(lower, upper, weights, start, ridges)
-    return found[: len(inputs)], found[len(inputs) :]
+    def derivatives(parameters: Floats) -> Derivatives:
+        found = _summed_over(blocks)(parameters)
+        return added(found, _derivatives(parameters, further)) if len(further.weights) else found
+
+    below, n_slopes = np.cumsum(counts), len(further.lower.inputs) - len(counts) + 1
+    start = np.append(np.zeros(n_slopes), ndtri(below[:-1] / below[-1]))
+    ridges = np.append(np.full(n_slopes, ridge), np.zeros(len(counts) - 1))
+    found, _ = newton(derivatives, start, np.diag(ridges), _TOLERANCE)
+    return found[:n_slopes], found[n_slopes:]
 
 
-def fit_censored(
-    inputs: Floats, low: Floats, high: Floats, weights: Floats, ridges: Floats
-) -> Floats:
-    """The slopes, then the intercept and the variance, of a number between `low` and `high`.
-
-    The two are equal in a row whose number was seen. All must be about standardised.
-    """
-    is_seen, terms = low == high, -np.vstack([inputs, np.ones(len(low))])
-    seen = np.vstack([low[is_seen], terms[:, is_seen]])
+def fit_censored(blocks: Blocks[Censored], ridges: Floats) -> Floats:
+    """The slopes, then the intercept and the variance. All must be about standardised."""
+    products, n_seen = blocks.summed(_of_seen)
     # The ridge's trace of a row gives the sd a value where no number was seen.
-    exact = Exact((seen * weights[is_seen]) @ seen.T, weights[is_seen].sum() + RIDGE)
+    n_seen, of_unseen = n_seen + RIDGE, _summed_over(blocks.cached(_unseen))
 
+    def derivatives(parameters: Floats) -> Derivatives:
+        if not (precision := parameters.item(0)) > 0:  # It is one over the sd.
+            return Derivatives.impossible(parameters)
+        value, slope, information = of_unseen(parameters)
+        first = np.eye(len(slope))[0] / precision
+        information = information + n_seen * np.outer(first, first)
+        return Derivatives(
+            value + n_seen * math.log(precision), slope + n_seen * first, information
+        )
+
+    penalty = np.diag(np.r_[RIDGE, ridges, RIDGE]) + products
+    found, _ = newton(derivatives, np.eye(len(products))[0], penalty, _TOLERANCE)
+    return np.append(found[1:] / found[0], found[0] ** -2)
+
+
+def _summed_over(blocks: Blocks[Bounded]) -> Callable[[Floats], Derivatives]:
+    return lambda parameters: blocks.summed(partial(_derivatives, parameters))
+
+
+def _derivatives(parameters: Floats, rows: Bounded) -> Derivatives:
+    lower, upper, weights = rows
+    low, high = (parameters @ end.inputs + end.offsets for end in (lower, upper))
+    if not ((low < high).all() and np.isfinite(logs := log_interval(low, high)).all()):
+        return Derivatives.impossible(parameters)
+    own = Intervals(lower.inputs, upper.inputs, low, high, logs)
+    return Derivatives(float(logs @ weights), own.slope(weights), own.information(weights))
+
+
+def _residual_lines(rows: Censored, ends: Floats, kept: Flags) -> Floats:
+    """[parameter, row]: what the parameters multiply to give each end's standardised residual."""
+    return np.vstack([ends, -rows.inputs[:, kept], -np.ones(len(ends))])
+
+
+def _of_seen(rows: Censored) -> tuple[Floats, float]:
+    kept = rows.low == rows.high
+    lines, weights = _residual_lines(rows, rows.low[kept], kept), rows.weights[kept]
+    return (lines * weights) @ lines.T, float(weights.sum())
+
+
+def _unseen(rows: Censored) -> Bounded:
     def bound(ends: Floats) -> Bound:
         finite = np.where(np.isinf(ends), 0.0, ends)
-        return Bound(np.vstack([finite, terms[:, ~is_seen]]), ends - finite)
+        return Bound(_residual_lines(rows, finite, kept), ends - finite)
 
-    start, ridges = np.eye(len(seen))[0], np.r_[RIDGE, ridges, RIDGE]
-    bounds = bound(low[~is_seen]), bound(high[~is_seen])
-    found = fit_intervals(*bounds, weights[~is_seen], start, ridges, exact)
-    return np.append(found[1:] / found[0], found[0] ** -2)
+    kept = rows.low != rows.high
+    return Bounded(bound(rows.low[kept]), bound(rows.high[kept]), rows.weights[kept])

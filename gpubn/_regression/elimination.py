@@ -1,15 +1,19 @@
 """Least squares, mostly by Cholesky elimination in batches, past collinear columns."""
 
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gpubn._arrays import Floats, Positions
+from gpubn._blocks import Blocks
 
 # Under very large weights a ridge is lost in rounding, so a diagonal also grows by this share.
 DAMPING = 1e-13
 _FEW_COLUMNS = 16
+# A residual variance that is a smaller share of the whole has lost digits in the covariances.
+_CLOSE_FIT = 1e-4
 
 
 class Eliminated(NamedTuple):
@@ -75,14 +79,44 @@ def submatrices(matrix: Floats, rows: Positions, columns: Positions) -> Floats:
 
 
 def weighted_least_squares(
-    values: Floats, weights: Floats, floor: float, *, unbiased: bool
+    blocks: Blocks[tuple[Floats, Floats]], floor: float, *, unbiased: bool
 ) -> Floats:
-    """The slopes, then the intercept and the residual variance, of the last line on the others."""
-    total = float(weights.sum())
-    means = values @ weights / total
-    centred = values - means[:, None]
-    covariance = (centred * weights) @ centred.T / total
-    slopes, rank = least_squares(covariance[:-1, :-1], covariance[:-1, -1], floor)
-    residuals = centred[-1] - slopes @ centred[:-1]
+    """The slopes, then the intercept and the residual variance, of the last line on the others.
+
+    Each block has its lines[line, row] and its rows' weights.
+    """
+    total, means, scatter = blocks.summed(_scatter, add=_joined)
+    slopes, rank = least_squares(scatter[:-1, :-1] / total, scatter[:-1, -1] / total, floor)
+    factors = np.append(-slopes, 1.0)
+    if (squares := factors @ scatter @ factors) < _CLOSE_FIT * abs(
+        factors
+    ) ** 2 @ scatter.diagonal():
+        squares = blocks.summed(partial(_squared_residuals, means, factors))
     dof = max(total - int(rank) - 1, min(total, 1.0)) if unbiased else total
-    return np.append(slopes, [means[-1] - slopes @ means[:-1], residuals**2 @ weights / dof])
+    return np.append(slopes, [factors @ means, squares / dof])
+
+
+class _Scatter(NamedTuple):
+    total: float
+    means: Floats
+    # The sums of products around those.
+    products: Floats
+
+
+def _scatter(block: tuple[Floats, Floats]) -> _Scatter:
+    lines, weights = block
+    means = lines @ weights / ((total := float(weights.sum())) or 1.0)
+    centred = lines - means[:, None]
+    return _Scatter(total, means, (centred * weights) @ centred.T)
+
+
+def _joined(one: _Scatter, other: _Scatter) -> _Scatter:
+    total, gaps = one.total + other.total, other.means - one.means
+    shifts = gaps * (other.total / (total or 1.0))
+    between = one.total * np.outer(gaps, shifts)
+    return _Scatter(total, one.means + shifts, one.products + other.products + between)
+
+
+def _squared_residuals(means: Floats, factors: Floats, block: tuple[Floats, Floats]) -> float:
+    lines, weights = block
+    return float((factors @ (lines - means[:, None])) ** 2 @ weights)

@@ -228,7 +228,7 @@ class OpenTable:
         if self.prepared is None:
             return []
         present = {*self.prepared.options.asked, *dataset.schema.keywords(), *self.given, "group"}
-        return lost_roles(self.like, present | {*["weights"] * (dataset.weights is not None)})
+        return lost_roles(self.like, present | {*["weights"] * (dataset.empty.weights is not None)})
 
     def _notes_that_hold(self, dataset: Dataset) -> list[Note]:
         """A Table's notes, but for those on a column that has now become another variable."""

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, 
 import numpy as np
 
 from gpubn._arrays import Floats, Integers
+from gpubn._blocks import Blocks
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network.conditionals.errors import Errors
@@ -54,12 +55,12 @@ class Rows(NamedTuple):
 
 @dataclass
 class FamilyData:
-    """The rows that one family is fitted to, as counts or one by one, on demand."""
+    """The rows that one family is fitted to, as counts or in blocks, on demand."""
 
     family: Sequence[Variable]
     terms: tuple[Term, ...]
     counts: Callable[[], Floats]
-    rows: Callable[[], Rows]
+    rows: Callable[[], Blocks[Rows]]
     # If so, `rows` are those in which it was set, and they say nothing about its parents.
     is_always_set: bool = False
     # What the fit wants the user to hear: each note's kind, and its text with {} for the name.

@@ -5,11 +5,13 @@ coefficient that the rows do not determine has NaN.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gpubn._arrays import Floats
+from gpubn._blocks import Blocks
 from gpubn._errors import GpubnError
 from gpubn._names import Name
 from gpubn._regression.elimination import DAMPING
@@ -24,17 +26,33 @@ LOGIT_STEP, PROBIT_STEP = 0.75, 0.17
 
 
 class Curvature(NamedTuple):
-    """Of the log-likelihood at the fit, in standardised parameters. Each sum takes row weights."""
+    """Of a block's log-likelihood, in standardised parameters. Each sum takes row weights."""
 
     # Minus the Hessian, and the sum of the outer products of the rows' gradients.
     information: Callable[[Floats], Floats]
     products: Callable[[Floats], Floats]
+
+
+class Parameters(NamedTuple):
+    """The standardised ones, at the fit."""
+
     # [coefficient, parameter]: how the coefficients that users see move with the parameters.
     units: Floats
-    parameters: Floats
+    values: Floats
     # What the fit charged for each parameter, and the step that shows separation.
     ridges: Floats | float = 0.0
     max_step: float = PROBIT_STEP
+
+
+class Curved(NamedTuple):
+    """A block of rows."""
+
+    curvature: Curvature
+    # [column, row], with a first column of ones.
+    lines: Floats
+    weights: Floats
+    # Those of survey weights.
+    squares: Floats | None
 
 
 class Errors(NamedTuple):
@@ -65,28 +83,38 @@ class Errors(NamedTuple):
         return {key: np.ma.masked_invalid(x).tolist() for key, x in self._asdict().items()}
 
 
-def standard_errors(
-    curvature: Curvature, inputs: Floats, weights: Floats, squares: Floats | None
-) -> Floats:
-    """`inputs` is [column, row], and `squares` holds the squares of survey weights."""
-    covariance, inflation = _inverse(curvature.information(weights))
-    steps = covariance @ (curvature.ridges * curvature.parameters)
-    is_open = (inflation > _MAX_INFLATION) | (np.abs(steps) > curvature.max_step)
-    is_open |= curvature.ridges * covariance.diagonal() > _MAX_RIDGE_SHARE
-    if squares is not None:
-        # A fit absorbs a row's residual by its leverage, and all of it if the row is alone in its
-        # state. The model's own variance makes up that share.
-        lines = np.vstack([np.ones(len(weights)), inputs])
-        spread = (_inverse((lines * weights) @ lines.T)[0] @ lines * lines).sum(axis=0)
-        leverages = np.clip(spread * squares / weights, 0, 1)
-        middle = curvature.products(squares) + curvature.information(squares * leverages)
+def standard_errors(parameters: Parameters, blocks: Blocks[Curved]) -> Floats:
+    information, products = blocks.summed(_information)
+    covariance, inflation = _inverse(information)
+    steps = covariance @ (parameters.ridges * parameters.values)
+    is_open = (inflation > _MAX_INFLATION) | (np.abs(steps) > parameters.max_step)
+    is_open |= parameters.ridges * covariance.diagonal() > _MAX_RIDGE_SHARE
+    if products is not None:
+        middle = blocks.summed(partial(_middle_of_sandwich, _inverse(products)[0]))
         covariance = covariance @ middle @ covariance
     # Shares of the largest, so that no square overflows or vanishes.
-    sizes = np.abs(curvature.units).max(axis=1)
-    units = curvature.units / sizes[:, None]
+    sizes = np.abs(parameters.units).max(axis=1)
+    units = parameters.units / sizes[:, None]
     variances = (units @ covariance * units).sum(axis=1)
     is_known = (variances > 0) & ~(units[:, is_open] != 0).any(axis=1)
     return np.asarray(np.sqrt(np.where(is_known, variances, np.nan)) * sizes)
+
+
+def _information(block: Curved) -> tuple[Floats, Floats | None]:
+    """Under survey weights, also the sums of the columns' products."""
+    curvature, lines, weights, squares = block
+    return curvature.information(weights), None if squares is None else (lines * weights) @ lines.T
+
+
+def _middle_of_sandwich(inverse_products: Floats, block: Curved) -> Floats:
+    """A fit absorbs a row's residual by its leverage, and all of it if it is alone in its state.
+
+    The model's own variance makes up that share.
+    """
+    curvature, lines, weights, squares = block
+    assert squares is not None
+    leverages = np.clip((inverse_products @ lines * lines).sum(axis=0) * squares / weights, 0, 1)
+    return curvature.products(squares) + curvature.information(squares * leverages)
 
 
 def _inverse(information: Floats) -> tuple[Floats, Floats]:

@@ -9,23 +9,25 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from gpubn._arrays import Floats, Integers
+from gpubn._blocks import Blocks
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network.conditionals.base import FamilyData, FitOptions, Rows
-from gpubn._network.conditionals.errors import Curvature, Errors
+from gpubn._network.conditionals.errors import Curvature, Errors, Parameters
+from gpubn._network.conditionals.inputs import Inputs, Lines
 from gpubn._network.conditionals.noise import calibration, noise_shape
 from gpubn._network.conditionals.regression import (
     WEAK_RIDGE,
-    Inputs,
+    CurvatureOf,
     Regression,
     check_child,
-    doubt_rows,
+    doubted_inputs,
     finite_array,
     saved_terms,
 )
@@ -35,6 +37,7 @@ from gpubn._network.labels import labels, state_index
 from gpubn._regression.censored import (
     LOG_ROOT_TWO_PI,
     MAX_BOUND,
+    Censored,
     Intervals,
     fit_censored,
     log_interval,
@@ -42,7 +45,7 @@ from gpubn._regression.censored import (
 from gpubn._regression.design import VARIANCE_FLOOR
 from gpubn._regression.elimination import weighted_least_squares
 from gpubn._regression.logistic import RIDGE
-from gpubn._table import Scale, Variable
+from gpubn._table import MAX_SAMPLE, Scale, Variable
 
 # A copy of a number keeps this share of its standard deviation, so that it has a density.
 _COPY_NOISE = 1e-5
@@ -125,38 +128,40 @@ class LinearGaussian(Regression):
         """A group has none unless its regression is wholly its own."""
         if not self._splitting:
             return super().errors_on(data, options, is_survey=is_survey)
-        (values, weights), errors = data.rows(), Errors.unknown(self.layout_of_errors)
-        cells = np.asarray(self._regressions(values, len(weights)))
-        is_seen = ~(self.censoring or _IDENTITY).is_mass(values[-1])
-        spare = np.bincount(cells, weights * is_seen, len(self.sd)) - len(self.coefficients[0]) - 1
-        others = [at for at in range(len(self.terms)) if at not in self._splitting]
-        plain = replace(self, terms=tuple(self.terms[at] for at in others), is_conditional=False)
-        order, sizes = np.argsort(cells, kind="stable"), np.bincount(cells)
-        stops = np.cumsum(sizes)
-        for at in np.flatnonzero(spare >= _ENOUGH_ROWS if options.shrinks else spare > 0):
-            own = order[stops[at] - sizes[at] : stops[at]]
-            rows = partial(Rows, [values[x][own] for x in (*others, -1)], weights[own])
+        errors, scale = Errors.unknown(self.layout_of_errors), self.censoring or _IDENTITY
+        groups = _Groups.of(self.terms, data.rows(), scale)
+        spare = groups.seen_weights - len(self.coefficients[0]) - 1
+        plain = replace(self, terms=tuple(x for x in self.terms if not x.is_nominal))
+        for at in np.flatnonzero(spare >= _ENOUGH_ROWS if options.shrinks else spare > 0).tolist():
             group = replace(plain, coefficients=self.coefficients[[at]], sd=self.sd[[at]])
-            found = group.errors_on(replace(data, rows=rows), options, is_survey=is_survey)
+            own = replace(data, rows=partial(groups.rows, at))
+            found = group.errors_on(own, options, is_survey=is_survey)
             errors.standard[at], errors.dof[at] = found.standard[0], found.dof[0]
         return errors
 
-    def curvature(self, inputs: Inputs, values: Sequence[Values], options: FitOptions) -> Curvature:
+    def curvature(self, inputs: Inputs, options: FitOptions) -> tuple[Parameters, CurvatureOf]:
         """The noise counts as normal, as it did in the fit."""
-        lines, (sd,) = inputs.with_ones, self.sd
-        fitted = inputs.standardised(self.coefficients)[0] / sd
-        ends = (self.censoring or _IDENTITY).latent_range(values[-1])
-        if (is_seen := ends[0] == ends[1]).all():
-            return Curvature(
-                lambda weights: (lines * weights) @ lines.T,
-                lambda weights: (
-                    (lines * (weights * (ends[0] / sd - fitted @ lines) ** 2)) @ lines.T
-                ),
-                inputs.units * sd,
-                fitted,
-            )
-        low, high = (end / sd - fitted @ lines for end in ends)
+        (sd,), standard = self.sd, inputs.standard
+        fitted, units = standard.standardised(self.coefficients)[0] / sd, standard.units * sd
+        if not _is_censored(self.censoring, inputs.blocks):
+            return Parameters(units, fitted), partial(self._curvature, fitted)
         # The sd now bears on the coefficients, so the factor on each residual is a last parameter.
+        ridges = np.r_[RIDGE, _censored_ridges(self.terms, options), 0.0]
+        parameters = Parameters(np.pad(units, ((0, 0), (0, 1))), np.append(fitted, 0.0), ridges)
+        return parameters, partial(self._censored_curvature, fitted)
+
+    def _curvature(self, fitted: Floats, block: Lines) -> Curvature:
+        lines, numbers = block.with_ones, block.values[-1] / self.sd[0]
+        return Curvature(
+            lambda weights: (lines * weights) @ lines.T,
+            lambda weights: (lines * (weights * (numbers - fitted @ lines) ** 2)) @ lines.T,
+        )
+
+    def _censored_curvature(self, fitted: Floats, block: Lines) -> Curvature:
+        lines, (sd,) = block.with_ones, self.sd
+        ends = (self.censoring or _IDENTITY).latent_range(block.values[-1])
+        is_seen = ends[0] == ends[1]
+        low, high = (end / sd - fitted @ lines for end in ends)
         lower, upper = (np.vstack([-lines, np.where(np.isinf(x), 0.0, x)]) for x in (low, high))
         seen, residuals, last = lower[:, is_seen], low[is_seen], np.eye(len(lower))[:, -1:]
         low, high = low[~is_seen], high[~is_seen]
@@ -171,9 +176,7 @@ class LinearGaussian(Regression):
             of_seen = (gradients * weights[is_seen]) @ gradients.T
             return np.asarray(of_seen + rest.products(weights[~is_seen]))
 
-        units = np.pad(inputs.units * sd, ((0, 0), (0, 1)))
-        ridges = np.r_[RIDGE, _censored_ridges(self.terms, options), 0.0]
-        return Curvature(information, products, units, np.append(fitted, 0.0), ridges)
+        return Curvature(information, products)
 
     @classmethod
     def from_json(cls, form: str, family: Sequence[Variable], entry: Mapping[str, Any]) -> Self:
@@ -232,9 +235,9 @@ class LinearGaussian(Regression):
                     means += slopes.take(which) * column
         return means, self.sd.take(which)
 
-    def n_parameters(self, family: Sequence[Values]) -> int:
-        n_used = len(np.unique(self._regressions(family, len(family[-1]))))
-        return n_used * (len(self.coefficients[0]) + 1)
+    def n_parameters(self, rows: Blocks[Rows]) -> int:
+        n_used = np.count_nonzero(_Groups.of(self.terms, rows).sizes) if self._splitting else 1
+        return int(n_used) * (len(self.coefficients[0]) + 1)
 
     def log_density(self, family: Sequence[Values]) -> Floats:
         means, sd = self.moments(family, len(numbers := family[-1]))
@@ -304,37 +307,90 @@ class LinearGaussian(Regression):
         return (self.noise or _IDENTITY).forward((latent - means) / sd)
 
 
+class _Groups(NamedTuple):
+    """The rows of each combination of the nominal parents, without those parents."""
+
+    # Each block's rows in the order of their groups, and where each group starts.
+    blocks: Blocks[tuple[Rows, Integers]]
+    # The rows of each group, how many of them lie in no mass, and what those weigh.
+    sizes: Floats
+    n_seen: Floats
+    seen_weights: Floats
+
+    @classmethod
+    def of(cls, terms: Sequence[Term], rows: Blocks[Rows], scale: Scale = _IDENTITY) -> Self:
+        def grouped(block: Rows) -> tuple[Rows, Integers]:
+            *parents, child = block.values
+            pairs = list(zip(terms, parents, strict=True))
+            shape = [x.arity for x in terms if x.is_nominal]
+            cells = cell_numbers([own for x, own in pairs if x.is_nominal], shape, len(child))
+            order, kept = (
+                np.argsort(cells, kind="stable"),
+                [y for x, y in pairs if not x.is_nominal],
+            )
+            starts = np.searchsorted(cells[order], np.arange(math.prod(shape) + 1))
+            return Rows([own[order] for own in (*kept, child)], block.weights[order]), starts
+
+        def totals(block: tuple[Rows, Integers]) -> Floats:
+            (values, weights), sizes = block[0], np.diff(block[1])
+            cells, is_seen = np.arange(len(sizes)).repeat(sizes), ~scale.is_mass(values[-1])
+            sums = (np.bincount(cells, x, len(sizes)) for x in (is_seen, is_seen * weights))
+            return np.array([sizes, *sums], np.float64)
+
+        blocks = rows.mapped(grouped)
+        return cls(blocks, *blocks.summed(totals))
+
+    def rows(self, at: int | None = None) -> Blocks[Rows]:
+        """Of one group, or of all."""
+
+        def of_group(block: tuple[Rows, Integers]) -> Rows:
+            (values, weights), starts = block
+            own = slice(None) if at is None else slice(*starts[at : at + 2])
+            return Rows([line[own] for line in values], weights[own])
+
+        return self.blocks.viewed(of_group)
+
+
 class _Sample:
     """The rows for a regression on some of a family's parents."""
 
     def __init__(
-        self, data: FamilyData, rows: Rows, places: Sequence[int], options: FitOptions
+        self, data: FamilyData, rows: Blocks[Rows], terms: Sequence[Term], options: FitOptions
     ) -> None:
-        self._terms, self._options = [data.terms[at] for at in places], options
-        values, self._weights = [rows.values[at] for at in (*places, -1)], rows.weights
+        self._terms, self._options, self._censoring = terms, options, _censoring(data.family[-1])
         # The child is the last column.
-        self._inputs = Inputs.of([*self._terms, Term(0)], Rows(values, rows.weights))
-        doubt_rows(data, self._inputs.matrix[:-1], rows)
-        self._centre, self.scale = self._inputs.centres.item(-1), self._inputs.scales.item(-1)
-        self._ends = (data.family[-1].scale or _IDENTITY).latent_range(values[-1])
-        self.is_seen = self._ends[0] == self._ends[1]
+        inputs = Inputs.of([*terms, Term(0)], rows)
+        self._inputs = doubted_inputs(data, inputs, sum(x.width for x in terms))
+        self._centre, self.scale = (x.item(-1) for x in inputs.standard)
+        self.total = inputs.summary.total
 
-    def fit(self, rows: slice | Integers = slice(None)) -> tuple[Floats, float]:
-        """The coefficients, and the variance as a share of the child's."""
-        lines, weights = self._inputs.matrix[:, rows], self._weights[rows]
-        if self.is_seen[rows].all():
-            unbiased = self._options.variance == "unbiased"
-            found = weighted_least_squares(lines, weights, VARIANCE_FLOOR, unbiased=unbiased)
+    def fit(self, group: Blocks[Rows] | None = None) -> tuple[Floats, float]:
+        """The coefficients, and the variance as a share of the child's in all rows."""
+        standard, blocks = self._inputs.standard, self._inputs.blocks
+        if group is not None:
+            blocks = standard.lines([*self._terms, Term(0)], group)
+        if self._censoring and _is_censored(self._censoring, blocks):
+            rows = blocks.cached(partial(_censored, self._censoring, self._centre, self.scale))
+            found = fit_censored(rows, _censored_ridges(self._terms, self._options))
         else:
-            low, high = ((end[rows] - self._centre) / self.scale for end in self._ends)
-            ridges = _censored_ridges(self._terms, self._options)
-            found = fit_censored(lines[:-1], low, high, weights, ridges)
+            pairs = blocks.viewed(lambda block: (block.matrix, block.weights))
+            unbiased = self._options.variance == "unbiased"
+            found = weighted_least_squares(pairs, VARIANCE_FLOOR, unbiased=unbiased)
         slopes, intercept = found[None, :-2] * self.scale, found[-2] * self.scale + self._centre
-        return self._inputs.in_units(slopes, intercept)[0], float(found[-1])
+        return standard.in_units(slopes, intercept)[0], float(found[-1])
 
 
-def _additive(data: FamilyData, rows: Rows, options: FitOptions) -> tuple[Floats, Floats]:
-    sample = _Sample(data, rows, range(len(data.terms)), options)
+def _is_censored(scale: Scale | None, blocks: Blocks[Lines]) -> bool:
+    return bool(scale and blocks.summed(lambda block: int(scale.is_mass(block.values[-1]).any())))
+
+
+def _censored(scale: Scale, centre: float, sd: float, block: Lines) -> Censored:
+    low, high = ((end - centre) / sd for end in scale.latent_range(block.values[-1]))
+    return Censored(block.matrix[:-1], low, high, block.weights)
+
+
+def _additive(data: FamilyData, rows: Blocks[Rows], options: FitOptions) -> tuple[Floats, Floats]:
+    sample = _Sample(data, rows, data.terms, options)
     coefficients, variance = sample.fit()
     floor = VARIANCE_FLOOR
     if options.shrinks:
@@ -345,12 +401,12 @@ def _additive(data: FamilyData, rows: Rows, options: FitOptions) -> tuple[Floats
             "The parents of {} leave so little of its spread that its sd is overstated. Look "
             "for extreme outliers, or replace the column by its difference from a parent."
         )
-    if options.shrinks and rows.weights.sum() < len(coefficients) + _ENOUGH_ROWS:
-        floor = _group_floor(rows.values[-1] / sample.scale)
+    if options.shrinks and sample.total < len(coefficients) + _ENOUGH_ROWS:
+        floor = _group_floor(rows, sample.scale)
     return coefficients[None], np.sqrt([max(variance, floor)]) * sample.scale
 
 
-def _by_group(data: FamilyData, rows: Rows, options: FitOptions) -> tuple[Floats, Floats]:
+def _by_group(data: FamilyData, rows: Blocks[Rows], options: FitOptions) -> tuple[Floats, Floats]:
     """A regression for each combination of the nominal parents.
 
     Where `options` shrink, a small group leans on the additive regression, the more so the fewer
@@ -358,18 +414,18 @@ def _by_group(data: FamilyData, rows: Rows, options: FitOptions) -> tuple[Floats
     """
     splitting = [at for at, term in enumerate(data.terms) if term.is_nominal]
     others = [at for at in range(len(data.terms)) if at not in splitting]
-    sample, shape = _Sample(data, rows, others, options), [data.terms[x].arity for x in splitting]
-    cells = cell_numbers([rows.values[at] for at in splitting], shape, len(rows.weights))
+    groups = _Groups.of(data.terms, rows, data.family[-1].scale or _IDENTITY)
+    sample = _Sample(data, groups.rows(), [data.terms[at] for at in others], options)
     is_exact, (n_groups, n_columns) = options.variance == "population", _layout(data.terms, True)
-    sizes = np.bincount(cells := cells.astype(np.intp), minlength=n_groups)
+    shape = [data.terms[at].arity for at in splitting]
     # A sample needs a row more than exact points do, for its variance.
-    seen = np.bincount(cells, sample.is_seen * (1.0 if is_exact else rows.weights), n_groups)
+    seen = groups.n_seen if is_exact else groups.seen_weights
     spare = (seen - n_columns - (not is_exact)) * (not data.is_always_set)
     trust = np.clip(spare / _ENOUGH_ROWS, 0, 1) if options.shrinks else (spare > 0) * 1.0
     coefficients, variances = np.zeros((n_groups, n_columns)), np.ones(n_groups)
     if not options.shrinks:
         coefficients[:], variances[:] = sample.fit()
-        if (sizes * (1 - trust)).any() and not data.is_always_set:
+        if (groups.sizes * (1 - trust)).any() and not data.is_always_set:
             data.doubts["small_groups"] = (
                 "Some combinations of the parents of {} have too few rows for a regression of "
                 'their own, and have that on all rows. local="additive" needs fewer.'
@@ -386,10 +442,9 @@ def _by_group(data: FamilyData, rows: Rows, options: FitOptions) -> tuple[Floats
         )
         coefficients[:, 0] += sum(shifts, np.zeros((1, n_groups)))[0]
         variances[:] = (additive.sd / sample.scale) ** 2
-    floor = VARIANCE_FLOOR if is_exact else _group_floor(rows.values[-1] / sample.scale)
-    order, stops = np.argsort(cells, kind="stable"), np.cumsum(sizes)
-    for at in np.flatnonzero(trust):
-        own, variance = sample.fit(order[stops[at] - sizes[at] : stops[at]])
+    floor = VARIANCE_FLOOR if is_exact else _group_floor(rows, sample.scale)
+    for at in np.flatnonzero(trust).tolist():
+        own, variance = sample.fit(groups.rows(at))
         coefficients[at] = trust[at] * own + (1 - trust[at]) * coefficients[at]
         variances[at] = max(variance, floor) ** trust[at] * variances[at] ** (1 - trust[at])
     return coefficients, np.sqrt(np.maximum(variances, floor)) * sample.scale
@@ -401,9 +456,13 @@ def _censored_ridges(terms: Sequence[Term], options: FitOptions) -> Floats:
     return np.asarray(np.maximum(np.multiply(is_state, WEAK_RIDGE * options.shrinks), RIDGE))
 
 
-def _group_floor(numbers: Floats) -> float:
+def _group_floor(rows: Blocks[Rows], sd: float) -> float:
     """A few rounded values are often equal by chance. Steps of h hide a variance of h²/12."""
-    steps = np.diff(np.unique(numbers))
+
+    def least(*parts: Floats) -> Floats:
+        return np.unique(np.concatenate(parts))[:MAX_SAMPLE]
+
+    steps = np.diff(rows.summed(lambda block: least(block.values[-1]), add=least)) / sd
     hidden = steps.min() ** 2 / 12 if len(steps) else 0.0
     return float(np.clip(hidden, VARIANCE_FLOOR, _MAX_GROUP_FLOOR))
 

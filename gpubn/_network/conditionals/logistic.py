@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,16 +13,16 @@ import pandas as pd
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._network.conditionals.base import FamilyData, FitOptions, every_combination
-from gpubn._network.conditionals.errors import LOGIT_STEP, Curvature
+from gpubn._network.conditionals.errors import LOGIT_STEP, Curvature, Parameters
+from gpubn._network.conditionals.inputs import Inputs, Lines
 from gpubn._network.conditionals.regression import (
+    CurvatureOf,
     DiscreteRegression,
-    Inputs,
     check_child,
+    discrete_inputs,
     discrete_ridge,
-    doubt_rows,
     doubt_separation,
     finite_array,
-    pooled_rows,
     saved_terms,
 )
 from gpubn._network.conditionals.table import checked_support
@@ -29,7 +30,8 @@ from gpubn._network.conditionals.terms import Term, Values, nearest_state, plain
 from gpubn._network.labels import labels
 from gpubn._regression.batches import batches
 from gpubn._regression.families import MAX_COEFFICIENTS
-from gpubn._regression.logistic import fit_logistic, logistic_information, predict_logistic
+from gpubn._regression.logistic import logistic_information
+from gpubn._regression.newton import Derivatives, newton
 from gpubn._table import Variable
 
 # Log-odds at which a state's chance rounds to 0.
@@ -63,38 +65,24 @@ class Logistic(DiscreteRegression):
             )
         if not n_logits:
             return cls(data.terms, np.zeros((0, n_columns)))
-        rows, support = pooled_rows(data)
-        inputs = Inputs.of(data.terms, rows)
-        doubt_rows(data, inputs.matrix, rows)
-        ridge = discrete_ridge(options)
-        (found,) = fit_logistic(
-            inputs.with_ones[None],
-            (Term(child.arity).columns(rows.values[-1]) * rows.weights)[None],
-            rows.weights[None],
-            ridge=ridge,
-            tolerance=_TOLERANCE,
-        ).coefficients
+        (inputs, support), ridge = discrete_inputs(data), discrete_ridge(options)
+        start, counts = np.zeros((n_logits, n_columns)), inputs.summary.counts + ridge
+        start[:, 0] = np.log(counts[1:] / counts[0])
+        best, step = newton(
+            lambda x: inputs.blocks.summed(partial(_derivatives, x.reshape(start.shape))),
+            start.ravel(),
+            ridge * np.eye(start.size),
+            _TOLERANCE,
+        )
+        found = (best + step).reshape(start.shape)
         doubt_separation(data, found[:, 1:], ridge)
-        return cls(data.terms, inputs.in_units(found[:, 1:], found[:, 0]), support=support)
+        return cls(data.terms, inputs.standard.in_units(found[:, 1:], found[:, 0]), support=support)
 
-    def curvature(self, inputs: Inputs, values: Sequence[Values], options: FitOptions) -> Curvature:
-        lines, fitted = inputs.with_ones, inputs.standardised(self.coefficients)
-        chances = predict_logistic(fitted[None], lines[None])
-
-        def information(weights: Floats) -> Floats:
-            return np.asarray(logistic_information(lines[None], chances, chances * weights)[0])
-
-        def products(weights: Floats) -> Floats:
-            residuals = (Term(self.shape[-1]).columns(values[-1]) - chances[0]) * np.sqrt(weights)
-            total = np.zeros((fitted.size, fitted.size))
-            for part in batches(len(weights), fitted.size, at_least=512):
-                gradients = (residuals[:, None, part] * lines[:, part]).reshape(fitted.size, -1)
-                total += gradients @ gradients.T
-            return total
-
-        units: Any = np.kron(np.eye(len(fitted)), inputs.units)
-        ridge = discrete_ridge(options)
-        return Curvature(information, products, units, fitted.ravel(), ridge, LOGIT_STEP)
+    def curvature(self, inputs: Inputs, options: FitOptions) -> tuple[Parameters, CurvatureOf]:
+        fitted = inputs.standard.standardised(self.coefficients)
+        units: Any = np.kron(np.eye(len(fitted)), inputs.standard.units)
+        parameters = Parameters(units, fitted.ravel(), discrete_ridge(options), LOGIT_STEP)
+        return parameters, partial(_curvature, fitted)
 
     @classmethod
     def of_table(cls, table: Floats) -> Self:
@@ -167,10 +155,42 @@ class Logistic(DiscreteRegression):
 
     def _log_chances(self, parents: Sequence[Values], n_rows: int) -> Floats:
         """[state, row]."""
-        logits = np.zeros((len(self.coefficients) + 1, n_rows))
-        logits[1:] = self.predictors(parents, n_rows)
-        logits -= logits.max(axis=0)
-        return np.asarray(logits - np.log(np.exp(logits).sum(axis=0)))
+        return _log_softmax(self.predictors(parents, n_rows))
+
+
+def _log_softmax(predictors: Floats) -> Floats:
+    """[state, row], from the log-odds of each state but the first."""
+    logits = np.zeros((len(predictors) + 1, predictors.shape[1]))
+    logits[1:] = predictors
+    logits -= logits.max(axis=0)
+    return np.asarray(logits - np.log(np.exp(logits).sum(axis=0)))
+
+
+def _derivatives(fitted: Floats, block: Lines) -> Derivatives:
+    lines, codes, weights = block.with_ones, block.values[-1], block.weights
+    logs = _log_softmax(fitted @ lines)
+    chances, own = np.exp(logs[1:]), logs[codes, np.arange(len(codes))]
+    slope = ((Term(len(logs)).columns(codes) - chances) * weights) @ lines.T
+    return Derivatives(float(own @ weights), slope.ravel(), _information(lines, chances, weights))
+
+
+def _information(lines: Floats, chances: Floats, weights: Floats) -> Floats:
+    expected = chances * weights
+    return np.asarray(logistic_information(lines[None], chances[None], expected[None])[0])
+
+
+def _curvature(fitted: Floats, block: Lines) -> Curvature:
+    chances = np.exp(_log_softmax(fitted @ (lines := block.with_ones))[1:])
+
+    def products(weights: Floats) -> Floats:
+        residuals = (Term(len(fitted) + 1).columns(block.values[-1]) - chances) * np.sqrt(weights)
+        total = np.zeros((fitted.size, fitted.size))
+        for part in batches(len(weights), fitted.size, at_least=512):
+            gradients = (residuals[:, None, part] * lines[:, part]).reshape(fitted.size, -1)
+            total += gradients @ gradients.T
+        return total
+
+    return Curvature(partial(_information, lines, chances), products)
 
 
 def _layout(terms: Sequence[Term], child: Variable) -> tuple[int, int]:

@@ -7,22 +7,29 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpubn._arrays import Floats
+from gpubn._blocks import Blocks, one_block
 from gpubn._errors import GpubnError
-from gpubn._memory import require_memory
 from gpubn._names import Name, listing
 from gpubn._network.conditionals.base import Conditional, FamilyData, FitOptions, Rows
-from gpubn._network.conditionals.errors import Curvature, Errors, standard_errors
+from gpubn._network.conditionals.errors import (
+    Curvature,
+    Curved,
+    Errors,
+    Parameters,
+    standard_errors,
+)
+from gpubn._network.conditionals.inputs import Inputs, Lines
 from gpubn._network.conditionals.table import ProbabilityTable, cell_counts, shared_support
 from gpubn._network.conditionals.terms import Term, Values, counts_in_days, plain_terms, scaled_name
 from gpubn._regression.families import max_columns
@@ -34,6 +41,9 @@ WEAK_RIDGE = 0.04
 # Log-odds for each standard deviation, or for a state, that only separation brings about.
 _SEPARATED = 10.0
 _MAX_CELLS = 1 << 12
+
+# It goes to the blocks, so it holds none of them.
+CurvatureOf = Callable[[Lines], Curvature]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +83,7 @@ class Regression(Conditional):
         lines = [block[:, :1] * (not term.knots) for term, block in pairs if not term.arity]
         return np.hstack([self.coefficients[:, :0], *lines])
 
-    def n_parameters(self, family: Sequence[Values]) -> int:
+    def n_parameters(self, rows: Blocks[Rows]) -> int:
         """How many coefficients bear on these rows."""
         return self.coefficients.size
 
@@ -95,24 +105,23 @@ class Regression(Conditional):
         return self.coefficients.shape
 
     @abstractmethod
-    def curvature(self, inputs: Inputs, values: Sequence[Values], options: FitOptions) -> Curvature:
-        """On the rows with these `values` of the family, which it was fitted to with `options`."""
+    def curvature(self, inputs: Inputs, options: FitOptions) -> tuple[Parameters, CurvatureOf]:
+        """On the rows that it was fitted to with `options`."""
 
     def errors_on(self, data: FamilyData, options: FitOptions, *, is_survey: bool) -> Errors:
         (rows, support), errors = pooled_rows(data), Errors.unknown(self.layout_of_errors)
-        (values, weights), squares = rows, None
-        n_rows, share = weights.sum(), 1.0
+        inputs = Inputs.of(self.terms, rows, self.shape[-1])
+        n_rows, share, by_cell = inputs.summary.total, 1.0, None
         if is_survey and n_rows:
-            each = rows if support is None else data.rows()
-            n_rows, squares = len(each.weights), each.weights**2
+            each, shape = (rows, ()) if support is None else (data.rows(), self.shape)
+            n_rows, squares = each.summed(partial(_squared_weights, shape))
             # Kish's effective sample size, as a share of the rows.
-            share = weights.sum() ** 2 / squares.sum() / n_rows
-            if support is not None:
-                squares = cell_counts(each.values, self.shape, squares)[tuple(values)]
+            share = inputs.summary.total**2 / squares.sum() / n_rows
+            by_cell = squares if shape else None
         if (spare := n_rows - errors.standard.shape[1]) > 0 and errors.standard.size:
-            inputs = Inputs.of(self.terms, rows)
-            curvature = self.curvature(inputs, values, options)
-            errors.standard.flat[:] = standard_errors(curvature, inputs.matrix, weights, squares)
+            parameters, curvature_of = self.curvature(inputs, options)
+            blocks = inputs.blocks.viewed(partial(_curved, curvature_of, is_survey, by_cell))
+            errors.standard.flat[:] = standard_errors(parameters, blocks)
             errors.dof[:] = max(spare * share, 1) if is_survey or not self.shape[-1] else np.nan
         return errors
 
@@ -168,69 +177,39 @@ class DiscreteRegression(Regression):
         return super().to_json() | {"rows": None if self.support is None else self.support.tolist()}
 
 
-class Inputs(NamedTuple):
-    """The columns of a regression on some rows. Those of numbers are standardised."""
-
-    # [column, row]
-    matrix: Floats
-    centres: Floats
-    scales: Floats
-
-    @classmethod
-    def of(cls, terms: Sequence[Term], rows: Rows) -> Self:
-        n_columns, n_rows = sum(term.width for term in terms), len(rows.weights)
-        work = f"A regression on {n_columns:,} columns of {n_rows:,} rows"
-        require_memory(32.0 * n_columns * n_rows, work, "Use fewer rows, parents or states.")
-        blocks = [term.columns(own) for term, own in zip(terms, rows.values, strict=False)]
-        matrix = np.concatenate([np.empty((0, n_rows)), *blocks])
-        is_number = np.array([not x.is_nominal for x in terms for _ in range(x.width)], np.bool_)
-        shares, firsts = rows.weights / rows.weights.sum(), matrix[:, 0] * is_number
-        matrix -= firsts[:, None]
-        # Shares of the range, so that no square overflows or vanishes.
-        spans = np.maximum(matrix.max(axis=1), -matrix.min(axis=1))
-        spans[spans == 0] = 1.0
-        matrix /= spans[:, None]
-        means = matrix @ shares * is_number
-        matrix -= means[:, None]
-        sd = np.sqrt(np.einsum("ij,ij,j->i", matrix, matrix, shares))
-        sd[(sd == 0) | ~is_number] = 1.0
-        matrix /= sd[:, None]
-        return cls(matrix, firsts + means * spans, sd * spans)
-
-    def in_units(self, slopes: Floats, intercepts: Floats) -> Floats:
-        """[regression, coefficient], from those of the first standardised columns."""
-        n_columns = slopes.shape[1]
-        raw = slopes / self.scales[:n_columns]
-        return np.column_stack([intercepts - raw @ self.centres[:n_columns], raw])
-
-    def standardised(self, coefficients: Floats) -> Floats:
-        """The inverse of `in_units`, with the intercepts first."""
-        intercepts, raw = coefficients[:, 0], coefficients[:, 1:]
-        return np.column_stack([intercepts + raw @ self.centres, raw * self.scales])
-
-    @property
-    def units(self) -> Floats:
-        """[coefficient, standardised coefficient]: `in_units` as a matrix."""
-        identity = np.eye(len(self.scales) + 1)
-        return self.in_units(identity[:, 1:], identity[:, 0]).T
-
-    @property
-    def with_ones(self) -> Floats:
-        return np.vstack([np.ones(self.matrix.shape[1]), self.matrix])
+def _squared_weights(shape: Sequence[int], rows: Rows) -> tuple[int, Floats]:
+    """The number of rows, and the squares of their weights summed by cell."""
+    return len(rows.weights), cell_counts(rows.values, shape, rows.weights**2)
 
 
-def doubt_rows(data: FamilyData, matrix: Floats, rows: Rows) -> None:
+def _curved(
+    curvature_of: CurvatureOf, is_survey: bool, by_cell: Floats | None, lines: Lines
+) -> Curved:
+    squares = lines.weights**2 if by_cell is None else by_cell[tuple(lines.values)]
+    own = lines.with_ones, lines.weights, squares if is_survey else None
+    return Curved(curvature_of(lines), *own)
+
+
+def doubted_inputs(data: FamilyData, inputs: Inputs, n_columns: int) -> Inputs:
     """Note if the rows say little about the parents' columns. If nothing, those become 0."""
     if data.is_always_set:
-        matrix[:] = 0
         data.doubts["always_set"] = (
             "{} was set in every row, so its slopes are unknown, and left at 0."
         )
-    elif len(matrix) + 1 > max_columns(rows.weights.sum()):
+        return inputs.blanked(n_columns)
+    if n_columns + 1 > max_columns(np.asarray(inputs.summary.total)):
         data.doubts["few_rows"] = "The regression of {} has too few rows for so many parents."
+    return inputs
 
 
-def pooled_rows(data: FamilyData) -> tuple[Rows, Floats | None]:
+def discrete_inputs(data: FamilyData) -> tuple[Inputs, Floats | None]:
+    """What a discrete child is fitted to, and its `support`."""
+    rows, support = pooled_rows(data)
+    inputs = Inputs.of(data.terms, rows, data.family[-1].arity)
+    return doubted_inputs(data, inputs, len(inputs.standard.scales)), support
+
+
+def pooled_rows(data: FamilyData) -> tuple[Blocks[Rows], Floats | None]:
     """The rows of a discrete child, and its `support` if its table is small.
 
     Such a table's cells stand for the rows, which makes a fit quick however many there are.
@@ -241,7 +220,7 @@ def pooled_rows(data: FamilyData) -> tuple[Rows, Floats | None]:
     counts = data.counts()
     cells, support = np.nonzero(counts), np.asarray(counts.sum(axis=-1))
     rows = Rows([codes.astype(np.uint8) for codes in cells], counts[cells])
-    return rows if len(rows.weights) else data.rows(), support
+    return one_block(rows) if len(rows.weights) else data.rows(), support
 
 
 def discrete_ridge(options: FitOptions) -> float:

@@ -8,33 +8,39 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from gpubn._arrays import Floats
+from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._memory import require_memory
 from gpubn._network.conditionals.base import FamilyData, FitOptions
-from gpubn._network.conditionals.errors import Curvature
+from gpubn._network.conditionals.errors import Curvature, Parameters
+from gpubn._network.conditionals.inputs import Inputs, Lines
 from gpubn._network.conditionals.regression import (
+    CurvatureOf,
     DiscreteRegression,
-    Inputs,
     check_child,
+    discrete_inputs,
     discrete_ridge,
-    doubt_rows,
     doubt_separation,
     finite_array,
-    pooled_rows,
     saved_terms,
 )
 from gpubn._network.conditionals.table import checked_support
 from gpubn._network.conditionals.terms import Values, nearest_state
 from gpubn._network.labels import labels
-from gpubn._regression.censored import Intervals, fit_thresholds, log_interval
+from gpubn._regression.censored import (
+    Bounded,
+    Intervals,
+    between_thresholds,
+    fit_thresholds,
+    log_interval,
+)
 from gpubn._table import Variable
 
 # About so many log-odds go to one unit of a probit.
@@ -60,26 +66,20 @@ class Threshold(DiscreteRegression):
 
     @classmethod
     def fit(cls, form: str, data: FamilyData, options: FitOptions) -> Self:
-        rows, support = pooled_rows(data)
-        child, codes, weights = data.family[-1], rows.values[-1], rows.weights
-        inputs = Inputs.of(data.terms, rows)
-        doubt_rows(data, inputs.matrix, rows)
-        n_bytes = 64.0 * (len(inputs.matrix) + child.arity) * len(codes)
-        require_memory(n_bytes, f"The threshold model of {child.name!r}", "Use fewer rows.")
-        counts = np.bincount(codes, weights, child.arity)
-        lacking = _LEAST_WEIGHT * min(weights.mean(), 1.0) - counts
-        rare = np.flatnonzero(lacking > 0)
-        average = inputs.matrix @ weights / weights.sum()
-        ridge = discrete_ridge(options)
+        (inputs, support), child = discrete_inputs(data), data.family[-1]
+        (centres, scales), summary = inputs.standard, inputs.summary
+        counts = np.maximum(summary.counts, _LEAST_WEIGHT * min(summary.total / summary.n_rows, 1))
+        rare = np.flatnonzero(lacking := counts - summary.counts).astype(np.uint8)
+        average = (summary.means - centres) / scales * (not data.is_always_set)
+        lines, ridge = average[:, None].repeat(len(rare), axis=1), discrete_ridge(options)
         slopes, thresholds = fit_thresholds(
-            np.hstack([inputs.matrix, average[:, None].repeat(len(rare), axis=1)]),
-            np.append(codes, rare).astype(np.float64),
-            np.append(weights, lacking[rare]),
-            child.arity,
+            inputs.blocks.cached(partial(_bounded, child)),
+            between_thresholds(lines, rare, lacking[rare], child.arity),
+            counts,
             ridge * _LOG_ODDS**2,
         )
         doubt_separation(data, slopes * _LOG_ODDS, ridge)
-        coefficients = inputs.in_units(slopes[None], np.zeros(1))
+        coefficients = inputs.standard.in_units(slopes[None], np.zeros(1))
         thresholds, coefficients[0, 0] = thresholds - coefficients[0, 0], 0.0
         return cls(data.terms, coefficients, thresholds, support=support)
 
@@ -87,21 +87,25 @@ class Threshold(DiscreteRegression):
     def layout_of_errors(self) -> tuple[int, ...]:
         return 1, sum(self.widths) + len(self.thresholds)
 
-    def curvature(self, inputs: Inputs, values: Sequence[Values], options: FitOptions) -> Curvature:
-        codes, n_cuts, n_slopes = values[-1], len(self.thresholds), len(inputs.matrix)
-        (means,), cuts = self.predictors(values, len(codes)), np.arange(n_cuts)[:, None]
-        # A state without rows has no threshold of its own, and its neighbours share one.
-        shown = np.flatnonzero(np.bincount(codes))
+    def curvature(self, inputs: Inputs, options: FitOptions) -> tuple[Parameters, CurvatureOf]:
+        n_cuts, own, scales = len(self.thresholds), inputs.standard.units, inputs.standard.scales
+        units = np.eye(len(scales) + n_cuts)
+        units[:, : len(scales)] = np.vstack([own[1:, 1:], *[-own[0, 1:]] * n_cuts])
+        slopes = np.pad(self.coefficients[0, 1:] * scales, (0, n_cuts))
+        ridges = np.pad(np.full(len(scales), discrete_ridge(options) * _LOG_ODDS**2), (0, n_cuts))
+        shown = np.flatnonzero(inputs.summary.counts)
+        return Parameters(units, slopes, ridges), partial(self._curvature, shown)
+
+    def _curvature(self, shown: Integers, block: Lines) -> Curvature:
+        """A state that is not `shown` has no threshold of its own, and its neighbours share one."""
+        codes, n_cuts = block.values[-1], len(self.thresholds)
+        (means,), cuts = self.predictors(block.values, len(codes)), np.arange(n_cuts)[:, None]
         places = np.searchsorted(shown, codes)
         below, above = np.append(-1, shown)[places], np.append(shown[:-1], n_cuts)[places]
         low, high = self._ends[below + 1] - means, self._ends[above + 1] - means
-        lower, upper = (np.vstack([-inputs.matrix, cuts == x]) for x in (below, above))
+        lower, upper = (np.vstack([-block.matrix, cuts == x]) for x in (below, above))
         intervals = Intervals(lower, upper, low, high, log_interval(low, high))
-        units = np.eye(n_slopes + n_cuts)
-        units[:, :n_slopes] = np.vstack([inputs.units[1:, 1:], *[-inputs.units[0, 1:]] * n_cuts])
-        slopes = np.pad(self.coefficients[0, 1:] * inputs.scales, (0, n_cuts))
-        ridges = np.pad(np.full(n_slopes, discrete_ridge(options) * _LOG_ODDS**2), (0, n_cuts))
-        return Curvature(intervals.information, intervals.products, units, slopes, ridges)
+        return Curvature(intervals.information, intervals.products)
 
     @classmethod
     def from_json(cls, form: str, family: Sequence[Variable], entry: Mapping[str, Any]) -> Self:
@@ -155,3 +159,9 @@ class Threshold(DiscreteRegression):
     @cached_property
     def _ends(self) -> Floats:
         return np.concatenate([[-np.inf], self.thresholds, [np.inf]])
+
+
+def _bounded(child: Variable, block: Lines) -> Bounded:
+    n_bytes = 64.0 * (len(block.matrix) + child.arity) * len(block.weights)
+    require_memory(n_bytes, f"The threshold model of {child.name!r}", "Use fewer rows.")
+    return between_thresholds(block.matrix, block.values[-1], block.weights, child.arity)
