@@ -19,7 +19,7 @@ from benchmarks.setup import Setup, machine
 
 import gpubn
 from gpubn._backends import backend_status
-from gpubn._backends.selftest import Case, wrong_calls
+from gpubn._backends.selftest import Case, wrong_calls, wrong_products
 
 CASES = [
     Case([2, 3, 1, 4, 7], 1025, max_parents=3),
@@ -86,16 +86,24 @@ def lines(status, start_seconds, quick, faults):
 
 
 def contract(cases, faults):
+    import cupy
+
     from gpubn._backends.cuda.backend import CudaBackend
     from gpubn._backends.cuda.device import current_link
+    from gpubn._backends.cuda.moments import sum_products
     from gpubn._backends.cuda.product import PLAIN, fastest_kernel, tensor_kernel
 
-    def row(label, route, tried):
-        build = partial(CudaBackend, threads=1, route=route)
+    def row(label, route, tried, placed=np.asarray):
+        def build(codes, arities, masks):
+            return CudaBackend(placed(codes), arities, masks, 1, route)
+
         wrong = sorted({call for case in tried for call in wrong_calls(build, case)})
+        return judged(label, len(tried), wrong)
+
+    def judged(label, n_tables, wrong):
         faults.extend(f"{call} ({label.lower()})" for call in wrong)
         verdict = f"differs in {', '.join(wrong)}" if wrong else "agrees"
-        return f"| {label} | {len(tried)} | {verdict} |"
+        return f"| {label} | {n_tables} | {verdict} |"
 
     link = current_link()
     yield "\n| Route | Tables | Beside NumPy |\n|---|--:|---|"
@@ -104,8 +112,10 @@ def contract(cases, faults):
     if tensor_kernel(link):
         yield row("Tensor cores", "tensor", cases)
     yield row("Cheapest for each family", "cheapest", cases)
+    yield row("Table already on the device", "cheapest", cases, cupy.asarray)
     with patch.dict(os.environ, GPUBN_CUDA_MEMORY=str(_SMALL_MEMORY)):
         yield row("Table sent in blocks", "cheapest", [_LONG_CASE])
+    yield judged("Covariance", 2, wrong_products(sum_products, 20, max(x.n_rows for x in cases)))
 
     with link.held():
         kernel = fastest_kernel(link)

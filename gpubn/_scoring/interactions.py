@@ -43,13 +43,12 @@ def interacting_triples(table: PackedTable, effort: float) -> Positions | None:
 
 def _one_hot(sample: Dataset) -> tuple[Flags, Integers]:
     """For every state but each variable's commonest and the rare ones; and each one's variable."""
-    n_rows, columns, owners = sample.n_rows, [], []
-    for variable, codes in enumerate(sample.codes):
-        counts = np.bincount(codes)
-        counts[counts.argmax()] = 0
-        for state in np.flatnonzero(counts >= _MIN_SHARE * n_rows).tolist():
-            columns.append(codes == state)
-            owners.append(variable)
-    one_hot = np.zeros((len(columns), -(-n_rows // 64) * 64), dtype=np.bool_)
-    one_hot[:, :n_rows] = np.reshape(columns, (len(columns), n_rows))
-    return one_hot, np.array(owners, dtype=np.int64)
+    n, n_rows = sample.codes.shape
+    width = int(sample.codes.max()) + 1
+    cells = sample.codes + width * np.arange(n)[:, None]
+    counts = np.bincount(cells.ravel(), minlength=n * width).reshape(n, width)
+    counts[np.arange(n), counts.argmax(axis=1)] = 0
+    owners, states = np.nonzero(counts >= _MIN_SHARE * n_rows)
+    one_hot = np.zeros((len(owners), -(-n_rows // 64) * 64), dtype=np.bool_)
+    one_hot[:, :n_rows] = sample.codes[owners] == states[:, None]
+    return one_hot, owners

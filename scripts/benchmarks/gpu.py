@@ -8,6 +8,7 @@ import numpy as np
 
 import gpubn
 from benchmarks.counting import TERM, one_hot, uniform
+from benchmarks.synthetic import curved
 from gpubn._backends import backend_status, build_backend
 from gpubn._threads import usable_threads
 
@@ -26,9 +27,18 @@ def cases(setup):
     def sample(network, n_rows=None):
         return lambda: gpubn.Table(setup.sample(network, n_rows)[1])
 
-    def search(table, method="auto", **options):
-        result = gpubn.learn(table, method, score="bic", **options)
-        return None if result.stop_reason == "time_limit" else (result.score, [*result.graph.edges])
+    def curves():
+        return gpubn.Table(curved(*((6, 400) if setup.quick else (40, 200_000)))[1])
+
+    def search(table, method="auto", score="bic", **options):
+        result = gpubn.learn(table, method, score=score, **options)
+        # A covariance is summed in floating point, in an order that depends on the back end.
+        total = result.score if score == "bic" else round(result.score)
+        return None if result.stop_reason == "time_limit" else (total, [*result.graph.edges])
+
+    def posterior(table, **options):
+        found = gpubn.posterior(table, exact=False, precision=0.05, **options)
+        return None if found.stop_reason == "time_limit" else found.arcs.to_numpy().tobytes()
 
     def information(table, time_limit=None, **options):
         return gpubn.mutual_information(table, **options).to_numpy().tobytes()
@@ -37,6 +47,9 @@ def cases(setup):
         "alarm-order": (sample("alarm_hugin"), partial(search, method="order", max_parents=4)),
         "pigs-default": (sample("pigs", 1_000_000), search),
         "wide-default": (sample(5000, 5000), search),
+        "andes-eaic": (sample("andes", 60_000), partial(search, score="auto")),
+        "curves-eaic": (curves, partial(search, score="auto")),
+        "andes-posterior": (sample("andes", 60_000), posterior),
         "all-pairs": (lambda: gpubn.Table(_noise(setup)), information),
     }
 

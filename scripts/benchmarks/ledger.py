@@ -7,6 +7,7 @@ kernels'. The third is plain `cpu` on one thread.
 
 import time
 from collections import deque
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
 from unittest.mock import patch
@@ -18,6 +19,7 @@ from benchmarks.idle_device import idle_device
 from gpubn._backends import build_backend
 from gpubn._families import set_sizes
 from gpubn._learning.plan import make_plan
+from gpubn._regression.design import sum_products
 from gpubn._scoring.packed import PackedTable
 from gpubn.search._enumeration import enumerate_sets
 from gpubn.search._monitor import Monitor
@@ -33,18 +35,38 @@ def ledger(setup):
 def accounts(table, work):
     answers = deque()
     with idle_device() as device:
-        with patch("gpubn._scoring.packed.build_backend", partial(_recorder, table, answers)):
+        from gpubn._backends.cuda.moments import sum_products as on_device
+
+        def recorded_products(*arguments):
+            answers.append(sum_products(*arguments))
+            return answers[-1].copy()
+
+        def played_products(*arguments):
+            on_device(*arguments)
+            return answers.popleft()
+
+        with _patched(partial(_recorder, table, answers), recorded_products):
             work(table, backend="cuda", threads=1)
         _start_up()
         device.traffic.clear()
-        with patch("gpubn._scoring.packed.build_backend", partial(_player, device, answers)):
+        with _patched(partial(_player, device, answers), played_products):
             host_seconds, answer = _timed(work, table, "cuda")
     cpu_seconds, expected = _timed(work, table, "cpu")
     return {account: device.traffic[account] for account in _ACCOUNTS} | {
         "host_seconds": host_seconds,
         "cpu_seconds": cpu_seconds,
+        "cpu_over_host": cpu_seconds / host_seconds,
         "same_answer": answer == expected and not answers,
     }
+
+
+@contextmanager
+def _patched(build, products):
+    with (
+        patch("gpubn._scoring.packed.build_backend", build),
+        patch("gpubn._backends.cuda.moments.sum_products", products),
+    ):
+        yield
 
 
 def _start_up():

@@ -32,7 +32,7 @@ def test_the_check_reports_every_route_and_case(emulator, monkeypatch, tmp_path)
     assert "On a mixed table" in report
     assert "the graphs are those of NumPy" in report
     assert "probabilities are those of the CPU" in report
-    assert (report.count("| agrees |"), report.count("| yes |")) == (4, 5)
+    assert (report.count("| agrees |"), report.count("| yes |")) == (6, 8)
 
 
 @pytest.mark.slow
@@ -43,16 +43,23 @@ def test_the_check_fails_on_a_device_that_miscounts(miscounting, monkeypatch, tm
 
 
 @pytest.mark.parametrize(
-    ("method", "max_parents"), [("order", 2), pytest.param("anneal", None, marks=pytest.mark.slow)]
+    ("rows", "method", "max_parents"),
+    [
+        ("asia", "order", 2),
+        ("clinic", "tree", None),
+        pytest.param("asia", "anneal", None, marks=pytest.mark.slow),
+    ],
 )
-def test_the_ledger_counts_what_a_run_with_kernels_does(emulator, asia, method, max_parents):
+def test_the_ledger_counts_what_a_run_with_kernels_does(
+    emulator, request, rows, method, max_parents
+):
     from benchmarks.ledger import accounts
 
     def work(table, **options):
         options |= {"score": "bic", "max_parents": max_parents}
         return [*gpubn.learn(table, method, **options).graph.edges]
 
-    table = gpubn.Table(asia[:500])
+    table = gpubn.Table(request.getfixturevalue(rows)[:500])
     with emulated(emulator("plain")) as cupy:
         assert backend_status("cuda").usable
         cupy.traffic.clear()
