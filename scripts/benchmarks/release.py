@@ -1,8 +1,10 @@
 """This version beside an earlier one, each in a process of its own, on the same tables."""
 
+import compileall
 import json
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -75,18 +77,39 @@ def release(setup):
 
 
 def first_run(setup):
-    """Seconds of the whole command, with nothing compiled and then again."""
-    tables = ["asia", *([setup.file("tables/bnlearn/alarm").resolve()] if setup.data else [])]
-    for table in setup.some(tables):
-        record = {"table": Path(table).name}
-        for version, checkout in _checkouts(setup).items():
-            with tempfile.TemporaryDirectory() as cache:
-                learn = partial(_python, checkout, "-m", "gpubn", "learn", table)
-                for run in ("first", "later"):
-                    began = time.perf_counter()
-                    learn(NUMBA_CACHE_DIR=cache)
-                    record[f"{version}, {run}"] = time.perf_counter() - began
-        yield record
+    """Seconds of the whole command from a new wheel: with an empty cache, and then again."""
+    shared = ("tables/bnlearn/alarm", "continuous/tables/ecoli70") if setup.data else ()
+    tables = setup.some(["asia", *(setup.file(name).resolve() for name in shared)])
+    for has_kernels in setup.some([False, True]):
+        with tempfile.TemporaryDirectory() as site:
+            building = _install(Path(site), has_kernels)
+            for table in tables:
+                with tempfile.TemporaryDirectory() as cache:
+                    learn = partial(_python, site, "-m", "gpubn", "learn", table)
+                    first, *later = (_seconds(learn, NUMBA_CACHE_DIR=cache) for _ in range(4))
+                yield {
+                    "wheel": "as built" if has_kernels else "without kernels",
+                    "seconds to build": building,
+                    "table": Path(table).name,
+                    "first": first,
+                    "later": np.median(later),
+                    "ratio": first / np.median(later),
+                }
+
+
+def _install(site, has_kernels):
+    """Unpack a wheel as pip would. Returns the seconds that it took to build."""
+    build = partial(_python, _HERE, "-m", "hatchling", "build", "-t", "wheel", "-d", site)
+    seconds = _seconds(build, HATCH_BUILD_NO_HOOKS=str(int(not has_kernels)))
+    shutil.unpack_archive(next(site.glob("*.whl")), site, "zip")
+    compileall.compile_dir(site, quiet=1)
+    return seconds
+
+
+def _seconds(run, **environment):
+    began = time.perf_counter()
+    run(**environment)
+    return time.perf_counter() - began
 
 
 def _checkouts(setup):
