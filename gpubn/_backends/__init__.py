@@ -96,13 +96,19 @@ def backend_status(name: str) -> BackendStatus:
         return status
     if name == "cpu":
         try:
-            if not (sys.modules.get("numba") or (has_numba() and is_cached(CPU_KERNELS))):
-                with compiling():
-                    import_module("numba")
+            _check_compiler()
         except ImportError as error:
             return BackendStatus(name, False, f"Numba cannot be imported ({error}). Install numba.")
         return BackendStatus(name, True, "Numba compiles it for this CPU.")
     return BackendStatus(name, True, "It needs only NumPy, and starts at once.")
+
+
+@cache
+def _check_compiler() -> None:
+    """Where kernels are cached, it is enough that Numba is there. Only success is remembered."""
+    if not (sys.modules.get("numba") or (has_numba() and is_cached(CPU_KERNELS))):
+        with compiling():
+            import_module("numba")
 
 
 @cache
