@@ -3,8 +3,9 @@
 import os
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import wraps
 from itertools import islice, pairwise
@@ -57,17 +58,32 @@ def for_each(
 ) -> None:
     """Call `work` on every item. `seconds` is a rough time for all of them on one thread."""
     threads = min(threads, len(items), int(seconds / _MIN_SECONDS_A_THREAD))
+    waiting = deque(items)
+
+    def take_turns() -> None:
+        try:
+            for item in _drained(waiting):
+                report_progress()
+                work(item)
+        finally:
+            waiting.clear()  # After an error, the other threads stop too.
+
     if threads <= 1:
-        for item in items:
-            report_progress()
-            work(item)
+        take_turns()
         return
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for _ in pool.map(work, items):
-            report_progress()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    # The calling thread works too. If it only waited, each item that ended would wake it.
+    with ThreadPoolExecutor(threads - 1) as pool:
+        others = [pool.submit(take_turns) for _ in range(threads - 1)]
+        take_turns()
+    for other in others:
+        other.result()
+
+
+def _drained(waiting: deque[Item]) -> Iterator[Item]:
+    """Several threads may drain one queue."""
+    with suppress(IndexError):
+        while True:
+            yield waiting.popleft()
 
 
 def in_order(
