@@ -143,9 +143,9 @@ def solve(
     if not (table and outcome.gains and plan.odds is None and is_dense(result.graph)):
         return result
     names = plan.rules.index.names
-    return replace(
-        result, _gains={(names[x], names[y]): gain for (x, y), gain in outcome.gains.items()}
-    )
+    gains = {(names[x], names[y]): gain for (x, y), gain in outcome.gains.items()}
+    # A search may have gone on from the graph to which they belong.
+    return replace(result, _gains=gains) if gains.keys() == set(result.graph.edges) else result
 
 
 def search_by_tests(plan: Plan, method: PC, table: PackedTable, monitor: Monitor) -> Outcome:

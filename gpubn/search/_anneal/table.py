@@ -15,7 +15,7 @@ from gpubn.search._anneal.chains import CachedMoves, UntilIdle
 from gpubn.search._anneal.growth import Growth
 from gpubn.search._anneal.loop import RoundSize, Schedule, anneal
 from gpubn.search._anneal.splice import Solution
-from gpubn.search._climb import climb
+from gpubn.search._climb import hill_climb
 from gpubn.search._method import Outcome, Problem
 from gpubn.search._monitor import Monitor
 
@@ -133,7 +133,8 @@ class _Ordering(Schedule):
 
 def _climbed(problem: Problem, monitor: Monitor, found: Outcome) -> Outcome:
     with monitor.uncounted():
-        return replace(found, dag=climb(problem, monitor, found.dag))
+        top = hill_climb(problem, monitor, found.dag)
+    return replace(found, dag=top.dag, gains=top.gains)
 
 
 def _skeleton(dag: Dag) -> set[frozenset[int]]:

@@ -55,10 +55,7 @@ class HillClimb(Method, name="hc"):
         object.__setattr__(self, "start", _checked_start(self.start))
 
     def _search(self, problem: Problem, monitor: Monitor) -> Outcome:
-        start = _starting_graph(problem, monitor, self.start)
-        monitor.tick("climbing")
-        climber = Climber(problem, start, None)
-        return Outcome(_ascend(problem, monitor, climber), gains=climber.gains())
+        return hill_climb(problem, monitor, _starting_graph(problem, monitor, self.start))
 
     def _n_families(self, n: int, max_parents: int | None) -> float:
         return _with_start(self.start, n, max_parents)
@@ -89,6 +86,13 @@ class Tabu(Method, name="tabu"):
         return _with_start(self.start, n, max_parents)
 
 
+def hill_climb(problem: Problem, monitor: Monitor, start: Dag) -> Outcome:
+    """`climb` with no tabu list. It ends on its best graph, and so knows what each edge gains."""
+    monitor.tick("climbing")
+    climber = Climber(problem, start, None)
+    return Outcome(_ascend(problem, monitor, climber), gains=climber.gains())
+
+
 def climb(
     problem: Problem, monitor: Monitor, start: Dag, tabu_length: int = 0, horizon: int | None = None
 ) -> Dag:
@@ -105,12 +109,13 @@ def climb(
 
 def _ascend(problem: Problem, monitor: Monitor, climber: Climber) -> Dag:
     """Climb to a local optimum."""
+    total = climber.total
     while True:
-        before, n_moves = climber.total, climber.ascend()
-        monitor.count_iterations(n_moves)
-        monitor.offer(dag := climber.dag, climber.total / problem.score.scale)
+        monitor.count_iterations(climber.ascend())
+        before, total = total, climber.total
+        monitor.offer(dag := climber.dag, total / problem.score.scale)
         # Among nearly collinear numbers, the gains that were foreseen may be mere rounding.
-        if climber.total <= before:
+        if total <= before:
             return dag
         monitor.tick("climbing")
 
