@@ -36,6 +36,7 @@ _MIN_CELLS_TO_RESAMPLE = 200_000
 # Rounded to so many parts of a nat, a cell's term is as exact as anyone can read it.
 _FINE_ENOUGH = 2.0**32
 _SPEED_OF_ADDITIONS = 12
+_SCORES_AT_ONCE = 1 << 16
 
 
 class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Subsampled, ScreensTriples):
@@ -90,8 +91,9 @@ class CountedScore(LocalScore, Bounded, ScoresLevels, SelectsOnDevice, Subsample
         else:
             scores -= scores.diagonal().copy()
         classes = np.searchsorted(arity_classes(self.arities), self.arities)
-        for row, by_arity in zip(scores, self._penalties(variables, none).by_arity, strict=True):
-            row -= by_arity.take(classes)
+        by_arity, step = self._penalties(variables, none).by_arity, _SCORES_AT_ONCE // self.n + 1
+        for first in range(0, self.n, step):
+            scores[first : first + step] -= by_arity[first : first + step].take(classes, axis=1)
         np.maximum(scores, self.floor, out=scores)
         self.penalty.charge_constants(scores, variables, none)
         scores[variables, variables] = self.families(variables, none)

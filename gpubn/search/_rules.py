@@ -13,6 +13,8 @@ from gpubn._graphs.constraints import Constraints
 from gpubn._memory import require_memory
 from gpubn._names import NameIndex, listing
 
+_NONE = Constraints()
+
 
 class Rules:
     def __init__(
@@ -20,13 +22,13 @@ class Rules:
     ) -> None:
         if not isinstance(constraints, Constraints | None):
             raise GpubnError(f"constraints must be a gpubn.Constraints, not {constraints!r}.")
-        constraints = constraints or Constraints()
+        constraints = constraints or _NONE
         self.index = index
         self.n = n = len(index.names)
         # What the user asked for, and the same as a number.
         self.max_parents = None if max_parents is None else check_whole("max_parents", max_parents)
         self.parent_limit = n - 1 if self.max_parents is None else min(self.max_parents, n - 1)
-        self.constrained = constraints != Constraints()
+        self.constrained = constraints != _NONE
 
         require_memory(40.0 * n * n, f"A search over {n:,} columns", "Use fewer columns.")
         # [child, parent], as every matrix in a search is.

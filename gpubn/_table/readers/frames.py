@@ -54,10 +54,7 @@ def from_series(name: Name, series: "pd.Series[Any]") -> RawColumn:
 
     cells = series.array
     if isinstance(cells, pd.Categorical):
-        categories = cells.categories
-        # As a Python float, a float32 0.1 would be 0.10000000149.
-        labels = list(categories.to_numpy()) if categories.dtype.kind == "f" else None
-        labels = labels or categories.tolist()
+        labels = _labels(cells.categories)
         return RawColumn(name, labels, cells.codes, Origin.DECLARED, is_ordered=bool(cells.ordered))
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in _PLAIN_KINDS:
         return _from_plain(name, series.to_numpy())
@@ -66,6 +63,17 @@ def from_series(name: Name, series: "pd.Series[Any]") -> RawColumn:
 
         return from_chunks(name, cells.__arrow_array__())
     return _factorized(name, series)
+
+
+def _labels(categories: "pd.Index[Any]") -> list[Any]:
+    import pandas as pd
+
+    labels = categories.array
+    if isinstance(labels, pd.arrays.ArrowStringArray):
+        # Arrow lists a few texts several times as fast as pandas does.
+        return list(labels.__arrow_array__().to_pylist())
+    # As a Python float, a float32 0.1 would be 0.10000000149.
+    return list(categories.to_numpy()) if categories.dtype.kind == "f" else categories.tolist()
 
 
 def _from_plain(name: Name, cells: NDArray[Any]) -> RawColumn:
