@@ -14,6 +14,7 @@ from benchmarks import (
     gpu,
     imputation,
     independence,
+    large,
     ledger,
     loading,
     measurements,
@@ -47,8 +48,9 @@ ON_CPU = [
     *(effects.effects_of_peers, effects.long_studies, effects.sachs),
     *(imputation.imputation, imputation.pooling, dynamics.transitions, dynamics.forecasts),
     *(release.release, release.first_run, processes.memory, loading.loading, ledger.ledger),
+    *(large.past_memory, large.cluster),
 ]
-ON_CUDA = [gpu.gpu, gpu.product]
+ON_CUDA = [gpu.gpu, large.resident, gpu.product]
 
 
 def main():

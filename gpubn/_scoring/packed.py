@@ -229,7 +229,7 @@ def without_unused_states(dataset: Dataset) -> Dataset:
 def _used_states(block: Dataset, positions: Integers) -> Flags:
     """[variable, code]."""
     rows = slice(None) if block.weights is None else block.weights > 0
-    lines = (block.codes[at][rows] for at in positions.tolist())
+    lines = (block.codes[at][rows].astype(np.intp) for at in positions.tolist())
     counts = [to_host(np.bincount(line, None, MISSING_CODE + 1)) for line in lines]
     return np.asarray(np.reshape(counts, (-1, MISSING_CODE + 1))[:, :-1] > 0)
 

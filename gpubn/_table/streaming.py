@@ -41,6 +41,7 @@ from gpubn._table.stored import StoredDataset, StoredRows
 from gpubn._table.summaries import Summary
 from gpubn._table.transform import finished, selected
 from gpubn._table.types.identifiers import is_identifier_unlisted
+from gpubn._table.types.infer import FEW_VALUES
 from gpubn._table.types.labels import find_labels
 from gpubn._table.types.notation import Notation
 from gpubn._table.variable import MISSING_CODE, Variable
@@ -171,9 +172,12 @@ def _suspects(options: Options, columns: list[int], block: RawTable) -> dict[int
     fitter, found = ColumnFitter(options), {}
     for at in columns:
         floats = block.floats(at)
-        if floats is None or not starts_as_measurement(to_host(floats[:FIRST_ROWS])):
-            head = _on_host(loaded(block, at, fitter).only(slice(MAX_VALUES)))
-            if isinstance(note := fitter.screened(head), Note) and note.kind == "identifier":
+        if floats is not None and starts_as_measurement(to_host(floats[:FIRST_ROWS])):
+            continue
+        column = loaded(block, at, fitter)
+        if callable(column.dictionary) or len(column.values) > FEW_VALUES:
+            note = fitter.screened(_on_host(column.only(slice(MAX_VALUES))))
+            if isinstance(note, Note) and note.kind == "identifier":
                 found[at] = note
     return found
 

@@ -79,6 +79,8 @@ def _in_memory(data: Any) -> RawTable:
         return from_array(data)
     if is_kind(data, "pandas", "DataFrame"):
         return from_frame(data)
+    if is_kind(data, "cudf", "DataFrame") and hasattr(data, "to_pandas"):
+        return from_frame(data.to_pandas())  # Through Arrow, its index would become columns.
     if is_kind(data, "dask", "DataFrame"):
         return _in_memory(data.compute())
     if is_kind(data, "polars", "DataFrame") or is_kind(data, "polars", "LazyFrame"):
