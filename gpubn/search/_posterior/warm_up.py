@@ -12,10 +12,10 @@ import numpy as np
 
 from gpubn._arrays import Positions
 from gpubn._families import padded
+from gpubn.search._beam import beam_search
 from gpubn.search._enumeration import enumerate_sets
 from gpubn.search._method import Outcome, Problem
 from gpubn.search._monitor import Monitor
-from gpubn.search._posterior.beam import beam_search
 from gpubn.search._posterior.chains import Chains
 from gpubn.search._posterior.estimate import SHARE_OF_LIMIT, Goal
 from gpubn.search._posterior.exact import seconds_by_size
@@ -42,6 +42,8 @@ _SURELY = 0.9
 # All small sets are scored as far as so many seconds allow, and listed unless a subset beats them
 # by so many nats.
 _ENUMERATING, _MARGIN, _LARGEST = 0.1, 2.0, 8
+# The beam is as wide as so many seconds for each variable allow, and has about so many sizes.
+_MAX_BEAM_WIDTH, _BEAM_SECONDS, _BEAM_SIZES = 16, 0.004, 5
 
 
 def first_chains(
@@ -85,9 +87,16 @@ def anneal_scouts(problem: Problem, lists: Lists, chains: Chains, goal: Goal) ->
     chains.add_jumps(chains.rows[-1:], modes)
     # A variable's descendants would fill its beam.
     is_open = problem.rules.allowed & (descendants(lists.sets, modes) < _SURELY)
-    old = lists.sets
-    lists.add(*beam_search(problem, lists.cache, is_open, goal.effort / goal.n_runs))
+    old, width = lists.sets, _beam_width(problem, goal.effort / goal.n_runs)
+    lists.add(*beam_search(problem, lists.cache, lists.cache.smallest, is_open, width)[:2])
     chains.follow(old, chains.rows)
+
+
+def _beam_width(problem: Problem, effort: float) -> int:
+    n = problem.n
+    seconds = _BEAM_SIZES * n * problem.score.additions_seconds(_BEAM_SIZES)
+    affordable = _BEAM_SECONDS * max(n, 25) / max(seconds, 1e-9)
+    return int(effort * min(_MAX_BEAM_WIDTH, n // 3 + 1, affordable))
 
 
 def _grow_around(lists: Lists, chains: Chains, graphs: Positions) -> None:

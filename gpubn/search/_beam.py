@@ -5,48 +5,61 @@ so no chain goes there and no growth starts from there. But those subsets still 
 sets of their own size. So the best few of each size are extended, whether or not they gain.
 """
 
+import math
+
 import numpy as np
 
 from gpubn._additions import Wanted
-from gpubn._arrays import Flags, Positions
+from gpubn._arrays import Flags
 from gpubn._families import Families, ascending, places_among, set_sizes, stacked
 from gpubn._local_score import LocalScore
 from gpubn.search._cache import FamilyCache
 from gpubn.search._method import Problem
 
 # A variable's beam ends after so many sizes without a gain. Sets within so many nats of the best
-# one so far are listed.
+# one so far are given back.
 _PATIENCE, _MARGIN = 4, 6.0
-# It is as wide as so many seconds for each variable allow, and has about so many sizes.
-_MAX_WIDTH, _SECONDS, _USUAL_SIZES = 16, 0.004, 5
 
 
 def beam_search(
-    problem: Problem, cache: FamilyCache, allowed: Flags, effort: float
-) -> tuple[Positions, Positions]:
-    """Good families among the `allowed` [child, parent]."""
+    problem: Problem,
+    cache: FamilyCache,
+    beam: Families,
+    allowed: Flags,
+    width: int,
+    max_loss: float = math.inf,
+) -> Families:
+    """Good supersets of the sets in `beam`, among the `allowed` [child, parent].
+
+    A set that falls more than `max_loss` nats behind its child's best is given up.
+    """
     score, n = problem.score, problem.n
-    seconds = _USUAL_SIZES * n * score.additions_seconds(_USUAL_SIZES)
-    width = int(effort * min(_MAX_WIDTH, n // 3 + 1, _SECONDS * max(n, 25) / max(seconds, 1e-9)))
-    beam, best = cache.smallest, cache.smallest.scores.copy()
-    found, idle = [beam], np.zeros(n, dtype=np.int64)
+    best, idle = np.full(n, score.floor), np.zeros(n, dtype=np.int64)
+    np.maximum.at(best, beam.children, beam.scores)
+    found = [beam]
     while width:
         goes_on = idle[beam.children] < _PATIENCE
+        goes_on &= best[beam.children] - beam.scores <= max_loss * score.scale
         beam = beam.only(goes_on & (set_sizes(beam.parents) < problem.rules.parent_limit))
         if not len(beam.children):
             break
-        beam = _best(_successors(score, beam, Wanted(width, score.floor, allowed)), cache, width)
+        # A member's entry is the family's own score, and so takes one of the places.
+        n_best = width + int(set_sizes(beam.parents).max())
+        wanted = Wanted(n_best, -int(min(max_loss * score.scale, -score.floor)), allowed)
+        beam = _best(_successors(score, beam, wanted), cache, width)
         before = best.copy()
         np.maximum.at(best, beam.children, beam.scores)
         idle = np.where(best > before, 0, idle + 1)
         found.append(beam.only(beam.scores > best[beam.children] - _MARGIN * score.scale))
-    return stacked(found)[:2]
+    return stacked(found)
 
 
 def _successors(score: LocalScore, beam: Families, wanted: Wanted) -> Families:
-    _, added, scores = score.best_additions(beam.children, beam.parents, wanted)
+    own, added, scores = score.best_additions(beam.children, beam.parents, wanted)
     is_member = (beam.parents[:, None] == added[:, :, None]).any(axis=2)
-    rows, ranks = np.nonzero((added >= 0) & ~is_member)
+    # A parent that changes nothing would otherwise be kept for a gain that is rounding.
+    matters = np.abs(scores - own[:, None]) > score.tolerance
+    rows, ranks = np.nonzero((added >= 0) & ~is_member & matters)
     parents = ascending(np.column_stack([beam.parents[rows], added[rows, ranks]]))
     return Families(beam.children[rows], parents, scores[rows, ranks])
 
