@@ -60,8 +60,12 @@ class FamilyCache:
     def add(self, children: Positions, parents: Positions) -> bool:
         """Score and keep those families that are new and lawful, and say if there were any."""
         if len(rows := self.addable(children, parents)):
-            self.sets = self.sets.merged(self.scored(children[rows], parents[rows]))
+            self.merge(self.scored(children[rows], parents[rows]))
         return bool(len(rows))
+
+    def merge(self, families: Families) -> None:
+        """Keep lawful families that have their scores already."""
+        self.sets = self.sets.merged(families)
 
     def scored(self, children: Positions, parents: Positions) -> Families:
         """Score addable families, which then count as added."""
@@ -141,7 +145,7 @@ class FamilyCache:
         rows, ranks = np.nonzero(best.added >= 0)
         larger = ascending(np.column_stack([parents[rows], best.added[rows, ranks]]))
         additions = Families(children[rows], larger, best.scores[rows, ranks])
-        self.sets = self.sets.merged(stacked([additions, Families(children, parents, best.own)]))
+        self.merge(stacked([additions, Families(children, parents, best.own)]))
 
     def _hashes(self, children: Positions, parents: Positions) -> Words:
         hashes = self._child_words.take(children)

@@ -5,10 +5,13 @@ edges that all point the wrong way, can be mended only by moving many variables,
 enough for that spoils more elsewhere than it mends. So a mending chain anneals one patch of
 neighbours at a time, while all the others keep their keys. A patch is small enough to succeed as a
 whole, and is put back as it was when it does not. Both kinds make about as many moves.
+
+Before the chains set out, each round solves some small `blocks` exactly.
 """
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import cycle
 
 import numpy as np
@@ -17,6 +20,7 @@ from gpubn._arrays import Floats, Integers, Positions
 from gpubn._families import Dag, set_sizes
 from gpubn._family_scores import FamilyScores
 from gpubn._threads import for_each
+from gpubn.search._anneal.blocks import draw_blocks, solve_blocks, without_chance_edges
 from gpubn.search._anneal.loop import RoundSize, Schedule, anneal
 from gpubn.search._anneal.move import (
     Chain,
@@ -27,7 +31,7 @@ from gpubn.search._anneal.move import (
     sets_of,
     uses_of,
 )
-from gpubn.search._anneal.splice import Solution, even_keys
+from gpubn.search._anneal.splice import Solution, even_keys, splice
 from gpubn.search._cache import FamilyCache
 from gpubn.search._method import Problem
 from gpubn.search._monitor import Monitor
@@ -37,11 +41,14 @@ _MAX_TANGLED, _TANGLED_PARENTS = 200, 2.5
 _MAX_ROUNDS = 150
 # The search ends after idle rounds that add up to so many variables, within these limits. A round
 # over many variables is many small searches at once, and so says more.
-_IDLE_VARIABLES, _MIN_PATIENCE, _MAX_PATIENCE = 2000, 6, 14
+_IDLE_VARIABLES, _MIN_PATIENCE, _MAX_PATIENCE = 1500, 4, 12
 # A gain below this share of all that the graph has gained does not prolong the search.
 _SLIGHT_GAIN = 1e-5
 # The rough cost of a move, which decides whether threads and compiling would pay.
 _SECONDS_A_MOVE, _STEPS_A_MOVE = 3e-7, 150
+
+# A round solves up to so many blocks, and one more for every so many variables.
+_MIN_BLOCKS, _VARIABLES_A_BLOCK = 8, 6
 
 _PATCH_SIZE = 20
 # A patch gets this many times the sweeps of a roaming chain.
@@ -79,8 +86,17 @@ class CachedMoves:
         rows = sets.rows_for_order(order)
         return Solution(sets.parents[rows], sets.scores[rows], even_keys(list(order)))
 
+    def repaired(self, best: Solution) -> Solution:
+        """With the sets that were cached since, and some blocks solved exactly."""
+        self._monitor.tick("solving blocks")
+        sets, best = self.cache.sets, self.solution(best.order)
+        firm, to_beat = without_chance_edges(sets, best), best.scores + self.problem.score.tolerance
+        blocks = draw_blocks(firm.dag, self._random, _MIN_BLOCKS + sets.n // _VARIABLES_A_BLOCK)
+        return reduce(splice, solve_blocks(sets, firm, blocks, to_beat), best)
+
     def anneal(self, best: Solution, size: RoundSize) -> Iterator[list[Solution]]:
         """Half of the chains mend patches, unless one patch would be everything."""
+        yield [best := self.repaired(best)]
         (n_sweeps, n_chains), sets = size, self.cache.sets
         if sets is not self._indexed:
             self._indexed, self._index = sets, (sets_of(sets), uses_of(sets))

@@ -8,7 +8,8 @@ round, `grow` extends four kinds of set:
 - popular ones, which the chains passed through most often;
 - promising ones, which are small and good, though no chain may have used them.
 
-It also scores each family in use with one of its parents as the child.
+It also scores the families in which a child and its parent have changed places. At the end of a
+search, `look_past` follows additions that lose, for parents that pay only together.
 """
 
 from collections.abc import Sequence
@@ -17,9 +18,10 @@ from itertools import cycle
 import numpy as np
 
 from gpubn._additions import Wanted
-from gpubn._arrays import Floats, Integers, Positions
+from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import (
     Families,
+    Family,
     fit_order,
     less_one_parent,
     set_sizes,
@@ -27,7 +29,9 @@ from gpubn._families import (
     stacked_sets,
     with_child_swapped,
 )
+from gpubn.search._anneal.blocks import without_chance_edges
 from gpubn.search._anneal.splice import Solution
+from gpubn.search._beam import beam_search
 from gpubn.search._cache import FamilyCache
 from gpubn.search._method import Problem
 
@@ -37,6 +41,8 @@ _N_SINGLES, _N_ADDITIONS = 48, 12
 _N_FITTING = 2
 # The number of parents in the promising sets of one round after another.
 _PROMISING_SIZES = (1, 2, 2, 3)
+# The beam holds so many sets for each variable, none more than so many nats behind its best.
+_BEAM_WIDTH, _BEAM_LOSS = 2, 20.0
 
 
 class Growth:
@@ -44,6 +50,7 @@ class Growth:
         """`breadth` multiplies how many additions are cached."""
         self.cache, self._problem, self._breadth = FamilyCache(problem), problem, breadth
         self._promising_sizes = cycle(_PROMISING_SIZES)
+        self._looked_past: set[Family] = set()
 
     def extend_smallest(self) -> None:
         self.cache.extend_smallest(self._wanted(_N_SINGLES))
@@ -79,8 +86,28 @@ class Growth:
         """Cache each family in use with each of its parents as the child instead.
 
         A graph that has the right clique with the wrong child is many additions from the right one.
+        So is one that has two near copies the wrong way round, so each child in the first of
+        `used` also tries the parents of each of its parents.
         """
-        self.cache.add(*with_child_swapped(*self._in_use(used)))
+        children, parents = with_child_swapped(*self._in_use(used))
+        heirs, places = np.nonzero((best := used[0].parents) >= 0)
+        inherited = best[best[heirs, places]]
+        self.cache.add(
+            np.concatenate([children, heirs], dtype=np.int32), stacked_sets([parents, inherited])
+        )
+
+    def look_past(self, best: Solution) -> None:
+        """Follow additions that lose a little, from each new set in use, and it less one parent."""
+        cache, firm = self.cache, without_chance_edges(self.cache.sets, best)
+        in_use = list(enumerate(firm.dag))
+        new = firm.families.only(np.array([x not in self._looked_past for x in in_use]))
+        self._looked_past.update(in_use)
+        rows, smaller = less_one_parent(new.parents)
+        held = cache.rows_of(new.children[rows], smaller)
+        beam = stacked([new, cache.sets.families.only(held[held >= 0].astype(np.int64))])
+        # A variable's descendants would fill its beam.
+        allowed = self._problem.rules.allowed & ~_descendants(firm)
+        cache.merge(beam_search(self._problem, cache, beam, allowed, _BEAM_WIDTH, _BEAM_LOSS))
 
     def _in_use(self, used: Sequence[Solution]) -> tuple[Positions, Positions]:
         children, parents, _ = stacked([solution.families for solution in used])
@@ -105,3 +132,12 @@ class Growth:
     def _wanted(self, n_best: int) -> Wanted:
         score, rules = self._problem.score, self._problem.rules
         return Wanted(int(n_best * self._breadth), score.tolerance, rules.restriction)
+
+
+def _descendants(graph: Solution) -> Flags:
+    """[x, y]: whether x is y or leads to it."""
+    reaches, dag = np.eye(len(graph.keys), dtype=np.bool_), graph.dag
+    for child in reversed(graph.order):
+        for parent in dag[child]:
+            reaches[parent] |= reaches[child]
+    return reaches

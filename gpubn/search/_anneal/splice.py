@@ -38,6 +38,13 @@ class Solution(NamedTuple):
     def total(self) -> int:
         return int(self.scores.sum())
 
+    def with_families(self, new: Families, keys: Floats) -> "Solution":
+        """`keys` must put parents first once these families have replaced their children's."""
+        rows = np.arange(len(keys))
+        rows[new.children] = len(keys) + np.arange(len(new.children))
+        _, parents, scores = stacked([self.families, new]).only(rows)
+        return Solution(parents, scores, keys)
+
 
 def even_keys(order: Integers | list[int]) -> Floats:
     """Each variable's key, evenly spaced between 0 and 1 in this order."""
@@ -55,12 +62,10 @@ def splice(best: Solution, other: Solution, slack: int = 0) -> Solution:
     gains = np.zeros(n, dtype=np.int64)
     np.add.at(gains, components, other.scores - best.scores)
     takes_other = gains[components] >= -slack
-    # With the two stacked, variable x is row x of `best` and row n + x of `other`.
-    rows = np.arange(n) + n * takes_other
-    _, parents, scores = stacked([best.families, other.families]).only(rows)
-    keys = np.concatenate([best.keys, other.keys])[rows]
+    keys = np.where(takes_other, other.keys, best.keys)
     # The new order goes by component, and within each by the keys of the graph that won it.
-    return Solution(parents, scores, even_keys(np.lexsort((keys, components))))
+    order = np.lexsort((keys, components))
+    return best.with_families(other.families.only(takes_other), even_keys(order))
 
 
 class _Walk(NamedTuple):

@@ -2,15 +2,19 @@
 
 Counting is most of the work on a long table. So where the score can be had on a sample of the rows,
 the whole search runs on that sample first. If hill climbing on all rows then adds no edge, the
-graph has settled. Otherwise annealing goes on from there, and counts only the sets around it.
+graph has settled. Otherwise the sets next to it are counted, with those that the sample's chains
+used at its triangles. Only if these lead to a better graph does annealing start again on all rows.
 """
 
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
+import numpy as np
+
 from gpubn._arrays import Positions
 from gpubn._families import Dag, Families, as_batch, padded
 from gpubn._local_score import ScreensTriples, Subsampled
+from gpubn.search._anneal.blocks import CHANCE, triangle_corners
 from gpubn.search._anneal.chains import CachedMoves, UntilIdle
 from gpubn.search._anneal.growth import Growth
 from gpubn.search._anneal.loop import RoundSize, Schedule, anneal
@@ -29,6 +33,8 @@ _SMALL_TABLE, _MAX_EXTRA_EFFORT = 100_000, 6
 _N_POPULAR, _AFFORDABLE_POPULAR = 120, 400
 # From a good start, the search gives up sooner, and extends only so many popular sets a variable.
 _REFINING_EFFORT, _REFINING_POPULAR = 0.5, 0.2
+# The finish goes on while a round gains so many nats for each variable.
+_FINISHING_ROUND, _MAX_FINISHING_ROUNDS, _FINISHING_GAIN = RoundSize(20, 2), 8, 0.01
 # `annealed_order` is a short search.
 _ORDER_ROUNDS, _ORDER_ROUND, _ORDER_BREADTH = 4, RoundSize(n_sweeps=12, n_chains=3), 0.5
 
@@ -45,19 +51,31 @@ def anneal_table(problem: Problem, monitor: Monitor, effort: float = 1.0) -> Out
             return start  # The other rows show no dependence that the sample missed.
     growth = Growth(problem)
     moves = CachedMoves(problem, monitor, growth.cache)
+    finishing = _Finishing(moves, growth, monitor)
     schedule: Schedule
     if start is None or start.visited is None:
         monitor.tick("scoring pairs")
         growth.extend_smallest()
-        order, schedule = problem.random_order(), _FromNothing(moves, growth, monitor, effort)
+        best = moves.solution(problem.random_order())
+        schedule = _FromNothing(moves, growth, monitor, effort)
     else:
-        monitor.tick("scoring parent sets")
-        growth.cache.add(score.variables, padded(start.dag))
-        order = list(TopologicalSorter(dict(enumerate(start.dag))).static_order())
+        best = _adopted(moves, monitor, start.dag)
         schedule = _Refining(moves, growth, monitor, effort, start.visited)
-    best = anneal(moves, schedule, moves.solution(order), monitor)
-    # The cache holds only the best few additions to each set, so a single edge may still help.
-    return _climbed(problem, monitor, Outcome(best.dag, visited=growth.cache.used()))
+        if problem.start is None:
+            children, parents, _ = start.visited
+            is_cornered = np.isin(children, triangle_corners(start.dag))
+            growth.cache.add(children[is_cornered], parents[is_cornered])
+            before, best = best, anneal(moves, finishing, best, monitor)
+            if best.total - before.total <= CHANCE * score.scale:
+                return replace(start, dag=best.dag)
+    best = anneal(moves, schedule, best, monitor)
+    while True:
+        best = anneal(moves, finishing, best, monitor)
+        # The cache holds only the best few additions to each set, so a single edge may still help.
+        found = _climbed(problem, monitor, Outcome(best.dag, visited=growth.cache.used()))
+        before, best = best, _adopted(moves, monitor, found.dag)
+        if best.total - before.total <= CHANCE * score.scale:
+            return found
 
 
 def annealed_order(problem: Problem, monitor: Monitor, start: list[int]) -> list[int]:
@@ -121,6 +139,29 @@ class _Refining(_Growing):
         return self.size
 
 
+class _Finishing(Schedule):
+    """Looks closely around the best graph alone, for as long as that pays."""
+
+    max_rounds = _MAX_FINISHING_ROUNDS
+
+    def __init__(self, moves: CachedMoves, growth: Growth, monitor: Monitor) -> None:
+        super().__init__(_FINISHING_ROUND)
+        self._scale, self._growth, self._monitor = moves.scale, growth, monitor
+
+    def before_round(self, number: int, best: Solution) -> RoundSize:
+        self._monitor.tick("scoring parent sets")
+        self._growth.extend_around([best])
+        self._growth.swap_children([best])
+        self._growth.look_past(best)
+        return self.size
+
+    def slight_gain(self, best: Solution) -> float:
+        return _FINISHING_GAIN * len(best.keys) * self._scale
+
+    def patience(self, best: Solution) -> float:
+        return 1
+
+
 class _Ordering(Schedule):
     def __init__(self, growth: Growth) -> None:
         super().__init__(_ORDER_ROUND, _ORDER_ROUNDS)
@@ -129,6 +170,13 @@ class _Ordering(Schedule):
     def before_round(self, number: int, best: Solution) -> RoundSize:
         self._growth.extend_around([best])
         return self.size
+
+
+def _adopted(moves: CachedMoves, monitor: Monitor, dag: Dag) -> Solution:
+    """A solution that is at least as good as `dag`."""
+    monitor.tick("scoring parent sets")
+    moves.cache.add(moves.problem.score.variables, padded(dag))
+    return moves.solution(list(TopologicalSorter(dict(enumerate(dag))).static_order()))
 
 
 def _climbed(problem: Problem, monitor: Monitor, found: Outcome) -> Outcome:
