@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpubn._arrays import Codes, Positions
-from gpubn._backends.costs import CPU_KERNELS, Work, expected_seconds, record_choice
+from gpubn._backends.costs import CPU_KERNELS, Work, expected_seconds
 from gpubn._backends.masks import RowMasks
 from gpubn._backends.protocol import Backend
 from gpubn._errors import GpubnError, check_choice
@@ -79,7 +79,6 @@ def choose_backend(name: str, work: Work) -> str:
         seconds = expected_seconds(work)
         quickest_first = sorted(seconds, key=seconds.__getitem__)
         name = next(name for name in quickest_first if backend_status(name).usable)
-    record_choice(name, work)
     return name
 
 

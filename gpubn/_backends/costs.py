@@ -1,9 +1,13 @@
 """How long each back end should take over a piece of work, with its start-up.
 
-The figures for `numpy` and `cpu` are fitted to the counting benchmark. Those for `cuda` come from
-a model of a mid-range device. They are not measured, and are meant to be pessimistic.
+Only what differs between back ends is priced: counting, and the covariance behind regressions.
+Linear, logistic and grouped fits run on the host under all of them, and so decide nothing.
+
+The figures for `numpy` and `cpu` are fitted to the benchmarks. Those for `cuda` come from a model
+of a mid-range device. They are not measured, and are meant to be pessimistic.
 """
 
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +20,6 @@ CPU_KERNELS = Path(__file__).parent / "cpu" / "summing.py"
 # To import CuPy, open the device, load the kernels and test them.
 _CUDA_START_SECONDS = 3.0
 
-# The back ends that this process has used, and the seconds that it has given each.
-_spent: dict[str, float] = {}
-
 
 class Work(NamedTuple):
     n_variables: int
@@ -26,35 +27,25 @@ class Work(NamedTuple):
     # How many count tables will be asked for, roughly.
     n_tables: float
     threads: int
-    # Multiplications for the covariance, if there are regressions.
-    n_products: float = 0.0
+    # The columns of the covariance, if there are regressions.
+    n_columns: int = 0
 
 
 def expected_seconds(work: Work) -> dict[str, float]:
-    """Many small jobs add up, so a process that goes on doing them starts a quicker back end."""
-    seconds = _running_seconds(work)
-    for name, slower in (("cpu", "numpy"), ("cuda", "cpu")):
-        seconds[name] += max(_start_seconds(name) - _spent.get(slower, 0) / 2, 0)
-    return seconds
-
-
-def record_choice(name: str, work: Work) -> None:
-    _spent[name] = _spent.get(name, 0) + _running_seconds(work)[name]
-
-
-def _running_seconds(work: Work) -> dict[str, float]:
-    n_cells, n_rows = work.n_variables * work.n_rows, work.n_rows
-    on_host, on_device = 5e-11 * work.n_products / work.threads, 5e-12 * work.n_products
+    """It depends on the work and on what is loaded, and not on what was run before."""
+    n_variables, n_rows, n_tables, threads, n_columns = work
+    n_cells, n_products = n_variables * n_rows, n_columns**2 * n_rows / 2
+    on_host = 1e-8 * n_columns * n_rows + 5e-11 * n_products / threads
+    on_device = 2e-9 * min(n_columns, n_variables) * n_rows + 1e-11 * n_products
+    on_cpu = 1e-9 * n_cells + n_tables * (50e-9 + 15e-12 * n_rows)
+    on_cuda = 0.01 + 0.3e-9 * n_cells + n_tables * (5e-9 + 0.3e-12 * n_rows)
+    cpu_start = _CPU_LOAD_SECONDS if is_cached(CPU_KERNELS) else _CPU_COMPILE_SECONDS
     return {
-        "numpy": on_host + work.n_tables * (25e-6 + 6e-9 * n_rows),
-        "cpu": on_host + 1e-9 * n_cells + work.n_tables * (50e-9 + 30e-12 * n_rows) / work.threads,
-        "cuda": on_device + 0.01 + 0.3e-9 * n_cells + work.n_tables * (5e-9 + 0.3e-12 * n_rows),
+        "numpy": on_host + n_tables * (25e-6 + 6e-9 * n_rows),
+        "cpu": on_host + on_cpu / threads + cpu_start * _is_unloaded("cpu"),
+        "cuda": on_device + on_cuda + _CUDA_START_SECONDS * _is_unloaded("cuda"),
     }
 
 
-def _start_seconds(name: str) -> float:
-    if name in _spent:
-        return 0.0
-    if name == "cuda":
-        return _CUDA_START_SECONDS
-    return _CPU_LOAD_SECONDS if is_cached(CPU_KERNELS) else _CPU_COMPILE_SECONDS
+def _is_unloaded(name: str) -> bool:
+    return f"gpubn._backends.{name}.backend" not in sys.modules

@@ -52,17 +52,17 @@ def info(
 
 def _choice(source: Source, threads: int) -> tuple[str, str]:
     from gpubn._backends import Work, check_backend, choose_backend
-    from gpubn._scoring.packed import work_on
+    from gpubn._scoring.packed import sampled_share, work_on
     from gpubn.search._method import as_method
 
     if (named := check_backend(source.backend)) != "auto":
         return named, "as GPUBN_BACKEND asks" if source.backend == "auto" else "as --backend asks"
     n, n_rows, default = _TYPICAL_COLUMNS, _TYPICAL_ROWS, as_method("auto")
-    work = Work(n, n_rows, default._n_families(n, None), threads)
+    work = Work(n, n_rows, default._n_tables(n, None, sampled_share(n_rows)), threads)
     if source.data:
         dataset = source.table(in_blocks=True)._dataset
         n, n_rows = len(dataset.variables), dataset.n_rows
-        work = work_on(dataset, default._n_families(n, None), threads)
+        work = work_on(dataset, default._n_tables(n, None, sampled_share(n_rows)), threads)
     distinct = f" ({work.n_rows:,} distinct)" if work.n_rows < n_rows else ""
     why = f"which should finish first on {n_rows:,} rows{distinct} and {n:,} columns"
     return choose_backend("auto", work), why

@@ -125,7 +125,7 @@ def learn(
     if isinstance(source, Candidates):
         listed = with_priors(StoredScore(source._sets), plan.odds)
         return solve(plan, Problem(listed, plan.rules, plan.seed, threads), monitor)
-    table = PackedTable(source, backend, threads, plan.n_families)
+    table = PackedTable(source, backend, threads, plan.n_tables(source.n_rows))
     result = with_curves(run_on(plan, table, monitor), table)
     doubts = review_graph(result.graph.edges, source)
     gains = result._gains or gains_if_dense(result, table)

@@ -26,7 +26,7 @@ from gpubn._scoring.definitions import (
     resolved,
 )
 from gpubn._scoring.independence import table_tester
-from gpubn._scoring.packed import PackedTable
+from gpubn._scoring.packed import PackedTable, sampled_share
 from gpubn._scoring.priors import EdgeOdds, edge_odds
 from gpubn._table import NO_SCHEMA, Dataset
 from gpubn.scores import Custom, Score
@@ -54,6 +54,10 @@ class Plan:
     def n_families(self) -> float:
         """Roughly how many families the search will score."""
         return self.method._n_families(self.rules.n, self.rules.max_parents)
+
+    def n_tables(self, n_rows: int) -> float:
+        """The same work in passes over all of so many rows. A back end is chosen by this."""
+        return self.method._n_tables(self.rules.n, self.rules.max_parents, sampled_share(n_rows))
 
     def problem(self, table: PackedTable) -> Problem:
         score = local_score(table, self.score, self.odds, self.local)

@@ -102,7 +102,7 @@ def bootstrap(
         dataset, plan = panel.table, over_time.plan
         subjects = None if subjects is None else subjects[panel.rows_now]
     clusters = None if subjects is None else _clusters(subjects, cluster)
-    work = work_on(dataset, n_resamples * plan.n_families, usable_threads(threads))
+    work = work_on(dataset, n_resamples * plan.n_tables(dataset.n_rows), usable_threads(threads))
     workers = get_active_backend(prefer="threads")[0]
     in_threads = isinstance(workers, ThreadingBackend)
     if in_threads and n_jobs is None and choose_backend(backend, work) == "cuda":

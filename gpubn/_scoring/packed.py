@@ -19,7 +19,7 @@ from gpubn._memory import require_memory
 from gpubn._names import listing
 from gpubn._regression.design import Design
 from gpubn._regression.samples import Samples
-from gpubn._regression.splines import knots_of
+from gpubn._regression.splines import MAX_BENDS, knots_of
 from gpubn._scoring.shards import GatheredMasks, packed_in_blocks, whole_weights
 from gpubn._table import MAX_SAMPLE, MISSING_CODE, Dataset, find_repeats, n_rows_if_pooled
 from gpubn._threads import usable_threads
@@ -259,6 +259,12 @@ def design_of(dataset: Dataset, backend: str = "numpy", *, curves: bool = False)
     return Design(dataset.codes, arities, numbers, knots=knots, products=products_on(backend))
 
 
+def sampled_share(n_rows: int) -> float:
+    """About what share of so many rows `subsample` takes, or 1 if they are too few."""
+    n_sampled = min(n_rows // _SAMPLE_RATIO, MAX_SAMPLE)
+    return n_sampled / n_rows if n_sampled >= _MIN_SAMPLE else 1.0
+
+
 def work_on(dataset: Dataset, n_tables: float, threads: int) -> Work:
     """What a `PackedTable` would choose its back end by, without packing anything."""
     repeats = find_repeats(dataset) if dataset.is_held else None
@@ -267,9 +273,12 @@ def work_on(dataset: Dataset, n_tables: float, threads: int) -> Work:
 
 
 def _work(dataset: Dataset, n_rows: int, n_tables: float, threads: int) -> Work:
-    n_columns = float(np.maximum(dataset.arities, 1).sum())
-    n_products = n_columns**2 * dataset.n_rows / 2 if dataset.continuous else 0.0
-    return Work(len(dataset.variables), n_rows, n_tables, threads, n_products)
+    n, n_numbers, n_columns = len(dataset.variables), len(dataset.continuous), 0
+    if n_numbers:
+        n_bends = MAX_BENDS * n_numbers * (n_numbers <= _MAX_WITH_CURVES)
+        n_columns = int(dataset.arities.sum()) + n_numbers + n_bends
+    # A family is a count table only if its child and its newest parent are discrete, at the least.
+    return Work(n, n_rows, n_tables * (1 - n_numbers / max(n, 1)) ** 2, threads, n_columns)
 
 
 def _unit_of(dataset: Dataset) -> float:

@@ -25,6 +25,10 @@ class Auto(Method, name="auto"):
     def _n_families(self, n: int, max_parents: int | None) -> float:
         return (Exact() if n <= _MAX_FOR_PROOF else Anneal())._n_families(n, max_parents)
 
+    def _n_tables(self, n: int, max_parents: int | None, sampled_share: float) -> float:
+        method = Exact() if n <= _MAX_FOR_PROOF else Anneal()
+        return method._n_tables(n, max_parents, sampled_share)
+
 
 def _proof_is_quick(problem: Problem) -> bool:
     score, n = problem.score, problem.n

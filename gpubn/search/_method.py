@@ -118,6 +118,10 @@ class Method:
         """Roughly how many families it scores among n variables. A back end is chosen by this."""
         return 3.0 * n * n
 
+    def _n_tables(self, n: int, max_parents: int | None, sampled_share: float) -> float:
+        """The same work in passes over all rows, where a sample has this share of them."""
+        return self._n_families(n, max_parents)
+
 
 def as_method(method: str | Method) -> Method:
     if isinstance(method, Method) and type(method) is not Method:

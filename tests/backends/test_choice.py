@@ -6,11 +6,17 @@ import re
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import gpubn
+from gpubn._backends import Work, choose_backend, costs
 from gpubn._cli import run
 from gpubn._cli.app import app
+from gpubn._learning.plan import make_plan
+from gpubn._scoring.packed import work_on
+from gpubn._table import load
 
 
 def in_new_process(folder, *arguments):
@@ -44,6 +50,28 @@ print(json.dumps(expected_seconds(Work(37, 10_000, 30 * 37 * 37, threads=1))))
     seconds = json.loads(subprocess.check_output([sys.executable, "-c", script]))
     assert 2 < seconds["numpy"] < 4
     assert seconds["cpu"] < seconds["numpy"]
+
+
+@pytest.mark.parametrize(
+    ("n_states", "n_numbers", "n_rows", "quickest"),
+    [(0, 2000, 500, "numpy"), (8, 8, 100_000, "cpu"), (0, 200, 200_000, "cuda")],
+)
+def test_regressions_are_priced_by_their_covariance(
+    monkeypatch, n_states, n_numbers, n_rows, quickest
+):
+    monkeypatch.setattr(costs, "_is_unloaded", lambda _: True)
+    monkeypatch.setattr(costs, "is_cached", lambda _: True)
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(100, n_states + n_numbers)))
+    rows[[*range(n_states)]] = rows[[*range(n_states)]] > 0
+    dataset = load(rows, {"continuous": "auto"})
+    work = work_on(dataset, make_plan(dataset).n_tables(n_rows), 2)._replace(n_rows=n_rows)
+    seconds = costs.expected_seconds(work)
+    assert min(seconds, key=seconds.get) == quickest
+
+
+def test_the_choice_does_not_depend_on_earlier_work(monkeypatch):
+    monkeypatch.setattr(costs, "_is_unloaded", lambda _: True)
+    assert {choose_backend("auto", Work(8, 1000, 2000, 1)) for _ in range(100)} == {"numpy"}
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ from unittest.mock import patch
 import numpy as np
 
 import gpubn._backends as backends
-from gpubn._backends import costs, cuda
+from gpubn._backends import cuda
 from gpubn._backends.cuda.sources import signatures, source
 
 BUILDS = {
@@ -235,7 +235,6 @@ def emulated(program, memory=1 << 30, capability="70", runs_kernels=True, self_t
 
     def forget():
         backends._cuda_status.cache_clear()
-        costs._spent.pop("cuda", None)
         for name in list(sys.modules):
             if name.startswith("gpubn._backends.cuda.") and not name.endswith(".sources"):
                 del sys.modules[name]

@@ -46,4 +46,8 @@ class Anneal(Method, name="anneal"):
         return anneal_table(problem, monitor, self.effort)
 
     def _n_families(self, n: int, max_parents: int | None) -> float:
-        return 30.0 * n * n * self.effort
+        return n * min(30.0 * n, 10.0 * n + 1000) * self.effort
+
+    def _n_tables(self, n: int, max_parents: int | None, sampled_share: float) -> float:
+        """It anneals on the sample, and then climbs on all rows."""
+        return self._n_families(n, max_parents) * sampled_share + n * n
