@@ -73,7 +73,11 @@ def append_rows(builder: Any, address: Any, word: Any, first_row: Any) -> Any:
 
     Up to 32 numbers past the last are overwritten.
     """
-    can_compress = "+avx512vbmi2" in targets()[0].features
+    from numba import config
+
+    # Numba makes machine code of its own first, for the CPU that its settings name.
+    is_for_host = config.CPU_NAME is None and config.CPU_FEATURES is None and config.ENABLE_AVX
+    can_compress = is_for_host and "+avx512vbmi2" in targets()[0].features
     return (_append_compressed if can_compress else _append_tabled)(
         builder, address, word, first_row
     )
