@@ -145,6 +145,12 @@ def test_a_changed_constant_or_source_is_compiled_again(module, tmp_path):
     assert Kernel(importlib.reload(module).double)(3) == 7
 
 
+def test_a_process_that_outlives_an_upgrade_leaves_no_old_code_for_later_ones(module, tmp_path):
+    (tmp_path / "doubling.py").write_text(SOURCE.replace("FACTOR * x", "FACTOR * x + 1"))
+    assert Kernel(module.double)(3) == 6
+    assert Kernel(importlib.reload(module).double)(3) == 7
+
+
 def test_code_is_run_only_on_a_cpu_that_has_what_it_needs(module, monkeypatch, compiled):
     [host, *_] = native.targets()
     old, new = host._replace(name="old"), host._replace(name="new")

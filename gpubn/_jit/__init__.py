@@ -26,6 +26,7 @@ from gpubn._jit import cache
 from gpubn._jit.arguments import described, fingerprint
 from gpubn._jit.language import (
     instruction,
+    matches_source,
     popcount,
     signed,
     source_digest,
@@ -127,7 +128,8 @@ class Kernel(Generic[Arguments, Answer]):
             except ImportError as error:
                 raise GpubnError(f"Numba cannot be imported ({error}). Reinstall it.") from error
             code = compile_kernel(self.plain, types, targets()[0])
-        cache.write(f"{name}.{targets()[0].name}", code.to_bytes())
+            if matches_source(self.plain):  # Or old code would be kept under the new one's name.
+                cache.write(f"{name}.{targets()[0].name}", code.to_bytes())
         return code
 
 

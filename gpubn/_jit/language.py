@@ -65,15 +65,27 @@ def callees(function: Any) -> dict[str, Any]:
     }
 
 
-def source_digest(function: Any) -> str:
-    """It changes with any module that the kernel draws on, and with the way that it is compiled."""
+def _reached(function: Any) -> list[Any]:
     reached = [function]
     for each in reached:
         new = (x for x in callees(each).values() if x not in reached)
         reached += [x for x in new if isinstance(x, FunctionType)]
-    modules = sorted({each.__module__ for each in reached})
+    return reached
+
+
+def source_digest(function: Any) -> str:
+    """It changes with any module that the kernel draws on, and with the way that it is compiled."""
+    modules = sorted({each.__module__ for each in _reached(function)})
     digests = [_compiler_digest(), *map(_module_digest, modules)]
     return hashlib.sha256(b"".join(digests)).hexdigest()[:12]
+
+
+def matches_source(function: Any) -> bool:
+    """False if the files have been edited or upgraded since the kernel was imported."""
+    codes = [each.__code__ for each in _reached(function)]
+    files = {code.co_filename for code in codes}
+    modules = [compile(Path(file).read_bytes(), file, "exec") for file in files]
+    return all(any(code in module.co_consts for module in modules) for code in codes)
 
 
 @cache
