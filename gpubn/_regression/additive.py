@@ -15,6 +15,9 @@ from gpubn._regression.design import VARIANCE_FLOOR, Design, Moments
 from gpubn._regression.elimination import eliminate, eliminate_many, submatrices
 from gpubn._regression.splines import MAX_BENDS
 
+# No scale is perfect, so on a long table every line is slightly bent. A curve must gain so much
+# for each row, which is 1% of the residual variance.
+LEAST_GAIN_A_ROW = 0.005
 # Families with up to so many columns are padded to one size, and larger ones by powers of two.
 _FEW_COLUMNS = 8
 

@@ -7,13 +7,14 @@ textbook tests take their columns from here.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpubn._arrays import Codes, Floats, Integers, Positions
+from gpubn._arrays import Codes, Flags, Floats, Integers, Positions
 from gpubn._memory import require_memory
 from gpubn._regression.batches import batches
 from gpubn._regression.splines import MAX_BENDS, Knots, Splines, n_bends
@@ -35,12 +36,24 @@ class Moments(NamedTuple):
     # Divided by `total`, as maximum likelihood has it.
     covariance: Floats
 
+    @classmethod
+    def of(cls, products: Floats, total: float) -> Moments:
+        """From what `sum_products` gives, which is overwritten."""
+        products /= total or 1.0
+        products[:, -1] = 0.0
+        means = products[-1].copy()
+        products[-1] = 0.0
+        products -= means[:, None] * means
+        return cls(total, means, products)
+
 
 class Design:
     """The continuous variables' columns come first, then the indicators, then a column of zeros.
 
     That last one pads batches. In a design with curves, the bends of each continuous variable stand
     before it. A set of terms says what a regression holds: x is variable x, and n + x is its bends.
+
+    The design of a long table holds its sample, and `on` gives it each part of the rows in turn.
     """
 
     def __init__(
@@ -59,11 +72,13 @@ class Design:
         `products` does what `sum_products` does, but elsewhere.
         """
         self.codes, self.arities, self.numbers = codes, arities, numbers
-        self._sum_products = products or sum_products
+        self.products = products
         self.n, self.n_rows = codes.shape
         self.is_continuous = arities == 0
         self.n_continuous = len(numbers)
         self.splines = Splines(knots) if any(knots) else None
+        # The numbers whose bends `columns` makes.
+        self._curved: slice | Integers = slice(None)
         self.first_bend = self.n_continuous + int(arities.sum())
         self.padding = self.first_bend + (MAX_BENDS * len(knots) if self.splines else 0)
         self.n_columns = self.padding + 1
@@ -80,6 +95,27 @@ class Design:
         self._term_starts = np.concatenate([self.starts + ~self.is_continuous, bends, [0]])
         self.centres, self.scales = centres_and_sds(numbers, weights)
 
+    def on(self, codes: Codes, numbers: Floats) -> Design:
+        """The same columns, of other rows."""
+        other = copy(self)
+        for name in vars(self).keys() & vars(Design).keys():  # The cached properties.
+            delattr(other, name)
+        other.codes, other.numbers, other.n_rows = codes, numbers, codes.shape[1]
+        return other
+
+    def without_rows(self) -> Design:
+        return self.on(self.codes[:, :0].copy(), self.numbers[:, :0].copy())
+
+    def with_bends_of(self, curved: Integers) -> tuple[Design, Integers]:
+        """A design for sums of products with these numbers' bends only, and its columns here."""
+        other = self.without_rows()
+        bends = (self.first_bend + MAX_BENDS * curved[:, None] + np.arange(MAX_BENDS)).ravel()
+        knots = [self.splines.knots[x] for x in curved.tolist()] if self.splines else []
+        other.splines, other._curved = Splines(knots) if knots else None, curved
+        other.padding = self.first_bend + len(bends)
+        other.n_columns = other.padding + 1
+        return other, np.concatenate([np.arange(self.first_bend), bends, [self.padding]])
+
     def columns_of(self, sets: Positions) -> Positions:
         """For each set of terms, the columns that it adds to a regression, in turn, padded."""
         widths = self.term_widths[sets]
@@ -90,28 +126,42 @@ class Design:
         columns[is_used] = shifts.repeat(widths) + np.arange(totals.sum())
         return columns
 
-    def lines(self, part: slice) -> Floats:
-        """These of the continuous columns."""
-        return (self.numbers[part] - self.centres[part, None]) / self.scales[part, None]
-
     def take(self, columns: Positions | Integers) -> Floats:
-        """These lines of `matrix`. Of a large one, no others are made."""
-        if "matrix" in self.__dict__ or self.n_columns * self.n_rows <= _MAX_CELLS_TO_KEEP:
+        """These lines of `matrix`. No others are made, and those of a large one are not kept."""
+        if "matrix" in vars(self):
             return self.matrix[columns]
-        taken = np.zeros((*columns.shape, self.n_rows))
-        for line, column in zip(
-            taken.reshape(-1, self.n_rows), columns.ravel().tolist(), strict=True
-        ):
+        if self.n_columns * self.n_rows > _MAX_CELLS_TO_KEEP:
+            lines = np.empty((columns.size, self.n_rows))
+            self._fill(lines, columns.ravel().tolist())
+            return lines.reshape(*columns.shape, self.n_rows)
+        kept, is_made = self._kept
+        if not is_made[columns].all():
+            new = np.unique(columns[~is_made[columns]]).tolist()
+            self._fill([kept[x] for x in new], new)
+            is_made[new] = True
+        return kept[columns]
+
+    @cached_property
+    def _kept(self) -> tuple[Floats, Flags]:
+        return np.empty((self.n_columns, self.n_rows)), np.zeros(self.n_columns, np.bool_)
+
+    def _fill(self, lines: Iterable[Floats], columns: list[int]) -> None:
+        last, bends = -1, np.zeros(0)
+        for line, column in zip(lines, columns, strict=True):
             if column < self.n_continuous:
-                line[:] = self.lines(slice(column, column + 1))
+                np.subtract(self.numbers[column], self.centres[column], out=line)
+                line /= self.scales[column]
             elif column < self.first_bend:
                 variable = np.flatnonzero((self.starts <= column) & ~self.is_continuous)[-1]
-                line[:] = self.codes[variable] == column - self.starts[variable]
+                line[:] = self.codes[variable] == int(column - self.starts[variable])
             elif self.splines and column < self.padding:
                 at, bend = divmod(column - self.first_bend, MAX_BENDS)
-                own = slice(at, at + 1)
-                line[:] = self.splines.bends(self.numbers[own], own)[0, bend]
-        return taken
+                if at != last:
+                    last, own = at, slice(at, at + 1)
+                    (bends,) = self.splines.bends(self.numbers[own], own)
+                line[:] = bends[bend]
+            else:
+                line[:] = 0.0
 
     @cached_property
     def by_width(self) -> list[tuple[Positions, Positions]]:
@@ -122,18 +172,23 @@ class Design:
 
     @cached_property
     def matrix(self) -> Floats:
-        """[column, row]. Only logistic and conditional families need all of it at once."""
-        require_memory(
-            32.0 * self.n_columns * self.n_rows,
-            f"A regression on {self.n_columns:,} columns of {self.n_rows:,} rows",
-            "Use fewer rows, or leave out the columns with the most states.",
-        )
+        """[column, row]."""
+        self._require_memory(self.n_columns)
         return self.columns(self.codes, self.numbers)
 
     @cached_property
     def by_row(self) -> Floats:
         """`matrix` without bends as [row, column], from which rows are gathered much faster."""
-        return np.ascontiguousarray(self.matrix[: self.first_bend].T)
+        self._require_memory(self.first_bend)
+        straight, _ = self.with_bends_of(np.zeros(0, np.int64))
+        return np.ascontiguousarray(straight.columns(self.codes, self.numbers)[:-1].T)
+
+    def _require_memory(self, n_columns: int) -> None:
+        require_memory(
+            32.0 * n_columns * self.n_rows,
+            f"A regression on {n_columns:,} columns of {self.n_rows:,} rows",
+            "Use fewer rows, or leave out the columns with the most states.",
+        )
 
     @cached_property
     def squares(self) -> Floats:
@@ -153,29 +208,20 @@ class Design:
             floors[at] = steps.min() ** 2 / 12 if len(steps) else 0.0
         return np.clip(floors, *_GROUP_FLOORS)
 
-    def moments(self, weights: Floats | None) -> Moments:
-        """The means and the covariance of every column."""
-        total = float(self.n_rows if weights is None else weights.sum())
-        products = self._sum_products(self, self.codes, self.numbers, weights)
-        products /= total or 1.0
-        products[:, -1] = 0.0
-        means = products[-1].copy()
-        products[-1] = 0.0
-        products -= means[:, None] * means
-        return Moments(total, means, products)
-
     def columns(self, codes: Codes, numbers: Floats) -> Floats:
         """[column, row], for any rows of the same variables."""
-        block = np.zeros((self.n_columns, codes.shape[1]))
-        standard = block[: self.n_continuous]
+        block = np.empty((self.n_columns, n_rows := codes.shape[1]))
+        standard, block[-1] = block[: self.n_continuous], 0.0
         np.subtract(numbers, self.centres[:, None], out=standard)
         standard /= self.scales[:, None]
         for variable in np.flatnonzero(~self.is_continuous).tolist():
             start, arity = int(self.starts[variable]), int(self.arities[variable])
-            block[start : start + arity] = codes[variable] == np.arange(arity)[:, None]
+            states = np.arange(arity, dtype=np.uint8)[:, None]
+            block[start : start + arity] = codes[variable] == states
         if self.splines:
-            bends = block[self.first_bend : -1].reshape(len(numbers), MAX_BENDS, -1)
-            for part in batches(len(numbers), _CELLS_A_BEND * numbers.shape[1]):
+            numbers = numbers[self._curved]
+            bends = block[self.first_bend : -1].reshape(len(numbers), MAX_BENDS, n_rows)
+            for part in batches(len(numbers), _CELLS_A_BEND * n_rows):
                 bends[part] = self.splines.bends(numbers[part], part)
         return block
 

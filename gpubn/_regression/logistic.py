@@ -4,17 +4,20 @@
 coefficients have a row for each state of the outcome but the first, and the intercept comes first.
 """
 
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpubn._arrays import Floats, Positions
+from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._progress import report_progress
 from gpubn._regression.batches import batches
 from gpubn._regression.design import Design
 from gpubn._regression.elimination import DAMPING, explained
+from gpubn._regression.rows import Rows
 
 # Each standardised coefficient β costs RIDGE · β²/2. That keeps it finite under separation and
 # collinearity, and otherwise moves it by about RIDGE / N of itself.
@@ -22,6 +25,11 @@ RIDGE = 1e-5
 _MAX_STEPS, _FEW_LOGITS = 200, 3
 # exp() of a log-odds stays finite below this.
 _MAX_LOGIT = 600.0
+# A long table's sample is fitted to within so many nats. On all rows a step's expected gain is far
+# more nearly right than on few, so the tolerance is so many times as wide.
+_ROUGHLY, _WIDER = 1.0, 30
+# One pass brings back about so many sums.
+_CELLS_A_PASS = 1 << 22
 
 
 class LogisticFits(NamedTuple):
@@ -29,6 +37,65 @@ class LogisticFits(NamedTuple):
     log_likelihoods: Floats
     # [fit, state, column]
     coefficients: Floats
+
+
+class Batch(NamedTuple):
+    """Regressions on a design, of children with equally many states."""
+
+    children: Positions
+    # [fit, column], without the intercept.
+    columns: Positions
+    coefficients: Floats | None
+
+
+class Derivatives(NamedTuple):
+    """Of each fit's log-likelihood, without the ridge. They add up across rows."""
+
+    values: Floats
+    slopes: Floats
+    information: Floats
+
+
+class _Newton:
+    """The steps of a batch of fits. `trial` has the coefficients of those that are `active`."""
+
+    def __init__(self, start: Floats, ridge: Floats | float, tolerance: float) -> None:
+        self.fits = LogisticFits(np.empty(len(start)), np.empty(start.shape))
+        self.active: Integers = np.arange(len(start))
+        self.trial = start
+        self._ridges, self._tolerance = np.zeros(start.shape[1:]) + ridge, tolerance
+        self._best, self._best_values = start, np.full(len(start), -np.inf)
+        self._steps_left = _MAX_STEPS
+
+    def step(self, found: Derivatives) -> Flags:
+        """From the derivatives at `trial`. It says which of the fits go on."""
+        trial, best, ridges = self.trial, self._best, self._ridges
+        pull, information = ridges * trial, found.information
+        values, slope = found.values - _dot(trial, pull) / 2, found.slopes - pull
+        information.reshape(len(trial), -1)[:, :: ridges.size + 1] += ridges.ravel()
+        step = np.linalg.solve(information, slope.reshape(len(slope), -1, 1)).reshape(slope.shape)
+        gains = _dot(slope, step) / 2
+        improved = values >= self._best_values * (1 + 1e-12)
+        if not improved.all():
+            # A step that overshot is tried again at half its length.
+            is_kept = improved[:, None, None]
+            step = np.where(is_kept, step, (trial - best) / 2)
+            trial = np.where(is_kept, trial, best)
+            values = np.where(improved, values, self._best_values)
+            gains = np.where(improved, gains, np.inf)
+        best, trial = trial, trial + step
+        if not self._steps_left:
+            trial, gains = best, np.zeros(len(gains))
+        self._steps_left -= 1
+        if not (going := ~(gains < self._tolerance)).all():
+            likelihoods = values + gains + _dot(trial, ridges * trial) / 2
+            self.fits.log_likelihoods[self.active] = np.minimum(likelihoods, 0.0)
+            self.fits.coefficients[self.active] = trial
+            self.active = self.active[going]
+            best, values, trial = best[going], values[going], trial[going]
+        self._best, self._best_values, self.trial = best, values, trial
+        report_progress()
+        return going
 
 
 def fit_logistic(
@@ -51,47 +118,28 @@ def fit_logistic(
         start: By default, the coefficients that ignore all inputs but the first.
     """
     observed: Floats = outcomes @ inputs.swapaxes(1, 2)
-    weights = weights[:, None]
-    ridges: Floats = np.zeros(observed.shape[1:]) + ridge
     if start is None:
-        counts, least = observed[:, :, 0], ridges[:, 0]
-        of_first = np.maximum(weights.sum(axis=2) - counts.sum(axis=1, keepdims=True), 0.0)
+        counts, least = observed[:, :, 0], np.ravel(ridge)[0]
+        of_first = weights.sum(axis=1, keepdims=True) - counts.sum(axis=1, keepdims=True)
         start = np.zeros(observed.shape)
-        start[:, :, 0] = np.log((counts + least) / (of_first + least))
-    fits = LogisticFits(np.empty(len(start)), np.empty(start.shape))
-    active, best_values = np.arange(len(start)), np.full(len(start), -np.inf)
-    best = trial = start
-    for steps_left in range(_MAX_STEPS, -1, -1):
-        chances, normalisers = _probabilities(trial @ inputs)
-        expected, pull = chances * weights, ridges * trial
-        losses = (weights @ normalisers[:, :, None])[:, 0, 0]
-        values = _dot(trial, observed - pull / 2) - losses
-        slope = observed - expected @ inputs.swapaxes(1, 2) - pull
-        information = logistic_information(inputs, chances, expected, ridges.ravel())
-        step = np.linalg.solve(information, slope.reshape(len(slope), -1, 1)).reshape(slope.shape)
-        gains = _dot(slope, step) / 2
-        improved = values >= best_values * (1 + 1e-12)
-        if not improved.all():
-            # A step that overshot is tried again at half its length.
-            is_kept = improved[:, None, None]
-            step = np.where(is_kept, step, (trial - best) / 2)
-            trial = np.where(is_kept, trial, best)
-            values = np.where(improved, values, best_values)
-            gains = np.where(improved, gains, np.inf)
-        best, best_values, trial = trial, values, trial + step
-        if not steps_left:
-            trial, gains = best, np.zeros(len(gains))
-        if (is_done := gains < tolerance).any():
-            fits.coefficients[active] = trial
-            fits.log_likelihoods[active] = values + gains + _dot(trial, ridges * trial) / 2
-            if is_done.all():
-                break
-            active, best_values, going = active[~is_done], values[~is_done], ~is_done
-            inputs, observed, best, trial = (x[going] for x in (inputs, observed, best, trial))
+        start[:, :, 0] = np.log((counts + least) / (np.maximum(of_first, 0.0) + least))
+    newton = _Newton(start, ridge, tolerance)
+    while (going := newton.step(_derivatives(inputs, observed, weights, newton.trial))).any():
+        if not going.all():
+            inputs, observed = inputs[going], observed[going]
             weights = weights[going] if len(weights) > 1 else weights
-        report_progress()
-    np.minimum(fits.log_likelihoods, 0.0, out=fits.log_likelihoods)
-    return fits
+    return newton.fits
+
+
+def _derivatives(inputs: Floats, observed: Floats, weights: Floats, trial: Floats) -> Derivatives:
+    chances, normalisers = _probabilities(trial @ inputs)
+    expected = chances * weights[:, None]
+    losses = (weights[:, None] @ normalisers[:, :, None])[:, 0, 0]
+    return Derivatives(
+        _dot(trial, observed) - losses,
+        observed - expected @ inputs.swapaxes(1, 2),
+        logistic_information(inputs, chances, expected),
+    )
 
 
 def predict_logistic(coefficients: Floats, inputs: Floats) -> Floats:
@@ -102,62 +150,92 @@ def predict_logistic(coefficients: Floats, inputs: Floats) -> Floats:
 class LogisticRegressions:
     """Regressions of a design's discrete variables on its columns, under one weighting."""
 
-    def __init__(self, design: Design, weights: Floats | None, ridge: float = RIDGE) -> None:
-        self._design, self._ridge = design, ridge
-        self._weights = np.ones(design.n_rows) if weights is None else weights
+    def __init__(self, rows: Rows, ridge: float = RIDGE) -> None:
+        self._rows, self._design, self._ridge = rows, rows.design, ridge
 
     def fit(
-        self, children: Positions, columns: Positions, start: Floats | None, tolerance: float
-    ) -> LogisticFits:
-        """The children have equally many states."""
-        design = self._design
-        n_logits, width = int(design.widths[children[0]]), columns.shape[1] + 1
+        self, asked: Iterable[Batch], tolerance: float, are_near: bool
+    ) -> Iterable[LogisticFits]:
+        """Unless the coefficients `are_near` the end, a long table's sample is fitted first."""
+        if self._rows.few is self._rows:
+            return (self._on_few(batch, tolerance) for batch in asked)
+        return self._in_passes(list(asked), tolerance, are_near)
+
+    def _in_passes(
+        self, asked: list[Batch], tolerance: float, are_near: bool
+    ) -> list[LogisticFits]:
+        starts = [
+            x.coefficients
+            if are_near and x.coefficients is not None
+            else self._on_few(x, _ROUGHLY).coefficients
+            for x in asked
+        ]
+        fits = [LogisticFits(np.zeros(len(start)), start) for start in starts]
+        # Each is a place in `asked`, some of its fits, and their steps.
+        going = [
+            (at, part, _Newton(start[part], self._ridge, _WIDER * tolerance))
+            for at, start in enumerate(starts)
+            for part in batches(len(start) if start.size else 0, start[0].size ** 2)
+        ]
+        while going:
+            sizes = np.cumsum([x.trial.size * x.trial[0].size for _, _, x in going])
+            now = going[: np.searchsorted(sizes, _CELLS_A_PASS) + 1]
+            trials = [
+                Batch(
+                    asked[at].children[part][x.active], asked[at].columns[part][x.active], x.trial
+                )
+                for at, part, x in now
+            ]
+            answers = self._rows.summed(partial(newton_sums, trials))
+            for (at, part, newton), found in zip(now, answers, strict=True):
+                if not newton.step(found).any():
+                    fits[at].log_likelihoods[part], fits[at].coefficients[part] = newton.fits
+            going = [each for each in going if len(each[2].active)]
+        return fits
+
+    def _on_few(self, batch: Batch, tolerance: float) -> LogisticFits:
+        (children, columns, start), rows = batch, self._rows.few
+        n_logits, width = int(self._design.widths[children[0]]), columns.shape[1] + 1
         fits = LogisticFits(np.zeros(len(children)), np.zeros((len(children), n_logits, width)))
-        if not n_logits:
-            return fits
-        cells = design.n_rows * (width + n_logits) * 3 + (n_logits * width) ** 2
-        for part in batches(len(children), cells):
-            found = fit_logistic(
-                self._inputs(columns[part]),
-                self._outcomes(children[part]),
-                self._weights[None],
+        for part in _parts(rows.design, batch) if n_logits else ():
+            fits.log_likelihoods[part], fits.coefficients[part] = fit_logistic(
+                _inputs(rows.design, columns[part]),
+                _outcomes(rows, children[part]),
+                rows.row_weights[None],
                 ridge=self._ridge,
                 tolerance=tolerance,
                 start=None if start is None else start[part],
             )
-            fits.log_likelihoods[part], fits.coefficients[part] = found
         return fits
 
-    def expected_gains(self, child: int, columns: Positions, coefficients: Floats) -> Floats:
-        """For each variable, about what it would add to a fitted family's log-likelihood.
+    def expected_gains(self, fitted: Sequence[Batch]) -> Floats:
+        """[family, y]: about what y would add to the log-likelihood. Each batch is one family.
 
         This is half of Rao's score statistic, which needs no further fit.
         """
-        design = self._design
-        if not coefficients.size:
-            return np.zeros(design.n)
-        inputs = self._inputs(columns[None])
-        chances, _ = _probabilities(coefficients[None] @ inputs)
-        outcomes = self._outcomes(np.array([child], dtype=np.int32))
-        expected = chances * self._weights
-        residuals = (outcomes - expected)[0]
-        n_logits, width = coefficients.shape
-        pairs = list(combinations_with_replacement(range(n_logits), 2))
-        curvatures = np.stack([_curvature(chances, expected, a, b)[0] for a, b in pairs])
-        weighted = (curvatures[:, None] * inputs).reshape(-1, design.n_rows)
-        # One product, since reading the whole design is most of the work.
-        sums = (design.matrix @ np.concatenate([residuals, weighted]).T).T
-        slopes, by_pair = sums[:n_logits], sums[n_logits:].reshape(len(pairs), width, -1)
-        squares = curvatures @ design.squares.T
+        gains = np.zeros((len(fitted), self._design.n))
+        n_logits = np.array([self._design.widths[x.children[0]] for x in fitted], np.int64)
+        sizes = n_logits**2 * [x.columns.size + 3 for x in fitted] * self._design.n_columns
+        passes = np.where(n_logits > 0, np.cumsum(sizes) // _CELLS_A_PASS, -1)
+        for number in np.unique(passes[passes >= 0]):
+            places = np.flatnonzero(passes == number).tolist()
+            found = self._rows.summed(partial(_score_sums, [fitted[at] for at in places]))
+            gains[places] = [self._score_test(*sums) for sums in found]
+        return gains
+
+    def _score_test(
+        self, slopes: Floats, by_pair: Floats, squares: Floats, information: Floats
+    ) -> Floats:
+        design, n_logits, width = self._design, len(slopes), by_pair.shape[1]
         crossed: Floats = np.empty((n_logits, width, n_logits, design.n_columns))
         own = np.empty((n_logits, n_logits, design.n_columns))
-        for at, (a, b) in enumerate(pairs):
+        for at, (a, b) in enumerate(combinations_with_replacement(range(n_logits), 2)):
             crossed[a, :, b] = crossed[b, :, a] = by_pair[at]
             own[a, b] = by_pair[at, 0]
             own[a, b, : design.n_continuous] = squares[at]
             own[b, a] = own[a, b]
         crossed = crossed.reshape(n_logits * width, n_logits, -1)
-        information = logistic_information(inputs, chances, expected, self._ridge)[0]
+        information = information + self._ridge * np.eye(len(information))
         solved = np.linalg.solve(information, crossed.reshape(len(crossed), -1))
         solved = solved.reshape(crossed.shape)
 
@@ -176,18 +254,59 @@ class LogisticRegressions:
             gains[variables] = explained(square, slope, RIDGE) / 2
         return gains
 
-    def _inputs(self, columns: Positions) -> Floats:
-        design = self._design
-        with_intercept = np.column_stack([np.full(len(columns), design.padding), columns])
-        inputs = design.take(with_intercept)
-        inputs[:, 0] = 1.0
-        return inputs
 
-    def _outcomes(self, children: Positions) -> Floats:
-        """The indicators of the children's states, times the rows' weights."""
-        design = self._design
-        columns = design.starts[children, None] + 1 + np.arange(design.widths[children[0]])
-        return design.take(columns) * self._weights
+def newton_sums(trials: Sequence[Batch], rows: Rows) -> list[Derivatives]:
+    """The derivatives of each batch at its coefficients, over these rows."""
+
+    def of_part(batch: Batch, part: slice) -> Derivatives:
+        assert batch.coefficients is not None
+        inputs = _inputs(rows.design, batch.columns[part])
+        observed = _outcomes(rows, batch.children[part]) @ inputs.swapaxes(1, 2)
+        return _derivatives(inputs, observed, rows.row_weights[None], batch.coefficients[part])
+
+    found = ([of_part(batch, part) for part in _parts(rows.design, batch)] for batch in trials)
+    return [Derivatives._make(map(np.concatenate, zip(*own, strict=True))) for own in found]
+
+
+def _score_sums(fitted: Sequence[Batch], rows: Rows) -> list[tuple[Floats, Floats, Floats, Floats]]:
+    """For each family, what `_score_test` takes."""
+    design, found = rows.design, []
+    for children, columns, coefficients in fitted:
+        assert coefficients is not None
+        inputs, (_, n_logits, width) = _inputs(design, columns), coefficients.shape
+        chances, _ = _probabilities(coefficients @ inputs)
+        expected = chances * rows.row_weights
+        residuals = (_outcomes(rows, children) - expected)[0]
+        pairs = list(combinations_with_replacement(range(n_logits), 2))
+        curvatures = np.stack([_curvature(chances, expected, a, b)[0] for a, b in pairs])
+        weighted = (curvatures[:, None] * inputs).reshape(len(pairs) * width, design.n_rows)
+        # One product, since reading the whole design is most of the work.
+        sums = (design.matrix @ np.concatenate([residuals, weighted]).T).T
+        slopes, by_pair = sums[:n_logits], sums[n_logits:].reshape(len(pairs), width, -1)
+        information = logistic_information(inputs, chances, expected)[0]
+        found.append((slopes, by_pair, curvatures @ design.squares.T, information))
+    return found
+
+
+def _parts(design: Design, batch: Batch) -> Iterator[slice]:
+    n_logits, width = int(design.widths[batch.children[0]]), batch.columns.shape[1] + 1
+    cells = design.n_rows * (width + n_logits) * 3 + (n_logits * width) ** 2
+    return batches(len(batch.children), cells)
+
+
+def _inputs(design: Design, columns: Positions) -> Floats:
+    inputs = design.take(np.column_stack([np.full(len(columns), design.padding), columns]))
+    inputs[:, 0] = 1.0
+    return inputs
+
+
+def _outcomes(rows: Rows, children: Positions) -> Floats:
+    """The indicators of the children's states, times the rows' weights."""
+    design = rows.design
+    indicators = design.take(
+        design.starts[children, None] + 1 + np.arange(design.widths[children[0]])
+    )
+    return indicators if rows.weights is None else indicators * rows.weights
 
 
 def _curvature(chances: Floats, expected: Floats, a: int, b: int) -> Floats:
@@ -223,7 +342,7 @@ def logistic_information(
 
 def _probabilities(logits: Floats) -> tuple[Floats, Floats]:
     """`softmax` of a batch in place, where the first state has the logit 0 and is left out."""
-    if float(logits.max()) < _MAX_LOGIT:
+    if float(logits.max(initial=0.0)) < _MAX_LOGIT:
         odds = np.exp(logits, out=logits)
         totals = odds.sum(axis=1) + 1.0
         odds /= totals[:, None]

@@ -37,7 +37,7 @@ def _dependences(sample: Sample, children: Positions, parents: Positions, *, ben
     """In nats, what a parent tells of its child's residuals and their size. Chance gives 3."""
     design, found = sample.design, np.zeros(len(children))
     covariance, means = sample.covariance, sample.moments.means
-    shares = (np.ones(design.n_rows) if sample.weights is None else sample.weights) / sample.total
+    shares = sample.rows.row_weights / (sample.total or 1.0)
     for parent in np.unique(parents).tolist():
         (columns,) = design.columns_of(np.array([[parent, design.n + parent]], dtype=np.int32))
         square = submatrices(covariance, columns, columns)

@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import cache, cached_property, partial, reduce
 from operator import or_
 from typing import Literal
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions, to_host
-from gpubn._backends import Work, build_backend, choose_backend, products_on
+from gpubn._backends import Work, build_backend, choose_backend
 from gpubn._backends.masks import RowMasks
 from gpubn._errors import GpubnError
 from gpubn._families import distinct_sets
@@ -19,15 +19,20 @@ from gpubn._memory import require_memory
 from gpubn._names import listing
 from gpubn._regression.design import Design
 from gpubn._regression.samples import Samples
-from gpubn._regression.splines import MAX_BENDS, knots_of
+from gpubn._regression.splines import MAX_BENDS
+from gpubn._scoring.designs import (
+    MAX_WITH_CURVES,
+    design_of,
+    log_slopes_of,
+    long_samples_of,
+    samples_of,
+)
 from gpubn._scoring.shards import GatheredMasks, packed_in_blocks, whole_weights
 from gpubn._table import MAX_SAMPLE, MISSING_CODE, Dataset, find_repeats, n_rows_if_pooled
 from gpubn._threads import usable_threads
 from gpubn.scores import Score
 
 _MAX_AXES = 64
-# Curves make the covariance 16 times as large, so a table of more numbers has only lines.
-_MAX_WITH_CURVES = 1_000
 _FIRST_ROWS = 2_000
 # Finding the rows that repeat takes longer than counting fewer tables than this.
 _MIN_TABLES_TO_POOL = 3
@@ -60,8 +65,8 @@ class PackedTable:
             self._pack(backend, n_tables)
         else:
             self._pack_in_blocks(backend, n_tables or len(self.arities))
-        # It is made when first needed, and shared by every weighting of the rows.
-        self._design = cache(partial(design_of, dataset, self.backend_name))
+        # A short table's is made when first needed, and shared by every weighting of the rows.
+        self._design = cache(partial(_design_of, dataset, self.backend_name))
         self._samples: dict[bool, Samples] = {}
         # False once it is known that every state is used.
         self._compact: PackedTable | Literal[False] | None = None
@@ -101,6 +106,7 @@ class PackedTable:
             return PackedTable(dataset, self.backend_name, self.threads)
         other = copy(self)
         other.dataset, other._samples, other._compact = dataset, {}, None
+        vars(other).pop("log_slopes", None)
         other._weigh()
         return other
 
@@ -166,6 +172,9 @@ class PackedTable:
 
         A regression needs its rows side by side. Whatever is counted has no use for this copy.
         """
+        if not self.dataset.is_held:
+            change = partial(_subset, list(variables), RowMasks(*self.masks), masks)
+            return part if (part := self.dataset.changed(change, self.threads)).n_rows else None
         kept = self.masks.rows_in(masks)
         if self.dataset.weights is not None:
             kept &= self.dataset.weights > 0
@@ -181,11 +190,20 @@ class PackedTable:
         return self._samples_of(curves=True)
 
     def _samples_of(self, *, curves: bool) -> Samples:
-        if curves not in self._samples:
-            masks = {x: self.masks.rows_in(self.masks.as_child[[x]]) for x in self.intervened_on}
-            design = self._design(curves=curves)
-            self._samples[curves] = Samples(design, self.dataset.weights, masks)
+        dataset, were_set = self.dataset, self.intervened_on
+        if curves not in self._samples and dataset.is_long:
+            totals = {
+                x: self.total if x is None else self.totals.item(x) for x in (None, *were_set)
+            }
+            where = self.backend_name, self.threads
+            self._samples[curves] = long_samples_of(dataset, totals, *where, curves)
+        elif curves not in self._samples:
+            self._samples[curves] = samples_of(dataset, self._design(curves), were_set)
         return self._samples[curves]
+
+    @cached_property
+    def log_slopes(self) -> Floats:
+        return log_slopes_of(self.dataset, self.threads)
 
     def _weigh(self) -> None:
         self._find_totals()
@@ -245,18 +263,15 @@ def _with_states(kept: dict[int, Integers], block: Dataset) -> Dataset:
     return replace(block, variables=tuple(variables), codes=codes)
 
 
-def design_of(dataset: Dataset, backend: str = "numpy", *, curves: bool = False) -> Design:
-    """With `curves` the numbers have bends, and an ordinal variable is the number of its levels."""
-    numbers, arities, knots = dataset.scaled_numbers, dataset.arities, []
-    numbers = np.empty((0, dataset.n_rows)) if numbers is None else numbers
-    if curves and (is_ordinal := np.array([x.ordinal for x in dataset.variables])).any():
-        arities, continuous = np.where(is_ordinal, 0, arities), iter(numbers)
-        pairs = zip(dataset.variables, dataset.codes, strict=True)
-        numeric = ((x, codes) for x, codes in pairs if x.ordinal or x.continuous)
-        numbers = np.array([x.levels[own] if x.ordinal else next(continuous) for x, own in numeric])
-    if curves and len(numbers) <= _MAX_WITH_CURVES:
-        knots = [knots_of(line, dataset.weights, rounded=False) for line in numbers]
-    return Design(dataset.codes, arities, numbers, knots=knots, products=products_on(backend))
+def _design_of(dataset: Dataset, backend: str, curves: bool) -> Design:
+    return design_of(dataset.representative(), backend, curves=curves)
+
+
+def _subset(variables: list[int], numbered: RowMasks, masks: Positions, block: Dataset) -> Dataset:
+    if block.n_rows:
+        numbered = numbered.for_rows(block.codes, block.intervened)
+        block = block.take(numbered.rows_in(masks) & (block.row_weights > 0))
+    return block.select(variables)
 
 
 def sampled_share(n_rows: int) -> float:
@@ -275,7 +290,7 @@ def work_on(dataset: Dataset, n_tables: float, threads: int) -> Work:
 def _work(dataset: Dataset, n_rows: int, n_tables: float, threads: int) -> Work:
     n, n_numbers, n_columns = len(dataset.variables), len(dataset.continuous), 0
     if n_numbers:
-        n_bends = MAX_BENDS * n_numbers * (n_numbers <= _MAX_WITH_CURVES)
+        n_bends = MAX_BENDS * n_numbers * (n_numbers <= MAX_WITH_CURVES)
         n_columns = int(dataset.arities.sum()) + n_numbers + n_bends
     # A family is a count table only if its child and its newest parent are discrete, at the least.
     return Work(n, n_rows, n_tables * (1 - n_numbers / max(n, 1)) ** 2, threads, n_columns)

@@ -185,7 +185,11 @@ class Dataset:
         scales = [self.variables[at].scale for at in self.continuous]
         if lines is None or all(scale is None or scale.is_identity for scale in scales):
             return lines
-        return np.array([how(own, x) if own else x for own, x in zip(scales, lines, strict=True)])
+        mapped = lines.copy()
+        for scale, line in zip(scales, mapped, strict=True):
+            if scale and not scale.is_identity:
+                line[:] = how(scale, line)
+        return mapped
 
     def values(self, *, between: bool = False) -> Floats:
         """[variable, row]: scaled numbers and codes alike as floats, with NaN where missing.

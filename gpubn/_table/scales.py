@@ -10,12 +10,12 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpubn._arrays import Flags, Floats, Integers
+from gpubn._arrays import Flags, Floats, Integers, module_of
 
 SCALE_KINDS = ("linear", "log", "rank")
 _NORMAL = NormalDist()
@@ -137,12 +137,13 @@ class Scale:
 
     def forward(self, numbers: ArrayLike) -> Floats:
         """The score of any number, also of one beyond those that were seen. NaN stays NaN."""
-        x = np.asarray(numbers, np.float64)
+        xp = _module_for(numbers)
+        x: Floats = xp.asarray(numbers, np.float64)
         if self.kind == "rank":
             return broken_line(x, *self._points)
         if self.kind == "log":
             floor = self.numbers[0]
-            return np.asarray(np.log(np.maximum(x, floor)) + np.minimum(x - floor, 0) / floor)
+            x = xp.asarray(np.log(np.maximum(x, floor)) + np.minimum(x - floor, 0) / floor)
         return x
 
     def inverse(self, scores: ArrayLike) -> Floats:
@@ -224,9 +225,15 @@ def decimals_of(numbers: Floats) -> int | None:
 
 
 def broken_line(x: Floats, xs: Floats, ys: Floats) -> Floats:
-    y = np.interp(x, xs, ys)
+    xp = _module_for(x)
+    y = xp.interp(x, xp.asarray(xs), xp.asarray(ys))
     y += np.minimum(x - xs[0], 0) * ((ys[1] - ys[0]) / (xs[1] - xs[0]))
-    return np.asarray(y + np.maximum(x - xs[-1], 0) * ((ys[-1] - ys[-2]) / (xs[-1] - xs[-2])))
+    y += np.maximum(x - xs[-1], 0) * ((ys[-1] - ys[-2]) / (xs[-1] - xs[-2]))
+    return cast(Floats, xp.asarray(y))
+
+
+def _module_for(numbers: ArrayLike) -> Any:
+    return module_of(numbers) if hasattr(numbers, "__cuda_array_interface__") else np
 
 
 def _cell(numbers: Floats, at: int) -> tuple[float, float]:

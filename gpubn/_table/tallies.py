@@ -82,7 +82,7 @@ def tallies_of(dataset: Dataset, positions: Sequence[int]) -> dict[int, Tally]:
         return {}
     threads = usable_threads(None) if dataset.is_long else 1
     rows, blocks = dataset.representative(), dataset.in_blocks(threads, n_rows=_BLOCK_ROWS)
-    only_free = [False] * len(positions)
+    only_free: Any = [False] * len(positions)
     if rows.intervened is not None:
         only_free = blocks.summed(lambda x: np.array([x.counts_for(at).any() for at in positions]))
 

@@ -10,6 +10,7 @@ import pytest
 import gpubn
 from tests.blocks.support import never_gathered
 from tests.blocks.test_loading import survey
+from tests.blocks.test_regressions import mixed
 
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -95,3 +96,13 @@ def test_a_killed_worker_costs_only_time(tmp_path):
         found = gpubn.learn(dd.read_parquet(tmp_path), "hc", progress=kill_once)
         assert killed[0] not in client.nthreads()
     assert answer(found) == answer(gpubn.learn(rows, "hc"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("local", "method"), [("auto", "auto"), ("additive", "hc")])
+def test_a_long_table_with_numbers(cluster, local, method):
+    rows = mixed(70_000)
+    expected = gpubn.learn(rows, method, local=local)
+    with never_gathered():
+        found = gpubn.learn(dd.from_pandas(rows, 3), method, local=local)
+    assert answer(found) == (pytest.approx(expected.score, rel=1e-10), [*expected.graph.edges])

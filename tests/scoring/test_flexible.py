@@ -227,6 +227,4 @@ def test_a_long_design_makes_only_the_columns_that_are_asked_for():
     columns = np.array([0, 8, design.first_bend + 1, design.padding])
     taken = design.take(columns)
     assert "matrix" not in vars(design)
-    np.testing.assert_allclose(
-        taken @ np.ones(70_000) / 70_000, design.moments(None).means[columns], atol=1e-12
-    )
+    np.testing.assert_allclose(taken, design.matrix[columns], atol=1e-12)

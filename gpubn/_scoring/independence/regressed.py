@@ -21,9 +21,11 @@ from gpubn._regression.design import VARIANCE_FLOOR, Design
 from gpubn._regression.elimination import eliminate, submatrices
 from gpubn._regression.families import MAX_COEFFICIENTS, max_columns
 from gpubn._regression.logistic import RIDGE, fit_logistic
+from gpubn._regression.rows import Rows
 from gpubn._regression.samples import TOLERANCE, Fit, Sample
+from gpubn._scoring.designs import design_of
 from gpubn._scoring.independence.moments import MaskedMoments
-from gpubn._scoring.packed import PackedTable, design_of
+from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Dataset
 
 
@@ -131,14 +133,14 @@ class RegressionTests:
             asked = questions.only(rest[alike])
             variables = np.unique(asked.members)
             if (subset := table.subset(variables.tolist(), own_masks)) is not None:
-                sample = Sample(design_of(subset), subset.weights)
+                sample = Sample(Rows(design_of(subset), subset.weights))
                 asked = Questions(*(np.searchsorted(variables, x).astype(np.int32) for x in asked))
                 yield from _on_all_rows(sample, subset.names, rest[alike], asked)
 
     @cached_property
     def _sample(self) -> Sample:
         dataset = self._table.dataset
-        return Sample(design_of(_with_placeholders(dataset)), dataset.weights)
+        return Sample(Rows(design_of(_with_placeholders(dataset.held())), dataset.weights))
 
     @cached_property
     def _moments(self) -> MaskedMoments:

@@ -5,14 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Positions
-from gpubn._regression.batches import batches
+from gpubn._regression.additive import LEAST_GAIN_A_ROW
 from gpubn._regression.reversal import SKEWED, are_reversed_lines
 from gpubn._regression.samples import Sample, Samples
 from gpubn.scores import BIC, Score
 
-# No scale is perfect, so on a long table every line is slightly bent. A curve must gain so much
-# for each row, which is 1% of the residual variance. On a short table it must gain so much in all.
-_LEAST_GAIN_A_ROW, _LEAST_GAIN = 0.005, 3.0
+# On a short table a curve must gain so many nats.
+_LEAST_GAIN = 3.0
 # Censoring a line, or reversing it, gives it bends that gain at most so many times what it does.
 _BY_MASSES, _BY_REVERSAL = 0.5, 20.0
 _MIN_JUDGES, _MAX_JUDGES = 3, 12
@@ -50,26 +49,30 @@ class Costs:
         """What a curve costs more than a line, or infinity for a parent that has none."""
         n_bends = np.append(self._design.n_bends, 0)[parents]
         costs = n_bends * self._of_bend[children]
-        costs += np.maximum(_LEAST_GAIN_A_ROW * self._samples.totals[children], _LEAST_GAIN)
+        costs += np.maximum(LEAST_GAIN_A_ROW * self._samples.totals[children], _LEAST_GAIN)
         return np.where(n_bends > 0, costs + self.of_skew(children, parents), np.inf)
 
     def are_artefacts(self, children: Positions, parents: Positions) -> Flags:
-        """Which of these curves are only what a line looks like, reversed or censored."""
+        """Which of these curves are only what a line looks like, reversed or censored.
+
+        A long table's sample decides that.
+        """
         known, pairs = self._is_artefact, [*zip(children.tolist(), parents.tolist(), strict=True)]
         is_number = self._design.is_continuous
         new = [pair for pair in dict.fromkeys(pairs) if pair not in known and is_number[pair[0]]]
         ys, xs = np.array(new, dtype=np.int32).reshape(-1, 2).T
         for sample, rows in self._samples.split(ys):
             y, x = ys[rows], xs[rows]
-            of_line, of_bends = _gains(sample, y, x)
+            of_line, of_bends = _gains(sample.few, y, x)
             is_censored = self._has_masses[y] | self._has_masses[x] | self._is_ordinal[y]
             found = is_censored & (of_bends < _BY_MASSES * of_line)
             skews = np.maximum(self._skews[y], self._skews[x])
             if self._has_skewed_noise:
-                is_u = of_bends > np.maximum(_BY_REVERSAL * of_line, self.of_bends(y, x))
+                costs = self.of_bends(y, x) * _share_at_hand(sample)
+                is_u = of_bends > np.maximum(_BY_REVERSAL * of_line, costs)
                 found |= (skews > SKEWED) & ~is_u
             (at,) = np.nonzero(~found & (of_bends < _BY_REVERSAL * of_line))
-            found[at] = are_reversed_lines(sample, y[at], x[at], of_bends[at], skews[at])
+            found[at] = are_reversed_lines(sample.few, y[at], x[at], of_bends[at], skews[at])
             known.update(zip((new[row] for row in rows), found.tolist(), strict=True))
         return np.array([known.get(pair, False) for pair in pairs], dtype=np.bool_)
 
@@ -80,7 +83,8 @@ class Costs:
         Such noise also bends the relations of columns that merely share a cause, and no look at
         the pair alone can tell that.
         """
-        sample, skews = self._samples.distinct[0], self._skews[:-1]
+        whole, skews = self._samples.distinct[0], self._skews[:-1]
+        sample = whole.few
         skews = skews * (self._design.is_continuous & ~self._is_ordinal & ~self._has_masses)
         ys = np.argsort(-skews, kind="stable")[:_MAX_JUDGES].astype(np.int32)
         if len(ys := ys[skews[ys] > SKEWED]) < _MIN_JUDGES:
@@ -89,7 +93,7 @@ class Costs:
         as_curve[np.arange(len(ys)), ys] = -np.inf
         xs = (as_curve - as_line).argmax(axis=1).astype(np.int32)
         of_bends = _gains(sample, ys, xs)[1]
-        pays = of_bends > self.of_bends(ys, xs)
+        pays = of_bends > self.of_bends(ys, xs) * _share_at_hand(whole)
         found = are_reversed_lines(sample, ys[pays], xs[pays], of_bends[pays], skews[ys[pays]])
         return bool(found.sum() >= max(_MIN_JUDGES, pays.sum() / 3))
 
@@ -97,19 +101,17 @@ class Costs:
     def _skews(self) -> Floats:
         """Without their signs, and then 0. A nominal variable has that of a typical state."""
         design, sample = self._design, self._samples.distinct[0]
-        weights = np.ones(design.n_rows) if sample.weights is None else sample.weights
-        means, variances = sample.moments.means, sample.covariance.diagonal()
-        skews, numeric = np.zeros(design.n + 1), np.flatnonzero(design.is_continuous)
-        for part in batches(len(numeric), design.n_rows):
-            columns = design.starts[numeric[part]]
-            centred = design.lines(part) - means[columns, None]
-            thirds = (centred * centred * centred) @ weights / sample.total
-            skews[numeric[part]] = np.abs(thirds) / np.maximum(variances[columns], 1e-6) ** 1.5
+        means, skews = sample.moments.means, np.zeros(design.n + 1)
+        skews[:-1][design.is_continuous] = sample.skews
         for x in np.flatnonzero(design.arities > 1).tolist():
             shares = means[design.starts[x] :][: design.arities[x]]
             if 0 < (p := (1 - shares.max()) / (len(shares) - 1)) < 0.5:
                 skews[x] = (1 - 2 * p) / np.sqrt(p * (1 - p))
         return skews
+
+
+def _share_at_hand(sample: Sample) -> float:
+    return sample.few.total / sample.total if sample.total else 1.0
 
 
 def _gains(sample: Sample, children: Positions, parents: Positions) -> tuple[Floats, Floats]:

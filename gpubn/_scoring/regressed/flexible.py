@@ -11,7 +11,7 @@ masses, are credited with what a linear regression gains, which takes no pass ov
 
 from __future__ import annotations
 
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,6 @@ from gpubn._regression.additive import Gains
 from gpubn._regression.batches import batches
 from gpubn._regression.design import VARIANCE_FLOOR
 from gpubn._regression.families import MAX_COEFFICIENTS, Sizes, max_columns
-from gpubn._regression.grouped import GuardedRegressions
 from gpubn._scoring.counted import CountedScore
 from gpubn._scoring.packed import PackedTable
 from gpubn._scoring.regressed.costs import Costs
@@ -73,7 +72,6 @@ class FlexibleScore(RoundedScore):
         is_ordinal = ~self._is_nominal & ~self._is_continuous
         self._costs = costs or Costs(self.samples, score, has_masses & ~is_ordinal, is_ordinal)
         self._max_columns = max_columns(self.samples.totals)
-        self._guarded = cache(lambda x: GuardedRegressions(x.design, x.weights, x.tie_chance))
 
     def forms(self, children: Positions, parents: Positions) -> list[Form]:
         choices = self._choices(children, parents, np.asarray)
@@ -193,7 +191,7 @@ class FlexibleScore(RoundedScore):
         found, sets = np.empty(len(children)), unpadded(parents)
         for sample, rows in self.samples.split(children):
             families = [(children.item(x), sets[x]) for x in rows]
-            found[rows] = self._guarded(sample).families(families, to_beat[rows])
+            found[rows] = sample.guarded.above(families, to_beat[rows])
         return found
 
     def _terms(self, parents: Positions, is_curved: Flags) -> Positions:
@@ -231,7 +229,7 @@ class FlexibleScore(RoundedScore):
         """Each variable's log-likelihood without parents, in its own units, plus its `_halves`."""
         scales = np.ones(self.n)
         scales[~self._is_nominal] = self.design.scales
-        found = self._log_slopes() - self.samples.totals * (np.log(scales) + LOG_TWO_PI_E / 2)
+        found = self.table.log_slopes - self.samples.totals * (np.log(scales) + LOG_TWO_PI_E / 2)
         if len(discrete := self.variables[~self._is_continuous]):
             alone = self._counted.under(LogLikelihood()).precise(
                 discrete, padded([()] * len(discrete))
@@ -286,9 +284,10 @@ class FlexibleScore(RoundedScore):
         costs, sets, column = self._costs, unpadded(parents), children[:, None]
         is_split = self._may_be_conditional(column, sizes)
         found = np.full(is_split.shape, -np.inf)
-        for row in np.flatnonzero(is_split.any(axis=1)).tolist():
-            child = children.item(row)
-            found[row] = self._guarded(self.samples.of(child)).additions(child, sets[row])
+        rows = np.flatnonzero(is_split.any(axis=1))
+        for sample, places in self.samples.split(children[rows]):
+            own = rows[places].tolist()
+            found[own] = sample.guarded.additions([(children.item(x), sets[x]) for x in own])
         found -= sizes.n_combinations * (sizes.n_continuous + 2) * costs.of_parameter[column]
         found -= sizes.n_parents * costs.of_parent + costs.of_skew(column, self.variables)
         found -= costs.of_skew(column, parents).sum(axis=1, keepdims=True)
@@ -380,6 +379,7 @@ class FlexibleScore(RoundedScore):
             terms = np.arange(2 * self.n, dtype=np.int32)
             for x in np.flatnonzero(self._is_continuous).tolist():
                 sample, others = self.samples.of(x), terms[None, terms % self.n != x]
+                sample.add_bends(self.variables)
                 (left,) = sample.linear.families(self.variables[[x]], others).residual
                 found[x] = self._offsets[x] - sample.total / 2 * left
         return np.asarray(found)

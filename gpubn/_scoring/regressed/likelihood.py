@@ -60,7 +60,7 @@ class LikelihoodScore(RoundedScore):
         self._offsets = np.zeros((self.n, 1))
         self._offsets[design.is_continuous, 0] = np.log(design.scales) + LOG_TWO_PI_E / 2
         self._offsets *= -self._totals
-        self._offsets[:, 0] += self._log_slopes()
+        self._offsets[:, 0] += table.log_slopes
 
     def under(self, score: Score) -> LocalScore:
         """A score that needs counts, which is OE1's default, becomes BIC."""
@@ -183,13 +183,11 @@ class LikelihoodScore(RoundedScore):
 
     def _grouped(self, batch: Batch, rows: Integers) -> Floats:
         found = np.full(batch.sizes.n_parents.shape, -np.inf)
-        sets = unpadded(batch.parents)
-        for row in rows.tolist():
-            child = int(batch.children[row])
-            grouped = self.samples.of(child).grouped
-            found[row] = (grouped.additions if batch.with_each else grouped.family)(
-                child, sets[row]
-            )
+        families = list(zip(batch.children.tolist(), unpadded(batch.parents), strict=True))
+        for sample, places in self.samples.split(batch.children[rows]):
+            regress = sample.grouped.additions if batch.with_each else sample.grouped.families
+            own = rows[places]
+            found[own] = regress([families[x] for x in own.tolist()]).reshape(len(own), -1)
         return batch.rounded(found) + batch.rounded(self._offsets[batch.children])
 
     def _tables(self, batch: Batch) -> Floats:
@@ -220,8 +218,9 @@ class LikelihoodScore(RoundedScore):
         families = list(zip(batch.children.tolist(), unpadded(batch.parents), strict=True))
         for sample, rows in self.samples.split(batch.children):
             rows = rows[is_wanted[rows].any(axis=1)].tolist()
-            for b, fit in zip(rows, sample.logistic.fits([families[b] for b in rows]), strict=True):
-                found[b] = fit.log_likelihood + 1.25 * sample.logistic.expected_gains(families[b])
+            own = [families[b] for b in rows]
+            fitted = np.array([fit.log_likelihood for fit in sample.logistic.fits(own)])
+            found[rows] = fitted[:, None] + 1.25 * sample.logistic.expected_gains(own)
         return np.where(is_wanted, batch.rounded(found), -np.inf)
 
     @cached_property

@@ -28,7 +28,7 @@ _STEP_BITS, _RANGE_BITS = 33, 11
 class RoundedScore(LocalScore):
     def __init__(self, table: PackedTable, samples: Samples) -> None:
         self.table, self.samples, self.design = table, samples, samples.design
-        self.n, self.n_rows = self.design.n, self.design.n_rows
+        self.n, self.n_rows = self.design.n, table.dataset.n_rows
         self.has_uneven_rows = bool(table.intervened_on)
         self.scale = 2.0 ** (_STEP_BITS - math.frexp(max(table.total, 16.0))[1])
         self.floor, self.tolerance = -(1 << _STEP_BITS + _RANGE_BITS), 8
@@ -75,15 +75,6 @@ class RoundedScore(LocalScore):
         np.put_along_axis(scores, members, own[:, None], axis=1)
         scores[:, self.design.widths == 0] = own[:, None]
         return scores
-
-    def _log_slopes(self) -> Floats:
-        """What turns each variable's log-likelihood on its scale into that in its own units."""
-        found, dataset = np.zeros(self.n), self.table.dataset
-        for x in dataset.continuous:
-            if (scale := dataset.variables[x].scale) and scale.kind != "linear":
-                logs, weights = scale.log_slope(dataset.numbers_of(x)), self.samples.of(x).weights
-                found[x] = logs.sum() if weights is None else logs @ weights
-        return found
 
     def _on_grid(self, nats: Floats) -> Floats:
         return np.asarray(np.rint(nats * self.scale) / self.scale)
