@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 # A quoted cell that runs on for longer than this is taken for a quote that is never closed.
 _MAX_CELL_CHARS = 1 << 17
 _MAX_HEAD_LINES = 1000
-_WIDE = 2048
+_WIDE = 1024
 _MIN_BLOCK_CHARS = 1 << 16
 # Blocks in flight get a quarter of the allowed memory, and each takes 8 bytes for a character.
 _MEMORY_A_CHAR = 32
@@ -53,7 +53,7 @@ _SEP_LINE = re.compile(r'(?i)"?sep=([\t -!#-~])"?[,;\t ]*\n')
 _QUOTED_CELL = r'"[^"]*(?:""[^"]*)*"?'
 
 
-def read_delimited(text: Text, request: Request, block_chars: int = 1 << 22) -> RawTable:
+def read_delimited(text: Text, request: Request, block_chars: int = 1 << 21) -> RawTable:
     """The file is parsed in blocks of about `block_chars` characters, if memory allows."""
     reading, head = request.reading, text.peek(SAMPLE_ROWS)
     # Comments and cells of several lines take many lines and make few rows.

@@ -39,7 +39,8 @@ class _Dictionaries(NamedTuple):
     @classmethod
     def empty(cls, n_columns: int) -> "_Dictionaries":
         slots = np.full((n_columns, _N_SLOTS + _MAX_TEXTS), -1, np.int8)
-        entries = np.empty((n_columns, _MAX_TEXTS, 3), np.int64)
+        # The spare entry keeps the columns from competing for the same sets of the cache.
+        entries = np.empty((n_columns, _MAX_TEXTS + 1, 3), np.int64)
         return cls(slots, entries, np.zeros(n_columns, np.int64))
 
     def texts(self, column: int, data: Codes) -> list[str]:
