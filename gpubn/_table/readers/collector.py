@@ -47,6 +47,8 @@ class Piece(NamedTuple):
 
     cells: list[Any] | pa.Array
     indices: Indices
+    # Whether `cells` has one for each row, since they are too many to look for those that repeat.
+    has_many: bool = False
 
     def listed(self) -> list[Any]:
         return self.cells if isinstance(self.cells, list) else self.cells.to_pylist()
@@ -59,12 +61,14 @@ class Piece(NamedTuple):
 
     def holding(self, texts: Collection[str]) -> Flags | None:
         """The rows whose cell is one of `texts`, spaces aside, if there are any."""
-        if isinstance(self.cells, list) or len(self.cells) <= _MAX_LISTED:
+        if isinstance(self.cells, list) or not (self.has_many or len(self.cells) > _MAX_LISTED):
             places = [at for at, cell in enumerate(self.listed()) if str(cell).strip() in texts]
         else:
             from gpubn._table.readers.many_texts import places_of
 
             places = places_of(texts, self.cells)
+        if len(places) == 1:
+            return np.asarray(self.indices == places[0])
         return np.isin(self.indices, places) if places else None
 
 
@@ -121,7 +125,7 @@ class _Cells:
         first = self._n_spilled
         chunks = list(self._within(slice(self._starts[first], None)))
         if self.has_many:
-            joined = self._texts(chunks).combine_chunks()
+            joined = self._texts(chunks).cast(pa.large_string()).combine_chunks()
         else:
             n_values = len(self._place_of)
             joined = _Listed(np.arange(n_values), joined_indices(chunks, n_values))
@@ -163,12 +167,14 @@ class _Cells:
             )
 
     def _texts(self, chunks: Iterable[_Chunk]) -> pa.ChunkedArray:
-        def texts(chunk: _Chunk) -> pa.Array:
-            if isinstance(chunk, _Listed):
-                chunk = Piece(self._listed, chunk.places[chunk.indices]).texts()
-            return chunk.cast(pa.large_string())
-
-        return pa.chunked_array(map(texts, chunks), pa.large_string())
+        texts = [
+            Piece(self._listed, x.places[x.indices]).texts() if isinstance(x, _Listed) else x
+            for x in chunks
+        ]
+        # Only what went to disk has long offsets.
+        if any(x.type != pa.string() for x in texts):
+            return pa.chunked_array([x.cast(pa.large_string()) for x in texts])
+        return pa.chunked_array(texts, pa.string())
 
     @cached_property
     def _listed(self) -> pa.Array:
@@ -272,10 +278,9 @@ def _without_rows(texts: Sequence[str], block: Sequence[Piece]) -> tuple[Sequenc
     """Remove the rows that hold these texts, one in each column, and count them."""
     found = np.ones(len(block[0].indices), np.bool_)
     for text, piece in sorted(zip(texts, block, strict=True), key=lambda pair: len(pair[1].cells)):
-        if (rows := piece.holding({text})) is None:
+        if (rows := piece.holding({text})) is None or not (found := found & rows).any():
             return block, 0
-        found &= rows
-    return [Piece(cells, indices[~found]) for cells, indices in block], int(found.sum())
+    return [piece._replace(indices=piece.indices[~found]) for piece in block], int(found.sum())
 
 
 def _row_of(names: Collection[str], block: Sequence[Piece]) -> int | None:

@@ -263,7 +263,7 @@ class _Blocks:
                 )
             else:
                 pieces.append(
-                    Piece(texts, rows) if self._has_many(at) else Piece(*encode_texts(texts))
+                    Piece(texts, rows, True) if self._has_many(at) else Piece(*encode_texts(texts))
                 )
         return _Parsed(pieces, misfits[:-1])
 
@@ -319,7 +319,7 @@ class _Blocks:
 
     def _swallowed_rows(self, pieces: list[Piece], block: str) -> Iterator[Note]:
         """A note for each quoted cell whose lines would make whole rows without the quotes."""
-        for at, (texts, _) in enumerate(pieces):
+        for at, (texts, *_) in enumerate(pieces):
             # The texts that come as a list are from single lines.
             if isinstance(texts, list) or b"\n" not in text_bytes(texts)[0].tobytes():
                 continue

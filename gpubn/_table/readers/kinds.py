@@ -14,7 +14,7 @@ _READ = {
     "workbook": rb"\xd0\xcf\x11\xe0",
     "Parquet": rb"PAR1\x15",
     "Arrow": rb"ARROW1\x00",
-    "Arrow stream": rb"(?s)\xff{4}..\x00\x00\x10\x00{3}",
+    "Arrow stream": rb"(?s)\xff{4}...\x00.\x00{3}",
     "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01[\x00\x01]",
     "SPSS": rb"\$FL[23]",
     "SAS": rb"\x00{12}\xc2\xea\x81\x60",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gpubn._arrays import Flags, Floats
 from gpubn._memory import require_memory
 from gpubn._names import Name
-from gpubn._table.raw import Origin, RawColumn, from_numbers
+from gpubn._table.raw import Origin, RawColumn, from_numbers, row_slices
 from gpubn._table.readers.buffers import arrow_texts, as_indices, numbers_of, stored, text_bytes
 from gpubn._table.types.notation import DEFAULT_NA
 from gpubn._table.types.quantities import is_quantity
@@ -21,6 +21,7 @@ from gpubn._table.writing import unescape
 
 _BYTES_PER_TEXT = 600
 _SAMPLE = 100
+_ROWS_AT_ONCE = 1 << 15
 _ISO_DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}|$)"
 _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]*)?([eE][-+]?[0-9]{1,3})?$"
 _MANY_DIGITS = 1e15
@@ -44,9 +45,9 @@ def plain_numbers(texts: pa.ChunkedArray) -> Floats | None:
     """The numbers, if every text is a numeral such as -1.5 or stands for a missing value."""
     if not _all_match(_filled(texts[:_SAMPLE])[0], _PLAIN_NUMBER):
         return None
-    numbers, start = np.empty(len(texts)), 0
-    for chunk in filter(len, texts.chunks):
-        own, start = numbers[start : start + len(chunk)], start + len(chunk)
+    numbers = np.empty(len(texts))
+    for block in row_slices(len(texts), _ROWS_AT_ONCE):
+        own, chunk = numbers[block], texts[block].combine_chunks()
         if (found := _if_plain(chunk)) is not None:
             own[:] = found
             continue

@@ -68,10 +68,13 @@ class _File:
                 if n_bytes < _MAX_CODED_BYTES * self._metadata.num_rows and not has_deltas:
                     yield name
 
-    def _opened(self) -> pq.ParquetFile:
-        options: dict[str, Any] = {"pre_buffer": False, "buffer_size": _BUFFER_BYTES}
+    def _opened(self, buffer_size: int = 0) -> pq.ParquetFile:
         return pq.ParquetFile(
-            self._where, metadata=self._metadata, read_dictionary=self.coded, **options
+            self._where,
+            metadata=self._metadata,
+            read_dictionary=self.coded,
+            buffer_size=buffer_size,
+            pre_buffer=False,
         )
 
     def whole(self) -> _Run:
@@ -84,7 +87,7 @@ class _File:
                 yield run
                 continue
             step = -(-run.n_rows // -(-run.n_rows // n_rows))
-            stream = _Stream(self._opened(), groups, step)
+            stream = _Stream(self._opened(_BUFFER_BYTES), groups, step)
             for start in range(0, run.n_rows, step):
                 yield _Run(self, min(step, run.n_rows - start), stream.next_reader())
 

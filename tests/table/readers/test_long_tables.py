@@ -223,3 +223,9 @@ def test_no_reader_imports_pandas(tmp_path, frame):
     script = "import sys, gpubn._table as t; [t.load(x, quiet=True) for x in sys.argv[1:]]"
     command = [sys.executable, "-c", f"{script}; print('pandas' in sys.modules)"]
     assert subprocess.check_output([*command, *tmp_path.iterdir()], text=True) == "False\n"
+
+
+def test_a_stream_is_known_whatever_its_schema(tmp_path):
+    frame = pd.DataFrame({"v": pd.Categorical(["a", "b"])})
+    write_ipc(pa.table(frame).replace_schema_metadata(), path := tmp_path / "t", pa.ipc.new_stream)
+    assert cells(gpubn.Table(path)) == {"v": ["a", "b"]}
