@@ -1,6 +1,7 @@
 """pandas frames and arrays as raw tables. An array is read as its frame would be."""
 
 from functools import lru_cache
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -113,10 +114,10 @@ def from_array(array: NDArray[Any]) -> RawTable:
         return from_frame(pd.DataFrame(array))
     cells = np.asarray(array)
     n_rows, n_columns = cells.shape
-    width = _CACHE_LINE // cells.itemsize
+    width, turning = _CACHE_LINE // cells.itemsize, Lock()
 
     # One column of a row-major array would read a whole cache line for each cell.
-    @lru_cache(maxsize=1)
+    @lru_cache(maxsize=2)
     def band(first: int) -> NDArray[Any]:
         source = cells[:, first : first + width].T
         turned = np.empty(source.shape, cells.dtype.newbyteorder("="))
@@ -125,7 +126,10 @@ def from_array(array: NDArray[Any]) -> RawTable:
         return turned
 
     def line(at: int) -> NDArray[Any]:
-        return cells[:, at] if cells.flags.f_contiguous else band(at - at % width)[at % width]
+        if cells.flags.f_contiguous:
+            return cells[:, at]
+        with turning:  # Or each thread would turn the same band.
+            return np.asarray(band(at - at % width)[at % width])
 
     return RawTable(
         range(n_columns),

@@ -226,6 +226,6 @@ def test_no_reader_imports_pandas(tmp_path, frame):
 
 
 def test_a_stream_is_known_whatever_its_schema(tmp_path):
-    frame = pd.DataFrame({"v": pd.Categorical(["a", "b"])})
-    write_ipc(pa.table(frame).replace_schema_metadata(), path := tmp_path / "t", pa.ipc.new_stream)
-    assert cells(gpubn.Table(path)) == {"v": ["a", "b"]}
+    table = pa.table(dict.fromkeys(["v", "vx"], pa.array(["a", "b"]).dictionary_encode()))
+    write_ipc(table, path := tmp_path / "t", pa.ipc.new_stream)
+    assert cells(gpubn.Table(path)) == table.to_pydict()
