@@ -1,5 +1,6 @@
 """Time and score of the searches, beside the peers and beside known optima."""
 
+import math
 from functools import partial
 
 import gpubn
@@ -54,6 +55,23 @@ def speed(setup):
                 "score - true": gpubn.score(graphs[search], frame, "bic") - truth,
                 "speed-up": fastest and times[fastest] / times[search],
             }
+
+
+def climbing(setup):
+    """Hill climbing alone, from a loaded frame, against the peer that is fastest at it."""
+    for name, n_rows in setup.some([("alarm", None), ("andes", None), (200, None), (200, 20_000)]):
+        _, frame = setup.sample(name, n_rows)
+        seconds, peer = setup.in_turns(
+            setup.timer(partial(setup.by_bic, frame, "hc")),
+            peers.timer("pybnesian hc", frame, setup.peer_limit),
+        )
+        yield {
+            "network": setup.label(name),
+            "rows": len(frame),
+            "seconds": seconds,
+            "pybnesian hc": peer if peer < math.inf else None,
+            "speed-up": peer / seconds if peer < math.inf else None,
+        }
 
 
 def quality(setup):
