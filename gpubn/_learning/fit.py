@@ -111,8 +111,8 @@ def fitted_model(
     table: PackedTable, dag: Dag, prior: Score, seed: int, local: str, score: Score | None = None
 ) -> Model:
     """The families take the forms that `score` favours, or else the default score."""
-    rows = table.dataset
-    if rows.has_missing:
+    rows = None
+    if table.dataset.has_missing:
         # Only EM needs the compiled code.
         from gpubn._learning.incomplete.em import fitted_by_em
 
@@ -120,8 +120,9 @@ def fitted_model(
     else:
         model = estimated(table, dag, prior, local, score)
     model = replace(model, n_rows=table.total)
-    has_shapes = local == "auto" and rows.continuous
-    return with_noise_shapes(model, rows.representative()) if has_shapes else model
+    if local != "auto" or not model.continuous:
+        return model
+    return with_noise_shapes(model, rows or table.dataset.representative())
 
 
 def as_prior(prior: object) -> Score:

@@ -105,6 +105,6 @@ def graph_score(table: PackedTable, dag: Dag, score: Score, local: str) -> Float
         return own.precise(own.variables, padded(dag))
     # Only EM needs the compiled code.
     from gpubn._learning.incomplete.em import judged
-    from gpubn._learning.incomplete.rows import IncompleteRows
+    from gpubn._learning.incomplete.layouts import for_score
 
-    return judged(IncompleteRows.for_score(table, score, local), dag, score).shares
+    return judged(for_score(table, score, local), dag, score).shares

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpubn._learning.incomplete.rows import FOR_AN_IMPUTATION, IncompleteRows
+from gpubn._learning.incomplete.layouts import for_score
+from gpubn._learning.incomplete.rows import FOR_AN_IMPUTATION
 from gpubn._learning.incomplete.structural_em import Rounds
 from gpubn._learning.plan import Plan
 from gpubn._notes import Level, Note
@@ -33,8 +34,8 @@ def posterior_of_incomplete(
 ) -> Estimate:
     """The imputations do not depend on the seed, so that a table has one posterior."""
     if isinstance(plan.score, Custom):  # It never sees the rows.
-        rows = IncompleteRows.for_score(table, plan.score, plan.local)
-        return estimate_posterior(plan.problem(rows.first), monitor, goal)
+        rows = for_score(table, plan.score, plan.local)
+        return estimate_posterior(plan.problem(rows.first.table), monitor, goal)
     n_runs, done = _n_imputations(table.dataset, goal.effort), list[Estimate]()
     unfinished = one_graph(plan.rules.required)
 
@@ -42,13 +43,13 @@ def posterior_of_incomplete(
         nonlocal unfinished
         while len(done) < n_runs and sum(not x.converged for x in done) < _MAX_FAILURES:
             run = len(done)
-            rows = IncompleteRows.for_score(table, plan.score, plan.local, FOR_AN_IMPUTATION, run)
+            rows = for_score(table, plan.score, plan.local, FOR_AN_IMPUTATION, run)
             rounds = Rounds(replace(plan, method=SHORT_SEARCH, seed=run), rows, monitor.inner())
             unfinished = one_graph((start := rounds.run()).dag)
             if start.stop_reason == "time_limit" and monitor.seconds_left > 0:
                 continue  # Its search has only half of the time, which compiling may have taken.
             _pass_on(start.stop_reason)
-            own = replace(plan, seed=plan.seed * n_runs + run).problem(rounds.completion())
+            own = replace(plan, seed=plan.seed * n_runs + run).problem(rounds.completion().table)
             own = replace(own, start=start)
             unfinished = estimate_posterior(own, monitor, replace(goal, n_runs=n_runs, run=run))
             _pass_on(unfinished.stop_reason)

@@ -5,16 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Codes, Floats, Integers, distinct_rows
+from gpubn._arrays import Flags, Floats, Integers, distinct_rows
 from gpubn._backends import Work
-from gpubn._learning.incomplete.rows import IncompleteRows
+from gpubn._blocks import one_block
+from gpubn._learning.incomplete.layouts import HeldRows, for_score
+from gpubn._learning.incomplete.observed_rows import ObservedRows
+from gpubn._learning.incomplete.rows import Block
 from gpubn._learning.incomplete.structural_em import Rounds, supported
 from gpubn._learning.plan import Plan, conclude, search_by_tests
 from gpubn._names import Edge, Name
 from gpubn._resampling.workers import SharedTable
 from gpubn._scoring.definitions import has_regressions
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import Dataset
+from gpubn._table import MISSING_CODE, Dataset
 from gpubn.search._method import run_search
 from gpubn.search._monitor import Monitor
 from gpubn.search._pc import PC
@@ -31,11 +34,11 @@ class Outcome(NamedTuple):
 
 
 class _Copies(NamedTuple):
-    """For each completed row: the row behind it, its share of that, and the codes that it had."""
+    """For each completed row: the row behind it, its share of that, and what it lacked."""
 
     sources: Integers
     shares: Floats
-    codes: Codes
+    is_missing: Flags
 
 
 class Resampler:
@@ -66,12 +69,13 @@ class Resampler:
         searched = dataset
         if dataset.has_missing and not isinstance(plan.method, PC):
             table = PackedTable(dataset, backend, work.threads)
-            rows = IncompleteRows.for_score(table, plan.score, plan.local)
+            rows = for_score(table, plan.score, plan.local, held=True)
+            assert isinstance(rows, HeldRows)
             rounds = Rounds(plan, rows, Monitor(plan.time_limit))
             if rounds.run().stop_reason == "interrupted":
                 raise KeyboardInterrupt
             searched = rounds.completion().dataset
-            self._copies = _Copies(rows.sources, rows.shares, rows.unfilled.codes)
+            self._copies = _Copies(rows.sources, rows.shares, rows.unfilled.codes == MISSING_CODE)
         self._table = SharedTable(searched, backend, work)
         numbers = () if dataset.numbers is None else dataset.numbers
         keys = [*numbers, distinct_rows(dataset.codes)[1], dataset.intervened, dataset.weights]
@@ -95,7 +99,8 @@ class Resampler:
                 problem = plan.problem(table)
                 found = run_search(plan.method._search, problem, monitor)
                 if copies:
-                    dag = supported(plan, found.dag, problem.score, table, copies.codes)
+                    blocks = one_block(Block(table.dataset, copies.is_missing))
+                    dag = supported(plan, found.dag, problem.score, ObservedRows(table, blocks))
                     found = replace(found, dag=dag)
             # Nobody reads a resample's score.
             result = conclude(plan, found, 0.0, monitor, table)

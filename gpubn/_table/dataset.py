@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from gpubn._arrays import Codes, Flags, Floats, Integers, Positions, distinct_rows, module_of
-from gpubn._blocks import Blocks, LocalBlocks
+from gpubn._blocks import Blocks, LocalBlocks, as_it_is
 from gpubn._errors import GpubnError
 from gpubn._names import Name, NameIndex, listing, name_key
 from gpubn._notes import Note
@@ -374,6 +374,20 @@ class Dataset:
     def changed(self, change: Callable[[Dataset], Dataset], threads: int = 1) -> Dataset:
         """`change` treats each row by itself, so it may be given them all or block by block."""
         return change(self)
+
+    def of_blocks(self, blocks: Blocks[Dataset]) -> Dataset:
+        """Blocks that were made from this table's, as one table that is kept as this one is."""
+        parts: list[Dataset] = blocks.listed(as_it_is)
+        return parts[0].joined(*parts[1:]) if parts[1:] else parts[0]
+
+    def joined(self, *others: Dataset) -> Dataset:
+        """Its rows and then those of the others, which have the same variables."""
+        parts = [self, *others]
+        if any(x.weights is not None for x in parts):
+            parts = [x.reweighted(x.row_weights) for x in parts]
+        lines = {name: [getattr(x, name) for x in parts] for name in ROW_ARRAYS}
+        arrays: Any = {x: np.concatenate(own, -1) for x, own in lines.items() if own[0] is not None}
+        return replace(self.detached(), **arrays).with_codes(arrays["codes"])
 
     def held(self) -> Dataset:
         """The same table in memory."""

@@ -129,6 +129,10 @@ class StoredDataset(Dataset):
         rows = StoredRows.of(self.in_blocks(threads).mapped(then(change, _bare)))
         return StoredDataset.of(rows, replace(rows.empty, notes=self.notes, source=self.source))
 
+    def of_blocks(self, blocks: Blocks[Dataset]) -> Dataset:
+        rows = StoredRows.of(blocks)
+        return StoredDataset.of(rows, rows.empty)
+
     def held(self) -> Dataset:
         return self._with_arrays({name: getattr(self, name) for name in ROW_ARRAYS})
 

@@ -5,13 +5,17 @@ missing values are drawn from that regression. Predictors are chosen stepwise, s
 are mostly left out and close ones are kept whole. All regressions come from one matrix of products.
 """
 
+from __future__ import annotations
+
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._memory import require_memory
 from gpubn._network.conditionals.base import drawn_states
+from gpubn._network.inference.row_random import for_rows
 from gpubn._progress import report_progress
 from gpubn._regression.design import centres_and_sds
 from gpubn._table import Dataset, Variable
@@ -26,10 +30,43 @@ _EXPLAINED = 1e-10
 _CELLS_AT_ONCE = 1 << 22
 
 
-def chained(dataset: Dataset, first: int, n_sweeps: int, random: np.random.Generator) -> Floats:
+class _Step(NamedTuple):
+    variable: int
+    # Each predictor but the intercept: its variable, and which of that one's columns it is.
+    predictors: list[tuple[int, int]]
+    # [predictor, output]
+    slopes: Floats
+    variances: Floats
+
+
+class Chain(NamedTuple):
+    """The regressions that completed some rows, in turn, with which others can be completed."""
+
+    codings: list[_Coding]
+    steps: list[_Step]
+
+    def filled(self, values: Floats, random: np.random.Generator) -> Floats:
+        """In place. There is no matrix product, whose rounding would depend on a row's place."""
+        lacking = [np.flatnonzero(np.isnan(line)) for line in values]
+        for number, (at, predictors, slopes, variances) in enumerate(self.steps):
+            if not len(rows := lacking[at]):
+                continue
+            used = {x: self.codings[x].columns(values[x, rows]) for x in dict(predictors)}
+            means = slopes[0, :, None].repeat(len(rows), axis=1)
+            for (x, column), own in zip(predictors, slopes[1:], strict=True):
+                means += own[:, None] * used[x][column]
+            values[at, rows] = self.codings[at].drawn(
+                means, variances, for_rows(random, rows, number)
+            )
+        return values
+
+
+def chained(
+    dataset: Dataset, first: int, n_sweeps: int, random: np.random.Generator, is_lacking: Flags
+) -> tuple[Floats, Chain]:
     """The values of the rows from `first` on, completed. The earlier rows are complete already.
 
-    A variable that no row shows stays missing.
+    The chain has steps for each variable that `is_lacking`. One that no row shows stays missing.
     """
     every, weights = dataset.values(), dataset.row_weights
     codings = [_Coding(*pair, weights) for pair in zip(dataset.variables, every, strict=True)]
@@ -50,24 +87,27 @@ def chained(dataset: Dataset, first: int, n_sweeps: int, random: np.random.Gener
         products += block @ block.T
     by_row, is_missing = np.ascontiguousarray(columns(values).T), np.isnan(values)
     n_missing, is_filled = is_missing.sum(axis=1), np.zeros(len(values), np.bool_)
-    incomplete = [at for at in np.argsort(n_missing, kind="stable") if n_missing[at]]
+    incomplete = [at for at in np.argsort(n_missing, kind="stable") if is_lacking[at]]
+    chain, starts = Chain(codings, []), np.searchsorted(owners, owners)
     for at in [at for at in incomplete if codings[at].width] * n_sweeps:
         report_progress()
         rows, own = np.flatnonzero(is_missing[at]), np.flatnonzero(owners == at)
         lacking, own_weights = by_row[rows], weights[first + rows]
         before = (lacking[:, own].T * own_weights) @ lacking
         # A variable that is missing in the same rows says nothing until it has been drawn.
-        is_usable = is_filled | (is_missing[:, rows].mean(axis=1) < 0.5)
+        is_usable = is_filled | (is_missing[:, rows].sum(axis=1) < max(len(rows), 1) / 2)
         is_usable[at], outputs = False, own[: codings[at].n_outputs]
         used = np.concatenate([[0], outputs, _candidates(products, outputs, is_usable[owners])])
         given = lacking[:, used]
         where_seen = products[np.ix_(used, used)] - (given.T * own_weights) @ given
         chosen, slopes, variances = _stepwise(where_seen, len(outputs), n_columns)
+        predictors = [(owners.item(x), x - starts.item(x)) for x in used[chosen[1:]].tolist()]
+        chain.steps.append(_Step(at, predictors, slopes, variances))
         values[at, rows] = codings[at].drawn((given[:, chosen] @ slopes).T, variances, random)
         by_row[rows[:, None], own] = lacking[:, own] = codings[at].columns(values[at, rows]).T
         products[own] += (lacking[:, own].T * own_weights) @ lacking - before
         products[:, own], is_filled[at] = products[own].T, True
-    return values
+    return values, chain
 
 
 def _candidates(products: Floats, outputs: Integers, is_usable: Flags) -> Integers:

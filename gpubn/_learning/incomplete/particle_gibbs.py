@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats, Integers, Positions
+from gpubn._arrays import Flags, Floats, Integers, Positions, Words
 from gpubn._network.conditionals.base import Values
+from gpubn._network.inference.row_random import for_rows, generator
 from gpubn._network.model import Model
 from gpubn._progress import report_progress
 
@@ -28,24 +29,34 @@ class Sweep(NamedTuple):
     surprisals: Floats
 
 
+def particles_for(n_missing: int) -> int:
+    return int(np.clip(_DRAWS // max(n_missing, 1), _FEWEST, _MOST))
+
+
 def sweep(
-    model: Model, values: Floats, is_missing: Flags, intervened: Positions | None, seed: list[int]
+    model: Model,
+    values: Floats,
+    is_missing: Flags,
+    intervened: Positions | None,
+    n_particles: int,
+    seed: list[int],
+    keys: Words | None,
 ) -> Sweep:
     """`values[variable, row]` is the last completion, and is possible under the model."""
     n, n_rows = values.shape
-    n_particles = int(np.clip(_DRAWS // max(is_missing.sum(), 1), _FEWEST, _MOST))
     were_set = np.full(n_rows, -1) if intervened is None else intervened
     found = Sweep(values.copy(), np.zeros(n_rows))
     step = _CELLS_AT_ONCE // (n * n_particles) + 1
     for start in range(0, n_rows, step):
         block = slice(start, start + step)
         particles = _Particles(model, values[:, block], is_missing[:, block], n_particles)
+        own, labels = (None, [*seed, start]) if keys is None else (keys[block], seed)
         for child in model.order:
             report_progress()
             # A generator for each family, so that two graphs share the draws where they agree.
-            random = np.random.default_rng([*seed, start, child])
+            random = generator(own, *labels, child)
             found.surprisals[block] += particles.advance(child, were_set[block] != child, random)
-        chosen = particles.chosen(np.random.default_rng([*seed, start, n]))
+        chosen = particles.chosen(generator(own, *labels, n))
         found.values[:, block][is_missing[:, block]] = chosen
     return found
 
@@ -69,7 +80,9 @@ class _Particles:
             *given, line = family = self._family(child, rows)
             firsts = [member[:: self._size] for member in family]
             surprisals[rows] = np.where(counts[rows], -own.log_density(firsts), 0)
-            own.sampler(len(line)).draw(given, line, random)
+            # A table's quicker sampler takes raw bits, which only NumPy's generators have.
+            sampler = own.sampler(len(line) * isinstance(random, np.random.Generator))
+            sampler.draw(given, line, for_rows(random, rows, 0))
             self._drawn[self._lines[child, rows], 1:] = line.reshape(len(rows), -1)[:, 1:]
             self._link(child, rows)
             self._groups[child, rows] = child
@@ -81,7 +94,8 @@ class _Particles:
             surprisals[rows] = top + np.log(weights.mean(axis=1)) - logs[:, 0]
             variables, places = self._link(child, rows)
             lines = self._lines[variables, rows[places]]
-            self._drawn[lines] = self._drawn[lines[:, None], _resampled(weights, random)[places]]
+            picks = _resampled(weights, for_rows(random, rows, 1))
+            self._drawn[lines] = self._drawn[lines[:, None], picks[places]]
         return surprisals
 
     def chosen(self, random: np.random.Generator) -> Floats:

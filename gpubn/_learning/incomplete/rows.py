@@ -1,26 +1,31 @@
-"""A table with missing values, laid out so that it can be completed again and again."""
+"""A table with missing values, in blocks that can be completed again and again.
+
+A completion has the complete rows, and copies of the others, which share their weight. Only the
+copies are filled. `layouts.py` makes them, so that no answer depends on the order of the rows.
+"""
 
 import math
-from dataclasses import replace
-from functools import cached_property
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats, Integers
-from gpubn._learning.incomplete import latent
-from gpubn._learning.incomplete.chained_equations import chained
+from gpubn._arrays import Codes, Flags, Floats, Integers, Words
+from gpubn._blocks import Blocks
 from gpubn._network.conditionals.base import Values
 from gpubn._network.model import Model
-from gpubn._scoring.definitions import has_regressions, needs_counts
+from gpubn._scoring.definitions import has_regressions
 from gpubn._scoring.packed import PackedTable
 from gpubn._table import MISSING_CODE, Dataset
-from gpubn.scores import Score
 
 # A table with no larger share of incomplete rows is nearly complete.
 _SLIGHT_SHARE = 0.05
-# A table of more rows is long, and a sample of it has half as many.
-_LONG = 40_000
+# Where so many rows lack little, half as many will do for the model that fills them.
+_MANY_ROWS = 40_000
 # Counting takes about so many times less than a regression does.
 _SPEED_OF_COUNTS = 6
 # Fitting a regression costs as much again as so many rows would.
@@ -51,112 +56,121 @@ FOR_AN_IMPUTATION = FOR_A_SCORE._replace(n_copies=1)
 FOR_A_FIT = Effort(16, 6000, 1.2e6, 4, 1e-9)
 
 
-class IncompleteRows:
-    """A completion has the complete rows, and then copies of the others, which share their weight.
+class Block(NamedTuple):
+    """Some complete rows, and then some copies."""
 
-    Only the copies are filled. Their order ignores the table's, so no answer depends on that.
-    """
+    # As they were last filled.
+    rows: Dataset
+    # [variable, copy]
+    is_missing: Flags
+    # What each copy's draws depend on. Without them, that is its place.
+    keys: Words | None = None
+    # [variable, copy]: what the copies were filled with, with numbers on their scales.
+    values: Values = np.empty((0, 0))
+    # If that was a sweep, the sum of its surprisals.
+    surprisal: float = 0.0
+
+    @classmethod
+    def of(cls, unfilled: Dataset, n_complete: int, keys: Words | None = None) -> Self:
+        return cls(unfilled, unfilled.codes[:, n_complete:] == MISSING_CODE, keys)
+
+    @property
+    def n_complete(self) -> int:
+        return self.rows.n_rows - len(self.is_missing.T)
+
+    @property
+    def copies(self) -> Dataset:
+        return self.rows.part(slice(self.n_complete, None))
+
+    def with_values(self, values: Values) -> Self:
+        if not self.is_missing.size:
+            return self._replace(values=values)
+        rows, first, copies = self.rows, self.n_complete, self.copies
+        filled = (
+            copies.with_codes(values) if values.dtype == np.uint8 else copies.with_values(values)
+        )
+        codes, numbers = np.hstack([rows.codes[:, :first], filled.codes]), None
+        if rows.numbers is not None and filled.numbers is not None:
+            numbers = rows.numbers.copy()
+            # An observed number is not taken to its scale and back.
+            np.copyto(numbers[:, first:], filled.numbers, where=self.is_missing[rows.continuous])
+        return self._replace(rows=replace(rows.with_codes(codes), numbers=numbers), values=values)
+
+    def only_for(self, model: Model) -> Dataset:
+        """A value stays missing if it has no observed descendant in the model."""
+        is_needed, codes = ~self.is_missing, self.rows.codes.copy()
+        for child in reversed(model.order):
+            is_needed[list(model.parents[child])] |= is_needed[child]
+        codes[:, self.n_complete :][~is_needed] = MISSING_CODE
+        return self.rows.with_codes(codes)
+
+    def weight_lacking(self, sets: Sequence[Sequence[int]]) -> Floats:
+        """For each set of variables, the weight of the rows that lack any of them."""
+        weights = self.copies.row_weights
+        return np.array([self.is_missing[list(own)].any(axis=0) @ weights for own in sets])
+
+
+class IncompleteRows(ABC):
+    # None of them is filled.
+    blocks: Blocks[Block]
+    # The incomplete rows, of which those that repeat much come once, with their total weight.
+    distinct: Blocks[Dataset]
+    # How many rows each of those two has.
+    n_rows: int
+    n_distinct: int
+    incomplete_weight: float
+    # For each variable, whether some row lacks it.
+    is_lacking: Flags
+    has_latent = False
+    # If set, rows that have the same variables missing and observed as all incomplete ones do.
+    pattern: Codes | None = None
 
     def __init__(self, table: PackedTable, local: str, effort: Effort, seed: int) -> None:
         self.table, self.local, self.effort, self.seed = table, local, effort, seed
-        self.dataset = dataset = _with_constants_filled(table.dataset.detached())
-        self.has_regressions = has_regressions(dataset, local)
+        self.packed = partial(PackedTable, backend=table.backend_name, threads=table.threads)
+        self.has_regressions = has_regressions(table.dataset, local)
         self._speed = 1 if self.has_regressions else _SPEED_OF_COUNTS
-        weighs, is_complete = dataset.row_weights > 0, dataset.codes.max(axis=0) != MISSING_CODE
-        self._complete, others = (np.flatnonzero(x & weighs) for x in (is_complete, ~is_complete))
-        self._others = others[dataset.take(others).rows_by_content()]
-        if dataset.n_rows <= _LONG:
-            # Then not even the rounding depends on the order, which a draw could magnify.
-            self._complete = self._complete[dataset.take(self._complete).rows_by_content()]
-        self.n_complete, self.incomplete = len(self._complete), dataset.take(self._others)
-        self.incomplete_weight = float(self.incomplete.row_weights.sum())
+        self.dataset = self._laid_out(_with_constants_filled(table.dataset))
         # Then one step of EM will do, and one round of search.
         self.is_nearly_complete = self.incomplete_weight <= _SLIGHT_SHARE * table.total
-        # For each variable, whether some row lacks it.
-        self.is_lacking: Flags = self.incomplete.codes.max(axis=1, initial=0) == MISSING_CODE
-        is_unseen = self.incomplete.codes.min(axis=1, initial=MISSING_CODE) == MISSING_CODE
-        self.has_latent = not self.n_complete and bool(is_unseen.any())
-        times = self._n_copies()
-        # For each row of a completion: the table's row behind it, and its share of that row.
-        self.sources = np.append(self._complete, self._others.repeat(times))
-        self.shares = np.append(np.ones(self.n_complete), (1 / times).repeat(times))
 
-    @classmethod
-    def for_score(
-        cls,
-        table: PackedTable,
-        score: Score,
-        local: str,
-        effort: Effort = FOR_A_SCORE,
-        seed: int = 0,
-    ) -> "IncompleteRows":
-        """With a fixed seed, so that a graph has one score."""
-        local = "conditional" if needs_counts(score) else local
-        return cls(table.as_scored_by(score), local, effort, seed)
+    @abstractmethod
+    def _laid_out(self, dataset: Dataset) -> Dataset:
+        """Set the attributes above. Completions are kept as the dataset that this returns is."""
+
+    @abstractmethod
+    def _first_filler(self, n_sweeps: int) -> Callable[[Block], Values]:
+        """What fills the copies without a graph."""
 
     @cached_property
-    def unfilled(self) -> Dataset:
-        """The rows of a completion, with their missing values."""
-        return self._weighted(self.sources, self.shares)
-
-    @cached_property
-    def copies(self) -> Dataset:
-        return self.unfilled.take(slice(self.n_complete, None))
-
-    @cached_property
-    def is_missing(self) -> Flags:
-        """[variable, copy]."""
-        return np.asarray(self.copies.codes == MISSING_CODE)
+    def lacking(self) -> Floats:
+        """For each variable, the weight of the rows that lack it."""
+        sets = [[at] for at in range(len(self.is_lacking))]
+        return self.blocks.summed(partial(Block.weight_lacking, sets=sets))
 
     @cached_property
     def complete(self) -> Dataset:
-        return self.dataset.take(self._complete)
+        return self.dataset.of_blocks(
+            self.blocks.viewed(lambda x: x.rows.take(slice(x.n_complete)))
+        )
 
     @cached_property
-    def distinct(self) -> Dataset:
-        """Each incomplete row once, with its total weight."""
-        return self.incomplete.distinct()
-
-    @cached_property
-    def first_values(self) -> Floats:
-        """The copies as they are filled without a graph."""
-        share = self.is_missing.mean(axis=0) @ self.copies.row_weights / self.table.total
+    def first(self) -> "Completion":
         # The more is missing, the longer the chain takes to settle. On tables, EM does the rest.
-        n_sweeps, random = 2 + round(10 * share) if self.has_regressions else 1, self.random()
-        values = chained(self.unfilled, self.n_complete, n_sweeps, random)
-        is_latent = np.isnan(values).any(axis=1)
-        for at in np.flatnonzero(is_latent):
-            values[at] = latent.equal_groups(values[~is_latent], self.table.arities[at], random)
-        return values
-
-    @cached_property
-    def first(self) -> PackedTable:
-        return self.completed(self.first_values)
+        share = self.lacking.mean() / self.table.total
+        return self.filled(self._first_filler(2 + round(10 * share) if self.has_regressions else 1))
 
     @cached_property
     def first_sample(self) -> PackedTable | None:
         """Where a long table lacks little, the model that fills it needs only some of its rows."""
-        is_long = len(self.sources) > _LONG
-        return self.first.sample(_LONG // 2) if is_long and self.is_nearly_complete else None
+        is_enough = self.n_rows > _MANY_ROWS and self.is_nearly_complete
+        return self.first.table.sample(_MANY_ROWS // 2) if is_enough else None
 
-    def completed(self, values: Values, only_for: Model | None = None) -> PackedTable:
-        """The table with these values in its copies.
+    def filled(self, values_for: Callable[[Block], Values]) -> "Completion":
+        return self.completion(self.blocks.mapped(lambda x: x.with_values(values_for(x))))
 
-        With `only_for`, a value stays missing if it has no observed descendant in that model.
-        It says nothing about any parameter, and would only slow EM down.
-        """
-        return self._filled(self.unfilled, self.copies, values, only_for)
-
-    def with_points(
-        self, rows: Integers, shares: Floats, values: Floats, only_for: Model
-    ) -> PackedTable:
-        """As `completed`, with other copies of these `incomplete` rows."""
-        sources = np.append(self._complete, self._others[rows])
-        unfilled = self._weighted(sources, np.append(np.ones(self.n_complete), shares))
-        return self._filled(unfilled, self.incomplete.take(rows), values, only_for)
-
-    def packed(self, dataset: Dataset) -> PackedTable:
-        return PackedTable(dataset, self.table.backend_name, self.table.threads)
+    def completion(self, blocks: Blocks[Block]) -> "Completion":
+        return Completion(blocks, self.dataset, self.packed, self._has_rows_for_all)
 
     def n_steps(self, model: Model, n_rows: int) -> int:
         """How often the effort allows this model to be fitted to so many rows."""
@@ -167,52 +181,66 @@ class IncompleteRows:
     def random(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
-    def _n_copies(self) -> Integers:
-        """In proportion to the weights, so that no one draw counts for many rows."""
-        effort, n, weight = self.effort, len(self.is_lacking), max(self.incomplete_weight, 1.0)
-        room = self._speed * effort.n_rows * min(_MANY_VARIABLES / n, 1) - self.n_complete
-        enough = self._speed * max(_ENOUGH_COPIES, _ENOUGH_A_ROW * self.incomplete.n_rows)
-        needed = min(1, max(min(_MAX_CELLS / n, enough), self.incomplete.n_rows) / weight)
+    def _rate(self, n_rows: int, weight: float, n_others: int) -> float:
+        """The copies for each unit of weight, so that no one draw counts for many rows."""
+        effort, n, weight = self.effort, len(self.table.arities), max(weight, 1.0)
+        room = self._speed * effort.n_rows * min(_MANY_VARIABLES / n, 1) - n_others
+        enough = self._speed * max(_ENOUGH_COPIES, _ENOUGH_A_ROW * n_rows)
+        needed = min(1, max(min(_MAX_CELLS / n, enough), n_rows) / weight)
         # Halves and quarters are counted almost as quickly as whole rows.
-        rate = 2.0 ** math.floor(math.log2(max(min(effort.n_copies, room / weight), needed)))
-        return np.maximum(np.rint(rate * self.incomplete.row_weights), 1).astype(np.int64)
-
-    def _weighted(self, sources: Integers, shares: Floats) -> Dataset:
-        return self.dataset.take(sources, self.dataset.row_weights[sources] * shares)
-
-    def _filled(
-        self, unfilled: Dataset, copies: Dataset, values: Values, only_for: Model | None
-    ) -> PackedTable:
-        filled = (
-            copies.with_codes(values) if values.dtype == np.uint8 else copies.with_values(values)
-        )
-        codes, numbers = np.hstack([unfilled.codes[:, : self.n_complete], filled.codes]), None
-        if unfilled.numbers is not None and filled.numbers is not None:
-            numbers = unfilled.numbers.copy()
-            # An observed number is not taken to its scale and back.
-            own = numbers[:, self.n_complete :]
-            np.copyto(own, filled.numbers, where=np.isnan(own))
-        if only_for and self._has_rows_for_all:
-            is_needed = copies.codes != MISSING_CODE
-            for child in reversed(only_for.order):
-                is_needed[list(only_for.parents[child])] |= is_needed[child]
-            codes[:, self.n_complete :][~is_needed] = MISSING_CODE
-        return self.packed(replace(unfilled.with_codes(codes), numbers=numbers))
+        return 2.0 ** math.floor(math.log2(max(min(effort.n_copies, room / weight), needed)))
 
     @cached_property
     def _has_rows_for_all(self) -> bool:
-        rows = self.unfilled
-        return all(rows.counts_for(at).any() for at in np.flatnonzero(self.is_lacking).tolist())
+        masks = self.table.masks.as_child[:-1][self.is_lacking]
+        return bool((self.table.weight_in(masks[:, None]) > 0).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Completion:
+    blocks: Blocks[Block]
+    # The table that it completes, and how that was packed.
+    incomplete: Dataset
+    packed: Callable[[Dataset], PackedTable]
+    # Whether every variable is observed in some row in which it was not set.
+    has_rows_for_all: bool
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return self.incomplete.of_blocks(self.blocks.viewed(attrgetter("rows")))
+
+    @cached_property
+    def table(self) -> PackedTable:
+        return self.packed(self.dataset)
+
+    def table_for(self, model: Model) -> PackedTable:
+        """Without the values that say nothing about any parameter, and would only slow EM down."""
+        if not self.has_rows_for_all:
+            return self.table
+        blocks = self.blocks.mapped(partial(Block.only_for, model=model))
+        return self.packed(self.incomplete.of_blocks(blocks))
 
 
 def _with_constants_filled(dataset: Dataset) -> Dataset:
     """A constant number stays one. EM would shrink its variance without end."""
-    if (numbers := dataset.numbers) is None:
+    if not dataset.continuous:
         return dataset
-    least = np.fmin.reduce(numbers, axis=1)
-    if not (is_constant := least == np.fmax.reduce(numbers, axis=1)).any():
-        return dataset
-    codes, numbers = dataset.codes.copy(), numbers.copy()
-    codes[np.array(dataset.continuous)[is_constant]] = 0
-    numbers[is_constant] = least[is_constant, None]
-    return replace(dataset.with_codes(codes), numbers=numbers)
+    least, minus_most = dataset.in_blocks().summed(_least, add=lambda x, y: np.fmin(x, y))
+    lines: Integers = np.flatnonzero(
+        (least == -minus_most) & dataset.is_incomplete[dataset.continuous]
+    )
+
+    def filled(block: Dataset) -> Dataset:
+        assert block.numbers is not None
+        codes, numbers = block.codes.copy(), block.numbers.copy()
+        codes[np.array(block.continuous)[lines]], numbers[lines] = 0, least[lines, None]
+        return replace(block.with_codes(codes), numbers=numbers)
+
+    return dataset.changed(filled) if len(lines) else dataset
+
+
+def _least(block: Dataset) -> Floats:
+    """Of each column of numbers, and of its negative."""
+    assert block.numbers is not None
+    least, most = (x.reduce(block.numbers, axis=1, initial=np.nan) for x in (np.fmin, np.fmax))
+    return np.array([least, -most])

@@ -7,14 +7,13 @@ also pay its way in the rows that observe it, and graphs are compared on the obs
 import math
 from dataclasses import replace
 
-from gpubn._arrays import Codes
 from gpubn._families import Dag, as_batch, without_parent
 from gpubn._learning.incomplete.em import completed_like, first_completion, judged
+from gpubn._learning.incomplete.layouts import for_score
 from gpubn._learning.incomplete.observed_rows import ObservedRows
-from gpubn._learning.incomplete.rows import IncompleteRows
+from gpubn._learning.incomplete.rows import Completion, IncompleteRows
 from gpubn._learning.plan import Plan, conclude, gains_if_dense, solve
 from gpubn._local_score import LocalScore
-from gpubn._network.conditionals.base import Values
 from gpubn._notes import Level, Note
 from gpubn._result import Result
 from gpubn._scoring.packed import PackedTable
@@ -42,10 +41,10 @@ _NO_PROOF = Note(
 
 def structural_em(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:
     """Run `plan` on a table with missing values."""
-    rows = IncompleteRows.for_score(table, plan.score, plan.local)
+    rows = for_score(table, plan.score, plan.local)
     if isinstance(plan.score, Custom):
         # It never sees the rows. Only a method that also weighs them needs any filled.
-        return solve(plan, plan.problem(rows.first), monitor, table)
+        return solve(plan, plan.problem(rows.first.table), monitor, table)
     rounds = Rounds(plan, rows, monitor)
     outcome = rounds.run()
     score = monitor.best_score if monitor.history else rounds.score(outcome.dag)
@@ -54,7 +53,7 @@ def structural_em(plan: Plan, table: PackedTable, monitor: Monitor) -> Result:
     result = conclude(plan, outcome, score, monitor, table)
     if rows.has_regressions and rows.is_nearly_complete:
         # These regressions are fitted already, and differ little from those on the complete rows.
-        return replace(result, _gains=gains_if_dense(result, rows.first))
+        return replace(result, _gains=gains_if_dense(result, rows.first.table))
     return result
 
 
@@ -65,33 +64,33 @@ class Rounds:
         self._plan, self._rows, self._monitor = plan, rows, monitor
         self._last: Outcome | None = None
         # The completion by the graph that was scored last.
-        self._values: Values | None = None
+        self._completion: Completion | None = None
         self._is_late = False
 
     def run(self) -> Outcome:
         return run_until_stopped(self._rounds, self._monitor, lambda: self._plan.rules.required)
 
     def score(self, dag: Dag) -> float:
-        shares, self._values = judged(self._rows, dag, self._plan.score)
+        shares, self._completion = judged(self._rows, dag, self._plan.score)
         priors = (_log_odds(self._plan, x, y) for y, own in enumerate(dag) for x in own)
         return math.fsum([*shares, *priors])
 
-    def completion(self) -> PackedTable:
+    def completion(self) -> Completion:
         """The rows as the latest graph completes them, or else as the first search is to see them.
 
         A long table is completed by the answer for a sample, from which its search then starts.
         """
         rows, plan = self._rows, self._plan
-        if self._values is not None:
-            return rows.completed(self._values)
+        if self._completion is not None:
+            return self._completion
         sample = None if rows.has_regressions else rows.table.subsample()
         if sample is None or not sample.dataset.has_missing:
             return first_completion(rows, plan.rules, plan.seed)
         # The sample must keep the table's states.
-        few = IncompleteRows.for_score(sample, replace(plan.score, unused_states=True), plan.local)
+        few = for_score(sample, replace(plan.score, unused_states=True), plan.local)
         rough = Rounds(plan, few, self._monitor.inner())
         self._last = rough._rounds()
-        return completed_like(rows, rough.completion(), self._last.dag)
+        return completed_like(rows, rough.completion().table, self._last.dag)
 
     def _rounds(self) -> Outcome:
         rows, monitor = self._rows, self._monitor
@@ -119,15 +118,17 @@ class Rounds:
         # Leaving out so few rows moves no count by as much as its standard error.
         few = min(math.sqrt(total), _FEW_SHARE * total)
         are_few = not rows.has_regressions and rows.incomplete_weight <= few
-        completed = rows.packed(rows.complete) if are_few else self.completion()
+        completion = None if are_few else self.completion()
+        completed = completion.table if completion else rows.packed(rows.complete)
         problem = replace(plan.problem(completed), start=self._last)
         # Half of the time that is left, so that the rest of the work gets some.
         found = run_search(plan.method._search, problem, monitor.inner(monitor.seconds_left / 2))
         if found.stop_reason == "interrupted":
             raise KeyboardInterrupt
         self._is_late |= found.stop_reason == "time_limit"
-        if not are_few:
-            dag = supported(plan, found.dag, problem.score, completed, rows.unfilled.codes)
+        if completion:
+            observed = ObservedRows(completed, completion.blocks)
+            dag = supported(plan, found.dag, problem.score, observed)
             found = replace(found, dag=dag)
         return found, problem.score
 
@@ -137,14 +138,11 @@ def _ties(score: LocalScore, dag: Dag, other: Dag) -> bool:
     return abs(gain) <= score.n * score.tolerance
 
 
-def supported(plan: Plan, dag: Dag, score: LocalScore, completed: PackedTable, codes: Codes) -> Dag:
-    """The graph without the edges that only completed values speak for.
-
-    `codes` shows which cells of the `completed` rows were missing.
-    """
+def supported(plan: Plan, dag: Dag, score: LocalScore, observed: ObservedRows) -> Dag:
+    """The graph without the edges that only completed values speak for."""
     if isinstance(plan.method, _SHAPED):
         return dag
-    observed, kept = ObservedRows(completed, codes), list(dag)
+    total, kept = observed.completed.total, list(dag)
     edges = [
         (child, parent)
         for child, own in enumerate(dag)
@@ -154,10 +152,10 @@ def supported(plan: Plan, dag: Dag, score: LocalScore, completed: PackedTable, c
     larger = score.precise(*as_batch([(y, dag[y]) for y, _ in edges]))
     smaller = score.precise(*as_batch([(y, without_parent(dag[y], x)) for y, x in edges]))
     doubted: dict[int, list[int]] = {}
-    for (child, parent), gain in zip(edges, larger - smaller, strict=True):
-        n_seen = observed.weight_of(observed.rows(child, dag[child], parent))
-        n_drawn = max(completed.total - n_seen, 0)
-        if gain * (n_seen / completed.total) ** 2 < math.sqrt(n_drawn) + _NATS_A_ROW * n_drawn:
+    seen = observed.weights([(y, dag[y], x) for y, x in edges])
+    for (child, parent), gain, n_seen in zip(edges, larger - smaller, seen, strict=True):
+        n_drawn = max(total - n_seen, 0)
+        if gain * (n_seen / total) ** 2 < math.sqrt(n_drawn) + _NATS_A_ROW * n_drawn:
             doubted.setdefault(child, []).append(parent)
     for child, parents in doubted.items():
         while parents:

@@ -14,6 +14,7 @@ from gpubn._memory import require_memory
 from gpubn._network.inference import buckets
 from gpubn._network.inference.cases import Cases
 from gpubn._network.inference.factors import QUERY_LIMITS, Factors
+from gpubn._network.inference.row_random import for_rows
 from gpubn._network.inference.sampling import draw_missing
 from gpubn._network.inference.triangulation import least_degree, neighbours, order_towards
 from gpubn._network.inference.values import normalised
@@ -41,10 +42,14 @@ class RowElimination:
         intervened: Positions | None = None,
         target: int | None = None,
         limit: float = math.inf,
+        like: Codes | None = None,
     ) -> None:
-        """A row whose messages need more cells than the `limit` raises `TooDense`."""
+        """A row whose messages need more cells than the `limit` raises `TooDense`.
+
+        The order of elimination suits the rows `like`, or else these.
+        """
         self._model, self._codes, self._limit = model, codes, limit
-        self._order = _order(model, codes, target)
+        self._order = _order(model, codes if like is None else like, target)
         self._rank = np.argsort(self._order)
         self._layout = _layout(model, self._order, self._rank.tolist())
         self._intervened = np.full(codes.shape[1], -1)
@@ -88,7 +93,7 @@ class RowElimination:
         """The rows with their missing values drawn from the posterior."""
         codes = np.empty_like(self._codes)
         for block, rows in self._blocks():
-            self._sweep(buckets.DRAW, block, rows, rng.random(rows.shape))
+            self._sweep(buckets.DRAW, block, rows, for_rows(rng, block, 0).random(rows.shape))
             codes[self._order, block] = rows.T
         return draw_missing(self._model, codes, rng)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpubn._network.conditionals.base import Sampler, Values
 from gpubn._network.evidence import Evidence
+from gpubn._network.inference.row_random import for_rows
 from gpubn._network.inference.values import is_missing, members, rows_where
 from gpubn._network.model import Lines, Model
 
@@ -65,6 +66,8 @@ def draw_missing(model: Model, values: Values, rng: np.random.Generator) -> Valu
         if n_rows := int(np.count_nonzero(lacking)):
             rows = rows_where(lacking)
             drawn = np.empty(n_rows, model.dtypes[variable])
-            sampler.draw(members(model, given, values, rows), drawn, rng)
+            sampler.draw(
+                members(model, given, values, rows), drawn, for_rows(rng, rows, 1, variable)
+            )
             values[variable, rows] = drawn
     return values
