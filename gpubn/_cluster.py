@@ -7,6 +7,7 @@ one task for each worker, which adds up its own blocks' answers, so only one sum
 from __future__ import annotations
 
 import pickle
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -57,7 +58,8 @@ class ClusterBlocks(Blocks[Block]):
         for worker, numbers in self._by_worker().items():
             task = partial(_summed, self.view, work, add, [own[at] for at in numbers])
             sums.append(self._submit(worker, task, *(self.futures[at] for at in numbers)))
-        return reduce(add, self.client.gather(_finished(sums)))  # type: ignore[no-any-return]
+        answers = self.client.gather(_finished(sums))
+        return reduce(add, (pickle.loads(zlib.decompress(x)) for x in answers))  # type: ignore[no-any-return]
 
     def mapped(self, change: Callable[..., Answer], *each: Iterable[Any]) -> Blocks[Answer]:
         """A worker gets no more tasks than it has threads, or others would take blocks from it."""
@@ -127,10 +129,12 @@ def _summed(
     add: Callable[[Answer, Answer], Answer],
     items: list[tuple[Any, ...]],
     *kept: Kept,
-) -> Answer:
+) -> bytes:
+    """Counts are mostly small numbers in wide types, so they shrink to a fraction."""
     threads = distributed.get_worker().state.nthreads
     blocks = LocalBlocks(lambda: kept, lambda each: view(each.block), threads=threads)
-    return blocks.summed(work, *zip(*items, strict=True), add=add)
+    answer = blocks.summed(work, *zip(*items, strict=True), add=add)
+    return zlib.compress(cloudpickle.dumps(answer), 1)
 
 
 def _changed(

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Positions, to_host
-from gpubn._backends import Work, build_backend, choose_backend
+from gpubn._backends import Work, backend_status, build_backend, choose_backend
 from gpubn._backends.masks import RowMasks
 from gpubn._errors import GpubnError
 from gpubn._families import distinct_sets
@@ -60,7 +60,7 @@ class PackedTable:
         self.threads = usable_threads(threads)
         # A continuous column counts as one with a single state.
         self.arities = np.maximum(dataset.arities, 1)
-        self.dataset = dataset
+        self.dataset, self._asked = dataset, (backend, n_tables)
         if dataset.is_held:
             self._pack(backend, n_tables)
         else:
@@ -99,11 +99,18 @@ class PackedTable:
         packed = packed_in_blocks(dataset, self.masks, self.unit, whole, backend, work)
         self.backend, self.backend_name = packed
 
+    def alike(self, dataset: Dataset) -> "PackedTable":
+        """Other rows on the same back end, unless that is on workers and cannot run here."""
+        name, n_tables = self.backend_name, None
+        if not self.dataset.is_held and (not dataset.is_held or not backend_status(name).usable):
+            name, n_tables = self._asked
+        return PackedTable(dataset, name, self.threads, n_tables)
+
     def reweighted(self, weights: Floats) -> "PackedTable":
         """The same packed rows with `weights` in place of the table's own."""
         dataset = self.dataset.reweighted(np.asarray(weights, dtype=np.float64))
         if not self.dataset.is_held:
-            return PackedTable(dataset, self.backend_name, self.threads)
+            return self.alike(dataset)
         other = copy(self)
         other.dataset, other._samples, other._compact = dataset, {}, None
         vars(other).pop("log_slopes", None)
@@ -121,13 +128,13 @@ class PackedTable:
             if dataset is self.dataset:
                 self._compact = False
             else:
-                self._compact = PackedTable(dataset, self.backend_name, self.threads)
+                self._compact = self.alike(dataset)
         return self._compact or self
 
     def sample(self, n_rows: int) -> "PackedTable":
         """So many rows of weight 1, on the same back end, but no more than the weights sum to."""
         rows = self.dataset.sample(max(min(n_rows, round(self.total)), 1), self.threads)
-        return PackedTable(rows, self.backend_name, self.threads)
+        return self.alike(rows)
 
     def effective_rows(self) -> int:
         """`n_rows`, made independent of the order of the rows, which can hide their repeats.

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Floats, Integers, Words, module_of, to_host
+from gpubn._arrays import Codes, Floats, Integers, Words, module_of, to_host
 from gpubn._table.repeats import row_hashes
 
 if TYPE_CHECKING:
@@ -41,11 +41,12 @@ class _Hashed(NamedTuple):
 
 
 class _Level(NamedTuple):
-    """Each range so far is cut by so many more bits, and these of the parts hold a step."""
+    """Each range so far is cut by so many more bits, and so many of the parts hold a step."""
 
     n_bits: int
-    n_parts: int
-    chosen: Integers
+    n_chosen: int
+    # A bit for each part, since they are sent to every block.
+    is_chosen: Codes
 
 
 class _Listed(NamedTuple):
@@ -74,7 +75,8 @@ def sample_rows(dataset: Dataset, n_rows: int, threads: int = 1) -> Sample:
         chosen, places = np.unique(parts, return_inverse=True)
         # From here on, the steps are measured over the chosen ranges alone.
         steps += np.cumsum(weights[chosen])[places] - ends[parts]
-        levels.append(_Level(n_bits, len(weights), chosen.astype(np.int32)))
+        is_chosen = np.packbits(np.bincount(chosen, minlength=len(weights)))
+        levels.append(_Level(n_bits, len(chosen), is_chosen))
         if sum(level.n_bits for level in levels) >= row_bits - 1:
             break
         n_bits = _MORE_BITS
@@ -99,17 +101,18 @@ def _in_ranges(levels: list[_Level], hashes: Words, n_more_bits: int) -> tuple[A
         digits = (hashes >> np.uint64(64 - used)).view(np.int64) & (1 << n_bits) - 1
         parts = parts << n_bits | digits
         if level is not None:
-            places = xp.full(level.n_parts, -1, np.int32)
-            places[xp.asarray(level.chosen)] = xp.arange(len(level.chosen))
-            parts = places[parts]
-            kept = xp.flatnonzero(parts >= 0)
-            rows, hashes, parts = rows[kept], hashes[kept], parts[kept].astype(np.int64)
+            is_chosen = np.unpackbits(level.is_chosen).view(np.bool_)
+            places = np.zeros(len(is_chosen), np.int32)
+            places[np.flatnonzero(is_chosen)] = np.arange(level.n_chosen)
+            kept = xp.flatnonzero(xp.asarray(is_chosen)[parts])
+            rows, hashes = rows[kept], hashes[kept]
+            parts = xp.asarray(places)[parts[kept]].astype(np.int64)
     return rows, parts
 
 
 def _histogram(levels: list[_Level], n_bits: int, n_rows: int, block: _Hashed) -> Any:
     rows, parts = _in_ranges(levels, block.hashes, n_bits)
-    size = (len(levels[-1].chosen) if levels else 1) << n_bits
+    size = (levels[-1].n_chosen if levels else 1) << n_bits
     if block.weights is not None:
         return to_host(np.bincount(parts, block.weights[rows], size))
     return to_host(np.bincount(parts, None, size)).astype(np.min_scalar_type(n_rows))

@@ -67,7 +67,7 @@ class TableTester:
             choice.needs_counts
             and (binned := table.dataset.binned()).continuous != table.dataset.continuous
         ):
-            table = PackedTable(binned, table.backend_name, table.threads)
+            table = table.alike(binned)
         self._table = table if choice.is_textbook else table.without_unused_states()
         self._choice, self._is_linear = choice, choice.is_textbook or local != "auto"
         self._masks_of_y = table.masks.observed if a_parent else table.masks.as_child
