@@ -256,7 +256,7 @@ print(Kernel(signed)(7))
 
 
 EVERY_KERNEL = """
-import gc, json, pkgutil, importlib, sys, tempfile
+import gc, json, pkgutil, importlib, re, sys, tempfile
 import numpy as np, pandas as pd, gpubn
 from gpubn._jit import Kernel
 from tests import naive
@@ -264,7 +264,7 @@ from tests import naive
 # Small inputs must take the compiled path.
 Kernel.for_steps = lambda kernel, n_steps: kernel
 for module in pkgutil.walk_packages(gpubn.__path__, "gpubn."):
-    if "cuda" not in module.name and not module.name.startswith("gpubn._jit."):
+    if not re.search(r"cuda|readers.device|_jit", module.name):  # They import CuPy or Numba.
         importlib.import_module(module.name)
 
 random = np.random.default_rng(0)
