@@ -1,5 +1,6 @@
 """As much of CuPy as the `cuda` back end uses, for a device that only keeps accounts."""
 
+import os
 import sys
 from collections import Counter, deque
 from contextlib import contextmanager, nullcontext
@@ -8,7 +9,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from gpubn._backends import BackendStatus, backend_status
+from gpubn._backends import BackendStatus
 
 # A T4's.
 _MEMORY = 15 << 30
@@ -63,8 +64,8 @@ class IdleDevice(ModuleType):
 def idle_device():
     """Inside, the `cuda` back end is usable and talks to the device that this gives."""
 
-    def status(name):
-        return BackendStatus(name, True, "") if name == "cuda" else backend_status(name)
+    def status():
+        return BackendStatus("cuda", True, ""), os.getpid()
 
     def take_out():
         """The modules that hold on to CuPy."""
@@ -74,7 +75,7 @@ def idle_device():
     before = take_out()
     sys.modules["cupy"] = device = IdleDevice()
     try:
-        with patch("gpubn._backends.backend_status", status):
+        with patch("gpubn._backends._cuda_status", status):
             yield device
     finally:
         take_out()
