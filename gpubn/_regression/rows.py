@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubn._arrays import Codes, Floats, Integers, Positions, to_host
-from gpubn._blocks import Blocks, added
+from gpubn._blocks import Blocks, LocalBlocks, added
 from gpubn._families import Parents
 from gpubn._regression.design import Design, sum_products
 from gpubn._threads import one_blas_thread
@@ -22,6 +22,7 @@ Answer = TypeVar("Answer")
 _ROWS_TO_KEEP = 1 << 20
 # A block is worked on in parts of at most so many rows, and about so many cells of the design.
 _PART_ROWS, _PART_CELLS = 1 << 15, 1 << 23
+_THREAD_ROWS = 1 << 13
 # The products of more columns are left to the threads of BLAS, which share one matrix.
 _MANY_COLUMNS = 600
 
@@ -96,6 +97,10 @@ class Block(NamedTuple):
     weights: Floats | None
     intervened: Positions | None
 
+    def part(self, start: int, n_rows: int) -> Block:
+        arrays: Any = (None if x is None else x[..., start : start + n_rows] for x in self)
+        return Block(*arrays)
+
     def weights_for(self, child: int | None) -> Floats | None:
         """With 0 in the rows in which this variable was set."""
         weights = None if self.weights is None else to_host(self.weights)
@@ -117,6 +122,13 @@ class RowsInBlocks(Rows):
     @property
     def few(self) -> Rows:
         return self._few
+
+    def few_in_blocks(self) -> Rows:
+        """The sample, with its sums shared among threads too."""
+        few, design = self._few, self.design
+        whole = Block(design.codes, design.numbers, few.weights, None)
+        parts = [whole.part(at, _THREAD_ROWS) for at in range(0, design.n_rows, _THREAD_ROWS)]
+        return RowsInBlocks(few, LocalBlocks(parts.copy), None, few.total, self._threads)
 
     def summed(
         self, work: Callable[[Rows], Answer], add: Callable[[Answer, Answer], Answer] = added
@@ -153,10 +165,9 @@ def _in_parts(
     block: Block,
 ) -> Any:
     def answer(start: int) -> Any:
-        rows = slice(start, start + step)
-        own = design.on(to_host(block.codes[:, rows]), to_host(block.numbers[:, rows]))
-        return work(Rows(own, None if weights is None else weights[rows]))
+        part = block.part(start, step)
+        own = design.on(to_host(part.codes), to_host(part.numbers))
+        return work(Rows(own, part.weights_for(child)))
 
     step = min(_PART_ROWS, max(_PART_CELLS // design.n_columns, 2048))
-    weights = block.weights_for(child)
     return reduce(add, map(answer, range(0, max(block.codes.shape[1], 1), step)))

@@ -18,7 +18,7 @@ from gpubn._regression.design import VARIANCE_FLOOR, Moments
 from gpubn._regression.grouped import GroupedRegressions, GuardedRegressions
 from gpubn._regression.linear import Regressions
 from gpubn._regression.logistic import RIDGE, Batch, LogisticRegressions
-from gpubn._regression.rows import Rows
+from gpubn._regression.rows import Rows, RowsInBlocks
 from gpubn._regression.screen import ScreenedRegressions
 
 # In nats. The last step is taken and counted, so what is left is about the square of this.
@@ -167,13 +167,15 @@ class Sample:
 class LongSample(Sample):
     """Its moments have zeros for the bends that nobody has asked for yet."""
 
-    def __init__(self, rows: Rows) -> None:
+    rows: RowsInBlocks
+
+    def __init__(self, rows: RowsInBlocks) -> None:
         super().__init__(rows)
         self._has_bends, self._n_passes = np.zeros(self.design.n_continuous, np.bool_), 0
 
     @cached_property
     def few(self) -> Sample:
-        return Sample(self.rows.few)
+        return Sample(self.rows.few_in_blocks())
 
     @cached_property
     def moments(self) -> Moments:

@@ -298,6 +298,8 @@ def _work(dataset: Dataset, n_rows: int, n_tables: float, threads: int) -> Work:
     n, n_numbers, n_columns = len(dataset.variables), len(dataset.continuous), 0
     if n_numbers:
         n_bends = MAX_BENDS * n_numbers * (n_numbers <= MAX_WITH_CURVES)
+        # Most of a long table's bends are made for its sample only.
+        n_bends = n_bends * MAX_SAMPLE // max(dataset.n_rows, MAX_SAMPLE)
         n_columns = int(dataset.arities.sum()) + n_numbers + n_bends
     # A family is a count table only if its child and its newest parent are discrete, at the least.
     return Work(n, n_rows, n_tables * (1 - n_numbers / max(n, 1)) ** 2, threads, n_columns)

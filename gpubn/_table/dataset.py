@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -33,7 +34,7 @@ from gpubn._table.scaling import as_given, scaled
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.source import Source
 from gpubn._table.variable import MISSING_CODE, Variable
-from gpubn._threads import usable_threads
+from gpubn._threads import one_blas_thread, usable_threads
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -514,7 +515,8 @@ class Dataset:
         Each continuous variable gets a scale, and its wild cells become missing. With
         `find_ordinal`, columns whose order shows in the rows become ordinal.
         """
-        return scaled(self, find_ordinal=find_ordinal, drop_wild=drop_wild)
+        with one_blas_thread() if self.is_long and self.continuous else nullcontext():
+            return scaled(self, find_ordinal=find_ordinal, drop_wild=drop_wild)
 
     def as_given(self) -> Dataset:
         """The numbers as they are, but for the scales and ordinal columns that were named."""

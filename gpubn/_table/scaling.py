@@ -20,7 +20,7 @@ from gpubn._table.scales import Scale, Tally
 from gpubn._table.tallies import tallies_of
 from gpubn._table.variable import MISSING_CODE, Variable
 from gpubn._table.wild_cells import wild_cells, wild_rules
-from gpubn._threads import in_order, usable_threads
+from gpubn._threads import usable_threads
 
 if TYPE_CHECKING:
     from gpubn._table.dataset import Dataset
@@ -107,10 +107,7 @@ def _decided(
     for at in {*ordered, *ordinal}:
         variables[at] = replace(variables[at], ordinal=at in ordinal, scale=levels.get(at, Scale()))
 
-    numbers = [at for at in undecided if at in tallies]
-    threads = usable_threads(None) if dataset.is_long else 1
-    found = in_order(lambda at: _choices(dataset, at, tallies[at]), numbers, threads)
-    choices = dict(zip(numbers, found, strict=True))
+    choices = {at: _choices(dataset, at, tallies[at]) for at in undecided if at in tallies}
     if in_doubt := {at: own for at, own in choices.items() if len(own) > 1}:
         choices |= {at: [scale] for at, scale in best_scales(look(), in_doubt).items()}
     for at, (scale,) in choices.items():

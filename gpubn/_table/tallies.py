@@ -28,7 +28,9 @@ _REACH = 32
 _KEPT = 8
 # Distances from the median that differ only in so many of their last bits are within a quarter.
 _FINE_BITS = 50
-_BLOCK_ROWS = 1 << 18
+_BLOCK_ROWS, _MAX_UNTHINNED = 1 << 18, 1 << 13
+# Where a sample has more distinct numbers, only so many stand for all but this share at each end.
+_MANY_NUMBERS, _N_POOLED, _TAIL = 1 << 14, 1 << 12, 0.02
 
 
 class _Stretches(NamedTuple):
@@ -53,9 +55,12 @@ class _Stretches(NamedTuple):
             inside |= numbers.round(self.decimals) != numbers
         return inside
 
-    def thinned(self, tally: Tally) -> Tally:
-        """It is the same whether or not parts of the rows were thinned before."""
-        numbers, counts = tally
+    def bounded(self, cells: Floats) -> Floats:
+        return np.array(self.thinned(cells)) if cells.shape[1] > _MAX_UNTHINNED else cells
+
+    def thinned(self, cells: Floats) -> Tally:
+        """It is the same whether or not some of the cells were thinned before."""
+        numbers, counts = tally = Tally.of(*cells)
         if len(numbers) < 2 * _KEPT:
             return tally
         distances = (numbers - self.median).view(np.int64) >> _FINE_BITS
@@ -72,7 +77,8 @@ class _Stretches(NamedTuple):
 
 
 class _Found(NamedTuple):
-    inside: Tally
+    # [number or weight, cell]
+    inside: Floats
     weight_outside: float
 
 
@@ -95,13 +101,13 @@ def tallies_of(dataset: Dataset, positions: Sequence[int]) -> dict[int, Tally]:
     def sampled(column: tuple[int, bool]) -> tuple[_Stretches, Tally]:
         stretches = _stretches_of(tally := of_rows(*column), *column)
         is_outside = ~stretches.hold(tally.numbers)
-        return stretches, Tally(tally.numbers[is_outside], tally.counts[is_outside])
+        return stretches, _pooled(tally.numbers[is_outside], tally.counts[is_outside])
 
     columns = zip(positions, only_free, strict=True)
     stretches, outside = zip(*in_order(sampled, columns, threads), strict=True)
     blocks = dataset.in_blocks(threads, n_rows=_BLOCK_ROWS, on_device=True)
     found = blocks.summed(partial(_tallied, stretches), add=partial(_added, stretches))
-    return dict(zip(positions, map(_spliced, outside, found), strict=True))
+    return dict(zip(positions, map(_spliced, stretches, outside, found), strict=True))
 
 
 def _weights(rows: Dataset, at: int, only_free: bool) -> Any:
@@ -115,12 +121,22 @@ def _stretches_of(sample: Tally, at: int, only_free: bool) -> _Stretches:
     numbers = sample.numbers
     if not len(numbers):
         return _Stretches(at, [math.inf], None, numbers, 0.0, only_free)
-    is_inside = np.zeros(len(numbers), np.bool_)
-    for place in (0, len(numbers) - 1, *sample.masses(), *gaps_in(sample)):
+    is_inside, median = np.zeros(len(numbers), np.bool_), sample.quantiles(0.5).item()
+    for place in (0, len(numbers) - 1, *sample.masses(), *gaps_in(sample, median)):
         is_inside[max(place - _REACH, 0) : place + _REACH] = True
     bounds = numbers[1:][is_inside[1:] != is_inside[:-1]].tolist() or [math.inf]
-    median = sample.quantiles(0.5).item()
     return _Stretches(at, bounds, decimals_of(numbers), numbers[is_inside], median, only_free)
+
+
+def _pooled(numbers: Floats, counts: Floats) -> Tally:
+    """A shorter tally with the same quantiles, from which scales are quicker to fit."""
+    if len(numbers) < _MANY_NUMBERS:
+        return Tally(numbers, counts)
+    ends = np.cumsum(counts)
+    places = np.searchsorted(ends, np.linspace(_TAIL, 1 - _TAIL, _N_POOLED) * ends[-1])
+    kept = np.ones(len(ends), np.bool_)
+    kept[places[0] : places[-1]], kept[places] = False, True
+    return Tally(numbers[kept], np.diff(ends[kept], prepend=0.0))
 
 
 def _tallied(columns: Sequence[_Stretches], block: Dataset) -> list[_Found]:
@@ -132,26 +148,29 @@ def _tallied(columns: Sequence[_Stretches], block: Dataset) -> list[_Found]:
         if block.has_missing:
             inside |= np.isnan(numbers)
         rows = module_of(numbers).flatnonzero(inside)
-        own = None if weights is None else to_host(weights[rows])
+        own = np.ones(len(rows)) if weights is None else to_host(weights[rows])
         outside = len(numbers) - len(rows) if weights is None else (weights * ~inside).sum()
-        found.append(_Found(column.thinned(Tally.of(to_host(numbers[rows]), own)), float(outside)))
+        found.append(
+            _Found(column.bounded(np.array([to_host(numbers[rows]), own])), float(outside))
+        )
     return found
 
 
 def _added(columns: Sequence[_Stretches], ones: list[_Found], others: list[_Found]) -> list[_Found]:
     return [
         _Found(
-            column.thinned(Tally.of(*np.hstack([one.inside, other.inside]))),
+            column.bounded(np.hstack([one.inside, other.inside])),
             one.weight_outside + other.weight_outside,
         )
         for column, one, other in zip(columns, ones, others, strict=True)
     ]
 
 
-def _spliced(sample: Tally, found: _Found) -> Tally:
-    places = np.searchsorted(sample.numbers, found.inside.numbers)
+def _spliced(column: _Stretches, sample: Tally, found: _Found) -> Tally:
+    inside = column.thinned(found.inside)
+    places = np.searchsorted(sample.numbers, inside.numbers)
     counts = sample.counts * (found.weight_outside / (sample.total or 1))
     return Tally(
-        np.insert(sample.numbers, places, found.inside.numbers),
-        np.insert(counts, places, found.inside.counts),
+        np.insert(sample.numbers, places, inside.numbers),
+        np.insert(counts, places, inside.counts),
     )

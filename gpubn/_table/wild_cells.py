@@ -18,7 +18,7 @@ import numpy as np
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._blocks import then
 from gpubn._table.scales import Tally
-from gpubn._threads import in_order, usable_threads
+from gpubn._threads import usable_threads
 
 if TYPE_CHECKING:
     from gpubn._table.dataset import Dataset
@@ -39,6 +39,7 @@ _ODD_SHARE, _MIN_ODD, _ODD, _ROWS_A_COLUMN = 0.3, 8, 2.0, 10
 _SCORES = np.linspace(-3, 3, 13)
 # If a long table's sample has fewer such rows, they are too few to tie anything.
 _MIN_SAMPLED = 5
+_ROWS_AT_ONCE = 1 << 13
 
 
 class Suspects(NamedTuple):
@@ -50,8 +51,7 @@ class Suspects(NamedTuple):
 
 def wild_rules(dataset: Dataset, tallies: dict[int, Tally]) -> list[Suspects]:
     """What is wild in these continuous columns, for `wild_cells`."""
-    threads = usable_threads(None) if dataset.is_long else 1
-    far = [x for own in in_order(lambda x: _far_cells(*x), tallies.items(), threads) for x in own]
+    far = [x for at, tally in tallies.items() for x in _far_cells(at, tally)]
     odd = _odd_rows(dataset, tallies)
     weights = _unless_groups(dataset, far + odd)
     are_few = weights[len(far) :] <= _MAX_SHARE * dataset.total_weight
@@ -74,9 +74,10 @@ def wild_rows(dataset: Dataset, at: int, tally: Tally) -> Flags | None:
     return found if found is not None and found.any() else None
 
 
-def gaps_in(tally: Tally) -> list[int]:
+def gaps_in(tally: Tally, median: float) -> list[int]:
     """The places of the numbers from which on all may be wild, on either side."""
-    return [*_upper_gaps(tally).tolist(), *(len(tally.numbers) - 1 - _upper_gaps(tally.mirrored()))]
+    below = len(tally.numbers) - 1 - _upper_gaps(tally.mirrored(), -median)
+    return [*below.tolist(), *_upper_gaps(tally, median).tolist()]
 
 
 def _far_cells(at: int, tally: Tally) -> list[Suspects]:
@@ -114,12 +115,13 @@ def _odd_rows(dataset: Dataset, tallies: dict[int, Tally]) -> list[Suspects]:
     quantiles = {
         at: x.quantiles(shares) for at, x in tallies.items() if len(x.numbers) >= _MIN_ROWS
     }
-    scores, weights = _normal_scores(quantiles, rows), rows.row_weights
-    weighted = scores if rows.weights is None else scores * weights
-    precision = np.linalg.inv(weighted @ scores.T / weights.sum() + np.eye(len(scores)) / 20)
+    blocks = rows.in_blocks(usable_threads(None) if dataset.is_long else 1, n_rows=_ROWS_AT_ONCE)
+    scored = blocks.mapped(lambda x: (_normal_scores(quantiles, x), x.row_weights))
+    products = scored.summed(lambda x: (x[0] * x[1]) @ x[0].T) / rows.total_weight
+    precision = np.linalg.inv(products + np.eye(len(quantiles)) / 20)
     are_odd = partial(_are_odd, precision, max(_ODD_SHARE * len(tallies), _MIN_ODD))
-    found = are_odd(scores)
-    if not weights[found].any() or (dataset.is_long and found.sum() < _MIN_SAMPLED):
+    n_odd = scored.summed(lambda x: np.count_nonzero(x[1][are_odd(x[0])]))
+    if n_odd < (_MIN_SAMPLED if dataset.is_long else 1):
         return []
     return [Suspects([*tallies], then(partial(_normal_scores, quantiles), are_odd))]
 
@@ -128,7 +130,8 @@ def _normal_scores(quantiles: dict[int, Floats], block: Dataset) -> Floats:
     scores = np.empty((len(quantiles), block.n_rows))
     for line, (at, own) in zip(scores, quantiles.items(), strict=True):
         line[:] = np.interp(block.numbers_of(at), own, _SCORES)
-        line[~block.counts_for(at)] = 0
+        if block.has_missing or block.intervened is not None:
+            line[~block.counts_for(at)] = 0
     return scores
 
 
@@ -137,19 +140,18 @@ def _are_odd(precision: Floats, least: float, scores: Floats) -> Flags:
     return np.asarray(odd.sum(axis=0) >= least)
 
 
-def _upper_gaps(tally: Tally) -> Integers:
-    ends = np.cumsum(tally.counts)
-    total, middles = float(ends[-1]), ends - tally.counts / 2
-    first = int(np.searchsorted(ends, total - max(_MAX_SHARE * total, 1)))
-    distances = tally.numbers[first:] - np.interp(total / 2, middles, tally.numbers)
-    return np.flatnonzero(distances[1:] > _GAP * distances[:-1]) + first + 1
+def _upper_gaps(tally: Tally, median: float) -> Integers:
+    most = max(_MAX_SHARE * tally.total, 1)
+    n_last = int(np.searchsorted(np.cumsum(tally.counts[:0:-1]), most, "right"))
+    distances = tally.numbers[-n_last - 1 :] - median
+    return np.flatnonzero(distances[1:] > _GAP * distances[:-1]) + len(tally.numbers) - n_last
 
 
 def _first_wild(tally: Tally) -> float:
     """The least number that is wild for being too large, or infinity."""
     if tally.total < _MIN_ROWS or len(tally.numbers) < _MIN_ROWS / 4:
         return math.inf
-    firsts = tally.numbers[_upper_gaps(tally)].tolist()
+    firsts = tally.numbers[_upper_gaps(tally, tally.quantiles(0.5).item())].tolist()
     # The tail is judged without the cells in doubt, which would lengthen it.
     return next((x for x in firsts if x > _reach(tally.between(-math.inf, x))), math.inf)
 

@@ -158,7 +158,11 @@ def test_only_the_bends_that_may_pay_are_summed(monkeypatch):
     cells = np.random.default_rng(0).normal(size=(N, 12)).cumsum(axis=1)
     cells[:, -1] += cells[:, 0] ** 2
     widths, products = [], RowsInBlocks.products
-    spy = lambda rows, own: widths.append(own.n_columns) or products(rows, own)  # noqa: E731
+
+    def spy(rows, own):
+        widths.extend([own.n_columns] * (rows.total == N))
+        return products(rows, own)
+
     monkeypatch.setattr(RowsInBlocks, "products", spy)
     gpubn.learn(cells[:, :-1])
     assert widths == [12]
