@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import compress
+from itertools import compress, islice
 from typing import TypeVar
 
 import numpy as np
@@ -38,7 +38,7 @@ from gpubn._table.fitting import (
 )
 from gpubn._table.inverse import state_cells
 from gpubn._table.options import FILLING_POLICIES, INFORMED_METHODS
-from gpubn._table.raw import Origin, RawColumn, RawTable, row_slices
+from gpubn._table.raw import Origin, RawColumn, RawTable
 from gpubn._table.selection import Selection
 from gpubn._table.source import KeptColumn, Source
 from gpubn._table.variable import MISSING_CODE, MISSING_STATE, TIME_KINDS, Variable
@@ -50,8 +50,6 @@ Answer = TypeVar("Answer")
 _LONG = 100_000
 # The threads' columns get a quarter of the allowed memory, and take up to 32 bytes a row.
 _MEMORY_A_ROW = 128
-# A reader may decode a megabyte of each column to give its first rows.
-_COLUMNS_SAMPLED_AT_ONCE = 16
 
 _FATES = {
     "state": f", kept as the state {MISSING_STATE!r}",
@@ -209,9 +207,8 @@ class DatasetBuilder:
     def _sampled_measurements(self, columns: list[int]) -> Iterable[int]:
         """Those whose first rows show them to be continuous. A wrong guess only costs a copy."""
         columns = list(filter(self._may_take_floats, columns)) if self.raw.n_rows >= _LONG else []
-        for some in (columns[x] for x in row_slices(len(columns), _COLUMNS_SAMPLED_AT_ONCE)):
-            first = next(self.raw.batches(some, FIRST_ROWS))
-            for place, at in enumerate(some):
+        for first in islice(self.raw.batches(columns, FIRST_ROWS), 1) if columns else ():
+            for place, at in enumerate(columns):
                 if (floats := first.floats(place)) is not None and starts_as_measurement(floats):
                     yield at
 

@@ -1,16 +1,13 @@
 """Parquet files and folders. A column is read when it is asked for, whole or batch by batch."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from itertools import chain, count
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import IO, NamedTuple
 from urllib.parse import unquote
-from weakref import WeakValueDictionary
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,13 +17,12 @@ from gpubn._table.raw import BATCH_SLACK, Origin, RawColumn, RawTable, runs_of
 from gpubn._table.readers.arrow import from_schema, is_extension
 from gpubn._table.readers.buffers import TEXT_TYPES
 from gpubn._table.readers.collector import pieces_of
+from gpubn._table.readers.row_group import BUFFER_BYTES, RowGroup
 from gpubn._table.types.labels import natural_key
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # Texts that take more than this in a row are not stored with a small dictionary.
 _MAX_CODED_BYTES = 2.5
-# Without a buffer, Arrow reads all of a row group's column before it decodes any.
-_BUFFER_BYTES = 1 << 16
 
 
 @contextmanager
@@ -87,9 +83,11 @@ class _File:
                 yield run
                 continue
             step = -(-run.n_rows // -(-run.n_rows // n_rows))
-            stream = _Stream(self._opened(_BUFFER_BYTES), groups, step)
-            for start in range(0, run.n_rows, step):
-                yield _Run(self, min(step, run.n_rows - start), stream.next_reader())
+            chunks = map(self._groups[groups[-1]].column, range(self._metadata.num_columns))
+            n_bytes = {chunk.path_in_schema: chunk.total_uncompressed_size for chunk in chunks}
+            group = RowGroup(self._opened(BUFFER_BYTES), groups[-1], step, n_bytes)
+            for number, start in enumerate(range(0, run.n_rows, step)):
+                yield _Run(self, min(step, run.n_rows - start), group.reader(number))
 
     def _of_groups(self, groups: Sequence[int]) -> _Run:
         def read(name: str) -> pa.ChunkedArray:
@@ -97,42 +95,6 @@ class _File:
             return file.read_row_groups(groups, [name], use_threads=False).column(name)
 
         return _Run(self, sum(self._groups[at].num_rows for at in groups), read)
-
-
-class _Cells(dict[str, pa.ChunkedArray]):
-    """Unlike a plain dict, it can be referred to weakly."""
-
-
-class _Stream:
-    """A row group that is too long for one batch. Each column is decoded once, from its start.
-
-    Threads ask out of turn, so the rows that are passed go to their batch, if it still exists.
-    """
-
-    def __init__(self, file: pq.ParquetFile, groups: Sequence[int], n_rows: int) -> None:
-        self._file, self._groups, self._n_rows = file, groups, n_rows
-        self._batches = WeakValueDictionary[int, _Cells]()
-        self._numbers = count()
-        self._columns: dict[str, tuple[threading.Lock, Iterator[tuple[int, pa.ChunkedArray]]]] = {}
-
-    def next_reader(self) -> Callable[[str], pa.ChunkedArray]:
-        self._batches[next(self._numbers)] = own = _Cells()
-        return partial(self._read, own)
-
-    def _read(self, own: _Cells, name: str) -> pa.ChunkedArray:
-        lock, decoded = self._columns.setdefault(name, (threading.Lock(), self._decoded(name)))
-        with lock:
-            while name not in own:
-                if (found := next(decoded, None)) is None:
-                    raise OSError(f"column {name!r} is damaged or cut short")
-                self._batches.get(found[0], _Cells())[name] = found[1]
-        return own[name]
-
-    def _decoded(self, name: str) -> Iterator[tuple[int, pa.ChunkedArray]]:
-        batches = self._file.iter_batches(self._n_rows, self._groups, [name], use_threads=False)
-        # Arrow cuts a batch short where its dictionary changes.
-        for number, run in enumerate(runs_of(batches, len, self._n_rows)):
-            yield number, pa.chunked_array([batch.column(name) for batch in run])
 
 
 def read_parquet(where: Path | IO[bytes], source: str) -> RawTable:
