@@ -48,6 +48,12 @@ def allowed_memory() -> int:
     return free if asked is None else min(asked, free)
 
 
+def give_back_memory() -> None:
+    """Arrow keeps what it has freed for its own later use, which NumPy's work cannot share."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
+
+
 def require_memory(n_bytes: float, work: str, advice: str) -> None:
     """Raise "<work> needs … of memory … <advice>" unless `n_bytes` fit with a fifth to spare."""
     if n_bytes > _NEVER_REFUSED and n_bytes > 0.8 * (free := available_memory()):

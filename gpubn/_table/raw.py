@@ -40,6 +40,7 @@ BATCH_ROWS = 1 << 20
 
 _BLOCK, _BLOCK_ON_DEVICE = 1 << 18, 1 << 26
 _FEW_TO_SORT, _SMALL = 2000, 1 << 15
+_FEW_TO_COMPARE = 16
 _EVERY_BYTE = bytes(range(256))
 _MIN_PAIRED, _CACHED = 1 << 13, 1 << 15
 # A batch may have so many times the rows that were asked for, if that saves cutting a part.
@@ -275,6 +276,12 @@ def occurring(indices: Indices, n_values: int) -> Flags:
 
 def _tally(indices: Indices, n_values: int, weights: Floats | None = None) -> Floats:
     counts = np.zeros(n_values + 1)
+    is_long = isinstance(indices, np.ndarray) and len(indices) >= _MIN_PAIRED
+    if is_long and weights is None and n_values <= _FEW_TO_COMPARE:
+        for rows in row_slices(len(indices), _BLOCK):
+            counts[:-1] += [np.count_nonzero(indices[rows] == at) for at in range(n_values)]
+        counts[-1] = len(indices) - counts.sum()
+        return counts
     step = max(_BLOCK if isinstance(indices, np.ndarray) else _BLOCK_ON_DEVICE, len(counts))
     for rows in row_slices(len(indices), step):
         shifted = np.add(indices[rows], 1, dtype=np.intp)

@@ -18,6 +18,7 @@ import numpy as np
 from gpubn._arrays import Flags, Floats, Integers, Positions, module_of, to_host
 from gpubn._blocks import added
 from gpubn._errors import GpubnError
+from gpubn._memory import give_back_memory
 from gpubn._names import Name, NameIndex, canonical_key, name_key
 from gpubn._notes import Note
 from gpubn._table import roles
@@ -92,6 +93,7 @@ def fit_transform_in_blocks(
     blocks = source.blocks.mapped(
         _Encoder(rule, factor, variables, shown, table.advice, targets, numbered, source.on_device)
     )
+    give_back_memory()
     if survey.rows.n_staying < source.raw.n_rows:
         blocks = blocks.only(blocks.listed(lambda block: block.n_rows > 0))
     rows = StoredRows.of(blocks, on_device=source.on_device)
@@ -164,6 +166,7 @@ def _survey(source: RawBlocks, rule: _RowRule, undecided: list[int]) -> _Survey:
     suspects = source.blocks.only([True]).summed(partial(_suspects, options, undecided))
     work = partial(_surveyed, rule, [*undecided, *map(index.position, in_roles)], suspects)
     survey: _Survey = source.blocks.summed(work, count(), add=partial(_joined, suspects))
+    give_back_memory()
     return survey
 
 

@@ -39,6 +39,8 @@ _EXTENSION = b"ARROW:extension:name"
 # So many values have their positions in a signed byte.
 _FEW = 128
 _ROWS_AT_ONCE = 1 << 20
+# Sorting a dictionary saves a pass over the rows, and costs as much as one over so many.
+_PAYS_TO_SORT = 200_000
 
 
 def from_chunks(name: Name, cells: pa.ChunkedArray) -> RawColumn:
@@ -108,7 +110,8 @@ def _from_coded(name: Name, cells: pa.ChunkedArray) -> RawColumn:
     """Texts that a file stores with a dictionary, which declares nothing."""
     values, indices = _split(cells, is_sorted=True)
     used, indices = without_unused(indices, len(values))
-    return _from_texts(name, values.take(arrow_indices(used)), indices)
+    values = values.take(arrow_indices(used)) if len(used) < len(values) else values
+    return _from_texts(name, values, indices)
 
 
 def _from_texts(name: Name, values: pa.Array, indices: Indices) -> RawColumn:
@@ -154,9 +157,12 @@ def _split(coded: pa.ChunkedArray, is_sorted: bool = False) -> tuple[pa.Array, I
 
 
 def _joined(parts: Sequence[tuple[pa.Array, Indices]], is_sorted: bool) -> tuple[pa.Array, Indices]:
-    """Values come in the order in which they are first listed, or else in that of labels."""
+    """Values come in the order in which they are first listed, or may be sorted as labels are."""
     own = [dictionary for dictionary, _ in parts]
     values = own[0]
+    is_sorted &= sum(len(indices) for _, indices in parts) >= _PAYS_TO_SORT
+    if len(parts) == 1 and not is_sorted:
+        return parts[0]
     if all(map(values.equals, own)):
         places = [np.arange(len(values))] * len(own)
     else:

@@ -16,7 +16,7 @@ import pytest
 import gpubn
 from gpubn import GpubnError
 from gpubn._table import building, load
-from gpubn._table.readers import few_texts, read_raw
+from gpubn._table.readers import arrow, few_texts, read_raw
 from tests.table.columns import cells
 from tests.table.readers.test_delimited import in_blocks
 
@@ -32,6 +32,7 @@ def as_if_long(monkeypatch):
     """Kernels and threads are used, however few the rows."""
     monkeypatch.setattr(few_texts, "_STEPS_A_CELL", 1e9)
     monkeypatch.setattr(building, "_LONG", 1)
+    monkeypatch.setattr(arrow, "_PAYS_TO_SORT", 2000)
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +119,7 @@ def test_a_file_gives_its_cells_whole_and_in_batches(tmp_path, monkeypatch, fram
     assert cells(gpubn.Table(raw)) == {name: listed(expected[name]) for name in frame}
 
     # Batches are loaded from the last to the first, and at the same time.
+    monkeypatch.setenv("GPUBN_MEMORY", "1MB")  # Enough for one column's decoder.
     batches = list(raw.batches([1, 0], n_rows=1000))
     assert max(batch.n_rows for batch in batches) <= 1250
     with ThreadPoolExecutor(3) as pool:
@@ -135,15 +137,21 @@ def test_a_binary_file_on_standard_input(tmp_path, monkeypatch, frame, write):
     assert np.array_equal(np.concatenate(found), frame["z"])
 
 
-def test_a_streamed_row_group_keeps_no_batch_that_is_done(tmp_path):
+@pytest.mark.parametrize(("memory", "megabytes"), [("1GB", 6), ("1MB", 0.1)])
+def test_a_streamed_row_group_keeps_no_batch_that_is_done(tmp_path, monkeypatch, memory, megabytes):
+    monkeypatch.setenv("GPUBN_MEMORY", memory)
     numbers = np.arange(1_000_000.0)
-    pq.write_table(pa.table({"x": numbers}), path := tmp_path / "t.parquet", use_dictionary=False)
+    table = pa.table({"x": numbers, "y": -numbers})
+    pq.write_table(table, path := tmp_path / "t.parquet", use_dictionary=False)
     before, taken = pa.total_allocated_bytes(), []
     for batch in read_raw(path).batches(n_rows=10_000):
-        if batch.first_row % 300_000 == 0:
-            assert batch.floats(0)[0] == batch.first_row
+        if batch.first_row % 330_000 == 0:
+            expected = numbers[batch.first_row :][:10_000]
+            assert np.array_equal([batch.floats(0), -batch.floats(1)], [expected, expected])
             taken.append(pa.total_allocated_bytes() - before)
-    assert max(taken) < numbers.nbytes / 2
+    del batch
+    assert max(taken) < megabytes * 2**20
+    assert pa.total_allocated_bytes() <= before
 
 
 def test_a_sliced_table_has_its_own_nulls(frame):
