@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import gpubn
-from gpubn._families import Families, as_batch
+from gpubn._families import Families, as_batch, padded
 from gpubn.search._anneal import chains
 from gpubn.search._anneal.blocks import draw_blocks, solve_blocks, without_chance_edges
 from gpubn.search._anneal.table import anneal_table
@@ -61,9 +61,9 @@ def test_dropping_chance_edges_leaves_a_graph_where_a_variable_has_no_empty_set(
 
 def test_blocks_are_drawn_only_at_triangles_and_take_their_closest_variables():
     path, random = [(), *((x,) for x in range(19))], np.random.default_rng(0)
-    assert not len(draw_blocks(path, random, 10))
+    assert not len(draw_blocks(padded(path), random, 10))
     path[10] = (8, 9)
-    blocks = np.sort(draw_blocks(path, random, 10))
+    blocks = np.sort(draw_blocks(padded(path), random, 10))
     assert len(blocks) == 3
     assert (np.diff(blocks) == 1).all()
     assert all({8, 9, 10} <= set(block) for block in blocks.tolist())

@@ -10,12 +10,12 @@ block has an order in which each member's mask holds only earlier members. The b
 found over the subsets of the block, as in exact search, but in NumPy and for many blocks at once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from gpubn._arrays import Codes, Integers, Positions
-from gpubn._families import Dag, fit_order
+from gpubn._families import fit_order
 from gpubn._family_scores import FamilyScores
 from gpubn.search._anneal.splice import Solution, even_keys
 
@@ -40,31 +40,38 @@ def without_chance_edges(sets: FamilyScores, best: Solution) -> Solution:
     return best.with_families(worst.only(yields), best.keys)
 
 
-def triangle_corners(dag: Dag) -> list[int]:
+def triangle_corners(parents: Positions) -> Positions:
     """An edge that makes up for a wrong direction closes a triangle, so those are where to look."""
-    corners = {
-        corner
-        for child, parents in enumerate(dag)
-        for middle in parents
-        for first in dag[middle]
-        if first in parents
-        for corner in (first, middle, child)
-    }
-    return sorted(corners)
+    children, places = np.nonzero(parents >= 0)
+    middles = parents[children, places]
+    is_shared = (parents[middles, :, None] == parents[children, None]).any(axis=2)
+    edges, places = np.nonzero(is_shared & (parents[middles] >= 0))
+    corners = [parents[middles[edges], places], middles[edges], children[edges]]
+    return np.unique(np.concatenate(corners, dtype=np.int32))
 
 
-def draw_blocks(dag: Dag, random: np.random.Generator, n_blocks: int) -> Positions:
+def neighbours_in(parents: Positions, random: np.random.Generator) -> Callable[[int], list[int]]:
+    """Gives a variable's parents and children, shuffled.
+
+    They are slices of one list, since thousands of new lists would set off the garbage collector.
+    """
+    children, places = np.nonzero(parents >= 0)
+    ends = np.array([children, parents[children, places]])
+    own, others = random.permutation(np.hstack([ends, ends[::-1]]), axis=1)
+    listed = others[np.argsort(own, kind="stable")].tolist()
+    starts = [0, *np.bincount(own, minlength=len(parents)).cumsum().tolist()]
+    return lambda x: listed[starts[x] : starts[x + 1]]
+
+
+def draw_blocks(parents: Positions, random: np.random.Generator, n_blocks: int) -> Positions:
     """[block, member]: up to so many. Each grows from a corner, by what it has most edges to."""
-    n, corners, neighbours = len(dag), triangle_corners(dag), [list(parents) for parents in dag]
-    for child, parents in enumerate(dag):
-        for parent in parents:
-            neighbours[parent].append(child)
+    n, corners, neighbours = len(parents), triangle_corners(parents), neighbours_in(parents, random)
     blocks = np.empty((min(len(corners), n_blocks), min(n, _SIZE)), dtype=np.int32)
     for block, last in zip(blocks, random.permutation(corners).tolist(), strict=False):
         pulls = random.random(n)
         for place in range(len(block)):
             block[place], pulls[last] = last, -np.inf
-            pulls[neighbours[last]] += 1
+            pulls[neighbours(last)] += 1
             last = int(pulls.argmax())
     return blocks
 

@@ -10,7 +10,7 @@ Before the chains set out, each round solves some small `blocks` exactly.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import cycle
 
@@ -20,7 +20,12 @@ from gpubn._arrays import Floats, Integers, Positions
 from gpubn._families import Dag, set_sizes
 from gpubn._family_scores import FamilyScores
 from gpubn._threads import for_each
-from gpubn.search._anneal.blocks import draw_blocks, solve_blocks, without_chance_edges
+from gpubn.search._anneal.blocks import (
+    draw_blocks,
+    neighbours_in,
+    solve_blocks,
+    without_chance_edges,
+)
 from gpubn.search._anneal.loop import RoundSize, Schedule, anneal
 from gpubn.search._anneal.move import (
     Chain,
@@ -42,6 +47,7 @@ _MAX_ROUNDS = 150
 # The search ends after idle rounds that add up to so many variables, within these limits. A round
 # over many variables is many small searches at once, and so says more.
 _IDLE_VARIABLES, _MIN_PATIENCE, _MAX_PATIENCE = 1500, 4, 12
+_WIDE = 400
 # A gain below this share of all that the graph has gained does not prolong the search.
 _SLIGHT_GAIN = 1e-5
 # The rough cost of a move, which decides whether threads and compiling would pay.
@@ -49,6 +55,8 @@ _SECONDS_A_MOVE, _STEPS_A_MOVE = 3e-7, 150
 
 # A round solves up to so many blocks, and one more for every so many variables.
 _MIN_BLOCKS, _VARIABLES_A_BLOCK = 8, 6
+# It solves none while rounds gain more than this share, since most triangles then go by themselves.
+_SETTLING_GAIN = 1e-3
 
 _PATCH_SIZE = 20
 # A patch gets this many times the sweeps of a roaming chain.
@@ -79,6 +87,8 @@ class CachedMoves:
         self.ends: list[Solution] = []
         self.visits: Integers = np.zeros(0, dtype=np.int64)
         self._n_roaming = 0
+        # The score from which the last round set out.
+        self._began_with = math.inf
 
     def solution(self, order: Sequence[int]) -> Solution:
         """Each variable must have a cached set among those before it in `order`."""
@@ -86,17 +96,11 @@ class CachedMoves:
         rows = sets.rows_for_order(order)
         return Solution(sets.parents[rows], sets.scores[rows], even_keys(list(order)))
 
-    def repaired(self, best: Solution) -> Solution:
-        """With the sets that were cached since, and some blocks solved exactly."""
-        self._monitor.tick("solving blocks")
-        sets, best = self.cache.sets, self.solution(best.order)
-        firm, to_beat = without_chance_edges(sets, best), best.scores + self.problem.score.tolerance
-        blocks = draw_blocks(firm.dag, self._random, _MIN_BLOCKS + sets.n // _VARIABLES_A_BLOCK)
-        return reduce(splice, solve_blocks(sets, firm, blocks, to_beat), best)
-
     def anneal(self, best: Solution, size: RoundSize) -> Iterator[list[Solution]]:
         """Half of the chains mend patches, unless one patch would be everything."""
-        yield [best := self.repaired(best)]
+        gain, self._began_with = self.gain(best), best.total
+        if gain <= _SETTLING_GAIN * self.gains(best).sum():
+            yield [best := self._repaired(best)]
         (n_sweeps, n_chains), sets = size, self.cache.sets
         if sets is not self._indexed:
             self._indexed, self._index = sets, (sets_of(sets), uses_of(sets))
@@ -120,10 +124,22 @@ class CachedMoves:
         sets = self.cache.sets
         return np.asarray(np.maximum(best.scores - sets.scores[sets.starts[1:] - 1], 0))
 
+    def gain(self, best: Solution) -> float:
+        """The gain since the last round set out, beyond rounding; 0 before the first round."""
+        return max(best.total - self._began_with - self.problem.score.tolerance, 0)
+
     def share_returned(self, best: Solution) -> float:
         """The share of the last round's roaming chains that ended on the best score."""
         as_good = best.total - self.problem.score.tolerance
         return sum(end.total >= as_good for end in self.ends[: self._n_roaming]) / self._n_roaming
+
+    def _repaired(self, best: Solution) -> Solution:
+        """With the sets that were cached since, and some blocks solved exactly."""
+        self._monitor.tick("solving blocks")
+        sets, best = self.cache.sets, self.solution(best.order)
+        firm, to_beat = without_chance_edges(sets, best), best.scores + self.problem.score.tolerance
+        blocks = draw_blocks(firm.parents, self._random, _MIN_BLOCKS + sets.n // _VARIABLES_A_BLOCK)
+        return reduce(splice, solve_blocks(sets, firm, blocks, to_beat), best)
 
     def _advance(self, chains: list[Chain], pieces: Sequence[Patches]) -> None:
         """Have each chain do one piece of its plan.
@@ -162,7 +178,12 @@ class UntilIdle(Schedule):
         return _SLIGHT_GAIN * int(self._moves.gains(best).sum())
 
     def evidence(self, best: Solution) -> float:
-        """Chains that come back to the best graph are more evidence that nothing is left."""
+        """Chains that come back to the best graph are more evidence that nothing is left.
+
+        Among many variables no chain comes back everywhere, but it says as much to gain nowhere.
+        """
+        if self._moves.problem.n >= _WIDE and not self._moves.gain(best):
+            return 2
         return 1 + self._moves.share_returned(best)
 
     def patience(self, best: Solution) -> float:
@@ -232,18 +253,14 @@ def draw_patches(
     parents: Positions, n_patches: int, size: int, random: np.random.Generator
 ) -> Positions:
     """[patch, member]: a random variable, and those nearest to it in the graph of `parents`."""
-    n = len(parents)
-    children, places = np.nonzero(parents >= 0)
-    neighbours: list[list[int]] = [[] for _ in range(n)]
-    edges = np.column_stack([parents[children, places], children])
-    for parent, child in edges[random.permutation(len(edges))].tolist():
-        neighbours[parent].append(child)
-        neighbours[child].append(parent)
-    centres = cycle(random.permutation(n).tolist())
+    neighbours = neighbours_in(parents, random)
+    centres = cycle(random.permutation(len(parents)).tolist())
     return np.array([_nearest(neighbours, centres, size) for _ in range(n_patches)], dtype=np.int32)
 
 
-def _nearest(neighbours: list[list[int]], centres: Iterator[int], size: int) -> list[int]:
+def _nearest(
+    neighbours: Callable[[int], list[int]], centres: Iterator[int], size: int
+) -> list[int]:
     """Breadth first from the next centre, and from further ones if its component is too small."""
     patch: list[int] = []
     n_expanded = 0
@@ -251,7 +268,7 @@ def _nearest(neighbours: list[list[int]], centres: Iterator[int], size: int) -> 
         if n_expanded == len(patch):
             reached = [next(centres)]
         else:
-            reached = neighbours[patch[n_expanded]][:size]
+            reached = neighbours(patch[n_expanded])[:size]
             n_expanded += 1
         patch += [x for x in reached if x not in patch]
     return patch[:size]

@@ -63,16 +63,20 @@ def anneal_table(problem: Problem, monitor: Monitor, effort: float = 1.0) -> Out
         schedule = _Refining(moves, growth, monitor, effort, start.visited)
         if problem.start is None:
             children, parents, _ = start.visited
-            is_cornered = np.isin(children, triangle_corners(start.dag))
+            is_cornered = np.isin(children, triangle_corners(best.parents))
             growth.cache.add(children[is_cornered], parents[is_cornered])
             before, best = best, anneal(moves, finishing, best, monitor)
+            if best.total - before.total <= score.tolerance:
+                return start
             if best.total - before.total <= CHANCE * score.scale:
-                return replace(start, dag=best.dag)
+                return _climbed(problem, monitor, replace(start, dag=best.dag))
     best = anneal(moves, schedule, best, monitor)
     while True:
         best = anneal(moves, finishing, best, monitor)
         # The cache holds only the best few additions to each set, so a single edge may still help.
         found = _climbed(problem, monitor, Outcome(best.dag, visited=growth.cache.used()))
+        if found.dag == best.dag:
+            return found
         before, best = best, _adopted(moves, monitor, found.dag)
         if best.total - before.total <= CHANCE * score.scale:
             return found
