@@ -36,7 +36,7 @@ ON_CPU = [
     *(truth.truth, truth.truth_of_peers, truth.truth_of_counts, truth.noise, truth.skipped_pages),
     *(truth.default_on_lines, truth.real_tables, truth.questionnaire),
     *(searches.speed, searches.climbing, searches.quality, searches.optima, searches.dense),
-    searches.orders,
+    *(searches.long_samples, searches.orders),
     *(independence.pc, independence.pc_missing),
     *(classifiers.clinical, classifiers.classifiers),
     scores.scores,

@@ -85,6 +85,19 @@ def quality(setup):
         yield {"network": setup.label(name), "score - true": gains, "seconds": seconds}
 
 
+def long_samples(setup):
+    """On a long table the generating graph is all but the best, so a shortfall shows."""
+    for seed in setup.some(range(10)):
+        network, frame = setup.sample("andes", 400_000, seed)
+        result = setup.by_bic(frame)
+        yield {
+            "network": setup.label("andes"),
+            "sample": seed,
+            "score - true": round(result.score - gpubn.score(network, frame, "bic"), 4),
+            "seconds": result.seconds,
+        }
+
+
 def optima(setup):
     for name, score, most, optimum in OPTIMA if setup.data else ():
         learn = partial(setup.learn, setup.table(name), score=score, max_parents=most)
