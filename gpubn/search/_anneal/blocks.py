@@ -46,7 +46,7 @@ def triangle_corners(parents: Positions) -> Positions:
     middles = parents[children, places]
     is_shared = (parents[middles, :, None] == parents[children, None]).any(axis=2)
     edges, places = np.nonzero(is_shared & (parents[middles] >= 0))
-    corners = [parents[middles[edges], places], middles[edges], children[edges]]
+    corners = parents[middles[edges], places], middles[edges], children[edges]
     return np.unique(np.concatenate(corners, dtype=np.int32))
 
 
