@@ -9,7 +9,9 @@ import pytest
 
 import gpubn
 from tests.blocks.support import never_gathered
+from tests.blocks.test_fit import assert_same_regressions
 from tests.blocks.test_loading import survey
+from tests.blocks.test_missing import chain, numbers, with_holes
 from tests.blocks.test_regressions import mixed
 
 dd = pytest.importorskip("dask.dataframe")
@@ -106,3 +108,21 @@ def test_a_long_table_with_numbers(cluster, local, method):
     with never_gathered():
         found = gpubn.learn(dd.from_pandas(rows, 3), method, local=local)
     assert answer(found) == (pytest.approx(expected.score, rel=1e-10), [*expected.graph.edges])
+
+
+@pytest.mark.slow
+def test_missing_states(cluster):
+    rows = with_holes(chain(4))
+    with never_gathered():
+        found = gpubn.learn(dd.from_pandas(rows, 3))
+    expected = gpubn.learn(rows)
+    assert list(found.graph.edges) == list(expected.graph.edges)
+    assert found.score == pytest.approx(expected.score, rel=1e-12)
+
+
+@pytest.mark.slow
+def test_regressions_with_missing_values(cluster):
+    rows, edges = with_holes(numbers()), [("x", "y"), ("arm", "y"), ("y", "z")]
+    with never_gathered():
+        found = gpubn.fit(edges, dd.from_pandas(rows, 3), local="conditional")
+    assert_same_regressions(found, gpubn.fit(edges, rows, local="conditional"), ["y", "z"])

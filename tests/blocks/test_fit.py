@@ -1,7 +1,5 @@
 """`fit` gives a table in blocks the network of the same table in memory."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,7 +48,7 @@ def test_regressions_and_their_errors_are_those_in_memory(local, roles):
     options |= {"ordinal": ["grade"]} if local == "auto" else {}
     # Sorted, so that some blocks lack a state, a group or every number that was seen.
     table = in_blocks(rows.sort_values(["cost", "arm", "grade"]), 200, **options)
-    with nullcontext() if local == "auto" else never_gathered():
+    with never_gathered():
         network = gpubn.fit(edges, table, local=local)
     assert_same_regressions(network, gpubn.fit(edges, rows, local=local, **options), names)
     if local == "auto":

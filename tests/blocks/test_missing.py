@@ -97,8 +97,9 @@ def test_numbers_are_learned_and_fitted_alike_in_any_blocks(lacks):
     rows = with_holes(numbers(), 0.1 * (lacks == "a tenth"))
     rows.loc[5, "y"] = 1e9
     table = in_blocks(shuffled(rows), 30_000)
-    expected, found = gpubn.learn(rows), gpubn.learn(table)
-    network, other = gpubn.fit(expected, rows), gpubn.fit(found, table)
+    network = gpubn.fit(expected := gpubn.learn(rows), rows)
+    with never_gathered():
+        other = gpubn.fit(found := gpubn.learn(table), table)
     assert "wild_cells" in [note.kind for note in found.notes]
     assert set(found.graph.edges) == set(expected.graph.edges)
     assert set(found.graph.edges) == {("x", "y"), ("arm", "y"), ("y", "z")}

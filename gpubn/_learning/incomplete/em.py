@@ -89,7 +89,9 @@ def _completed_sample(rows: IncompleteRows, model: Model) -> Dataset:
     """A sample of the completion itself would depend on the last digits of the drawn numbers."""
     if not (sample := rows.dataset.representative()).has_missing:
         return sample
-    completion = (few := HeldRows(rows.packed(sample), rows.local, rows.effort, rows.seed)).first
+    completion = (
+        few := HeldRows(rows.table.alike(sample), rows.local, rows.effort, rows.seed)
+    ).first
     for step in range(_SWEEPS_OF_A_SAMPLE):
         completion = _swept(few, model, completion, step)
     return completion.table_for(model).dataset

@@ -127,7 +127,6 @@ class IncompleteRows(ABC):
 
     def __init__(self, table: PackedTable, local: str, effort: Effort, seed: int) -> None:
         self.table, self.local, self.effort, self.seed = table, local, effort, seed
-        self.packed = partial(PackedTable, backend=table.backend_name, threads=table.threads)
         self.has_regressions = has_regressions(table.dataset, local)
         self._speed = 1 if self.has_regressions else _SPEED_OF_COUNTS
         self.dataset = self._laid_out(_with_constants_filled(table.dataset))
@@ -170,7 +169,7 @@ class IncompleteRows(ABC):
         return self.completion(self.blocks.mapped(lambda x: x.with_values(values_for(x))))
 
     def completion(self, blocks: Blocks[Block]) -> "Completion":
-        return Completion(blocks, self.dataset, self.packed, self._has_rows_for_all)
+        return Completion(blocks, self.dataset, self.table.alike, self._has_rows_for_all)
 
     def n_steps(self, model: Model, n_rows: int) -> int:
         """How often the effort allows this model to be fitted to so many rows."""

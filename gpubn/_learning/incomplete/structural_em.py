@@ -119,7 +119,7 @@ class Rounds:
         few = min(math.sqrt(total), _FEW_SHARE * total)
         are_few = not rows.has_regressions and rows.incomplete_weight <= few
         completion = None if are_few else self.completion()
-        completed = completion.table if completion else rows.packed(rows.complete)
+        completed = completion.table if completion else rows.table.alike(rows.complete)
         problem = replace(plan.problem(completed), start=self._last)
         # Half of the time that is left, so that the rest of the work gets some.
         found = run_search(plan.method._search, problem, monitor.inner(monitor.seconds_left / 2))
