@@ -24,7 +24,7 @@ from gpubn._scoring.packed import PackedTable
 from gpubn.search._enumeration import enumerate_sets
 from gpubn.search._monitor import Monitor
 
-_ACCOUNTS = ("syncs", "launches", "bytes_up", "bytes_down")
+_ACCOUNTS = ("syncs", "launches", "bytes_up", "bytes_down", "backend_seconds")
 
 
 def ledger(setup):
@@ -42,11 +42,11 @@ def accounts(table, work):
             return answers[-1].copy()
 
         def played_products(*arguments):
-            on_device(*arguments)
+            _in_backend(device, on_device, *arguments)
             return answers.popleft()
 
         with _patched(partial(_recorder, table, answers), recorded_products):
-            work(table, backend="cuda", threads=1)
+            work(deepcopy(table), backend="cuda", threads=1)
         _start_up()
         device.traffic.clear()
         with _patched(partial(_player, device, answers), played_products):
@@ -75,6 +75,8 @@ def _start_up():
 
 
 def _timed(work, table, backend):
+    # A table remembers its sample, for which each run must pay.
+    table = deepcopy(table)
     began = time.process_time()
     answer = work(table, backend=backend, threads=1)
     return time.process_time() - began, answer
@@ -119,12 +121,21 @@ def _player(device, answers, name, *packed):
         if call == "undominated":
             # How much comes down depends on the answer here, so the device must give it.
             device.downloads += np.array([len(recorded)]), recorded.ravel()
-            return backend.undominated(*arguments)
-        getattr(backend, call)(*arguments)
+            return _in_backend(device, backend.undominated, *arguments)
+        _in_backend(device, getattr(backend, call), *arguments)
         return recorded
 
-    backend = build_backend(name, *packed)
-    return _Relay(backend, answer) if name == "cuda" else backend
+    if name != "cuda":
+        return build_backend(name, *packed)
+    return _Relay(_in_backend(device, build_backend, name, *packed), answer)
+
+
+def _in_backend(device, call, *arguments):
+    """Of the host's seconds, these go on packing, planning and copying, and not on the search."""
+    began = time.process_time()
+    answer = call(*arguments)
+    device.traffic["backend_seconds"] += time.process_time() - began
+    return answer
 
 
 def _as_winners(families, n):
