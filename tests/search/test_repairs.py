@@ -12,6 +12,7 @@ import gpubn
 from gpubn._families import Families, as_batch, padded
 from gpubn.search._anneal import chains
 from gpubn.search._anneal.blocks import draw_blocks, solve_blocks, without_chance_edges
+from gpubn.search._anneal.growth import Growth
 from gpubn.search._anneal.table import anneal_table
 from gpubn.search._method import Outcome
 from gpubn.search._monitor import Monitor
@@ -117,3 +118,25 @@ def test_the_beam_obeys_the_rules(four_together):
     graph = gpubn.learn(four_together, constraints=known).graph
     assert graph.has_edge(1, 0)
     assert not graph.has_edge(2, 0)
+
+
+def grown_for_variable_0(sets, dag, step):
+    """Its best cached set, after one `step` of growth from the single parents and `dag`."""
+    score = gpubn.scores.Custom(lambda x, parents: sets.get((x, parents), -100.0 * len(parents)))
+    growth = Growth(problem := problem_of(pd.DataFrame(np.eye(len(dag), dtype=int)), score=score))
+    growth.extend_smallest()
+    growth.cache.add(problem.score.variables, padded(dag))
+    order = list(nx.topological_sort(graph_of(dag)))
+    step(growth, solution_of(growth.cache.sets, order))
+    return growth.cache.sets.parent_sets([0])[0]
+
+
+def test_a_close_rival_of_the_set_in_use_is_extended():
+    sets = {(0, (1,)): 1000.0, (0, (2,)): 950.0, (0, (2, 3)): 1100.0}
+    assert grown_for_variable_0(sets, [(1,), (), (), ()], Growth.look_past) == (2, 3)
+
+
+def test_a_child_tries_the_parents_of_its_parent():
+    sets = {(0, (1,)): 1000.0, (1, (2, 3)): 500.0, (0, (2, 3)): 1100.0}
+    dag = [(1,), (2, 3), (), ()]
+    assert grown_for_variable_0(sets, dag, lambda x, best: x.swap_children([best])) == (2, 3)

@@ -46,8 +46,9 @@ _MAX_TANGLED, _TANGLED_PARENTS = 200, 2.5
 _MAX_ROUNDS = 150
 # The search ends after idle rounds that add up to so many variables, within these limits. A round
 # over many variables is many small searches at once, and so says more.
-_IDLE_VARIABLES, _MIN_PATIENCE, _MAX_PATIENCE = 1500, 4, 12
-_WIDE = 400
+_IDLE_VARIABLES, _MIN_PATIENCE, _MAX_PATIENCE = 1500, 6, 12
+# From so many variables on, a round that gains nothing at all counts as so many.
+_WIDE, _WIDE_EVIDENCE = 400, 3
 # A gain below this share of all that the graph has gained does not prolong the search.
 _SLIGHT_GAIN = 1e-5
 # The rough cost of a move, which decides whether threads and compiling would pay.
@@ -183,7 +184,7 @@ class UntilIdle(Schedule):
         Among many variables no chain comes back everywhere, but it says as much to gain nowhere.
         """
         if self._moves.problem.n >= _WIDE and not self._moves.gain(best):
-            return 2
+            return _WIDE_EVIDENCE
         return 1 + self._moves.share_returned(best)
 
     def patience(self, best: Solution) -> float:

@@ -9,7 +9,8 @@ round, `grow` extends four kinds of set:
 - promising ones, which are small and good, though no chain may have used them.
 
 It also scores the families in which a child and its parent have changed places. At the end of a
-search, `look_past` follows additions that lose, for parents that pay only together.
+search, `look_past` extends the close rivals of the sets in use, and follows additions that lose,
+for parents that pay only together.
 """
 
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ from gpubn._families import (
     Family,
     fit_order,
     less_one_parent,
+    places_among,
     set_sizes,
     stacked,
     stacked_sets,
@@ -43,6 +45,8 @@ _N_FITTING = 2
 _PROMISING_SIZES = (1, 2, 2, 3)
 # The beam holds so many sets for each variable, none more than so many nats behind its best.
 _BEAM_WIDTH, _BEAM_LOSS = 2, 20.0
+# So many sets are rivals, counting the one in use, if they lack at most this share of its gain.
+_N_RIVALS, _RIVALS_LAG = 4, 0.1
 
 
 class Growth:
@@ -97,16 +101,35 @@ class Growth:
         )
 
     def look_past(self, best: Solution) -> None:
-        """Follow additions that lose a little, from each new set in use, and it less one parent."""
-        cache, firm = self.cache, without_chance_edges(self.cache.sets, best)
-        in_use = list(enumerate(firm.dag))
-        new = firm.families.only(np.array([x not in self._looked_past for x in in_use]))
+        """Look for better sets that no gaining addition to a set in use would lead to."""
+        firm = without_chance_edges(self.cache.sets, best)
+        # A variable's descendants would take every place.
+        allowed = self._problem.rules.allowed & ~_descendants(firm)
+        self._extend_rivals(firm, allowed)
+        self._follow_losses(firm, allowed)
+
+    def _extend_rivals(self, best: Solution, allowed: Flags) -> None:
+        """A rival is nearly as good as the set in use and no larger, but may grow better."""
+        sets = self.cache.sets
+        lead = best.scores - sets.scores[sets.starts[1:] - 1]
+        rows = np.flatnonzero(sets.scores > (best.scores - _RIVALS_LAG * lead)[sets.children])
+        children, parents, _ = sets.families.only(rows)
+        is_rival = (allowed[children[:, None], parents] | (parents < 0)).all(axis=1)
+        is_rival &= set_sizes(parents) <= set_sizes(best.parents)[children]
+        rows = rows[is_rival]
+        children, parents, _ = sets.families.only(
+            rows[places_among(sets.children[rows]) < _N_RIVALS]
+        )
+        self.cache.extend(children, parents, self._wanted(_N_ADDITIONS)._replace(allowed=allowed))
+
+    def _follow_losses(self, best: Solution, allowed: Flags) -> None:
+        """A beam starts from each set that is newly in use, and from it less one parent."""
+        cache, in_use = self.cache, list(enumerate(best.dag))
+        new = best.families.only(np.array([x not in self._looked_past for x in in_use]))
         self._looked_past.update(in_use)
         rows, smaller = less_one_parent(new.parents)
         held = cache.rows_of(new.children[rows], smaller)
         beam = stacked([new, cache.sets.families.only(held[held >= 0].astype(np.int64))])
-        # A variable's descendants would fill its beam.
-        allowed = self._problem.rules.allowed & ~_descendants(firm)
         cache.merge(beam_search(self._problem, cache, beam, allowed, _BEAM_WIDTH, _BEAM_LOSS))
 
     def _in_use(self, used: Sequence[Solution]) -> tuple[Positions, Positions]:
