@@ -8,13 +8,13 @@ which a step falls, until the ranges hold so few that they can be listed.
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Codes, Floats, Integers, Words, module_of, to_host
+from gpubn._arrays import Codes, Floats, Integers, Positions, Words, module_of, to_host
 from gpubn._table.repeats import row_hashes
 
 if TYPE_CHECKING:
@@ -40,7 +40,8 @@ class _Hashed(NamedTuple):
     first_row: int
 
 
-class _Level(NamedTuple):
+@dataclass
+class _Level:
     """Each range so far is cut by so many more bits, and so many of the parts hold a step."""
 
     n_bits: int
@@ -48,9 +49,16 @@ class _Level(NamedTuple):
     # A bit for each part, since they are sent to every block.
     is_chosen: Codes
 
+    @cached_property
+    def places(self) -> Positions:
+        """Each part's place among those that are chosen, or -1."""
+        places = np.full(8 * len(self.is_chosen), -1, np.int32)
+        places[np.flatnonzero(np.unpackbits(self.is_chosen))] = np.arange(self.n_chosen)
+        return places
+
 
 class _Listed(NamedTuple):
-    """Distinct hashes, ascending, with the weight of each and a row that has it."""
+    """Hashes, with the weight of each and a row that has it."""
 
     hashes: Words
     weights: Floats
@@ -81,7 +89,7 @@ def sample_rows(dataset: Dataset, n_rows: int, threads: int = 1) -> Sample:
             break
         n_bits = _MORE_BITS
         weights = hashed.summed(partial(_histogram, [*levels], n_bits, dataset.n_rows))
-    listed = hashed.summed(partial(_listed, levels), add=_joined)
+    listed = _distinct(hashed.summed(partial(_listed, levels), add=_joined))
     rows = dataset.take(listed.rows[np.searchsorted(np.cumsum(listed.weights), steps, "right")])
     return Sample(replace(rows.detached(), weights=None), n_distinct if n_empty > 1 else math.inf)
 
@@ -93,21 +101,22 @@ def _hashed(unit: float, block: Dataset, first_row: int) -> _Hashed:
 
 def _in_ranges(levels: list[_Level], hashes: Words, n_more_bits: int) -> tuple[Any, Any]:
     """The rows that lie in the last level's ranges, and the part that further bits put each in."""
-    xp, used = module_of(hashes), 0
-    rows, parts = xp.arange(len(hashes)), xp.zeros(1, np.int64)
-    for level in [*levels, None]:
-        n_bits = n_more_bits if level is None else level.n_bits
-        used += n_bits
-        digits = (hashes >> np.uint64(64 - used)).view(np.int64) & (1 << n_bits) - 1
-        parts = parts << n_bits | digits
-        if level is not None:
-            is_chosen = np.unpackbits(level.is_chosen).view(np.bool_)
-            places = np.zeros(len(is_chosen), np.int32)
-            places[np.flatnonzero(is_chosen)] = np.arange(level.n_chosen)
-            kept = xp.flatnonzero(xp.asarray(is_chosen)[parts])
-            rows, hashes = rows[kept], hashes[kept]
-            parts = xp.asarray(places)[parts[kept]].astype(np.int64)
-    return rows, parts
+    xp, used, places = module_of(hashes), 0, None
+    rows: Any = slice(None)
+
+    def parts(n_bits: int) -> Any:
+        digits = (hashes[rows] >> np.uint64(64 - used - n_bits)).view(np.int64)
+        if places is not None:
+            digits &= (1 << n_bits) - 1
+            digits |= places << n_bits
+        return digits
+
+    for level in levels:
+        places = xp.asarray(level.places).take(parts(level.n_bits))
+        kept = xp.flatnonzero(places >= 0)
+        rows = kept if isinstance(rows, slice) else rows[kept]
+        places, used = places[kept], used + level.n_bits
+    return rows, parts(n_more_bits)
 
 
 def _histogram(levels: list[_Level], n_bits: int, n_rows: int, block: _Hashed) -> Any:
@@ -118,20 +127,22 @@ def _histogram(levels: list[_Level], n_bits: int, n_rows: int, block: _Hashed) -
     return to_host(np.bincount(parts, None, size)).astype(np.min_scalar_type(n_rows))
 
 
-def _listed(levels: list[_Level], block: _Hashed) -> _Listed:
+def _listed(levels: list[_Level], block: _Hashed) -> list[_Listed]:
     rows, _ = _in_ranges(levels, block.hashes, 0)
     weights = np.ones(len(rows)) if block.weights is None else to_host(block.weights[rows])
-    return _distinct(to_host(block.hashes[rows]), weights, to_host(rows) + block.first_row)
+    return [_Listed(to_host(block.hashes[rows]), weights, to_host(rows) + block.first_row)]
 
 
-def _joined(one: _Listed, other: _Listed) -> _Listed:
-    both: Any = map(np.concatenate, zip(one, other, strict=True))
-    return _distinct(*both)
+def _joined(ones: list[_Listed], others: list[_Listed]) -> list[_Listed]:
+    """Equal hashes are pooled only when the lists have grown long."""
+    first, *later = both = ones + others
+    is_long = sum(len(x.rows) for x in later) > max(len(first.rows), MAX_SAMPLE)
+    return [_distinct(both)] if is_long else both
 
 
-def _distinct(hashes: Words, weights: Floats, rows: Integers) -> _Listed:
-    # This sort merges runs that are in order already.
-    order = np.argsort(hashes, kind="stable")
+def _distinct(lists: list[_Listed]) -> _Listed:
+    hashes, weights, rows = (np.concatenate(own) for own in zip(*lists, strict=True))
+    order = np.argsort(hashes)
     hashes = hashes[order]
-    firsts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1])[: len(hashes)])
+    firsts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))
     return _Listed(hashes[firsts], np.add.reduceat(weights[order], firsts), rows[order[firsts]])

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
 from typing import Any
+
+import cloudpickle
 
 from gpubn._blocks import Blocks, LocalBlocks
 from gpubn._memory import allowed_memory
@@ -49,7 +52,9 @@ def partitions_of(frame: Any, wanted: Callable[[Name], bool]) -> RawBlocks | Non
         def computed() -> Iterator[Any]:
             return (part.compute() for part in parts)
 
-        blocks = LocalBlocks(computed, partial(_compact, names, needed), on_disk=True)
+        # They wait on disk, so that each is computed once.
+        read = LocalBlocks(computed, partial(_compact, names, needed), on_disk=True)
+        blocks = read.mapped(cloudpickle.dumps).viewed(pickle.loads)
     sizes = blocks.listed(attrgetter("n_rows"))
     header = RawTable(names, sum(sizes), _nowhere)
     return RawBlocks(header, blocks.only([size > 0 for size in sizes]))
