@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import cached_property, partial, reduce
@@ -14,14 +15,17 @@ from numpy.typing import NDArray
 from gpubn._arrays import Codes, Floats, Integers, Positions, to_host
 from gpubn._blocks import Blocks, LocalBlocks, added
 from gpubn._families import Parents
+from gpubn._memory import bytes_set_in
 from gpubn._regression.design import Design, sum_products
 from gpubn._threads import one_blas_thread
 
 Answer = TypeVar("Answer")
 
 _ROWS_TO_KEEP = 1 << 20
-# A block is worked on in parts of at most so many rows, and about so many cells of the design.
-_PART_ROWS, _PART_CELLS = 1 << 15, 1 << 23
+# A block is worked on in parts of so many rows, with about so many cells of the design at most.
+_PART_ROWS, _PART_CELLS = (1 << 11, 1 << 15), 1 << 22
+# A cell is held in several arrays, and the parts may take only a share of `GPUBN_MEMORY`.
+_BYTES_A_CELL = 128
 _THREAD_ROWS = 1 << 13
 # The products of more columns are left to the threads of BLAS, which share one matrix.
 _MANY_COLUMNS = 600
@@ -147,7 +151,10 @@ class RowsInBlocks(Rows):
     def _summed(
         self, work: Callable[[Rows], Answer], add: Callable[[Answer, Answer], Answer], threads: int
     ) -> Answer:
-        in_parts = partial(_in_parts, self.design.without_rows(), self._child, work, add)
+        allowed = bytes_set_in("GPUBN_MEMORY") or math.inf
+        n_cells = min(_PART_CELLS, allowed / _BYTES_A_CELL)
+        step = int(np.clip(n_cells // self.design.n_columns, *_PART_ROWS))
+        in_parts = partial(_in_parts, self.design.without_rows(), self._child, step, work, add)
         with one_blas_thread() if threads > 1 else nullcontext():
             return self._blocks.on_threads(threads).summed(in_parts, add=add)
 
@@ -160,6 +167,7 @@ def _products_of_block(design: Design, child: int | None, block: Block) -> Float
 def _in_parts(
     design: Design,
     child: int | None,
+    step: int,
     work: Callable[[Rows], Any],
     add: Callable[[Any, Any], Any],
     block: Block,
@@ -169,5 +177,4 @@ def _in_parts(
         own = design.on(to_host(part.codes), to_host(part.numbers))
         return work(Rows(own, part.weights_for(child)))
 
-    step = min(_PART_ROWS, max(_PART_CELLS // design.n_columns, 2048))
     return reduce(add, map(answer, range(0, max(block.codes.shape[1], 1), step)))

@@ -217,6 +217,8 @@ class LongSample(Sample):
 
     @cached_property
     def additive(self) -> AdditiveRegressions:
+        if not self.design.splines:
+            return AdditiveRegressions(self.design, self.moments)
         return ScreenedRegressions(self.design, self.moments, self.few.moments, self.add_bends)
 
 

@@ -144,7 +144,7 @@ def _levels(dataset: Dataset, positions: Collection[int]) -> dict[int, Scale]:
 def _state_counts(positions: list[int], block: Dataset) -> list[Floats]:
     sizes = block.arities[positions].tolist()
     pairs = zip(positions, sizes, strict=True)
-    return [np.bincount(block.codes[at], block.row_weights, k)[:k] * 1.0 for at, k in pairs]
+    return [np.bincount(block.codes[at], block.row_weights, k)[:k].astype(float) for at, k in pairs]
 
 
 def _level_scale(dataset: Dataset, at: int, counts: Floats) -> Scale:

@@ -37,8 +37,8 @@ _MIN_GROUP = 3
 # deviations from what its other numbers predict. That needs so many rows for each column.
 _ODD_SHARE, _MIN_ODD, _ODD, _ROWS_A_COLUMN = 0.3, 8, 2.0, 10
 _SCORES = np.linspace(-3, 3, 13)
-# If a long table's sample has fewer such rows, they are too few to tie anything.
-_MIN_SAMPLED = 5
+# Chance puts a few such rows in a long table's sample. Fewer than this are too few to tie anything.
+_MIN_SAMPLED = 12
 _ROWS_AT_ONCE = 1 << 13
 
 

@@ -51,10 +51,10 @@ def design(rows, *names):
 @pytest.mark.parametrize(
     ("local", "options"),
     [
-        ("auto", {}),
+        pytest.param("auto", {}, marks=pytest.mark.slow),
         ("auto", {"weights": "w", "intervention": "set"}),
         ("conditional", {}),
-        ("additive", {}),
+        pytest.param("additive", {}, marks=pytest.mark.slow),
     ],
 )
 def test_blocks_and_the_order_of_rows_change_neither_graph_nor_score(local, options):

@@ -92,6 +92,7 @@ def test_a_rare_group_that_a_column_names_is_not_wild():
     assert not scaled_in_blocks(load(rows, {})).has_missing
 
 
+@pytest.mark.slow
 def test_rows_that_are_wild_throughout_are_found_in_every_block():
     random = np.random.default_rng(0)
     cells = random.normal(size=(70_000, 40))
