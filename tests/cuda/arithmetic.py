@@ -19,11 +19,13 @@ FUNCTIONS = [
     "count_nonzero",
     "flatnonzero",
     "full",
+    "interp",
     "isnan",
     "nanmax",
     "nanmin",
     "ones",
     "searchsorted",
+    "stack",
     "unique",
     "where",
 ]
@@ -86,6 +88,7 @@ def with_arithmetic(cupy, monkeypatch):
         "__getitem__": lambda self, index: wrapped(self._cells[bare(index, is_index=True)]),
         "__setitem__": assign,
         "__iter__": lambda self: map(wrapped, self._cells),
+        "__cuda_array_interface__": None,
         "__dlpack__": None,
         "__dlpack_device__": lambda self: (2, 0),
         **{f"__{x.__name__}__": lambda self, x=x: x(self._cells) for x in (bool, int, float)},
@@ -97,5 +100,5 @@ def with_arithmetic(cupy, monkeypatch):
         monkeypatch.setattr(DeviceArray, name, value, raising=False)
     vars(cupy).update({name: partial(applied, getattr(np, name)) for name in FUNCTIONS})
     cupy.zeros, cupy.empty = allocated, partial(allocated, byte=0x5A)
-    cupy.asarray = lambda x: x if isinstance(x, DeviceArray) else upload(np.asarray(x))
+    cupy.asarray = lambda x, *to: x if isinstance(x, DeviceArray) else upload(np.asarray(x, *to))
     cupy.from_dlpack = lambda x: getattr(x, "exported", x)
