@@ -46,7 +46,7 @@ _MAX_TANGLED, _TANGLED_PARENTS = 200, 2.5
 _MAX_ROUNDS = 150
 # The search ends after idle rounds that add up to so many variables, within these limits. A round
 # over many variables is many small searches at once, and so says more.
-_IDLE_VARIABLES, _MIN_PATIENCE, _MAX_PATIENCE = 1500, 6, 12
+_IDLE_VARIABLES, _MIN_PATIENCE, _MAX_PATIENCE = 1500, 6, 14
 # From so many variables on, a round that gains nothing at all counts as so many.
 _WIDE, _WIDE_EVIDENCE = 400, 3
 # A gain below this share of all that the graph has gained does not prolong the search.
