@@ -36,6 +36,8 @@ _MIN_GROUP = 3
 # A row is wild as a whole if this share of its numbers, and at least so many, lie so many standard
 # deviations from what its other numbers predict. That needs so many rows for each column.
 _ODD_SHARE, _MIN_ODD, _ODD, _ROWS_A_COLUMN = 0.3, 8, 2.0, 10
+# The share of clean tables in which chance may make one.
+_BY_CHANCE = 0.002
 _SCORES = np.linspace(-3, 3, 13)
 # Chance puts a few such rows in a long table's sample. Fewer than this are too few to tie anything.
 _MIN_SAMPLED = 12
@@ -119,11 +121,20 @@ def _odd_rows(dataset: Dataset, tallies: dict[int, Tally]) -> list[Suspects]:
     scored = blocks.mapped(lambda x: (_normal_scores(quantiles, x), x.row_weights))
     products = scored.summed(lambda x: (x[0] * x[1]) @ x[0].T) / rows.total_weight
     precision = np.linalg.inv(products + np.eye(len(quantiles)) / 20)
-    are_odd = partial(_are_odd, precision, max(_ODD_SHARE * len(tallies), _MIN_ODD))
+    are_odd = partial(_are_odd, precision, _least_odd(len(tallies), rows.n_rows))
     n_odd = scored.summed(lambda x: np.count_nonzero(x[1][are_odd(x[0])]))
     if n_odd < (_MIN_SAMPLED if dataset.is_long else 1):
         return []
     return [Suspects([*tallies], then(partial(_normal_scores, quantiles), are_odd))]
+
+
+def _least_odd(n_columns: int, n_rows: int) -> int:
+    """So many odd numbers make a row wild. The more rows, the more of them chance puts in one."""
+    least, p = math.ceil(max(_ODD_SHARE * n_columns, _MIN_ODD)), 2 * NormalDist().cdf(-_ODD)
+    odds, none = math.log(p / (1 - p)), n_columns * math.log1p(-p) + math.log(n_rows / _BY_CHANCE)
+    while least < n_columns and math.log(math.comb(n_columns, least)) + least * odds + none > 0:
+        least += 1
+    return least
 
 
 def _normal_scores(quantiles: dict[int, Floats], block: Dataset) -> Floats:

@@ -9,6 +9,7 @@ from scipy import stats
 
 import gpubn
 from gpubn import GpubnWarning, Table
+from gpubn._table import load
 from scripts.benchmarks import synthetic
 
 N = 1000
@@ -151,6 +152,12 @@ def test_rows_that_are_wild_throughout_tie_no_columns():
     cells[:10] *= 10
     with pytest.warns(GpubnWarning, match="200 cells lie"):
         assert gpubn.learn(pd.DataFrame(cells)).graph.size() <= 1
+
+
+def test_chance_makes_no_row_of_a_clean_table_wild():
+    for seed in range(6):
+        rows = np.random.default_rng(seed).normal(size=(60_000, 26))
+        assert not load(rows).scaled().has_missing
 
 
 def test_a_row_that_is_large_in_related_columns_is_not_wild():
