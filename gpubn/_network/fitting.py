@@ -137,7 +137,7 @@ class Estimator:
             )
         child = None if is_always_set else places[-1]
         blocks = dataset.in_blocks(self._table.threads)
-        return blocks.mapped(lambda block: complete_rows(block.select(members), places, child))
+        return blocks.cached(lambda block: complete_rows(block.select(members), places, child))
 
     def _fitted(
         self, child: int, parents: Parents, terms: tuple[Term, ...], form: str
