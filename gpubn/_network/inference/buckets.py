@@ -63,7 +63,8 @@ class Scratch(NamedTuple):
     bucket: Integers
     state: Integers
     needed: Flags
-    # The posterior of the variable in hand, given `state`.
+    # [variable, state]: the posterior given `state`, when the variable was last summed out.
+    # Where its message is a plain number, that holds whatever the `state`.
     chances: Floats
 
 
@@ -95,7 +96,7 @@ def sweep(
         work += n + int(n_cells)
         if task == PREDICT:
             for k in range(net.arities[n - 1]):
-                numbers[i, k] = s.chances[k]
+                numbers[i, k] = s.chances[n - 1, k]
         elif task == COUNT:
             _count(net.arities, s, intervened[i], weight)
         elif task == DRAW:
@@ -170,7 +171,7 @@ def _observe(net: Layout, s: Scratch, row: Codes, intervened: int, needs_last: b
                 else:
                     base += row[member] * net.strides[at]
             s.base[v], s.width[v] = base, width
-            total += _file(s, v)
+            total += _file(s, v) if width else s.logs[base]  # A call costs more than the rest.
     return total
 
 
@@ -202,9 +203,10 @@ def _eliminate(arities: Integers, s: Scratch) -> float:
     n, total = len(arities), 0.0
     for v in range(n):
         if s.bucket[v] >= 0:
-            _fill_message(arities, s, v)
-            if not s.width[n + v]:
-                total += s.logs[s.base[n + v]]
+            if s.width[n + v]:
+                _fill_message(arities, s, v)
+            else:
+                total += _sum_out(arities, s, v)
     return total
 
 
@@ -255,26 +257,26 @@ def _sum_out(arities: Integers, s: Scratch, v: int) -> float:
     """ln Σ over v of its bucket's product at `state`. Sets `chances` and each factor's `cell`."""
     arity, factor = arities[v], s.bucket[v]
     for k in range(arity):
-        s.chances[k] = 0.0
+        s.chances[v, k] = 0.0
     while factor >= 0:
         cell = s.base[factor]
         for axis in range(1, s.width[factor]):
             cell += s.state[s.scope[factor, axis]] * s.stride[factor, axis]
         s.cell[factor] = cell
         for k in range(arity):
-            s.chances[k] += s.logs[cell + k * s.stride[factor, 0]]
+            s.chances[v, k] += s.logs[cell + k * s.stride[factor, 0]]
         factor = s.following[factor]
     top, total = -1e300, 0.0
     for k in range(arity):
-        if s.chances[k] > top:
-            top = s.chances[k]
+        if s.chances[v, k] > top:
+            top = s.chances[v, k]
     for k in range(arity):
-        s.chances[k] = math.exp(s.chances[k] - top)
-        total += s.chances[k]
+        s.chances[v, k] = math.exp(s.chances[v, k] - top)
+        total += s.chances[v, k]
     if total == 0.0:
         return -np.inf
     for k in range(arity):
-        s.chances[k] /= total
+        s.chances[v, k] /= total
     return top + math.log(total)
 
 
@@ -286,26 +288,29 @@ def _count(arities: Integers, s: Scratch, intervened: int, weight: float) -> Non
             s.sums[s.base[v]] += weight
         if s.bucket[v] >= 0:
             for cell in range(s.base[n + v], s.base[n + v] + _size(arities, s, n + v)):
-                share = s.sums[cell] if s.width[n + v] else weight
-                _sum_out(arities, s, v)
+                share = weight
+                if s.width[n + v]:
+                    share = s.sums[cell]
+                    _sum_out(arities, s, v)
+                    _advance(arities, s, n + v)
                 factor = s.bucket[v]
                 while factor >= 0:
                     for k in range(arities[v]):
-                        s.sums[s.cell[factor] + k * s.stride[factor, 0]] += share * s.chances[k]
+                        s.sums[s.cell[factor] + k * s.stride[factor, 0]] += share * s.chances[v, k]
                     factor = s.following[factor]
-                _advance(arities, s, n + v)
 
 
 def _draw(arities: Integers, s: Scratch, row: Codes, points: Floats) -> None:
     """Draw the last eliminated first. What `_observe` skipped stays missing."""
     for v in range(len(row) - 1, -1, -1):
         if s.bucket[v] >= 0:
-            _sum_out(arities, s, v)
+            if s.width[len(row) + v]:
+                _sum_out(arities, s, v)
             point = points[v]
             for k in range(arities[v]):
-                if point >= 0 and s.chances[k] > 0:
+                if point >= 0 and s.chances[v, k] > 0:
                     row[v] = s.state[v] = k
-                    point -= s.chances[k]
+                    point -= s.chances[v, k]
 
 
 def _draw_in_place(arities: Integers, s: Scratch, points: Floats) -> None:
@@ -315,6 +320,6 @@ def _draw_in_place(arities: Integers, s: Scratch, points: Floats) -> None:
         if s.bucket[v] >= 0:
             _sum_out(arities, s, v)
             for k in range(arities[v]):
-                if point >= 0 and s.chances[k] > 0:
+                if point >= 0 and s.chances[v, k] > 0:
                     s.state[v], points[v] = k, k
-                    point -= s.chances[k]
+                    point -= s.chances[v, k]

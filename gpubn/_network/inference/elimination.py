@@ -252,5 +252,5 @@ def _scratch(n: int, n_cells: int) -> buckets.Scratch:
         bucket=integers(n),
         state=integers(n),
         needed=np.zeros(n, dtype=np.bool_),
-        chances=np.zeros(MAX_STATES),
+        chances=np.zeros((n, MAX_STATES)),
     )
