@@ -301,8 +301,8 @@ def _work(dataset: Dataset, n_rows: int, n_tables: float, threads: int) -> Work:
         # Most of a long table's bends are made for its sample only.
         n_bends = n_bends * MAX_SAMPLE // max(dataset.n_rows, MAX_SAMPLE)
         n_columns = int(dataset.arities.sum()) + n_numbers + n_bends
-    # A family is a count table only if its child and its newest parent are discrete, at the least.
-    return Work(n, n_rows, n_tables * (1 - n_numbers / max(n, 1)) ** 2, threads, n_columns)
+    # A family is a count table only if its child is discrete.
+    return Work(n, n_rows, n_tables * (1 - n_numbers / max(n, 1)), threads, n_columns)
 
 
 def _unit_of(dataset: Dataset) -> float:

@@ -40,13 +40,14 @@ class FamilyCache:
         self._child_words = words[: problem.n]
         self._parent_words = np.append(words[problem.n :], np.uint64(0))
         # The families that were added, those that were extended, and those that a search used.
+        # Each list is sorted, since it is searched far more often than it grows.
         self._added: Words = words[:0]
         self._extended: Words = words[:0]
         self._used: Words = words[:0]
         self._additions: dict[tuple[Family, bool], Integers] = {}
         self._by_hash: tuple[FamilyScores, Words, Positions] | None = None
         if sets is None:
-            self._added = self._hashes(self.smallest.children, self.smallest.parents)
+            self._added = np.sort(self._hashes(self.smallest.children, self.smallest.parents))
             sets = FamilyScores.of(problem.n, [self.smallest], self._score.scale, is_pruned=True)
         # The families to choose among. All of them obey the rules.
         self.sets = sets
@@ -70,7 +71,7 @@ class FamilyCache:
     def scored(self, children: Positions, parents: Positions) -> Families:
         """Score addable families, which then count as added."""
         scores = self._score.families(children, parents := trimmed(parents))
-        self._added = np.append(self._added, self._hashes(children, parents))
+        self._added = _joined(self._added, self._hashes(children, parents))
         return Families(children, parents, scores)
 
     def addable(self, children: Positions, parents: Positions) -> Integers:
@@ -113,12 +114,12 @@ class FamilyCache:
 
     def mark_used(self, rows: Flags) -> None:
         children, parents, _ = self.sets.families.only(rows)
-        self._used = np.union1d(self._used, self._hashes(children, parents))
+        self._used = _joined(self._used, self._hashes(children, parents))
 
     def used(self) -> Families:
         """Those of `sets` that were ever marked as used."""
         hashes = self._hashes(self.sets.children, self.sets.parents)
-        return self.sets.families.only(np.isin(hashes, self._used))
+        return self.sets.families.only(_are_among(hashes, self._used))
 
     def additions(self, families: Sequence[Family], *, estimated: bool = False) -> list[Integers]:
         """Each family's row of `LocalScore.additions`, or the score's estimate of that row.
@@ -141,7 +142,7 @@ class FamilyCache:
         return [known[family, estimated] for family in families]
 
     def _keep(self, children: Positions, parents: Positions, best: BestAdditions) -> None:
-        self._extended = np.append(self._extended, self._hashes(children, parents))
+        self._extended = _joined(self._extended, self._hashes(children, parents))
         rows, ranks = np.nonzero(best.added >= 0)
         larger = ascending(np.column_stack([parents[rows], best.added[rows, ranks]]))
         additions = Families(children[rows], larger, best.scores[rows, ranks])
@@ -156,4 +157,14 @@ class FamilyCache:
     def _unseen(self, children: Positions, parents: Positions, seen: Words) -> Integers:
         """Rows of the distinct families whose hashes are not among `seen`."""
         hashes, rows = np.unique(self._hashes(children, parents), return_index=True)
-        return np.sort(rows[~np.isin(hashes, seen, assume_unique=True)])
+        return np.sort(rows[~_are_among(hashes, seen)])
+
+
+def _joined(held: Words, new: Words) -> Words:
+    return np.sort(np.append(held, new[~_are_among(new, held)]))
+
+
+def _are_among(hashes: Words, held: Words) -> Flags:
+    if not len(held):
+        return np.zeros(len(hashes), dtype=np.bool_)
+    return np.asarray(held.take(np.searchsorted(held, hashes), mode="clip") == hashes)
