@@ -54,7 +54,7 @@ def test_the_score_is_the_likelihood_of_every_rows_observed_cells():
     assert found == pytest.approx(total, abs=0.5)
 
 
-@pytest.mark.parametrize("n_columns", [4, 12], ids=["rows repeat", "many do not"])
+@pytest.mark.parametrize("n_columns", [4, pytest.param(12, marks=pytest.mark.slow)])
 def test_learning_depends_neither_on_the_blocks_nor_on_the_order(n_columns):
     rows = with_holes(chain(n_columns))
     expected, table = gpubn.learn(rows), in_blocks(shuffled(rows), 30_000)
@@ -117,7 +117,8 @@ def test_no_bias_where_another_column_decides_what_is_missing():
     assert np.allclose(network.coefficients("x"), [0, 1], atol=0.02)
 
 
-def test_a_hidden_variable_is_fitted_on_the_gathered_rows():
+@pytest.mark.slow
+def test_a_hidden_variable_is_fitted_as_in_memory():
     rows, edges = chain(3, 2000).assign(h=None), [("h", name) for name in "abc"]
     options = {"states": {"h": [0, 1]}}
     found, expected = (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, Words, numbered
-from gpubn._blocks import one_block, then
+from gpubn._blocks import one_block
 from gpubn._learning.incomplete import latent
 from gpubn._learning.incomplete.chained_equations import chained
 from gpubn._learning.incomplete.rows import FOR_A_SCORE, Block, Completion, Effort, IncompleteRows
@@ -15,7 +15,7 @@ from gpubn._network.conditionals.base import Values
 from gpubn._network.inference.row_random import generator, mixed
 from gpubn._scoring.definitions import needs_counts
 from gpubn._scoring.packed import PackedTable
-from gpubn._table import MISSING_CODE, Dataset, row_hashes
+from gpubn._table import MISSING_CODE, Dataset, find_repeats, row_hashes
 from gpubn.scores import Score
 
 # Up to so many rows, the complete ones are sorted too.
@@ -113,10 +113,13 @@ class LongRows(IncompleteRows):
             for n_rows, weight in ((found.n_others, others), (pool.n_rows, pooled.sum()))
         ]
         is_weighted = dataset.empty.weights is not None or min(rates) < 1
-        parts = partial(_parts, hashes)
-        self.blocks = blocks.mapped(then(parts, partial(_block, rates, is_weighted)), hands)
+        parts = blocks.mapped(partial(_parts, hashes), hands)
+        self.blocks = parts.mapped(partial(_block, rates, is_weighted))
         if not self.has_regressions:
-            self.distinct = blocks.mapped(then(parts, lambda x: x.others.joined(x.pooled)), hands)
+            self.distinct = parts.viewed(lambda x: x.others.joined(x.pooled))
+            if dataset.is_held:  # Then the rarer repeats can be found too, which saves time.
+                rows = _without_repeats(dataset.of_blocks(self.distinct))
+                self.distinct = rows.in_blocks(self.table.threads)
         self.n_rows = self.blocks.summed(lambda block: block.rows.n_rows)
         return dataset
 
@@ -170,6 +173,12 @@ def _copies(rows: Dataset, rate: float) -> tuple[Dataset, Words]:
     shares = np.where(numbers, 1 / rate, (weights - (times - 1) / rate)[sources])
     keys = mixed(row_hashes(rows) ^ weights.view(np.uint64))[sources] + numbers.view(np.uint64)
     return rows.take(sources, shares).detached(), keys
+
+
+def _without_repeats(rows: Dataset) -> Dataset:
+    if (repeats := find_repeats(rows)) is None:
+        return rows
+    return rows.take(repeats.examples, np.bincount(repeats.kinds, rows.weights).astype(np.float64))
 
 
 def _places_among(hashes: Words, rows: Dataset) -> Integers:

@@ -108,13 +108,13 @@ class ObservedRows:
         return [self._weights[shown] for shown in sets]
 
     def _family(self, members: list[int], shown: Shown) -> Dataset:
-        whole, blocks = self.completed.dataset, self._blocks.viewed(partial(_taken, members, shown))
+        whole = self.completed.dataset
         # The last axis is for the member that was set, after a place for none.
         empty = whole.empty.select(members)
         shape = [*empty.arities.tolist(), 1 if empty.intervened is None else len(members) + 1]
         if not (whole.is_long and 0 < math.prod(shape) <= _MAX_CELLS):
-            return whole.of_blocks(blocks.mapped(lambda block: block))
-        counts = blocks.summed(partial(_counts, shape))
+            return whole.of_blocks(self._blocks.mapped(partial(_taken, members, shown)))
+        counts = self._blocks.summed(partial(_counts, members, shown, shape))
         *codes, were_set = cells = np.nonzero(counts)
         intervened = None if empty.intervened is None else were_set.astype(np.int32) - 1
         rows = empty.with_codes(np.array(codes, np.uint8))
@@ -136,9 +136,11 @@ def _taken(members: list[int], shown: Shown, block: Block) -> Dataset:
     return block.rows.select(members).take(_are_shown(block, shown))
 
 
-def _counts(shape: list[int], rows: Dataset) -> Floats:
+def _counts(members: list[int], shown: Shown, shape: list[int], block: Block) -> Floats:
+    rows, weights = block.rows.select(members), _are_shown(block, shown).astype(np.float64)
     were_set = [] if rows.intervened is None else [(rows.intervened + 1).astype(np.uint8)]
-    return cell_counts([*rows.codes, *were_set], shape, rows.row_weights)
+    weights = weights if rows.weights is None else weights * rows.weights
+    return cell_counts([*rows.codes, *were_set], shape, weights)
 
 
 def _least_cost(score: Score, n_rows: float) -> float:
