@@ -62,7 +62,7 @@ def learn(
     near tie.
 
     Args:
-        data: A path, a pandas or Polars frame, an Arrow table, an array or a `Table`.
+        data: A path; a pandas, Polars, Dask or cuDF frame; an Arrow table; an array; or a `Table`.
             `Candidates`, or a `.jkl` file of them, bring their own scores.
         method: `"auto"`, `"anneal"`, `"exact"`, `"hc"`, `"tabu"`, `"k2"`, `"order"`,
             `"levelwise"`, `"tree"`, `"pc"`, or an object of `gpubn.search`, such as `TAN(target)`.

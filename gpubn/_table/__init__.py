@@ -11,8 +11,9 @@ A cell passes through these, in order:
 | `scaling.py` | The default model's view gives it scales (`scales.py`) and ordinal columns |
 
 `loading.py` opens the data. `transform.py` takes it through these steps, with `selection.py` for
-the rows and columns that stay and `building.py` for the loop over columns. `write_back.py` goes the
-other way, and puts the answers of `impute` among the cells as they were written.
+the rows and columns that stay and `building.py` for the loop over columns. `streaming.py` takes the
+same steps block by block. `write_back.py` goes the other way, and puts the answers of `impute`
+among the cells as they were written.
 """
 
 from gpubn._table.bin_means import as_quantities, drawn_numbers, mean_of_bins, rounded_like

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Table:
     """A table prepared for learning: each column is numbers, or has at most 255 states.
 
-    `frame` is a pandas or Polars frame, an Arrow table, a 2-D array or a path. It is
+    `frame` is a data frame of any library, an Arrow table, a 2-D array or a path. It is
     never changed. Every step is listed in `notes`, and doubts also raise one `GpubnWarning`.
 
     Args:
