@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from gpubn._arrays import Codes, Integers, Positions, Words, module_of
+from gpubn._arrays import Codes, Floats, Integers, Positions, Words, module_of
 from gpubn._progress import report_progress
 from gpubn._table.raw import row_slices
 
@@ -39,8 +41,15 @@ def row_hashes(dataset: Dataset) -> Words:
     for rows in row_slices(dataset.n_rows, _ROWS_AT_ONCE if xp is np else _ROWS_ON_DEVICE):
         report_progress()
         numbers = () if dataset.numbers is None else dataset.numbers[:, rows]
-        hashes[rows] = _hashes([*_words(dataset, rows), *(x.view(np.uint64) for x in numbers)])
+        bits = (_bits(line, dataset.has_missing) for line in numbers)
+        hashes[rows] = _hashes(chain(_words(dataset, rows), bits))
     return hashes
+
+
+def _bits(numbers: Floats, has_missing: bool) -> Words:
+    """Readers differ in whether they keep the sign of a zero, and in which NaN they give."""
+    numbers = np.where(np.isnan(numbers), np.nan, numbers) if has_missing else numbers
+    return (numbers + 0.0).view(np.uint64)
 
 
 def n_rows_if_pooled(dataset: Dataset, threads: int) -> int:
@@ -123,11 +132,10 @@ def _as_digits(codes: Codes, arities: Positions) -> Words:
     return words.view(np.uint64)[:, :, 0]
 
 
-def _hashes(words: list[Words]) -> Words:
-    hashes: Words = module_of(words[0]).zeros(len(words[0]), dtype=np.uint64)
+def _hashes(words: Iterable[Words]) -> Words:
+    hashes: Any = 0
     for word in words:
         hashes ^= word
         hashes *= _STIRRING
         hashes ^= hashes >> np.uint64(29)
-    hashes *= _STIRRING
-    return hashes
+    return cast(Words, hashes * _STIRRING)

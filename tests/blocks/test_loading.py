@@ -253,3 +253,12 @@ def test_a_memory_that_is_no_amount_is_refused(monkeypatch, asia):
     monkeypatch.setenv("GPUBN_MEMORY", "plenty")
     with pytest.raises(gpubn.GpubnError, match="GPUBN_MEMORY must be a number of bytes"):
         gpubn.learn(asia)
+
+
+def test_the_sample_ignores_the_sign_of_a_zero_or_of_a_nan():
+    rounded = np.random.default_rng(0).normal(size=(2000, 2)).round(1)
+    rounded[::9, 0] = -np.nan
+    plain = np.where(np.isnan(rounded), np.nan, rounded + 0.0)
+    assert rounded.tobytes() != plain.tobytes()
+    found, expected = (load(rows).sample(100).numbers for rows in (rounded, plain))
+    np.testing.assert_array_equal(found, expected)
