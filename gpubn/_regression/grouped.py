@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -111,14 +112,21 @@ class GuardedRegressions(GroupedRegressions):
     def __init__(self, rows: Rows) -> None:
         super().__init__(rows)
         self._tie_chance = cache(partial(_tie_chance, rows.few))
+        self._overstated: set[Family] = set()
 
     def above(self, families: Sequence[Family], to_beat: Floats) -> Floats:
         """The log-likelihoods. One that is no more than its `to_beat` may be overstated."""
         pairs = zip(families, to_beat.tolist(), strict=True)
-        if new := {family: least for family, least in pairs if family not in self._known}:
+        if new := {family: least for family, least in pairs if not self._serves(family, least)}:
             found = self._fitted(list(new), np.array(list(new.values())))
             self._known.update(zip(new, found.tolist(), strict=True))
         return np.array([self._known[family] for family in families])
+
+    def _serves(self, family: Family, to_beat: float) -> bool:
+        """Another score may have less to beat than the one that asked first."""
+        if family not in self._known:
+            return False
+        return family not in self._overstated or self._known[family] <= to_beat
 
     def _fitted(self, families: Sequence[Family], to_beat: Floats) -> Floats:
         found, gains = np.empty((2, len(families)))
@@ -136,6 +144,8 @@ class GuardedRegressions(GroupedRegressions):
                 at, own = places[run], slice(starts[run], starts[run + 1])
                 terms = _standardising(alike[own], variances[own])
                 in_doubt[at] = families[at], ByGroup(groups[at].keys, terms)
+        self._overstated.update(compress(families, gains > 0))
+        self._overstated.difference_update(families[at] for at in in_doubt)
         if in_doubt:
             work = partial(_residual_powers, list(in_doubt.values()))
             weights, squares, fourths = self._rows.summed(work).T

@@ -16,6 +16,7 @@ from gpubn._learning.plan import make_plan
 from gpubn._regression.design import Design
 from gpubn._scoring.definitions import modelled
 from gpubn._scoring.packed import PackedTable
+from gpubn._scoring.regressed.flexible import FlexibleScore
 from gpubn._table import load
 from gpubn.search._method import Outcome, as_method, run_search
 from gpubn.search._monitor import Monitor
@@ -228,3 +229,13 @@ def test_a_long_design_makes_only_the_columns_that_are_asked_for():
     taken = design.take(columns)
     assert "matrix" not in vars(design)
     np.testing.assert_allclose(taken, design.matrix[columns], atol=1e-12)
+
+
+def test_a_family_scores_the_same_after_another_score_has_seen_the_table():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": random.choice([*"pqrstuvw"], 400), "b": random.standard_t(5, 400)})
+    dataset, family = load(frame).as_given(), (np.array([1], np.int32), np.array([[0]], np.int32))
+    fresh, used = PackedTable(dataset), PackedTable(dataset)
+    FlexibleScore(used, gpubn.scores.BIC()).precise(*family)
+    found, expected = (FlexibleScore(x, gpubn.scores.LogLikelihood()) for x in (used, fresh))
+    assert found.precise(*family) == expected.precise(*family)
