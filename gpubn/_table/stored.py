@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from itertools import count
-from operator import attrgetter, methodcaller
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,7 +78,8 @@ class StoredRows:
         n_rows = sum(self.sizes)
         n_bytes = n_rows * empty.itemsize * (len(empty) if empty.ndim > 1 else 1)
         check_gathering(2 * n_bytes, n_rows)
-        parts = self.on_host().listed(attrgetter(name))
+        # A view of a block on disk would keep a file open, and a process may have few of those.
+        parts = self.on_host().listed(lambda block: getattr(block, name).copy())
         return self._arrays.setdefault(name, np.concatenate(parts, axis=-1))
 
 

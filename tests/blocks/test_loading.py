@@ -14,7 +14,7 @@ import pytest
 import gpubn
 from gpubn._memory import bytes_set_in
 from gpubn._table import binning, load, summaries
-from tests.blocks.support import never_gathered
+from tests.blocks.support import never_gathered, stored
 
 N_ROWS = 20_000
 
@@ -262,3 +262,14 @@ def test_the_sample_ignores_the_sign_of_a_zero_or_of_a_nan():
     assert rounded.tobytes() != plain.tobytes()
     found, expected = (load(rows).sample(100).numbers for rows in (rounded, plain))
     np.testing.assert_array_equal(found, expected)
+
+
+def test_gathering_keeps_no_file_open_for_each_block(asia):
+    resource, table = pytest.importorskip("resource"), stored(load(asia), len(asia) // 300)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 50, limits[1]))
+    try:
+        codes = table.codes
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert np.array_equal(codes, load(asia).codes)
