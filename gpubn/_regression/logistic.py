@@ -142,11 +142,6 @@ def _derivatives(inputs: Floats, observed: Floats, weights: Floats, trial: Float
     )
 
 
-def predict_logistic(coefficients: Floats, inputs: Floats) -> Floats:
-    """[fit, state but the first, row]: the probabilities that `fit_logistic` has fitted."""
-    return np.asarray(_probabilities(coefficients @ inputs)[0])
-
-
 class LogisticRegressions:
     """Regressions of a design's discrete variables on its columns, under one weighting."""
 

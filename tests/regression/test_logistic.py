@@ -3,7 +3,7 @@ import pytest
 import statsmodels.api as sm
 from sklearn.linear_model import LogisticRegression
 
-from gpubn._regression.logistic import fit_logistic, predict_logistic
+from gpubn._regression.logistic import fit_logistic
 
 
 def rows(n_states, n_rows=300, seed=0):
@@ -29,8 +29,6 @@ def test_the_maximum_is_that_of_statsmodels(n_states):
     log_likelihood, coefficients = fit(inputs, states)
     assert log_likelihood == pytest.approx(theirs.llf, abs=1e-8)
     assert coefficients == pytest.approx(theirs.params.T, abs=1e-7)
-    chances = predict_logistic(coefficients[None], inputs)[0]
-    assert chances == pytest.approx(theirs.predict().T[1:], abs=1e-8)
 
 
 def test_a_ridge_and_weights_are_those_of_scikit_learn():
@@ -72,4 +70,4 @@ def test_a_copied_column_shares_its_coefficient(weight):
 def test_a_state_that_never_occurs_is_nearly_impossible():
     inputs = rows(2)[0]
     coefficients = fit(inputs, np.zeros(300, int))[1]
-    assert 0 < predict_logistic(coefficients[None], inputs).max() < 1e-9
+    assert 0 < np.exp(coefficients @ inputs).max() < 1e-9
