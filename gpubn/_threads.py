@@ -1,11 +1,12 @@
 """Sharing work among threads. They last for one call, which is safe across a fork."""
 
 import os
+import threading
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, wraps
 from itertools import islice, pairwise
@@ -27,6 +28,9 @@ _MAX_SECONDS_A_PIECE = 0.1
 _PIECES_A_THREAD = 4
 
 _asked: ContextVar[int | None] = ContextVar("threads", default=None)
+# The one limit on BLAS, once for each work that is under it.
+_limits: list[Any] = []
+_limiting = threading.Lock()
 
 
 def obeying_threads(function: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
@@ -53,10 +57,21 @@ def usable_threads(threads: int | None) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    """For work on our own threads, with which those of BLAS would fight."""
-    limited: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
-    return limited
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work on our own threads, with which those of BLAS would fight.
+
+    The limit holds for the whole process, so the last of several threads to leave lifts it.
+    """
+    with _limiting:
+        _limits.append(_limits[0] if _limits else _thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _limiting:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
 
 
 @cache
