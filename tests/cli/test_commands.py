@@ -41,10 +41,11 @@ def call(call, asia):
     ],
 )
 def test_learn_mirrors_the_library(call, flags, options):
-    found, expected = call(f"learn asia.csv {flags} --json"), gpubn.learn("asia.csv", **options)
+    found = call(f"learn asia.csv {flags} --backend numpy --json")
+    expected = gpubn.learn("asia.csv", backend="numpy", **options)
     assert found["edges"] == [list(edge) for edge in expected.graph.edges]
     assert (found["nodes"], found["score"]) == (list(expected.graph), expected.score)
-    assert found["backend"] in ("numpy", "cpu", "cuda")
+    assert found["backend"] == expected.backend == "numpy"
 
 
 def test_constraints_as_flags_and_as_a_file(call):
