@@ -20,6 +20,7 @@ import cloudpickle
 import distributed
 
 from gpubn._blocks import Answer, Block, Blocks, LocalBlocks, added, as_it_is, then
+from gpubn._errors import GpubnError
 from gpubn._progress import report_progress
 
 _SECONDS_TO_LISTEN = 0.1
@@ -87,6 +88,11 @@ class ClusterBlocks(Blocks[Block]):
 
     def _by_worker(self) -> dict[str | None, list[int]]:
         """The numbers of each worker's blocks. One that was lost just now has no worker."""
+        if self.client.status == "closed" or any(future.cancelled() for future in self.futures):
+            raise GpubnError(
+                "This table's rows were on a Dask cluster whose client has been closed or "
+                "restarted. Make the Table again, and use it while the client is open."
+            )
         holders, found = self.client.who_has(_finished(self.futures)), defaultdict(list)
         for number, future in enumerate(self.futures):
             found[min(holders.get(future.key, ()), default=None)].append(number)

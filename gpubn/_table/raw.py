@@ -241,6 +241,8 @@ class RawBlocks(NamedTuple):
     on_device: bool = False
     # What it would take in memory, if that is known.
     n_bytes: int = 0
+    # So many blocks at the start are too short to show whether a column is an identifier.
+    n_short: int = 0
 
 
 def row_slices(total: int, n_rows: int) -> Iterator[slice]:

@@ -163,7 +163,8 @@ def _survey(source: RawBlocks, rule: _RowRule, undecided: list[int]) -> _Survey:
     in_roles = [x for x in (options.weight_column, options.intervention) if x is not None]
     if not (undecided or in_roles or rule.checked):
         return _Survey(_Rows(0, 0, n_rows, n_rows, 0), {})
-    suspects = source.blocks.only([True]).summed(partial(_suspects, options, undecided))
+    first = source.blocks.only([False] * source.n_short + [True])
+    suspects = first.summed(partial(_suspects, options, undecided))
     work = partial(_surveyed, rule, [*undecided, *map(index.position, in_roles)], suspects)
     survey: _Survey = source.blocks.summed(work, count(), add=partial(_joined, suspects))
     give_back_memory()

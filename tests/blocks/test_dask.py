@@ -63,6 +63,19 @@ def test_partitions_that_differ_or_are_empty(cluster):
     assert np.array_equal(table._dataset.codes, expected._dataset.codes)
 
 
+def test_row_numbers_are_left_out_after_a_short_first_partition(cluster):
+    rows = pd.DataFrame({"id": range(70_000), "odd": [False, True] * 35_000})
+    frame = dd.from_pandas(rows, 1).repartition(divisions=[0, 5, 69_999])
+    assert gpubn.Table(frame).columns == ["odd"]
+
+
+def test_a_table_that_outlives_its_client_says_so(asia):
+    with local_cluster(processes=False, protocol="tcp"):
+        table = gpubn.Table(dd.from_pandas(asia, 2))
+    with pytest.raises(gpubn.GpubnError, match="client has been closed"):
+        gpubn.learn(table)
+
+
 def test_an_error_on_a_worker_reaches_the_user(cluster, asia):
     with pytest.raises(gpubn.GpubnError, match="holds 'yes'"):
         gpubn.learn(dd.from_pandas(asia.astype(str), 3), states={"smoke": ["no", "maybe"]})

@@ -19,6 +19,7 @@ from gpubn._table.readers import read_raw
 
 # Without a cluster, a frame is computed whole if it then takes no more than this share of memory.
 _SHARE_OF_MEMORY = 0.25
+_TELLING_ROWS = 4096
 
 
 def current_client() -> Any:
@@ -57,7 +58,9 @@ def partitions_of(frame: Any, wanted: Callable[[Name], bool]) -> RawBlocks | Non
         blocks = read.mapped(cloudpickle.dumps).viewed(pickle.loads)
     sizes = blocks.listed(attrgetter("n_rows"))
     header = RawTable(names, sum(sizes), _nowhere)
-    return RawBlocks(header, blocks.only([size > 0 for size in sizes]))
+    lengths = [min(size, _TELLING_ROWS) for size in sizes if size]
+    n_short = lengths.index(max(lengths)) if lengths else 0
+    return RawBlocks(header, blocks.only([size > 0 for size in sizes]), n_short=n_short)
 
 
 def _compact(names: list[Name], needed: list[int], partition: Any) -> RawTable:
