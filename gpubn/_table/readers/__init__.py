@@ -87,11 +87,11 @@ def _in_memory(data: Any) -> RawTable:
         from gpubn._table.readers.arrow import from_polars
 
         return from_polars(data)
-    # A single column may speak Arrow's protocol too.
-    if hasattr(data, "__arrow_c_stream__") and any(hasattr(data, x) for x in ("schema", "columns")):
-        from gpubn._table.readers.arrow import from_table
+    if hasattr(data, "__arrow_c_stream__"):
+        from gpubn._table.readers.arrow import from_stream
 
-        return from_table(data)
+        if raw := from_stream(data):
+            return raw
     if hasattr(data, "__dlpack__") or is_on_device(data):
         return from_array(_on_host(data))
     raise GpubnError(

@@ -277,10 +277,18 @@ def _with_stored_index(
     return frame.set_index(levels) if levels else frame
 
 
-def from_table(data: Any) -> RawTable:
-    """Anything that speaks Arrow's stream protocol."""
-    table = data if isinstance(data, pa.Table) else pa.table(data)
+def from_stream(data: Any) -> RawTable | None:
+    """Anything that speaks Arrow's stream protocol. None for a single column, which may too."""
+    if isinstance(data, pa.Table):
+        return from_table(data)
+    try:
+        batches = pa.RecordBatchReader.from_stream(data)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        return None
+    return from_table(batches.read_all())
 
+
+def from_table(table: pa.Table) -> RawTable:
     def split(size: int) -> Iterable[RawTable]:
         return (from_table(table[rows]) for rows in row_slices(len(table), size))
 
@@ -290,7 +298,7 @@ def from_table(data: Any) -> RawTable:
 def from_polars(data: Any) -> RawTable:
     import polars as pl
 
-    frame = data.collect() if isinstance(data, pl.LazyFrame) else data
+    frame = data.collect() if isinstance(data, pl.LazyFrame) else data.clone()
     names, kinds = frame.columns, frame.dtypes
 
     def read(at: int) -> pa.ChunkedArray:

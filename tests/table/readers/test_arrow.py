@@ -73,9 +73,10 @@ def test_whole_decimals_past_the_floats_stay_apart():
 
 def test_a_frame_that_only_speaks_arrows_protocol():
     class Foreign:
-        columns = ("v",)
         __arrow_c_stream__ = staticmethod(pa.table({"v": ["x", "y"]}).__arrow_c_stream__)
 
     assert gpubn.Table(Foreign()).states == {"v": ["x", "y"]}
     with pytest.raises(gpubn.GpubnError, match="from a Series"):
         gpubn.Table(pd.Series([1, 2]))
+    with pytest.raises(gpubn.GpubnError, match="from a ChunkedArray"):
+        gpubn.Table(pa.chunked_array([[1, 2]]))
