@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import io
 import os
 import warnings
 from unittest.mock import patch
@@ -191,6 +192,29 @@ def test_other_work_takes_a_table_in_blocks_too(cramped):
     assert table.to_frame().equals(expected[1])
 
 
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather])
+def test_a_table_refuses_a_file_that_has_changed(tmp_path, monkeypatch, cramped, write):
+    frame = survey()[["answer", "dose"]]
+    write(frame, tmp_path / "rows")
+    cramped()
+    monkeypatch.chdir(tmp_path)
+    table = gpubn.read_table("rows")
+    monkeypatch.chdir(tmp_path.parent)
+    assert gpubn.Table(table, bins=2).n_rows == N_ROWS
+    write(frame[:100], tmp_path / "rows")
+    for work in (table.to_frame, lambda: gpubn.Table(table, bins=2)):
+        with pytest.raises(gpubn.GpubnError, match="has changed since"):
+            work()
+
+
+def test_a_table_keeps_a_column_that_its_frame_has_replaced(cramped):
+    frame = survey()[["answer", "dose"]].copy()
+    cramped()
+    table = gpubn.Table(frame)
+    frame["answer"] = 0
+    assert gpubn.Table(table, bins=2).states["answer"] == [1, 2, 3, 4, 5]
+
+
 def test_options_that_need_all_rows_at_once_say_so(cramped):
     frame = survey()[["sex", "answer"]]
     expected = gpubn.learn(frame, missing="marginal").score
@@ -241,6 +265,17 @@ def test_a_full_disk_is_a_clear_error(cramped):
         pytest.raises(gpubn.GpubnError, match=f"{os.strerror(errno.ENOSPC)}.*TMPDIR"),
     ):
         gpubn.learn(gpubn.example().sample(N_ROWS))
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="It needs a full disk.")  # noqa: PTH110
+def test_a_full_disk_under_a_pipe_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"a,b\n1,2\n")))
+    with (
+        open("/dev/full", "r+b", buffering=0) as full,  # noqa: PTH123
+        patch("tempfile.TemporaryFile", return_value=full),
+        pytest.raises(gpubn.GpubnError, match=f"{os.strerror(errno.ENOSPC)}.*TMPDIR"),
+    ):
+        gpubn.read_table("-")
 
 
 @pytest.mark.parametrize(("text", "n_bytes"), [("4e6", 4e6), ("2 GB", 2e9), ("1.5MiB", 3 << 19)])

@@ -4,7 +4,6 @@ import bz2
 import gzip
 import json
 import lzma
-import shutil
 import sys
 import tempfile
 import weakref
@@ -31,13 +30,15 @@ _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, gzip.BadGzipFile)
 # An archive can be made to hold itself.
 _MAX_LAYERS = 4
+_COPY_BYTES = 1 << 20
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _DOCUMENT_SUFFIXES = (".md", ".pdf", ".doc", ".docx", ".html", ".names", ".json", ".xml")
 _DOCUMENT_NAMES = ("readme", "license", "licence", "index", "codebook")
 
 
 def read_file(name: str, request: Request) -> RawTable:
-    path = Path(name).expanduser()
+    # It may be opened again from another working directory.
+    path = Path(name).expanduser().absolute()
     try:
         if name != STANDARD_INPUT and path.is_dir():
             from gpubn._table.readers.parquet import read_parquet_folder
@@ -70,7 +71,15 @@ def _copied(stream: IO[bytes]) -> IO[bytes]:
     # Whoever owns the descriptor warns if it is not closed by hand.
     copy = open(file.fileno(), "r+b", closefd=False)  # noqa: SIM115
     weakref.finalize(copy, file.close)
-    shutil.copyfileobj(stream, copy)
+    while chunk := stream.read(_COPY_BYTES):
+        try:
+            copy.write(chunk)
+            copy.flush()
+        except OSError as error:
+            raise GpubnError(
+                f"Cannot copy a piped or packed table to {tempfile.gettempdir()}: "
+                f"{error.strerror}. Free some space there, or name another folder in TMPDIR."
+            ) from error
     copy.seek(0)
     return copy
 
@@ -112,7 +121,7 @@ def _read(
     if kind in ("Arrow", "Arrow stream"):
         from gpubn._table.readers.ipc import read_ipc
 
-        return read_ipc(stream, request.source, is_stream=kind == "Arrow stream")
+        return read_ipc(stream, path, request.source, is_stream=kind == "Arrow stream")
     from gpubn._table.readers.statistical import read_statistical
 
     return read_statistical(stream, kind, path, request)

@@ -33,6 +33,8 @@ def from_frame(frame: "pd.DataFrame") -> RawTable:
     if frame.columns.nlevels > 1:
         raise GpubnError("The frame's column names have several levels. Join them into one.")
     names = [int(name) if isinstance(name, np.integer) else name for name in frame.columns.tolist()]
+    # It may be read again after its owner has assigned to it. No cell is copied.
+    frame = frame.copy(deep=False)
     series = [cells for _, cells in frame.items()]
 
     def floats(at: int) -> NDArray[Any] | None:

@@ -3,6 +3,7 @@
 import mmap
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
@@ -10,16 +11,16 @@ import pyarrow as pa
 from gpubn._memory import allowed_memory
 from gpubn._table.raw import RawTable, row_slices, runs_of
 from gpubn._table.readers.arrow import from_schema, from_table
-from gpubn._table.readers.parquet import explained
+from gpubn._table.readers.parquet import explained, watched
 
 # The share of the allowed memory that a table may take as Arrow holds it, at 8 bytes a cell.
 _HELD_SHARE = 0.25
 
 
-def read_ipc(file: IO[bytes], source: str, is_stream: bool) -> RawTable:
+def read_ipc(file: IO[bytes], path: Path | None, source: str, is_stream: bool) -> RawTable:
     kind = "an Arrow stream" if is_stream else "an Arrow file"
     opened = pa.ipc.open_stream if is_stream else pa.ipc.open_file
-    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    mapped, check = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), watched(path)
 
     def forget() -> None:
         """Pages that were read count as the process's memory. Any still in use come back."""
@@ -27,6 +28,8 @@ def read_ipc(file: IO[bytes], source: str, is_stream: bool) -> RawTable:
             mapped.madvise(mmap.MADV_DONTNEED)
 
     def batches(*columns: int) -> Iterator[pa.RecordBatch]:
+        # Reading past the end of a file that has shrunk would end the process.
+        check()
         options = pa.ipc.IpcReadOptions(included_fields=list(columns), use_threads=False)
         with explained(source, kind):
             reader = opened(pa.py_buffer(mapped), options=options)

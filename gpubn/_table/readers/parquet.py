@@ -1,7 +1,7 @@
 """Parquet files and folders. A column is read when it is asked for, whole or batch by batch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
@@ -33,6 +33,27 @@ def explained(source: str, kind: str = "Parquet") -> Iterator[None]:
         raise GpubnError(f"Cannot read {source} as {kind}: {error}") from error
 
 
+def watched(where: object) -> Callable[[], None]:
+    """A check that the file at a path, which is read long after it is opened, is still the same."""
+
+    def stamp() -> tuple[int, int] | None:
+        # A file that is only deleted can be read as long as it is open.
+        with suppress(FileNotFoundError):
+            if isinstance(where, Path):
+                return (status := where.stat()).st_size, status.st_mtime_ns
+        return None
+
+    def check() -> None:
+        if stamp() not in (first, None):
+            raise GpubnError(
+                f"{where} has changed since it was opened, and its table is too large to hold a "
+                "copy of. Read it again."
+            )
+
+    first = stamp()
+    return check
+
+
 class _Run(NamedTuple):
     """Consecutive rows of one file."""
 
@@ -44,7 +65,7 @@ class _Run(NamedTuple):
 class _File:
     def __init__(self, where: Path | IO[bytes], is_part: bool = False) -> None:
         """A folder may have more parts than a process can keep open."""
-        self._where = where
+        self._where, self._check = where, watched(where)
         file = pq.ParquetFile(where)
         self.schema, self._metadata = file.schema_arrow, file.metadata
         self._groups = [self._metadata.row_group(at) for at in range(file.num_row_groups)]
@@ -77,6 +98,7 @@ class _File:
         return self._of_groups(range(len(self._groups)))
 
     def runs(self, n_rows: int) -> Iterator[_Run]:
+        self._check()
         sizes = [group.num_rows for group in self._groups]
         for groups in runs_of(range(len(sizes)), sizes.__getitem__, n_rows):
             if (run := self._of_groups(groups)).n_rows <= BATCH_SLACK * n_rows:
@@ -91,6 +113,7 @@ class _File:
 
     def _of_groups(self, groups: Sequence[int]) -> _Run:
         def read(name: str) -> pa.ChunkedArray:
+            self._check()
             file = self._file or self._opened()
             return file.read_row_groups(groups, [name], use_threads=False).column(name)
 
