@@ -16,7 +16,7 @@ from gpubn._table.inverse import to_raw
 from gpubn._table.keys import with_levels_as_columns
 from gpubn._table.options import Options, PerColumn
 from gpubn._table.raw import RawTable
-from gpubn._table.readers import TableFile, read_raw, with_reading
+from gpubn._table.readers import TableFile, is_kind, read_raw, with_reading
 from gpubn._table.readers.blocks import blocks_elsewhere, blocks_if_large
 from gpubn._table.roles import lost_roles
 from gpubn._table.schema import NO_SCHEMA, Schema
@@ -100,7 +100,11 @@ def open_table(
         if in_blocks and not named and opened._as_prepared():
             return opened
         data, own = data.source.made_of or (data.held(), {})
-        given = {**own, **given}
+        # Only work that stays in blocks cannot start from the Table as it would be in memory.
+        if in_blocks or named:
+            given = {**own, **given}
+        else:
+            data = load(data, own, quiet=True)
     if seed and (given or not isinstance(data, Dataset)):
         given = {"seed": seed, **given}
     return OpenTable(data, given, like, named, every_column, in_blocks)
@@ -286,10 +290,9 @@ class OpenTable:
         options = self._schema.options(self.given)
         if not self.in_blocks or self.keys or self.prepared is not None:
             return None
-        data, source = (
-            self.data,
-            blocks_elsewhere(self.data, options.wants) if can_stream(options) else None,
-        )
+        source = blocks_elsewhere(self.data, options.wants) if can_stream(options) else None
+        # Its owner may go on to assign to a Dask DataFrame. The copy is only of its recipe.
+        data = self.data.copy() if is_kind(self.data, "dask", "DataFrame") else self.data
         if source is None:
             data, source = self.raw, blocks_if_large(self.raw, options.wants)
         if source is None:

@@ -20,7 +20,7 @@ from gpubn._blocks import added
 from gpubn._errors import GpubnError
 from gpubn._memory import give_back_memory
 from gpubn._names import Name, NameIndex, canonical_key, name_key
-from gpubn._notes import Note
+from gpubn._notes import Level, Note
 from gpubn._table import roles
 from gpubn._table.binning import MAX_VALUES
 from gpubn._table.building import DatasetBuilder, missing_value_error
@@ -33,7 +33,7 @@ from gpubn._table.encoding import (
     reads_cell_by_cell,
     with_missing_as_state,
 )
-from gpubn._table.fitting import FIRST_ROWS, ColumnFitter, starts_as_measurement
+from gpubn._table.fitting import FIRST_ROWS, ColumnFitter, column_note, starts_as_measurement
 from gpubn._table.options import FILLING_POLICIES, INFORMED_METHODS, Options
 from gpubn._table.raw import RawBlocks, RawColumn, RawTable
 from gpubn._table.schema import Schema
@@ -45,7 +45,8 @@ from gpubn._table.types.identifiers import is_identifier_unlisted
 from gpubn._table.types.infer import FEW_VALUES
 from gpubn._table.types.labels import find_labels
 from gpubn._table.types.notation import Notation
-from gpubn._table.variable import MISSING_CODE, Variable
+from gpubn._table.types.notes import column_notes
+from gpubn._table.variable import MISSING_CODE, OTHER, Variable
 
 
 def can_stream(options: Options) -> bool:
@@ -78,7 +79,7 @@ def fit_transform_in_blocks(
         if variable := table.variable_at(at):
             builder.variables[at] = variable
         else:
-            _decide(builder, at, survey.columns[at], kind, factor)
+            _decide(builder, at, survey, kind, factor)
     builder.check_any_left()
 
     order = sorted(builder.variables, key=lambda at: canonical_key(table.index.names[at]))
@@ -150,6 +151,8 @@ class _Survey(NamedTuple):
     rows: _Rows
     # An identifier has the note on which it is left out, once its values are too many to keep.
     columns: dict[int, Summary | Note]
+    # What the first rows leave in doubt about a column that stays.
+    doubts: dict[int, list[Note]]
 
     def stand_in(self, at: int) -> RawColumn:
         summary = self.columns[at]
@@ -162,28 +165,35 @@ def _survey(source: RawBlocks, rule: _RowRule, undecided: list[int]) -> _Survey:
     options, index, n_rows = rule.options, NameIndex(source.raw.names), source.raw.n_rows
     in_roles = [x for x in (options.weight_column, options.intervention) if x is not None]
     if not (undecided or in_roles or rule.checked):
-        return _Survey(_Rows(0, 0, n_rows, n_rows, 0), {})
+        return _Survey(_Rows(0, 0, n_rows, n_rows, 0), {}, {})
     first = source.blocks.only([False] * source.n_short + [True])
-    suspects = first.summed(partial(_suspects, options, undecided))
+    suspects, doubts = first.summed(partial(_suspects, options, undecided))
     work = partial(_surveyed, rule, [*undecided, *map(index.position, in_roles)], suspects)
     survey: _Survey = source.blocks.summed(work, count(), add=partial(_joined, suspects))
     give_back_memory()
-    return survey
+    return survey._replace(doubts=doubts)
 
 
-def _suspects(options: Options, columns: list[int], block: RawTable) -> dict[int, Note]:
-    """The columns that the first rows show to be identifiers. Only rows in their order can."""
-    fitter, found = ColumnFitter(options), {}
+def _suspects(
+    options: Options, columns: list[int], block: RawTable
+) -> tuple[dict[int, Note], dict[int, list[Note]]]:
+    """The columns that some rows show to be identifiers, and those that they leave in doubt.
+
+    That takes rows in their order, of which a thinned summary shows nothing.
+    """
+    fitter, found, doubts = ColumnFitter(options), dict[int, Note](), {}
     for at in columns:
         floats = block.floats(at)
         if floats is not None and starts_as_measurement(to_host(floats[:FIRST_ROWS])):
             continue
         column = loaded(block, at, fitter)
         if callable(column.dictionary) or len(column.values) > FEW_VALUES:
-            note = fitter.screened(_on_host(column.only(slice(MAX_VALUES))))
-            if isinstance(note, Note) and note.kind == "identifier":
-                found[at] = note
-    return found
+            typed = fitter.screened(_on_host(column.only(slice(MAX_VALUES))))
+            if isinstance(typed, Note):
+                found |= {at: typed} if typed.kind == "identifier" else {}
+            elif not options.names_column(column.name):
+                doubts[at] = [note for note in column_notes(typed) if note.kind == "identifier"]
+    return found, doubts
 
 
 def _surveyed(
@@ -204,7 +214,7 @@ def _surveyed(
             column = replace(column, indices=_kept(column.indices, stays))
             summary = Summary.of(column, options.notation(name), weights, number)
         found[at] = _bounded(summary, suspects.get(at))
-    return _Survey(rows, found)
+    return _Survey(rows, found, {})
 
 
 def _joined(suspects: dict[int, Note], one: _Survey, other: _Survey) -> _Survey:
@@ -214,7 +224,7 @@ def _joined(suspects: dict[int, Note], one: _Survey, other: _Survey) -> _Survey:
             return suspects[at]
         return _bounded(ours.joined(theirs), suspects.get(at))
 
-    return _Survey(added(one.rows, other.rows), {at: joined(at) for at in one.columns})
+    return _Survey(added(one.rows, other.rows), {at: joined(at) for at in one.columns}, {})
 
 
 def _bounded(summary: Summary, suspicion: Note | None) -> Summary | Note:
@@ -256,16 +266,24 @@ def _weight_kind(table: Selection, rows: _Rows) -> str | None:
 
 
 def _decide(
-    builder: DatasetBuilder, at: int, summary: Summary | Note, kind: str | None, factor: float
+    builder: DatasetBuilder, at: int, survey: _Survey, kind: str | None, factor: float
 ) -> None:
-    table = builder.table
+    table, summary = builder.table, survey.columns[at]
     if isinstance(summary, Note):
         table.notes.append(summary)
         return
     column, repeats, weights = summary.standing_in()
     own = None if (weights == 1).all() else weights * factor
     table.fitter = ColumnFitter(table.options, own, kind == "frequency", repeats)
-    builder.record(at, column, builder.fit_cells(column.name, column))
+    fitted = builder.fit_cells(column.name, column)
+    if summary.is_thinned and not isinstance(fitted, Note):
+        # These notes would count the labels, or look at the order, of the stand-in.
+        notes = [x for x in fitted.notes if x.kind not in ("pooled", "identifier")]
+        if fitted.variable.pooled:
+            text = f"has over {MAX_VALUES:,} values, so its rarest labels were pooled as {OTHER!r}"
+            notes.append(column_note(column.name, text, "pooled", Level.DOUBT))
+        fitted.notes = notes + survey.doubts.get(at, [])
+    builder.record(at, column, fitted)
 
 
 @dataclass(frozen=True)

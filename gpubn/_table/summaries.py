@@ -2,7 +2,7 @@
 
 A summary has each value with the number and the weight of its rows, so summaries of blocks add up,
 and a state or a word in the last row is not missed. Only past `MAX_VALUES` is anything lost:
-neighbouring numbers then count as one, and the rarest labels are forgotten.
+neighbouring numbers then count as one, and the rarest labels are pooled.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from gpubn._table.types.infer import FEW_VALUES
 from gpubn._table.types.labels import find_labels
 from gpubn._table.types.notation import Notation, plain
 from gpubn._table.types.notes import has_doubtful_ends
+from gpubn._table.variable import OTHER
 
 # The column that stands in for a longer one has about so many rows, and so many for a rare value.
 _ROWS, _RARE = 1 << 18, 64
@@ -43,6 +44,7 @@ class Summary:
     last: tuple[int, Any]
     # So many last bits of the numbers have been given up.
     shift: int = 0
+    is_thinned: bool = False
 
     @classmethod
     def of(
@@ -110,6 +112,7 @@ class Summary:
             self.n_changes + other.n_changes,
             max(self.last, other.last, key=lambda last: last[0]),
             max(self.shift, other.shift),
+            self.is_thinned or other.is_thinned,
         )
         return both._pooled(np.arange(len(places)), places.astype(np.int64), np.arange(len(values)))
 
@@ -119,8 +122,7 @@ class Summary:
             return self
         labels = find_labels(self.column, self.notation, allow_words=True)
         if labels.numbers is None:
-            kept = np.sort(np.argsort(-self.totals[1, :-1], kind="stable")[: MAX_VALUES // 2])
-            return self._pooled(kept, np.arange(len(kept)), kept)
+            return self._commonest()
         of_label, shift = coarse_cells(labels.numbers, self.shift)
         is_number = (labels.places[:-1] >= 0) & (labels.places[:-1] < len(of_label))
         # Each cell goes by its greatest value. Any other value keeps a place of its own.
@@ -131,7 +133,7 @@ class Summary:
         places = np.unique(cells, return_inverse=True)[1]
         if not isinstance(self.column.values, list):
             places, kept = np.argsort(np.argsort(kept))[places], np.sort(kept)
-        return replace(self._pooled(np.arange(size), places, kept), shift=shift)
+        return replace(self._pooled(np.arange(size), places, kept), shift=shift, is_thinned=True)
 
     def standing_in(self) -> tuple[RawColumn, Floats, Floats]:
         """A column that is typed as the whole would be; and each row's rows and their weight."""
@@ -153,6 +155,18 @@ class Summary:
             values = [values[at] for at in order[:-1].tolist()]
             indices = np.append(np.argsort(order[:-1]), -1).astype(indices.dtype)[indices]
         return replace(column, dictionary=values, indices=indices), repeats, weights
+
+    def _commonest(self) -> Summary:
+        """The other labels' rows go to the label under which they would be pooled anyway."""
+        values = _listed(self.column.values, self.column.origin)
+        weights = np.where([value == OTHER for value in values], -1, self.totals[1, :-1])
+        order = np.argsort(-weights, kind="stable")
+        kept = np.append(np.sort(order[: MAX_VALUES // 2]), order[-1])
+        places = np.full(len(values), len(kept) - 1)
+        places[kept] = np.arange(len(kept))
+        found = self._pooled(np.arange(len(values)), places, kept)
+        column = replace(found.column, dictionary=[*(values[at] for at in kept[:-1]), OTHER])
+        return replace(found, column=column, is_thinned=True)
 
     def _pooled(self, taken: Integers, places: Integers, kept: Integers) -> Summary:
         """The totals at `taken` go to `places` among the values at `kept`."""

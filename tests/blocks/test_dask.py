@@ -91,6 +91,13 @@ def test_without_a_cluster(monkeypatch, asia, memory):
         assert answer(gpubn.learn(dd.from_pandas(asia, 3))) == answer(expected)
 
 
+def test_a_frame_that_is_too_large_to_compute_is_refused_first(monkeypatch, asia):
+    frame = dd.concat([dd.from_pandas(asia, 1)] * 1000)
+    monkeypatch.setattr("gpubn._memory.available_memory", lambda: 1 << 25)
+    with pytest.raises(gpubn.GpubnError, match="whole Dask DataFrame needs about"):
+        gpubn.entropy(frame)
+
+
 def test_any_other_function_computes_the_frame(cluster, asia):
     frame, network = dd.from_pandas(asia, 3), gpubn.example()
     assert gpubn.mutual_information(frame).equals(gpubn.mutual_information(asia))

@@ -215,6 +215,27 @@ def test_a_table_keeps_a_column_that_its_frame_has_replaced(cramped):
     assert gpubn.Table(table, bins=2).states["answer"] == [1, 2, 3, 4, 5]
 
 
+def test_answers_for_each_row_are_those_for_the_tables_rows(cramped):
+    frame = survey()[["answer", "flag", "site", "w"]]
+    network = gpubn.fit("answer -> flag", frame, weights="w")
+    expected = network.log_probability(gpubn.Table(frame, weights="w"))
+    cramped()
+    assert network.log_probability(gpubn.Table(frame, weights="w")).equals(expected)
+
+
+def test_a_thinned_column_keeps_its_rows_and_its_doubts(cramped):
+    random, n_rows = np.random.default_rng(0), 5 * binning.MAX_VALUES
+    common = np.minimum(random.geometric(0.02, n_rows), 254) - 1
+    labels = np.where(random.random(n_rows) < 0.3, random.integers(300, 10**6, n_rows), common)
+    frame = pd.DataFrame({"key": np.arange(n_rows) * 3, "word": [f"w{x}" for x in labels]})
+    whole = load(frame)
+    cramped()
+    blocks = load(frame, in_blocks=True)
+    assert [(x.kind, x.columns) for x in blocks.notes] == [(x.kind, x.columns) for x in whole.notes]
+    assert "over 65,536" in blocks.notes[-1]
+    assert np.array_equal(blocks.codes, whole.codes)
+
+
 def test_options_that_need_all_rows_at_once_say_so(cramped):
     frame = survey()[["sex", "answer"]]
     expected = gpubn.learn(frame, missing="marginal").score

@@ -82,6 +82,10 @@ def _in_memory(data: Any) -> RawTable:
     if is_kind(data, "cudf", "DataFrame") and hasattr(data, "to_pandas"):
         return from_frame(data.to_pandas())  # Through Arrow, its index would become columns.
     if is_kind(data, "dask", "DataFrame"):
+        from gpubn._table.readers.partitions import computed_whole
+
+        return _in_memory(computed_whole(data))
+    if is_kind(data, "dask", "Array"):
         return _in_memory(data.compute())
     if is_kind(data, "polars", "DataFrame") or is_kind(data, "polars", "LazyFrame"):
         from gpubn._table.readers.arrow import from_polars

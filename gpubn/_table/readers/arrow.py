@@ -116,7 +116,11 @@ def _from_coded(name: Name, cells: pa.ChunkedArray) -> RawColumn:
 
 def _from_texts(name: Name, values: pa.Array, indices: Indices) -> RawColumn:
     if len(values) >= _MANY_TEXTS:
-        return from_many_texts(name, pa.chunked_array([values]), Origin.FRAME).take(indices)
+        column = from_many_texts(name, pa.chunked_array([values]), Origin.FRAME)
+        # Only texts that no two rows share may stay unlisted.
+        if np.count_nonzero(indices >= 0) > len(values):
+            column = replace(column, dictionary=column.values)
+        return column.take(indices)
     return RawColumn(name, values.to_pylist(), indices, Origin.FRAME)
 
 

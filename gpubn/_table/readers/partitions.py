@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 
 from gpubn._blocks import Blocks, LocalBlocks
-from gpubn._memory import allowed_memory
+from gpubn._memory import allowed_memory, require_memory
 from gpubn._names import Name
 from gpubn._table.raw import RawBlocks, RawTable, from_numbers
 from gpubn._table.readers import read_raw
@@ -45,10 +45,9 @@ def partitions_of(frame: Any, wanted: Callable[[Name], bool]) -> RawBlocks | Non
 
         blocks = on_cluster(client, frame, partial(_compact, names, needed))
     else:
-        parts = frame.to_delayed()
-        n_bytes = parts[0].compute().memory_usage(deep=True).sum() * len(parts)
-        if 0 < n_bytes <= _SHARE_OF_MEMORY * allowed_memory():
+        if 0 < _rough_bytes(frame) <= _SHARE_OF_MEMORY * allowed_memory():
             return None
+        parts = frame.to_delayed()
 
         def computed() -> Iterator[Any]:
             return (part.compute() for part in parts)
@@ -61,6 +60,17 @@ def partitions_of(frame: Any, wanted: Callable[[Name], bool]) -> RawBlocks | Non
     lengths = [min(size, _TELLING_ROWS) for size in sizes if size]
     n_short = lengths.index(max(lengths)) if lengths else 0
     return RawBlocks(header, blocks.only([size > 0 for size in sizes]), n_short=n_short)
+
+
+def computed_whole(frame: Any) -> Any:
+    work = "This work cannot be done in blocks, and computing the whole Dask DataFrame"
+    require_memory(2 * _rough_bytes(frame), work, "Pass a sample of it, or fewer columns.")
+    return frame.compute()
+
+
+def _rough_bytes(frame: Any) -> int:
+    first = frame.get_partition(0).memory_usage(deep=True).sum().compute()
+    return int(first * frame.npartitions)
 
 
 def _compact(names: list[Name], needed: list[int], partition: Any) -> RawTable:
