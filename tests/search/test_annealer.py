@@ -92,11 +92,19 @@ def test_a_patch_moves_only_its_members_and_is_undone_if_it_loses(max_loss):
 
 def test_a_patch_is_a_variable_with_those_nearest_to_it():
     dag = [(x - 1,) if 0 < x < 30 else () for x in range(34)]
-    for patch in draw_patches(padded(dag), 40, 7, np.random.default_rng(0)).tolist():
+    everything = np.arange(len(dag), dtype=np.int32)
+    for patch in draw_patches(padded(dag), everything, 40, 7, np.random.default_rng(0)).tolist():
         distances = nx.shortest_path_length(graph_of(dag).to_undirected(), patch[0])
         nearest = sorted(distances.values())[:7]
         assert len(set(patch)) == 7
         assert [distances[x] for x in patch[: len(nearest)]] == nearest
+
+
+def test_a_patch_is_filled_though_its_one_mover_has_no_neighbour():
+    mover = np.array([5], dtype=np.int32)
+    (patch,) = draw_patches(padded([()] * 9), mover, 1, 7, np.random.default_rng(0)).tolist()
+    assert patch[0] == 5
+    assert len(set(patch)) == 7
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,6 +1,7 @@
 """The moves that repair what chains and single additions cannot: exact blocks, and the beam."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import networkx as nx
@@ -133,7 +134,8 @@ def grown_for_variable_0(sets, dag, step):
 
 def test_a_close_rival_of_the_set_in_use_is_extended():
     sets = {(0, (1,)): 1000.0, (0, (2,)): 950.0, (0, (2, 3)): 1100.0}
-    assert grown_for_variable_0(sets, [(1,), (), (), ()], Growth.look_past) == (2, 3)
+    look_past = partial(Growth.look_past, movers=np.ones(4, dtype=np.bool_))
+    assert grown_for_variable_0(sets, [(1,), (), (), ()], look_past) == (2, 3)
 
 
 def test_a_child_tries_the_parents_of_its_parent():

@@ -24,8 +24,8 @@ class Anneal(Method, name="anneal"):
     It needs no parent limit, and stops after a number of rounds without gain.
 
     Attributes:
-        effort: Multiplies that number, and the work that it may spend looking for parents that
-            help only in pairs.
+        effort: Multiplies that number, the rounds after which a region of a wide table counts as
+            settled, and the work that it may spend looking for parents that help only in pairs.
     """
 
     effort: float = 1.0

@@ -6,17 +6,19 @@ enough for that spoils more elsewhere than it mends. So a mending chain anneals 
 neighbours at a time, while all the others keep their keys. A patch is small enough to succeed as a
 whole, and is put back as it was when it does not. Both kinds make about as many moves.
 
-Before the chains set out, each round solves some small `blocks` exactly.
+Before the chains set out, each round solves some small `blocks` exactly. On a wide table the chains
+move only the variables that are still `settling`.
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import cycle
 
 import numpy as np
 
-from gpubn._arrays import Floats, Integers, Positions
+from gpubn._arrays import Flags, Floats, Integers, Positions
 from gpubn._families import Dag, set_sizes
 from gpubn._family_scores import FamilyScores
 from gpubn._threads import for_each
@@ -36,6 +38,7 @@ from gpubn.search._anneal.move import (
     sets_of,
     uses_of,
 )
+from gpubn.search._anneal.settling import has_rival, unsettled
 from gpubn.search._anneal.splice import Solution, even_keys, splice
 from gpubn.search._cache import FamilyCache
 from gpubn.search._method import Problem
@@ -58,6 +61,11 @@ _SECONDS_A_MOVE, _STEPS_A_MOVE = 3e-7, 150
 _MIN_BLOCKS, _VARIABLES_A_BLOCK = 8, 6
 # It solves none while rounds gain more than this share, since most triangles then go by themselves.
 _SETTLING_GAIN = 1e-3
+# On a wide table a round is short if the newly cached sets alone gain that much, since what longer
+# chains would find is soon outdated.
+_SHORT_ROUND = RoundSize(n_sweeps=10, n_chains=2)
+# If this share of the variables have close rivals, faults span many regions and no work is spared.
+_RUGGED = 1 / 15
 
 _PATCH_SIZE = 20
 # A patch gets this many times the sweeps of a roaming chain.
@@ -79,7 +87,10 @@ class CachedMoves:
 
     offset, slack = 0.0, 0
 
-    def __init__(self, problem: Problem, monitor: Monitor, cache: FamilyCache) -> None:
+    def __init__(
+        self, problem: Problem, monitor: Monitor, cache: FamilyCache, calm_rounds: int = 0
+    ) -> None:
+        """A wide table's variables settle after `calm_rounds` without a change; with 0, never."""
         self.problem, self.cache, self.scale = problem, cache, cache.sets.scale
         self._monitor, self._random = monitor, problem.random()
         self._indexed: FamilyScores | None = None
@@ -90,6 +101,9 @@ class CachedMoves:
         self._n_roaming = 0
         # The score from which the last round set out.
         self._began_with = math.inf
+        # The variables that the last round moved, and the scores with which the last few began.
+        self.movers: Flags = np.ones(problem.n, dtype=np.bool_)
+        self._earlier = deque[Integers](maxlen=calm_rounds if problem.n >= _WIDE else 0)
 
     def solution(self, order: Sequence[int]) -> Solution:
         """Each variable must have a cached set among those before it in `order`."""
@@ -102,16 +116,21 @@ class CachedMoves:
         gain, self._began_with = self.gain(best), best.total
         if gain <= _SETTLING_GAIN * self.gains(best).sum():
             yield [best := self._repaired(best)]
-        (n_sweeps, n_chains), sets = size, self.cache.sets
+        sets = self.cache.sets
+        rows = sets.rows_for_order(best.order)
+        if self._earlier.maxlen:
+            start = Solution(sets.parents[rows], sets.scores[rows], best.keys)
+            size = self._focus(best, start, size)
+        n_sweeps, n_chains = size
         if sets is not self._indexed:
             self._indexed, self._index = sets, (sets_of(sets), uses_of(sets))
         n_mending = n_chains // 2 if self.problem.n > _PATCH_SIZE else 0
         if _is_tangled(best):
             n_mending, n_sweeps = 0, 2 * n_sweeps
         self._n_roaming = n_chains - n_mending
-        planner = _Planner(best.parents, self._typical_gain(best), n_sweeps, self._random)
+        typical_gain = self._typical_gain(best)
+        planner = _Planner(best.parents, self.movers, typical_gain, n_sweeps, self._random)
         plans = [*planner.roaming(self._n_roaming), *(planner.mending() for _ in range(n_mending))]
-        rows = sets.rows_for_order(best.order)
         chains = [new_chain(best.keys, rows, len(sets.scores)) for _ in plans]
         for pieces in zip(*plans, strict=True):
             self._monitor.tick("annealing")
@@ -133,6 +152,18 @@ class CachedMoves:
         """The share of the last round's roaming chains that ended on the best score."""
         as_good = best.total - self.problem.score.tolerance
         return sum(end.total >= as_good for end in self.ends[: self._n_roaming]) / self._n_roaming
+
+    def _focus(self, best: Solution, start: Solution, size: RoundSize) -> RoundSize:
+        """Choose the round's movers and size. `start` is `best` with the newly cached sets."""
+        self.movers = has_rival(self.cache.sets, start)
+        is_rugged = bool(self.movers.mean() > _RUGGED)
+        if is_rugged or len(self._earlier) != self._earlier.maxlen:
+            self.movers[:] = True
+        else:
+            self.movers |= unsettled(start, self._earlier)
+        self._earlier.append(start.scores)
+        has_leapt = start.total - best.total > _SETTLING_GAIN * self.gains(start).sum()
+        return _SHORT_ROUND if has_leapt and not is_rugged else size
 
     def _repaired(self, best: Solution) -> Solution:
         """With the sets that were cached since, and some blocks solved exactly."""
@@ -213,16 +244,22 @@ class _Planner:
     """Draws each chain's plan for one round: equally many pieces of work, to be done in turn."""
 
     def __init__(
-        self, parents: Positions, typical_gain: float, n_sweeps: int, random: np.random.Generator
+        self,
+        parents: Positions,
+        movers: Flags,
+        typical_gain: float,
+        n_sweeps: int,
+        random: np.random.Generator,
     ) -> None:
         """`parents` is the best graph so far, and `typical_gain` is in nats."""
         self._parents, self._typical_gain = parents, typical_gain
-        self._n, self._n_sweeps, self._random = len(parents), n_sweeps, random
+        self._movers = np.flatnonzero(movers).astype(np.int32)
+        self._n, self._n_sweeps, self._random = len(self._movers), n_sweeps, random
         self._n_pieces = min(self._n * n_sweeps // _MOVES_A_PIECE + 1, n_sweeps)
 
     def roaming(self, n_chains: int) -> list[list[Patches]]:
-        """A plan for each chain: one cooling of all the variables, cut into pieces by sweeps."""
-        everything = np.arange(self._n, dtype=np.int32)[None]
+        """A plan for each chain: one cooling of all the movers, cut into pieces by sweeps."""
+        everything = self._movers[None]
         plans = []
         for schedule in self._schedules(n_chains, self._n_sweeps, _HOTTEST):
             pieces = np.array_split(schedule, self._n_pieces)
@@ -232,7 +269,7 @@ class _Planner:
     def mending(self) -> list[Patches]:
         """A plan for one chain: a cooling of each patch, cut into pieces by patches."""
         n_patches = math.ceil(self._n / (_PATCH_SIZE * _PATCH_SWEEPS))
-        members = draw_patches(self._parents, n_patches, _PATCH_SIZE, self._random)
+        members = draw_patches(self._parents, self._movers, n_patches, _PATCH_SIZE, self._random)
         schedules = self._schedules(n_patches, int(self._n_sweeps * _PATCH_SWEEPS), _HOTTEST_PATCH)
         pieces = np.array_split(np.arange(n_patches), self._n_pieces)
         return [Patches(members[piece], schedules[piece], _NO_LOSS) for piece in pieces]
@@ -251,12 +288,15 @@ class _Planner:
 
 
 def draw_patches(
-    parents: Positions, n_patches: int, size: int, random: np.random.Generator
+    parents: Positions, movers: Positions, n_patches: int, size: int, random: np.random.Generator
 ) -> Positions:
-    """[patch, member]: a random variable, and those nearest to it in the graph of `parents`."""
+    """[patch, member]: a random mover, and those nearest to it in the graph of `parents`."""
     neighbours = neighbours_in(parents, random)
-    centres = cycle(random.permutation(len(parents)).tolist())
-    return np.array([_nearest(neighbours, centres, size) for _ in range(n_patches)], dtype=np.int32)
+    # The movers' components may hold too few variables to fill a patch.
+    others = np.setdiff1d(np.arange(len(parents)), movers)
+    centres = cycle([*random.permutation(movers).tolist(), *others.tolist()])
+    patches = [_nearest(neighbours, centres, size) for _ in range(n_patches)]
+    return np.array(patches, dtype=np.int32).reshape(-1, size)
 
 
 def _nearest(

@@ -14,7 +14,7 @@ for parents that pay only together.
 """
 
 from collections.abc import Sequence
-from itertools import cycle
+from itertools import compress, cycle
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from gpubn._families import (
     with_child_swapped,
 )
 from gpubn.search._anneal.blocks import without_chance_edges
+from gpubn.search._anneal.settling import RIVALS_LAG
 from gpubn.search._anneal.splice import Solution
 from gpubn.search._beam import beam_search
 from gpubn.search._cache import FamilyCache
@@ -45,8 +46,8 @@ _N_FITTING = 2
 _PROMISING_SIZES = (1, 2, 2, 3)
 # The beam holds so many sets for each variable, none more than so many nats behind its best.
 _BEAM_WIDTH, _BEAM_LOSS = 2, 20.0
-# So many sets are rivals, counting the one in use, if they lack at most this share of its gain.
-_N_RIVALS, _RIVALS_LAG = 4, 0.1
+# So many of a variable's rivals are extended, counting the set in use.
+_N_RIVALS = 4
 
 
 class Growth:
@@ -60,13 +61,21 @@ class Growth:
         self.cache.extend_smallest(self._wanted(_N_SINGLES))
 
     def grow(
-        self, best: Solution, ends: Sequence[Solution], visits: Integers, n_popular: int
+        self,
+        best: Solution,
+        ends: Sequence[Solution],
+        visits: Integers,
+        movers: Flags,
+        n_popular: int,
     ) -> None:
-        """Score more sets after a round. `visits` counts the uses of each cached set."""
+        """Score more sets after a round. `visits` counts the uses of each cached set.
+
+        Popular and promising sets are for the variables that the round moved.
+        """
         self.cache.mark_used(visits > 0)
         seen = self._waiting(np.flatnonzero(visits))
-        popular = seen[np.argsort(-visits[seen], kind="stable")[:n_popular]]
-        others = np.concatenate([popular, self._promising(best.keys)])
+        popular = seen[np.argsort(-visits[seen], kind="stable")[: int(n_popular * movers.mean())]]
+        others = np.concatenate([popular, self._promising(best.keys, movers)])
         self.extend_around([best, *ends], self.cache.sets.families.only(others))
         self.swap_children([best, *ends])
 
@@ -100,19 +109,19 @@ class Growth:
             np.concatenate([children, heirs], dtype=np.int32), stacked_sets([parents, inherited])
         )
 
-    def look_past(self, best: Solution) -> None:
+    def look_past(self, best: Solution, movers: Flags) -> None:
         """Look for better sets that no gaining addition to a set in use would lead to."""
         firm = without_chance_edges(self.cache.sets, best)
         # A variable's descendants would take every place.
         allowed = self._problem.rules.allowed & ~_descendants(firm)
         self._extend_rivals(firm, allowed)
-        self._follow_losses(firm, allowed)
+        self._follow_losses(firm, allowed, movers)
 
     def _extend_rivals(self, best: Solution, allowed: Flags) -> None:
         """A rival is nearly as good as the set in use and no larger, but may grow better."""
         sets = self.cache.sets
         lead = best.scores - sets.scores[sets.starts[1:] - 1]
-        rows = np.flatnonzero(sets.scores > (best.scores - _RIVALS_LAG * lead)[sets.children])
+        rows = np.flatnonzero(sets.scores > (best.scores - RIVALS_LAG * lead)[sets.children])
         children, parents, _ = sets.families.only(rows)
         is_rival = (allowed[children[:, None], parents] | (parents < 0)).all(axis=1)
         is_rival &= set_sizes(parents) <= set_sizes(best.parents)[children]
@@ -122,11 +131,11 @@ class Growth:
         )
         self.cache.extend(children, parents, self._wanted(_N_ADDITIONS)._replace(allowed=allowed))
 
-    def _follow_losses(self, best: Solution, allowed: Flags) -> None:
-        """A beam starts from each set that is newly in use, and from it less one parent."""
+    def _follow_losses(self, best: Solution, allowed: Flags, movers: Flags) -> None:
+        """A beam starts from each set that a mover newly uses, and from it less one parent."""
         cache, in_use = self.cache, list(enumerate(best.dag))
-        new = best.families.only(np.array([x not in self._looked_past for x in in_use]))
-        self._looked_past.update(in_use)
+        new = best.families.only(movers & [x not in self._looked_past for x in in_use])
+        self._looked_past.update(compress(in_use, movers))
         rows, smaller = less_one_parent(new.parents)
         held = cache.rows_of(new.children[rows], smaller)
         beam = stacked([new, cache.sets.families.only(held[held >= 0].astype(np.int64))])
@@ -137,14 +146,15 @@ class Growth:
         rows = self.cache.distinct(children, parents)
         return children[rows], parents[rows]
 
-    def _promising(self, keys: Floats) -> Integers:
-        """Each child's best waiting set of one small size that fits the order of `keys`.
+    def _promising(self, keys: Floats, movers: Flags) -> Integers:
+        """Each mover's best waiting set of one small size that fits the order of `keys`.
 
         Annealing never visits a set that a larger one beats, though it may lead to a better still.
         """
         children, parents, _ = self.cache.sets.families
         has_size = set_sizes(parents) == next(self._promising_sizes)
-        rows = self._waiting(np.flatnonzero(has_size & fit_order(children, parents, keys)))
+        rows = np.flatnonzero(has_size & movers[children])
+        rows = self._waiting(rows[fit_order(children[rows], parents[rows], keys)])
         return np.asarray(rows[np.unique(children[rows], return_index=True)[1]])
 
     def _waiting(self, rows: Integers) -> Integers:

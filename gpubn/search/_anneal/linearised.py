@@ -123,8 +123,9 @@ class _Sketching(Schedule):
         self._left = effort * _SKETCHING_BUDGET * max(self._n / _USUAL_COLUMNS, 1) ** 1.25
 
     def after_round(self, number: int, best: Solution) -> None:
-        self._growth.grow(best, self._moves.ends, self._moves.visits, self._n // 2)
-        score = self._moves.problem.score
+        moves = self._moves
+        self._growth.grow(best, moves.ends, moves.visits, moves.movers, self._n // 2)
+        score = moves.problem.score
         if isinstance(score, Linearisable):
             n_families = _FAMILIES_A_PARENT * (set_sizes(best.parents) + 1)
             self._left -= float(n_families @ score.seconds(score.variables, best.parents))

@@ -6,6 +6,7 @@ graph has settled. Otherwise the sets next to it are counted, with those that th
 used at its triangles. Only if these lead to a better graph does annealing start again on all rows.
 """
 
+import math
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
@@ -27,6 +28,8 @@ from gpubn.search._monitor import Monitor
 _ROUND_OF_TRIPLES = 3
 # The first round has few sets to choose among, and so is short.
 _FIRST_SWEEPS = 10
+# A region of a wide table settles after so many rounds without a change.
+_CALM_ROUNDS = 2
 # Below so many cells more rounds cost next to nothing, and the effort rises up to this many times.
 _SMALL_TABLE, _MAX_EXTRA_EFFORT = 100_000, 6
 # How many popular sets a round should extend, and how many it could afford at that size.
@@ -50,7 +53,7 @@ def anneal_table(problem: Problem, monitor: Monitor, effort: float = 1.0) -> Out
         if _skeleton(start.dag) <= _skeleton(rough.dag):
             return start  # The other rows show no dependence that the sample missed.
     growth = Growth(problem)
-    moves = CachedMoves(problem, monitor, growth.cache)
+    moves = CachedMoves(problem, monitor, growth.cache, math.ceil(_CALM_ROUNDS * effort))
     finishing = _Finishing(moves, growth, monitor)
     schedule: Schedule
     if start is None or start.visited is None:
@@ -78,7 +81,7 @@ def anneal_table(problem: Problem, monitor: Monitor, effort: float = 1.0) -> Out
         if found.dag == best.dag:
             return found
         before, best = best, _adopted(moves, monitor, found.dag)
-        if best.total - before.total <= CHANCE * score.scale:
+        if best.total - before.total <= max(CHANCE * score.scale, finishing.slight_gain(best)):
             return found
 
 
@@ -102,7 +105,8 @@ class _Growing(UntilIdle):
 
     def after_round(self, number: int, best: Solution) -> None:
         self._monitor.tick("scoring parent sets")
-        self._growth.grow(best, self._moves.ends, self._moves.visits, self._n_popular)
+        moves = self._moves
+        self._growth.grow(best, moves.ends, moves.visits, moves.movers, self._n_popular)
 
 
 class _FromNothing(_Growing):
@@ -150,17 +154,17 @@ class _Finishing(Schedule):
 
     def __init__(self, moves: CachedMoves, growth: Growth, monitor: Monitor) -> None:
         super().__init__(_FINISHING_ROUND)
-        self._scale, self._growth, self._monitor = moves.scale, growth, monitor
+        self._moves, self._growth, self._monitor = moves, growth, monitor
 
     def before_round(self, number: int, best: Solution) -> RoundSize:
         self._monitor.tick("scoring parent sets")
         self._growth.extend_around([best])
         self._growth.swap_children([best])
-        self._growth.look_past(best)
+        self._growth.look_past(best, self._moves.movers)
         return self.size
 
     def slight_gain(self, best: Solution) -> float:
-        return _FINISHING_GAIN * len(best.keys) * self._scale
+        return _FINISHING_GAIN * len(best.keys) * self._moves.scale
 
     def patience(self, best: Solution) -> float:
         return 1
