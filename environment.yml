@@ -23,6 +23,7 @@ dependencies:
   - pyreadstat>=1.3.4
   - python-calamine>=0.2
   - scipy>=1.13
+  - threadpoolctl>=3.5
   # The extras plot, exact, dask and sklearn.
   - matplotlib-base>=3.10
   - pyscipopt>=5.6
