@@ -67,11 +67,13 @@ class ClusterBlocks(Blocks[Block]):
         own, waiting, made = self._items(each), self._by_worker(), {}
         threads, running = self.client.nthreads(), dict[distributed.Future, str | None]()
         free = [worker for worker in waiting for _ in range(threads.get(worker, 1))]
+        # As a future, the work travels once to each worker, and not with every task.
+        shared = self._submit(None, partial(as_it_is, partial(_changed, self.view, change)))
         while free:
             for worker in free:
                 if waiting[worker]:
-                    task = partial(_changed, self.view, change, own[at := waiting[worker].pop(0)])
-                    made[at] = self._submit(worker, task, self.futures[at])
+                    task = partial(_called, own[at := waiting[worker].pop(0)])
+                    made[at] = self._submit(worker, task, shared, self.futures[at])
                     running[made[at]] = worker
             done = _finished([*running], "FIRST_COMPLETED") if running else []
             free = [running.pop(future) for future in done]
@@ -141,6 +143,10 @@ def _summed(
     blocks = LocalBlocks(lambda: kept, lambda each: view(each.block), threads=threads)
     answer = blocks.summed(work, *zip(*items, strict=True), add=add)
     return zlib.compress(cloudpickle.dumps(answer), 1)
+
+
+def _called(items: tuple[Any, ...], work: Callable[..., Kept], kept: Kept) -> Kept:
+    return work(items, kept)
 
 
 def _changed(

@@ -4,6 +4,7 @@ A sum of n ln n does not add up across blocks, so the counts themselves come bac
 here. That gives the very integers that one back end would give for the whole table.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ from gpubn._memory import allowed_memory
 
 # One pass brings back so many counts at most. While they are scored, each takes so many bytes.
 _MIN_COUNTS, _MAX_COUNTS, _BYTES_A_COUNT = 1 << 17, 1 << 23, 160
+_MAX_AXES = 32
 
 
 @dataclass(eq=False)
@@ -136,7 +138,10 @@ class SummedBackend(Backend):
         sums = np.zeros((len(members), self._n + 1 - first_of_all), np.int64)
         n_counts = combinations(self._arities, members) * (1 + self._arities[first_of_all:].sum())
         for b in np.flatnonzero(n_counts > self._max_counts).tolist():
-            sums[b] = self._pooled_sums(term, members[b], masks[b], first_of_all, as_gains)
+            if as_gains or first_of_all == self._n:
+                sums[b] = self._pooled_sums(term, members[b], masks[b], first_of_all, as_gains)
+            else:
+                sums[b] = self._one_by_one(term, children[b], parents[b], first_of_all)
         for rows in self._passes(n_counts):
             first = int(firsts[rows].min())
             tables = self.tallies(_without_holes(members[rows]), masks[rows], first)
@@ -148,6 +153,13 @@ class SummedBackend(Backend):
         rows = np.flatnonzero(n_counts <= self._max_counts)
         cuts = np.flatnonzero(np.diff(np.cumsum(n_counts[rows]) // self._max_counts)) + 1
         return (rows[start:end] for start, end in pairwise([0, *cuts, len(rows)]) if end)
+
+    def _one_by_one(self, term: Term, child: int, parents: Positions, first: int) -> Integers:
+        """For a family whose tables with every variable would not fit in one pass."""
+        added = np.append(np.arange(first, self._n), -1)
+        added[np.isin(added, [child, *parents])] = -1
+        larger = np.column_stack([np.tile(parents, (len(added), 1)), added]).astype(np.int32)
+        return self.families(term, np.full(len(added), child, np.int32), _without_holes(larger))
 
     def _pooled_sums(
         self, term: Term, members: Positions, masks: Positions, first: int, as_gains: bool
@@ -260,5 +272,11 @@ def _pooled_together(
 
 
 def _distinct(codes: Codes, weights: Integers) -> tuple[Codes, Integers]:
-    firsts, kinds = distinct_rows(codes)
+    shape = (codes.max(axis=1, initial=0) + np.int64(1)).tolist()
+    if len(shape) <= _MAX_AXES and math.prod(shape) < 1 << 63:
+        # Whole numbers sort many times as fast as rows of bytes.
+        cells = np.ravel_multi_index(tuple(codes), shape)
+        _, firsts, kinds = np.unique(cells, return_index=True, return_inverse=True)
+    else:
+        firsts, kinds = distinct_rows(codes)
     return codes[:, firsts], np.bincount(kinds, weights).astype(np.int64)

@@ -36,6 +36,7 @@ def sent():
     return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 shape = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+shape["silence_logs"] = 50
 counted = patch.object(ClusterBlocks, "summed", autospec=True, side_effect=ClusterBlocks.summed)
 with distributed.Client(**shape), counted as summed:
     before, result = sent(), gpubn.learn(dask.dataframe.read_parquet(sys.argv[1]))

@@ -92,7 +92,7 @@ def test_without_a_cluster(monkeypatch, asia, memory):
 
 
 def test_a_frame_that_is_too_large_to_compute_is_refused_first(monkeypatch, asia):
-    frame = dd.concat([dd.from_pandas(asia, 1)] * 1000)
+    frame = dd.from_map(lambda number: asia, range(1000))
     monkeypatch.setattr("gpubn._memory.available_memory", lambda: 1 << 25)
     with pytest.raises(gpubn.GpubnError, match="whole Dask DataFrame needs about"):
         gpubn.entropy(frame)

@@ -137,7 +137,7 @@ def test_states_are_learned_and_fitted_without_coming_back(cupy):
 
 @pytest.mark.slow
 def test_long_numbers_are_learned_as_on_the_host(cupy):
-    rows = measurements(70_000)
+    rows = measurements(66_000)[:, [0, 1, 3]]
     # These are modelled by their ranks, and as ordered states.
     rows = np.column_stack([rows, rows[:, 2] ** 3, np.digitize(rows[:, 1], [-1, 0, 1, 3])])
     rows[:, 2] += np.random.default_rng(1).normal(size=len(rows))

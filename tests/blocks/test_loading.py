@@ -103,9 +103,10 @@ def test_a_file(tmp_path, name, options, cramped):
 
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
-def test_what_first_shows_in_the_last_row(tmp_path, name, cramped):
+def test_what_first_shows_in_the_last_row(tmp_path, name, cramped, monkeypatch):
+    monkeypatch.setattr(summaries, "_ROWS", 4000)  # So the stand-ins are scaled down.
     frame = survey()[["sex", "answer", "age", "dose", "price", "flag"]].astype(str)
-    frame = pd.concat([frame] * 15, ignore_index=True).replace("nan", "")
+    frame = frame.replace("nan", "")
     frame.iloc[-1] = "other", "2.5", "unknown", "<0.1", "n/a", ""
     table = assert_same_table(saved(frame, tmp_path / name), cramped)
     assert "other" in table.variables[table.index.position("sex")].states

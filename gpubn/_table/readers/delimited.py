@@ -53,7 +53,7 @@ _SEP_LINE = re.compile(r'(?i)"?sep=([\t -!#-~])"?[,;\t ]*\n')
 _QUOTED_CELL = r'"[^"]*(?:""[^"]*)*"?'
 
 
-def read_delimited(text: Text, request: Request, block_chars: int = 1 << 21) -> RawTable:
+def read_delimited(text: Text, request: Request, block_chars: int = 1 << 22) -> RawTable:
     """The file is parsed in blocks of about `block_chars` characters, if memory allows."""
     reading, head = request.reading, text.peek(SAMPLE_ROWS)
     # Comments and cells of several lines take many lines and make few rows.
