@@ -25,7 +25,14 @@ from gpubn._table.raw import (
     row_slices,
     without_unused,
 )
-from gpubn._table.readers.buffers import TEXT_TYPES, arrow_indices, as_indices, numbers_of, stored
+from gpubn._table.readers.buffers import (
+    TEXT_TYPES,
+    arrow_indices,
+    as_indices,
+    numbers_of,
+    numpy_type,
+    stored,
+)
 from gpubn._table.readers.few_texts import encode_texts
 from gpubn._table.readers.frames import from_series
 from gpubn._table.readers.many_texts import from_many_texts
@@ -83,7 +90,7 @@ def _times(values: pa.Array) -> NDArray[Any]:
 def _from_integers(name: Name, cells: pa.ChunkedArray) -> RawColumn:
     low, high = pc.min_max(cells).as_py().values()
     if low is not None and (span := high - low + 1) <= _FEW:
-        values = np.array(range(low, high + 1), cells.type.to_pandas_dtype())
+        values = np.array(range(low, high + 1), numpy_type(cells.type))
         return RawColumn(name, values, _shifted(cells, low, span), Origin.FRAME)
     if not cells.null_count:
         return from_numbers(name, numbers_of(cells))

@@ -18,7 +18,7 @@ def stored(array: pa.Array) -> NDArray[Any]:
     """An array's flags, or a view of its numbers. Anything may stand in the place of a null."""
     if pa.types.is_boolean(array.type):
         return _bits(array, 1)
-    dtype = np.dtype(array.type.to_pandas_dtype())
+    dtype = numpy_type(array.type)
     return np.frombuffer(array.buffers()[1] or b"", dtype)[array.offset :][: len(array)]
 
 
@@ -28,7 +28,7 @@ def numbers_of(cells: pa.ChunkedArray) -> NDArray[Any]:
         np.where(_bits(x, 0), stored(x), np.nan) if x.null_count else stored(x)
         for x in cells.chunks
     ]
-    empty = np.empty(0, cells.type.to_pandas_dtype())
+    empty = np.empty(0, numpy_type(cells.type))
     return parts[0] if len(parts) == 1 else np.concatenate([empty, *parts])
 
 
@@ -71,3 +71,13 @@ def _bits(array: pa.Array, buffer: int) -> Flags:
     first, skipped = divmod(array.offset, 8)
     packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[first:]
     return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
+
+
+def numpy_type(kind: pa.DataType) -> np.dtype[Any]:
+    """Arrow's own `to_pandas_dtype` imports pandas in its older versions."""
+    if pa.types.is_boolean(kind):
+        return np.dtype(np.bool_)
+    if pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
+        return np.dtype(f"{'M' if pa.types.is_timestamp(kind) else 'm'}8[{kind.unit}]")
+    letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
+    return np.dtype(f"{letter}{kind.bit_width // 8}")
