@@ -89,3 +89,11 @@ def test_a_wide_graph_does_not_depend_on_threads_or_the_order_of_columns(collide
 def test_a_wide_table_in_which_everything_settles_has_no_edge():
     frame = pd.DataFrame(np.random.default_rng(0).integers(4, size=(500, 400)))
     assert not gpubn.learn(frame, score="bic").graph.edges
+
+
+@pytest.mark.slow
+def test_nothing_is_spared_where_rows_are_too_few_for_any_family_to_stand_out(monkeypatch):
+    frame = pd.DataFrame(np.random.default_rng(0).integers(2, size=(100, 400)))
+    found = gpubn.learn(frame, score="bic")
+    monkeypatch.setattr(chains, "_RUGGED", -1)
+    assert found.score == gpubn.learn(frame, score="bic").score

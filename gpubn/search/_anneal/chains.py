@@ -23,6 +23,7 @@ from gpubn._families import Dag, set_sizes
 from gpubn._family_scores import FamilyScores
 from gpubn._threads import for_each
 from gpubn.search._anneal.blocks import (
+    CHANCE,
     draw_blocks,
     neighbours_in,
     solve_blocks,
@@ -156,7 +157,9 @@ class CachedMoves:
     def _focus(self, best: Solution, start: Solution, size: RoundSize) -> RoundSize:
         """Choose the round's movers and size. `start` is `best` with the newly cached sets."""
         self.movers = has_rival(self.cache.sets, start)
-        is_rugged = bool(self.movers.mean() > _RUGGED)
+        # Where most families gain little more than chance would, any other parent is a rival.
+        is_faint = np.median(self.gains(start)) < 2 * CHANCE * self.scale
+        is_rugged = bool(is_faint or self.movers.mean() > _RUGGED)
         if is_rugged or len(self._earlier) != self._earlier.maxlen:
             self.movers[:] = True
         else:
