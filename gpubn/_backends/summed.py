@@ -7,7 +7,7 @@ here. That gives the very integers that one back end would give for the whole ta
 import math
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Self
@@ -44,11 +44,11 @@ class Shard:
     arities: Positions
     masks: RowMasks
     weights: Integers | None
-    threads: int = 1
 
     @cached_property
     def backend(self) -> Backend:
-        plain = build_backend(self.name, self.codes, self.arities, self.threads, self.masks)
+        # One thread, because it is the blocks that are counted side by side.
+        plain = build_backend(self.name, self.codes, self.arities, 1, self.masks)
         return plain if self.weights is None else plain.reweighted(self.weights)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -252,7 +252,7 @@ def _tallied(
 
 
 def _reweighted(shard: Shard, weights: Integers) -> Shard:
-    return Shard(shard.name, shard.codes, shard.arities, shard.masks, weights, shard.threads)
+    return replace(shard, weights=weights)
 
 
 def _pooled(

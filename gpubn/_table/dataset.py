@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -393,9 +393,6 @@ class Dataset:
     def held(self) -> Dataset:
         """The same table in memory."""
         return self
-
-    def blocks(self, n_rows: int) -> Iterator[Dataset]:
-        return map(self.take, row_slices(self.n_rows, n_rows))
 
     def select(self, positions: Sequence[int]) -> Dataset:
         """These variables, in this order. An intervention on any other counts as none."""

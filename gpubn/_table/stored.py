@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers, to_host
-from gpubn._blocks import Blocks, LocalBlocks, then
+from gpubn._blocks import Blocks, LocalBlocks, as_it_is, then
 from gpubn._errors import warn
 from gpubn._memory import allowed_memory, require_memory
 from gpubn._notes import announce
@@ -68,7 +68,7 @@ class StoredRows:
     def on_host(self) -> Blocks[Dataset]:
         if not self.on_device:
             return self.blocks
-        (whole,) = self.blocks.listed(lambda block: block)
+        (whole,) = self.blocks.listed(as_it_is)
         slices = list(row_slices(whole.n_rows, BLOCK_ROWS))
         return LocalBlocks(slices.copy, lambda rows: _on_host(whole.part(rows)))
 

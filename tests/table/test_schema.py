@@ -95,7 +95,7 @@ def test_bins_are_a_view_of_the_numbers(trial):
 
 def test_blocks_and_distinct_rows_hold_what_the_table_does(trial):
     dataset = load(trial, {"weights": "n", "columns": ["arm", "grade"], "missing": "state"})
-    blocks = list(dataset.blocks(70))
+    blocks = dataset.in_blocks(n_rows=70).listed(lambda block: block)
     assert [block.n_rows for block in blocks] == [70, 70, 70, 30]
     np.testing.assert_array_equal(np.hstack([block.codes for block in blocks]), dataset.codes)
     distinct = dataset.distinct()
