@@ -77,6 +77,9 @@ OMITTED: dict[str, dict[str, Any]] = {
         "labels": [],
         "decimal": None,
         "day_first": None,
+        "origin": None,
+        "days": None,
+        "form": None,
     },
     "Constraints": {"required": [], "forbidden": [], "allowed": None, "tiers": []},
 }

@@ -12,7 +12,7 @@ from gpubn._memory import require_memory
 from gpubn._names import Name, canonical_key
 from gpubn._network.dynamic.process import sliced
 from gpubn._notes import Level, Note
-from gpubn._table import MISSING_CODE, Clock, Dataset, Timeline, doubt_about_spacing, fit_timeline
+from gpubn._table import MISSING_CODE, Clock, Dataset, Timeline, fit_timeline
 
 # A variable counts as static once so many pairs of a subject's values agree, and none differs.
 _MIN_UNCHANGED = 20
@@ -62,21 +62,23 @@ class Panel:
     ) -> "Panel":
         notation = dataset.options.notation(time)
         timeline, clock = fit_timeline(dataset.keys, time, unit, step, notation)
-        doubt, timeline = doubt_about_spacing(timeline, clock), timeline.only(dataset.raw_rows)
-        panel = cls(dataset, timeline, clock, lags, ())
+        panel = cls(dataset, timeline.only(dataset.raw_rows), clock, lags, ())
         if lags >= dataset.n_rows or not panel.windows.size:
             raise GpubnError(
                 f"No subject has {lags + 1:,} successive steps, which lags={lags} needs. "
-                + (doubt or f"{clock.describe()} Check time= and unit=, or use fewer lags.")
+                + " ".join(timeline.notes or [clock.describe()])
+                + " Check time= and unit=, or use fewer lags."
             )
         spacing = Note(clock.describe(), "step", Level.INFO, [clock.time])
-        if doubt:
-            warn(spacing := Note(doubt, "uneven_steps", Level.DOUBT, [clock.time]))
+        for doubt in timeline.notes:
+            warn(doubt)
         counted = (
             f"{panel.windows.shape[1]:,} of the {dataset.n_rows:,} rows follow {lags} unbroken "
             f"step{'s' * (lags > 1)} of the same subject, and give the transitions."
         )
-        return replace(panel, notes=(spacing, Note(counted, "transitions", Level.INFO)))
+        return replace(
+            panel, notes=(spacing, *timeline.notes, Note(counted, "transitions", Level.INFO))
+        )
 
     @cached_property
     def windows(self) -> Integers:
@@ -94,7 +96,12 @@ class Panel:
 
     def unchanging(self) -> list[Name]:
         """The variables that differ between subjects, but never within one."""
-        dataset, (rows, subjects, *_), names = self.dataset, self.timeline, []
+        dataset, rows, subjects, names = (
+            self.dataset,
+            self.timeline.rows,
+            self.timeline.subjects,
+            [],
+        )
         for at in dataset.shown:
             line = dataset.numbers_of(at) if dataset.variables[at].continuous else dataset.codes[at]
             is_seen = dataset.codes[at][rows] != MISSING_CODE

@@ -68,7 +68,8 @@ def modelled_over_time(panel: Panel, score: Score, local: str) -> tuple[Panel, S
 
 def _without_lone_wild_cells(panel: Panel) -> Dataset:
     """Far values in successive rows are an episode, and one at the last step may begin one."""
-    dataset, (rows, subjects, places, _) = panel.dataset, panel.timeline
+    dataset, timeline = panel.dataset, panel.timeline
+    rows, subjects, places = timeline.rows, timeline.subjects, timeline.places
     wild: dict[int, Flags] = {}
     for at in filter(lambda x: _is_left_open(dataset, x), dataset.continuous):
         flags = wild_rows(dataset, at, Tally.of(dataset.numbers_of(at), dataset.weights))

@@ -18,6 +18,7 @@ among the cells as they were written.
 
 from gpubn._table.bin_means import as_quantities, drawn_numbers, mean_of_bins, rounded_like
 from gpubn._table.binning import Binning
+from gpubn._table.clock import SCALES, Clock
 from gpubn._table.dataset import Dataset
 from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value, level_at
 from gpubn._table.file_options import Reading
@@ -35,11 +36,8 @@ from gpubn._table.scaling import notes_on_scales, without_wild_cells
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.table import Table, read_table
 from gpubn._table.timeline import (
-    SCALES,
-    Clock,
     Timeline,
     checked_step,
-    doubt_about_spacing,
     fit_timeline,
     read_timeline,
 )
@@ -97,7 +95,6 @@ __all__ = [
     "check_table_path",
     "checked_step",
     "cut_as_asked",
-    "doubt_about_spacing",
     "drawn_numbers",
     "encode_row",
     "encode_value",

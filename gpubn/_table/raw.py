@@ -68,6 +68,8 @@ class RawColumn:
     stores_shares: bool = False
     # Whether a categorical says that its values ascend.
     is_ordered: bool = False
+    # The time zone, or its name, of an array of dates, which are in UTC.
+    zone: Any = None
 
     @cached_property
     def values(self) -> Values:

@@ -74,7 +74,8 @@ def from_chunks(name: Name, cells: pa.ChunkedArray) -> RawColumn:
     values, indices = _split(cells.dictionary_encode())
     is_time = pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind)
     if is_time and len(values) > MAX_STATES:
-        return from_numbers(name, _times(values)).take(indices)
+        column = from_numbers(name, _times(values)).take(indices)
+        return replace(column, zone=getattr(kind, "tz", None))
     if kind in TEXT_TYPES:
         return _from_texts(name, values, indices)
     return RawColumn(name, values.to_pylist(), indices, Origin.FRAME)

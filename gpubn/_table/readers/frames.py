@@ -1,5 +1,6 @@
 """pandas frames and arrays as raw tables. An array is read as its frame would be."""
 
+from dataclasses import replace
 from functools import lru_cache
 from threading import Lock
 from typing import TYPE_CHECKING, Any
@@ -101,7 +102,8 @@ def _factorized(name: Name, series: "pd.Series[Any]") -> RawColumn:
     if series.dtype.kind in "mM" and len(values) > MAX_STATES:
         # Too many to be states, so their labels are not needed. A time zone becomes UTC.
         times = np.asarray(values, dtype=f"{series.dtype.kind}8[us]")
-        return from_numbers(name, times).take(indices)
+        zone = getattr(series.dtype, "tz", None)
+        return replace(from_numbers(name, times).take(indices), zone=zone)
     return RawColumn(name, values.tolist(), indices.astype(index_type(len(values))), Origin.FRAME)
 
 

@@ -48,7 +48,8 @@ _DAYS = (
     r"(?P<year>\d{4})[年년] ?(?P<month>\d\d?)[月월](?: ?(?P<day>\d\d?)[日일])?",
 )
 _PERIODS = (
-    rf"{_YEAR}(?:[-/m](?P<month>\d\d)|[- ]?q(?P<quarter>[1-4])|-?w(?P<week>\d\d))",
+    rf"{_YEAR}(?:(?:[-/](?=\d\d)|\W?m)(?P<month>\d\d?)|\W?q(?P<quarter>[1-4]))",
+    rf"{_YEAR}\W?w(?P<week>\d\d?)",
     rf"(?:(?P<month>\d\d?)/|q(?P<quarter>[1-4])[- ]){_YEAR}",
     # Excel's default for a month.
     r"(?P<month>[a-z]{3})-(?P<year>\d\d)",
