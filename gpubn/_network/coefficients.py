@@ -1,9 +1,12 @@
 """A regression's coefficients as users see them, with or without their standard errors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from gpubn._errors import GpubnError
+from gpubn._graphs.lags import count_slices, step_text
 from gpubn._network.conditionals import LinearGaussian
 from gpubn._network.conditionals.regression import Regression
 from gpubn._network.model import Model
@@ -17,6 +20,10 @@ def coefficients(model: Model, child: int, errors: bool) -> pd.DataFrame:
         raise GpubnError(
             f"Variable {name!r} has a table of probabilities, and no coefficients. Use "
             'Network.cpt, or fit with local="additive".'
+        )
+    if count_slices(model.index.names):  # An unrolled network's terms are all named by text.
+        model = replace(
+            model, variables=tuple(replace(x, name=step_text(x.name)) for x in model.variables)
         )
     frame, caption = model.frame(child), own.caption(model.family(child))
     if errors:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -11,6 +12,7 @@ import pandas as pd
 
 from gpubn._errors import check_whole
 from gpubn._files import PathLike
+from gpubn._graphs.lags import node_text
 from gpubn._graphs.pdag import Pdag
 from gpubn._memory import require_memory
 from gpubn._names import Name
@@ -100,17 +102,27 @@ class DynamicNetwork(Drawable):
         )
 
     def cpt(self, name: Name, *, counts: bool = False) -> pd.DataFrame:
-        """A variable's table at any step after the first `lags`, as `Network.cpt` gives it."""
-        return Network._from_model(self._process.transition).cpt(self._now(name), counts=counts)
+        """A variable's table at any step after the first `lags`, as `Network.cpt` gives it.
+
+        Its parents are named as `a[t]` and `a[t-1]`.
+        """
+        return self._transitions().cpt(self._now(name), counts=counts)
 
     def coefficients(self, name: Name, *, errors: bool = False) -> pd.DataFrame:
-        """A variable's regression at those steps, as `Network.coefficients` gives it."""
-        network = Network._from_model(self._process.transition)
-        return network.coefficients(self._now(name), errors=errors)
+        """A variable's regression at those steps, as `Network.coefficients` gives it.
+
+        Every term's name is text, such as `intercept`, `a[t-1]`, `log(b[t])` or `c[t-1]=high`.
+        """
+        return self._transitions().coefficients(self._now(name), errors=errors)
+
+    def _transitions(self) -> Network:
+        model = self._process.transition
+        variables = tuple(replace(x, name=node_text(x.name)) for x in model.variables)
+        return Network._from_model(replace(model, variables=variables))
 
     def _now(self, name: Name) -> Name:
         index = self._process.index
-        return index.names[index.position(name)], 0
+        return node_text((index.names[index.position(name)], 0))
 
     def unroll(self, steps: int) -> Network:
         """An ordinary network over the first so many steps.
@@ -172,7 +184,7 @@ class DynamicNetwork(Drawable):
             unknown, preparation: As for `Network.predict`.
 
         Raises:
-            GpubnError: A label is unknown, or a time is repeated or falls between two steps.
+            GpubnError: A label is unknown, or a time is repeated, or most fall between two steps.
         """
         variables = self._process.variables
         answers, frame = self._forecast(
