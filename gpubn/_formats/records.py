@@ -80,6 +80,7 @@ OMITTED: dict[str, dict[str, Any]] = {
         "origin": None,
         "days": None,
         "form": None,
+        "cycles": [],
     },
     "Constraints": {"required": [], "forbidden": [], "allowed": None, "tiers": []},
 }

@@ -19,7 +19,7 @@ from gpubn._graphs.dag import by_position
 from gpubn._graphs.lags import Node
 from gpubn._learning.fit import model_of
 from gpubn._learning.learn import run_on
-from gpubn._learning.panel import Panel, lagged
+from gpubn._learning.panel import Panel, lagged, named_in
 from gpubn._learning.plan import Plan, as_listener, make_plan
 from gpubn._learning.review import review_graph, review_tiers
 from gpubn._learning.series_scales import modelled_over_time
@@ -73,7 +73,7 @@ def learn_dynamic(
         time: The column of times: numbers, dates, labels such as "week 3", or ordered categories.
         unit: The column of subjects. Without one, the table is a single series.
         lags: How many steps back a parent may lie.
-        step: The length of a step, in days if the times are dates. By default it is the shortest
+        step: The length of a step, in days if the times are dates. By default it is the usual
             time between two rows of a subject. `"visit"` makes each of a subject's rows a step.
         constraints, edge_priors: These name a variable as `("a", 1)` or `"a[t-1]"`. A name alone
             is the variable now; as the parent of a forbidden or allowed edge, it is that variable
@@ -81,8 +81,8 @@ def learn_dynamic(
         preparation: The keywords of `read_table`. The other arguments are those of `learn`.
 
     Raises:
-        GpubnError: As for `learn`; or a time is missing, repeated or between two steps, or no
-            subject has `lags` + 1 successive steps.
+        GpubnError: As for `learn`; or a time is missing or repeated, the times keep to no
+            schedule, or no subject has `lags` + 1 successive steps.
 
     >>> import pandas as pd
     >>> rows = pd.DataFrame({"day": range(60), "light": ["red", "green", "amber"] * 20})
@@ -94,7 +94,8 @@ def learn_dynamic(
     method, score, step = as_method(method), as_score(score), checked_step(time, lags, step)
     backend, threads = check_backend(backend), usable_threads(threads)
     dataset = load(data, preparation, seed=seed, keys={"time": time, "unit": unit})
-    panel, score = modelled_over_time(Panel.of(dataset, time, unit, lags, step), score, local)
+    panel = Panel.of(dataset, time, unit, lags, step, named_in(dataset, constraints, edge_priors))
+    panel, score = modelled_over_time(panel, score, local)
     dataset = panel.dataset
     search = Transitions(
         panel,
@@ -224,6 +225,13 @@ class Transitions:
             rules.lead_with(table.arities > 0)
         rules.lead_with(is_past)
         rules.allowed[is_static] = rules.allowed[:, is_static & is_past] = False
+        for name in self._panel.ages:
+            before, now = (rules.index.position((name, lag)) for lag in (1, 0))
+            others = np.arange(len(nodes)) != before
+            rules.allowed[now, others] = False
+            rules.allowed[
+                np.ix_(np.arange(len(nodes)) != now, is_past & [x == name for x, _ in nodes])
+            ] = False
 
     def _node(self, given: Name, where: str) -> tuple[Name, int | None]:
         return as_node(given, self._panel.dataset.index, self._panel.lags, where)

@@ -1,18 +1,22 @@
 """A long table as rows of several steps each."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from gpubn._arrays import Integers
 from gpubn._errors import GpubnError, warn
+from gpubn._graphs.constraints import Constraints
 from gpubn._memory import require_memory
-from gpubn._names import Name, canonical_key
-from gpubn._network.dynamic.process import sliced
+from gpubn._names import Edge, Name, canonical_key
+from gpubn._network.dynamic.process import as_node, sliced
 from gpubn._notes import Level, Note
-from gpubn._table import MISSING_CODE, Clock, Dataset, Timeline, fit_timeline
+from gpubn._table import MISSING_CODE, Clock, Dataset, Timeline, fit_timeline, without_counters
 
 # A variable counts as static once so many pairs of a subject's values agree, and none differs.
 _MIN_UNCHANGED = 20
@@ -46,6 +50,22 @@ def lagged(dataset: Dataset, rows: Integers, numbers: Sequence[int]) -> Dataset:
     )
 
 
+def named_in(
+    dataset: Dataset, constraints: Constraints | None, edge_priors: Mapping[Edge, float] | None
+) -> set[Name]:
+    """The columns that these mention, at any lag. They are checked later."""
+    ends: list[Sequence[Name]] = []
+    if isinstance(edge_priors, Mapping):
+        ends += Constraints(forbidden=list(edge_priors)).forbidden
+    if isinstance(known := constraints, Constraints):
+        ends += [*known.required, *known.forbidden, *(known.allowed or ()), *known.tiers]
+    names = set()
+    for node in chain.from_iterable(ends):
+        with suppress(GpubnError):
+            names.add(as_node(node, dataset.index, sys.maxsize - 1, "")[0])
+    return names
+
+
 @dataclass(frozen=True, eq=False)
 class Panel:
     """A prepared long table, with its rows in order of time."""
@@ -55,14 +75,25 @@ class Panel:
     clock: Clock
     lags: int
     notes: tuple[Note, ...]
+    # The variables that only rise with the time, each subject's from its own start.
+    ages: tuple[Name, ...] = ()
 
     @classmethod
     def of(
-        cls, dataset: Dataset, time: Name, unit: Name | None, lags: int, step: float | str | None
+        cls,
+        dataset: Dataset,
+        time: Name,
+        unit: Name | None,
+        lags: int,
+        step: float | str | None,
+        named: Collection[Name] = (),
     ) -> "Panel":
+        """A column that only tells the time is left out, unless it is `named`."""
         notation = dataset.options.notation(time)
         timeline, clock = fit_timeline(dataset.keys, time, unit, step, notation)
-        panel = cls(dataset, timeline.only(dataset.raw_rows), clock, lags, ())
+        timeline = timeline.only(dataset.raw_rows)
+        dataset, ages, cycles = without_counters(dataset, timeline, named)
+        panel = cls(dataset, timeline, replace(clock, cycles=cycles), lags, (), ages)
         if lags >= dataset.n_rows or not panel.windows.size:
             raise GpubnError(
                 f"No subject has {lags + 1:,} successive steps, which lags={lags} needs. "

@@ -13,7 +13,7 @@ from gpubn._backends import check_backend, choose_backend, cuda
 from gpubn._errors import GpubnError, check_whole, warn
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.dynamic import Transitions
-from gpubn._learning.panel import Panel
+from gpubn._learning.panel import Panel, named_in
 from gpubn._learning.plan import as_listener, make_plan
 from gpubn._learning.review import review_graph
 from gpubn._learning.series_scales import modelled_over_time
@@ -96,7 +96,9 @@ def bootstrap(
         dataset, options["score"] = modelled(dataset, score, local)
         plan = make_plan(dataset, constraints=constraints, edge_priors=edge_priors, **options)
     else:
-        panel = Panel.of(dataset, time, unit, lags, step)
+        panel = Panel.of(
+            dataset, time, unit, lags, step, named_in(dataset, constraints, edge_priors)
+        )
         panel, options["score"] = modelled_over_time(panel, score, local)
         over_time = Transitions(panel, constraints, edge_priors, **options)
         dataset, plan = panel.table, over_time.plan

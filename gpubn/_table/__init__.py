@@ -19,6 +19,7 @@ among the cells as they were written.
 from gpubn._table.bin_means import as_quantities, drawn_numbers, mean_of_bins, rounded_like
 from gpubn._table.binning import Binning
 from gpubn._table.clock import SCALES, Clock
+from gpubn._table.counters import without_counters
 from gpubn._table.dataset import Dataset
 from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value, level_at
 from gpubn._table.file_options import Reading
@@ -119,6 +120,7 @@ __all__ = [
     "unescape",
     "wild_rows",
     "with_bin_target",
+    "without_counters",
     "without_wild_cells",
     "write_frame",
 ]

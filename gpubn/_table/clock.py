@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 # What a clock counts. "local seconds" pass over the hour of daylight saving.
 SCALES = ("numbers", "labels", "seconds", "local seconds", "working days", "months")
-_YEAR, _WEEK = 365.2425 * DAY, 7 * DAY
-_MONTH = _YEAR / 12
+YEAR, _WEEK = 365.2425 * DAY, 7 * DAY
+_MONTH = YEAR / 12
 # Gaps within this ratio of the usual one are that gap, with jitter.
 _ALIKE = 1.35
 _WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"])
@@ -44,22 +44,25 @@ class Clock:
     # The working days, such as "Mon Wed Fri". For months, the pandas offset that names their day.
     days: str | None = None
     form: Form | None = None
+    # The cycles in steps that other columns showed, such as the month beside numbered steps.
+    cycles: tuple[float, ...] = ()
 
     @property
     def periods(self) -> tuple[float, ...]:
         """The lengths in steps of the calendar's cycles, shortest first."""
         if self.step is None or self.origin is None or self.form is None:
-            return ()
+            return self.cycles
         cycles: list[float] = []
         if self.scale == "months":
             cycles = [12]
         elif self.scale == "working days":
-            cycles = [n := len(str(self.days).split()), n * _YEAR / _WEEK]
+            cycles = [n := len(str(self.days).split()), n * YEAR / _WEEK]
         elif self.form.is_dated:
-            cycles = [DAY, _WEEK, _YEAR]
+            cycles = [DAY, _WEEK, YEAR]
         elif self.form.kind == "number":
             cycles = [1] * (int(self.origin) in YEARS or round(1 / self.step, 6) in _FREQUENCIES)
-        return tuple(x for cycle in cycles if (x := round(cycle / self.step, 6)) >= 2)
+        found = {x for cycle in cycles if (x := round(cycle / self.step, 6)) >= 2}
+        return tuple(sorted(found.union(self.cycles)))
 
     def describe(self) -> str:
         if self.step is None:
@@ -105,6 +108,11 @@ class Clock:
             numbers = seconds_of(dates) + starts % DAY
         elif self.scale == "months":
             numbers = _day_in_month(self.counted(starts) + spans, self.days) + starts % DAY
+        elif self.scale == "numbers" and (frequency := round(1 / self.step, 9)) in _FREQUENCIES:
+            nearest = (
+                np.rint(numbers * frequency) / frequency
+            )  # The twelfths may have been rounded.
+            numbers = np.where(np.abs(nearest - numbers) < 0.05 * self.step, nearest, numbers)
         return self.form.written(numbers, are_local=self.scale != "seconds")
 
 
@@ -169,8 +177,8 @@ def _plainest(gaps: Floats, likely: list[float]) -> float:
     """The likeliest or else the roundest length that agrees with the mean of the gaps."""
     mean, median = gaps.mean(), float(f"{gaps[len(gaps) // 2]:.9g}")
     error = 3 * gaps.std() / np.sqrt(len(gaps)) + 1e-7 * mean
-    # A few odd gaps say nothing against the one that nearly all have.
-    if np.isclose(gaps, median, 1e-6, 0).mean() > 0.75:
+    # A few odd gaps say nothing against the one that nearly all have, but rounded decimals do.
+    if np.isclose(gaps, median, 1e-6, 0).mean() > (0.95 if median % 1 else 0.75):
         mean, error = median, 1e-7 * median
     rounded = [float(f"{mean:.{digits}g}") for digits in range(2, 10)]
     return next(float(x) for x in (*likely, median, *rounded) if x and abs(x - mean) <= error)

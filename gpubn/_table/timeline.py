@@ -41,6 +41,8 @@ class Timeline:
     places: Integers
     # The steps since the clock's origin, or NaN if that is unknown. Visits count from 0.
     ticks: Floats
+    # The number of each row among its subject's, strays included, from 0.
+    visits: Floats
     # As the clock takes them, and by what share of a step each is late.
     times: Floats
     delays: Floats
@@ -184,9 +186,9 @@ class _Rows:
     def timeline(self, clock: Clock, *, is_first: bool = False, is_guess: bool = False) -> Timeline:
         """The first table sets the origin. A step that is a guess must fit the times well."""
         at = np.arange(len(self._rows))
-        numbers = steps = (at - self._subjects.searchsorted(self._subjects)).astype(float)
-        if self._times is not None and clock.step is not None:
-            numbers = clock.numbers_of(self._times)[self._rows]
+        visits = steps = (at - self._subjects.searchsorted(self._subjects)).astype(float)
+        numbers = visits if self._times is None else clock.numbers_of(self._times)[self._rows]
+        if clock.step is not None:
             # Most rows are on the grid, so a middling one is taken to be.
             zero = np.sort(numbers)[len(at) // 2] if clock.origin is None else clock.origin
             steps = (clock.counted(numbers) - clock.counted(np.array([zero]))) / clock.step
@@ -199,10 +201,8 @@ class _Rows:
             np.abs(ticks - np.rint(ticks)) <= TOLERANCE, np.rint(ticks), ticks.round(6)
         )
         notes = self._review(clock, kept, steps, places, is_first, is_guess)
-        rows = self._rows[kept]
-        return Timeline(
-            rows, owners, places, ticks + 0, numbers, delays, self._names, clock, len(at), notes
-        )
+        lines = self._rows[kept], owners, places, ticks + 0, visits[kept], numbers, delays
+        return Timeline(*lines, self._names, clock, len(at), notes)
 
     def _review(
         self,

@@ -18,6 +18,7 @@ from gpubn._table.types.dates import seconds_of
 from gpubn._table.types.labels import Labels, find_labels
 from gpubn._table.types.notation import Notation
 from gpubn._table.types.numerals import tidy
+from gpubn._table.variable import NUMERAL_KINDS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,8 +28,9 @@ _NUMBERED = re.compile(r"([^0-9]*?)((?:(?<![^\s(=])[-−])?[0-9]{1,15})([^0-9]*)
 # Without a year and something more, pandas would fill in a date around any number or month.
 _WITH_YEAR = re.compile(r"(?=.*\D).*(?<!\d)(1[6-9]|2[01])\d\d(?!\d).*")
 YEARS = range(1600, 2200)
-# Whole numbers such as 202012 and 20201231, by their number of digits.
-_PACKED = {6: "%Y%m", 8: "%Y%m%d"}
+# Such as 202012, 2020.12, 1990:3 and 2020 H2.
+_IN_YEAR = re.compile(r"((?:1[6-9]|2[01])[0-9]{2})([^0-9]*)([0-9]{1,2})")
+_WEEKS = 53
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,10 @@ class Form:
     """How a column writes its times.
 
     Attributes:
-        kind: One of `KINDS`. Dates and durations are read as seconds, dates from 1970 on.
-        parts: A period's frequency; the format of a packed date; the text on either side of the
-            number in a numbered label; or the categories, in order.
+        kind: One of `KINDS`. Durations and dates are read as seconds, dates from 1970 on.
+        parts: For a label such as V07, the text before and after the number, and its width.
+            For a year and a number within it, the text between them, the number's width, how many
+            a year has, and whether the cell is a number. A period's frequency. The categories.
         zone: The time zone of dates that have one.
     """
 
@@ -46,16 +49,17 @@ class Form:
     parts: tuple[Name, ...] = ()
     zone: str | None = None
 
-    KINDS = ("number", "numbered", "category", "duration", "date", "period", "packed")
+    KINDS = ("number", "numbered", "category", "duration", "date", "period", "digits", "in year")
 
     @property
     def is_dated(self) -> bool:
-        return self.kind in ("date", "period", "packed")
+        return self.kind in self.KINDS[self.KINDS.index("date") :]
 
     def written(self, numbers: Floats, *, are_local: bool = True) -> "pd.Index[Any]":
         """The inverse of `read_times`."""
         import pandas as pd
 
+        parts: Any = self.parts
         if self.kind == "category":
             codes = np.where(numbers < len(self.parts), numbers, -1).astype(int)
             return pd.CategoricalIndex(pd.Categorical.from_codes(codes, pd.Index(self.parts), True))
@@ -63,14 +67,24 @@ class Form:
             cells = [tidy(float(f"{x:.15g}")) for x in numbers.tolist()]
             if self.kind == "number":
                 return pd.Index(cells)
-            return pd.Index([f"{self.parts[0]}{cell}{self.parts[1]}" for cell in cells])
+            return pd.Index([f"{parts[0]}{cell:0{parts[2]}}{parts[1]}" for cell in cells])
         if self.kind == "duration":
             return pd.Index(as_dates(numbers) - np.datetime64(0, "us"))
         dates = pd.DatetimeIndex(as_dates(numbers))
         if self.kind == "period":
-            return dates.to_period(str(self.parts[0]))
-        if self.kind == "packed":
-            return dates.strftime(str(self.parts[0])).astype(np.int64)
+            return dates.to_period(parts[0])
+        if self.kind == "digits":
+            return dates.strftime("%Y%m%d").astype(np.int64)
+        if self.kind == "in year":
+            mark, width, per_year, is_number = parts
+            years, counts = dates.year, (dates.month - 1) * per_year // 12 + 1
+            pairs = (
+                dates.isocalendar().to_numpy()[:, :2]
+                if per_year == _WEEKS
+                else np.c_[years, counts]
+            )
+            texts = [f"{year}{mark}{count:0{width}}" for year, count in pairs.tolist()]
+            return pd.Index(pd.to_numeric(pd.Series(texts)) if is_number else texts)
         if self.zone is None or are_local:
             return _localized(dates, self.zone)
         return dates.tz_localize("UTC").tz_convert(self.zone)
@@ -100,46 +114,78 @@ def read_times(raw: RawTable, name: Name, notation: Notation, like: Form | None 
     origin = Origin.FRAME if column.origin is Origin.DECLARED else column.origin
     labels, indices = key_labels(replace(column, origin=origin), raw, notation, "time")
     used, places = np.unique(indices, return_inverse=True)
-    if labels.numbers is None or not np.isfinite(labels.numbers).all():
-        form, numbers, local = _of_texts(column, labels, used, notation, like)
-    elif labels.notation.kind in ("date", "datetime"):
+    kind, numbers = labels.notation.kind, labels.numbers
+    if kind in ("date", "datetime") or _are_periods(column):
         form, numbers, local = _of_dates(column, labels, used)
-    elif labels.notation.kind == "time":
-        form, numbers, local = Form("duration"), labels.numbers[used], labels.numbers[used]
+    elif found := _of_digits(labels, used, like):
+        (form, numbers), local = found, found[1]
+    elif numbers is None or not np.isfinite(numbers).all():
+        form, numbers, local = _of_texts(column, labels, used, notation, like)
     else:
-        form, numbers = _of_numbers(labels.numbers[used], like)
-        local = numbers
+        form = Form("duration" if kind == "time" else "number")
+        numbers = local = numbers[used]
     if like and like.zone and form.kind == "date" and not (form.zone and like.zone[:3] == "UTC"):
         form, numbers, local = _in_zone(like.zone, numbers, are_local=form.zone is None)
     return Times(form, numbers[places], local[places], indices, labels)
 
 
-def _of_numbers(numbers: Floats, like: Form | None) -> tuple[Form, Floats]:
-    """Such as 202012 are dates if every one of them is, and there are enough to be sure."""
-    digits = len(str(tidy(numbers[0])))
-    may_be_dates = like.is_dated if like else len(numbers) > 2
-    if may_be_dates and digits in _PACKED and int(numbers[0] // 10 ** (digits - 4)) in YEARS:
-        import pandas as pd
+def _are_periods(column: RawColumn) -> bool:
+    import pandas as pd
 
-        texts, pattern = pd.Index([str(tidy(x)) for x in numbers.tolist()]), _PACKED[digits]
-        dates = pd.to_datetime(texts, format=pattern, errors="coerce")
-        if (dates.strftime(pattern) == texts).all():
-            return Form("packed", (pattern,)), seconds_of(dates.to_numpy())
-    return Form(), numbers
+    return isinstance(column.values[column.indices.max()], pd.Period)
+
+
+def _of_digits(labels: Labels, used: Integers, like: Form | None) -> tuple[Form, Floats] | None:
+    """Such as 20201231 and 202012 are dates if all of them are, and are enough to show it."""
+    import pandas as pd
+
+    if (like and not like.is_dated) or (not like and len(used) < 3):
+        return None
+    is_number = labels.notation.kind in NUMERAL_KINDS and labels.numbers is not None
+    if not _IN_YEAR.match(str(labels.listed(used[:1])[0])):
+        return None
+    texts = [str(label) for label in labels.listed(used)]
+    if is_number and all(len(text) == 8 and text.isdecimal() for text in texts):
+        dates = pd.to_datetime(texts, format="%Y%m%d", errors="coerce")
+        return None if dates.hasnans else (Form("digits"), seconds_of(dates.to_numpy()))
+    known: Any = like.parts if like and like.kind == "in year" else None
+    if is_number and "." in texts[0]:  # 2020.10 has lost its last digit.
+        width = max(known[1] + 5 if known else 0, *map(len, texts))
+        texts = [text.ljust(width, "0") for text in texts]
+    found = [match for text in texts if (match := _IN_YEAR.fullmatch(text))]
+    if len(found) < len(texts) or len({match[2] for match in found}) > 1:
+        return None
+    years, counts = np.array([[int(match[1]), int(match[3])] for match in found]).T
+    width = min(len(match[3]) for match in found)
+    per_year = next((x for x in (2, 4, 12, _WEEKS) if counts.max() <= x >= 12 * (width - 1)), 0)
+    if known and per_year:
+        width, per_year = known[1], known[2] * (counts.max() <= known[2])
+    # Within one year, only months are plain. Numbers that end in every digit are just numbers.
+    elif not np.ptp(counts) or not (np.ptp(years) or (per_year, width) == (12, 2)):
+        return None
+    if not (per_year and counts.min()) or (is_number and width == 1 and per_year > 4):
+        return None
+    firsts = (years - 1970).astype("M8[Y]")
+    if per_year == _WEEKS:  # The first is the one with the 4th of January.
+        starts = np.busday_offset(firsts.astype("M8[D]") + 3, counts - 1, "backward", "Mon")
+    else:
+        starts = firsts.astype("M8[M]") + (counts - 1) * (12 // per_year)
+    return Form("in year", (found[0][2], width, int(per_year), is_number)), seconds_of(starts)
 
 
 def _of_dates(column: RawColumn, labels: Labels, used: Integers) -> tuple[Form, Floats, Floats]:
     """Labels have lost the time zone and the length of a period, which the cells still show."""
     import pandas as pd
 
-    assert labels.numbers is not None
-    numbers, written = labels.numbers[used], column.as_written() if column.as_written else column
+    written = column.as_written() if column.as_written else column
     cell = written.values[written.indices.max()]
     if isinstance(cell, pd.Period):
         periods = pd.PeriodIndex([pd.Period(str(x), cell.freqstr) for x in labels.listed(used)])
         # A fiscal quarter does not begin when the calendar's quarter of that name does.
         numbers = seconds_of(periods.to_timestamp().to_numpy())
         return Form("period", (cell.freqstr,)), numbers, numbers
+    assert labels.numbers is not None
+    numbers = labels.numbers[used]
     if isinstance(cell, str) and re.search(r":\d.*([-+]\d|Z$|UTC$)", cell):
         cells = written.values
         rows = np.unique(labels.places[column.indices], return_index=True)[1]
@@ -188,7 +234,8 @@ def _of_texts(
             "'week 3', or a categorical whose categories are in order."
         )
     numbers = np.array([float(found[2].replace("−", "-")) for found in parts])
-    return Form("numbered", (parts[0][1], parts[0][3])), numbers, numbers
+    width = min(len(found[2]) for found in parts) if any(x[2][0] == "0" for x in parts) else 1
+    return Form("numbered", (parts[0][1], parts[0][3], width)), numbers, numbers
 
 
 def _parsed(texts: Sequence[str], day_first: bool | None) -> "list[pd.Timestamp] | None":
