@@ -13,10 +13,10 @@ from gpubn._backends import check_backend, choose_backend, cuda
 from gpubn._errors import GpubnError, check_whole, warn
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.dynamic import Transitions
-from gpubn._learning.panel import Panel, named_in
+from gpubn._learning.dynamic.panel import Panel, named_in
+from gpubn._learning.dynamic.scales import modelled_over_time
 from gpubn._learning.plan import as_listener, make_plan
 from gpubn._learning.review import review_graph
-from gpubn._learning.series_scales import modelled_over_time
 from gpubn._names import Edge, Name
 from gpubn._resampling.kinds import Bootstrap
 from gpubn._resampling.resampler import Outcome, Resampler

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpubn._arrays import Flags, Floats
-from gpubn._learning.panel import Panel, lagged
+from gpubn._learning.dynamic.panel import Panel, lagged
 from gpubn._names import name_key
 from gpubn._notes import announce, heard_notes
 from gpubn._scoring.definitions import chooses_scales, is_default, modelled, resolved

@@ -17,12 +17,12 @@ from gpubn._families import padded
 from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.dag import by_position
 from gpubn._graphs.lags import Node
+from gpubn._learning.dynamic.panel import Panel, lagged, named_in
+from gpubn._learning.dynamic.scales import modelled_over_time
 from gpubn._learning.fit import model_of
 from gpubn._learning.learn import run_on
-from gpubn._learning.panel import Panel, lagged, named_in
 from gpubn._learning.plan import Plan, as_listener, make_plan
 from gpubn._learning.review import review_graph, review_tiers
-from gpubn._learning.series_scales import modelled_over_time
 from gpubn._names import Edge, Name, NameIndex, listing
 from gpubn._network.dynamic import DynamicNetwork
 from gpubn._network.dynamic.process import Process, as_node
