@@ -15,7 +15,7 @@ from gpubn._names import Name, NameIndex
 from gpubn._network.dynamic.process import Process, sliced, with_text_names
 from gpubn._network.model import Model
 from gpubn._parsing import FormatError
-from gpubn._table import SCALES, Clock, Variable
+from gpubn._table import Clock, Variable
 
 
 def check_path(path: PathLike) -> None:
@@ -61,10 +61,8 @@ def read(document: dict[str, Any]) -> Process:
     )
     _check_slices(variables, initial, transition)
     clock = from_json(document.get("clock"), Clock, '"clock"')
-    if clock.scale not in SCALES or not (clock.step is None or clock.step > 0):
-        raise FormatError(
-            f'"clock" needs a "step" above 0, and a "scale" from {", ".join(SCALES)}.'
-        )
+    if not clock.is_sound():
+        raise FormatError('"clock" needs a "step" above 0, and a known "scale" and "form".')
     static = from_json(document.get("static", []), tuple[Name, ...], '"static"')
     return Process(
         variables,

@@ -18,7 +18,7 @@ among the cells as they were written.
 
 from gpubn._table.bin_means import as_quantities, drawn_numbers, mean_of_bins, rounded_like
 from gpubn._table.binning import Binning
-from gpubn._table.clock import SCALES, Clock
+from gpubn._table.clock import Clock
 from gpubn._table.counters import without_counters
 from gpubn._table.dataset import Dataset
 from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value, level_at
@@ -70,7 +70,6 @@ __all__ = [
     "MISSING_STATE",
     "NO_SCHEMA",
     "OTHER",
-    "SCALES",
     "SCALE_KINDS",
     "SUFFIXES",
     "TIME_KINDS",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpubn._arrays import Floats, Integers
+from gpubn._arrays import Flags, Floats, Integers
 from gpubn._names import Name, listing
 from gpubn._table.times import YEARS, Form, Times, as_dates
 from gpubn._table.types.dates import DAY, seconds_of
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # What a clock counts. "local seconds" pass over the hour of daylight saving.
-SCALES = ("numbers", "labels", "seconds", "local seconds", "working days", "months")
+_SCALES = ("numbers", "labels", "seconds", "local seconds", "days", "months")
 YEAR, _WEEK = 365.2425 * DAY, 7 * DAY
 _MONTH = YEAR / 12
 # Gaps within this ratio of the usual one are that gap, with jitter.
 _ALIKE = 1.35
-_WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"])
+_WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 # The frequencies of R's series, whose times are such as 1, 1.083, 1.167.
 _FREQUENCIES = (7, 12, 24, 52, 365)
 
@@ -41,11 +41,27 @@ class Clock:
     day_first: bool | None = None
     # The time of tick 0, as `numbers_of` gives it. Visits have none.
     origin: float | None = None
-    # The working days, such as "Mon Wed Fri". For months, the pandas offset that names their day.
+    # On the scale "days", those that count, such as "Mon Wed Fri". For months, any pandas
+    # offset that names their day, such as "BME" for the last working day.
     days: str | None = None
     form: Form | None = None
     # The cycles in steps that other columns showed, such as the month beside numbered steps.
     cycles: tuple[float, ...] = ()
+
+    def is_sound(self) -> bool:
+        """Whether a clock that was read from a file can count and tell the time."""
+        form, is_positive = (
+            self.form or Form(),
+            all(x > 0 for x in (self.step, *self.cycles) if x is not None),
+        )
+        if self.scale not in _SCALES or form.kind not in Form.KINDS or not is_positive:
+            return False
+        try:
+            with np.errstate(all="raise"):
+                self.times(self.counted(np.zeros(1)) * 0 + len(self.periods))
+        except (ValueError, LookupError, TypeError, ArithmeticError):
+            return False
+        return True
 
     @property
     def periods(self) -> tuple[float, ...]:
@@ -55,7 +71,7 @@ class Clock:
         cycles: list[float] = []
         if self.scale == "months":
             cycles = [12]
-        elif self.scale == "working days":
+        elif self.scale == "days":
             cycles = [n := len(str(self.days).split()), n * YEAR / _WEEK]
         elif self.form.is_dated:
             cycles = [DAY, _WEEK, YEAR]
@@ -69,11 +85,12 @@ class Clock:
             return f"Each of a subject's rows is one step, in the order of {self.time!r}."
         if self.scale == "labels":
             return f"The steps of {self.time!r} are {listing(self.labels)}, in that order."
-        days = f" ({self.days})" * (self.scale == "working days")
-        return f"One step of {self.time!r} is {self.span()}{days}."
+        return f"One step of {self.time!r} is {self.span()}."
 
     def span(self) -> str:
         length, unit = self.step or 1, self.scale.removesuffix("s").removeprefix("local ")
+        if unit == "day" and self.days != " ".join(_WEEKDAYS):
+            return f"1 working day ({self.days})"
         if unit == "second":
             sizes = {"day": DAY, "hour": 3600, "minute": 60}
             unit = next((name for name, size in sizes.items() if not length % size), "second")
@@ -89,12 +106,19 @@ class Clock:
         if self.scale == "months":
             months, days = _months(numbers)
             return months + days / 31
-        if self.scale == "working days":
+        if self.scale == "days":
             dates, week = as_dates(numbers).astype("M8[D]"), str(self.days)
             # A day off lies halfway between two working days.
             counts = np.busday_count(np.datetime64(0, "D"), dates, week)
-            return np.asarray(counts - ~np.is_busday(dates, week) / 2)
+            # The hour counts only for enough to choose between two rows of one day.
+            return np.asarray(counts - ~np.is_busday(dates, week) / 2 + numbers % DAY / DAY / 5)
         return numbers
+
+    def is_unclear(self, numbers: Floats) -> Flags:
+        """Which times would be a poor start: the 30th of April may stand for a 30th or a 31st."""
+        if self.scale != "months":
+            return np.zeros(numbers.shape, np.bool_)
+        return np.asarray((_months(numbers)[1] == 30) & (_months(numbers - DAY)[1] < 29))
 
     def times(self, ticks: Floats, starts: Floats | None = None) -> "pd.Index[Any] | None":
         """The times that lie so many steps after the origin, or else after each of `starts`."""
@@ -102,7 +126,7 @@ class Clock:
             return None
         starts = np.full(len(ticks), self.origin) if starts is None else starts
         numbers = starts + (spans := ticks * self.step)
-        if self.scale == "working days":
+        if self.scale == "days":
             dates, n_days = as_dates(starts).astype("M8[D]"), np.rint(spans).astype(int)
             dates = np.busday_offset(dates, n_days, "forward", str(self.days))
             numbers = seconds_of(dates) + starts % DAY
@@ -123,8 +147,8 @@ def with_usual_step(clock: Clock, times: Times, before: Integers, after: Integer
         counted = own.counted(own.numbers_of(times))
         return np.asarray(counted[after] - counted[before])
 
-    def n_exact(own: Clock) -> int:
-        return int(np.isclose(gaps(own), own.step or 1, 1e-4, 0).sum())
+    def n_steps(own: Clock, tolerance: float = 1e-4) -> int:
+        return int(np.isclose(gaps(own), own.step or 1, tolerance, 0).sum())
 
     if clock.scale == "labels" or not len(before):
         return clock
@@ -138,20 +162,21 @@ def with_usual_step(clock: Clock, times: Times, before: Integers, after: Integer
     if not times.form.is_dated:
         return clock
     local = replace(clock, scale="local seconds")
-    if times.form.zone and n_exact(local) + (mean > DAY / 2) > n_exact(clock):
+    if times.form.zone and n_steps(local) + (mean > DAY / 2) > n_steps(clock):
         clock = local
-    if DAY / _ALIKE < mean < 5 * DAY:
-        working = replace(clock, scale="working days", step=1.0, days=_working_days(times.local))
-        # One weekend shows the usual week. Days off may also be missing by chance.
-        n_needed = 1 if working.days == " ".join(_WEEKDAYS[:5]) else 3
-        n_alike = (np.abs(gaps(clock) / mean - 1) < 0.25).sum()
-        is_whole_week = len(str(working.days).split()) == 7
-        return working if not is_whole_week and n_exact(working) >= n_alike + n_needed else clock
-    monthly = replace(clock, scale="months", step=float(round(mean / _MONTH)) or 0.5)
-    is_fixed = n_exact(clock) > max(0.75 * len(near), n_exact(monthly))
-    if is_fixed or abs(mean / _MONTH / (monthly.step or 1) - 1) > 0.05 + 0.05 * (len(near) < 4):
+    if DAY / 2 < mean < 5 * DAY:
+        # One weekend shows the usual week. Other days may be missing by chance.
+        for days, n_more in ((_WEEKDAYS[:5], 1), (_days_with_rows(times.local), 3)):
+            daily = replace(clock, scale="days", step=1.0, days=" ".join(days))
+            clock = daily if n_steps(daily, 0.25) >= n_steps(clock, 0.25) + n_more else clock
         return clock
-    return replace(monthly, days=_offset(times.local, is_half=monthly.step == 0.5))
+    n_months = float(round(mean / _MONTH)) if mean > 0.75 * _MONTH else 0.5
+    monthly = replace(clock, scale="months", step=n_months)
+    n_fixed, n_monthly = n_steps(clock), n_steps(monthly)
+    is_near = abs(mean / _MONTH / n_months - 1) < 0.05 or 2 * n_monthly > len(near)
+    if not is_near or n_fixed > max(0.75 * len(near), n_monthly):
+        return clock
+    return replace(monthly, days=_offset(times.local, is_half=n_months < 1))
 
 
 def _commonest(gaps: Floats) -> Floats:
@@ -177,17 +202,17 @@ def _plainest(gaps: Floats, likely: list[float]) -> float:
     """The likeliest or else the roundest length that agrees with the mean of the gaps."""
     mean, median = gaps.mean(), float(f"{gaps[len(gaps) // 2]:.9g}")
     error = 3 * gaps.std() / np.sqrt(len(gaps)) + 1e-7 * mean
-    # A few odd gaps say nothing against the one that nearly all have, but rounded decimals do.
-    if np.isclose(gaps, median, 1e-6, 0).mean() > (0.95 if median % 1 else 0.75):
+    # A few odd gaps say nothing against the one that most have, but rounded decimals do.
+    if np.isclose(gaps, median, 1e-6, 0).mean() > (0.95 if median % 1 else 0.6):
         mean, error = median, 1e-7 * median
     rounded = [float(f"{mean:.{digits}g}") for digits in range(2, 10)]
     return next(float(x) for x in (*likely, median, *rounded) if x and abs(x - mean) <= error)
 
 
-def _working_days(seconds: Floats) -> str:
+def _days_with_rows(seconds: Floats) -> list[str]:
     """The days of the week that have more than the odd row."""
     counts = np.bincount((seconds // DAY + 3).astype(int) % 7, minlength=7)
-    return " ".join(_WEEKDAYS[5 * counts > counts.max()])
+    return [day for day, n in zip(_WEEKDAYS, counts, strict=True) if 5 * n > counts.max()]
 
 
 def _months(seconds: Floats) -> tuple[Floats, Floats]:
@@ -202,16 +227,17 @@ def _offset(seconds: Floats, *, is_half: bool) -> str | None:
     """The rule, such as "the last working day", that gives more dates than a fixed day does."""
     import pandas as pd
 
-    days = np.unique(seconds // DAY)[-120:] * DAY
-    dates = pd.DatetimeIndex(as_dates(days))
+    days, counts = np.unique(seconds // DAY, return_counts=True)
+    # The dates that most rows have, and the latest of those.
+    dates = pd.DatetimeIndex(as_dates(DAY * days[2 * counts >= np.quantile(counts, 0.9)][-120:]))
     rules = ["SMS-15", "SMS-16", "SME-15", "SME-14"]
     if not is_half:
-        weekday = str(_WEEKDAYS[np.bincount(dates.day_of_week).argmax()]).upper()
+        weekday = _WEEKDAYS[np.bincount(dates.day_of_week).argmax()].upper()
         rules = ["BME", "BMS", f"LWOM-{weekday}", *(f"WOM-{x}{weekday}" for x in range(1, 5))]
     offsets = map(pd.tseries.frequencies.to_offset, rules)
-    counts = [sum(map(offset.is_on_offset, dates)) for offset in offsets]
-    n_fixed = np.unique(_months(days)[1], return_counts=True)[1].max()
-    return rules[np.argmax(counts)] if max(counts) > max(n_fixed, len(dates) / 2) else None
+    hits = [sum(map(offset.is_on_offset, dates)) for offset in offsets]
+    n_fixed = max((dates.day == np.minimum(x, dates.days_in_month)).sum() for x in range(1, 32))
+    return rules[np.argmax(hits)] if max(hits) > max(n_fixed, len(dates) / 2) else None
 
 
 def _day_in_month(counted: Floats, rule: str | None) -> Floats:

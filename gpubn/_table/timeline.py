@@ -12,7 +12,7 @@ from gpubn._errors import GpubnError, check_positive, check_whole, warn
 from gpubn._names import Name, NameIndex, name_key
 from gpubn._notes import Level, Note
 from gpubn._table.clock import Clock, with_usual_step
-from gpubn._table.grid import NEIGHBOURS, TOLERANCE, are_whole, fit_grid
+from gpubn._table.grid import NEIGHBOURS, TOLERANCE, Grid, are_whole, fit_grid
 from gpubn._table.keys import subjects
 from gpubn._table.raw import Origin, RawTable
 from gpubn._table.times import Form, Times, read_times
@@ -67,6 +67,10 @@ class Timeline:
         is_unbroken = self.places[starts + length - 1] - self.places[starts] == length - 1
         return np.asarray(starts[is_unbroken] + np.arange(length)[:, None])
 
+    def longest_run(self) -> int:
+        """The most successive steps that any subject has."""
+        return int(np.unique(self.places - np.arange(len(self.rows)), return_counts=True)[1].max())
+
     def firsts(self) -> Integers:
         """The position of each subject's first row."""
         return np.flatnonzero(np.diff(self.subjects, prepend=-1))
@@ -80,10 +84,11 @@ class Timeline:
         # The last row may be late, so the steps count from the most punctual of the recent ones.
         recent = np.maximum(lasts[:, None] - np.arange(NEIGHBOURS), self.firsts()[:, None])
         ages = self.places[lasts, None] - self.places[recent]
-        misses = np.where(ages == np.arange(NEIGHBOURS), np.abs(self.delays[recent]).round(4), 1)
-        back = misses.argmin(axis=1)
-        ticks = (back[:, None] + np.arange(1.0, steps + 1)).ravel()
-        return self.clock.times(ticks, self.times[lasts - back].repeat(steps))
+        misses = np.abs(self.delays[recent]).round(4) + self.clock.is_unclear(self.times[recent])
+        back = np.where(ages <= 2 * NEIGHBOURS, misses, np.inf).argmin(axis=1)[:, None]
+        ticks = np.take_along_axis(ages, back, 1) + np.arange(1.0, steps + 1)
+        starts = self.times[np.take_along_axis(recent, back, 1)]
+        return self.clock.times(ticks.ravel(), starts.repeat(steps))
 
 
 def checked_step(time: Name, lags: int, step: float | str | None) -> float | str | None:
@@ -120,7 +125,9 @@ def fit_timeline(
     elif isinstance(step, float):
         clock = replace(clock, step=step)
     else:
-        clock = with_usual_step(clock, times, *rows.pairs())
+        # Strays bend the gaps around them, so the step is found again without them.
+        kept = rows.on_grid(with_usual_step(clock, times, *rows.pairs()))[2].kept
+        clock = with_usual_step(clock, times, *rows.pairs(kept))
     timeline = rows.timeline(clock, is_first=True, is_guess=step is None)
     return timeline, timeline.clock
 
@@ -174,25 +181,30 @@ class _Rows:
         numbers = np.arange(raw.n_rows) if times is None else times.numbers
         self._rows = np.lexsort((numbers, owners))
         self._subjects = owners[self._rows]
-        # The positions whose row is followed by another of the same subject.
-        self._followed = np.flatnonzero(np.diff(self._subjects) == 0)
-        before, after = self.pairs()
-        if len(repeats := self._followed[numbers[before] == numbers[after]]):
-            raise self._repeated(repeats)
+        self._visits = np.arange(float(raw.n_rows)) - self._subjects.searchsorted(self._subjects)
+        is_repeat = (np.diff(self._subjects) == 0) & (np.diff(numbers[self._rows]) == 0)
+        if is_repeat.any():
+            raise self._repeated(np.flatnonzero(is_repeat))
 
-    def pairs(self) -> tuple[Integers, Integers]:
-        return self._rows[self._followed], self._rows[self._followed + 1]
+    def pairs(self, kept: Integers | slice = slice(None)) -> tuple[Integers, Integers]:
+        """The rows that another of the same subject follows, and those others."""
+        rows, followed = self._rows[kept], np.flatnonzero(np.diff(self._subjects[kept]) == 0)
+        return rows[followed], rows[followed + 1]
+
+    def on_grid(self, clock: Clock) -> tuple[Floats, Floats, Grid]:
+        """The times as the clock takes them, the same in steps, and where they belong."""
+        numbers = steps = self._visits
+        if self._times is not None:
+            numbers = clock.numbers_of(self._times)[self._rows]
+        if clock.step is not None:
+            # Most rows are on the grid, so a middling one is taken to be.
+            zero = np.sort(numbers)[len(numbers) // 2] if clock.origin is None else clock.origin
+            steps = (clock.counted(numbers) - clock.counted(np.array([zero]))) / clock.step
+        return numbers, steps, fit_grid(steps, self._subjects)
 
     def timeline(self, clock: Clock, *, is_first: bool = False, is_guess: bool = False) -> Timeline:
         """The first table sets the origin. A step that is a guess must fit the times well."""
-        at = np.arange(len(self._rows))
-        visits = steps = (at - self._subjects.searchsorted(self._subjects)).astype(float)
-        numbers = visits if self._times is None else clock.numbers_of(self._times)[self._rows]
-        if clock.step is not None:
-            # Most rows are on the grid, so a middling one is taken to be.
-            zero = np.sort(numbers)[len(at) // 2] if clock.origin is None else clock.origin
-            steps = (clock.counted(numbers) - clock.counted(np.array([zero]))) / clock.step
-        kept, places, delays = fit_grid(steps, self._subjects)
+        numbers, steps, (kept, places, delays) = self.on_grid(clock)
         steps, numbers, owners = steps[kept], numbers[kept], self._subjects[kept]
         if is_first and clock.step is not None:
             clock, steps = replace(clock, origin=float(numbers.min())), steps - steps.min()
@@ -201,8 +213,8 @@ class _Rows:
             np.abs(ticks - np.rint(ticks)) <= TOLERANCE, np.rint(ticks), ticks.round(6)
         )
         notes = self._review(clock, kept, steps, places, is_first, is_guess)
-        lines = self._rows[kept], owners, places, ticks + 0, visits[kept], numbers, delays
-        return Timeline(*lines, self._names, clock, len(at), notes)
+        lines = self._rows[kept], owners, places, ticks + 0, self._visits[kept], numbers, delays
+        return Timeline(*lines, self._names, clock, len(self._rows), notes)
 
     def _review(
         self,
@@ -289,7 +301,7 @@ class _Rows:
             advice += " If the clocks were put back then, give the times with their time zone."
         return GpubnError(
             f"A time is repeated: {self._whose(at)} has {self._time} {self._cell(at)} twice, in "
-            f"{rows}{f', and {n_more:,} more rows repeat a time' * (n_more > 0)}. {advice}"
+            f"{rows}{f', with {n_more:,} more after that' * (n_more > 0)}. {advice}"
         )
 
 

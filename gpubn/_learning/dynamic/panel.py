@@ -98,7 +98,12 @@ class Panel:
             raise GpubnError(
                 f"No subject has {lags + 1:,} successive steps, which lags={lags} needs. "
                 + " ".join(timeline.notes or [clock.describe()])
-                + " Check time= and unit=, or use fewer lags."
+                + " Check time= and unit="
+                + (
+                    f", or use lags={most} at most."
+                    if (most := timeline.longest_run() - 1)
+                    else "."
+                )
             )
         spacing = Note(clock.describe(), "step", Level.INFO, [clock.time])
         for doubt in timeline.notes:
