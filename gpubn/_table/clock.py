@@ -122,9 +122,10 @@ class Clock:
 
     def times(self, ticks: Floats, starts: Floats | None = None) -> "pd.Index[Any] | None":
         """The times that lie so many steps after the origin, or else after each of `starts`."""
-        if self.step is None or self.origin is None or self.form is None:
+        if starts is None and self.origin is not None:
+            starts = np.full(len(ticks), self.origin)
+        if self.step is None or starts is None or self.form is None:
             return None
-        starts = np.full(len(ticks), self.origin) if starts is None else starts
         numbers = starts + (spans := ticks * self.step)
         if self.scale == "days":
             dates, n_days = as_dates(starts).astype("M8[D]"), np.rint(spans).astype(int)
@@ -154,7 +155,7 @@ def with_usual_step(clock: Clock, times: Times, before: Integers, after: Integer
         return clock
     near = _commonest(gaps(clock))
     if clock.scale == "numbers":
-        return replace(clock, step=_plainest(near, _fractions(near, times.numbers[0])))
+        return replace(clock, step=_plainest(near, _fractions(near, times.numbers.min())))
     # As seconds since 1970, times are no finer than a microsecond.
     near = near.round(6) if near.min() > 1e-6 else near
     mean = near.mean()

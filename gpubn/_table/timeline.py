@@ -69,7 +69,9 @@ class Timeline:
 
     def longest_run(self) -> int:
         """The most successive steps that any subject has."""
-        return int(np.unique(self.places - np.arange(len(self.rows)), return_counts=True)[1].max())
+        return int(
+            np.unique(self.places - np.arange(len(self.rows)), return_counts=True)[1].max(initial=1)
+        )
 
     def firsts(self) -> Integers:
         """The position of each subject's first row."""
@@ -164,8 +166,9 @@ def read_timeline(raw: RawTable, clock: Clock, notation: Notation) -> Timeline:
 
 
 def _scale(form: Form) -> str:
-    scales = {"number": "numbers", "numbered": "numbers", "category": "labels"}
-    return scales.get(form.kind, "seconds")
+    if form.is_dated or form.kind == "duration":
+        return "seconds"
+    return "labels" if form.kind == "category" else "numbers"
 
 
 class _Rows:

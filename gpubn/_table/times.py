@@ -31,6 +31,8 @@ YEARS = range(1600, 2200)
 # Such as 202012, 2020.12, 1990:3 and 2020 H2.
 _IN_YEAR = re.compile(r"((?:1[6-9]|2[01])[0-9]{2})([^0-9]*)([0-9]{1,2})")
 _WEEKS = 53
+# A school or fiscal year, such as 2015/16 or 2015-2016.
+_TWO_YEARS = re.compile(r"([0-9]{4})([^0-9]+)([0-9]{2}|[0-9]{4})")
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class Form:
         kind: One of `KINDS`. Durations and dates are read as seconds, dates from 1970 on.
         parts: For a label such as V07, the text before and after the number, and its width.
             For a year and a number within it, the text between them, the number's width, how many
-            a year has, and whether the cell is a number. A period's frequency. The categories.
+            a year has, and whether the cell is a number. For 2015/16, the mark and the width.
+            A period's frequency. The categories.
         zone: The time zone of dates that have one.
     """
 
@@ -49,7 +52,17 @@ class Form:
     parts: tuple[Name, ...] = ()
     zone: str | None = None
 
-    KINDS = ("number", "numbered", "category", "duration", "date", "period", "digits", "in year")
+    KINDS = (
+        "number",
+        "numbered",
+        "two years",
+        "category",
+        "duration",
+        "date",
+        "period",
+        "digits",
+        "in year",
+    )
 
     @property
     def is_dated(self) -> bool:
@@ -63,6 +76,10 @@ class Form:
         if self.kind == "category":
             codes = np.where(numbers < len(self.parts), numbers, -1).astype(int)
             return pd.CategoricalIndex(pd.Categorical.from_codes(codes, pd.Index(self.parts), True))
+        if self.kind == "two years":
+            return pd.Index(
+                [f"{x}{parts[0]}{str(x + 1)[-parts[1] :]}" for x in map(round, numbers)]
+            )
         if self.kind in ("number", "numbered"):
             cells = [tidy(float(f"{x:.15g}")) for x in numbers.tolist()]
             if self.kind == "number":
@@ -115,9 +132,10 @@ def read_times(raw: RawTable, name: Name, notation: Notation, like: Form | None 
     labels, indices = key_labels(replace(column, origin=origin), raw, notation, "time")
     used, places = np.unique(indices, return_inverse=True)
     kind, numbers = labels.notation.kind, labels.numbers
-    if kind in ("date", "datetime") or _are_periods(column):
+    found = _of_school_years(labels, used, like)
+    if not found and (kind in ("date", "datetime") or _are_periods(column)):
         form, numbers, local = _of_dates(column, labels, used)
-    elif found := _of_digits(labels, used, like):
+    elif found := found or _of_digits(labels, used, like):
         (form, numbers), local = found, found[1]
     elif numbers is None or not np.isfinite(numbers).all():
         form, numbers, local = _of_texts(column, labels, used, notation, like)
@@ -133,6 +151,22 @@ def _are_periods(column: RawColumn) -> bool:
     import pandas as pd
 
     return isinstance(column.values[column.indices.max()], pd.Period)
+
+
+def _of_school_years(
+    labels: Labels, used: Integers, like: Form | None
+) -> tuple[Form, Floats] | None:
+    """Alone, 2001-02 is a month."""
+    if like.kind != "two years" if like else len(used) < 2:
+        return None
+    years = []
+    for at in used:
+        found = _TWO_YEARS.fullmatch(str(labels.values[at]))
+        if not (found and str(int(found[1]) + 1).endswith(found[3])):
+            return None
+        years.append(float(found[1]))
+    assert found
+    return Form("two years", (found[2], len(found[3]))), np.array(years)
 
 
 def _of_digits(labels: Labels, used: Integers, like: Form | None) -> tuple[Form, Floats] | None:
