@@ -19,6 +19,8 @@ from gpubn._table.variable import MISSING_CODE
 
 # Fewer changes, or fewer labels, may go with the time by chance.
 _MIN_CHANGES, _MIN_LABELS = 4, 3
+# A number that both rises and falls in more of its steps is no clock. Quarters fall in one of four.
+_SHARE_TURNING = 0.34
 # With no more values, a column that seldom rises may count events, such as births.
 _FEW_VALUES = 10
 # Where the times are plain numbers, so many of them may make a week, a month or a year.
@@ -39,11 +41,15 @@ class Counters(NamedTuple):
 def without_counters(dataset: Dataset, timeline: Timeline, named: Collection[Name]) -> Counters:
     """Columns that are `named`, or that an option of the table names, stay as they are."""
     tests, clocks, ages, cycles = _Tests(timeline), list[Name](), list[Name](), set[float]()
-    for at in dataset.shown:
+    is_pair = np.diff(timeline.subjects) == 0
+    for at in dataset.shown if is_pair.any() else ():
         name = dataset.names[at]
         if name in named or dataset.options.names_column(name):
             continue
         values, is_number = _values(dataset, at)
+        changes = np.diff(values[timeline.rows])[is_pair]
+        if is_number and min(np.mean(changes < 0), np.mean(changes > 0)) > _SHARE_TURNING:
+            continue
         line = tests.line(values[timeline.rows], is_number)
         if len(line.distinct) < 2:
             continue
@@ -242,7 +248,10 @@ def _rises_from_one(line: _Line) -> bool:
 
 def _matches(line: _Line, part: Floats) -> bool:
     """Whether each value goes with one of the part's, and no two with the same."""
-    part, codes = part[line.positions], line.distinct.searchsorted(line.values)
+    part = part[line.positions]
+    if ((line.changes == 0) != (np.diff(part)[line.followed] == 0)).any():
+        return False
+    codes = line.distinct.searchsorted(line.values)
     partners = np.empty(len(line.distinct))
     partners[codes] = part
     return bool((partners[codes] == part).all() and len(np.unique(partners)) == len(partners))

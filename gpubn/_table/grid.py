@@ -34,6 +34,8 @@ def fit_grid(steps: Floats, subjects: Integers) -> Grid:
     """
     is_first = np.diff(subjects, prepend=-1) != 0
     gaps = np.diff(steps, prepend=steps[0])
+    if are_whole(gaps[~is_first], 1e-6).all():  # The commonest case, and far quicker.
+        return Grid(np.arange(len(steps)), _jumps(steps, subjects).cumsum(), np.zeros(len(steps)))
     runs = np.cumsum(is_new := is_first | (gaps > _PAUSE))
     # A late visit may also put off all that follow, so a run whose gaps fit is left whole.
     is_odd = ~is_new & ~are_whole(gaps)
@@ -45,8 +47,9 @@ def fit_grid(steps: Floats, subjects: Integers) -> Grid:
     meant = np.where(is_even, steps, steps - delays)
     slots = np.cumsum(_jumps(meant[kept], subjects[kept]))
     nearest = np.lexsort((misses[kept].round(9), slots))
-    kept = kept[nearest[np.diff(slots[nearest], prepend=-1) > 0]]
-    return Grid(kept, np.unique(slots), _delays(steps[kept], runs[kept]))
+    winners = nearest[np.diff(slots[nearest], prepend=-1) > 0]
+    kept = kept[winners]
+    return Grid(kept, slots[winners], _delays(steps[kept], runs[kept]))
 
 
 def are_whole(gaps: Floats, tolerance: float = TOLERANCE) -> Flags:

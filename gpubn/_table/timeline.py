@@ -127,9 +127,10 @@ def fit_timeline(
     elif isinstance(step, float):
         clock = replace(clock, step=step)
     else:
+        guess = with_usual_step(clock, times, *rows.pairs())
         # Strays bend the gaps around them, so the step is found again without them.
-        kept = rows.on_grid(with_usual_step(clock, times, *rows.pairs()))[2].kept
-        clock = with_usual_step(clock, times, *rows.pairs(kept))
+        has_strays = len(kept := rows.on_grid(guess)[2].kept) < raw.n_rows
+        clock = with_usual_step(clock, times, *rows.pairs(kept)) if has_strays else guess
     timeline = rows.timeline(clock, is_first=True, is_guess=step is None)
     return timeline, timeline.clock
 
@@ -229,7 +230,7 @@ class _Rows:
         is_guess: bool,
     ) -> tuple[Note, ...]:
         """Refuse times that keep to no schedule, and note what the schedule costs."""
-        strays = np.setdiff1d(np.arange(len(self._rows)), kept)
+        strays = np.delete(np.arange(len(self._rows)), kept)
         followed = np.flatnonzero(np.diff(self._subjects[kept]) == 0)
         gaps, is_joined = np.diff(steps)[followed], np.diff(places)[followed] == 1
         pairs = np.c_[kept[followed], kept[followed + 1]]

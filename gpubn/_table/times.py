@@ -130,7 +130,8 @@ def read_times(raw: RawTable, name: Name, notation: Notation, like: Form | None 
     # A categorical may hold numbers or dates too.
     origin = Origin.FRAME if column.origin is Origin.DECLARED else column.origin
     labels, indices = key_labels(replace(column, origin=origin), raw, notation, "time")
-    used, places = np.unique(indices, return_inverse=True)
+    is_used = np.bincount(indices) > 0
+    used, places = np.flatnonzero(is_used), is_used.cumsum()[indices] - 1
     kind, numbers = labels.notation.kind, labels.numbers
     found = _of_school_years(labels, used, like)
     if not found and (kind in ("date", "datetime") or _are_periods(column)):
@@ -176,7 +177,8 @@ def _of_digits(labels: Labels, used: Integers, like: Form | None) -> tuple[Form,
     if (like and not like.is_dated) or (not like and len(used) < 3):
         return None
     is_number = labels.notation.kind in NUMERAL_KINDS and labels.numbers is not None
-    if not _IN_YEAR.match(str(labels.listed(used[:1])[0])):
+    first = str(labels.listed(used[:1])[0])
+    if not (_IN_YEAR.fullmatch(first) or (len(first) == 8 and _IN_YEAR.match(first))):
         return None
     texts = [str(label) for label in labels.listed(used)]
     if is_number and all(len(text) == 8 and text.isdecimal() for text in texts):
