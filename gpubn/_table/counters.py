@@ -51,7 +51,7 @@ def without_counters(dataset: Dataset, timeline: Timeline, named: Collection[Nam
         if is_number and min(np.mean(changes < 0), np.mean(changes > 0)) > _SHARE_TURNING:
             continue
         line = tests.line(values[timeline.rows], is_number)
-        if len(line.distinct) < 2:
+        if not line.changes.any():  # Each site may have its own day of the week.
             continue
         if cycle := tests.cycle(line):
             cycles.add(cycle)

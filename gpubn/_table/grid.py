@@ -47,9 +47,9 @@ def fit_grid(steps: Floats, subjects: Integers) -> Grid:
     meant = np.where(is_even, steps, steps - delays)
     slots = np.cumsum(_jumps(meant[kept], subjects[kept]))
     nearest = np.lexsort((misses[kept].round(9), slots))
-    winners = nearest[np.diff(slots[nearest], prepend=-1) > 0]
-    kept = kept[winners]
-    return Grid(kept, slots[winners], _delays(steps[kept], runs[kept]))
+    kept = kept[nearest[np.diff(slots[nearest], prepend=-1) > 0]]
+    places = np.maximum(_jumps(meant[kept], subjects[kept]), 1).cumsum()
+    return Grid(kept, places, _delays(steps[kept], runs[kept]))
 
 
 def are_whole(gaps: Floats, tolerance: float = TOLERANCE) -> Flags:
@@ -65,7 +65,8 @@ def _delays(steps: Floats, runs: Integers) -> Floats:
     """Against the circular mean of the neighbours, since a logger may drift or be restarted."""
     turns = np.exp(2j * np.pi * (steps % 1))
     at, sums = np.arange(len(steps)), np.append(0, turns.cumsum())
-    first = np.maximum(runs.searchsorted(runs), at - NEIGHBOURS)
-    last = np.minimum(runs.searchsorted(runs, "right"), at + NEIGHBOURS + 1)
-    # Whole steps settle a tie.
-    return np.asarray(np.angle(turns * np.conj(sums[last] - sums[first] + 1e-4)) / (2 * np.pi))
+    start, end = runs.searchsorted(runs), runs.searchsorted(runs, "right")
+    near = sums[np.minimum(end, at + NEIGHBOURS + 1)] - sums[np.maximum(start, at - NEIGHBOURS)]
+    # Where every other reading is an extra one, the whole run decides, or else the whole steps.
+    overall = np.exp(1j * np.angle(sums[end] - sums[start] + 1e-4))
+    return np.asarray(np.angle(turns * np.conj(near + 1.5 * overall)) / (2 * np.pi))

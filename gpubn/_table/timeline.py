@@ -118,7 +118,8 @@ def fit_timeline(
     clock = Clock(
         time, unit, _scale(form), form=form, labels=form.parts * (form.kind == "category")
     )
-    clock = replace(clock, decimal=written.decimal, day_first=written.day_first)
+    day_first = notation.day_first if written.day_first is None else written.day_first
+    clock = replace(clock, decimal=written.decimal, day_first=day_first)
     if step == BY_VISIT:
         clock = replace(clock, step=None)
     elif isinstance(step, float) and clock.scale == "seconds":

@@ -18,6 +18,7 @@ from gpubn._table.types.dates import seconds_of
 from gpubn._table.types.labels import Labels, find_labels
 from gpubn._table.types.notation import Notation
 from gpubn._table.types.numerals import tidy
+from gpubn._table.types.quantities import is_quantity
 from gpubn._table.variable import NUMERAL_KINDS
 
 if TYPE_CHECKING:
@@ -139,7 +140,7 @@ def read_times(raw: RawTable, name: Name, notation: Notation, like: Form | None 
     elif found := found or _of_digits(labels, used, like):
         (form, numbers), local = found, found[1]
     elif numbers is None or not np.isfinite(numbers).all():
-        form, numbers, local = _of_texts(column, labels, used, notation, like)
+        form, numbers, local = _of_texts(raw, column, labels, used, notation, like)
     else:
         form = Form("duration" if kind == "time" else "number")
         numbers = local = numbers[used]
@@ -234,7 +235,12 @@ def _of_dates(column: RawColumn, labels: Labels, used: Integers) -> tuple[Form, 
 
 
 def _of_texts(
-    column: RawColumn, labels: Labels, used: Integers, notation: Notation, like: Form | None
+    raw: RawTable,
+    column: RawColumn,
+    labels: Labels,
+    used: Integers,
+    notation: Notation,
+    like: Form | None,
 ) -> tuple[Form, Floats, Floats]:
     texts = [str(label) for label in labels.listed(used)]
     order = like.parts if like and like.kind == "category" else ()
@@ -264,14 +270,24 @@ def _of_texts(
         numbers = np.array([known.position(x, f"column {column.name!r}") for x in texts], float)
         return Form("category", order), numbers, numbers
     if not is_numbered:
-        raise GpubnError(
-            f"Column {column.name!r} gives no order of time: it "
-            f"{labels.doubt or f'holds {listing(texts[:4])}'}. Use numbers, dates, labels such as "
-            "'week 3', or a categorical whose categories are in order."
-        )
+        raise _no_order(raw, column, labels, texts)
     numbers = np.array([float(found[2].replace("−", "-")) for found in parts])
     width = min(len(found[2]) for found in parts) if any(x[2][0] == "0" for x in parts) else 1
     return Form("numbered", (parts[0][1], parts[0][3], width)), numbers, numbers
+
+
+def _no_order(raw: RawTable, column: RawColumn, labels: Labels, texts: list[str]) -> GpubnError:
+    """If most cells are times, it names one that is none."""
+    why = labels.doubt or f"holds {listing(texts[:4])}"
+    odd = [x for x in texts if not (is_quantity(x) or _NUMBERED.fullmatch(x) or _parsed([x], None))]
+    if not labels.doubt and 0 < 2 * len(odd) < len(texts):
+        place = [str(label) for label in labels.values].index(odd[0])
+        row = int((labels.places[column.indices] == place).argmax())
+        why = f"holds {odd[0]!r} in {raw.row_name(row)}"
+    return GpubnError(
+        f"Column {column.name!r} gives no order of time: it {why}. Use numbers, dates, labels such "
+        "as 'week 3', or a categorical whose categories are in order."
+    )
 
 
 def _parsed(texts: Sequence[str], day_first: bool | None) -> "list[pd.Timestamp] | None":

@@ -106,7 +106,20 @@ def test_the_order_of_day_and_month_is_not_guessed():
     texts = MONTHS.strftime("%d %m %Y")
     with pytest.raises(GpubnError, match="day_first=True"):
         timeline_of(texts)
-    assert timeline_of(texts, day_first=True).clock.span() == "1 month"
+    clock = timeline_of(texts, day_first=True).clock
+    assert read_timeline(raw(texts[:3]), clock, Notation()).ticks.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("cell", ["Total", "2015-02-30"])
+def test_a_cell_that_is_no_time_is_named(cell):
+    with pytest.raises(GpubnError, match=f"holds '{cell}' in row 40"):
+        timeline_of([*MONTHS.astype(str), cell])
+
+
+def test_a_spell_of_extra_readings_costs_those_alone():
+    timeline = timeline_of(np.r_[0:400:4, 102:180:4])
+    assert timeline.rows.tolist() == timeline.ticks.tolist() == list(range(100))
+    assert timeline.windows(2).shape[1] == 99
 
 
 @pytest.mark.parametrize("stray", [-4, -3, 1, 15, 17.5, 20, 206])
@@ -239,6 +252,13 @@ def test_measures_that_follow_the_calendar_stay():
     rows["rate"] = rng.normal(size=12).round(2)[days.month - 1]
     rows["people"] = (1000 + rng.normal(5, 0.5, 360).cumsum()).round()
     assert variables(learned(rows, unit=None)) == {"law", "rate", "people"}
+
+
+def test_a_site_with_its_own_weekday_stays():
+    subject, week = np.indices((12, 5)).reshape(2, -1)
+    date = WEEKS[week] + pd.to_timedelta(subject % 4, "D")
+    rows = pd.DataFrame({"id": subject, "date": date, "site": subject % 4, "x": np.sin(range(60))})
+    assert variables(learned(rows)) == {"site", "x"}
 
 
 def test_a_month_beside_numbered_steps_gives_the_clock_its_cycle():
