@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, overload
@@ -13,18 +13,25 @@ import pandas as pd
 from gpubn._arrays import Floats
 from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_choice, check_whole, held_warnings, warn
-from gpubn._imputation.chain import Chain
-from gpubn._imputation.neighbours import blended_guesses
+from gpubn._imputation.filler import Filler
+from gpubn._imputation.imputer import Imputer, resampled
+from gpubn._learning.fit import fit
+from gpubn._learning.learn import learn
 from gpubn._memory import require_memory
-from gpubn._names import name_key
+from gpubn._names import Name, name_key
 from gpubn._network import Network
 from gpubn._network.inference import rows, units
+from gpubn._network.inference.rows import Estimate
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note, announce, doubts
 from gpubn._table import FEW_VALUES, Data, Dataset, OpenTable, Variable, open_table
-from gpubn._table.write_back import IncompleteTable
-from gpubn._threads import obeying_threads, usable_threads
+from gpubn._table.write_back import Fills, IncompleteTable, holds_numbers
+from gpubn._threads import obeying_threads, one_blas_thread
 
+# A longer table is learned from a sample of so many rows.
+_MAX_ROWS = 20_000
+# Beside a given network, which knows its own limits, the range of so many cells counts.
+_ROWS_FOR_A_RANGE = 100
 _FEW_IN_ANY_TABLE = 5
 _LIMITS = ("max_missing_per_row", "max_missing_share")
 
@@ -83,21 +90,16 @@ class Imputation:
 
     table: IncompleteTable
     rng: np.random.Generator
-    # For each variable, [row, state] or a column of means, in the rows where it is NaN.
-    guesses: Mapping[int, Floats] = field(default_factory=dict)
-    # In place of those, each draw of all the values.
-    draws: list[Floats] | None = None
-    # Whether the guesses are exact, and else their standard error.
+    # The best guesses, or each draw.
+    fillings: list[Fills]
+    # Whether a network's guesses are exact, and else their standard error.
     attrs: dict[Any, Any] = field(default_factory=dict)
 
     def frames(self, *, as_written: bool = False) -> list[pd.DataFrame]:
         """`as_written` keeps the numbers of a text file as text. The answers are the same."""
-        filler = self.table.filler(deepcopy(self.rng), as_written)
-        if self.draws is not None:
-            return list(map(filler.with_draw, self.draws))
-        frame = filler.with_guesses(self.guesses)
-        frame.attrs |= self.attrs
-        return [frame]
+        frames = list(self.table.frames(self.fillings, deepcopy(self.rng), as_written))
+        frames[0].attrs |= self.attrs
+        return frames
 
 
 def imputation(
@@ -113,7 +115,6 @@ def imputation(
     draws = None if draws is None else check_whole("draws", draws, 1)
     rng, backend = np.random.default_rng(check_whole("seed", seed)), check_backend(backend)
     check_choice("unknown", unknown, ("error", "missing"))
-    threads = usable_threads(threads)
     if not isinstance(network, Network | None):
         raise GpubnError(
             f"network must be a Network, not a {type(network).__name__}. gpubn.fit makes one of a "
@@ -124,7 +125,7 @@ def imputation(
     n_bytes = 16 * (draws or 1) * opened.raw.n_rows * len(opened.raw.names)
     require_memory(n_bytes, f"Filling {draws or 1:,} such tables", "Ask for fewer draws or rows.")
     if network is None:
-        return _by_learning(opened, draws, backend, threads, rng)
+        return _by_learning(opened, draws, rng, {"backend": backend, "seed": seed})
     if opened.given.get("missing", "em") not in ("em", "state") or opened.given.keys() & _LIMITS:
         text = "A network fills every row, so policies and limits for missing values do nothing."
         warn(Note(text, "options_ignored", Level.DOUBT))
@@ -141,23 +142,29 @@ def _every_row(opened: OpenTable, unknown: str) -> Dataset:
 
 
 def _by_network(
-    table: IncompleteTable, model: Model, draws: int | None, rng: np.random.Generator
+    table: IncompleteTable,
+    model: Model,
+    draws: int | None,
+    rng: np.random.Generator,
+    refit: Callable[[], Model] | None = None,
 ) -> Imputation:
-    values, intervened = table.values, table.intervened
-    if draws is not None:
-        drawn = [rows.completed(model, values, rng, intervened) for _ in range(draws)]
-        for at, lacking in table.to_fill.items():
-            table.check_possible(at, drawn[0][at, lacking])
-            for own in drawn if model.variables[at].continuous else ():
-                own[at] = units.cells(model, at, own[at])
-        return Imputation(table, rng, draws=drawn)
-    found = {}
-    for at, lacking in table.to_fill.items():
-        were_set = None if intervened is None else intervened[lacking]
-        found[at] = rows.posteriors(model, values[:, lacking], at, were_set)
-        table.check_possible(at, found[at].values[:, 0])
-    guesses = {at: estimate.values for at, estimate in found.items()}
-    return Imputation(table, rng, guesses, attrs=rows.Estimate.attrs_of(found.values()))
+    """`refit` gives each draw a model of its own."""
+    filler, guesses = Filler(table.rows, table.to_fill, _ROWS_FOR_A_RANGE, rng), {}
+    given, intervened = table.values[:, filler.rows], table.rows.take(filler.rows).intervened
+    for at, own in filler.to_fill.items():
+        were_set = None if intervened is None else intervened[own]
+        guesses[at] = rows.posteriors(model, given[:, own], at, were_set)
+        table.check_possible(at, filler.rows[own], guesses[at].values[:, 0])
+    if draws is None:
+        attrs = Estimate.attrs_of(guesses.values())
+        return Imputation(table, rng, [filler.guessed(guesses)], attrs)
+    fillings = []
+    for _ in range(draws):
+        values = rows.completed(refit() if refit else model, given, rng, intervened)
+        for at in table.rows.continuous:
+            values[at] = units.cells(model, at, values[at])
+        fillings.append(filler.drawn(values, guesses))
+    return Imputation(table, rng, fillings)
 
 
 def _without_missing_states(model: Model) -> Model:
@@ -170,31 +177,60 @@ def _without_missing_states(model: Model) -> Model:
 
 
 def _by_learning(
-    opened: OpenTable, draws: int | None, backend: str, threads: int, rng: np.random.Generator
+    opened: OpenTable, draws: int | None, rng: np.random.Generator, how: Mapping[str, Any]
 ) -> Imputation:
-    training = _training_rows(opened)
+    training, keys = _training_rows(opened)
     source = opened.raw if opened.prepared is None else opened.data
     # The options may have kept rows out of that, and with them some labels.
     with held_warnings():
         every_row = _every_row(open_table(source, like=training.schema), "missing")
-    table = IncompleteTable(opened, every_row, training.names, refills=False)
-    values, intervened = table.values, table.intervened
+    names = training.names if training.intervened is None else training.columns
+    table = IncompleteTable(opened, every_row, names, refills=False, keys=keys)
     if not table.to_fill:
-        return Imputation(table, rng, draws=None if draws is None else [values] * draws)
-    chain = Chain(training, backend, threads, rng)
-    if draws is not None:
-        return Imputation(table, rng, draws=[chain.drawn(values, intervened) for _ in range(draws)])
-    # A weighted row may stand for many and be its own neighbour, and one that was set is like none.
-    if training.weights is None and intervened is None and training.n_rows == every_row.n_rows:
-        return Imputation(table, rng, blended_guesses(chain, values, rng))
-    return Imputation(table, rng, chain.posteriors(values, intervened))
+        return Imputation(table, rng, [{}] * (draws or 1))
+    sample = _sample(training)
+    if sample.intervened is not None:  # Only a graph tells what a value that was set bears on.
+        graph = learn(sample, **how)
+
+        def fitted(weights: Floats | None) -> Model:
+            return fit(graph, sample.reweighted(weights).detached(), **how)._model
+
+        model = fitted(sample.weights)
+        return _by_network(table, model, draws, rng, lambda: fitted(resampled(sample, rng)))
+    filler = Filler(table.rows, table.to_fill, FEW_VALUES + 1, rng)
+    given, fillings = table.values[:, filler.rows], []
+    with one_blas_thread():  # The matrices are small, and threads would change their rounding.
+        imputer = Imputer(sample, rng)
+        # A weighted row may stand for many, and so be its own neighbour.
+        guesses = imputer.guesses(given, filler.to_fill, not draws and sample.weights is None)
+        for _ in range(draws or 0):
+            fillings.append(filler.drawn(imputer.drawn(given), guesses))
+    return Imputation(table, rng, fillings or [filler.guessed(guesses)])
 
 
-def _training_rows(opened: OpenTable) -> Dataset:
-    """Missing values stay missing and numbers stay numbers, unless an option objects."""
+def _sample(dataset: Dataset) -> Dataset:
+    """In an order that ignores the table's own."""
+    if dataset.n_rows > _MAX_ROWS:
+        return dataset.sample(_MAX_ROWS)
+    return dataset.take(dataset.rows_by_content())
+
+
+def _training_rows(opened: OpenTable) -> tuple[Dataset, list[Name]]:
+    """Missing values stay missing and numbers stay numbers, unless an option objects.
+
+    Also the columns that number the rows or the subjects. They may be a clock, so they are used.
+    """
     options = opened.options
     own: Any = {"missing": "em"} if opened.given.get("missing", "state") == "state" else {}
     dataset = opened.load(quiet=True, **own)
+    left_out = [x.columns[0] for x in dataset.notes if x.kind == "identifier"]
+    left_out = [x for x in left_out if x not in dataset.index and x in opened.names]
+    if keys := [name for name in left_out if holds_numbers(opened, name)]:
+        notes = [note for note in dataset.notes if not set(keys) & set(note.columns)]
+        dataset = opened.with_keywords({"columns": [*dataset.columns, *keys]}).load(
+            quiet=True, **own
+        )
+        dataset = dataset.described(notes=tuple(notes))
     bins_all = options.asked_bins_for_all or isinstance(opened.given.get("bin_method"), str)
 
     def is_number(variable: Variable) -> bool:
@@ -213,4 +249,4 @@ def _training_rows(opened: OpenTable) -> Dataset:
     numbers = {at: None for at, variable in enumerate(dataset.variables) if is_number(variable)}
     changed = {dataset.names[at] for at in numbers}
     announce(note for note in doubts(dataset.notes) if changed.isdisjoint(note.columns))
-    return dataset.discretise(numbers)
+    return dataset.discretise(numbers).scaled(), keys

@@ -25,6 +25,7 @@ from gpubn._table.encoding import MAX_MAGNITUDE, encode_row, encode_value, level
 from gpubn._table.file_options import Reading
 from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
 from gpubn._table.model_bins import cut_as_asked
+from gpubn._table.neighbours import Neighbours
 from gpubn._table.options import Options, Preparation, several, with_bin_target
 from gpubn._table.ordinal import speak_against_order
 from gpubn._table.raw import Origin, RawTable
@@ -32,7 +33,7 @@ from gpubn._table.readers import TableFile
 from gpubn._table.repeats import find_repeats, n_rows_if_pooled, row_hashes
 from gpubn._table.sampling import MAX_SAMPLE
 from gpubn._table.scale_choice import has_long_tail
-from gpubn._table.scales import SCALE_KINDS, Mass, Scale, Tally
+from gpubn._table.scales import SCALE_KINDS, Mass, Scale, Tally, decimals_of
 from gpubn._table.scaling import notes_on_scales, without_wild_cells
 from gpubn._table.schema import NO_SCHEMA, Schema
 from gpubn._table.table import Table, read_table
@@ -78,6 +79,7 @@ __all__ = [
     "Data",
     "Dataset",
     "Mass",
+    "Neighbours",
     "OpenTable",
     "Options",
     "Origin",
@@ -95,6 +97,7 @@ __all__ = [
     "check_table_path",
     "checked_step",
     "cut_as_asked",
+    "decimals_of",
     "drawn_numbers",
     "encode_row",
     "encode_value",

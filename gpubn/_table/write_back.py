@@ -7,12 +7,12 @@ This module needs pandas, so `impute` imports it directly, and the package does 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,7 @@ from gpubn._arrays import Flags, Floats, Integers
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, NameIndex, listing, name_key
 from gpubn._notes import Level, Note
-from gpubn._table.bin_means import (
-    as_quantities,
-    drawn_numbers,
-    mean_of_bins,
-    rounded_like,
-)
+from gpubn._table.bin_means import as_quantities
 from gpubn._table.dataset import Dataset
 from gpubn._table.encoding import missing_rows, read_cells
 from gpubn._table.loading import OpenTable
@@ -52,54 +47,75 @@ _FLOAT_DIGITS = 15
 _FITTING = {"f": "fiu", "i": "iu", "u": "iu", "b": "b", "M": "M", "m": "m", "U": "O", "S": "O"}
 
 
+# For one variable: some rows, and for each a number, or where that is NaN, the code of a state.
+Fills: TypeAlias = Mapping[int, tuple[Integers, Floats, Integers]]
+
+
 class IncompleteTable:
     """The table to be filled, with its rows as the values of a network's variables.
 
     Attributes:
-        values: [variable, row]: numbers and codes, with NaN where missing.
+        values: [variable, row]: scores and codes, with NaN where missing.
         to_fill: The rows that get an answer, for each variable that has any.
     """
 
     def __init__(
-        self, opened: OpenTable, rows: Dataset, names: Sequence[Name], *, refills: bool
+        self,
+        opened: OpenTable,
+        rows: Dataset,
+        names: Sequence[Name],
+        *,
+        refills: bool,
+        keys: Collection[Name] = (),
     ) -> None:
-        """`refills` says whether a cell that its variable cannot hold is replaced too."""
+        """`refills` says whether a cell that its variable cannot hold is replaced too.
+
+        The `keys` are variables that stay as they are.
+        """
         self._data, self._raw, index = opened.data, opened.raw, NameIndex(opened.raw.names)
-        self._rows = rows = rows.select([rows.index.position(name) for name in names])
+        self.rows = rows = rows.select([rows.index.position(name) for name in names])
         self.variables = [variable.without_missing_state() for variable in rows.variables]
-        self.values, self.intervened = rows.values(), rows.intervened
+        self.values = rows.values()
         # The column of each variable that has one, and that has a state to answer with.
         self._places: dict[int, int] = {}
-        self.to_fill: dict[int, Integers] = {}
+        self.to_fill: dict[int, Flags] = {}
         for at, variable in enumerate(self.variables):
             is_missing = rows.observed_codes(at) == MISSING_CODE
             self.values[at, is_missing] = np.nan
-            if variable.name not in rows.latent and (variable.arity or variable.continuous):
+            is_wanted = variable.name not in rows.latent and variable.name not in keys
+            if is_wanted and (variable.arity or variable.continuous):
                 self._places[at] = place = index.position(variable.name)
                 if is_missing.any() and not refills:
                     is_missing = is_missing & missing_rows(variable, self._raw.load(place))
                 if is_missing.any():
-                    self.to_fill[at] = np.flatnonzero(is_missing)
+                    self.to_fill[at] = is_missing
         self._warn_of_unfilled(opened)
 
-    def check_possible(self, at: int, answers: Floats) -> None:
-        """`answers` has one for each of the variable's rows to fill."""
-        if len(impossible := self.to_fill[at][np.isnan(answers)]):
+    def check_possible(self, at: int, rows: Integers, answers: Floats) -> None:
+        if len(impossible := rows[np.isnan(answers)]):
             raise GpubnError(
-                f"The values in {self._raw.row_name(impossible[0])} have probability zero in this "
-                f"network, so its {self.variables[at].name!r} cannot be filled. Correct the row, "
-                "or fit the network with a prior."
+                f"The values in {self._raw.row_name(impossible.min())} have probability zero in "
+                f"this network, so its {self.variables[at].name!r} cannot be filled. Correct the "
+                "row, or fit the network with a prior."
             )
 
-    def filler(self, rng: np.random.Generator, as_written: bool) -> Filler:
+    def frames(
+        self, fillings: Iterable[Fills], rng: np.random.Generator, as_written: bool
+    ) -> Iterator[pd.DataFrame]:
         """Unless `as_written`, the numerals of a text file become numbers."""
-        frame = self._data if isinstance(self._data, pd.DataFrame) else self._frame(as_written)
+        given = self._data if isinstance(self._data, pd.DataFrame) else self._frame(as_written)
         columns = {
-            at: _Column(self._rows, at, self.values[at], rows, frame.iloc[:, self._places[at]], rng)
-            for at, rows in self.to_fill.items()
+            at: _Column(self.rows, at, self.values[at], given.iloc[:, self._places[at]], rng)
+            for at in self.to_fill
         }
-        has_types = isinstance(self._data, pd.DataFrame | np.ndarray)
-        return Filler(frame, self._places, columns, has_types, self._raw.with_stored_index)
+        for fills in fillings:
+            frame = given.copy()
+            for at, own in fills.items():
+                frame.isetitem(self._places[at], columns[at].filled(*own))  # type: ignore[arg-type]
+            if not isinstance(self._data, pd.DataFrame | np.ndarray):
+                for at, (_, cells) in enumerate(frame.items()):
+                    frame.isetitem(at, _plainly_typed(cells))  # type: ignore[arg-type]
+            yield self._raw.with_stored_index(frame)
 
     def _frame(self, as_written: bool) -> pd.DataFrame:
         raw, variables = self._raw, {at: self.variables[x] for x, at in self._places.items()}
@@ -127,33 +143,10 @@ class IncompleteTable:
             warn(Note(text, "not_filled", Level.DOUBT, unfilled))
 
 
-class Filler:
-    def __init__(
-        self,
-        frame: pd.DataFrame,
-        places: Mapping[int, int],
-        columns: Mapping[int, _Column],
-        has_types: bool,
-        with_index: Callable[[pd.DataFrame], pd.DataFrame],
-    ) -> None:
-        self._frame, self._places, self._columns = frame, places, columns
-        self._has_types, self._with_index = has_types, with_index
-
-    def with_guesses(self, answers: Mapping[int, Floats]) -> pd.DataFrame:
-        """`answers` holds each variable's posteriors in the rows where its value is NaN."""
-        return self._filled({at: own.guessed(answers[at]) for at, own in self._columns.items()})
-
-    def with_draw(self, values: Floats) -> pd.DataFrame:
-        return self._filled({at: own.drawn(values[at]) for at, own in self._columns.items()})
-
-    def _filled(self, columns: Mapping[int, pd.Series[Any]]) -> pd.DataFrame:
-        frame = self._frame.copy()
-        for at, cells in columns.items():
-            frame.isetitem(self._places[at], cells)  # type: ignore[arg-type]
-        if not self._has_types:
-            for at, (_, cells) in enumerate(frame.items()):
-                frame.isetitem(at, _plainly_typed(cells))  # type: ignore[arg-type]
-        return self._with_index(frame)
+def holds_numbers(opened: OpenTable, name: Name) -> bool:
+    column = opened.raw.load(NameIndex(opened.raw.names).position(name))
+    labels = find_labels(column, opened.options.notation(name))
+    return labels.numbers is not None and column.origin is not Origin.DECLARED
 
 
 class _Column:
@@ -164,71 +157,43 @@ class _Column:
         dataset: Dataset,
         at: int,
         values: Floats,
-        rows: Integers,
         cells: pd.Series[Any],
         rng: np.random.Generator,
     ) -> None:
-        self._variable = variable = dataset.variables[at].without_missing_state()
-        self._values, self._rows, self._cells, self._rng = values, rows, cells, rng
-        self._numbers = dataset.numbers_of(at) if variable.is_measurement else values
-        # A sample from a network holds the names of the bins, and no numbers.
-        is_labelled = (np.isnan(self._numbers) & (values < variable.n_bins)).any()
-        self._n_bins = 0 if is_labelled else variable.n_bins
+        self._variable = dataset.variables[at].without_missing_state()
+        self._dataset, self._at = dataset, at
+        self._values, self._cells, self._rng = values, cells, rng
 
-    def guessed(self, answers: Floats) -> pd.Series[Any]:
-        variable, n_bins = self._variable, self._n_bins
-        answers = answers[np.cumsum(np.isnan(self._values))[self._rows] - 1]
-        if variable.continuous:
-            return self._with(np.ones(len(answers), np.bool_), answers[:, 0])
-        chances = answers[:, : variable.arity].copy()
-        if variable.pooled:  # Each of the labels behind that state is rarer than any other.
-            chances[:, variable.states.index(OTHER)] = -1
-        if not n_bins:
-            return self._with(np.zeros(len(answers), np.bool_), chances.argmax(axis=1))
-        is_number = chances[:, :n_bins].sum(axis=1) >= chances.max(axis=1)
-        means = mean_of_bins(variable, chances)
-        return self._with(is_number, np.where(is_number, means, chances.argmax(axis=1)))
-
-    def drawn(self, line: Floats) -> pd.Series[Any]:
-        variable, values = self._variable, line[self._rows]
-        is_number = np.full(len(values), True) if variable.continuous else values < self._n_bins
-        if self._n_bins:
-            numbers = drawn_numbers(variable, values.astype(np.uint8), self._rng)
-            values = np.where(is_number, numbers, values)
-        return self._with(is_number, values)
-
-    def _with(self, is_number: Flags, values: Any) -> pd.Series[Any]:
-        """The column with a number or the code of a state in each row to fill."""
-        cells = self._cells.copy()
+    def filled(self, rows: Integers, numbers: Floats, codes: Integers) -> pd.Series[Any]:
+        cells, is_number = self._cells.copy(), ~np.isnan(numbers)
         if isinstance(cells.dtype, pd.SparseDtype):  # It cannot be written to.
             cells = cells.astype(cells.dtype.subtype)
         if is_number.any():
-            cells = self._with_numbers(cells, self._rows[is_number], values[is_number])
-        for code in np.unique(values[~is_number]).astype(int).tolist():
-            rows = self._rows[~is_number & (values == code)]
+            cells = self._with_numbers(cells, rows[is_number], numbers[is_number])
+        for code in np.unique(codes[~is_number]).tolist():
+            own = rows[~is_number & (codes == code)]
             if len(donors := np.flatnonzero(self._values == code)):
-                cells = _copied(cells, rows, self._donors(donors, code, len(rows)))
+                cells = _copied(cells, own, self._donors(donors, code, len(own)))
             else:
-                cells = _written(cells, rows, [self._variable.states[code]] * len(rows))
-        return cells.astype(own) if isinstance(own := self._cells.dtype, pd.SparseDtype) else cells
+                cells = _written(cells, own, [self._variable.states[code]] * len(own))
+        return cells.astype(old) if isinstance(old := self._cells.dtype, pd.SparseDtype) else cells
 
     def _donors(self, rows: Integers, code: int, count: int) -> Integers:
         is_pool = self._variable.pooled and self._variable.states[code] == OTHER
         return self._rng.choice(rows, count) if is_pool else rows[:1].repeat(count)
 
     def _with_numbers(self, cells: pd.Series[Any], rows: Integers, numbers: Floats) -> Any:
-        variable, observed = self._variable, np.flatnonzero(np.isfinite(self._numbers))
-        seen, firsts = np.unique(self._numbers[observed], return_index=True)
-        is_telling = len(observed) > FEW_VALUES
-        if is_telling and len(seen) <= FEW_VALUES:
-            numbers = numbers.clip(seen[0], seen[-1])  # A short scale has no further points.
-        elif is_telling and seen[0] >= 0 and variable.kind not in TIME_KINDS:
-            numbers = np.where(numbers < 0, seen[0], numbers)
-        if (decimals := decimals_of(seen) if is_telling else None) is not None:
-            numbers = numbers.round(decimals)
-        numbers = rounded_like(variable, numbers)
+        variable = self._variable
         if cells.dtype.kind in "iufmM":
             return _written(cells, rows, _typed(variable, numbers, cells))
+        if variable.is_measurement:
+            line = self._dataset.numbers_of(self._at)
+        else:
+            line = np.interp(self._values, np.arange(variable.arity), variable.state_numbers)
+        observed = np.flatnonzero(np.isfinite(line))
+        seen, firsts = np.unique(line[observed], return_index=True)
+        is_telling = len(observed) > FEW_VALUES
+        decimals = decimals_of(seen) if is_telling else None
         examples = cells.iloc[observed[firsts]].tolist()
         if (new := _like(examples, variable, numbers, decimals)) is not None:
             return _written(cells, rows, new)

@@ -119,7 +119,7 @@ def test_draws_carry_the_doubt_about_the_network():
     """With n observed and m missing values, their mean varies by 1/m + 1/n between the draws."""
     seen = np.random.default_rng(0).normal(size=30)
     rows = pd.DataFrame({"x": [*seen, *[np.nan] * 30]})
-    means = [table["x"][30:].mean() for table in impute(rows, draws=80)]
+    means = [table["x"][30:].mean() for table in impute(rows, draws=200)]
     assert np.var(means) / seen.var() == pytest.approx(2 / 30, rel=0.3)
 
 

@@ -1,0 +1,145 @@
+"""The values that a column can have, as its observed cells show, and answers as such values."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubn._arrays import Floats, Integers
+from gpubn._network.inference.rows import Estimate
+from gpubn._table import (
+    FEW_VALUES,
+    MISSING_CODE,
+    OTHER,
+    TIME_KINDS,
+    Dataset,
+    Tally,
+    decimals_of,
+    drawn_numbers,
+    mean_of_bins,
+    rounded_like,
+)
+
+# If a smaller share of the cells has a number of its own, a further cell will hardly have one.
+_NEW_SHARE = 0.02
+_MANY_STATES = 10
+_EXACT_INTEGERS = 2.0**53
+
+
+class Fill(NamedTuple):
+    """A number for each cell, or where that is NaN, the code of a state."""
+
+    numbers: Floats
+    codes: Integers
+
+
+class Domain:
+    """One variable's values as numbers. A state counts as the number that it spells, or its code.
+
+    Attributes:
+        line: That number in each row, with NaN where there is none.
+        values: The numbers of the states, or those that were seen.
+        step: That of the grid on which they lie, or 0.
+    """
+
+    def __init__(self, rows: Dataset, at: int, least_rows: int) -> None:
+        """The range of the cells counts only from `least_rows` on."""
+        self.variable = variable = rows.variables[at].without_missing_state()
+        codes = rows.observed_codes(at)
+        has_numbers = variable.is_measurement and variable.name not in rows.latent
+        self.line = rows.numbers_of(at) if has_numbers else np.full(len(codes), np.nan)
+        # A sample from a network holds the names of the bins, and no numbers.
+        is_labelled = (np.isnan(self.line) & (codes < variable.n_bins)).any()
+        self.has_states = bool(is_labelled or not variable.is_measurement)
+        if self.has_states:
+            has_state = codes != MISSING_CODE
+            has_state &= True if rows.offsets is None else rows.offsets[at] == 0
+            self.line[has_state] = variable.state_numbers[codes[has_state]]
+        self.line = np.where(np.isfinite(self.line), self.line, np.nan)
+        seen, counts = tally = Tally.of(self.line)
+        self.values = variable.state_numbers if self.has_states else seen
+        self.is_ordered = not self.has_states or variable.ordered or variable.ordinal
+        self.is_number = not self.has_states or variable.quantities is not None
+        is_telling = self.has_states or tally.total > FEW_VALUES
+        self.step = _step(self.values) if is_telling else float(variable.kind == "integer")
+        self._is_closed = self.has_states or (
+            is_telling and np.count_nonzero(counts == 1) < _NEW_SHARE * tally.total
+        )
+        has_range = self.has_states or tally.total >= least_rows
+        self.range = tuple(self.values[[0, -1]]) if has_range else (-np.inf, np.inf)
+        has_floor = is_telling and self.values[0] >= 0 and variable.kind not in TIME_KINDS
+        self._floor = 0.0 if has_floor else -np.inf
+
+    def guessed(self, estimate: Estimate) -> Fill:
+        """A number's mean, an ordinal variable's median, or the likeliest label."""
+        variable = self.variable
+        if variable.continuous:
+            means = estimate.values[:, 0]
+            return Fill(self._kept(means, estimate), np.zeros(len(means), np.int64))
+        chances = estimate.values[:, : variable.arity].copy()
+        if variable.pooled:  # Each of the labels behind that state is rarer than any other.
+            chances[:, variable.states.index(OTHER)] = -1
+        codes = chances.argmax(axis=1)
+        if not self.has_states:
+            is_number = chances[:, : variable.n_bins].sum(axis=1) >= chances.max(axis=1)
+            means = self._kept(mean_of_bins(variable, chances), estimate)
+            return Fill(np.where(is_number, means, np.nan), codes)
+        if variable.ordinal or (variable.ordered and variable.arity > _MANY_STATES):
+            totals = chances.clip(0).cumsum(axis=1)
+            codes = (2 * totals < totals[:, -1:]).sum(axis=1)
+        return Fill(self.values[codes], codes)
+
+    def drawn(self, line: Floats, estimate: Estimate, rng: np.random.Generator) -> Fill:
+        """`line` has codes, or numbers in the column's units."""
+        if self.variable.continuous:
+            return Fill(self._kept(line, estimate), np.zeros(len(line), np.int64))
+        codes = line.astype(np.int64)
+        if self.has_states:
+            return Fill(self.values[codes], codes)
+        numbers = drawn_numbers(self.variable, codes.astype(np.uint8), rng)
+        return Fill(self._kept(numbers, estimate), codes)
+
+    def written(self, numbers: Floats, codes: Integers) -> Fill:
+        """The numbers that spell a state, as that state."""
+        if not self.has_states:
+            return Fill(numbers, codes)
+        codes = _nearest(self.values, numbers)
+        is_state = np.isclose(self.values[codes], numbers, 1e-12, 1e-6 * np.ptp(self.values))
+        return Fill(np.where(is_state | (not self.is_number), np.nan, numbers), codes)
+
+    def on_grid(self, numbers: Floats) -> Floats:
+        numbers = np.maximum(numbers, self._floor)
+        if self.step and len(self.values):
+            numbers = self.values[0] + np.rint((numbers - self.values[0]) / self.step) * self.step
+            return np.asarray(numbers.round(decimals_of(self.values) or 0) + 0.0)
+        return numbers if self.has_states else rounded_like(self.variable, numbers)
+
+    def nearest(self, numbers: Floats) -> Floats:
+        """On the grid; and where few cells have a number of their own, one that was seen."""
+        if not self._is_closed:
+            return self.on_grid(numbers)
+        is_within = self.has_states | ((numbers >= self.values[0]) & (numbers <= self.values[-1]))
+        seen = self.values[_nearest(self.values, numbers)]
+        return np.where(is_within, seen, self.on_grid(numbers))
+
+    def _kept(self, numbers: Floats, estimate: Estimate) -> Floats:
+        """Within the range, but for rows whose mean lies clearly beyond it, as at a trend's end."""
+        low, high = self.range
+        # A short scale has no further points.
+        if estimate.sds is not None and len(self.values) > FEW_VALUES:
+            low = np.where(estimate.values[:, 0] + estimate.sds < low, -np.inf, low)
+            high = np.where(estimate.values[:, 0] - estimate.sds > high, np.inf, high)
+        return self.nearest(numbers.clip(low, high))
+
+
+def _nearest(values: Floats, numbers: Floats) -> Integers:
+    return np.searchsorted((values[1:] + values[:-1]) / 2, numbers)
+
+
+def _step(values: Floats) -> float:
+    if (decimals := decimals_of(values)) is None:
+        return 0.0
+    if np.abs(whole := np.rint(values * 10**decimals)).max(initial=0) >= _EXACT_INTEGERS:
+        return 0.0
+    return float(np.gcd.reduce(np.diff(whole).astype(np.int64)) / 10**decimals)

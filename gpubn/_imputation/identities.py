@@ -1,0 +1,128 @@
+"""Equations between columns that hold in every row, exactly or but for rounding.
+
+Each is linear in the numbers or in their logarithms. That covers totals, shares, differences and
+changes of unit, and also products, ratios, powers and a column that is the logarithm of another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubn._arrays import Flags, Floats, Integers
+from gpubn._imputation.domains import Domain
+from gpubn._progress import report_progress
+
+# A column is regressed on so many of its closest in turn, with so many rows to spare.
+_SIZES, _SPARE_ROWS, _MAX_ROWS = (3, 12, 60), 8, 1000
+# It is tried if the others explain this share of it, even with means for the missing values.
+_PROMISING = 0.2
+# What rounding leaves is at most this share of its standard deviation.
+_CLOSE = 0.02
+# The relative error of single precision.
+_PRECISION = 2e-7
+# A member is so many standard errors from 0. A rare value is in at least so many rows.
+_CLEAR, _LEAST_ROWS = 5.0, 5
+
+
+class Identity(NamedTuple):
+    """`slopes @ terms == constant`, where a term is a member's number or its logarithm."""
+
+    members: Integers
+    is_log: Flags
+    slopes: Floats
+    constant: float
+    # Of the terms. A member takes up a discrepancy in proportion to its own.
+    variances: Floats
+
+    def solved(self, lines: Floats, place: int) -> Floats:
+        """One member, from the others in `lines[member, row]`."""
+        terms = _terms(lines, self.is_log)
+        terms[place] = 0
+        term = (self.constant - self.slopes @ terms) / self.slopes[place]
+        return np.asarray(np.exp(term.clip(max=700)) if self.is_log[place] else term)
+
+    def balanced(self, lines: Floats, lows: Floats, highs: Floats) -> Floats:
+        """A step to the nearest numbers that satisfy it, which stops at these bounds."""
+        terms = _terms(lines, self.is_log)
+        gaps = np.nan_to_num(self.constant - self.slopes @ terms)
+        moves = np.outer(self.slopes * self.variances, np.sign(gaps))
+        moves *= np.where(moves > 0, lines < highs, lines > lows)
+        moves *= gaps / np.where(moves.any(axis=0), self.slopes @ moves, 1)
+        is_log = self.is_log[:, None]
+        moved = np.where(is_log, lines * np.exp(moves.clip(-10, 10)), lines + moves)
+        return moved.clip(lows, highs)
+
+
+def identities(domains: Sequence[Domain], lines: Floats) -> list[Identity]:
+    """`lines[variable, row]` has some rows of the domains' own."""
+    is_usable = np.array([own.is_number or own.variable.arity == 2 for own in domains])
+    lines, steps = np.where(is_usable[:, None], lines, np.nan), np.array([x.step for x in domains])
+    can_log = ~(lines < 0).any(axis=1) & np.array([len(own.values) > 2 for own in domains])
+    found: dict[frozenset[int], Identity] = {}
+    for of_logs in (False, True):
+        terms = _terms(lines, np.full(len(lines), of_logs))
+        terms[~can_log & of_logs] = np.nan
+        for at, others in _closest(terms):
+            report_progress()
+            # The last try is for a column that is the logarithm of others.
+            tries = [(others[:size], of_logs) for size in _SIZES]
+            tries += [] if of_logs else [(others[can_log[others]][: _SIZES[0]], True)]
+            for chosen, by_logs in tries:
+                members, is_log = np.append(at, chosen), np.append(of_logs, [by_logs] * len(chosen))
+                if identity := _fitted(lines, steps, members, is_log.astype(np.bool_)):
+                    found.setdefault(frozenset(identity.members.tolist()), identity)
+                    break
+    return list(found.values())
+
+
+def _closest(terms: Floats) -> list[tuple[int, Integers]]:
+    """The promising variables, each with the others in the order of their partial correlations."""
+    usable = np.flatnonzero(np.fmax.reduce(terms, axis=1) > np.fmin.reduce(terms, axis=1))
+    centred = np.nan_to_num(terms[usable] - np.nanmean(terms[usable], axis=1, keepdims=True))
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True)
+    precision = np.linalg.inv(centred @ centred.T + 1e-3 * np.eye(len(usable)))
+    diagonal = precision.diagonal()
+    orders = np.argsort(-(precision**2) / diagonal, axis=1, kind="stable")
+    promising = np.flatnonzero(1 - 1 / diagonal > _PROMISING)
+    return [(usable[at], usable[orders[at][orders[at] != at]]) for at in promising]
+
+
+def _fitted(lines: Floats, steps: Floats, members: Integers, is_log: Flags) -> Identity | None:
+    """The first member from those of the others that it needs, if they give it in every row."""
+    terms = _terms(lines[members], is_log)
+    is_seen = np.logical_and.accumulate(~np.isnan(terms))
+    size = np.count_nonzero(is_seen.sum(axis=1) >= np.arange(len(terms)) + _SPARE_ROWS)
+    if size < 2:
+        return None
+    rows = np.flatnonzero(is_seen[size - 1])
+    terms = terms[:size, rows]
+    if np.count_nonzero(terms[0] != np.median(terms[0])) < _LEAST_ROWS:
+        return None
+    means, sds = terms.mean(axis=1), terms.std(axis=1)
+    standard = (terms - means[:, None]) / np.where(sds > 0, sds, np.inf)[:, None]
+    some = standard[:, :: len(rows) // _MAX_ROWS + 1]
+    # A column that closer ones explain adds nothing.
+    kept = np.flatnonzero(np.abs(np.linalg.qr(some[1:].T).R.diagonal()) > 1e-5) + 1
+    inverse = np.linalg.pinv(standard[kept].T)
+    slopes = inverse @ standard[0]
+    left = standard[0] - slopes @ standard[kept]
+    if (error := np.sqrt(left @ left / (len(rows) - len(kept) - 1))) > _CLOSE:
+        return None
+    is_needed = np.abs(slopes) > _CLEAR * max(error, 1e-9) * np.linalg.norm(inverse, axis=1)
+    if len(kept := np.append(0, kept[is_needed])) < len(members):
+        return _fitted(lines, steps, members[kept], is_log[kept])
+    slopes, numbers = np.append(1, -slopes) / sds, np.abs(lines[members[:, None], rows])
+    roundings = steps[members, None] / 2 + _PRECISION * numbers
+    roundings[is_log] /= numbers[is_log]
+    if (np.abs(left) > 1.5 * np.abs(slopes) @ roundings + 1e-9).any():
+        return None
+    return Identity(members, is_log, slopes, float(slopes @ means), sds**2)
+
+
+def _terms(lines: Floats, is_log: Flags) -> Floats:
+    terms = lines.copy()
+    terms[is_log] = np.log(np.where(lines[is_log] > 0, lines[is_log], np.nan))
+    return terms
