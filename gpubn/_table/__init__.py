@@ -27,7 +27,7 @@ from gpubn._table.loading import Data, OpenTable, load, load_rows, open_table
 from gpubn._table.model_bins import cut_as_asked
 from gpubn._table.neighbours import Neighbours
 from gpubn._table.options import Options, Preparation, several, with_bin_target
-from gpubn._table.ordinal import speak_against_order
+from gpubn._table.ordinal import ordered_among, speak_against_order
 from gpubn._table.raw import Origin, RawTable
 from gpubn._table.readers import TableFile
 from gpubn._table.repeats import find_repeats, n_rows_if_pooled, row_hashes
@@ -112,6 +112,7 @@ __all__ = [
     "n_rows_if_pooled",
     "notes_on_scales",
     "open_table",
+    "ordered_among",
     "plain",
     "read_table",
     "read_timeline",

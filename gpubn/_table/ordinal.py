@@ -80,6 +80,17 @@ def speak_against_order(rows: Dataset, at: int) -> bool:
     return not ordinal_among(Neighbours(rows), [at], has_numbers=True)
 
 
+def ordered_among(rows: Dataset) -> list[int]:
+    """The columns of whole numbers that are not ordinal, but would be beside a measurement."""
+    candidates = [
+        at
+        for at, x in enumerate(rows.variables)
+        if x.ordered and x.arity > 2 and not (x.ordinal or x.has_missing_state)
+    ]
+    is_open = candidates and rows.options.ordinal is None
+    return ordinal_among(Neighbours(rows), candidates, has_numbers=True) if is_open else []
+
+
 def _explains(pairs: list[_Association], share: float) -> bool:
     order, cells = (sum(x.true_gains()[k][0] for x in pairs) for k in (0, 1))
     return order >= share * cells
