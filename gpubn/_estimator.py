@@ -1,5 +1,6 @@
 """A scikit-learn estimator."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from time import perf_counter
@@ -13,16 +14,17 @@ from gpubn._arrays import Floats
 from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_choice, import_extra
 from gpubn._graphs.constraints import Constraints
-from gpubn._learning.fit import fit
+from gpubn._learning.fit import as_prior, fit
 from gpubn._learning.learn import learn
-from gpubn._learning.plan import make_plan, without_left_out
 from gpubn._network import Network
+from gpubn._notes import Level, Note, condensed
+from gpubn._prediction.predictor import Task, predictor
+from gpubn._prediction.rows import by_raw_row, find_subjects
 from gpubn._result import Result
 from gpubn._table import Schema, Table, Variable, load, several, with_bin_target
 from gpubn._threads import usable_threads
 from gpubn.scores import K2, BDeu, Score
 from gpubn.search._method import METHODS, Method, as_method
-from gpubn.search._monitor import Monitor
 from gpubn.search._naive_bayes import aimed_at
 
 import_extra("sklearn", "sklearn", "NetworkClassifier")
@@ -50,13 +52,13 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     saw counts as missing. In constraints the class has the name of `y`, or `"target"`.
 
     Args:
-        method: `"select"` makes the class a shrunken logistic regression on every feature, unless
-            another structure does clearly better in cross-validation on the training rows.
+        method: `"select"` gives the network of `learn_predictor`: a shrunken logistic regression
+            on every feature, unless a rival does clearly better on held-out training rows.
             `"auto"` means that, unless `structure_score`, `max_parents`, `constraints` or `prior`
             is given. It then searches as in `learn`, and so does any other method. `"naive"` and
             `"tan"` have the class as their target.
         structure_score: `learn`'s `score`; scikit-learn keeps that name for a method.
-        prior: As for `fit`. `"select"` smooths its own tables instead.
+        prior: As for `fit`.
         preparation: The keywords of `Table`, such as `{"bins": 6}`. A grid may name one of them as
             `preparation__bins`. Under `bin_method="mdl"`, the class is the `bin_target`.
         bins, bin_method, continuous, missing: Unless None, they replace those in `preparation`.
@@ -150,17 +152,28 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _selected(
         self, frame: pd.DataFrame, preparation: Any, options: dict[str, Any]
     ) -> tuple[Result, Network]:
-        from gpubn._prediction.select import select  # It needs SciPy's optimisers.
-
-        began = perf_counter()
-        backend, threads = check_backend(self.backend), usable_threads(self.threads)
-        dataset = load(frame, preparation, fill=False)
-        options = options | {"constraints": without_left_out(self.constraints, dataset)}
-        plan, target = make_plan(dataset.index, **options), dataset.index.position(self._target)
-        monitor = Monitor(plan.time_limit, None, began)
-        found = select(dataset, target, plan, backend, threads, monitor)
-        self.selection_ = found.candidates
-        return found.result, found.network
+        began, machine = perf_counter(), (check_backend(self.backend), usable_threads(self.threads))
+        dataset = load(frame, preparation, seed=self.seed)
+        subjects = find_subjects(dataset, target := dataset.index.position(self._target))
+        clusters = None if subjects is None else by_raw_row(dataset, subjects.labels)
+        task = Task.of(dataset, as_prior(self.prior), *machine, **options)
+        found = predictor(dataset, target, clusters, task)
+        self.selection_, network = found.candidates, found.network
+        text = f"The structure is {found.candidates['structure'][0]!r}; see selection_."
+        model, seconds = network._model, perf_counter() - began
+        return Result(
+            graph=network.graph,
+            score=math.nan,
+            order=[model.variables[at].name for at in model.order],
+            backend="numpy",
+            seconds=seconds,
+            iterations=0,
+            history=[],
+            notes=condensed([*found.train.notes, Note(text, "selected", Level.INFO)]),
+            stop_reason="time_limit" if found.is_late else "converged",
+            _schema=network._schema,
+            _local=self.local,
+        ), network
 
     def _labelled(self, schema: Schema) -> Schema:
         """Fitting sees the class as positions, so that no label is read as a number or as NA."""

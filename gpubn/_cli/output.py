@@ -30,7 +30,7 @@ UNDECIDED_KEY = "An edge without an arrow has a direction that the data cannot d
 # A name must not be able to drive the terminal.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # The `attrs` by which an answer says that it was sampled.
-_ACCURACY = ("exact", "standard_error", "sampled_rows")
+ACCURACY = ("exact", "standard_error", "sampled_rows")
 _QUIET_SECONDS, _SECONDS_BETWEEN_LINES = 1.0, 5.0
 _OUTPUT_FAULTS = {
     errno.EPIPE: "the pipe was closed before its end. To keep all of it, write a file with -o.",
@@ -149,7 +149,7 @@ def show_frame(
     if as_json:
         cells = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
         listed = {"columns": list(frame.columns), "index": list(frame.index), "data": cells}
-        say_json(listed | {key: frame.attrs[key] for key in _ACCURACY if key in frame.attrs})
+        say_json(listed | {key: frame.attrs[key] for key in ACCURACY if key in frame.attrs})
     elif not outputs:
         say(frame.to_string(index=index, float_format="{:.6g}".format))
     note_accuracy(frame)

@@ -42,6 +42,7 @@ _TABLE_KINDS = (
     "entropy_change",
     "rarity",
     "probabilities",
+    "calibration",
 )
 _KINDS = ("graph", "history", "posterior", *_TABLE_KINDS)
 
@@ -84,6 +85,10 @@ def draw(
             from gpubn._plotting.effects import effect_chart
 
             axes = effect_chart(thing, kind, view.max_variables, ax)
+        elif kind == "calibration":
+            from gpubn._plotting.calibration import calibration_chart
+
+            axes = calibration_chart(thing, ax)
         elif kind == "history":
             axes = history_chart(_several(thing, Result, kind), ax)
         elif kind == "posterior":

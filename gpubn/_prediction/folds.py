@@ -22,6 +22,25 @@ def units_of(dataset: Dataset) -> Integers:
     return (weights if is_whole and weights.sum() < _MAX_UNITS else weights > 0).astype(np.int64)
 
 
+def folds_of(
+    dataset: Dataset,
+    n_folds: int,
+    target: int | None,
+    clusters: Integers | None,
+    rng: np.random.Generator,
+) -> Iterator[Floats]:
+    """With equal shares of a discrete target's states, as far as whole clusters allow."""
+    strata = np.zeros(dataset.n_rows, np.int64)
+    if target is not None and not dataset.variables[target].is_measurement:
+        strata = np.unique(dataset.codes[target], return_inverse=True)[1]
+    if clusters is not None:
+        fold_of = _cluster_folds(clusters, strata, dataset.row_weights, n_folds, rng)
+        return (dataset.row_weights * (fold_of == fold) for fold in range(n_folds))
+    extras = (dataset.weights, dataset.group and dataset.group.codes)
+    order = np.lexsort([*_content(dataset), *(key for key in extras if key is not None)])
+    return random_folds(dataset, n_folds, order, strata, rng)
+
+
 def random_folds(
     dataset: Dataset, n_folds: int, order: Integers, strata: Integers, rng: np.random.Generator
 ) -> Iterator[Floats]:
@@ -40,29 +59,46 @@ def random_folds(
         yield taken * per_unit
 
 
-def cluster_folds(
-    clusters: Integers, weights: Floats, n_folds: int, rng: np.random.Generator
+def _cluster_folds(
+    clusters: Integers, strata: Integers, weights: Floats, n_folds: int, rng: np.random.Generator
 ) -> Integers:
-    """Each row's fold. Clusters come in random order, and each joins the fold that is lightest."""
-    sizes, loads = np.bincount(clusters, weights).round(6), np.zeros(n_folds)
+    """Each row's fold. In random order, each cluster joins the fold with least of its strata."""
+    sizes = np.zeros((clusters.max() + 1, strata.max() + 1))
+    np.add.at(sizes, (clusters, strata), weights)
+    # The totals break ties, so that no fold stays empty.
+    sizes = np.column_stack([sizes, sizes.sum(axis=1)]).round(6)
+    shares, loads = sizes / np.maximum(sizes.sum(axis=0), 1e-6), np.zeros((n_folds, len(sizes[0])))
     fold_of = np.empty(len(sizes), np.int64)
     for cluster in rng.permutation(len(sizes)).tolist():
-        fold_of[cluster] = fold = loads.argmin()
+        fold_of[cluster] = fold = (loads @ shares[cluster]).argmin()
         loads[fold] += sizes[cluster]
     return fold_of[clusters]
 
 
-def rows_by_content(dataset: Dataset) -> Integers:
-    """An order that ignores the table's, and its bins, so that other bins meet the same folds."""
+def _content(dataset: Dataset) -> list[Any]:
+    """Keys that tell rows apart and ignore their bins, so that other bins meet the same folds."""
     keys = list[Any]()
     for at, codes in enumerate(dataset.codes):
         if dataset.variables[at].is_measurement:
-            numbers = dataset.numbers_of(at)
-            keys += [codes * np.isnan(numbers), numbers]
+            ranks = dataset.ranked(at).ranks
+            keys += [codes * (ranks < 0), np.where(ranks < 0, np.inf, ranks)]
         else:
             keys.append(codes)
-    extras = (dataset.intervened, dataset.weights, dataset.group and dataset.group.codes)
-    return np.lexsort([*keys, *(key for key in extras if key is not None)])
+    return keys if dataset.intervened is None else [*keys, dataset.intervened]
+
+
+def subjects_of(rows: Dataset, clusters: Integers | None) -> Integers | None:
+    """From an entry for each row of the raw table to one for each of these, without a break."""
+    return None if clusters is None else np.unique(clusters[rows.raw_rows], return_inverse=True)[1]
+
+
+def pooled(dataset: Dataset, clusters: Integers | None) -> Dataset:
+    """A subject's equal rows once, with their weight, in an order that ignores the table's."""
+    keys = _content(dataset) + ([] if clusters is None else [subjects_of(dataset, clusters)])
+    order = np.lexsort([dataset.row_weights, *keys])
+    is_new = np.any([x[order[1:]] != x[order[:-1]] for x in keys], axis=0)
+    starts = np.flatnonzero(np.append(True, is_new))
+    return dataset.take(order[starts], np.add.reduceat(dataset.row_weights[order], starts))
 
 
 def weighed_rows(dataset: Dataset, weights: Floats) -> Dataset:

@@ -1,14 +1,16 @@
 """How well a network does on the test rows, which have the scales and bins of its training rows."""
 
 import math
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from gpubn._arrays import Floats
+from gpubn._arrays import Flags, Floats
 from gpubn._errors import warn
+from gpubn._network.conditionals.base import Values
 from gpubn._network.inference.rows import Estimate, log_probabilities, posteriors, values_of
+from gpubn._network.labels import categorical
 from gpubn._network.model import Model
 from gpubn._table import MISSING_CODE, Dataset
 
@@ -16,39 +18,57 @@ from gpubn._table import MISSING_CODE, Dataset
 _ROUNDING = 1e-9
 # A cut that lies this share of a step below a value counts as that value.
 _SLACK = 0.01
+_TIED_DIGITS = 14
 
 
 class Measures(NamedTuple):
     by_name: dict[str, float]
     # The answers behind them, which say whether they had to be sampled.
     estimates: list[Estimate]
+    # For the rows that have the target, by their places in the raw table.
+    predictions: pd.DataFrame | None = None
 
 
-def measure(model: Model, train: Dataset, test: Dataset, target: int | None) -> Measures:
-    """The model's variables are those of the rows, and then any latent ones.
+def measure(model: Model, train: Dataset, test: Dataset) -> Measures:
+    """Missing values are summed out, and what an intervention set is not judged."""
+    logs = log_probabilities(model, _values(model, test), test.intervened)
+    return Measures({"log_likelihood": _log_likelihood(logs.values, train, test)}, [logs])
 
-    Missing values are summed out, and what an intervention set is not judged.
-    """
-    if n_latent := len(model.variables) - len(test.variables):
-        codes = np.pad(test.codes, ((0, n_latent), (0, 0)), constant_values=MISSING_CODE)
-        test = replace(test.with_codes(codes), variables=model.variables)
-    logs = log_probabilities(model, values_of(test), test.intervened)
-    found = {"log_likelihood": _log_likelihood(logs.values, train, test)}
-    if target is None:
-        return Measures(found, [logs])
-    if is_number := test.variables[target].is_measurement:
-        has_value = np.isfinite(test.numbers_of(target))
+
+def measure_target(
+    model: Model, train: Dataset, test: Dataset, target: int, baseline: Floats
+) -> Measures:
+    """Every test row has the target, and the `baseline`'s answer."""
+    variable = test.variables[target]
+    answers = posteriors(model, _values(model, test), target, test.intervened)
+    columns: dict[str, Any]
+    if variable.is_measurement:
+        truth, means = test.numbers_of(target), _means(answers.values, train, target)
+        figures = [{"rmse": _mean((x - truth) ** 2, test) ** 0.5} for x in (means, baseline[:, 0])]
+        columns = {"observed": truth, "predicted": means, "baseline_predicted": baseline[:, 0]}
     else:
-        has_value = test.observed_codes(target) != MISSING_CODE
-    test = test.take(has_value & test.counts_for(target))
-    answers = posteriors(model, values_of(test), target, test.intervened)
-    if is_number:
-        found |= _of_numbers(answers.values, train, test, target)
-    else:
-        found |= _of_classes(answers.values, test, target)
-    if np.isnan(list(found.values())).any():
+        variable = variable.without_missing_state()
+        chances = _among_first(answers.values, variable.arity)
+        figures = [_of_classes(x, test, target) for x in (chances, baseline)]
+        codes = {"observed": test.codes[target], "predicted": chances.argmax(axis=1)}
+        columns = {name: categorical(variable, x.astype(np.uint8)) for name, x in codes.items()}
+        for prefix, own in (("", chances), ("baseline_", baseline)):
+            names = (f"{prefix}P({variable.name}={state})" for state in variable.states)
+            columns |= dict(zip(names, own.T, strict=True))
+    if not test.n_rows:
         warn("No held-out row could be judged by its target, so that fold has NaN.")
-    return Measures(found, [logs, answers])
+    elif math.isnan(figures[0].get("auc", 0)):
+        warn("All held-out rows are of one class, so that fold has no AUC. Ask for fewer folds.")
+    found = figures[0] | {f"baseline_{name}": x for name, x in figures[1].items()}
+    predictions = pd.DataFrame({"weight": test.row_weights, **columns}, test.raw_rows)
+    return Measures(found, [answers], predictions)
+
+
+def _values(model: Model, rows: Dataset) -> Values:
+    """The model's variables are those of the rows, and then any latent ones."""
+    values, n_latent = values_of(rows), len(model.variables) - len(rows.variables)
+    blank = MISSING_CODE if values.dtype == np.uint8 else np.nan
+    return np.pad(values, ((0, n_latent), (0, 0)), constant_values=blank)
 
 
 def _log_likelihood(logs: Floats, train: Dataset, test: Dataset) -> float:
@@ -72,22 +92,37 @@ def _log_likelihood(logs: Floats, train: Dataset, test: Dataset) -> float:
 
 
 def _of_classes(chances: Floats, test: Dataset, target: int) -> dict[str, float]:
-    chances = _among_first(chances, test.variables[target].without_missing_state().arity)
-    own = chances[np.arange(test.n_rows), test.codes[target]]
+    is_own = test.codes[target][:, None] == np.arange(chances.shape[1])
     with np.errstate(divide="ignore"):
-        losses = -np.log(own)
+        losses = -np.log(own := chances[is_own])
     hits = (chances.argmax(axis=1) == test.codes[target]) & (own > 0)
-    return {"accuracy": _mean(hits * 1.0, test), "log_loss": _mean(losses, test)}
+    # Of two classes only the second counts, since the first says the same again.
+    judged = slice(chances.shape[1] == 2, None)
+    pairs = zip(chances.T[judged], is_own.T[judged], strict=True)
+    aucs = [_auc(x, flags, test.row_weights) for x, flags in pairs if flags.any() > flags.all()]
+    return {
+        "accuracy": _mean(hits * 1.0, test),
+        "log_loss": _mean(losses, test),
+        "auc": float(np.mean(aucs or math.nan)),
+        "brier": _mean(((chances - is_own)[:, judged] ** 2).sum(axis=1), test),
+    }
 
 
-def _of_numbers(answers: Floats, train: Dataset, test: Dataset, target: int) -> dict[str, float]:
-    """The prediction is the posterior mean, in which a bin counts as its training values' mean."""
-    predicted = answers[:, 0]
-    if (cuts := test.variables[target].cuts) is not None:
-        means = _bin_means(cuts, *train.ranked(target).seen(train.weights))
-        chances = _among_first(answers, len(means))
-        predicted = np.where(chances.any(axis=1), chances @ means, np.nan)
-    return {"rmse": math.sqrt(_mean((predicted - test.numbers_of(target)) ** 2, test))}
+def _auc(chances: Floats, is_case: Flags, weights: Floats) -> float:
+    """The chance that a case is ranked above another row. A tie counts as a half."""
+    # Rounding must not part rows to which a network gives the same answer by different sums.
+    ranks = np.unique(chances.round(_TIED_DIGITS), return_inverse=True)[1]
+    cases, others = (np.bincount(ranks, weights * flags) for flags in (is_case, ~is_case))
+    return float(cases @ (others.cumsum() - others / 2) / (cases.sum() * others.sum()))
+
+
+def _means(answers: Floats, train: Dataset, target: int) -> Floats:
+    """The posterior means, in which a bin counts as its training values' mean."""
+    if (cuts := train.variables[target].cuts) is None:
+        return answers[:, 0]
+    means = _bin_means(cuts, *train.ranked(target).seen(train.weights))
+    chances = _among_first(answers, len(means))
+    return np.where(chances.any(axis=1), chances @ means, np.nan)
 
 
 def _among_first(chances: Floats, n_states: int) -> Floats:

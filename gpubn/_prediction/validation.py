@@ -1,11 +1,11 @@
 """`cross_validate`: learn and fit without each fold, and judge the network by that fold."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from time import perf_counter
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,24 +14,18 @@ from gpubn._arrays import Floats, Integers
 from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_whole, held_warnings, warn
 from gpubn._graphs.constraints import Constraints
-from gpubn._graphs.dag import by_position
-from gpubn._learning.fit import as_prior, fitted_model
-from gpubn._learning.learn import run_on
-from gpubn._learning.plan import Plan, as_listener, make_plan, without_left_out
+from gpubn._learning.fit import as_prior
+from gpubn._learning.plan import Plan, as_listener
 from gpubn._names import Edge, Name
 from gpubn._network.inference.rows import Estimate
 from gpubn._network.model import Model
-from gpubn._prediction.folds import (
-    cluster_folds,
-    random_folds,
-    rows_by_content,
-    units_of,
-    weighed_rows,
-)
-from gpubn._prediction.measures import measure
-from gpubn._scoring.definitions import as_score, has_regressions, modelled, needs_counts
-from gpubn._scoring.packed import PackedTable
-from gpubn._table import MISSING_CODE, Data, Dataset, open_table, several, with_bin_target
+from gpubn._prediction.baseline import baseline
+from gpubn._prediction.folds import folds_of, subjects_of, units_of, weighed_rows
+from gpubn._prediction.measures import Measures, measure, measure_target
+from gpubn._prediction.predictor import Task, predictor
+from gpubn._prediction.rows import as_target, has_target, load_for, with_target
+from gpubn._scoring.definitions import AUTO, as_score, has_regressions, modelled, needs_counts
+from gpubn._table import Data, Dataset, Table
 from gpubn._threads import obeying_threads, usable_threads
 from gpubn.scores import K2, BDeu, Custom, Score
 from gpubn.search._method import Method, as_method
@@ -50,8 +44,8 @@ def cross_validate(
     *,
     folds: int = 5,
     target: Name | None = None,
-    cluster: Name | None = None,
-    method: str | Method = "auto",
+    cluster: Name | Literal[False] | None = None,
+    method: str | Method | None = None,
     score: str | Score = "auto",
     prior: str | BDeu | K2 | None = "bdeu",
     local: str = "auto",
@@ -73,13 +67,19 @@ def cross_validate(
     `seed` give the same folds under any method, score or bins. `.attrs["exact"]` is false if the
     answers for some rows had to be sampled.
 
+    With a `target`, the network is that of `learn_predictor`, unless `method`, `score`, `prior`,
+    `max_parents`, `constraints` or `edge_priors` asks for a search. Each figure for the target has
+    a `baseline_` twin, from a plain logistic or linear regression on the same folds.
+    `.attrs["predictions"]` has each row's out-of-fold answer, and `plot` draws their calibration.
+
     Args:
         folds: How many. They are drawn at random, with equal shares of a discrete target's states.
-        target: A column to predict from the others. That adds `accuracy` and `log_loss` or, if it
-            is continuous or binned, `rmse`. `"naive"`, `"tan"` and `"mdl"` take it as their target.
+        target: A column to predict from the others. That adds `accuracy`, `log_loss`, `auc` and
+            `brier` or, if it is continuous or binned, `rmse`. `"naive"`, `"tan"` and `"mdl"` take
+            it as their target.
         cluster: A column that names each row's subject, and is no variable. A subject's rows then
-            stay in one fold.
-        method: As for `learn`. With a discrete `target` it may be `NetworkClassifier`'s `"select"`.
+            stay in one fold. By default such a column is looked for; `False` deals single rows.
+        method: As for `learn`, whose own default is `"auto"`. `"select"` is `learn_predictor`.
         prior: As for `fit`.
         time_limit: For each fold's search. The other arguments are those of `learn`.
 
@@ -88,49 +88,55 @@ def cross_validate(
 
     >>> import gpubn
     >>> found = cross_validate(gpubn.example().sample(2000), folds=3, target="either")
-    >>> list(found.columns), len(found), bool(found["accuracy"].mean() > 0.99)
-    (['log_likelihood', 'accuracy', 'log_loss'], 3, True)
+    >>> list(found.columns[:5]), len(found), bool(found["auc"].mean() > 0.99)
+    (['log_likelihood', 'accuracy', 'log_loss', 'auc', 'brier'], 3, True)
     """
     began, listener = perf_counter(), as_listener(progress)
     # Before a large file is read.
     n_folds, seed = check_whole("folds", folds, 2), check_whole("seed", seed)
-    selects = method == "select"
-    if selects and target is None:
+    if method == "select" and target is None:
         raise GpubnError('The method "select" needs the column to predict, as target=.')
-    method, dirichlet = aimed_at(as_method("auto" if selects else method), target), as_prior(prior)
-    backend, threads = check_backend(backend), usable_threads(threads)
+    search = aimed_at(as_method("auto" if method in (None, "select") else method), target)
+    settings = as_prior(prior), check_backend(backend), usable_threads(threads)
     if isinstance(as_score(score), Custom):
         raise GpubnError("A custom score never sees the rows, so none can be held out from it.")
-    dataset = _load(data, preparation, target, cluster, seed)
-    position = None if target is None else _target_position(dataset, target)
-    planner = partial(
-        make_plan,
-        method=method,
+    if isinstance(data, Table) and data._dataset.schema.fills:
+        raise GpubnError(
+            "This Table's missing values were filled from all of its rows, which would let each "
+            "fold see the others. Pass the frame or the file itself, with the Table's keywords."
+        )
+    # Types and labels come from all rows, so every fold has the same variables.
+    dataset, clusters = load_for(data, preparation, target, cluster, seed)
+    position = None if target is None else dataset.index.position(target)
+    task = Task.of(
+        dataset,
+        *settings,
+        method=search,
         score=score,
         local=local,
         max_parents=max_parents,
-        constraints=without_left_out(constraints, dataset),
+        constraints=constraints,
         edge_priors=edge_priors,
         seed=seed,
         time_limit=time_limit,
     )
-    plan = planner(dataset.index)
-    clusters = None if cluster is None else dataset.subjects(cluster)
-    held_weights = _folds(dataset, n_folds, position, clusters, np.random.default_rng(seed))
+    subjects = subjects_of(dataset, clusters)
+    _check_size(dataset, subjects, n_folds)
+    held_weights = folds_of(dataset, n_folds, position, subjects, np.random.default_rng(seed))
+    is_open = (method, task.plan.score, prior, max_parents) == (None, AUTO, "bdeu", None)
+    is_open &= not (task.plan.rules.constrained or edge_priors)
+    dataset = _undecided_view(dataset, task.plan)
     learner: Learner
-    if selects and position is not None:
-        dataset = _with_classes(dataset, position)
-        learner = partial(_selected, dataset, position, plan, backend, threads)
+    if position is not None and (is_open or method == "select"):
+        dataset = as_target(dataset, position)
+        learner = partial(_predicting, dataset, position, clusters, task)
     else:
-        dataset = _undecided_view(dataset, plan)
-        learner = _searcher(dataset, planner, dirichlet, backend, threads, n_folds)
+        learner = _searcher(dataset, task, n_folds)
 
-    measured, warnings = [], Counter[str]()
+    measured, warnings = list[list[Measures]](), Counter[str]()
     for held in held_weights:
         with held_warnings() as messages:
-            train, model = learner(_training_weights(dataset, held))
-            test = weighed_rows(dataset, held).discretise(like=train)
-            measured.append(measure(model, train, test, position))
+            measured.append(_judged(dataset, held, learner, position))
         warnings.update(dict.fromkeys(messages, 1))
         if listener:
             n_done = len(measured)
@@ -138,32 +144,54 @@ def cross_validate(
             listener(Progress(stage, perf_counter() - began, None))
     if common := warnings.most_common(_MAX_WARNINGS):
         warn("\n".join(f"In {n:,} of {n_folds:,} folds: {text}" for text, n in common))
-    found = pd.DataFrame([fold.by_name for fold in measured]).rename_axis("fold")
-    found.attrs = Estimate.attrs_of(x for fold in measured for x in fold.estimates)
+    return _gathered(measured, dataset, position)
+
+
+def _judged(dataset: Dataset, held: Floats, learner: Learner, target: int | None) -> list[Measures]:
+    train, model = learner(weights := _training_weights(dataset, held))
+    test = (as_read := weighed_rows(dataset, held)).discretise(like=train)
+    found = [measure(model, train, test)]
+    if target is not None:
+        known, rows = with_target(weighed_rows(dataset, weights), target), has_target(test, target)
+        plain = baseline(known, as_read.take(rows), target)
+        found.append(measure_target(model, train, test.take(rows), target, plain))
     return found
 
 
-def _load(
-    data: Data,
-    preparation: Mapping[str, Any],
-    target: Name | None,
-    cluster: Name | None,
-    seed: int,
-) -> Dataset:
-    """Types and labels come from all rows, so every fold has the same variables.
+def _gathered(measured: list[list[Measures]], dataset: Dataset, target: int | None) -> pd.DataFrame:
+    figures = [{name: x for own in fold for name, x in own.by_name.items()} for fold in measured]
+    found = pd.DataFrame(figures).rename_axis("fold")
+    found.attrs = Estimate.attrs_of(x for fold in measured for own in fold for x in own.estimates)
+    if target is None:
+        return found
+    by_fold = {at: fold[-1].predictions for at, fold in enumerate(measured)}
+    rows = pd.concat(by_fold, names=["fold", None]).reset_index("fold").sort_index(kind="stable")
+    if (index := dataset.source.index) is not None:
+        rows.index = index[rows.index]
+    rows = rows.drop(columns=["weight"] * (dataset.weights is None))
+    own = {"gpubn": "calibration", "target": dataset.names[target], "predictions": rows}
+    # The setter would make a plain dict of it.
+    object.__setattr__(found, "_attrs", _Attrs(found.attrs | own))
+    return found
 
-    Each fold finds its own scales, ordinal columns and cut points, and fills its missing values.
+
+class _Attrs(dict[Any, Any]):
+    """pandas copies, compares and saves `attrs`, and a frame among them breaks the last two.
+
+    So it is not shown the predictions, and whatever it derives from the result goes without them.
     """
-    given = with_bin_target(preparation, target)
-    if target is not None and given.get("columns") is not None:
-        given["columns"] = list(dict.fromkeys([*several(given["columns"]), target]))
-    table = open_table(data, given, seed=seed, keys={"cluster": cluster})
-    if table.prepared is not None and table.prepared.schema.fills:
-        raise GpubnError(
-            "This Table's missing values were filled from all of its rows, which would let each "
-            "fold see the others. Pass the frame or the file itself, with the Table's keywords."
-        )
-    return table.load(fill=False)
+
+    def items(self) -> Any:
+        return {key: self[key] for key in self if key != "predictions"}.items()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, dict) and self.items() == other.items()
+
+    def __deepcopy__(self, memo: object) -> dict[Any, Any]:
+        return dict(self.items())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Attrs, ([(key, self[key]) for key in self],)
 
 
 def _undecided_view(dataset: Dataset, plan: Plan) -> Dataset:
@@ -175,33 +203,12 @@ def _undecided_view(dataset: Dataset, plan: Plan) -> Dataset:
     return viewed if needs_counts(plan.score) else replace(viewed, variables=dataset.variables)
 
 
-def _target_position(dataset: Dataset, target: Name) -> int:
-    at = dataset.index.position(target, "target")
-    if (dataset.observed_codes(at) == MISSING_CODE).all():
-        raise GpubnError(f"The target {target!r} is missing in every row. Choose another column.")
-    return at
-
-
-def _folds(
-    dataset: Dataset,
-    n_folds: int,
-    target: int | None,
-    clusters: Integers | None,
-    rng: np.random.Generator,
-) -> Iterator[Floats]:
-    """The weight that each fold holds out of each row."""
-    size = int(units_of(dataset).sum() if clusters is None else clusters.max() + 1)
+def _check_size(dataset: Dataset, subjects: Integers | None, n_folds: int) -> None:
+    size = int(units_of(dataset).sum() if subjects is None else subjects.max() + 1)
     if size < n_folds:
-        units = "rows" if clusters is None else "subjects"
+        units = "rows" if subjects is None else "subjects"
         advice = "Ask for fewer folds." if size > 1 else "It takes two at least."
         raise GpubnError(f"{n_folds:,} folds need as many {units}, not {size:,}. {advice}")
-    if clusters is not None:
-        fold_of = cluster_folds(clusters, dataset.row_weights, n_folds, rng)
-        return (dataset.row_weights * (fold_of == fold) for fold in range(n_folds))
-    strata = np.zeros(dataset.n_rows, np.int64)
-    if target is not None and not dataset.variables[target].is_measurement:
-        strata += dataset.codes[target]
-    return random_folds(dataset, n_folds, rows_by_content(dataset), strata, rng)
 
 
 def _training_weights(dataset: Dataset, held: Floats) -> Floats:
@@ -211,68 +218,33 @@ def _training_weights(dataset: Dataset, held: Floats) -> Floats:
     return weights
 
 
-def _searcher(
-    dataset: Dataset,
-    planner: Callable[..., Plan],
-    prior: Score,
-    backend: str,
-    threads: int,
-    n_folds: int,
-) -> Learner:
+def _searcher(dataset: Dataset, task: Task, n_folds: int) -> Learner:
     """A table is packed only once if its folds differ in nothing but their weights."""
-    asked, whole = planner(dataset.index), None
+    plan, whole = task.plan, None
     fills = dataset.has_missing and dataset.schema.fills
     # Regressions standardise their columns, which counts as learning from the rows.
-    if not (dataset.binnings or fills or has_regressions(dataset, asked.local)):
-        whole = cache(lambda: PackedTable(dataset, backend, threads, n_folds * asked.n_families))
+    if not (dataset.binnings or fills or has_regressions(dataset, plan.local)):
+        whole = cache(lambda: task.packed(dataset, n_folds))
 
     def learned(weights: Floats) -> tuple[Dataset, Model]:
-        train = _filled(weighed_rows(dataset, weights).discretise(bin_means=False))
-        train, score = modelled(train, asked.score, asked.local)
-        plan = planner(train, score=score)
+        train = modelled(_training_rows(dataset, weights), plan.score, plan.local)[0]
         if whole is None or has_regressions(train, plan.local):
-            table = PackedTable(train, backend, threads, plan.n_families)
+            table = task.packed(train)
         else:
             table = whole().reweighted(weights)
-        result = run_on(plan, table, Monitor(plan.time_limit))
-        if result.stop_reason == "interrupted":
-            raise KeyboardInterrupt
-        if result.stop_reason == "time_limit":
-            warn("The time limit ended the search.")
-        dag = by_position(result.graph, dataset.index, "the graph")
-        return table.dataset, fitted_model(table, dag, prior, plan.seed, plan.local, plan.score)
+        return table.dataset, task.searched(table, Monitor(plan.time_limit))
 
     return learned
 
 
-def _filled(train: Dataset) -> Dataset:
+def _predicting(
+    dataset: Dataset, target: int, clusters: Integers | None, task: Task, weights: Floats
+) -> tuple[Dataset, Model]:
+    return predictor(_training_rows(dataset, weights), target, clusters, task)[:2]
+
+
+def _training_rows(dataset: Dataset, weights: Floats) -> Dataset:
     try:
-        return train.filled()
+        return weighed_rows(dataset, weights).discretise(bin_means=False).filled()
     except GpubnError as error:
         raise GpubnError(f"In one fold's training rows: {error}") from None
-
-
-def _with_classes(dataset: Dataset, target: int) -> Dataset:
-    """A classifier's target has no state for missing values."""
-    variables, codes = list(dataset.variables), dataset.codes.copy()
-    if variables[target].is_measurement:
-        raise GpubnError(
-            f'The method "select" predicts a class, and {dataset.names[target]!r} is a number. '
-            "Choose another method, or list its values in states=."
-        )
-    variables[target] = variables[target].without_missing_state()
-    codes[target] = dataset.observed_codes(target)
-    return replace(dataset.with_codes(codes), variables=tuple(variables))
-
-
-def _selected(
-    dataset: Dataset, target: int, plan: Plan, backend: str, threads: int, weights: Floats
-) -> tuple[Dataset, Model]:
-    """The choice too is made from the training rows alone."""
-    from gpubn._prediction.select import select  # It needs SciPy's optimisers.
-
-    rows = weighed_rows(dataset, weights * (dataset.codes[target] != MISSING_CODE))
-    if not rows.n_rows:
-        raise GpubnError(f"One fold's training rows all lack the target {rows.names[target]!r}.")
-    chosen = select(rows, target, plan, backend, threads, Monitor(plan.time_limit))
-    return chosen.train, chosen.model

@@ -7,19 +7,13 @@ import pytest
 from scipy import stats
 from sklearn.base import clone
 from sklearn.datasets import load_iris, load_wine, make_moons
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.naive_bayes import CategoricalNB
-from sklearn.preprocessing import StandardScaler
 
 import gpubn
 from gpubn import Constraints, GpubnError, NetworkClassifier
-from gpubn._learning.plan import make_plan
-from gpubn._prediction.select import _network_of_features
-from gpubn._prediction.select.candidates import Candidate, Fitter, Task
-from gpubn._prediction.select.race import Race
-from gpubn._prediction.select.views import Views
-from gpubn._table import load
+from gpubn._prediction import predictor
+from gpubn._prediction.race import Candidate, Judge, raced
 from gpubn.search._monitor import Monitor
 
 IRIS = load_iris(return_X_y=True, as_frame=True)
@@ -34,48 +28,51 @@ def mixed(n=120):
     return frame, pd.Series(classes, name="class")
 
 
-def fitted(features, classes, candidate):
-    """One candidate's own posteriors on its training rows, and its network."""
-    rows = load(features.assign(y=classes), {"states": {"y": sorted(set(classes))}}, quiet=True)
-    views = Views(rows, rows.index.position("y"), "auto")
-    dataset = views.cut(candidate.bins, views.typed(candidate.bins, rows), bin_means=False)
-    task = Task(views.target, make_plan(dataset.index), "auto", 1, Monitor())
-    fit = Fitter(dataset, task).fit(candidate)
-    model = fit.model(_network_of_features(dataset, task))
-    return fit.posteriors(dataset), gpubn.Network._from_model(model)
+@pytest.fixture
+def fitted(monkeypatch):
+    """The network of one candidate, which is the only one to run."""
+
+    def network(features, classes, candidate):
+        monkeypatch.setattr(predictor._Fitter, "_candidates", lambda *_: [candidate])
+        return gpubn.learn_predictor(features.assign(y=classes), target="y", scale="linear")
+
+    return network
 
 
 @pytest.mark.parametrize(
     "candidate",
     [
-        *(Candidate("logistic", x, 1.0, k) for x in ("mdl", "numbers") for k in (1, 3)),
-        *(Candidate("mixture", x, 0.03, k) for x in ("mdl", "numbers") for k in (1, 3)),
-        *(Candidate(x, "mdl", 3.0) for x in ("tan", "learned")),
-        Candidate("interactions", "numbers", 0.3, 3),
+        *(Candidate("logistic", x) for x in ("mdl", "numbers")),
+        *(Candidate("mixture", "numbers", 0.03, k) for k in (1, 3)),
+        Candidate("interactions", "numbers", 0.0, 3),
     ],
     ids=str,
 )
-def test_a_candidates_saved_network_predicts_as_it_did_in_the_race(candidate, tmp_path):
+def test_a_candidates_saved_network_predicts_as_it_did_in_the_race(
+    candidate, fitted, monkeypatch, tmp_path
+):
     features, classes = mixed(240)
     noise = np.random.default_rng(1).normal(size=(3, 240))
     features["skewed"] = np.exp(2 * noise[0] + classes)
     features["curved"] = np.sign(noise[1]) * (noise[2] / 2 + classes % 2 + 0.5)
     features["paired"] = noise[0] * np.where(classes == 2, 1, -1) + noise[2]
-    posteriors, network = fitted(features, classes, candidate)
-    network.save(tmp_path / "network.json")
-    found = gpubn.load(tmp_path / "network.json").predict_proba(features, "y")
-    assert found.to_numpy() == pytest.approx(posteriors, abs=1e-8)
-    assert (posteriors.argmax(axis=1) == classes).mean() > 0.65
+    rows, seen = features.assign(y=classes), {}
+
+    def judged_on_its_own_rows(candidates, folds, *others):
+        with monkeypatch.context() as patch:
+            patch.setattr(predictor, "weighed_rows", lambda rows, _: rows)
+            judge = next(folds)
+            seen["own"] = judge.chances(candidate)[np.arange(240), judge.classes]
+        return raced(candidates, (), *others)
+
+    monkeypatch.setattr(predictor, "raced", judged_on_its_own_rows)
+    fitted(features, classes, candidate).save(tmp_path / "network.json")
+    found = gpubn.load(tmp_path / "network.json").predict_proba(rows, "y").to_numpy()
+    assert np.sort(found[np.arange(240), classes]) == pytest.approx(np.sort(seen["own"]), abs=1e-8)
+    assert (found.argmax(axis=1) == classes).mean() > 0.65
 
 
-def test_the_logistic_family_is_scikit_learns():
-    scaled = StandardScaler().fit_transform(IRIS[0])
-    expected = LogisticRegression(C=0.1, tol=1e-8).fit(scaled, IRIS[1]).predict_proba(scaled)
-    found = fitted(*IRIS, Candidate("logistic", "numbers", 10.0))[0]
-    assert found == pytest.approx(expected, abs=3e-3)
-
-
-def test_one_component_is_quadratic_discriminant_analysis():
+def test_one_component_is_quadratic_discriminant_analysis(fitted):
     numbers, classes = IRIS[0].to_numpy(), IRIS[1]
     own = [np.cov(numbers[classes == at].T, bias=True) for at in range(3)]
     covariances = [(50 * each + 2 * np.mean(own, axis=0)) / 52 for each in own]
@@ -88,12 +85,14 @@ def test_one_component_is_quadratic_discriminant_analysis():
             for at, each in enumerate(covariances)
         ]
     )
-    found = fitted(*IRIS, Candidate("mixture", "numbers", 0.3))[0]
+    found = (
+        fitted(*IRIS, Candidate("mixture", "numbers", 0.3)).predict_proba(IRIS[0], "y").to_numpy()
+    )
     assert found == pytest.approx(joint / joint.sum(axis=1, keepdims=True))
 
 
-def test_a_mixture_integrates_a_missing_number_out():
-    network = fitted(*IRIS, Candidate("mixture", "numbers", 0.03))[1]
+def test_a_mixture_integrates_a_missing_number_out(fitted):
+    network = fitted(*IRIS, Candidate("mixture", "numbers", 0.03))
     numbers, classes = IRIS[0].to_numpy()[:, 1:], IRIS[1]
     own = [np.cov(numbers[classes == at].T, bias=True) for at in range(3)]
     shared = 2 * np.mean(own, axis=0) / 52 + np.diag(0.03 * numbers.var(axis=0))
@@ -118,19 +117,16 @@ def test_naive_bayes_is_scikit_learns(asia):
 def test_only_a_clear_lead_beats_the_favourite(accuracy, wins):
     classes, tried = np.arange(200, dtype=np.uint8) % 2, []
     rng = np.random.default_rng(0)
-    first, bad, beyond, rival = (Candidate("tan", "given", x) for x in (0.8, 0.5, 0.99, accuracy))
+    first, bad, rival = (Candidate("mixture", "given", x) for x in (0.8, 0.5, accuracy))
 
-    def posteriors(candidate):
+    def chances(candidate):
         tried.append(candidate)
         return np.eye(2)[classes ^ (rng.permutation(200) >= 200 * candidate.smoothing)]
 
-    race = Race([[first, bad, beyond], [rival]], 1000)
-    while not race.is_over:
-        race.run(posteriors, classes, np.ones(200), lambda: False)
-    assert (tried.count(bad), tried.count(beyond)) == (1, 0)
-    assert race.leader == (rival if wins else first)
+    found = raced([first, bad, rival], [Judge(chances, classes, np.ones(200))] * 5, 1000, Monitor())
+    assert tried.count(bad) == 1
     assert (tried.count(rival) == 5) == wins
-    assert race.table()["smoothing"][0] == race.leader.smoothing
+    assert found["smoothing"][0] == (accuracy if wins else 0.8)
 
 
 def parity(n=500):
@@ -172,11 +168,12 @@ def test_missing_values_new_labels_and_rare_classes():
     assert model.score(features, classes) > 0.65
 
 
-def test_whole_numbers_may_be_binned_unless_they_are_declared_categories():
+def test_whole_numbers_are_numbers_unless_they_are_declared_categories():
     features, classes = mixed(60)
     counts, model = features[["x"]].round().astype(int), NetworkClassifier("select", max_parents=1)
-    assert set(model.fit(counts, classes).selection_["bins"]) == {"mdl", "numbers"}
-    assert set(model.fit(counts.astype("category"), classes).selection_["bins"]) == {"given"}
+    assert list(model.fit(counts, classes).network_.coefficients("class")) == ["intercept", "x"]
+    names = model.fit(counts.astype("category"), classes).network_.coefficients("class")
+    assert "x=1" in names
 
 
 @pytest.mark.filterwarnings("ignore::gpubn.GpubnWarning")
@@ -223,8 +220,7 @@ def test_it_keeps_to_what_the_user_has_settled():
     assert "x" in chosen(continuous=["x"]).network_.continuous
     assert set(chosen(local="additive").selection_["structure"]) == {"logistic"}
     assert chosen(time_limit=0).result_.stop_reason == "time_limit"
-    with pytest.raises(GpubnError, match="No classifier"):
-        chosen(local="additive", max_parents=1)
+    assert chosen(local="conditional").selection_["structure"].tolist() == ["learned"]
     with pytest.raises(GpubnError, match=r"Choose from: .*naive.*tan.*select"):
         NetworkClassifier("selct").fit(*mixed())
 

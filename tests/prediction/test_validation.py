@@ -55,7 +55,7 @@ def sites(asia):
 def test_discrete_folds_are_a_plain_loop(sites, missing):
     frame = with_missing(sites, ["smoke", "dysp"]) if missing else sites
     options = {"missing": missing} if missing else {}
-    expected = {"log_likelihood": [], "accuracy": [], "log_loss": []}
+    expected = {"log_likelihood": [], "accuracy": [], "log_loss": [], "auc": [], "brier": []}
     for rows, network in plain_loop(frame, **options):
         expected["log_likelihood"].append(network.log_probability(rows).mean())
         rows = rows.dropna(subset="dysp")
@@ -63,8 +63,11 @@ def test_discrete_folds_are_a_plain_loop(sites, missing):
         chances = chances.div(chances.sum(axis=1), axis=0)
         expected["accuracy"].append(metrics.accuracy_score(rows["dysp"], chances.idxmax(axis=1)))
         expected["log_loss"].append(metrics.log_loss(rows["dysp"].astype(str), chances))
+        is_case, risks = rows["dysp"] == "yes", chances["yes"].round(12)
+        expected["auc"].append(metrics.roc_auc_score(is_case, risks))
+        expected["brier"].append(metrics.brier_score_loss(is_case, risks))
     found = by_site(frame, target="dysp", **options)
-    assert list(found) == list(expected)
+    assert list(found) == [*expected, *(f"baseline_{name}" for name in list(expected)[1:])]
     assert all(agree(found[name], expected[name]) for name in expected)
 
 
@@ -76,7 +79,7 @@ def test_continuous_folds_are_a_plain_loop(incomplete):
         rows = rows.dropna(subset="y")
         errors.append(metrics.root_mean_squared_error(rows["y"], network.predict(rows, "y")))
     found = by_site(frame, target="y", continuous="auto")
-    assert list(found) == ["log_likelihood", "rmse"]
+    assert list(found) == ["log_likelihood", "rmse", "baseline_rmse"]
     assert agree(found["log_likelihood"], likelihoods)
     assert agree(found["rmse"], errors)
 
@@ -231,7 +234,7 @@ def test_subjects_stay_whole():
     people = pd.DataFrame({"town": np.arange(30), "ill": rng.integers(2, size=30)})
     visits = people.loc[people.index.repeat(20)].reset_index()
     options = {"target": "ill", "method": "naive"}
-    assert cross_validate(visits, drop="index", **options)["accuracy"].mean() == 1
+    assert cross_validate(visits, drop="index", cluster=False, **options)["accuracy"].mean() == 1
     assert cross_validate(visits, cluster="index", **options)["accuracy"].mean() < 0.7
 
 
@@ -245,7 +248,7 @@ def test_what_was_set_is_not_judged_and_says_nothing_of_its_parents(continuous):
         by_site(x, "naive", target="kind", intervention="set", **options) for x in (frame, moved)
     ]
     assert agree(found[0]["log_loss"], found[1]["log_loss"])
-    assert found[0].mean().tolist() == pytest.approx(found[1].mean().tolist(), abs=0.03)
+    assert found[0].mean()[:5].tolist() == pytest.approx(found[1].mean()[:5].tolist(), abs=0.03)
 
 
 def test_a_table_is_packed_once_where_folds_are_only_weights(sites, monkeypatch):
@@ -277,7 +280,6 @@ def test_the_folds_raise_one_warning_between_them():
         (mixed(), {"method": "tan"}, "needs the column to predict"),
         (mixed(), {"score": gpubn.scores.Custom(lambda *_: 0)}, "custom score"),
         (mixed(), {"method": "select"}, "needs the column to predict"),
-        (mixed(), {"method": "select", "target": "x"}, "'x' is a number"),
         (mixed().assign(z=[1] + [None] * 299), {"missing": "marginal"}, "one fold's training rows"),
         (gpubn.Table(mixed(), missing="nearest", bins=4), {}, "filled from all of its rows"),
     ],
@@ -287,7 +289,7 @@ def test_what_cannot_be_done_is_named(data, options, message):
         cross_validate(data, **options)
 
 
-def test_select_is_judged_as_the_classifier_would_be(tmp_path, capsys):
+def test_a_target_is_judged_by_the_default_classifier(tmp_path, capsys):
     frame = with_missing(mixed(90), ["x", "kind"]).assign(count=np.arange(90) % 7, site=[0, 1] * 45)
     expected = {"accuracy": [], "log_loss": []}
     for site in (0, 1):
@@ -295,12 +297,12 @@ def test_select_is_judged_as_the_classifier_would_be(tmp_path, capsys):
             rows.drop(columns="site").dropna(subset="kind")
             for rows in (frame[frame["site"] != site], frame[frame["site"] == site])
         )
-        model = gpubn.NetworkClassifier("select").fit(known.drop(columns="kind"), known["kind"])
+        model = gpubn.NetworkClassifier().fit(known.drop(columns="kind"), known["kind"])
         features = new.drop(columns="kind")
         expected["accuracy"].append(model.score(features, new["kind"]))
         expected["log_loss"].append(metrics.log_loss(new["kind"], model.predict_proba(features)))
     frame.to_csv(path := tmp_path / "rows.csv", index=False)
-    flags = "--folds 2 --cluster site --target kind --method select --json"
+    flags = "--folds 2 --cluster site --target kind --json"
     with pytest.raises(SystemExit):
         run(["cross-validate", str(path), *flags.split()])
     found = pd.DataFrame(json.loads(capsys.readouterr().out)["folds"])
@@ -336,7 +338,7 @@ def test_answers_that_were_sampled_say_so(tmp_path, capsys):
         run(["cross-validate", str(path), *flags.split()])
     said = capsys.readouterr()
     assert json.loads(said.out)["exact"] is False
-    assert "90 answers for rows were sampled" in said.err
+    assert "90 of the rows were sampled" in said.err
 
 
 def test_the_command(tmp_path, capsys):

@@ -117,6 +117,9 @@ CALLS = {
     "learn_dynamic": lambda data, **how: (
         gpubn.learn_dynamic(data, time="week", **SEARCH, **how).score
     ),
+    "learn_predictor": lambda data, **how: gpubn.learn_predictor(
+        data, target="b", **QUICK, **how
+    ).coefficients("b"),
     "mutual_information": lambda data, **how: gpubn.mutual_information(data, **QUICK, **how),
     "posterior": lambda data, **how: gpubn.posterior(data, precision=0.1, **QUICK, **how).arcs,
     "rarity": lambda data, **how: gpubn.rarity(data, "frequency", **QUICK, **how)["rarity"],
