@@ -33,15 +33,10 @@ class Subjects:
         return {"cluster": False if self.no_cluster else self.cluster}
 
 
-@dataclass
-class Judged(Search):
-    method: Annotated[str | None, Option(help="One of learn's methods, or select.")] = None  # type: ignore[assignment]
-
-
 @command
 def cross_validate(
     source: Source,
-    search: Judged,
+    search: Search,
     subjects: Subjects,
     folds: Annotated[int, Option(help="How many folds.")] = 5,
     prior: Prior = "bdeu",
@@ -62,13 +57,11 @@ def cross_validate(
     if predictions is not None and search.target is None:
         raise GpubnError("--predictions needs the column to predict, as --target.")
     for_rows = check_outputs([predictions] if predictions else [], [source.data], "table")
-    options, named = source.preparation() | subjects.options(), search.method
-    untargeted = replace(search, target=None, method=named or "auto")
-    if named == "select":
+    options, untargeted = source.preparation() | subjects.options(), replace(search, target=None)
+    if search.method == "select":
         options |= untargeted.options(stand_in="naive") | {"method": "select"}
     else:
         options |= untargeted.options()
-        options |= {} if named or search.effort is not None else {"method": None}
     options["prior"] = chosen_prior(prior, prior_ess, "--prior-ess")
     found = gpubn.cross_validate(source.raw(), folds=folds, target=search.target, **options)
     means = found.mean()

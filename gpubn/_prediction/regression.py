@@ -129,16 +129,6 @@ class Additive:
         return tuple(terms), np.column_stack([intercepts, *parts[: len(terms)]])
 
 
-def lead_of(one: Floats, other: Floats, outcome: Outcome) -> float:
-    """About how many more nats a line gains in one form of a column than in another."""
-    rows = ~np.isnan(one)
-    both, weights = np.vstack([one, other, outcome.lines])[:, rows], outcome.weights[rows]
-    centres, sds = centres_and_sds(both, weights)
-    both = (both - centres[:, None]) / sds[:, None]
-    gains = (((both[:2] * weights) @ both[2:].T) ** 2).sum(axis=1) / (2 * weights.sum())
-    return float(gains[0] - gains[1])
-
-
 def thinned(rows: Dataset) -> Dataset:
     """Evenly spaced rows of a table that has far more than a regression needs."""
     step = min(

@@ -28,6 +28,7 @@ from gpubn._scoring.definitions import AUTO, as_score, has_regressions, modelled
 from gpubn._table import Data, Dataset, Table
 from gpubn._threads import obeying_threads, usable_threads
 from gpubn.scores import K2, BDeu, Custom, Score
+from gpubn.search._auto import Auto
 from gpubn.search._method import Method, as_method
 from gpubn.search._monitor import Listener, Monitor, Progress
 from gpubn.search._naive_bayes import aimed_at
@@ -45,7 +46,7 @@ def cross_validate(
     folds: int = 5,
     target: Name | None = None,
     cluster: Name | Literal[False] | None = None,
-    method: str | Method | None = None,
+    method: str | Method = "auto",
     score: str | Score = "auto",
     prior: str | BDeu | K2 | None = "bdeu",
     local: str = "auto",
@@ -79,7 +80,7 @@ def cross_validate(
             it as their target.
         cluster: A column that names each row's subject, and is no variable. A subject's rows then
             stay in one fold. By default such a column is looked for; `False` deals single rows.
-        method: As for `learn`, whose own default is `"auto"`. `"select"` is `learn_predictor`.
+        method: As for `learn`. `"select"` names the network of `learn_predictor`.
         prior: As for `fit`.
         time_limit: For each fold's search. The other arguments are those of `learn`.
 
@@ -96,7 +97,7 @@ def cross_validate(
     n_folds, seed = check_whole("folds", folds, 2), check_whole("seed", seed)
     if method == "select" and target is None:
         raise GpubnError('The method "select" needs the column to predict, as target=.')
-    search = aimed_at(as_method("auto" if method in (None, "select") else method), target)
+    search = aimed_at(as_method("auto" if method == "select" else method), target)
     settings = as_prior(prior), check_backend(backend), usable_threads(threads)
     if isinstance(as_score(score), Custom):
         raise GpubnError("A custom score never sees the rows, so none can be held out from it.")
@@ -123,7 +124,7 @@ def cross_validate(
     subjects = subjects_of(dataset, clusters)
     _check_size(dataset, subjects, n_folds)
     held_weights = folds_of(dataset, n_folds, position, subjects, np.random.default_rng(seed))
-    is_open = (method, task.plan.score, prior, max_parents) == (None, AUTO, "bdeu", None)
+    is_open = (search, task.plan.score, prior, max_parents) == (Auto(), AUTO, "bdeu", None)
     is_open &= not (task.plan.rules.constrained or edge_priors)
     dataset = _undecided_view(dataset, task.plan)
     learner: Learner

@@ -12,7 +12,7 @@ from sklearn.naive_bayes import CategoricalNB
 
 import gpubn
 from gpubn import Constraints, GpubnError, NetworkClassifier
-from gpubn._prediction import predictor
+from gpubn._prediction import candidates
 from gpubn._prediction.race import Candidate, Judge, raced
 from gpubn.search._monitor import Monitor
 
@@ -33,7 +33,7 @@ def fitted(monkeypatch):
     """The network of one candidate, which is the only one to run."""
 
     def network(features, classes, candidate):
-        monkeypatch.setattr(predictor._Fitter, "_candidates", lambda *_: [candidate])
+        monkeypatch.setattr(candidates.Fitter, "_candidates", lambda *_: [candidate])
         return gpubn.learn_predictor(features.assign(y=classes), target="y", scale="linear")
 
     return network
@@ -58,14 +58,14 @@ def test_a_candidates_saved_network_predicts_as_it_did_in_the_race(
     features["paired"] = noise[0] * np.where(classes == 2, 1, -1) + noise[2]
     rows, seen = features.assign(y=classes), {}
 
-    def judged_on_its_own_rows(candidates, folds, *others):
+    def judged_on_its_own_rows(listed, folds, *others):
         with monkeypatch.context() as patch:
-            patch.setattr(predictor, "weighed_rows", lambda rows, _: rows)
+            patch.setattr(candidates, "weighed_rows", lambda rows, _: rows)
             judge = next(folds)
             seen["own"] = judge.chances(candidate)[np.arange(240), judge.classes]
-        return raced(candidates, (), *others)
+        return raced(listed, (), *others)
 
-    monkeypatch.setattr(predictor, "raced", judged_on_its_own_rows)
+    monkeypatch.setattr(candidates, "raced", judged_on_its_own_rows)
     fitted(features, classes, candidate).save(tmp_path / "network.json")
     found = gpubn.load(tmp_path / "network.json").predict_proba(rows, "y").to_numpy()
     assert np.sort(found[np.arange(240), classes]) == pytest.approx(np.sort(seen["own"]), abs=1e-8)
@@ -234,3 +234,10 @@ def test_preparation_in_a_grid(prefix):
     assert (search.best_params_[f"{prefix}bins"], search.best_score_ > 0.9) == (6, True)
     assert clone(search.best_estimator_).preparation["missing"] == "em"
     assert model.preparation == {"missing": "em"}
+
+
+def test_being_missing_predicts_the_class_if_it_is_a_state():
+    rng = np.random.default_rng(0)
+    classes = np.arange(200) % 2
+    features = pd.DataFrame({"x": np.where(classes, np.nan, rng.normal(size=200))})
+    assert NetworkClassifier(missing="state").fit(features, classes).score(features, classes) == 1

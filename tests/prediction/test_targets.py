@@ -114,7 +114,7 @@ def test_the_judged_network_is_the_predictor_and_it_describes_the_rows(target):
     assert found["log_likelihood"][0] == pytest.approx(
         network.log_probability(frame[is_held]).mean()
     )
-    searched = cross_validate(frame, target=target, folds=2, method="auto")
+    searched = cross_validate(frame, target=target, folds=2, method="anneal")
     assert found["log_likelihood"].mean() > searched["log_likelihood"].mean() - 0.1
     assert not searched.iloc[:, 1].equals(found.iloc[:, 1])
     assert searched.filter(like="baseline").equals(found.filter(like="baseline"))
