@@ -21,7 +21,7 @@ from gpubn._table import Dataset, Neighbours
 _BY_CHANCE = np.log(1e-8)
 # In a wider table, a column is tried only with so many of its closest.
 _MAX_PARTNERS = 30
-_MAX_CHOICES, _MAX_ROUNDS = 256, 100
+_MAX_CHOICES, _MAX_ROUNDS, _EDGE_ROWS = 256, 100, 20
 
 
 class Implication(NamedTuple):
@@ -150,15 +150,24 @@ def _stretches(
     xs, constants, counts = xs[counts > 0], constants[counts > 0], counts[counts > 0]
     goes_on = np.append((np.diff(constants) == 0) & source.is_ordered, False)
     runs = np.cumsum(~goes_on) - ~goes_on
-    sizes = np.bincount(runs, counts * (constants >= 0)).astype(np.int64)[runs]
-    # The chance that so many rows all have their constant, of which there are so many.
     n_rows, having = len(x), totals[constants]
-    logs = log_factorials[having] - log_factorials[having - sizes]
-    is_sure = logs - log_factorials[n_rows] + log_factorials[n_rows - sizes] < _BY_CHANCE
+
+    def are_sure(sizes: Integers) -> Flags:
+        """Whether chance would hardly give so many rows their constant."""
+        sizes = sizes * (constants >= 0)
+        logs = log_factorials[having] - log_factorials[having - sizes]
+        return logs - log_factorials[n_rows] + log_factorials[n_rows - sizes] < _BY_CHANCE
+
+    sizes = np.bincount(runs, counts).astype(np.int64)
+    if (is_sure := are_sure(sizes[runs]) & source.is_ordered).any():
+        # A rule ends sharply. The tail of a smooth relation does not.
+        line = np.pad(y[np.argsort(x, kind="stable")], _EDGE_ROWS, constant_values=-1)
+        ends = np.cumsum(sizes)[runs[is_sure], None] + np.arange(_EDGE_ROWS)
+        beyond = line[[ends - sizes[runs[is_sure], None], ends + _EDGE_ROWS]]
+        is_sure[is_sure] = ((beyond == constants[is_sure, None]).mean(axis=2) <= 0.5).all(axis=0)
     is_function = constants.min() >= 0 and (counts - 1) @ np.log(having / n_rows) < _BY_CHANCE
-    if not (kept := is_sure | is_function).any():
+    if not (kept := is_sure | are_sure(counts) | is_function).any():
         return None
     lows, highs = xs.copy(), np.where(is_sure & goes_on, np.roll(xs, -1), xs)
-    if source.is_ordered:
-        lows[:1][is_sure[:1]], highs[-1:][is_sure[-1:]] = -np.inf, np.inf
+    lows[:1][is_sure[:1]], highs[-1:][is_sure[-1:]] = -np.inf, np.inf
     return lows[kept], highs[kept], ys[constants[kept]]
