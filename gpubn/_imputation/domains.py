@@ -9,6 +9,7 @@ import numpy as np
 from gpubn._arrays import Floats, Integers
 from gpubn._network.inference.rows import Estimate
 from gpubn._table import (
+    DAY,
     FEW_VALUES,
     MISSING_CODE,
     OTHER,
@@ -23,8 +24,10 @@ from gpubn._table import (
 
 # If a smaller share of the cells has a number of its own, a further cell will hardly have one.
 _NEW_SHARE = 0.02
-_MANY_STATES = 10
-_EXACT_INTEGERS = 2.0**53
+# In standard deviations.
+_CLEARLY = 2
+_MANY_STATES, _WORKING_DAYS = 10, 5
+_EXACT_INTEGERS, _MAX_COUNT = 2.0**53, 1e5
 
 
 class Fill(NamedTuple):
@@ -62,10 +65,14 @@ class Domain:
         self.is_ordered = not self.has_states or variable.ordered or variable.ordinal
         self.is_number = not self.has_states or variable.quantities is not None
         is_telling = self.has_states or tally.total > FEW_VALUES
-        self.step = _step(self.values) if is_telling else float(variable.kind == "integer")
+        self._decimals = decimals_of(self.values)
+        self.step = _step(self.values, self._decimals) if is_telling else 0.0
         self._is_closed = self.has_states or (
             is_telling and np.count_nonzero(counts == 1) < _NEW_SHARE * tally.total
         )
+        if variable.kind == "date" and not self._is_closed and len(seen) > FEW_VALUES:
+            days = _days_like(seen)
+            self.values, self._is_closed = days[(days - days[0]) % self.step == 0], True
         has_range = self.has_states or tally.total >= least_rows
         self.range = tuple(self.values[[0, -1]]) if has_range else (-np.inf, np.inf)
         has_floor = is_telling and self.values[0] >= 0 and variable.kind not in TIME_KINDS
@@ -110,9 +117,9 @@ class Domain:
 
     def on_grid(self, numbers: Floats) -> Floats:
         numbers = np.maximum(numbers, self._floor)
-        if self.step and len(self.values):
+        if self.step:
             numbers = self.values[0] + np.rint((numbers - self.values[0]) / self.step) * self.step
-            return np.asarray(numbers.round(decimals_of(self.values) or 0) + 0.0)
+            return numbers if self._decimals is None else numbers.round(self._decimals) + 0.0
         return numbers if self.has_states else rounded_like(self.variable, numbers)
 
     def nearest(self, numbers: Floats) -> Floats:
@@ -128,8 +135,8 @@ class Domain:
         low, high = self.range
         # A short scale has no further points.
         if estimate.sds is not None and len(self.values) > FEW_VALUES:
-            low = np.where(estimate.values[:, 0] + estimate.sds < low, -np.inf, low)
-            high = np.where(estimate.values[:, 0] - estimate.sds > high, np.inf, high)
+            low = np.where(estimate.values[:, 0] + _CLEARLY * estimate.sds < low, -np.inf, low)
+            high = np.where(estimate.values[:, 0] - _CLEARLY * estimate.sds > high, np.inf, high)
         return self.nearest(numbers.clip(low, high))
 
 
@@ -137,9 +144,27 @@ def _nearest(values: Floats, numbers: Floats) -> Integers:
     return np.searchsorted((values[1:] + values[:-1]) / 2, numbers)
 
 
-def _step(values: Floats) -> float:
-    if (decimals := decimals_of(values)) is None:
+def _step(values: Floats, decimals: int | None) -> float:
+    if len(values) < 2:
         return 0.0
-    if np.abs(whole := np.rint(values * 10**decimals)).max(initial=0) >= _EXACT_INTEGERS:
+    if decimals is None:  # Such as thirds.
+        counts = (values - values[0]) / np.diff(values).min()
+        is_grid = counts[-1] < _MAX_COUNT and np.allclose(counts, counts.round(), 0, 1e-3)
+        return float(np.ptp(values) / counts[-1].round()) if is_grid else 0.0
+    if np.abs(whole := np.rint(values * 10**decimals)).max() >= _EXACT_INTEGERS:
         return 0.0
     return float(np.gcd.reduce(np.diff(whole).astype(np.int64)) / 10**decimals)
+
+
+def _days_like(seen: Floats) -> Floats:
+    """The days in between, but only working days, month ends or quarters if these are all such."""
+
+    def marks(seconds: Floats) -> list[Integers]:
+        days = (seconds // DAY).astype(np.int64)
+        months = [(days + x).astype("M8[D]").astype("M8[M]").astype(np.int64) for x in (0, 1)]
+        firsts = months[0].astype("M8[M]").astype("M8[D]").astype(np.int64)
+        return [days % 7, days - firsts, months[1] - months[0], months[0] % 12]
+
+    every = np.arange(seen[0], seen[-1] + 1, DAY)
+    pairs = zip(marks(every), map(np.unique, marks(seen)), strict=True)
+    return every[np.all([np.isin(x, own) | (len(own) > _WORKING_DAYS) for x, own in pairs], 0)]

@@ -20,12 +20,10 @@ from gpubn._network.conditionals.base import drawn_states
 from gpubn._network.inference.rows import Estimate
 from gpubn._table import Dataset
 
-# A blend is tried on so many observed cells of a column.
-_TRIAL_ROWS = 1000
-# Before that trial, each of the two corrections by neighbours is thought to be 0 ± 1/3.
-_BLEND_PRIOR = np.diag([1.0, 3.0, 3.0])
-# Neighbours are sought only if they take this share off the squared error.
-_WORTHWHILE = 0.005
+# Neighbours are tried on so many observed cells in all, and from so many to so many of a column.
+_TRIAL_CELLS, _TRIAL_ROWS = 15_000, (150, 1000)
+# Before that, the shares are thought to be 0 ± 1, 0 ± 1/3 and 0 ± 1/3.
+_BLEND_PRIOR, _SWEEPS = np.array([1.0, 9.0, 9.0]), 20
 # The fit for draws is shrunk in full only with no more rows for each column than this.
 _ROWS_A_COLUMN = 3
 
@@ -97,7 +95,6 @@ class Imputer:
         by their errors.
         """
         coding, seen = self._codings[at], np.flatnonzero(self._is_seen[at])
-        tried = np.sort(self._rng.permutation(len(seen))[:_TRIAL_ROWS])
 
         def middle_and_half(belief: Belief) -> tuple[Floats, Floats]:
             if coding.is_continuous:
@@ -111,7 +108,7 @@ class Imputer:
         if len(seen) < 2:
             return Estimate(guesses + half)
         truth = coding.answers(self._values[at, seen])
-        errors, moves = truth - theirs, [their_half[tried]]
+        errors = truth - theirs
 
         def corrections(seekers: Floats, middles: Floats, selves: Integers | None) -> list[Floats]:
             both, relevance = np.stack([truth, errors], axis=1), self._relevances[at]
@@ -119,17 +116,21 @@ class Imputer:
             near = neighbours_means(both, donors, seekers, relevance, self._is_label, selves)
             return [near[:, 0] - middles, near[:, 1]]
 
-        shares, sd = _best_shares(errors[tried], moves)
+        shares, variance = _best_shares(errors, [their_half])
         if places is not None:
-            moves += corrections(self._own_places[:, seen[tried]], theirs[tried], tried)
-            more, least = _best_shares(errors[tried], moves)
-            if least**2 < (1 - _WORTHWHILE) * sd**2:
+            n_tried = int(np.clip(_TRIAL_CELLS // len(self._codings), *_TRIAL_ROWS))
+            tried = self._rng.permutation(len(seen))[:n_tried]
+            moves = corrections(self._own_places[:, seen[tried]], theirs[tried], tried)
+            more, after = _best_shares(errors[tried], [their_half[tried], *moves])
+            before = _best_shares(errors[tried], [their_half[tried]])[1]
+            # They must save more than the squared error of one cell, as chance might.
+            if len(tried) * (before - after) > before:
                 guesses = guesses + np.tensordot(more[1:], corrections(places, guesses, None), 1)
-                shares, sd = more, least
+                shares = more
         guesses = guesses + shares[0] * half
         if not coding.is_continuous:
             return Estimate(guesses)
-        return Estimate(coding.scale.kept(guesses), None, np.full(len(guesses), sd))
+        return Estimate(coding.scale.kept(guesses), None, np.full(len(guesses), variance**0.5))
 
     def _coded(self, values: Floats) -> Floats:
         return np.hstack([own.cells(x) for own, x in zip(self._codings, values, strict=True)])
@@ -170,11 +171,14 @@ def resampled(rows: Dataset, rng: np.random.Generator) -> Floats:
 
 
 def _best_shares(errors: Floats, moves: list[Floats]) -> tuple[Floats, float]:
-    """How much of each move to take, up to all or for the first minus all; and the error left."""
-    from scipy.optimize import lsq_linear
+    """How much of each move to take, and the mean squared error that is left.
 
-    n, sd = len(moves), np.sqrt(np.mean(errors**2)) or 1.0
-    design, errors = np.column_stack([x.ravel() for x in moves]) / sd, errors.ravel() / sd
-    problem = np.vstack([design, _BLEND_PRIOR[:n, :n]]), np.append(errors, np.zeros(n))
-    shares = lsq_linear(*problem, (-np.eye(n)[0], 1), "bvls").x
-    return shares, float(sd * np.sqrt(np.mean((errors - design @ shares) ** 2)))
+    A share is at most 1, and only the first may be negative.
+    """
+    design, errors = np.array([x.ravel() for x in moves]), errors.ravel()
+    shares, prior = np.zeros(len(moves)), (np.mean(errors**2) or 1.0) * _BLEND_PRIOR[: len(moves)]
+    square, pulls = design @ design.T + np.diag(prior), design @ errors
+    for at in [*range(len(moves))] * _SWEEPS:
+        best = shares[at] + (pulls[at] - square[at] @ shares) / square[at, at]
+        shares[at] = min(max(best, -(at == 0)), 1)
+    return shares, float(np.mean((errors - shares @ design) ** 2))

@@ -36,13 +36,13 @@ def neighbours_means(
     of_donors, of_seekers = (x[used].astype(np.float32) for x in (donors, seekers))
     count, found = min(_N_NEIGHBOURS, len(answers) - 1), []
     weights = 1 / np.arange(2, count + 2)
-    for part in batches(seekers.shape[1], len(answers)):
-        distances = np.zeros((seekers[:, part].shape[1], len(answers)), np.float32)
+    for part in batches(seekers.shape[1], 4 * len(answers)):
+        distances, apart = np.zeros((2, seekers[:, part].shape[1], len(answers)), np.float32)
         for at, own, theirs in zip(used, of_seekers[:, part, None], of_donors, strict=True):
             if is_label[at]:
-                apart = (own != theirs) * (_MISMATCH * says[at])
+                np.multiply(own != theirs, _MISMATCH * says[at], out=apart)
             else:
-                apart = np.abs(own * says[at] - theirs * says[at])
+                np.abs(np.subtract(own * says[at], theirs * says[at], out=apart), out=apart)
             apart[np.isnan(own[:, 0])] = 0
             distances += apart
         if selves is not None:

@@ -1,6 +1,6 @@
 """One normal distribution for all columns, fitted by EM. It is the network with every edge.
 
-Its correlations are shrunk, each column's by how little that column says of the others. So weak
+Its regressions are shrunk, each slope by how little its column says of the others. So weak
 predictors stay, useless ones fade, and a table may have more columns than rows.
 """
 
@@ -19,7 +19,7 @@ from gpubn._progress import report_progress
 _SETTLED, _MAX_STEPS = 0.1, 50
 _LEAST_PENALTY, _MAX_PENALTY, _PENALTY_STEPS, _MAX_LEVERAGE = 1e-7, 100.0, 3, 0.5
 # A penalty starts as if from so many regressions, and a curve's so many times higher.
-_LEANING, _CURVES_LEANING, _CURVES, _CAUTION = 3.0, 0.3, 5.0, 3.0
+_LEANING, _CURVES_LEANING, _CURVES, _CAUTION = 3.0, 0.3, 5.0, 6.0
 _CELLS_AT_ONCE = 1 << 17
 
 
@@ -50,7 +50,7 @@ class Normal(NamedTuple):
     mean: Floats
     covariance: Floats
     precision: Floats
-    # What is added to each column's variance before the correlations are taken.
+    # What is added to each column's variance, as in ridge regression.
     penalties: Floats
     # The share of a row's residual that the fit to that same row takes away, on average.
     leverage: float = 0.0
@@ -63,18 +63,18 @@ class Normal(NamedTuple):
     def fit(self, cells: Floats, weights: Floats, *, tunes: bool = True) -> Normal:
         """EM from this start, which also `tunes` the penalties."""
         normal, total = self, weights.sum()
+        missing_shares = weights @ np.isnan(cells) / total
         for _ in range(_MAX_STEPS):
             last, (mean, scatter) = normal, normal._moments(cells, weights / total)
-            penalties = last.penalties
+            # The missing cells brought the last penalties with them.
+            penalties, carried = last.penalties, last.penalties * missing_shares
+            scatter -= np.diag(carried)
             for _ in range(_PENALTY_STEPS * tunes):
-                penalties = self._tuned(penalties, scatter, total)
-            factors = np.sqrt(1 - penalties / (scatter.diagonal() + penalties + _LEAST_PENALTY))
-            covariance = (scatter + np.diag(penalties)) * np.outer(factors, factors)
-            precision = np.linalg.inv(covariance)
-            n_slopes = (1 - penalties * factors**2 * precision.diagonal()).sum()
-            leverage = min(n_slopes / total, _MAX_LEVERAGE)
+                penalties = np.maximum(self._tuned(penalties, scatter, total), carried)
+            precision = np.linalg.inv(covariance := scatter + np.diag(penalties))
+            leverage = min((1 - penalties * precision.diagonal()).sum() / total, _MAX_LEVERAGE)
             normal = Normal(*self[:2], mean, covariance, precision, penalties, leverage)
-            moves = np.append(mean - last.mean, covariance - last.covariance)
+            moves = np.append(mean - last.mean, np.triu(covariance - last.covariance, 1))
             if np.abs(moves).max(initial=0) < _SETTLED / np.sqrt(total):
                 break
         return normal

@@ -1,0 +1,127 @@
+"""Where one column decides another in every row: skip patterns, look-ups, bins and curves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import permutations
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpubn._arrays import Flags, Floats, Integers
+from gpubn._blocks import then
+from gpubn._imputation.domains import Domain
+from gpubn._progress import report_progress
+from gpubn._table import FEW_VALUES, Dataset, Neighbours
+
+# The target for each number of the source, or NaN where that says nothing.
+Implied: TypeAlias = Callable[[Floats], Floats]
+
+# The logarithm of the chance that unrelated columns make an implication.
+_BY_CHANCE = np.log(1e-8)
+# In a wider table, a column is tried only with so many of its closest.
+_MAX_PARTNERS = 30
+# Of so many rows beyond the end of a rule, most have another value.
+_EDGE_ROWS, _LEAST_ROWS = 20, 3
+# In standard deviations: the mean step between a curve's points, its rounding, and its error.
+_SMOOTH, _FINE, _EXACT = 0.15, 0.01, 1e-4
+
+
+class Implication(NamedTuple):
+    source: int
+    target: int
+    implied: Implied
+    # A curve is only nearly exact, and any other is a look-up.
+    is_curve: bool = False
+
+
+def implications(rows: Dataset, domains: Sequence[Domain], lines: Floats) -> list[Implication]:
+    """`lines[variable, row]` has some of the rows, as the domains number them."""
+    pairs = set(permutations(every := range(len(lines)), 2))
+    if len(lines) > _MAX_PARTNERS:
+        closest = enumerate(Neighbours(rows).closest(every, _MAX_PARTNERS))
+        pairs = {x for at, own in closest for other in own for x in ((at, other), (other, at))}
+    tallies, found = [np.unique(line, return_inverse=True) for line in lines], []
+    log_factorials = np.log(np.arange(lines.shape[1] + 1).clip(1)).cumsum()
+    for source, target in sorted(pairs):
+        report_progress()
+        if not (is_seen := ~np.isnan(lines[source] + lines[target])).any():
+            continue
+        (xs, x), (ys, y) = tallies[source], tallies[target]
+        x, y = x[is_seen], y[is_seen]
+        pair = _Pair.of(xs, x, y)
+        if pair.constants.max() < 0:
+            continue
+        if look_up := _look_up(pair, ys, domains[source].is_ordered, log_factorials):
+            found.append(Implication(source, target, look_up))
+        if domains[source].is_number and (curve := _curve(pair, ys, domains[target])):
+            found.append(Implication(source, target, curve, is_curve=True))
+    return found
+
+
+class _Pair(NamedTuple):
+    """The rows that have both columns, as places `x` and `y` among each column's numbers."""
+
+    x: Integers
+    y: Integers
+    # The source's numbers in them, their counts, and the `y` of all rows with each, or -1.
+    numbers: Floats
+    counts: Integers
+    constants: Integers
+
+    @classmethod
+    def of(cls, xs: Floats, x: Integers, y: Integers) -> _Pair:
+        constants, counts = np.zeros(len(xs), np.int64), np.bincount(x, minlength=len(xs))
+        constants[x] = y
+        constants[x[constants[x] != y]] = -1
+        return cls(x, y, xs[counts > 0], counts[counts > 0], constants[counts > 0])
+
+
+def _look_up(pair: _Pair, ys: Floats, is_ordered: bool, log_factorials: Floats) -> Implied | None:
+    """From the values, or stretches of values, whose rows share a constant beyond chance."""
+    x, y, numbers, counts, constants = pair
+    n_rows, having = len(x), np.bincount(y)[constants]
+    if having.max() < _LEAST_ROWS:
+        return None
+
+    def are_sure(sizes: Integers) -> Flags:
+        sizes = sizes * (constants >= 0)
+        logs = log_factorials[having] - log_factorials[having - sizes]
+        return logs - log_factorials[n_rows] + log_factorials[n_rows - sizes] < _BY_CHANCE
+
+    goes_on = np.append((np.diff(constants) == 0) & is_ordered, False)
+    runs = np.cumsum(~goes_on) - ~goes_on
+    sizes = np.bincount(runs, counts).astype(np.int64)
+    if (is_run := are_sure(sizes[runs]) & is_ordered).any():
+        # A rule ends sharply. The tail of a smooth relation does not.
+        line = np.pad(y[np.argsort(x, kind="stable")], _EDGE_ROWS, constant_values=-1)
+        ends = np.cumsum(sizes)[runs[is_run], None] + np.arange(_EDGE_ROWS)
+        beyond = line[[ends - sizes[runs[is_run], None], ends + _EDGE_ROWS]]
+        is_run[is_run] = ((beyond == constants[is_run, None]).mean(axis=2) <= 0.5).all(axis=0)
+    is_function = constants.min() >= 0 and (counts - 1) @ np.log(having / n_rows) < _BY_CHANCE
+    if not (kept := is_run | are_sure(counts) | is_function).any():
+        return None
+    lows, highs = numbers.copy(), np.where(is_run & goes_on, np.roll(numbers, -1), numbers)
+    lows[:1][is_run[:1]], highs[-1:][is_run[-1:]] = -np.inf, np.inf
+    lows, highs, values = lows[kept], highs[kept], ys[constants[kept]]
+
+    def implied(numbers: Floats) -> Floats:
+        at = np.searchsorted(lows, numbers, "right") - 1
+        return np.where((at >= 0) & (numbers <= highs[at]), values[at], np.nan)
+
+    return implied
+
+
+def _curve(pair: _Pair, ys: Floats, target: Domain) -> Implied | None:
+    """Through the points, if every other point gives the rest but for rounding."""
+    xs, ys = pair.numbers, ys[pair.constants]
+    if target.has_states or len(xs) <= FEW_VALUES or pair.constants.min() < 0:
+        return None
+    if np.abs(np.diff(ys)).mean() > _SMOOTH * (sd := ys.std()) or target.step > _FINE * sd:
+        return None
+    from scipy.interpolate import Akima1DInterpolator
+
+    errors = np.abs(Akima1DInterpolator(xs[::2], ys[::2])(xs[1:-1:2]) - ys[1:-1:2])
+    if np.quantile(errors, 0.8) > max(_EXACT * sd, target.step) or errors.max() > _SMOOTH * sd:
+        return None
+    return then(Akima1DInterpolator(xs, ys), target.on_grid)
