@@ -14,7 +14,8 @@ from gpubn._arrays import Floats
 from gpubn._backends import check_backend
 from gpubn._errors import GpubnError, check_choice, check_whole, held_warnings, warn
 from gpubn._imputation.filler import Filler
-from gpubn._imputation.imputer import Imputer, resampled
+from gpubn._imputation.groups import Groups
+from gpubn._imputation.imputer import even_sample, resampled
 from gpubn._learning.fit import fit
 from gpubn._learning.learn import learn
 from gpubn._memory import require_memory
@@ -24,12 +25,10 @@ from gpubn._network.inference import rows, units
 from gpubn._network.inference.rows import Estimate
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note, announce, doubts
-from gpubn._table import FEW_VALUES, Data, Dataset, OpenTable, Variable, open_table
+from gpubn._table import FEW_VALUES, Data, Dataset, OpenTable, Scale, Variable, open_table
 from gpubn._table.write_back import Fills, IncompleteTable, holds_numbers
 from gpubn._threads import obeying_threads, one_blas_thread
 
-# A longer table is learned from a sample of so many rows.
-_MAX_ROWS = 20_000
 # Beside a given network, which knows its own limits, the range of so many cells counts.
 _ROWS_FOR_A_RANGE = 100
 _FEW_IN_ANY_TABLE = 5
@@ -188,7 +187,7 @@ def _by_learning(
     table = IncompleteTable(opened, every_row, names, refills=False, keys=keys)
     if not table.to_fill:
         return Imputation(table, rng, [{}] * (draws or 1))
-    sample = _sample(training)
+    sample = training.take(even_sample(training))
     if sample.intervened is not None:  # Only a graph tells what a value that was set bears on.
         graph = learn(sample, **how)
 
@@ -199,20 +198,19 @@ def _by_learning(
         return _by_network(table, model, draws, rng, lambda: fitted(resampled(sample, rng)))
     filler = Filler(table.rows, table.to_fill, FEW_VALUES + 1, rng)
     given, fillings = table.values[:, filler.rows], []
+    for name in (x for note in training.notes if note.kind == "wild_cells" for x in note.columns):
+        scale = training.variables[at := training.index.position(name)].scale or Scale()
+        given[at, given[at] != given[at].clip(*scale.forward(scale.span))] = np.nan
     with one_blas_thread():  # The matrices are small, and threads would change their rounding.
-        imputer = Imputer(sample, rng)
+        imputer = Groups(sample, rng)
         # A weighted row may stand for many, and so be its own neighbour.
         guesses = imputer.guesses(given, filler.to_fill, not draws and sample.weights is None)
         for _ in range(draws or 0):
-            fillings.append(filler.drawn(imputer.drawn(given), guesses))
+            values = imputer.drawn(given)
+            for at in training.continuous:
+                values[at] = units.raw_numbers(training.variables[at], values[at])
+            fillings.append(filler.drawn(values, guesses))
     return Imputation(table, rng, fillings or [filler.guessed(guesses)])
-
-
-def _sample(dataset: Dataset) -> Dataset:
-    """In an order that ignores the table's own."""
-    if dataset.n_rows > _MAX_ROWS:
-        return dataset.sample(_MAX_ROWS)
-    return dataset.take(dataset.rows_by_content())
 
 
 def _training_rows(opened: OpenTable) -> tuple[Dataset, list[Name]]:

@@ -7,19 +7,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpubn._arrays import Floats
+from gpubn._arrays import Flags, Floats
 from gpubn._imputation.normal import Belief
 from gpubn._table import Scale, Variable
 
 # A square stops growing at three standard deviations, or an outlier would breed larger ones.
 _MAX_SQUARE, _ROWS_FOR_A_CURVE = 9.0, 25
+# Beyond so many of a label's commonest states, the others count as one.
+_MAX_STATES = 60
 # A column that keeps a smaller share of its variance beside the earlier ones adds nothing.
 _REDUNDANT = 1e-6
 # A guess in the column's own units stays within so many standard deviations of the score's.
 _LEEWAY = 2
 _N_QUANTILES, _FEWEST_DONORS = 32, 30
 # A row that is so many times surer than another says nothing of that one's noise.
-_SURER = 3
+_SURER, _CLEARLY_LESS = 3, 0.97
 
 
 class Coding:
@@ -37,6 +39,9 @@ class Coding:
             scores = self._scores(seen)
             self._middle = scores @ shares
             self._sd = np.sqrt((scores - self._middle) ** 2 @ shares) or 1.0
+        else:
+            counts = np.bincount(seen.astype(np.intp), shares, variable.arity)
+            self._groups = np.argsort(np.argsort(-counts, kind="stable")).clip(max=_MAX_STATES)
         features = self._features(seen)
         self._centre = shares @ features
         weighted = (features - self._centre) * np.sqrt(shares)[:, None]
@@ -48,15 +53,25 @@ class Coding:
             self._basis[kept] = np.linalg.inv(root) * np.sign(root.diagonal())
         else:
             _, sizes, axes = np.linalg.svd(weighted, full_matrices=False)
-            self._basis = axes[: max(len(np.unique(seen)) - 1, 0)].T / sizes.max(initial=_REDUNDANT)
-        self.width = self._basis.shape[1]
-        self.is_line = np.arange(self.width) < (self.width if self.is_label else 1)
+            self._basis = axes[: max(features.any(axis=0).sum() - 1, 0)].T / sizes.max(
+                initial=_REDUNDANT
+            )
+        self.is_line = np.arange(self._basis.shape[1]) < (len(seen) if self.is_label else 1)
         answers = self.answers(seen)
-        self._average = shares @ answers
+        self._average, roots = shares @ answers, np.sqrt(shares)[:, None]
+        # It turns the columns back into answers.
         self._readout = np.linalg.lstsq(
-            self.cells(seen) * np.sqrt(shares)[:, None],
-            (answers - self._average) * np.sqrt(shares)[:, None],
+            self.cells(seen) * roots, (answers - self._average) * roots
         )[0]
+
+    @property
+    def width(self) -> int:
+        return len(self.is_line)
+
+    def keep(self, columns: Flags) -> None:
+        """Those of a number are uncorrelated, so each reads out the same without the others."""
+        self._basis, self._readout = self._basis[:, columns], self._readout[columns]
+        self.is_line = self.is_line[columns]
 
     def cells(self, line: Floats) -> Floats:
         """[row, column]"""
@@ -89,29 +104,32 @@ class Coding:
         chances = np.exp(logs - logs.max(axis=1, keepdims=True))
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
-    def means(self, belief: Belief, seen: Floats, theirs: Belief) -> Floats:
-        """Over the errors that were made for some `seen` values (Duan's smearing estimate)."""
-        centres, sds = self.normals(theirs)
-        shares = (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES
-        errors = np.quantile((seen - centres) / sds, shares)
+    def error_quantiles(self, seen: Floats, belief: Belief) -> Floats:
+        centres, sds = self.normals(belief)
+        return np.quantile((seen - centres) / sds, (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES)
+
+    def means(self, belief: Belief, errors: Floats) -> Floats:
+        """Over these standardised errors of the score, which is Duan's smearing estimate."""
         centres, sds = (line[:, None] for line in self.normals(belief))
         numbers = self.scale.inverse(centres + sds * errors)
         return np.asarray(self.scale.kept(numbers, self.scale.inverse(centres)).mean(1)[:, None])
 
     def normals(self, belief: Belief, *, raw: bool = False) -> tuple[Floats, Floats]:
-        """The mean and the standard deviation in each row, of the score or the number itself."""
+        """The score's centre and spread in each row. With `raw`, they are those of the number."""
         slopes = self._readout[:, 0] if raw else self._sd * self.is_line
-        sds = np.sqrt(belief.covariances @ slopes @ slopes) + 1e-100
-        return self.linear_guesses(belief)[
-            :, 0
-        ] if raw else self._middle + belief.means @ slopes, sds
+        sds = np.sqrt(belief.covariances @ slopes @ slopes)
+        if not raw:
+            return self._middle + belief.means @ slopes, sds + 1e-100
+        centres = self.scale.forward(numbers := self.linear_guesses(belief)[:, 0])
+        return centres, self.scale.forward(numbers + sds) - centres + 1e-100
 
     def _scores(self, line: Floats) -> Floats:
         return line if self.is_continuous else self._variable.levels[line.astype(np.intp)]
 
     def _features(self, line: Floats) -> Floats:
         if self.is_label:
-            return self.answers(line)
+            groups = self._groups[line.astype(np.intp), None]
+            return np.asarray(groups == np.arange(self._groups.max() + 1), np.float64)
         scale, scores = self.scale, self._scores(line)
         standard = (scores - self._middle) / self._sd
         lines = [standard, np.minimum(standard**2, _MAX_SQUARE)]
@@ -138,18 +156,18 @@ class Sampler:
         rng: np.random.Generator,
     ) -> None:
         """The donors are the `seen` scores, with their `weights` in the fit."""
-        lines = {False: seen, True: coding.scale.inverse(seen)}
 
-        def unexplained(raw: bool) -> float:
-            errors = lines[raw] - coding.normals(theirs, raw=raw)[0]
-            spread = np.cov(lines[raw], aweights=weights, ddof=0) + 1e-300
-            return float(np.average(errors**2, weights=weights) / spread)
+        def unexplained(line: Floats, guesses: Floats) -> float:
+            spread = np.cov(line, aweights=weights, ddof=0) + 1e-300
+            return float(np.average((line - guesses) ** 2, weights=weights) / spread)
 
-        # The numbers themselves are drawn where they follow the other columns more closely.
-        self._is_raw = coding.scale.kind != "linear" and min(lines, key=unexplained)
+        # A sum of costs is predicted better in its own units than by its score.
+        self._is_raw = coding.scale.kind != "linear" and unexplained(
+            coding.scale.inverse(seen), coding.linear_guesses(theirs)[:, 0]
+        ) < _CLEARLY_LESS * unexplained(seen, coding.normals(theirs)[0])
         self._coding, self._rng = coding, rng
         centres, sds = coding.normals(theirs, raw=self._is_raw)
-        errors = (lines[self._is_raw] - centres) / sds
+        errors = (seen - centres) / sds
         # The rows that the fit hardly saw show how large its errors really are.
         fitted = (1 - leverage) * np.average(errors**2, weights=weights)
         errors *= np.sqrt(np.mean(errors**2) / (fitted + 1e-300))
@@ -168,12 +186,13 @@ class Sampler:
         points = rng.uniform(totals[firsts], totals[firsts + self._size])
         seen, errors, their_sds = self._donors[:, np.searchsorted(totals[1:-1], points)]
         errors = np.where(sds < _SURER * their_sds, errors, rng.normal(size=len(sds)))
-        pair = np.array([centres + sds * errors, centres])
-        numbers = scale.kept(*(pair if self._is_raw else scale.inverse(pair)))
+        numbers = scale.kept(scale.inverse(centres + sds * errors), scale.inverse(centres))
         return np.where(scale.is_mass(seen), seen, scale.forward(numbers))
 
 
 def _log_kernels(points: Floats, belief: Belief) -> Floats:
     """[row, point]: normal log-densities, up to a constant for each row."""
-    apart = points.T - belief.means[..., None]
-    return np.asarray(-0.5 * (apart * np.linalg.solve(belief.covariances, apart)).sum(axis=1))
+    precisions = np.linalg.inv(belief.covariances)
+    pairs = (points[:, :, None] * points[:, None]).reshape(len(points), -1)
+    squares = precisions.reshape(len(precisions), pairs.shape[1]) @ pairs.T
+    return np.asarray((precisions @ belief.means[..., None])[..., 0] @ points.T - squares / 2)

@@ -119,7 +119,9 @@ class Domain:
         numbers = np.maximum(numbers, self._floor)
         if self.step:
             numbers = self.values[0] + np.rint((numbers - self.values[0]) / self.step) * self.step
-            return numbers if self._decimals is None else numbers.round(self._decimals) + 0.0
+            return np.asarray(
+                numbers if self._decimals is None else numbers.round(self._decimals) + 0.0
+            )
         return numbers if self.has_states else rounded_like(self.variable, numbers)
 
     def nearest(self, numbers: Floats) -> Floats:

@@ -8,13 +8,11 @@ import numpy as np
 
 from gpubn._arrays import Flags, Floats
 from gpubn._imputation.domains import Domain, Fill
+from gpubn._imputation.imputer import even_sample
 from gpubn._imputation.rules import Rules
 from gpubn._network.inference.rows import Estimate
 from gpubn._table import Dataset, row_hashes
 from gpubn._table.write_back import Fills
-
-# Rules are sought in a sample of so many rows.
-_MAX_ROWS = 20_000
 
 
 class Filler:
@@ -37,8 +35,7 @@ class Filler:
         self.rows = order[np.any([np.zeros(len(order)), *to_fill.values()], axis=0)[order]]
         self.to_fill = {at: own[self.rows] for at, own in to_fill.items()}
         self._domains = [Domain(table, at, least_rows) for at in range(len(table.variables))]
-        sample = order[:: len(order) // _MAX_ROWS + 1]
-        self._rules, self._rng = Rules(table, self._domains, sample), rng
+        self._rules, self._rng = Rules(table, self._domains, even_sample(table)), rng
 
     def guessed(self, guesses: Mapping[int, Estimate]) -> Fills:
         """`guesses` are for the cells to fill."""

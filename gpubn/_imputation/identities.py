@@ -16,7 +16,8 @@ from gpubn._imputation.domains import Domain
 from gpubn._progress import report_progress
 
 # A column is regressed on so many of its closest in turn, with so many rows to spare.
-_SIZES, _SPARE_ROWS, _MAX_ROWS = (3, 12, 60), 8, 1000
+# Most fail on the first rows.
+_SIZES, _SPARE_ROWS, _FIRST_ROWS = (3, 12, 60), 8, 100
 # It is tried if the others explain this share of it, even with means for the missing values.
 _PROMISING = 0.2
 # What rounding leaves is at most this share of its standard deviation.
@@ -103,9 +104,11 @@ def _fitted(lines: Floats, steps: Floats, members: Integers, is_log: Flags) -> I
         return None
     means, sds = terms.mean(axis=1), terms.std(axis=1)
     standard = (terms - means[:, None]) / np.where(sds > 0, sds, np.inf)[:, None]
-    some = standard[:, :: len(rows) // _MAX_ROWS + 1]
+    first = standard[::-1, :_FIRST_ROWS].T
+    if abs(np.linalg.qr(first).R[-1, -1]) > 3 * _CLOSE * np.sqrt(len(first)):
+        return None
     # A column that closer ones explain adds nothing.
-    kept = np.flatnonzero(np.abs(np.linalg.qr(some[1:].T).R.diagonal()) > 1e-5) + 1
+    kept = np.flatnonzero(np.abs(np.linalg.qr(standard[1:].T).R.diagonal()) > 1e-5) + 1
     inverse = np.linalg.pinv(standard[kept].T)
     slopes = inverse @ standard[0]
     left = standard[0] - slopes @ standard[kept]

@@ -87,7 +87,8 @@ def _look_up(pair: _Pair, ys: Floats, is_ordered: bool, log_factorials: Floats) 
     def are_sure(sizes: Integers) -> Flags:
         sizes = sizes * (constants >= 0)
         logs = log_factorials[having] - log_factorials[having - sizes]
-        return logs - log_factorials[n_rows] + log_factorials[n_rows - sizes] < _BY_CHANCE
+        logs -= log_factorials[n_rows] - log_factorials[n_rows - sizes]
+        return np.asarray(logs < _BY_CHANCE)
 
     goes_on = np.append((np.diff(constants) == 0) & is_ordered, False)
     runs = np.cumsum(~goes_on) - ~goes_on

@@ -5,25 +5,28 @@ Values are [variable, row], as `Dataset.values` gives them.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
+from gpubn._imputation.blending import Blend, Neighbours
 from gpubn._imputation.codings import Coding, Sampler
-from gpubn._imputation.neighbours import neighbours_means
 from gpubn._imputation.normal import Belief, Normal
 from gpubn._memory import require_memory
 from gpubn._network.conditionals.base import drawn_states
 from gpubn._network.inference.rows import Estimate
-from gpubn._table import Dataset
+from gpubn._table import MISSING_CODE, Dataset, row_hashes
 
-# Neighbours are tried on so many observed cells in all, and from so many to so many of a column.
-_TRIAL_CELLS, _TRIAL_ROWS = 15_000, (150, 1000)
-# Before that, the shares are thought to be 0 ± 1, 0 ± 1/3 and 0 ± 1/3.
-_BLEND_PRIOR, _SWEEPS = np.array([1.0, 9.0, 9.0]), 20
+# A longer table is learned from so many rows, and so many of each rarely observed column.
+_MAX_ROWS, _LEAST_SEEN = 20_000, 500
+# The more cells are missing, the fewer rows are compared with each.
+_PAIRS, _LEAST_DONORS = 300_000_000, 2000
+# No more columns than this stand for curves.
+_MAX_CURVES = 40
+_CELLS_AT_ONCE = 1 << 23
 # The fit for draws is shrunk in full only with no more rows for each column than this.
 _ROWS_A_COLUMN = 3
 
@@ -34,35 +37,53 @@ class Imputer:
         self._rows, self._values, self._rng = rows, rows.values(), rng
         pairs = zip(rows.variables, self._values, strict=True)
         self._codings = [Coding(*pair, rows.row_weights) for pair in pairs]
-        ends = [0, *accumulate(own.width for own in self._codings)]
-        n_bytes = 8.0 * ends[-1] * (10 * ends[-1] + 4 * rows.n_rows)
+        size = sum(own.width for own in self._codings)
+        n_bytes = 8.0 * size * (10 * size + 4 * rows.n_rows)
         require_memory(n_bytes, "Filling from so many columns", "Leave some out with drop=.")
-        self._cells, self._spans = self._coded(self._values), [slice(*x) for x in pairwise(ends)]
         is_line = np.concatenate([own.is_line for own in self._codings])
+        is_kept = _useful(cells := self._coded(self._values), is_line)
+        for coding, span in zip(self._codings, _spans(self._codings), strict=True):
+            coding.keep(is_kept[span])
+        self._cells, self._spans, is_line = (
+            cells[:, is_kept],
+            _spans(self._codings),
+            is_line[is_kept],
+        )
         self._normal = Normal.start(self._spans, is_line).fit(self._cells, rows.row_weights)
         self._is_seen = ~np.isnan(self._values)
+        self._row_size = sum(own.width**2 + 4 for own in self._codings)
         self._is_label = np.array([own.is_label for own in self._codings])
 
     def guesses(
-        self, values: Floats, lacking: Mapping[int, Flags], blend: bool
+        self, values: Floats, lacking: Mapping[int, Flags], leans: bool
     ) -> dict[int, Estimate]:
-        """For each variable in these of the rows that lack it. They `blend` in the neighbours."""
-        cells, normal, found = self._coded(values), self._normal, {}
-        places = self._places(values, cells) if blend else None
-        trials = normal.beliefs(self._cells, {at: self._is_seen[at] for at in lacking})
-        for at, belief in normal.beliefs(cells, lacking).items():
+        """For each variable in these of the rows that lack it. With `leans`, neighbours count."""
+        normal, n_cells = self._normal, sum(map(np.count_nonzero, lacking.values()))
+        most = min(_PAIRS // (n_cells + 1), _CELLS_AT_ONCE // self._row_size)
+        donors = {at: _thinned(self._is_seen[at], max(most, _LEAST_DONORS)) for at in lacking}
+        own = self._places(self._values, self._cells)
+        completed = self._places(self._values, normal.expected(self._cells))
+        relevances, blends = normal.relevances(), {}
+        for at, trial in normal.beliefs(self._cells, donors).items():
             # As if each row had been left out of the fit, as in generalised cross-validation.
-            means, own = trials[at].means, self._cells[self._is_seen[at], self._spans[at]]
-            means += (means - own) * (normal.leverage / (1 - normal.leverage))
-            seekers = None if places is None else places[:, lacking[at]]
-            found[at] = self._guess(at, belief, trials[at], seekers)
-        return found
+            errors = trial.means - self._cells[donors[at], self._spans[at]]
+            trial.means[:] += errors * (normal.leverage / (1 - normal.leverage))
+            seen, coding = self._values[at, donors[at]], self._codings[at]
+            blends[at] = Blend(coding, normal.marginal(at), seen, trial)
+            if leans and len(seen) > 1:
+                neighbours = Neighbours(completed, donors[at], relevances[at], self._is_label)
+                blends[at].try_neighbours(neighbours, own, len(lacking), self._rng)
+        parts: dict[int, list[Floats]] = {at: [] for at in lacking}
+        for rows in self._runs(values):
+            cells, wanted = self._coded(values[:, rows]), {x: lacking[x][rows] for x in lacking}
+            places = self._places(values[:, rows], cells)
+            for at, belief in normal.beliefs(cells, wanted).items():
+                parts[at].append(blends[at].guesses(belief, places[:, wanted[at]]))
+        found = {at: np.concatenate(own) for at, own in parts.items()}
+        return {at: Estimate(x, None, np.full(len(x), blends[at].sd)) for at, x in found.items()}
 
     def drawn(self, values: Floats) -> Floats:
-        """The rows completed under a fit to resampled rows (Honaker and King 2010).
-
-        Their numbers come in the columns' own units.
-        """
+        """The rows completed under a fit to resampled rows (Honaker and King 2010)."""
         rows, rng, filled = self._rows, self._rng, values.copy()
         weights = resampled(rows, rng)
         normal, samplers = self._looser.fit(self._cells, weights, tunes=False), {}
@@ -71,7 +92,7 @@ class Imputer:
             seen, own = self._values[at, numbers[at]], weights[numbers[at]]
             samplers[at] = Sampler(self._codings[at], seen, theirs, own, normal.leverage, rng)
 
-        def choose(at: int, own: Integers, belief: Belief) -> Floats:
+        def choose(filled: Floats, at: int, own: Integers, belief: Belief) -> Floats:
             if at in samplers:
                 filled[at, own] = samplers[at].drawn(belief)
             else:
@@ -79,58 +100,17 @@ class Imputer:
                 filled[at, own] = drawn_states(chances.T, rng.random(len(own)))
             return self._codings[at].cells(filled[at, own])
 
-        normal.draw(self._coded(values), choose)
+        for run in self._runs(values):
+            normal.draw(self._coded(values[:, run]), partial(choose, filled[:, run]))
         # A variable that never varies has no column.
         for at in np.flatnonzero(np.isnan(filled).any(axis=1)).tolist():
             n = len(own := np.flatnonzero(np.isnan(filled[at])))
-            choose(at, own, Belief(np.empty((n, 0)), np.empty((n, 0, 0))))
-        for at in rows.continuous:
-            filled[at] = self._codings[at].scale.inverse(filled[at])
+            choose(filled, at, own, Belief(np.empty((n, 0)), np.empty((n, 0, 0))))
         return filled
 
-    def _guess(self, at: int, belief: Belief, trial: Belief, places: Floats | None) -> Estimate:
-        """The blend that does best on the observed cells, which is stacking (Wolpert 1992).
-
-        It lies between the model's two answers, and is moved towards the neighbours' values and
-        by their errors.
-        """
-        coding, seen = self._codings[at], np.flatnonzero(self._is_seen[at])
-
-        def middle_and_half(belief: Belief) -> tuple[Floats, Floats]:
-            if coding.is_continuous:
-                one = coding.means(belief, self._values[at, seen], trial)
-            else:
-                one = coding.chances(belief, self._normal.marginal(at))
-            other = coding.linear_guesses(belief)
-            return (one + other) / 2, (one - other) / 2
-
-        (theirs, their_half), (guesses, half) = middle_and_half(trial), middle_and_half(belief)
-        if len(seen) < 2:
-            return Estimate(guesses + half)
-        truth = coding.answers(self._values[at, seen])
-        errors = truth - theirs
-
-        def corrections(seekers: Floats, middles: Floats, selves: Integers | None) -> list[Floats]:
-            both, relevance = np.stack([truth, errors], axis=1), self._relevances[at]
-            donors = self._donors[:, seen]
-            near = neighbours_means(both, donors, seekers, relevance, self._is_label, selves)
-            return [near[:, 0] - middles, near[:, 1]]
-
-        shares, variance = _best_shares(errors, [their_half])
-        if places is not None:
-            n_tried = int(np.clip(_TRIAL_CELLS // len(self._codings), *_TRIAL_ROWS))
-            tried = self._rng.permutation(len(seen))[:n_tried]
-            moves = corrections(self._own_places[:, seen[tried]], theirs[tried], tried)
-            more, after = _best_shares(errors[tried], [their_half[tried], *moves])
-            before = _best_shares(errors[tried], [their_half[tried]])[1]
-            # They must save more than the squared error of one cell, as chance might.
-            if len(tried) * (before - after) > before:
-                guesses = guesses + np.tensordot(more[1:], corrections(places, guesses, None), 1)
-                shares = more
-        guesses = guesses + shares[0] * half
-        if not coding.is_continuous:
-            return Estimate(guesses)
-        return Estimate(coding.scale.kept(guesses), None, np.full(len(guesses), variance**0.5))
+    def _runs(self, values: Floats) -> Iterator[slice]:
+        step = max(_CELLS_AT_ONCE // self._row_size, 1)
+        return (slice(start, start + step) for start in range(0, values.shape[1], step))
 
     def _coded(self, values: Floats) -> Floats:
         return np.hstack([own.cells(x) for own, x in zip(self._codings, values, strict=True)])
@@ -150,17 +130,18 @@ class Imputer:
         start = self._normal._replace(penalties=share * self._normal.penalties)
         return start.fit(self._cells, self._rows.row_weights, tunes=False)
 
-    @cached_property
-    def _own_places(self) -> Floats:
-        return self._places(self._values, self._cells)
 
-    @cached_property
-    def _donors(self) -> Floats:
-        return self._places(self._values, self._normal.expected(self._cells))
+def _spans(codings: list[Coding]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise([0, *accumulate(own.width for own in codings)])]
 
-    @cached_property
-    def _relevances(self) -> Floats:
-        return self._normal.relevances()
+
+def _useful(cells: Floats, is_line: Flags) -> Flags:
+    """The lines, and those of the other columns that go best with what the lines leave over."""
+    lines = (filled := np.nan_to_num(cells))[:, is_line]
+    left = lines @ np.linalg.inv(lines.T @ lines + len(lines) / 100 * np.eye(lines.shape[1]))
+    evidence = (filled.T @ left) ** 2 / ((filled**2).T @ left**2 + 1e-300)
+    order = np.argsort(np.where(is_line, -np.inf, -evidence.max(axis=1, initial=0)), kind="stable")
+    return np.asarray(np.argsort(order) < is_line.sum() + _MAX_CURVES)
 
 
 def resampled(rows: Dataset, rng: np.random.Generator) -> Floats:
@@ -170,15 +151,15 @@ def resampled(rows: Dataset, rng: np.random.Generator) -> Floats:
     return np.asarray(weights * (rows.total_weight / weights.sum()))
 
 
-def _best_shares(errors: Floats, moves: list[Floats]) -> tuple[Floats, float]:
-    """How much of each move to take, and the mean squared error that is left.
+def even_sample(rows: Dataset) -> Integers:
+    """All rows, or enough of a long table, in an order that ignores the table's own."""
+    order = np.argsort(row_hashes(rows), kind="stable")
+    is_kept = _thinned(np.ones(len(order), np.bool_), _MAX_ROWS)
+    for codes in rows.codes:
+        if np.count_nonzero((is_seen := codes[order] != MISSING_CODE) & is_kept) < _LEAST_SEEN:
+            is_kept |= _thinned(is_seen, _LEAST_SEEN)
+    return order[is_kept]
 
-    A share is at most 1, and only the first may be negative.
-    """
-    design, errors = np.array([x.ravel() for x in moves]), errors.ravel()
-    shares, prior = np.zeros(len(moves)), (np.mean(errors**2) or 1.0) * _BLEND_PRIOR[: len(moves)]
-    square, pulls = design @ design.T + np.diag(prior), design @ errors
-    for at in [*range(len(moves))] * _SWEEPS:
-        best = shares[at] + (pulls[at] - square[at] @ shares) / square[at, at]
-        shares[at] = min(max(best, -(at == 0)), 1)
-    return shares, float(np.mean((errors - shares @ design) ** 2))
+
+def _thinned(rows: Flags, most: int) -> Flags:
+    return rows & (np.diff(np.cumsum(rows) * most // max(rows.sum(), 1), prepend=0) > 0)

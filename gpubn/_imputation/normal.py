@@ -71,7 +71,8 @@ class Normal(NamedTuple):
             scatter -= np.diag(carried)
             for _ in range(_PENALTY_STEPS * tunes):
                 penalties = np.maximum(self._tuned(penalties, scatter, total), carried)
-            precision = np.linalg.inv(covariance := scatter + np.diag(penalties))
+            covariance = scatter + np.diag(penalties)
+            precision = np.asarray(np.linalg.inv(covariance), np.float64)
             leverage = min((1 - penalties * precision.diagonal()).sum() / total, _MAX_LEVERAGE)
             normal = Normal(*self[:2], mean, covariance, precision, penalties, leverage)
             moves = np.append(mean - last.mean, np.triu(covariance - last.covariance, 1))
@@ -108,18 +109,17 @@ class Normal(NamedTuple):
             found[at] = Belief(np.empty(shape), np.empty((*shape, shape[1])))
         for rows, lacking, filled, covariances in self._blocks(cells):
             pulls, is_real = filled @ self.precision, lacking[..., None] < len(self.mean)
+            links = self.precision.take(lacking, 0, mode="clip") * is_real
+            moves = covariances @ links
             for at, is_wanted in wanted.items():
                 span, kept = self.spans[at], np.flatnonzero(is_wanted[rows])
                 own, places = _places(lacking[kept], span)
                 means = self.mean[span] + filled[kept, span]
-                spreads = np.empty((*means.shape, means.shape[1]))
-                if len(own) < len(kept):
-                    # The row's missing columns take their share out of the precision.
-                    links = self.precision[span].T.take(lacking, 0, mode="clip") * is_real
-                    explained = (links.mT @ covariances @ links)[kept]
-                    explained[own] = 0
-                    spreads = np.linalg.inv(self.precision[span, span] - explained)
-                    means -= (spreads @ pulls[kept, span, None])[..., 0]
+                # The row's missing columns take their share out of the precision.
+                explained = links[kept, :, span].mT @ moves[kept, :, span]
+                explained[own] = 0
+                spreads = np.linalg.inv(self.precision[span, span] - explained)
+                means -= (spreads @ pulls[kept, span, None])[..., 0]
                 spreads[own] = covariances[
                     kept[own, None, None], places[..., None], places[:, None]
                 ]
@@ -183,7 +183,10 @@ class Normal(NamedTuple):
         size, is_missing = cells.shape[1], np.isnan(cells)
         counts = is_missing.sum(axis=1)
         order = np.argsort(counts, kind="stable")
-        most, costs = counts.max(initial=0), (counts[order] + 1) ** 2 + size
+        most, costs = (
+            counts.max(initial=0),
+            (counts[order] + 1) * (counts[order] + size // 8) + size,
+        )
         precision = np.eye(size + most)
         precision[:size, :size] = self.precision
         ends = np.flatnonzero(np.diff(np.cumsum(costs) // _CELLS_AT_ONCE)) + 1
