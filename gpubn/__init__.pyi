@@ -35,6 +35,7 @@ from ._learning.scoring import score as score
 from ._network import Network as Network
 from ._network.dynamic import DynamicNetwork as DynamicNetwork
 from ._plotting import plot as plot
+from ._prediction.backtest import backtest as backtest
 from ._prediction.predictor import learn_predictor as learn_predictor
 from ._prediction.validation import cross_validate as cross_validate
 from ._report import report as report

@@ -1,6 +1,6 @@
 """`bootstrap`: learn a graph from each of many resamples."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -12,9 +12,8 @@ from gpubn._arrays import Integers
 from gpubn._backends import check_backend, choose_backend, cuda
 from gpubn._errors import GpubnError, check_whole, warn
 from gpubn._graphs.constraints import Constraints
-from gpubn._learning.dynamic import Transitions
-from gpubn._learning.dynamic.panel import Panel, named_in
-from gpubn._learning.dynamic.scales import modelled_over_time
+from gpubn._learning.dynamic.request import Request
+from gpubn._learning.dynamic.transitions import Transitions, transitions_of
 from gpubn._learning.plan import as_listener, make_plan
 from gpubn._learning.review import review_graph
 from gpubn._names import Edge, Name
@@ -22,7 +21,7 @@ from gpubn._resampling.kinds import Bootstrap
 from gpubn._resampling.resampler import Outcome, Resampler
 from gpubn._scoring.definitions import as_score, modelled
 from gpubn._scoring.packed import work_on
-from gpubn._table import Data, checked_step, load
+from gpubn._table import Data, load
 from gpubn._threads import obeying_threads, usable_threads
 from gpubn.scores import Custom, Score
 from gpubn.search._method import Method, as_method
@@ -39,8 +38,10 @@ def bootstrap(
     cluster: Name | None = None,
     time: Name | None = None,
     unit: Name | None = None,
-    lags: int = 1,
+    lags: int | str = 1,
     step: float | str | None = None,
+    trend: str | bool | None = "auto",
+    season: str | float | Sequence[float] | None = "auto",
     n_jobs: int | None = None,
     method: str | Method = "auto",
     score: str | Score = "auto",
@@ -63,9 +64,9 @@ def bootstrap(
     Args:
         cluster: A column that names each row's subject, and is no variable. Whole subjects are
             then drawn, as repeated measures need.
-        time, unit, lags, step: As for `learn_dynamic`, whose graph is then the one that is
-            learned. Either of `unit` and `cluster` stands for the other if it is given alone.
-            A single series has its transitions drawn one by one.
+        time, unit, lags, step, trend, season: As for `learn_dynamic`, whose graph is then the one
+            that is learned. Either of `unit` and `cluster` stands for the other if it is given
+            alone. A single series has its transitions drawn one by one.
         n_jobs: Resamples at a time, in threads unless `joblib.parallel_config` says otherwise;
             -1 is all cores. On CUDA the default is one for each GPU.
         time_limit: For each resample. The other arguments are those of `learn`.
@@ -83,26 +84,25 @@ def bootstrap(
         raise GpubnError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}.")
     if isinstance(score, Custom):
         raise GpubnError("A custom score never sees the rows, so resampling them tells nothing.")
-    if time is not None or unit is not None or lags != 1 or step is not None:
-        step = checked_step(time, lags, step)
-        unit, cluster = (cluster if unit is None else unit), (unit if cluster is None else cluster)
-    keys = {"time": time, "unit": unit, "cluster": cluster}
-    dataset = load(data, preparation, seed=seed, keys=keys)
+    options: Any = {"method": method, "local": local, "max_parents": max_parents, "seed": seed}
+    options |= {"constraints": constraints, "edge_priors": edge_priors, "time_limit": time_limit}
+    timing: Any = {"time": time, "unit": unit, "lags": lags, "step": step}
+    timing |= {"trend": trend, "season": season}
     over_time = None
-    subjects = None if cluster is None else dataset.subjects(cluster)
-    options: Any = {"method": method, "local": local, "max_parents": max_parents}
-    options |= {"seed": seed, "time_limit": time_limit}
-    if time is None:
-        dataset, options["score"] = modelled(dataset, score, local)
-        plan = make_plan(dataset, constraints=constraints, edge_priors=edge_priors, **options)
+    if list(timing.values()) == [None, None, 1, None, "auto", "auto"]:
+        dataset = load(data, preparation, seed=seed, keys={"cluster": cluster})
+        subjects = None if cluster is None else dataset.subjects(cluster)
+        dataset, score = modelled(dataset, score, local)
+        source = dataset, plan = dataset, make_plan(dataset, score=score, **options)
     else:
-        panel = Panel.of(
-            dataset, time, unit, lags, step, named_in(dataset, constraints, edge_priors)
-        )
-        panel, options["score"] = modelled_over_time(panel, score, local)
-        over_time = Transitions(panel, constraints, edge_priors, **options)
-        dataset, plan = panel.table, over_time.plan
-        subjects = None if subjects is None else subjects[panel.rows_now]
+        timing["unit"] = cluster if unit is None else unit
+        cluster = unit if cluster is None else cluster
+        request = Request.of(score=score, backend=backend, threads=threads, **timing, **options)
+        dataset = request.load(data, preparation, cluster=cluster)
+        over_time = transitions_of(request.panel(dataset), request, began)
+        subjects = None if cluster is None else dataset.subjects(cluster)[over_time.panel.rows_now]
+        source = over_time.panel.table, over_time.plan
+        dataset, plan = over_time.table, over_time.adjusted
     clusters = None if subjects is None else _clusters(subjects, cluster)
     work = work_on(dataset, n_resamples * plan.n_tables(dataset.n_rows), usable_threads(threads))
     workers = get_active_backend(prefer="threads")[0]
@@ -131,14 +131,15 @@ def bootstrap(
         warn(f"The time limit ended the search in {n_late:,} of {len(outcomes):,} resamples.")
     if listener:
         listener(Progress("done", perf_counter() - began, None))
-    strengths = Bootstrap(dataset.columns, outcomes, plan.rules, source=(dataset, plan))
-    review_graph(strengths.consensus().edges, dataset)
+    strengths = Bootstrap(source[0].columns, outcomes, source[1].rules, source=source)
+    review_graph(strengths.consensus().edges, source[0])
     return strengths
 
 
 def _of_the_present(outcome: Outcome, search: Transitions) -> Outcome:
     edges = [*search.present(outcome.edges), *search.copies]
-    return outcome._replace(edges=edges, undecided=search.present(outcome.undecided))
+    order = [node for node in outcome.order if node in search.plan.rules.index]
+    return outcome._replace(edges=edges, undecided=search.present(outcome.undecided), order=order)
 
 
 def _clusters(subjects: Integers, name: Name) -> Integers:

@@ -29,7 +29,9 @@ def design_of(
     arities = np.where([curves and x.ordinal for x in dataset.variables], 0, dataset.arities)
     if curves and len(numbers) <= MAX_WITH_CURVES:
         of_line = partial(knots_of, weights=dataset.weights, rounded=False)
-        knots = list(in_order(of_line, numbers, threads))
+        scales = (x.scale for x in dataset.variables if x.ordinal or x.continuous)
+        pairs = zip(scales, in_order(of_line, numbers, threads), strict=True)
+        knots = [() if scale and scale.is_straight else own for scale, own in pairs]
     products = _products_on_device if backend == "cuda" else None
     return Design(dataset.codes, arities, numbers, knots=knots, products=products)
 

@@ -99,6 +99,8 @@ class Scale:
     decimals: int | None = None
     # Whether gpubn chose it. Where the user did, no cell counts as wild.
     is_chosen: bool = False
+    # Whether it is always a line as a parent. A curve says nothing of where a series drifts to.
+    is_straight: bool = False
 
     @classmethod
     def fit(cls, kind: str, tally: Tally) -> Scale:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpubn._arrays import Floats, Integers
-from gpubn._errors import GpubnError, check_positive, check_whole, warn
+from gpubn._errors import GpubnError, check_positive, warn
 from gpubn._names import Name, NameIndex, name_key
 from gpubn._notes import Level, Note
 from gpubn._table.clock import Clock, with_usual_step
@@ -93,11 +93,10 @@ class Timeline:
         return self.clock.times(ticks.ravel(), starts.repeat(steps))
 
 
-def checked_step(time: Name, lags: int, step: float | str | None) -> float | str | None:
+def checked_step(time: Name, step: float | str | None) -> float | str | None:
     """Check the keywords that say how a table runs through time, and return the step."""
     if time is None:
         raise GpubnError("Name the column of times with time=.")
-    check_whole("lags", lags, 1)
     if isinstance(step, str) and step != BY_VISIT:
         raise GpubnError(
             f"step must be a number, which for dates counts days, or {BY_VISIT!r}, not {step!r}."

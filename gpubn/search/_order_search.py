@@ -51,7 +51,9 @@ class OrderSearch(Method, name="order"):
                 problem, monitor, order, partial(_greedy_sets, problem, cache, limit)
             )
         if rules.max_parents is None:
-            limit = max(min(limit, _DEFAULT_MAX_PARENTS), *map(len, rules.required))
+            limit = max(
+                min(limit, _DEFAULT_MAX_PARENTS + len(rules.covariates)), *map(len, rules.required)
+            )
         # Something to return if time runs out while the sets are being scored.
         dag, scores = _greedy_sets(problem, cache, limit, range(problem.n), predecessors(order))
         monitor.offer(dag, sum(scores) / problem.score.scale)

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +40,8 @@ class Rules:
         np.fill_diagonal(self.allowed, False)
         self.tiers = [[index.position(x, "tiers") for x in tier] for tier in constraints.tiers]
         self._leading = np.zeros(n, dtype=np.bool_)
+        # Variables that `adjusted_for` added, of which the user's options know nothing.
+        self.covariates: list[int] = []
         earlier: list[int] = []
         for tier in self.tiers:
             self.allowed[np.ix_(earlier, tier)] = False
@@ -60,6 +63,24 @@ class Rules:
         if not leading.all() and leading.any():
             self.allowed[np.ix_(leading, ~leading)] = False
             self._leading, self.constrained = leading, True
+
+    def adjusted_for(self, index: NameIndex, is_parent: Flags) -> "Rules":
+        """With further variables, which are parents just where `is_parent[child, further]` says.
+
+        They come last in `index`. `max_parents` grows by their number.
+        """
+        other, extra = copy(self), is_parent.shape[1]
+        vars(other).pop("is_required", None)
+        other.index, other.n, other.constrained = index, self.n + extra, True
+        other.covariates = list(range(self.n, other.n))
+        other._leading = np.pad(self._leading, (0, extra), constant_values=True)
+        other.allowed = np.pad(np.hstack([self.allowed, is_parent]), ((0, extra), (0, 0)))
+        further = ((self.n + np.flatnonzero(own)).tolist() for own in is_parent)
+        other.required = [(*a, *b) for a, b in zip(self.required, further, strict=True)]
+        other.required += [()] * extra
+        other.parent_limit += extra
+        other.max_parents = None if self.max_parents is None else self.max_parents + extra
+        return other
 
     def isolate(self, names: Sequence[object]) -> None:
         """Rule out every edge at these variables that is not required."""
@@ -109,7 +130,7 @@ class Rules:
 
     def checked_order(self, names: Sequence[object]) -> list[int]:
         """A user's own order, which is never repaired."""
-        order = [self.index.position(name, "the order") for name in names]
+        order = [*self.covariates, *(self.index.position(name, "the order") for name in names)]
         times = np.bincount(order, minlength=self.n)
         for wrong, fault in ((times > 1, "repeats"), (times == 0, "leaves out")):
             if wrong.any():

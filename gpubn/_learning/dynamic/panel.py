@@ -9,11 +9,12 @@ from itertools import chain
 
 import numpy as np
 
-from gpubn._arrays import Integers
+from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError, warn
 from gpubn._graphs.constraints import Constraints
 from gpubn._memory import require_memory
 from gpubn._names import Edge, Name, canonical_key
+from gpubn._network.dynamic.memory import Order
 from gpubn._network.dynamic.process import as_node, sliced
 from gpubn._notes import Level, Note
 from gpubn._table import MISSING_CODE, Clock, Dataset, Timeline, fit_timeline, without_counters
@@ -108,13 +109,32 @@ class Panel:
         spacing = Note(clock.describe(), "step", Level.INFO, [clock.time])
         for doubt in timeline.notes:
             warn(doubt)
-        counted = (
-            f"{panel.windows.shape[1]:,} of the {dataset.n_rows:,} rows follow {lags} unbroken "
-            f"step{'s' * (lags > 1)} of the same subject, and give the transitions."
+        return replace(panel, notes=(spacing, *timeline.notes))
+
+    def until(self, tick: float) -> "Panel":
+        """The rows up to a time, which are binned and filled without the later ones."""
+        rows = np.sort(self.timeline.rows[self.timeline.ticks <= tick])
+        dataset = self.dataset.take(rows).discretise().filled()
+        return replace(self, dataset=dataset, timeline=self.timeline.only(rows))
+
+    @property
+    def count(self) -> Note:
+        text = (
+            f"{self.windows.shape[1]:,} of the {self.dataset.n_rows:,} rows follow {self.lags} "
+            f"unbroken step{'s' * (self.lags > 1)} of the same subject, and give the transitions."
         )
-        return replace(
-            panel, notes=(spacing, *timeline.notes, Note(counted, "transitions", Level.INFO))
-        )
+        return Note(text, "transitions", Level.INFO)
+
+    @cached_property
+    def order(self) -> Order:
+        """Of the transitions."""
+        now = self.windows[-1, :]
+        return Order(self.timeline.subjects[now], self.timeline.places[now])
+
+    @cached_property
+    def ticks(self) -> Floats:
+        """The time of each transition."""
+        return self.timeline.ticks[self.windows[-1, :]]
 
     @cached_property
     def windows(self) -> Integers:

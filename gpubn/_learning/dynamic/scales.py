@@ -4,13 +4,14 @@ The rows of a series are no sample of what is to come, so what it has been sets 
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from gpubn._arrays import Flags, Floats
 from gpubn._learning.dynamic.panel import Panel, lagged
-from gpubn._names import name_key
+from gpubn._names import Name, name_key
 from gpubn._notes import announce, heard_notes
 from gpubn._scoring.definitions import chooses_scales, is_default, modelled, resolved
 from gpubn._table import (
@@ -64,6 +65,15 @@ def modelled_over_time(panel: Panel, score: Score, local: str) -> tuple[Panel, S
     announce(notes := notes_on_scales([variables[at] for at in dataset.shown]))
     dataset = replace(dataset, variables=variables, notes=(*dataset.notes, *notes))
     return replace(panel, dataset=dataset), resolved(score, dataset, local)
+
+
+def straightened(panel: Panel, names: Collection[Name]) -> Panel:
+    """With these series, which have scales, kept from being curves as parents."""
+    variables = tuple(
+        replace(x, scale=replace(x.scale, is_straight=True)) if x.scale and x.name in names else x
+        for x in panel.dataset.variables
+    )
+    return replace(panel, dataset=replace(panel.dataset, variables=variables)) if names else panel
 
 
 def _without_lone_wild_cells(panel: Panel) -> Dataset:
@@ -164,5 +174,6 @@ def _unbounded(variable: Variable, *, drifts: bool) -> Variable:
         masses = tuple(mass for mass in scale.masses if mass.number in (0, 1, 100))
         (low, high), stops = scale.limits, {0, *(mass.number for mass in masses)}
         low = low if low in stops else 0.0 if low > 0 else -math.inf
-        scale = replace(scale, masses=masses, limits=(low, high if high in stops else math.inf))
+        limits = low, high if high in stops else math.inf
+        scale = replace(scale, masses=masses, limits=limits, is_straight=True)
     return replace(variable, scale=scale)

@@ -60,6 +60,9 @@ class Errors(NamedTuple):
     standard: Floats
     # [regression]: the degrees of freedom of Student's t, or NaN for the normal distribution.
     dof: Floats
+    # [regression, coefficient, direction]: a square root of the covariance of the coefficients.
+    # Only a number's regression has one, and only the file of a dynamic network keeps it.
+    root: Floats | None = None
 
     @classmethod
     def unknown(cls, shape: tuple[int, ...]) -> Self:
@@ -68,9 +71,9 @@ class Errors(NamedTuple):
     @classmethod
     def from_json(cls, saved: Any, shape: tuple[int, ...], child: Name) -> Self:
         try:
-            standard, dof = (np.array(saved[key], np.float64) for key in cls._fields)
+            standard, dof = (np.array(saved[key], np.float64) for key in ("standard", "dof"))
             found = cls(standard.reshape(shape), dof.reshape(shape[0]))
-            if not any((x <= 0).any() or np.isinf(x).any() for x in found):
+            if not any((x <= 0).any() or np.isinf(x).any() for x in (standard, dof)):
                 return found
         except (KeyError, TypeError, ValueError, OverflowError):
             pass
@@ -80,10 +83,14 @@ class Errors(NamedTuple):
         )
 
     def to_json(self) -> dict[str, Any]:
-        return {key: np.ma.masked_invalid(x).tolist() for key, x in self._asdict().items()}
+        saved = {"standard": self.standard, "dof": self.dof}
+        return {key: np.ma.masked_invalid(x).tolist() for key, x in saved.items()}
 
 
-def standard_errors(parameters: Parameters, blocks: Blocks[Curved]) -> Floats:
+def standard_errors(
+    parameters: Parameters, blocks: Blocks[Curved], *, with_root: bool
+) -> tuple[Floats, Floats | None]:
+    """And the `root` of one regression, in which an undetermined parameter does not vary."""
     information, products = blocks.summed(_information)
     covariance, inflation = _inverse(information)
     steps = covariance @ (parameters.ridges * parameters.values)
@@ -97,7 +104,12 @@ def standard_errors(parameters: Parameters, blocks: Blocks[Curved]) -> Floats:
     units = parameters.units / sizes[:, None]
     variances = (units @ covariance * units).sum(axis=1)
     is_known = (variances > 0) & ~(units[:, is_open] != 0).any(axis=1)
-    return np.asarray(np.sqrt(np.where(is_known, variances, np.nan)) * sizes)
+    standard = np.sqrt(np.where(is_known, variances, np.nan)) * sizes
+    if not with_root:
+        return standard, None
+    n = len(units)
+    values, vectors = np.linalg.eigh(np.where(is_open | is_open[:, None], 0.0, covariance)[:n, :n])
+    return standard, parameters.units[:, :n] @ (vectors * np.sqrt(values.clip(0))) @ vectors.T
 
 
 def _information(block: Curved) -> tuple[Floats, Floats | None]:

@@ -130,6 +130,7 @@ class LinearGaussian(Regression):
             return super().errors_on(data, options, is_survey=is_survey)
         errors, scale = Errors.unknown(self.layout_of_errors), self.censoring or _IDENTITY
         groups = _Groups.of(self.terms, data.rows(), scale)
+        roots = np.zeros((*self.coefficients.shape, len(self.coefficients[0])))
         spare = groups.seen_weights - len(self.coefficients[0]) - 1
         plain = replace(self, terms=tuple(x for x in self.terms if not x.is_nominal))
         for at in np.flatnonzero(spare >= _ENOUGH_ROWS if options.shrinks else spare > 0).tolist():
@@ -137,7 +138,8 @@ class LinearGaussian(Regression):
             own = replace(data, rows=partial(groups.rows, at))
             found = group.errors_on(own, options, is_survey=is_survey)
             errors.standard[at], errors.dof[at] = found.standard[0], found.dof[0]
-        return errors
+            roots[at] = 0.0 if found.root is None else found.root[0]
+        return errors._replace(root=roots)
 
     def curvature(self, inputs: Inputs, options: FitOptions) -> tuple[Parameters, CurvatureOf]:
         """The noise counts as normal, as it did in the fit."""
@@ -266,9 +268,19 @@ class LinearGaussian(Regression):
         slopes[:, :-1] = -self.slopes[self._regressions(family, n_rows)]
         return ((family[-1] - means) / sd)[:, None], (slopes / sd[:, None])[:, None]
 
-    def from_noise(self, parents: Sequence[Values], noise: Floats) -> Floats:
+    def moved_means(self, parents: Sequence[Values], moves: Floats, picks: Integers) -> Floats:
+        """What `moves[regression, coefficient, pick]` add to the mean, with one pick a row."""
+        lines: list[Any] = [1.0]
+        for term, width, values in zip(self.terms, self.widths, parents, strict=True):
+            lines.extend(term.columns(values) if width else ())
+        which = self._regressions(parents, len(picks))
+        return np.asarray(sum(line * moves[which, at, picks] for at, line in enumerate(lines)))
+
+    def from_noise(
+        self, parents: Sequence[Values], noise: Floats, shifts: Floats | float = 0.0
+    ) -> Floats:
         means, sd = self.moments(parents, len(noise))
-        latent = means + sd * (self.noise or _IDENTITY).inverse(noise)
+        latent = means + shifts + sd * (self.noise or _IDENTITY).inverse(noise)
         return (self.censoring or _IDENTITY).censored(
             (self.calibration or _IDENTITY).inverse(latent)
         )
@@ -285,6 +297,14 @@ class LinearGaussian(Regression):
         require_memory(n_bytes, "The regressions", "Remove a parent.")
         coefficients, sd = self.coefficients.repeat(term.arity, 0), self.sd.repeat(term.arity)
         return replace(self, terms=(*self.terms, term), coefficients=coefficients, sd=sd)
+
+    def given(self, place: int, value: float) -> Self:
+        if place not in self._splitting:
+            return super().given(place, value)
+        grid = np.arange(len(self.sd)).reshape([self.arities[at] for at in self._splitting])
+        kept = grid.take([int(value)], self._splitting.index(place)).ravel()
+        terms = (*self.terms[:place], *self.terms[place + 1 :])
+        return replace(self, terms=terms, coefficients=self.coefficients[kept], sd=self.sd[kept])
 
     def copy_of_parent(self) -> LinearGaussian:
         coefficients, sd = np.array([[0.0, 1.0]]), self.sd * _COPY_NOISE

@@ -100,6 +100,13 @@ class Regression(Conditional):
         coefficients = np.pad(self.coefficients, ((0, 0), (0, term.width)))
         return replace(self, terms=(*self.terms, term), coefficients=coefficients)
 
+    def given(self, place: int, value: float) -> Self:
+        start, block = 1 + sum(self.widths[:place]), self.blocks[place]
+        coefficients = np.delete(self.coefficients, slice(start, start + block.shape[1]), axis=1)
+        coefficients[:, 0] += self.terms[place].effects(block, np.array([value]))[:, 0]
+        terms = (*self.terms[:place], *self.terms[place + 1 :])
+        return replace(self, terms=terms, coefficients=coefficients)
+
     @property
     def layout_of_errors(self) -> tuple[int, ...]:
         return self.coefficients.shape
@@ -121,7 +128,9 @@ class Regression(Conditional):
         if (spare := n_rows - errors.standard.shape[1]) > 0 and errors.standard.size:
             parameters, curvature_of = self.curvature(inputs, options)
             blocks = inputs.blocks.viewed(partial(_curved, curvature_of, is_survey, by_cell))
-            errors.standard.flat[:] = standard_errors(parameters, blocks)
+            standard, root = standard_errors(parameters, blocks, with_root=not self.shape[-1])
+            errors.standard.flat[:] = standard
+            errors = errors._replace(root=None if root is None else root[None])
             errors.dof[:] = max(spare * share, 1) if is_survey or not self.shape[-1] else np.nan
         return errors
 
@@ -169,6 +178,10 @@ class DiscreteRegression(Regression):
     def with_parent(self, term: Term) -> Self | None:
         wider = super().with_parent(term)
         return wider and replace(wider, support=shared_support(self.support, term.arity))
+
+    def given(self, place: int, value: float) -> Self:
+        support = None if self.support is None else np.asarray(self.support.take(int(value), place))
+        return replace(super().given(place, value), support=support)
 
     def copy_of_parent(self) -> Conditional:
         return ProbabilityTable(np.eye(self.shape[-1]))

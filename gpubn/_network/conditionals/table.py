@@ -112,6 +112,10 @@ class ProbabilityTable(Conditional):
         probabilities = self.probabilities[..., np.newaxis, :].repeat(arity, axis=-2)
         return ProbabilityTable(probabilities, shared_support(self.support, arity))
 
+    def given(self, place: int, value: float) -> ProbabilityTable:
+        support = None if self.support is None else np.asarray(self.support.take(int(value), place))
+        return ProbabilityTable(np.asarray(self.probabilities.take(int(value), place)), support)
+
     def without_last_state(self) -> ProbabilityTable:
         table = self.probabilities.copy()
         table[~table[..., :-1].any(axis=-1)] = 1  # These parents never came with another state.

@@ -7,7 +7,7 @@ number of thresholds that it passes.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Self
@@ -137,6 +137,11 @@ class Threshold(DiscreteRegression):
             "An ordered probit regression: the parents' effects and a standard normal noise add "
             "up to a number, which the thresholds cut into states."
         ) + self.reading_of_terms(family)
+
+    def given(self, place: int, value: float) -> Self:
+        shifted = super().given(place, value)
+        shift, shifted.coefficients[0, 0] = shifted.coefficients.item(0), 0.0
+        return replace(shifted, thresholds=self.thresholds - shift)
 
     def log_density(self, family: Sequence[Values]) -> Floats:
         (means,) = self.predictors(family, len(family[-1]))

@@ -1,12 +1,12 @@
 """Each variable's distribution at the steps after a history: exact while that is cheap."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats
+from gpubn._arrays import Flags, Floats, Integers
 from gpubn._memory import require_memory
 from gpubn._network.dynamic.history import History
 from gpubn._network.dynamic.paths import N_PATHS, Drawn, impossible_history, onward
@@ -39,16 +39,17 @@ def forecast(
     require_memory(24 * n_subjects * steps * sum(widths.values()), work, "Ask for fewer steps.")
     answers = {at: np.empty((n_subjects, steps, width)) for at, width in widths.items()}
     block = max(_VALUES_AT_ONCE // (N_PATHS * process.n * (process.lags + 1)), 1)
-    for depth in np.unique(history.depths).tolist():
-        alike = np.flatnonzero(history.depths == depth)
-        known, n_exact = history.values[-depth:, :, alike], 0
-        while n_exact < steps and (found := _exactly(process, known, targets, n_exact)):
+    ticks = history.ticks if process.inputs else np.zeros(n_subjects)
+    for (depth, tick), alike in _groups(history.depths, ticks):
+        known, start, n_exact = history.values[-depth:, :, alike], tick + 1 - depth, 0
+        while n_exact < steps and (found := _exactly(process, known, start, targets, n_exact)):
             for at, chances in found.items():
                 answers[at][alike, n_exact] = chances
             n_exact += 1
-        for start in range(0, len(alike) if n_exact < steps else 0, block):
-            part = slice(start, start + block)
-            for drawn in onward(process, known[:, :, part], steps, seed):
+        for first in range(0, len(alike) if n_exact < steps else 0, block):
+            part = slice(first, first + block)
+            recalls = {at: x.on_paths(alike[part], N_PATHS) for at, x in history.recalls.items()}
+            for drawn in onward(process, known[:, :, part], start, recalls, steps, seed):
                 if drawn.variable in answers and drawn.step >= n_exact:
                     variable = process.variables[drawn.variable]
                     answers[drawn.variable][alike[part], drawn.step] = _summary(drawn, variable)
@@ -56,14 +57,22 @@ def forecast(
     return Forecast(answers, max(errors, default=None))
 
 
+def _groups(depths: Integers, ticks: Floats) -> Iterable[tuple[tuple[int, float], Integers]]:
+    """The subjects that share an unrolled network."""
+    members: dict[tuple[int, float], list[int]] = {}
+    for at, key in enumerate(zip(depths.tolist(), ticks.tolist(), strict=True)):
+        members.setdefault(key, []).append(at)
+    return ((key, np.array(own)) for key, own in members.items())
+
+
 def _exactly(
-    process: Process, known: Floats, targets: Sequence[int], step: int
+    process: Process, known: Floats, start: float, targets: Sequence[int], step: int
 ) -> dict[int, Floats] | None:
     """The posteriors at one step, unless they need numbers or would cost too much."""
     n_steps, n = len(known) + step + 1, process.n
     if n * n_steps > _MAX_EXACT_VARIABLES or not all(x.arity for x in process.variables):
         return None
-    model, offset = process.unrolled(n_steps), n * (n_steps - 1)
+    model, offset = process.unrolled(n_steps, start), n * (n_steps - 1)
     codes = np.full((n * n_steps, known.shape[2]), np.nan)
     codes[: n * len(known)] = known.reshape(-1, known.shape[2])
     is_hidden = np.isnan(codes).any(axis=1)

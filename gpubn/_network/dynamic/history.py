@@ -9,7 +9,8 @@ import numpy as np
 from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, NameIndex, listing
-from gpubn._network.dynamic.process import Process
+from gpubn._network.dynamic.memory import Order, Recall
+from gpubn._network.dynamic.process import Family, Process
 from gpubn._network.inference.rows import values_of
 from gpubn._network.inference.values import as_floats
 from gpubn._table import Data, Timeline, open_table, read_timeline
@@ -18,19 +19,27 @@ from gpubn._table import Data, Timeline, open_table, read_timeline
 LOOK_BACK = 8
 
 
-class History(NamedTuple):
-    # [step, variable, subject], as inference takes them, ending with each subject's last row.
-    # NaN is unobserved.
-    values: Floats
-    # For each subject, how many of the last steps matter.
-    depths: Integers
+class Rows(NamedTuple):
+    """A long table as a process reads it."""
+
+    timeline: Timeline
+    # [variable, position on the timeline], as inference takes them. NaN is unobserved.
+    cells: Floats
     # None if the table has no column of subjects.
-    subjects: list[Name] | None
+    subjects: list[Name] | None = None
 
 
-def read_history(
-    process: Process, data: Data, unknown: str, preparation: Mapping[str, Any]
-) -> History:
+class History(NamedTuple):
+    # [step, variable, subject], ending with each subject's last row.
+    values: Floats
+    # For each subject, how many of the last steps matter, and the time of the last.
+    depths: Integers
+    ticks: Floats
+    # For each variable that has a memory.
+    recalls: dict[int, Recall]
+
+
+def read_rows(process: Process, data: Data, unknown: str, preparation: Mapping[str, Any]) -> Rows:
     clock, schema = process.clock, process.schema.with_variables(process.variables)
     opened = open_table(
         data, preparation, like=schema, keys={"unit": clock.unit, "time": clock.time}
@@ -46,31 +55,67 @@ def read_history(
     cells = np.full((process.n, raw.n_rows), np.nan)
     places = list(map(dataset.index.position, process.index.names))
     cells[:, dataset.raw_rows] = as_floats(values_of(dataset))[places]
-    values, depths = _last_steps(process, timeline, cells[:, timeline.rows])
-    if clock.unit is None or clock.unit not in NameIndex(raw.names):
-        return History(values, depths, None)
-    return History(
-        values, depths, [timeline.names[x] for x in timeline.subjects[timeline.firsts()]]
-    )
+    if process.inputs and np.isnan(timeline.ticks).any():
+        raise GpubnError(
+            "This network has a trend or a season, so it must know when the history ends. Give the "
+            f"history its column {clock.time!r}, with times like those that were learned from."
+        )
+    found = Rows(timeline, cells[:, timeline.rows])
+    if clock.unit is not None and clock.unit in NameIndex(raw.names):
+        subjects = [timeline.names[x] for x in timeline.subjects[timeline.firsts()]]
+        found = found._replace(subjects=subjects)
+    _doubt_short_ones(process.lags, found)
+    return found
 
 
-def _last_steps(process: Process, timeline: Timeline, cells: Floats) -> tuple[Floats, Integers]:
-    firsts, lags, length = timeline.firsts(), process.lags, process.lags + LOOK_BACK
-    lasts = np.append(firsts[1:], len(timeline.rows)) - 1
-    owners = np.arange(len(firsts)).repeat(lasts - firsts + 1)
-    ages = timeline.places[lasts][owners] - timeline.places
-    recent = np.flatnonzero(ages < length)
-    values = np.full((length, process.n, len(firsts)), np.nan)
-    values[length - 1 - ages[recent], :, owners[recent]] = cells[:, recent].T
+def _doubt_short_ones(lags: int, rows: Rows) -> None:
+    places, firsts, lasts = rows.timeline.places, rows.timeline.firsts(), rows.timeline.lasts()
+    if len(short := np.flatnonzero(places[lasts] - places[firsts] + 1 < lags)):
+        whose = "" if rows.subjects is None else f" of {listing([rows.subjects[x] for x in short])}"
+        warn(
+            f"The history{whose} has fewer steps than the network's {lags} lags, so it is taken "
+            f"for the start of a series. If it is not, give at least the last {lags} steps."
+        )
+
+
+def history_until(process: Process, rows: Rows, ends: Integers) -> History:
+    """Each of these positions on the timeline is the last row of one history."""
+    (timeline, cells, _), lags, length = rows, process.lags, process.lags + LOOK_BACK
+    firsts = timeline.firsts()
+    firsts = firsts[np.searchsorted(firsts, ends, "right") - 1]
+    recent = np.maximum(ends[:, None] - np.arange(length), firsts[:, None])
+    ages = timeline.places[ends, None] - timeline.places[recent]
+    owners = np.nonzero(is_near := ages < length)[0]
+    values = np.full((length, process.n, len(ends)), np.nan)
+    values[length - 1 - ages[is_near], :, owners] = cells[:, recent[is_near]].T
     for at in process.static:  # Its latest known value holds at every step.
-        known = np.where(np.isnan(cells[at]), -1, np.arange(len(owners)))
-        latest = np.maximum.reduceat(known, firsts)
-        values[:, at] = np.where(latest < 0, np.nan, cells[at, latest])
+        values[:, at] = latest_values(cells[at], firsts, ends)
 
-    depths = np.minimum(ages[firsts] + 1, length)
+    depths = np.minimum(timeline.places[ends] - timeline.places[firsts] + 1, length)
     # Nothing before `lags` complete steps bears on what follows them.
     is_complete = ~np.isnan(values).any(axis=1)
     for depth in range(lags, length):
         start = length - depth
         depths[is_complete[start : start + lags].all(axis=0) & (depth < depths)] = depth
-    return values, depths
+    families = (x for x in process.families(lags) if x.memory)
+    recalls = {family.child: _recall(family, rows, ends) for family in families}
+    return History(values, depths, timeline.ticks[ends], recalls)
+
+
+def _recall(family: Family, rows: Rows, ends: Integers) -> Recall:
+    """From the residuals of all steps at which the whole family was observed."""
+    timeline, members = rows.timeline, [*family.parents, (family.child, 0)]
+    now = timeline.windows(max(lag for _, lag in members) + 1)[-1, :]
+    lines = np.array([rows.cells[at, now - lag] for at, lag in members])
+    is_complete = ~np.isnan(lines).any(axis=0)
+    now, (*parents, own) = now[is_complete], lines[:, is_complete]
+    inputs = family.input_lines(timeline.ticks[now])
+    residuals = own - family.conditional.moments([*parents, *inputs], len(now))[0]
+    order, last = (Order(timeline.subjects[x], timeline.places[x]) for x in (now, ends))
+    return family.memory.after(residuals, order, last)
+
+
+def latest_values(line: Floats, firsts: Integers, ends: Integers) -> Floats:
+    """The last observed value in each stretch from one of `firsts` to one of `ends`, or NaN."""
+    latest = np.maximum.accumulate(np.where(np.isnan(line), -1, np.arange(len(line))))[ends]
+    return np.where(latest < firsts, np.nan, line[latest])

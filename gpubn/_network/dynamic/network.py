@@ -18,7 +18,8 @@ from gpubn._memory import require_memory
 from gpubn._names import Name
 from gpubn._network.dynamic import paths
 from gpubn._network.dynamic.forecast import forecast
-from gpubn._network.dynamic.history import read_history
+from gpubn._network.dynamic.history import history_until, read_rows
+from gpubn._network.dynamic.outlook import Outlook
 from gpubn._network.dynamic.process import Process
 from gpubn._network.inference.queries import SUMMARY
 from gpubn._network.inference.units import raw_cells
@@ -60,8 +61,8 @@ class DynamicNetwork(Drawable):
         """A copy of the graph. A node is `(name, lag)`, and every edge ends at lag 0, now."""
         names = self._process.index.names
         graph: nx.DiGraph[Name] = nx.DiGraph()
-        graph.add_nodes_from(self._process.transition.index.names)
-        for child, parents, _ in sorted(self._process.families(self.lags), key=lambda x: x.child):
+        graph.add_nodes_from(x.name for x in self._schema.variables)
+        for child, parents, *_ in sorted(self._process.families(self.lags), key=lambda x: x.child):
             graph.add_edges_from(((names[x], lag), (names[child], 0)) for x, lag in parents)
         return graph
 
@@ -87,7 +88,7 @@ class DynamicNetwork(Drawable):
 
     @property
     def _schema(self) -> Schema:
-        return Schema(self._process.transition.variables)
+        return Schema(self._process.transition.variables[: self._process.n * (self.lags + 1)])
 
     def _learned_pdag(self) -> Pdag[Name]:
         model, graph = self._process.transition, self.graph
@@ -116,27 +117,31 @@ class DynamicNetwork(Drawable):
         return self._transitions().coefficients(self._now(name), errors=errors)
 
     def _transitions(self) -> Network:
-        model = self._process.transition
-        variables = tuple(replace(x, name=node_text(x.name)) for x in model.variables)
+        model, inputs = self._process.transition, self._process.inputs
+        names = [*(node_text(x.name) for x in self._schema.variables), *(x.name for x in inputs)]
+        variables = tuple(replace(x, name=y) for x, y in zip(model.variables, names, strict=True))
         return Network._from_model(replace(model, variables=variables))
 
     def _now(self, name: Name) -> Name:
         index = self._process.index
         return node_text((index.names[index.position(name)], 0))
 
-    def unroll(self, steps: int) -> Network:
-        """An ordinary network over the first so many steps.
+    def unroll(self, steps: int, *, start: int = 0) -> Network:
+        """An ordinary network over so many steps.
 
-        Its variables are named `(name, step)`, where the first step is 0.
+        Its variables are named `(name, step)`, where the first step is 0. For the trend and the
+        season, that step lies `start` steps after the first time of the table.
         """
-        return Network._from_model(self._process.unrolled(check_whole("steps", steps, 1)))
+        steps, start = check_whole("steps", steps, 1), check_whole("start", start)
+        return Network._from_model(self._process.unrolled(steps, start))
 
     def sample(
         self, n_units: int, steps: int, *, numbers: bool = False, seed: int = 0
     ) -> pd.DataFrame:
         """A long table of so many independent subjects, each followed for so many steps.
 
-        Subjects and times count from 0. `numbers` is as for `Network.sample`.
+        Subjects count from 0, and times from the first of the table that was learned from.
+        `numbers` is as for `Network.sample`.
         """
         process, clock = self._process, self._process.clock
         n_units, steps = check_whole("n_units", n_units), check_whole("steps", steps)
@@ -154,9 +159,9 @@ class DynamicNetwork(Drawable):
             firsts = np.arange(n_units).repeat(steps) * steps
             for at in process.static:
                 frame.isetitem(at, frame.iloc[firsts, at].array)
-        step = clock.step if clock.scale == "numbers" and clock.step else 1.0
-        times = np.arange(steps) * (int(step) if step == int(step) else step)
-        frame.insert(0, clock.time, np.tile(times, n_units))
+        ticks = np.tile(np.arange(steps), n_units)
+        times = clock.times(ticks.astype(np.float64))
+        frame.insert(0, clock.time, ticks if times is None else times)
         unit = clock.unit if clock.unit is not None else "(unit)" if "unit" in frame else "unit"
         frame.insert(0, unit, np.arange(n_units).repeat(steps))
         return frame
@@ -167,6 +172,7 @@ class DynamicNetwork(Drawable):
         steps: int = 1,
         *,
         numbers: bool = False,
+        bands: bool = False,
         unknown: str = "error",
         seed: int = 0,
         **preparation: Any,
@@ -174,6 +180,7 @@ class DynamicNetwork(Drawable):
         """Each variable's likeliest state, or its mean, at the steps after each subject's last row.
 
         The index holds the subject, if `history` has that column, and `step`, which counts from 1.
+        The first column has the times, unless the steps are visits. `plot` draws the result.
         `.attrs["exact"]` is false if the answer rests on simulated paths, which `seed` fixes.
         `.attrs["standard_error"]` is then the largest of any probability or mean.
 
@@ -181,19 +188,25 @@ class DynamicNetwork(Drawable):
             history: A long table like the one that was learned from, in any order. Without the
                 column of times, each subject's rows are successive steps, earliest first.
             numbers: Whether a binned variable gives its mean in place of its likeliest bin.
+            bands: Whether each number `x` is followed by the ends of its 95% band, `x 2.5%` and
+                `x 97.5%`. They allow for the noise and for the doubt about the coefficients.
             unknown, preparation: As for `Network.predict`.
 
         Raises:
             GpubnError: A label is unknown, or a time is repeated, or most fall between two steps.
         """
-        variables = self._process.variables
-        answers, frame = self._forecast(
-            history, range(len(variables)), steps, unknown, seed, preparation
+        variables, name = self._process.variables, self._process.clock.time
+        found = self._outlook(history, range(len(variables)), steps, unknown, seed, preparation)
+        names, columns = ([], []) if found.times is None else ([name], [found.times])
+        for variable, own in zip(variables, map(found.by_row, found.answers), strict=True):
+            names.append(variable.name)
+            columns.append(best_guesses(variable, own, numbers))
+            for end in ("2.5%", "97.5%") if bands and variable.continuous else ():
+                names.append(f"{variable.name} {end}")
+                columns.append(best_guesses(variable, own[:, [SUMMARY.index(end)]], numbers))
+        return found.labelled(
+            pd.DataFrame(dict(enumerate(columns))).set_axis(labels(names), axis=1)
         )
-        columns = {
-            x.name: best_guesses(x, own, numbers) for x, own in zip(variables, answers, strict=True)
-        }
-        return _like(frame, pd.DataFrame(columns))
 
     def forecast_proba(
         self,
@@ -210,12 +223,12 @@ class DynamicNetwork(Drawable):
         A continuous variable has the columns `mean`, `sd`, `2.5%`, `50%` and `97.5%`.
         """
         at = self._process.index.position(target, "target")
-        (answer,), frame = self._forecast(history, [at], steps, unknown, seed, preparation)
+        found = self._outlook(history, [at], steps, unknown, seed, preparation)
         variable = self._process.variables[at]
         columns = labels(variable.states or SUMMARY, variable.name)
-        return _like(frame, pd.DataFrame(answer, columns=columns))
+        return found.labelled(pd.DataFrame(found.by_row(at), columns=columns))
 
-    def _forecast(
+    def _outlook(
         self,
         data: Data,
         targets: Sequence[int],
@@ -223,24 +236,11 @@ class DynamicNetwork(Drawable):
         unknown: str,
         seed: int,
         preparation: Mapping[str, Any],
-    ) -> tuple[list[Any], pd.DataFrame]:
-        """Each target's answers, a row for each subject and step, and those rows with no column."""
-        process, steps, seed = (
-            self._process,
-            check_whole("steps", steps, 1),
-            check_whole("seed", seed),
-        )
-        history = read_history(process, data, unknown, preparation)
-        found = forecast(process, history, targets, steps, seed)
-        index: pd.Index[Any] = pd.RangeIndex(1, steps + 1, name="step")
-        if history.subjects is not None:
-            levels = [pd.Index(history.subjects, tupleize_cols=False), index]
-            index = pd.MultiIndex.from_product(levels, names=[process.clock.unit, "step"])
-        frame = pd.DataFrame(index=index)
-        frame.attrs["exact"] = found.error is None
-        if found.error is not None:
-            frame.attrs["standard_error"] = found.error
-        return [own.reshape(len(index), -1) for own in found.answers.values()], frame
+    ) -> Outlook:
+        steps, seed = check_whole("steps", steps, 1), check_whole("seed", seed)
+        rows = read_rows(process := self._process, data, unknown, preparation)
+        history = history_until(process, rows, rows.timeline.lasts())
+        return Outlook(process, rows, *forecast(process, history, targets, steps, seed))
 
     def save(self, path: PathLike) -> None:
         """Write a `.json` file, which `load` reads. For another format, save `unroll(steps)`."""
@@ -251,8 +251,3 @@ class DynamicNetwork(Drawable):
     def __repr__(self) -> str:
         lags, n_edges = f"{self.lags} lag{'s' * (self.lags > 1)}", self.graph.number_of_edges()
         return f"<DynamicNetwork: {self._process.n} variables, {lags}, {n_edges} edges>"
-
-
-def _like(rows: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
-    frame.index, frame.attrs = rows.index, rows.attrs
-    return frame

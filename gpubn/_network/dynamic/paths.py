@@ -1,13 +1,16 @@
 """Drawing paths through time: from the first step, or onwards from what is known."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
+from gpubn._network.conditionals import Conditional, LinearGaussian
 from gpubn._network.conditionals.base import Values, drawn_states
+from gpubn._network.dynamic.memory import Recall
 from gpubn._network.dynamic.process import Family, Process
 from gpubn._network.inference.rows import many_copies
 from gpubn._progress import report_progress
@@ -16,6 +19,8 @@ N_PATHS = 1024
 # The weighted copies that stand for a history with missing values are worth at least so many.
 _EFFECTIVE_COPIES = 256
 _LEVELS = (np.arange(N_PATHS) + 0.5) / N_PATHS
+# With fewer degrees of freedom, Student's t has no variance.
+_LEAST_DOF = 3.0
 
 
 def sampled(process: Process, n_units: int, steps: int, rng: np.random.Generator) -> list[Values]:
@@ -25,14 +30,22 @@ def sampled(process: Process, n_units: int, steps: int, rng: np.random.Generator
         [family.conditional.sampler(n_units * steps) for family in process.families(step)]
         for step in range(process.lags + 1)
     ]
+    recalls: dict[int, Recall] = {}
     for step in range(steps):
         report_progress()
         pairs = zip(process.families(step), samplers[min(step, process.lags)], strict=True)
-        for (child, parents, _), sampler in pairs:
-            if step and child in process.static:
-                lines[child][step] = lines[child][0]
+        for family, sampler in pairs:
+            own, parents = lines[family.child], [lines[x][step - lag] for x, lag in family.parents]
+            parents += family.inputs_at(step, n_units)
+            if step and family.child in process.static:
+                own[step] = own[0]
             else:
-                sampler.draw([lines[x][step - lag] for x, lag in parents], lines[child][step], rng)
+                sampler.draw(parents, own[step], rng)
+            if family.memory:
+                recall = recalls.setdefault(family.child, Recall.blank(family.memory))
+                innovations = own[step] - family.conditional.moments(parents, n_units)[0]
+                own[step] += recall.expected
+                recall.go_on(innovations)
     return lines
 
 
@@ -50,8 +63,56 @@ class Drawn(NamedTuple):
     n_effective: Floats
 
 
-def onward(process: Process, known: Floats, steps: int, seed: int) -> Iterator[Drawn]:
-    """`N_PATHS` paths for each subject of `known[step, variable, subject]`.
+class _Doubt:
+    """A regression's coefficients and spread on each path, drawn from their posterior."""
+
+    def __init__(self, own: LinearGaussian, normals: Floats, rng: np.random.Generator) -> None:
+        self._own, self._moves, self._spreads = own, None, np.ones(N_PATHS)
+        if (errors := own.errors) is None or errors.root is None:
+            return
+        # Each path has its mirror image, so that the doubt moves no mean.
+        directions = np.tile(normals[N_PATHS // 2 :], (errors.root.shape[2], 1))
+        half = rng.permuted(directions, axis=1) * rng.choice([-1.0, 1.0], directions.shape)
+        self._moves = errors.root @ rng.permutation(np.hstack([half, -half]), axis=1)
+        if len(known := errors.dof[errors.dof > 0]):
+            self._spreads = rng.permutation(_spreads(max(float(known.mean()), _LEAST_DOF)))
+
+    def drawn(
+        self, parents: Sequence[Values], noise: Floats, n: int, recall: Recall | None
+    ) -> tuple[Floats, Floats]:
+        """For each of `n` subjects and each path: the score without its noise, and with it.
+
+        A slope's error acts on the parent's mean over the paths, which is the delta method. On
+        each path's own value it would compound, and the few explosive paths would rule the mean.
+        """
+        shifts: Floats | float = 0.0
+        if self._moves is not None:
+            means = [
+                x if term.arity else x.reshape(n, -1).mean(axis=1).repeat(N_PATHS)
+                for term, x in zip(self._own.terms, parents, strict=True)
+            ]
+            shifts = self._own.moved_means(means, self._moves, np.tile(np.arange(N_PATHS), n))
+        noise = noise * self._spreads
+        noise = np.tile(noise - noise.mean(), n)
+        shifts = shifts + (recall.expected if recall else 0.0)
+        given, drawn = (self._own.from_noise(parents, x, shifts) for x in (0 * noise, noise))
+        if recall:
+            recall.go_on(drawn - shifts - self._own.moments(parents, len(noise))[0])
+        return given, drawn
+
+
+@lru_cache(256)
+def _spreads(dof: float) -> Floats:
+    """Evenly spaced factors on a standard deviation, which make a normal noise Student's t."""
+    from scipy.special import chdtri
+
+    return np.asarray(np.sqrt(dof / chdtri(dof, _LEVELS)))
+
+
+def onward(
+    process: Process, known: Floats, start: float, recalls: dict[int, Recall], steps: int, seed: int
+) -> Iterator[Drawn]:
+    """`N_PATHS` paths for each subject of `known[step, variable, subject]`, from the tick `start`.
 
     The random numbers are evenly spaced quantiles in a random order, the same for each subject.
     So the means of a linear process are exact.
@@ -60,7 +121,7 @@ def onward(process: Process, known: Floats, steps: int, seed: int) -> Iterator[D
 
     rng, normals = np.random.default_rng(seed), ndtri(_LEVELS)
     normals /= normals.std()
-    starts, n_effective = _completed(process, known, rng.permutation(_LEVELS))
+    starts, n_effective = _completed(process, known, start, rng.permutation(_LEVELS))
     # An ordinal variable may have had a number between its states.
     are_codes = [bool(x.arity) and not x.ordinal for x in process.variables]
     slices = [
@@ -68,20 +129,24 @@ def onward(process: Process, known: Floats, steps: int, seed: int) -> Iterator[D
         for lines in starts
     ]
     shape = (known.shape[2], N_PATHS)
+    doubts: dict[Conditional, _Doubt] = {}
     for step in range(steps):
         report_progress()
         slices = [*slices[-process.lags :], list(slices[-1])]
         for family in process.families(len(known) + step):
-            child, order = family.child, np.tile(rng.permutation(N_PATHS), shape[0])
+            child, own, order = family.child, family.conditional, rng.permutation(N_PATHS)
             parents = [slices[-1 - lag][x] for x, lag in family.parents]
-            if process.variables[child].arity:
-                given = _chances(family, parents, len(order))
-                drawn = drawn_states(given, _LEVELS[order]).astype(np.uint8)
+            parents += family.inputs_at(start + len(known) + step, shape[0] * N_PATHS)
+            drawn: Values
+            if not isinstance(own, LinearGaussian):
+                given = _chances(family, parents, shape[0] * N_PATHS)
+                drawn = drawn_states(given, np.tile(_LEVELS[order], shape[0])).astype(np.uint8)
             elif child in process.static:
                 given, drawn = parents[0], parents[0]
             else:
-                given = family.conditional.from_noise(parents, np.zeros(len(order)))
-                drawn = family.conditional.from_noise(parents, normals[order])
+                doubts[own] = doubts.get(own) or _Doubt(own, normals, rng)
+                recall = recalls[child] if family.memory else None
+                given, drawn = doubts[own].drawn(parents, normals[order], shape[0], recall)
             slices[-1][child] = drawn
             yield Drawn(step, child, drawn.reshape(shape), given.reshape(-1, *shape), n_effective)
 
@@ -91,7 +156,9 @@ def _chances(family: Family, parents: Sequence[Values], n_rows: int) -> Floats:
     return np.exp(family.conditional.log_density_by_state([*parents, own], len(parents)))
 
 
-def _completed(process: Process, known: Floats, levels: Floats) -> tuple[Floats, Floats]:
+def _completed(
+    process: Process, known: Floats, start: float, levels: Floats
+) -> tuple[Floats, Floats]:
     """[step, variable, subject and path]: the last steps, completed from the posterior.
 
     Also how many independent completions those of each subject are worth.
@@ -99,7 +166,7 @@ def _completed(process: Process, known: Floats, levels: Floats) -> tuple[Floats,
     last, n_effective = known[-process.lags :], np.full(known.shape[2], float(N_PATHS))
     paths = last.reshape(-1, last.shape[2], 1).repeat(N_PATHS, axis=2)
     if len(incomplete := np.flatnonzero(np.isnan(last).any(axis=(0, 1)))):
-        model = process.unrolled(len(known))
+        model = process.unrolled(len(known), start)
         values = known.reshape(-1, known.shape[2])[:, incomplete]
         wanted = range(len(values) - len(paths), len(values))
         for part in many_copies(model, values, wanted, N_PATHS, _EFFECTIVE_COPIES):

@@ -4,8 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
+from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.lags import step_text
@@ -13,6 +17,9 @@ from gpubn._graphs.pdag import Pdag
 from gpubn._memory import require_memory
 from gpubn._names import Name, NameIndex
 from gpubn._network.conditionals import Conditional
+from gpubn._network.conditionals.base import Values
+from gpubn._network.dynamic.inputs import Input
+from gpubn._network.dynamic.memory import Memory, remembering
 from gpubn._network.model import Model
 from gpubn._table import NO_SCHEMA, Clock, Schema, Variable
 
@@ -52,17 +59,34 @@ class Family(NamedTuple):
     """How one variable is drawn at one step. Variables go by their position in a slice."""
 
     child: int
-    # Each parent's position and lag.
+    # The position and the lag of each parent but the inputs, which follow them.
     parents: list[tuple[int, int]]
+    inputs: list[tuple[Input, int]]
     conditional: Conditional
+    memory: Memory
+
+    def input_lines(self, ticks: Floats) -> list[Values]:
+        lines = (own.at(ticks - lag) for own, lag in self.inputs)
+        pairs = zip(self.inputs, lines, strict=True)
+        return [line.astype(np.uint8) if own.arity else line for (own, _), line in pairs]
+
+    def inputs_at(self, tick: float, n_rows: int) -> list[Values]:
+        return [line.repeat(n_rows) for line in self.input_lines(np.array([tick], np.float64))]
+
+    def at(self, tick: float) -> Conditional:
+        """The distribution given the `parents` alone."""
+        conditional = self.conditional
+        for line in self.inputs_at(tick, 1):
+            conditional = conditional.given(len(self.parents), float(line[0]))
+        return conditional
 
 
 @dataclass(frozen=True, eq=False)
 class Process:
-    """Both models list their variables slice by slice, earliest first."""
+    """Both models list their variables slice by slice, earliest first, and then the inputs."""
 
     variables: tuple[Variable, ...]
-    # Over the first `lags` steps, named (name, step).
+    # Over the first `lags` steps, named (name, step). Its inputs are those of the first step.
     initial: Model
     # Over lags + 1 steps, named (name, lag). Only the families of the last slice are used.
     transition: Model
@@ -72,6 +96,9 @@ class Process:
     static: tuple[int, ...] = ()
     score: float | None = None
     notes: tuple[str, ...] = ()
+    inputs: tuple[Input, ...] = ()
+    # One for each variable, or none at all.
+    memories: tuple[Memory, ...] = ()
 
     @property
     def n(self) -> int:
@@ -79,7 +106,7 @@ class Process:
 
     @property
     def lags(self) -> int:
-        return len(self.initial.variables) // self.n
+        return (len(self.transition.variables) - len(self.inputs)) // self.n - 1
 
     @cached_property
     def index(self) -> NameIndex:
@@ -91,32 +118,41 @@ class Process:
 
     @cached_property
     def _families(self) -> list[list[Family]]:
-        n, steps = self.n, list[list[Family]]()
-        for step in range(self.lags + 1):
-            model = self._model_of(step)
-            children = [at for at in model.order if at // n == step]
-            parents = [[(x % n, step - x // n) for x in model.parents[at]] for at in children]
-            pairs = zip(children, parents, strict=True)
-            steps.append([Family(at % n, own, model.conditionals[at]) for at, own in pairs])
-        return steps
+        return [
+            [self._family(at) for at in self._model_of(step).order if at // self.n == step]
+            for step in range(self.lags + 1)
+        ]
+
+    def _family(self, at: int) -> Family:
+        n, (step, child) = self.n, divmod(at, self.n)
+        model, is_first = self._model_of(step), step < self.lags
+        end = n * (self.lags + (not is_first))
+        parents = [(x % n, step - x // n) for x in model.parents[at] if x < end]
+        inputs = [(self.inputs[x - end], step * is_first) for x in model.parents[at] if x >= end]
+        memory = Memory() if is_first or not self.memories else self.memories[child]
+        return Family(child, parents, inputs, model.conditionals[at], memory)
 
     def _model_of(self, step: int) -> Model:
         return self.initial if step < self.lags else self.transition
 
-    def unrolled(self, steps: int) -> Model:
-        """One network over so many steps, whose variables are named (name, step)."""
+    def unrolled(self, steps: int, start: float = 0.0) -> Model:
+        """One network over so many steps from the tick `start`, with variables (name, step)."""
         n, work = self.n, f"A network of {steps:,} steps"
         require_memory(_BYTES_A_NODE * n * steps, work, "Ask for fewer steps.")
         parents: list[tuple[int, ...]] = []
         conditionals: list[Conditional] = []
         undecided: set[frozenset[int]] = set()
         for step in range(steps):
-            model, own = self._model_of(step), min(step, self.lags)
-            shift, part = (step - own) * n, slice(own * n, (own + 1) * n)
-            parents += [tuple(x + shift for x in members) for members in model.parents[part]]
-            conditionals += model.conditionals[part]
-            pairs = model.pdag.undirected if model.pdag else ()
-            undecided |= {frozenset((a + shift, b + shift)) for a, b in pairs if b // n == own}
+            for family in sorted(self.families(step), key=attrgetter("child")):
+                parents.append(tuple((step - lag) * n + x for x, lag in family.parents))
+                conditionals.append(family.at(start + step))
+            model, last = self._model_of(step), min(step, self.lags)
+            shift, pairs = (step - last) * n, model.pdag.undirected if model.pdag else ()
+            undecided |= {frozenset((a + shift, b + shift)) for a, b in pairs if b // n == last}
+        for child, memory in enumerate(self.memories):
+            if memory and len(nodes := range(self.lags * n + child, steps * n, n)):
+                own = slice(nodes.start, None, n)
+                parents[own], conditionals[own] = remembering(memory, nodes, parents, conditionals)
         edges = [(parent, child) for child, members in enumerate(parents) for parent in members]
         variables = sliced(self.variables, range(steps))
         tiers = tuple(tuple((x, step) for x in self.index.names) for step in range(steps))

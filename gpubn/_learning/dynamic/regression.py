@@ -1,0 +1,83 @@
+"""The linear regressions by which a family's trend, season and memory are judged.
+
+A discrete variable stands in them by its levels, or by an indicator for each state.
+"""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from gpubn._arrays import Floats
+from gpubn._network.dynamic.memory import Memory, Order
+from gpubn._regression.design import VARIANCE_FLOOR
+
+_ONES = object()
+
+
+class Columns:
+    """A child and the terms that are on offer to it, each as [column, row], on complete rows."""
+
+    def __init__(
+        self, child: Floats, terms: Mapping[Hashable, Floats], weights: Floats, order: Order
+    ) -> None:
+        self.child, self.terms, self.weights, self.order = child, dict(terms), weights, order
+        self.n_rows = float(weights.sum())
+        # What BIC charges for a column.
+        self.cost = len(child) * math.log(max(self.n_rows, 3.0)) / 2
+
+    def only(self, keys: Iterable[Hashable]) -> "Columns":
+        return Columns(self.child, {x: self.terms[x] for x in keys}, self.weights, self.order)
+
+    def width(self, keys: Iterable[Hashable]) -> int:
+        return sum(len(self.terms[x]) for x in keys)
+
+    def has_room(self, keys: Iterable[Hashable]) -> bool:
+        return 3 * self.width(keys) < self.n_rows
+
+    @cached_property
+    def floor(self) -> float:
+        """A smaller sum of squares is what rounding leaves."""
+        return VARIANCE_FLOOR * float((self.centred(self.child) ** 2 @ self.weights).sum()) or 1.0
+
+    def centred(self, lines: Floats) -> Floats:
+        return np.asarray(lines - (lines @ self.weights)[:, None] / (self.n_rows or 1))
+
+    def residuals(self, keys: Iterable[Hashable]) -> Floats:
+        """[column, row]. They are 0 where the terms determine the child."""
+        left = residuals(self.centred(self.child), [self.centred(self.terms[x]) for x in keys])
+        return np.asarray(left * (left**2 @ self.weights > self.floor)[:, None])
+
+
+class Reduced:
+    """The innovations of some `Columns`, as the few rows of their QR decomposition."""
+
+    def __init__(self, columns: Columns, memory: Memory) -> None:
+        self.columns, self.memory = columns, memory
+        blocks = [*map(columns.centred, [columns.child, *columns.terms.values()])]
+        lines = np.vstack([*blocks, np.ones(len(columns.weights))])
+        lines = memory.innovations(lines, columns.order) if memory else lines
+        reduced = np.asarray(np.linalg.qr((lines * np.sqrt(columns.weights)).T, mode="r")).T
+        self._child, *parts = np.split(reduced, np.cumsum([len(own) for own in blocks]))
+        self._terms = dict(zip([*columns.terms, _ONES], parts, strict=True))
+
+    def nats(self, keys: Iterable[Hashable], chains: Sequence[Sequence[Hashable]] = ()) -> float:
+        """The log-likelihood, but for a constant.
+
+        The coefficients of the first of `chains` sum to 1, and those of each other one to 0.
+        """
+        child, terms = self._child, {x: self._terms[x] for x in (_ONES, *keys)}
+        for at, (first, *rest) in enumerate(chains):
+            own = terms.pop(first)
+            terms |= {x: terms[x] - own for x in rest}
+            child = child if at else child - own
+        left = residuals(child, list(terms.values()))
+        products = left @ left.T + self.columns.floor * np.eye(len(left))
+        return -self.columns.n_rows / 2 * float(np.linalg.slogdet(products)[1])
+
+
+def residuals(child: Floats, terms: Sequence[Floats]) -> Floats:
+    lines = np.vstack([child[:0], *terms])
+    lines = lines / np.maximum(np.linalg.norm(lines, axis=1, keepdims=True), 1e-300)
+    return np.asarray(child - np.linalg.lstsq(lines.T, child.T, rcond=1e-9)[0].T @ lines)

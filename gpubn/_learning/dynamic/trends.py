@@ -1,0 +1,280 @@
+"""What each family of a panel needs beside its parents: a trend, seasons, a unit root, a memory."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubn._arrays import Flags, Floats, Integers
+from gpubn._errors import GpubnError
+from gpubn._graphs.lags import Node
+from gpubn._learning.dynamic.panel import Panel
+from gpubn._learning.dynamic.persistence import Persistence, Trend
+from gpubn._learning.dynamic.regression import Columns, Reduced
+from gpubn._learning.dynamic.request import Request
+from gpubn._learning.dynamic.seasons import MAX_SHORT_PERIOD, n_harmonics, period_of, waves
+from gpubn._names import Name
+from gpubn._network.conditionals import Term
+from gpubn._network.dynamic.inputs import Input
+from gpubn._network.dynamic.memory import Memory, Order
+from gpubn._scoring.definitions import AUTO, chooses_scales, has_regressions, needs_counts
+from gpubn._table import Dataset, Scale, Variable
+from gpubn.scores import BGe, Custom
+from gpubn.search import TAN, ChowLiu, NaiveBayes
+
+_TREES = (ChowLiu, NaiveBayes, TAN)
+# A long table is judged on so many runs of so many rows. A trend that is too faint to show in them
+# is far too faint to make an edge.
+_N_RUNS, _ROWS_A_RUN = 20, 1000
+# A season counts as present if chance would show it no more often, in any of the variables.
+_LEVEL = 0.01
+# In a table of probabilities, a trend has so many eras, and a long season so many phases.
+_N_ERAS, _MAX_PHASES = 4, 12
+# Each spline holds the one before it. A knot needs so many times, and so many rows.
+_N_KNOTS, _TIMES_A_KNOT, _ROWS_A_KNOT = (3, 5, 9), 3, 20
+# With fewer subjects, a memory follows the bends of a trend, and is the safer guide beyond its end.
+_SUBJECTS_FOR_BENDS = 5
+# Times without a calendar are scanned for seasons up to this long, beside so many lags.
+_LONGEST_SCANNED, _LAGS_IN_SCAN = 366, 3
+
+
+class Needs(NamedTuple):
+    trend: Trend = ()
+    # For each period, how many harmonics.
+    harmonics: tuple[int, ...] = ()
+    memory: Memory = Memory()
+    has_unit_root: bool = False
+
+    @property
+    def has_inputs(self) -> bool:
+        return bool(self.trend) or any(self.harmonics)
+
+
+@dataclass(frozen=True, eq=False)
+class Trends:
+    """The judge of one panel's families."""
+
+    panel: Panel
+    request: Request
+
+    def __post_init__(self) -> None:
+        if self._is_off and (self.request.trend or self.request.season):
+            raise GpubnError(
+                "A custom score knows only the columns, and a tree has no room for more parents, "
+                "so neither can take a trend or a season. Leave trend= and season= out."
+            )
+
+    @cached_property
+    def alone(self) -> dict[Name, Needs]:
+        """What each variable needs beside its own past, with the trend of a plain regression."""
+        found, names = {}, self.panel.dataset.columns
+        for name in names:
+            past = [(name, lag) for lag in range(1, self.panel.lags + 1)]
+            family, harmonics = self._family((name, 0), past, _LEVEL / len(names))
+            found[name] = Needs(family.plain(past).trend, harmonics)
+            if self._is_local((name, 0)):
+                family = replace(family, trends=self._ladder[:2], wandering={name})
+                best = family.with_memory(past, self._local_period(harmonics))
+                found[name] = Needs(found[name].trend, harmonics, best.memory, best.has_unit_root)
+        return found
+
+    @cached_property
+    def wandering(self) -> set[Name]:
+        return {name for name, needs in self.alone.items() if needs.has_unit_root}
+
+    def of_all(self) -> Needs:
+        """The least that serves every variable. A series that wanders would stand in for a line."""
+        found, least = self.alone.values(), self._ladder[:2][-1] if self.wandering else ()
+        harmonics = zip(*(x.harmonics for x in found), strict=True)
+        return Needs(max([least, *(x.trend for x in found)], key=len), tuple(map(max, harmonics)))
+
+    def of_family(
+        self, child: Node, parents: Sequence[Node], optional: Collection[Node], edge_cost: float
+    ) -> tuple[Sequence[Node], Needs]:
+        """The parents that stay, and what the child needs beside them.
+
+        A parent among `optional` goes if it only stood in for the child's own persistence.
+        """
+        family, harmonics = self._family(child, parents, _LEVEL)
+        if not self._is_local(child):
+            return parents, Needs(family.plain(parents).trend, harmonics)
+        trends = self._ladder[: None if self._n_subjects >= _SUBJECTS_FOR_BENDS else 2]
+        family = replace(family, trends=trends, wandering=self.wandering, edge_cost=edge_cost)
+        best = family.with_memory(parents, period := self._local_period(harmonics))
+        doubted = [x for x in optional if x[0] != child[0] and x[0] in self.wandering]
+        if (
+            doubted
+            and (kept := family.pruned(best, doubted, self.alone[child[0]].memory)) != best.parents
+        ):
+            best = family.with_memory(kept, period)
+        return best.parents, Needs(best.trend, harmonics, best.memory, best.has_unit_root)
+
+    def inputs(self, needs: Needs) -> list[Input]:
+        found = list(needs.trend)
+        if found and not self._takes_numbers:
+            cuts = np.quantile(self._ticks, np.arange(1, _N_ERAS) / _N_ERAS)
+            found = [Input("era", tuple(np.unique(cuts).tolist()))]
+        for period, n in zip(self.periods, needs.harmonics, strict=False):
+            is_short = period % 1 == 0 and period <= MAX_SHORT_PERIOD
+            # Most of the harmonics are no cheaper than a shift for each phase, and harder to read.
+            is_full = is_short and 4 * n > period and not isinstance(self.request.score, BGe)
+            if n and (is_full or not self._takes_numbers):
+                n_phases = int(period if is_short else min(period, _MAX_PHASES))
+                found.append(Input("phase", period=period, number=n_phases))
+            else:
+                found += waves(period, n)
+        return found
+
+    def beside(
+        self, table: Dataset, inputs: Sequence[Input], ticks: Floats | None = None
+    ) -> Dataset:
+        """A table of lags with these inputs as its last variables. `ticks` are its rows' times."""
+        if not inputs:
+            return table
+        values = np.array([x.at(self.panel.ticks if ticks is None else ticks) for x in inputs])
+        has_states = np.array([x.arity > 0 for x in inputs])
+        variables = [self._variable(x) for x in inputs]
+        numbers = [*([] if table.numbers is None else table.numbers), *values[~has_states]]
+        return replace(
+            table,
+            variables=(*table.variables, *variables),
+            codes=np.vstack([table.codes, (values * has_states[:, None]).astype(np.uint8)]),
+            columns=(*table.columns, *(x.name for x in variables)),
+            numbers=np.array(numbers) if numbers else None,
+        )
+
+    def _variable(self, own: Input) -> Variable:
+        if own.arity:
+            return Variable((own.name, 0), own.states(self.panel.clock))
+        scale = Scale(is_straight=True) if self._has_scales else None
+        return Variable((own.name, 0), (), continuous=True, scale=scale)
+
+    @property
+    def _is_off(self) -> bool:
+        request = self.request
+        return isinstance(request.score, Custom) or isinstance(request.method, _TREES)
+
+    @property
+    def _has_scales(self) -> bool:
+        return chooses_scales(self.request.score, self.request.local)
+
+    @cached_property
+    def _takes_numbers(self) -> bool:
+        """Not if the user has asked for tables, by a score, a form or bins."""
+        dataset, score, local = self.panel.dataset, self.request.score, self.request.local
+        if needs_counts(score) or (local == "conditional" and dataset.arities.any()):
+            return False
+        is_binned = any(x.cuts is not None for x in dataset.variables)
+        return has_regressions(dataset, local) or (score == AUTO and not is_binned)
+
+    @cached_property
+    def periods(self) -> tuple[float, ...]:
+        """Those that the rows go through at least twice."""
+        span, asked = np.ptp(self.panel.ticks) + 2, () if self._is_off else self.request.season
+        if asked and max(asked) > span:
+            raise GpubnError(
+                f"A season of {max(asked):g} steps is longer than the table, which spans "
+                f"{span:,.0f}. season= counts steps. {self.panel.clock.describe()}"
+            )
+        if asked is not None:
+            return asked
+        return tuple(x for x in self.panel.clock.periods or self._scanned() if 2 * x <= span)
+
+    @cached_property
+    def _rows(self) -> Integers:
+        rows = np.arange(self.panel.table.n_rows)
+        if len(rows) <= _N_RUNS * _ROWS_A_RUN:
+            return rows
+        starts = np.linspace(0, len(rows) - _ROWS_A_RUN, _N_RUNS).astype(np.int64)
+        return (starts[:, None] + np.arange(_ROWS_A_RUN)).ravel()
+
+    @cached_property
+    def _ticks(self) -> Floats:
+        return np.asarray(self.panel.ticks[self._rows])
+
+    @cached_property
+    def _table(self) -> Dataset:
+        return self.panel.table.take(self._rows)
+
+    @cached_property
+    def _values(self) -> Floats:
+        return self._table.values()
+
+    @cached_property
+    def _n_subjects(self) -> int:
+        return len(np.unique(self.panel.order.subjects))
+
+    @cached_property
+    def _ladder(self) -> list[Trend]:
+        """The trends to choose from, the simplest first."""
+        line, times = (Input("line"),), np.unique(np.rint(self._ticks))
+        if self.request.trend is not None or self._is_off or len(times) < _TIMES_A_KNOT:
+            return [line if self.request.trend else ()]
+        most = min(len(times) / _TIMES_A_KNOT, 1 + len(self._ticks) / _ROWS_A_KNOT)
+        shares = [np.linspace(0.05, 0.95, n) for n in _N_KNOTS if n <= most]
+        splines = [tuple(np.quantile(times, own).round(2).tolist()) for own in shares]
+        bends = ([Input("bend", x, number=at) for at in range(1, len(x) - 1)] for x in splines)
+        return [(), line, *((*line, *own) for own in bends)]
+
+    @cached_property
+    def _on_offer(self) -> dict[Input, Floats]:
+        seasons = (wave for period in self.periods for wave in waves(period))
+        inputs = [*(x for trend in self._ladder for x in trend), *seasons]
+        return {own: own.columns(self._ticks) for own in inputs}
+
+    def _is_local(self, node: Node) -> bool:
+        """Whether a unit root or a memory may stand in for its trend. Censoring would hide them."""
+        variable = self._table.variables[self._table.index.position(node)]
+        is_plain = variable.continuous and not (variable.scale and variable.scale.masses)
+        is_open = self._has_scales and self.request.trend is None and not self._is_off
+        return is_plain and is_open and not node[1] and node[0] not in self.panel.ages
+
+    def _local_period(self, harmonics: Sequence[int]) -> int:
+        pairs = zip(self.periods, harmonics, strict=True)
+        return next((int(period) for period, n in pairs if n and period % 1 == 0), 1)
+
+    def _columns(self, child: Node, parents: Sequence[Node]) -> tuple[Columns, Flags]:
+        """On the rows that are complete in the family, which are flagged."""
+        table, members = self._table, [self._table.index.position(x) for x in (child, *parents)]
+        is_used = (table.row_weights > 0) & table.counts_for(members[0])
+        is_used &= ~np.isnan(self._values[members]).any(axis=0)
+        own, *lines = (
+            Term.of(table.variables[x]).columns(self._values[x, is_used]) for x in members
+        )
+        terms: dict[Hashable, Floats] = dict(zip(parents, lines, strict=True))
+        terms |= {key: line[:, is_used] for key, line in self._on_offer.items()}
+        order = Order(*(x[self._rows[is_used]] for x in self.panel.order))
+        return Columns(own, terms, table.row_weights[is_used], order), is_used
+
+    def _family(
+        self, child: Node, parents: Sequence[Node], level: float
+    ) -> tuple[Persistence, tuple[int, ...]]:
+        """With the seasons that it shows beside a line, and their numbers of harmonics."""
+        columns, harmonics, found = self._columns(child, parents)[0], [], list[Input]()
+        given = [*parents, *self._ladder[:2][-1]]
+        for period in self.periods:
+            fit = Reduced(columns.only([*given, *found, *waves(period)]), Memory())
+            harmonics.append(n_harmonics(fit, period, [*given, *found], level))
+            found += waves(period, harmonics[-1])
+        return Persistence(child[0], columns, self._ladder, found), tuple(harmonics)
+
+    def _scanned(self) -> list[float]:
+        """The periods of the variables' residuals, beside a few of their own lags and the trend.
+
+        Those lags take up a cycle that keeps to no calendar, such as that of a predator.
+        """
+        longest = min(int(np.ptp(self.panel.ticks)) // 4, _LONGEST_SCANNED)
+        if longest < 2 or not self.panel.timeline.windows(_LAGS_IN_SCAN + 1).size:
+            return []
+        deeper = Trends(replace(self.panel, lags=_LAGS_IN_SCAN), replace(self.request, season=()))
+        names, found = self.panel.dataset.columns, set[int]()
+        for name in names:
+            past = [(name, lag) for lag in range(1, _LAGS_IN_SCAN + 1)]
+            columns, is_used = deeper._columns((name, 0), past)
+            residuals = columns.residuals([*past, *deeper._ladder[-1]])
+            ticks = np.rint(deeper._ticks[is_used]).astype(np.int64)
+            found |= set(filter(None, [period_of(residuals, ticks, longest, _LEVEL / len(names))]))
+        # A season holds every one whose length divides its own.
+        return [float(x) for x in sorted(found) if not any(y > x and y % x == 0 for y in found)]

@@ -1,0 +1,88 @@
+"""The trend and the season, as columns that the time alone decides.
+
+Time is counted in ticks, which are the steps since the start of the table that was learned from.
+"""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from gpubn._arrays import Floats
+from gpubn._names import Name
+from gpubn._regression.splines import Knots, bends
+from gpubn._table import Clock
+
+TREND_KINDS, SEASON_KINDS = ("line", "bend", "era"), ("sine", "cosine", "phase")
+
+
+@dataclass(frozen=True)
+class Input:
+    """A line and its bends make a natural spline, and sines and cosines a Fourier series.
+
+    An era and a phase have states, and so can be parents in a table too.
+    """
+
+    kind: str
+    # The ticks at which a bend has its knots, or at which one era follows another.
+    knots: Knots = ()
+    # The length of a season, in steps.
+    period: float = 0.0
+    # Which bend or harmonic it is, from 1, or into how many phases the period is cut.
+    number: int = 0
+
+    @property
+    def is_trend(self) -> bool:
+        return self.kind in TREND_KINDS
+
+    @property
+    def arity(self) -> int:
+        return {"era": len(self.knots) + 1, "phase": self.number}.get(self.kind, 0)
+
+    @property
+    def name(self) -> str:
+        if self.is_trend:
+            bend = f", bend {self.number} of {len(self.knots) - 2}" * (self.kind == "bend")
+            return f"(trend{bend})"
+        wave = "" if self.kind == "phase" else f", {self.kind[:3]} {self.number}"
+        return f"(season of {self.period:.5g}{wave})"
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether one that comes from a file can be worked out."""
+        if self.kind in SEASON_KINDS:
+            return 0 < self.period < np.inf and self.number > 0
+        ascends = bool(np.isfinite(self.knots).all() and (np.diff(self.knots) > 0).all())
+        has_knot = self.kind != "bend" or 0 < self.number < len(self.knots) - 1
+        return self.is_trend and ascends and has_knot
+
+    def states(self, clock: Clock) -> tuple[Name, ...]:
+        """Phases are named by their months, weekdays or hours, and else counted from 1."""
+        times = clock.times(np.arange(2.0 * self.arity)) if self.period == self.arity else None
+        for form in ("%b", "%a", "%H:%M") if hasattr(times, "strftime") else ():
+            names = list(cast(Any, times).strftime(form))
+            if len(set(names)) == self.arity and names[: self.arity] == names[self.arity :]:
+                return tuple(names[: self.arity])
+        return tuple(range(1, self.arity + 1))
+
+    def place(self) -> tuple[float, int, int, bool]:
+        """In a list, the trend comes first, and then each season from its slowest wave."""
+        return self.period, len(self.knots), self.number, self.kind == "cosine"
+
+    def at(self, ticks: Floats) -> Floats:
+        """Its numbers, or the codes of its states."""
+        if self.kind == "line":
+            return ticks
+        if self.kind == "bend":
+            return np.asarray(bends(ticks, self.knots)[self.number - 1])
+        if self.kind == "era":
+            return np.searchsorted(self.knots, ticks).astype(np.float64)
+        if self.kind == "phase":
+            return np.floor((ticks + 0.5) % self.period * self.number / self.period) % self.number
+        angles = 2 * np.pi * self.number * (ticks % self.period) / self.period
+        return np.asarray(np.sin(angles) if self.kind == "sine" else np.cos(angles))
+
+    def columns(self, ticks: Floats) -> Floats:
+        """[column, row], as a regression takes it."""
+        values = self.at(ticks)
+        return (np.arange(1, self.arity)[:, None] == values) * 1.0 if self.arity else values[None]

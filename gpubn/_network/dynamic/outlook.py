@@ -1,0 +1,68 @@
+"""A forecast with all that belongs to it: its rows' labels, their times, and the past."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from gpubn._arrays import Floats
+from gpubn._network.dynamic.history import Rows
+from gpubn._network.dynamic.process import Process
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    process: Process
+    past: Rows
+    # As in a `Forecast`.
+    answers: dict[int, Floats]
+    error: float | None
+
+    @property
+    def steps(self) -> int:
+        return int(next(iter(self.answers.values())).shape[1])
+
+    @cached_property
+    def index(self) -> pd.Index[Any]:
+        steps = pd.RangeIndex(1, self.steps + 1, name="step")
+        if self.past.subjects is None:
+            return steps
+        levels = [pd.Index(self.past.subjects, tupleize_cols=False), steps]
+        return pd.MultiIndex.from_product(levels, names=[self.process.clock.unit, "step"])
+
+    @cached_property
+    def times(self) -> pd.Index[Any] | None:
+        """Of each row of the `index`."""
+        return self.past.timeline.ahead(self.steps)
+
+    def by_row(self, target: int) -> Floats:
+        return self.answers[target].reshape(len(self.index), -1)
+
+    def labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
+        frame.index, frame.attrs = self.index, {"gpubn": Mark(self), "exact": self.error is None}
+        if self.error is not None:
+            frame.attrs["standard_error"] = self.error
+        return frame
+
+
+class Mark(str):
+    """The word "forecast" in a frame's `attrs`, through which `plot` finds the bands and the past.
+
+    pandas copies, compares and saves `attrs`. To it this is mere text, so no file gets the history.
+    """
+
+    outlook: Outlook
+
+    def __new__(cls, outlook: Outlook) -> Mark:
+        mark = super().__new__(cls, "forecast")
+        mark.outlook = outlook
+        return mark
+
+    def __deepcopy__(self, memo: object) -> Mark:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
