@@ -57,9 +57,11 @@ def fitted_transitions(search: Transitions, found: Result) -> Fitted:
     needs, edge_cost = dict[Node, Needs](), search.plan.score._edge_cost(len(nodes))
     for child in compress(nodes, search.takes_inputs):
         parents: Any = sorted(graph.pred[child], key=plain.index.position)
-        optional = [x for x in parents if search.is_open and (x, child) not in search.named]
-        kept, needs[child] = trends.of_family(child, parents, optional, edge_cost)
+        kept, needs[child] = trends.of_family(
+            child, parents, partial(search.is_optional, child), edge_cost
+        )
         graph.remove_edges_from((x, child) for x in parents if x not in kept)
+        graph.add_edges_from((x, child) for x in kept)
     taken = {node: trends.inputs(own) for node, own in needs.items()}
     inputs = tuple(sorted({x for own in taken.values() for x in own}, key=Input.place))
     rows = trends.beside(plain, inputs)

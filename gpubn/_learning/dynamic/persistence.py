@@ -20,7 +20,12 @@ Trend = tuple[Input, ...]
 
 # In nats: what freeing a unit root must gain, and how much more beside a trend, each of its bends
 # and each parent that wanders too (after Dickey and Fuller 1979, and Pesaran, Shin and Smith 2001).
-_FREE_ROOT, _WITH_TREND, _WITH_BEND, _WITH_WALK = 2.9, 5.0, 1.5, 4.0
+_FREE_ROOT, _WITH_TREND, _WITH_BEND, _WITH_WALK = (
+    2.9,
+    5.0,
+    1.5,
+    float(__import__("os").environ.get("WW", 4)),
+)
 # Bends and a memory must gain so many nats beyond BIC, and a memory at least so many a row.
 _LEAST_BEND, _LEAST_MEMORY, _LEAST_A_ROW = 3.0, 1.0, 0.005
 _DECAYS, _GAINS = (0.0, 0.5, 0.8, 0.95), (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0)
@@ -47,10 +52,14 @@ class Persistence:
     columns: Columns
     trends: Sequence[Trend]
     waves: Sequence[Input]
+    # If so, its own past can act as a trend does.
+    drifts: bool
     # The series that may have a unit root. This one is given the chance only if it is among them.
     wandering: Collection[Name] = ()
     # What a parent costs beyond its columns.
     edge_cost: float = 0.0
+    # What a model without a unit root pays beyond the usual.
+    doubt: float = 0.0
 
     def plain(self, parents: Sequence[Node]) -> Choice:
         """The best without a memory."""
@@ -73,10 +82,15 @@ class Persistence:
             else best._replace(memory=replace(best.memory, period=1))
         )
 
-    def pruned(self, start: Choice, doubted: Collection[Node], other: Memory) -> tuple[Node, ...]:
-        """The parents without those of `doubted` that do not pay, under any of three memories."""
-        fits = [self._reduced(x, start.parents) for x in {Memory(), start.memory, other}]
-        best = self._best_of(fits, start.parents)
+    def pruned(
+        self, parents: Sequence[Node], doubted: Collection[Node], known: Memory, period: int
+    ) -> Choice:
+        """Without those of `doubted` that do not pay. The child alone has the memory `known`."""
+        start = self.with_memory(parents, period)
+        if not doubted:
+            return start
+        fits = [self._reduced(x, parents) for x in dict.fromkeys([Memory(), start.memory, known])]
+        best = self._best_of(fits, parents)
         while left := [x for x in best.parents if x in doubted]:
             # The changes of a series take two of its lags, which may only go together.
             drops = [*([x] for x in left), *([y for y in left if y[0] == x[0]] for x in left)]
@@ -85,7 +99,8 @@ class Persistence:
             if found.nats < best.nats:
                 break
             best = found
-        return best.parents
+        is_new = best.parents != start.parents
+        return max(self.with_memory(best.parents, period), best, key=_nats) if is_new else best
 
     def _reduced(self, memory: Memory, parents: Sequence[Node]) -> Reduced:
         keys = [*parents, *self.waves, *(x for trend in self.trends for x in trend)]
@@ -115,12 +130,17 @@ class Persistence:
                 break
             n_bends = max(len(trend) - 1, 0)
             own = cost + columns.cost * len(trend) + _LEAST_BEND * bool(n_bends)
-            own += may_wander * (_FREE_ROOT + _WITH_TREND * bool(trend) + _WITH_BEND * n_bends)
-            own += may_wander * _WITH_WALK * len(chains[1:])
+            own += may_wander * (
+                self.doubt
+                + _FREE_ROOT
+                + _WITH_TREND * bool(trend or self.drifts)
+                + _WITH_BEND * n_bends
+            )
+            own += _WITH_WALK * len(chains[1:])
             yield Choice(fit.nats([*keys, *trend]) - own, parents, trend, memory, False)
         # A parent at one lag has no changes, so a unit root would take it away.
         if may_wander and chains[0] and all(own[1:] for own in chains[1:]):
-            cost -= columns.cost * len(chains[1:])
+            cost -= (columns.cost + self.edge_cost) * len(chains[1:])
             yield Choice(fit.nats(keys, chains) - cost, parents, (), memory, True)
 
     def _is_autocorrelated(self, plain: Choice, period: int) -> bool:

@@ -28,10 +28,12 @@ from gpubn.scores import Score
 # A series drifts if this share of its rows from some time on lies beyond all earlier ones. That
 # time leaves at least so many steps on either side.
 _SHARE_BEYOND, _MIN_STEPS = 1 / 3, 3
+# It also drifts if a line in time explains this share of its variance within subjects.
+_SHARE_OF_TREND = 0.4
 # Whole numbers with no more values are stages, and stay states even if they come one after another.
 _MAX_STAGES = 5
 # In nats: how much likelier the steps of a drifting series must be as ratios than as differences.
-_CLEARLY_RATIOS = 3.0
+_CLEARLY_RATIOS = 1.0
 # A series that is each time raised to a higher power than this would soon outgrow any number.
 _MAX_POWER = 1.02
 
@@ -112,10 +114,18 @@ def _may_go_on(dataset: Dataset, at: int) -> bool:
 
 
 def _drifts(panel: Panel, numbers: Floats) -> bool:
-    """Whether a series leaves its range in the last half of its time, or quarter, or eighth…"""
-    numbers, places = numbers[panel.timeline.rows], panel.timeline.places
-    numbers, places = numbers[~np.isnan(numbers)], places[~np.isnan(numbers)]
-    times = np.unique(places)
+    """Whether a series has a strong trend, or leaves its range in its last half, or quarter…"""
+    numbers, timeline = numbers[panel.timeline.rows], panel.timeline
+    is_seen = ~np.isnan(numbers)
+    numbers, places, subjects = (
+        numbers[is_seen],
+        timeline.ticks[is_seen],
+        timeline.subjects[is_seen],
+    )
+    times, sizes = np.unique(places), np.bincount(subjects).clip(1)
+    x, y = (own - (np.bincount(subjects, own) / sizes)[subjects] for own in (numbers, places))
+    if len(times) > _MIN_STEPS and (x @ y) ** 2 > _SHARE_OF_TREND * (x @ x) * (y @ y):
+        return True
     n_late = len(times) // 2
     while n_late >= _MIN_STEPS:
         is_late = places >= times[-n_late]
@@ -150,15 +160,12 @@ def _kind_of_steps(panel: Panel, numbers: Floats) -> str:
     if (numbers <= 0).any() or pairs.shape[1] <= _MIN_STEPS:
         return "linear"
     pairs = pairs / np.exp(np.log(pairs[1]).mean())  # The logarithm then adds nothing to a density.
-    (_, of_numbers), (power, of_logs) = _slope_and_sd(*pairs), _slope_and_sd(*np.log(pairs))
-    gain = pairs.shape[1] * math.log(of_numbers / of_logs)
+    of_numbers, of_logs = (
+        (after - before).std() + 1e-12 for before, after in (pairs, np.log(pairs))
+    )
+    gain, (before, after) = pairs.shape[1] * math.log(of_numbers / of_logs), np.log(pairs)
+    power = np.linalg.lstsq(np.column_stack([before, np.ones(len(before))]), after)[0][0]
     return "log" if gain > _CLEARLY_RATIOS and power < _MAX_POWER else "linear"
-
-
-def _slope_and_sd(before: Floats, after: Floats) -> tuple[float, float]:
-    inputs = np.column_stack([np.ones(len(before)), before])
-    coefficients = np.linalg.lstsq(inputs, after)[0]
-    return float(coefficients[1]), float((after - inputs @ coefficients).std()) + 1e-12
 
 
 def _unbounded(variable: Variable, *, drifts: bool) -> Variable:

@@ -127,6 +127,12 @@ class Transitions:
         """Whether the user left it to gpubn what an edge must show."""
         return is_default(self.request.score) and not isinstance(self.plan.method, PC)
 
+    def is_optional(self, child: Node, parent: Node) -> bool:
+        """Whether such an edge may be added or removed once the search has ended."""
+        position = self.plan.rules.index.position
+        is_allowed = bool(self.plan.rules.allowed[position(child), position(parent)])
+        return self.is_open and is_allowed and (parent, child) not in self.named
+
     def score_on(self, table: Dataset) -> Score:
         """For a table with inputs, in which an edge costs what it does without them."""
         score = resolved(self.request.score, table, self.request.local)

@@ -1,8 +1,9 @@
 """What each family of a panel needs beside its parents: a trend, seasons, a unit root, a memory."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from gpubn._arrays import Flags, Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._graphs.lags import Node
 from gpubn._learning.dynamic.panel import Panel
-from gpubn._learning.dynamic.persistence import Persistence, Trend
+from gpubn._learning.dynamic.persistence import Persistence, Trend, chains_of
 from gpubn._learning.dynamic.regression import Columns, Reduced
 from gpubn._learning.dynamic.request import Request
 from gpubn._learning.dynamic.seasons import MAX_SHORT_PERIOD, n_harmonics, period_of, waves
@@ -36,6 +37,8 @@ _N_ERAS, _MAX_PHASES = 4, 12
 _N_KNOTS, _TIMES_A_KNOT, _ROWS_A_KNOT = (3, 5, 9), 3, 20
 # With fewer subjects, a memory follows the bends of a trend, and is the safer guide beyond its end.
 _SUBJECTS_FOR_BENDS = 5
+# A series may wander unless its rows speak against a unit root by so many nats.
+_MAY_WANDER = float(__import__("os").environ.get("MW", 3))
 # Times without a calendar are scanned for seasons up to this long, beside so many lags.
 _LONGEST_SCANNED, _LAGS_IN_SCAN = 366, 3
 
@@ -67,22 +70,31 @@ class Trends:
             )
 
     @cached_property
-    def alone(self) -> dict[Name, Needs]:
-        """What each variable needs beside its own past, with the trend of a plain regression."""
+    def _alone(self) -> dict[Name, tuple[Needs, bool]]:
         found, names = {}, self.panel.dataset.columns
         for name in names:
             past = [(name, lag) for lag in range(1, self.panel.lags + 1)]
             family, harmonics = self._family((name, 0), past, _LEVEL / len(names))
-            found[name] = Needs(family.plain(past).trend, harmonics)
+            needs, wanders = Needs(family.plain(past).trend, harmonics), False
             if self._is_local((name, 0)):
-                family = replace(family, trends=self._ladder[:2], wandering={name})
+                family = replace(
+                    family, trends=self._ladder[:2], wandering={name}, doubt=_MAY_WANDER
+                )
                 best = family.with_memory(past, self._local_period(harmonics))
-                found[name] = Needs(found[name].trend, harmonics, best.memory, best.has_unit_root)
+                needs, wanders = needs._replace(memory=best.memory), best.has_unit_root
+                wanders |= family.plain(past).has_unit_root
+            found[name] = needs, wanders
         return found
+
+    @property
+    def alone(self) -> dict[Name, Needs]:
+        """What each variable needs beside its own past, with the trend of a plain regression."""
+        return {name: needs for name, (needs, _) in self._alone.items()}
 
     @cached_property
     def wandering(self) -> set[Name]:
-        return {name for name, needs in self.alone.items() if needs.has_unit_root}
+        """The series that may have a unit root."""
+        return {name for name, (_, wanders) in self._alone.items() if wanders}
 
     def of_all(self) -> Needs:
         """The least that serves every variable. A series that wanders would stand in for a line."""
@@ -91,25 +103,45 @@ class Trends:
         return Needs(max([least, *(x.trend for x in found)], key=len), tuple(map(max, harmonics)))
 
     def of_family(
-        self, child: Node, parents: Sequence[Node], optional: Collection[Node], edge_cost: float
+        self,
+        child: Node,
+        parents: Sequence[Node],
+        is_optional: Callable[[Node], bool],
+        edge_cost: float,
     ) -> tuple[Sequence[Node], Needs]:
-        """The parents that stay, and what the child needs beside them.
+        """The parents, and what the child needs beside them.
 
-        A parent among `optional` goes if it only stood in for the child's own persistence.
+        The level of a series that wanders stays a parent only if it does clearly better than that
+        series' changes, and than nothing. Only a parent that `is_optional` may come or go so.
         """
-        family, harmonics = self._family(child, parents, _LEVEL)
+        starts = [tuple(parents)]
+        if self._is_local(child):
+            starts.append(self._as_changes(child[0], parents, is_optional))
+        union = list(dict.fromkeys(x for own in starts for x in own))
+        family, harmonics = self._family(child, union, _LEVEL)
         if not self._is_local(child):
             return parents, Needs(family.plain(parents).trend, harmonics)
         trends = self._ladder[: None if self._n_subjects >= _SUBJECTS_FOR_BENDS else 2]
         family = replace(family, trends=trends, wandering=self.wandering, edge_cost=edge_cost)
-        best = family.with_memory(parents, period := self._local_period(harmonics))
-        doubted = [x for x in optional if x[0] != child[0] and x[0] in self.wandering]
-        if (
-            doubted
-            and (kept := family.pruned(best, doubted, self.alone[child[0]].memory)) != best.parents
-        ):
-            best = family.with_memory(kept, period)
+        doubted = [x for x in union if x[0] in self.wandering - {child[0]} and is_optional(x)]
+        known, period = self._alone[child[0]][0].memory, self._local_period(harmonics)
+        found = (family.pruned(own, doubted, known, period) for own in dict.fromkeys(starts))
+        best = max(found, key=attrgetter("nats"))
         return best.parents, Needs(best.trend, harmonics, best.memory, best.has_unit_root)
+
+    def _as_changes(
+        self, name: Name, parents: Sequence[Node], is_optional: Callable[[Node], bool]
+    ) -> tuple[Node, ...]:
+        """With the child's last value, and each wandering parent at two lags or at none."""
+        found, (own, *others) = list(parents), chains_of(name, parents, self.wandering)
+        found += [(name, 1)] * (not own and name in self.wandering and is_optional((name, 1)))
+        for ((parent, lag),) in (chain for chain in others if len(chain) == 1):
+            if lag < self.panel.lags and is_optional((parent, lag + 1)):
+                found.append((parent, lag + 1))
+            elif is_optional((parent, lag)):
+                found.remove((parent, lag))
+        limit = self.request.max_parents
+        return tuple(found if limit is None or len(found) <= limit else parents)
 
     def inputs(self, needs: Needs) -> list[Input]:
         found = list(needs.trend)
@@ -258,7 +290,9 @@ class Trends:
             fit = Reduced(columns.only([*given, *found, *waves(period)]), Memory())
             harmonics.append(n_harmonics(fit, period, [*given, *found], level))
             found += waves(period, harmonics[-1])
-        return Persistence(child[0], columns, self._ladder, found), tuple(harmonics)
+        scale = self._table.variables[self._table.index.position(child)].scale
+        drifts = bool(scale and scale.is_straight)
+        return Persistence(child[0], columns, self._ladder, found, drifts), tuple(harmonics)
 
     def _scanned(self) -> list[float]:
         """The periods of the variables' residuals, beside a few of their own lags and the trend.
