@@ -20,15 +20,10 @@ Trend = tuple[Input, ...]
 
 # In nats: what freeing a unit root must gain, and how much more beside a trend, each of its bends
 # and each parent that wanders too (after Dickey and Fuller 1979, and Pesaran, Shin and Smith 2001).
-_FREE_ROOT, _WITH_TREND, _WITH_BEND, _WITH_WALK = (
-    2.9,
-    5.0,
-    1.5,
-    float(__import__("os").environ.get("WW", 4)),
-)
+_FREE_ROOT, _WITH_TREND, _WITH_BEND, _WITH_WALK = 2.9, 5.0, 1.5, 10.0
 # Bends and a memory must gain so many nats beyond BIC, and a memory at least so many a row.
 _LEAST_BEND, _LEAST_MEMORY, _LEAST_A_ROW = 3.0, 1.0, 0.005
-_DECAYS, _GAINS = (0.0, 0.5, 0.8, 0.95), (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0)
+_DECAYS, _GAINS = (0.0, 0.5, 0.8, 0.95, 0.99), (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0)
 # Pairs of a decay and a gain. A negative gain takes back part of a step that was only noise.
 _LEVELS = (
     *((0.0, x) for x in (0.0, -0.2, -0.4, -0.6, -0.8)),
@@ -147,7 +142,7 @@ class Persistence:
         """A lenient test of Breusch and Godfrey, which spares most variables the search."""
         columns, keys = self.columns, [*plain.parents, *self.waves, *plain.trend]
         left = columns.residuals(keys)
-        probes = [Memory(x + 0.01, 0.01) for x in _DECAYS] + [Memory(0, 0, period, 0.3)] * (
+        probes = [Memory(x + 0.01, 0.01) for x in _DECAYS[:-1]] + [Memory(0, 0, period, 0.3)] * (
             period > 1
         )
         past = np.vstack([left - x.innovations(left, columns.order) for x in probes])

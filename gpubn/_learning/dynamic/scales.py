@@ -28,8 +28,9 @@ from gpubn.scores import Score
 # A series drifts if this share of its rows from some time on lies beyond all earlier ones. That
 # time leaves at least so many steps on either side.
 _SHARE_BEYOND, _MIN_STEPS = 1 / 3, 3
-# It also drifts if a line in time explains this share of its variance within subjects.
-_SHARE_OF_TREND = 0.4
+# It also drifts if a line in time explains this share of its variance within subjects, or if
+# the changes of its ranks have less than that share of their variance.
+_SHARE_OF_TREND, _CREEP = 0.4, 0.1
 # Whole numbers with no more values are stages, and stay states even if they come one after another.
 _MAX_STAGES = 5
 # In nats: how much likelier the steps of a drifting series must be as ratios than as differences.
@@ -49,6 +50,7 @@ def modelled_over_time(panel: Panel, score: Score, local: str) -> tuple[Panel, S
         at for at in range(len(dataset.variables)) if find_ordinal and _may_go_on(dataset, at)
     )
     drifting = [x for x in (*dataset.continuous, *counts) if _drifts(panel, dataset.numbers_of(x))]
+    drifting += [x for x in dataset.continuous if _creeps(panel, dataset.numbers_of(x))]
     dataset = dataset.discretise({at: None for at in drifting if dataset.arities[at]})
 
     # A column's closest neighbour is often its own past, so the choice is made beside that.
@@ -136,6 +138,19 @@ def _drifts(panel: Panel, numbers: Floats) -> bool:
     return False
 
 
+def _creeps(panel: Panel, numbers: Floats) -> bool:
+    """Whether its ranks change so little from step to step that they could go anywhere."""
+    pairs = _pairs(panel, numbers)
+    before, after = np.searchsorted(np.sort(pairs.ravel()), pairs)
+    return bool((before != after).any() and np.mean((after - before) ** 2) < _CREEP * after.var())
+
+
+def _pairs(panel: Panel, numbers: Floats) -> Floats:
+    """[before or after, transition], where both are known."""
+    pairs = numbers[panel.timeline.rows[panel.timeline.windows(2)]]
+    return pairs[:, ~np.isnan(pairs).any(axis=0)]
+
+
 def _chosen(
     panel: Panel, dataset: Dataset, at: int, now: Variable, drifting: list[int]
 ) -> Variable:
@@ -155,8 +170,7 @@ def _chosen(
 
 def _kind_of_steps(panel: Panel, numbers: Floats) -> str:
     """The scale on which a drifting series best follows its past. Ranks would hold it back."""
-    pairs = numbers[panel.timeline.rows[panel.timeline.windows(2)]]
-    pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
+    pairs = _pairs(panel, numbers)
     if (numbers <= 0).any() or pairs.shape[1] <= _MIN_STEPS:
         return "linear"
     pairs = pairs / np.exp(np.log(pairs[1]).mean())  # The logarithm then adds nothing to a density.

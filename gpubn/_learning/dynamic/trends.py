@@ -37,8 +37,10 @@ _N_ERAS, _MAX_PHASES = 4, 12
 _N_KNOTS, _TIMES_A_KNOT, _ROWS_A_KNOT = (3, 5, 9), 3, 20
 # With fewer subjects, a memory follows the bends of a trend, and is the safer guide beyond its end.
 _SUBJECTS_FOR_BENDS = 5
+# So many harmonics of a season may grow with the trend.
+_SWELLING_HARMONICS = 2
 # A series may wander unless its rows speak against a unit root by so many nats.
-_MAY_WANDER = float(__import__("os").environ.get("MW", 3))
+_MAY_WANDER = 3.0
 # Times without a calendar are scanned for seasons up to this long, beside so many lags.
 _LONGEST_SCANNED, _LAGS_IN_SCAN = 366, 3
 
@@ -49,6 +51,8 @@ class Needs(NamedTuple):
     harmonics: tuple[int, ...] = ()
     memory: Memory = Memory()
     has_unit_root: bool = False
+    # Only the search takes these. In a forecast, a memory follows a season that changes.
+    swelling: tuple[Input, ...] = ()
 
     @property
     def has_inputs(self) -> bool:
@@ -76,6 +80,7 @@ class Trends:
             past = [(name, lag) for lag in range(1, self.panel.lags + 1)]
             family, harmonics = self._family((name, 0), past, _LEVEL / len(names))
             needs, wanders = Needs(family.plain(past).trend, harmonics), False
+            needs = needs._replace(swelling=self._swelling(family, [*past, *needs.trend]))
             if self._is_local((name, 0)):
                 family = replace(
                     family, trends=self._ladder[:2], wandering={name}, doubt=_MAY_WANDER
@@ -100,7 +105,8 @@ class Trends:
         """The least that serves every variable. A series that wanders would stand in for a line."""
         found, least = self.alone.values(), self._ladder[:2][-1] if self.wandering else ()
         harmonics = zip(*(x.harmonics for x in found), strict=True)
-        return Needs(max([least, *(x.trend for x in found)], key=len), tuple(map(max, harmonics)))
+        needs = Needs(max([least, *(x.trend for x in found)], key=len), tuple(map(max, harmonics)))
+        return needs._replace(swelling=max((x.swelling for x in found), key=len))
 
     def of_family(
         self,
@@ -157,7 +163,7 @@ class Trends:
                 found.append(Input("phase", period=period, number=n_phases))
             else:
                 found += waves(period, n)
-        return found
+        return [*found, *needs.swelling]
 
     def beside(
         self, table: Dataset, inputs: Sequence[Input], ticks: Floats | None = None
@@ -252,7 +258,8 @@ class Trends:
 
     @cached_property
     def _on_offer(self) -> dict[Input, Floats]:
-        seasons = (wave for period in self.periods for wave in waves(period))
+        seasons = [wave for period in self.periods for wave in waves(period)]
+        seasons += [replace(x, swells=True) for x in seasons if x.number <= _SWELLING_HARMONICS]
         inputs = [*(x for trend in self._ladder for x in trend), *seasons]
         return {own: own.columns(self._ticks) for own in inputs}
 
@@ -294,12 +301,23 @@ class Trends:
         drifts = bool(scale and scale.is_straight)
         return Persistence(child[0], columns, self._ladder, found, drifts), tuple(harmonics)
 
+    def _swelling(self, family: Persistence, given: list[Hashable]) -> tuple[Input, ...]:
+        """The waves that grow with the trend, if together they pay."""
+        wanted = tuple(
+            replace(x, swells=True) for x in family.waves if x.number <= _SWELLING_HARMONICS
+        )
+        columns, given = family.columns, [*given, *family.waves]
+        if not (wanted and self._takes_numbers and columns.has_room([*given, *family.waves])):
+            return ()
+        fit = Reduced(columns.only([*given, *wanted]), Memory())
+        return wanted * (fit.nats([*given, *wanted]) - fit.nats(given) > columns.cost * len(wanted))
+
     def _scanned(self) -> list[float]:
         """The periods of the variables' residuals, beside a few of their own lags and the trend.
 
         Those lags take up a cycle that keeps to no calendar, such as that of a predator.
         """
-        longest = min(int(np.ptp(self.panel.ticks)) // 4, _LONGEST_SCANNED)
+        longest = min(int(np.ptp(self.panel.ticks)) // 3, _LONGEST_SCANNED)
         if longest < 2 or not self.panel.timeline.windows(_LAGS_IN_SCAN + 1).size:
             return []
         deeper = Trends(replace(self.panel, lags=_LAGS_IN_SCAN), replace(self.request, season=()))

@@ -39,17 +39,17 @@ def forecast(
     require_memory(24 * n_subjects * steps * sum(widths.values()), work, "Ask for fewer steps.")
     answers = {at: np.empty((n_subjects, steps, width)) for at, width in widths.items()}
     block = max(_VALUES_AT_ONCE // (N_PATHS * process.n * (process.lags + 1)), 1)
-    ticks = history.ticks if process.inputs else np.zeros(n_subjects)
-    for (depth, tick), alike in _groups(history.depths, ticks):
-        known, start, n_exact = history.values[-depth:, :, alike], tick + 1 - depth, 0
-        while n_exact < steps and (found := _exactly(process, known, start, targets, n_exact)):
+    if not process.inputs:
+        history = history._replace(ticks=np.zeros(n_subjects))
+    for alike in _groups(history):
+        own, n_exact = history.of(alike), 0
+        while n_exact < steps and (found := _exactly(process, own, targets, n_exact)):
             for at, chances in found.items():
                 answers[at][alike, n_exact] = chances
             n_exact += 1
         for first in range(0, len(alike) if n_exact < steps else 0, block):
             part = slice(first, first + block)
-            recalls = {at: x.on_paths(alike[part], N_PATHS) for at, x in history.recalls.items()}
-            for drawn in onward(process, known[:, :, part], start, recalls, steps, seed):
+            for drawn in onward(process, history.of(alike[part]), steps, seed):
                 if drawn.variable in answers and drawn.step >= n_exact:
                     variable = process.variables[drawn.variable]
                     answers[drawn.variable][alike[part], drawn.step] = _summary(drawn, variable)
@@ -57,22 +57,23 @@ def forecast(
     return Forecast(answers, max(errors, default=None))
 
 
-def _groups(depths: Integers, ticks: Floats) -> Iterable[tuple[tuple[int, float], Integers]]:
+def _groups(history: History) -> Iterable[Integers]:
     """The subjects that share an unrolled network."""
     members: dict[tuple[int, float], list[int]] = {}
-    for at, key in enumerate(zip(depths.tolist(), ticks.tolist(), strict=True)):
+    for at, key in enumerate(zip(history.depths.tolist(), history.ticks.tolist(), strict=True)):
         members.setdefault(key, []).append(at)
-    return ((key, np.array(own)) for key, own in members.items())
+    return map(np.array, members.values())
 
 
 def _exactly(
-    process: Process, known: Floats, start: float, targets: Sequence[int], step: int
+    process: Process, history: History, targets: Sequence[int], step: int
 ) -> dict[int, Floats] | None:
     """The posteriors at one step, unless they need numbers or would cost too much."""
-    n_steps, n = len(known) + step + 1, process.n
+    known, n = history.values, process.n
+    n_steps = len(known) + step + 1
     if n * n_steps > _MAX_EXACT_VARIABLES or not all(x.arity for x in process.variables):
         return None
-    model, offset = process.unrolled(n_steps, start), n * (n_steps - 1)
+    model, offset = process.unrolled(n_steps, history.start), n * (n_steps - 1)
     codes = np.full((n * n_steps, known.shape[2]), np.nan)
     codes[: n * len(known)] = known.reshape(-1, known.shape[2])
     is_hidden = np.isnan(codes).any(axis=1)

@@ -9,7 +9,8 @@ import numpy as np
 from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, NameIndex, listing
-from gpubn._network.dynamic.memory import Order, Recall
+from gpubn._network.conditionals import LinearGaussian
+from gpubn._network.dynamic.memory import Order, Recall, recent_spread
 from gpubn._network.dynamic.process import Family, Process
 from gpubn._network.inference.rows import values_of
 from gpubn._network.inference.values import as_floats
@@ -35,8 +36,24 @@ class History(NamedTuple):
     # For each subject, how many of the last steps matter, and the time of the last.
     depths: Integers
     ticks: Floats
-    # For each variable that has a memory.
+    # For the variables that have a memory, and for those whose bands may widen.
     recalls: dict[int, Recall]
+    spreads: dict[int, Floats]
+
+    def of(self, subjects: Integers) -> "History":
+        """These subjects, who have one depth, without the steps that do not matter."""
+        return History(
+            self.values[-self.depths.item(subjects[0]) :, :, subjects],
+            self.depths[subjects],
+            self.ticks[subjects],
+            {at: own.of(subjects) for at, own in self.recalls.items()},
+            {at: own[subjects] for at, own in self.spreads.items()},
+        )
+
+    @property
+    def start(self) -> float:
+        """The time of the first of `values`, where the subjects share it."""
+        return float(self.ticks[0]) + 1 - len(self.values)
 
 
 def read_rows(process: Process, data: Data, unknown: str, preparation: Mapping[str, Any]) -> Rows:
@@ -97,22 +114,33 @@ def history_until(process: Process, rows: Rows, ends: Integers) -> History:
     for depth in range(lags, length):
         start = length - depth
         depths[is_complete[start : start + lags].all(axis=0) & (depth < depths)] = depth
-    families = (x for x in process.families(lags) if x.memory)
-    recalls = {family.child: _recall(family, rows, ends) for family in families}
-    return History(values, depths, timeline.ticks[ends], recalls)
+    found, last = History(values, depths, timeline.ticks[ends], {}, {}), _order(timeline, ends)
+    for family in process.families(lags):
+        own, memory = family.conditional, family.memory
+        is_plain = isinstance(own, LinearGaussian) and not (own.censoring or own.calibration)
+        if not is_plain or family.child in process.static:
+            continue
+        parents, numbers, order = _transitions(family, rows)
+        residuals = numbers - own.moments(parents, len(numbers))[0]
+        if memory:
+            found.recalls[family.child] = memory.after(residuals, order, last)
+        numbers = numbers - residuals + memory.innovations(residuals, order)
+        found.spreads[family.child] = recent_spread(own.to_noise(parents, numbers), order, last)
+    return found
 
 
-def _recall(family: Family, rows: Rows, ends: Integers) -> Recall:
-    """From the residuals of all steps at which the whole family was observed."""
+def _order(timeline: Timeline, positions: Integers) -> Order:
+    return Order(timeline.subjects[positions], timeline.places[positions])
+
+
+def _transitions(family: Family, rows: Rows) -> tuple[list[Floats], Floats, Order]:
+    """The parents and the child at each step at which the whole family was observed."""
     timeline, members = rows.timeline, [*family.parents, (family.child, 0)]
     now = timeline.windows(max(lag for _, lag in members) + 1)[-1, :]
     lines = np.array([rows.cells[at, now - lag] for at, lag in members])
     is_complete = ~np.isnan(lines).any(axis=0)
     now, (*parents, own) = now[is_complete], lines[:, is_complete]
-    inputs = family.input_lines(timeline.ticks[now])
-    residuals = own - family.conditional.moments([*parents, *inputs], len(now))[0]
-    order, last = (Order(timeline.subjects[x], timeline.places[x]) for x in (now, ends))
-    return family.memory.after(residuals, order, last)
+    return [*parents, *family.input_lines(timeline.ticks[now])], own, _order(timeline, now)
 
 
 def latest_values(line: Floats, firsts: Integers, ends: Integers) -> Floats:

@@ -30,6 +30,8 @@ class Input:
     period: float = 0.0
     # Which bend or harmonic it is, from 1, or into how many phases the period is cut.
     number: int = 0
+    # Whether a wave is multiplied by the time, as a season is that grows with its trend.
+    swells: bool = False
 
     @property
     def is_trend(self) -> bool:
@@ -45,6 +47,7 @@ class Input:
             bend = f", bend {self.number} of {len(self.knots) - 2}" * (self.kind == "bend")
             return f"(trend{bend})"
         wave = "" if self.kind == "phase" else f", {self.kind[:3]} {self.number}"
+        wave += " × trend" * self.swells
         return f"(season of {self.period:.5g}{wave})"
 
     @property
@@ -80,7 +83,8 @@ class Input:
         if self.kind == "phase":
             return np.floor((ticks + 0.5) % self.period * self.number / self.period) % self.number
         angles = 2 * np.pi * self.number * (ticks % self.period) / self.period
-        return np.asarray(np.sin(angles) if self.kind == "sine" else np.cos(angles))
+        wave = np.sin(angles) if self.kind == "sine" else np.cos(angles)
+        return np.asarray(wave * ticks if self.swells else wave)
 
     def columns(self, ticks: Floats) -> Floats:
         """[column, row], as a regression takes it."""

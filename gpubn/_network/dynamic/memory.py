@@ -18,6 +18,9 @@ from gpubn._network.conditionals import Conditional, LinearGaussian, Term
 _SEASON_DECAY = 0.95
 # Smaller weights on earlier residuals count as 0: in sums, and as edges of an unrolled network.
 _NEGLIGIBLE, _LEAST_WEIGHT = 1e-12, 1e-3
+# In a recent spread: the weight of a step beside the next, the most that one step counts for, the
+# standard errors that are put down to chance, and the steps that the table's own spread is worth.
+_RECENT, _MAX_SQUARE, _BY_CHANCE, _ROWS_OF_CALM = 0.96, 16.0, 1.5, 4.0
 
 
 class Order(NamedTuple):
@@ -86,10 +89,8 @@ class Recall:
     def blank(cls, memory: Memory) -> "Recall":
         return cls(memory, np.zeros(1), np.zeros((memory.period, 1)))
 
-    def on_paths(self, subjects: Integers, n_paths: int) -> "Recall":
-        """From one path for each subject, so many for each of these."""
-        level, *cycle = (x[subjects].repeat(n_paths) for x in (self._level, *self._cycle))
-        return Recall(self._memory, level, np.array(cycle))
+    def of(self, paths: Integers) -> "Recall":
+        return Recall(self._memory, self._level[paths], np.array([x[paths] for x in self._cycle]))
 
     @property
     def expected(self) -> Floats:
@@ -99,6 +100,18 @@ class Recall:
         own, season = self._memory, self._cycle.pop(0)
         self._cycle.append(_SEASON_DECAY * season + own.season_gain * (self._level + innovations))
         self._level = own.decay * self._level + own.gain * innovations
+
+
+def recent_spread(noises: Floats, order: Order, ends: Order) -> Floats:
+    """By what factor the noise has lately exceeded a standard normal, up to each of these places.
+
+    What chance would explain is left out. A calm is no reason for narrow bands.
+    """
+    lines = np.array([np.minimum(noises**2, _MAX_SQUARE), np.ones(len(noises))])
+    sums = lines + _RECENT * _smoothed(lines, order.subjects, _RECENT)
+    squares, n_rows = (_latest(line, order, ends, 1)[0] for line in sums)
+    excess = (squares - n_rows - _BY_CHANCE * np.sqrt(n_rows)) / (n_rows + _ROWS_OF_CALM)
+    return np.asarray(np.sqrt(1 + excess.clip(0)))
 
 
 def remembering(

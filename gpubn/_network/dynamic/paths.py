@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._network.conditionals import Conditional, LinearGaussian
 from gpubn._network.conditionals.base import Values, drawn_states
+from gpubn._network.dynamic.history import History
 from gpubn._network.dynamic.memory import Recall
 from gpubn._network.dynamic.process import Family, Process
 from gpubn._network.inference.rows import many_copies
@@ -63,12 +64,21 @@ class Drawn(NamedTuple):
     n_effective: Floats
 
 
-class _Doubt:
-    """A regression's coefficients and spread on each path, drawn from their posterior."""
+class _Paths:
+    """One number's regression on each subject's paths.
 
-    def __init__(self, own: LinearGaussian, normals: Floats, rng: np.random.Generator) -> None:
-        self._own, self._moves, self._spreads = own, None, np.ones(N_PATHS)
-        if (errors := own.errors) is None or errors.root is None:
+    Each path has coefficients and a spread of its own, drawn from their posterior.
+    """
+
+    def __init__(
+        self, family: Family, history: History, normals: Floats, rng: np.random.Generator
+    ) -> None:
+        self._own, self._n = cast(LinearGaussian, family.conditional), len(history.depths)
+        owners = np.arange(self._n).repeat(N_PATHS)
+        self._recall = history.recalls[family.child].of(owners) if family.memory else None
+        self._recent = history.spreads.get(family.child, np.ones(self._n))[owners]
+        self._moves, self._spreads = None, np.ones(N_PATHS)
+        if (errors := self._own.errors) is None or errors.root is None:
             return
         # Each path has its mirror image, so that the doubt moves no mean.
         directions = np.tile(normals[N_PATHS // 2 :], (errors.root.shape[2], 1))
@@ -77,27 +87,24 @@ class _Doubt:
         if len(known := errors.dof[errors.dof > 0]):
             self._spreads = rng.permutation(_spreads(max(float(known.mean()), _LEAST_DOF)))
 
-    def drawn(
-        self, parents: Sequence[Values], noise: Floats, n: int, recall: Recall | None
-    ) -> tuple[Floats, Floats]:
-        """For each of `n` subjects and each path: the score without its noise, and with it.
+    def next(self, parents: Sequence[Values], normals: Floats) -> tuple[Floats, Floats]:
+        """The score at the next step without its noise, and with it.
 
         A slope's error acts on the parent's mean over the paths, which is the delta method. On
         each path's own value it would compound, and the few explosive paths would rule the mean.
         """
-        shifts: Floats | float = 0.0
+        own, n, noise = self._own, self._n, normals * self._spreads
+        noise = np.tile(noise - noise.mean(), n) * self._recent
+        shifts = self._recall.expected if self._recall else np.zeros(len(noise))
         if self._moves is not None:
             means = [
                 x if term.arity else x.reshape(n, -1).mean(axis=1).repeat(N_PATHS)
-                for term, x in zip(self._own.terms, parents, strict=True)
+                for term, x in zip(own.terms, parents, strict=True)
             ]
-            shifts = self._own.moved_means(means, self._moves, np.tile(np.arange(N_PATHS), n))
-        noise = noise * self._spreads
-        noise = np.tile(noise - noise.mean(), n)
-        shifts = shifts + (recall.expected if recall else 0.0)
-        given, drawn = (self._own.from_noise(parents, x, shifts) for x in (0 * noise, noise))
-        if recall:
-            recall.go_on(drawn - shifts - self._own.moments(parents, len(noise))[0])
+            shifts = shifts + own.moved_means(means, self._moves, np.tile(np.arange(N_PATHS), n))
+        given, drawn = (own.from_noise(parents, x, shifts) for x in (0 * noise, noise))
+        if self._recall:
+            self._recall.go_on(drawn - shifts - own.moments(parents, len(noise))[0])
         return given, drawn
 
 
@@ -109,10 +116,8 @@ def _spreads(dof: float) -> Floats:
     return np.asarray(np.sqrt(dof / chdtri(dof, _LEVELS)))
 
 
-def onward(
-    process: Process, known: Floats, start: float, recalls: dict[int, Recall], steps: int, seed: int
-) -> Iterator[Drawn]:
-    """`N_PATHS` paths for each subject of `known[step, variable, subject]`, from the tick `start`.
+def onward(process: Process, history: History, steps: int, seed: int) -> Iterator[Drawn]:
+    """`N_PATHS` paths for each subject. Their histories have one depth, and end at one time.
 
     The random numbers are evenly spaced quantiles in a random order, the same for each subject.
     So the means of a linear process are exact.
@@ -121,6 +126,7 @@ def onward(
 
     rng, normals = np.random.default_rng(seed), ndtri(_LEVELS)
     normals /= normals.std()
+    known, start = history.values, history.start
     starts, n_effective = _completed(process, known, start, rng.permutation(_LEVELS))
     # An ordinal variable may have had a number between its states.
     are_codes = [bool(x.arity) and not x.ordinal for x in process.variables]
@@ -129,7 +135,7 @@ def onward(
         for lines in starts
     ]
     shape = (known.shape[2], N_PATHS)
-    doubts: dict[Conditional, _Doubt] = {}
+    numbers: dict[Conditional, _Paths] = {}
     for step in range(steps):
         report_progress()
         slices = [*slices[-process.lags :], list(slices[-1])]
@@ -144,9 +150,8 @@ def onward(
             elif child in process.static:
                 given, drawn = parents[0], parents[0]
             else:
-                doubts[own] = doubts.get(own) or _Doubt(own, normals, rng)
-                recall = recalls[child] if family.memory else None
-                given, drawn = doubts[own].drawn(parents, normals[order], shape[0], recall)
+                numbers[own] = numbers.get(own) or _Paths(family, history, normals, rng)
+                given, drawn = numbers[own].next(parents, normals[order])
             slices[-1][child] = drawn
             yield Drawn(step, child, drawn.reshape(shape), given.reshape(-1, *shape), n_effective)
 
