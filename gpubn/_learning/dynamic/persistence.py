@@ -55,6 +55,8 @@ class Persistence:
     edge_cost: float = 0.0
     # What a model without a unit root pays beyond the usual.
     doubt: float = 0.0
+    # The factor on the cost of a trend.
+    design_effect: float = 1.0
 
     def plain(self, parents: Sequence[Node]) -> Choice:
         """The best without a memory."""
@@ -124,7 +126,9 @@ class Persistence:
             if at and not columns.has_room([*keys, *trend]):
                 break
             n_bends = max(len(trend) - 1, 0)
-            own = cost + columns.cost * len(trend) + _LEAST_BEND * bool(n_bends)
+            own = (
+                cost + self.design_effect * columns.cost * len(trend) + _LEAST_BEND * bool(n_bends)
+            )
             own += may_wander * (
                 self.doubt
                 + _FREE_ROOT
@@ -147,7 +151,7 @@ class Persistence:
         )
         past = np.vstack([left - x.innovations(left, columns.order) for x in probes])
         terms = {x: columns.terms[x] for x in keys} | {"past": past}
-        fit = Reduced(Columns(columns.child, terms, columns.weights, columns.order), Memory())
+        fit = Reduced(replace(columns, terms=terms), Memory())
         least = max(columns.cost, _LEAST_A_ROW * columns.n_rows / 2)
         return columns.has_room(keys) and fit.nats([*keys, "past"]) - fit.nats(keys) > least
 

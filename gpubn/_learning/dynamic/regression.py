@@ -5,30 +5,39 @@ A discrete variable stands in them by its levels, or by an indicator for each st
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from gpubn._arrays import Floats
+from gpubn._arrays import Floats, Integers
 from gpubn._network.dynamic.memory import Memory, Order
 from gpubn._regression.design import VARIANCE_FLOOR
 
 _ONES = object()
 
 
+@dataclass(frozen=True, eq=False)
 class Columns:
     """A child and the terms that are on offer to it, each as [column, row], on complete rows."""
 
-    def __init__(
-        self, child: Floats, terms: Mapping[Hashable, Floats], weights: Floats, order: Order
-    ) -> None:
-        self.child, self.terms, self.weights, self.order = child, dict(terms), weights, order
-        self.n_rows = float(weights.sum())
-        # What BIC charges for a column.
-        self.cost = len(child) * math.log(max(self.n_rows, 3.0)) / 2
+    child: Floats
+    terms: Mapping[Hashable, Floats]
+    weights: Floats
+    order: Order
+    ticks: Integers
+
+    @cached_property
+    def n_rows(self) -> float:
+        return float(self.weights.sum())
+
+    @cached_property
+    def cost(self) -> float:
+        """What BIC charges for a column."""
+        return len(self.child) * math.log(max(self.n_rows, 3.0)) / 2
 
     def only(self, keys: Iterable[Hashable]) -> "Columns":
-        return Columns(self.child, {x: self.terms[x] for x in keys}, self.weights, self.order)
+        return replace(self, terms={x: self.terms[x] for x in keys})
 
     def width(self, keys: Iterable[Hashable]) -> int:
         return sum(len(self.terms[x]) for x in keys)
@@ -48,6 +57,22 @@ class Columns:
         """[column, row]. They are 0 where the terms determine the child."""
         left = residuals(self.centred(self.child), [self.centred(self.terms[x]) for x in keys])
         return np.asarray(left * (left**2 @ self.weights > self.floor)[:, None])
+
+    def design_effect(
+        self, parents: Sequence[Hashable], inputs: Sequence[Hashable]
+    ) -> tuple[float, int]:
+        """How many rows are worth one to an input, and the degrees of freedom behind that figure.
+
+        A shock that strikes all subjects at once is one observation, however many they are.
+        """
+        times, owners = np.unique(self.ticks, return_inverse=True)
+        spare = max(len(times) - 1 - self.width(inputs), 1)
+        if len(times) == len(owners):
+            return 1.0, max(spare - self.width(parents), 1)
+        left = self.residuals([*parents, *inputs])
+        between = sum((np.bincount(owners, line * self.weights) ** 2).sum() for line in left)
+        within = float((left**2 @ self.weights).sum()) or math.inf
+        return max(float(between) / within * len(times) / spare, 1.0), spare
 
 
 class Reduced:

@@ -25,43 +25,57 @@ def waves(period: float, n_harmonics: int | None = None) -> list[Input]:
     ]
 
 
-def n_harmonics(family: Reduced, period: float, given: Sequence[Hashable], level: float) -> int:
-    """0 unless a test finds the season at this level. AIC then chooses, as suits a forecast."""
-    from scipy.special import chdtrc
+def n_harmonics(
+    family: Reduced,
+    period: float,
+    parents: Sequence[Hashable],
+    inputs: Sequence[Input],
+    level: float,
+) -> int:
+    """0 unless an F-test finds the season at this level. AIC then chooses, as suits a forecast."""
+    from scipy.special import fdtrc
 
-    columns = family.columns
+    columns, given = family.columns, [*parents, *inputs]
     ladder = (waves(period, n) for n in range(1, waves(period)[-1].number + 1))
     tried = [own for own in ladder if columns.has_room([*given, *own])]
     if not tried or not len(columns.child):
         return 0
     gains = np.array([family.nats([*given, *own]) for own in tried]) - family.nats(given)
-    sizes = np.array([len(own) for own in tried])
-    # Bartlett's correction, without which a short table shows seasons by chance.
-    shares = 1 - (columns.width(given) + sizes / 2 + 2) / columns.n_rows
-    statistics, dof = 2 * gains.clip(0) * shares, sizes * len(columns.child)
-    is_found = chdtrc(dof, statistics).min() < level / len(tried)
-    return int(np.argmax(statistics - 2 * dof)) + 1 if is_found else 0
+    sizes, width = np.array([len(own) for own in tried]), len(columns.child)
+    effect, spare = columns.design_effect(parents, [*inputs, *tried[-1]])
+    # What each explains, in units of the variance that it leaves.
+    ratios = np.expm1(2 * gains.clip(0) / columns.n_rows / width)
+    statistics = ratios * (columns.n_rows - columns.width(given) - sizes - 1) / effect
+    chances = fdtrc(sizes * width, (spare + sizes[-1] - sizes) * width, statistics / sizes)
+    is_found = chances.min() < level / len(tried)
+    return int(np.argmax(gains / effect - sizes * width)) + 1 if is_found else 0
 
 
 def period_of(residuals: Floats, ticks: Integers, longest: int, level: float) -> int | None:
-    """The whole period at which `residuals[column, row]` repeat most clearly, if any does."""
+    """The whole period at which `residuals[column, row]` repeat most clearly, if any does.
+
+    The rows of one time count as one, since a shock may strike all subjects at once.
+    """
     from scipy.special import chdtri
 
     is_late = ticks > ticks.max(initial=0) - _STEPS_SCANNED
     residuals, ticks = residuals[residuals[:, is_late].any(axis=1)][:, is_late], ticks[is_late]
     if not len(residuals):
         return None
-    lines = [np.ones(len(ticks)), *(residuals / np.sqrt((residuals**2).mean(axis=1))[:, None])]
-    by_tick = np.array([np.bincount(ticks - ticks.min(), line) for line in lines])
+    counts = np.bincount(ticks := ticks - ticks.min())
+    by_tick = np.array([np.bincount(ticks, line) for line in residuals]) / np.sqrt(counts.clip(1))
+    by_tick /= np.maximum(np.linalg.norm(by_tick, axis=1, keepdims=True), 1e-300)
+    lines, n_times = np.vstack([counts > 0, by_tick]), np.count_nonzero(counts)
     best, found = 0.0, None
-    for period in range(2, longest + 1):
-        padded = np.pad(by_tick, ((0, 0), (0, -by_tick.shape[1] % period)))
-        counts, *sums = padded.reshape(len(lines), -1, period).sum(axis=1)
+    for period in range(2, min(longest, n_times // 3) + 1):
+        padded = np.pad(lines, ((0, 0), (0, -lines.shape[1] % period)))
+        sizes, *sums = padded.reshape(len(lines), -1, period).sum(axis=1)
         # A shift for each phase finds a spike, and the first harmonic a smooth wave.
-        tests = [((np.square(sums) / counts.clip(1)).sum(), period - 1)]
+        tests = [((np.square(sums) / sizes.clip(1)).sum(axis=1), period - 1)]
         if period > 2:
-            tests.append((2 * (np.abs(np.fft.rfft(sums)[:, 1]) ** 2).sum() / len(ticks), 2))
-        for statistic, dof in tests:
+            tests.append((2 * np.abs(np.fft.rfft(sums)[:, 1]) ** 2 / n_times, 2))
+        for shares, dof in tests:
+            statistic = -(n_times - dof / 2 - 3) * np.log1p(-shares.clip(max=1 - 1e-9)).sum()
             if (excess := statistic - chdtri(dof * len(sums), level / longest / 2)) > best:
                 best, found = excess, period
     return found

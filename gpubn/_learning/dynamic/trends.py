@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Flags, Floats, Integers
+from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._graphs.lags import Node
 from gpubn._learning.dynamic.panel import Panel
@@ -34,7 +34,7 @@ _LEVEL = 0.01
 # In a table of probabilities, a trend has so many eras, and a long season so many phases.
 _N_ERAS, _MAX_PHASES = 4, 12
 # Each spline holds the one before it. A knot needs so many times, and so many rows.
-_N_KNOTS, _TIMES_A_KNOT, _ROWS_A_KNOT = (3, 5, 9), 3, 20
+_N_KNOTS, _TIMES_A_KNOT, _ROWS_A_KNOT = (3, 5, 9, 17), 3, 20
 # With fewer subjects, a memory follows the bends of a trend, and is the safer guide beyond its end.
 _SUBJECTS_FOR_BENDS = 5
 # So many harmonics of a season may grow with the trend.
@@ -128,6 +128,10 @@ class Trends:
         if not self._is_local(child):
             return parents, Needs(family.plain(parents).trend, harmonics)
         trends = self._ladder[: None if self._n_subjects >= _SUBJECTS_FOR_BENDS else 2]
+        family = replace(
+            family,
+            design_effect=family.columns.design_effect(union, [*family.waves, *trends[-1]])[0],
+        )
         family = replace(family, trends=trends, wandering=self.wandering, edge_cost=edge_cost)
         doubted = [x for x in union if x[0] in self.wandering - {child[0]} and is_optional(x)]
         known, period = self._alone[child[0]][0].memory, self._local_period(harmonics)
@@ -274,8 +278,7 @@ class Trends:
         pairs = zip(self.periods, harmonics, strict=True)
         return next((int(period) for period, n in pairs if n and period % 1 == 0), 1)
 
-    def _columns(self, child: Node, parents: Sequence[Node]) -> tuple[Columns, Flags]:
-        """On the rows that are complete in the family, which are flagged."""
+    def _columns(self, child: Node, parents: Sequence[Node]) -> Columns:
         table, members = self._table, [self._table.index.position(x) for x in (child, *parents)]
         is_used = (table.row_weights > 0) & table.counts_for(members[0])
         is_used &= ~np.isnan(self._values[members]).any(axis=0)
@@ -285,17 +288,18 @@ class Trends:
         terms: dict[Hashable, Floats] = dict(zip(parents, lines, strict=True))
         terms |= {key: line[:, is_used] for key, line in self._on_offer.items()}
         order = Order(*(x[self._rows[is_used]] for x in self.panel.order))
-        return Columns(own, terms, table.row_weights[is_used], order), is_used
+        ticks = np.rint(self._ticks[is_used]).astype(np.int64)
+        return Columns(own, terms, table.row_weights[is_used], order, ticks)
 
     def _family(
         self, child: Node, parents: Sequence[Node], level: float
     ) -> tuple[Persistence, tuple[int, ...]]:
         """With the seasons that it shows beside a line, and their numbers of harmonics."""
-        columns, harmonics, found = self._columns(child, parents)[0], [], list[Input]()
-        given = [*parents, *self._ladder[:2][-1]]
+        columns, harmonics, found = self._columns(child, parents), [], list[Input]()
+        line = self._ladder[:2][-1]
         for period in self.periods:
-            fit = Reduced(columns.only([*given, *found, *waves(period)]), Memory())
-            harmonics.append(n_harmonics(fit, period, [*given, *found], level))
+            fit = Reduced(columns.only([*parents, *line, *found, *waves(period)]), Memory())
+            harmonics.append(n_harmonics(fit, period, parents, [*line, *found], level))
             found += waves(period, harmonics[-1])
         scale = self._table.variables[self._table.index.position(child)].scale
         drifts = bool(scale and scale.is_straight)
@@ -324,9 +328,10 @@ class Trends:
         names, found = self.panel.dataset.columns, set[int]()
         for name in names:
             past = [(name, lag) for lag in range(1, _LAGS_IN_SCAN + 1)]
-            columns, is_used = deeper._columns((name, 0), past)
-            residuals = columns.residuals([*past, *deeper._ladder[-1]])
-            ticks = np.rint(deeper._ticks[is_used]).astype(np.int64)
-            found |= set(filter(None, [period_of(residuals, ticks, longest, _LEVEL / len(names))]))
+            columns = deeper._columns((name, 0), past)
+            residuals = columns.residuals([*past, *deeper._ladder[:3][-1]])
+            found |= set(
+                filter(None, [period_of(residuals, columns.ticks, longest, _LEVEL / len(names))])
+            )
         # A season holds every one whose length divides its own.
         return [float(x) for x in sorted(found) if not any(y > x and y % x == 0 for y in found)]
