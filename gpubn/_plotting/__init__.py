@@ -54,7 +54,8 @@ def plot(
             `Network.query`, `mutual_information`, `score_gains`, `entropy`, `entropy_change` or
             `rarity` returned. A list of answers to queries, or a dict of `Result`s by label,
             shares one picture. A `DynamicNetwork` has its time slices side by side.
-            What `cross_validate` returned for a target gets a calibration plot.
+            What `cross_validate` returned for a target gets a calibration plot, and a forecast
+            is drawn with its past and its bands.
             An `Effect` has several pictures, which `kind` chooses from.
         ax: Matplotlib axes to draw into. A graph is scaled to fit them.
         evidence: With it, or with `{}`, a network shows each posterior as bars in its box.

@@ -43,6 +43,7 @@ _TABLE_KINDS = (
     "rarity",
     "probabilities",
     "calibration",
+    "forecast",
 )
 _KINDS = ("graph", "history", "posterior", *_TABLE_KINDS)
 
@@ -89,6 +90,10 @@ def draw(
             from gpubn._plotting.calibration import calibration_chart
 
             axes = calibration_chart(thing, ax)
+        elif kind == "forecast":
+            from gpubn._plotting.forecasts import forecast_chart
+
+            axes = forecast_chart(thing, view.max_variables, ax)
         elif kind == "history":
             axes = history_chart(_several(thing, Result, kind), ax)
         elif kind == "posterior":

@@ -18,12 +18,13 @@ from gpubn._learning.plan import as_listener
 from gpubn._names import Name
 from gpubn._network.dynamic.forecast import forecast
 from gpubn._network.dynamic.history import Rows, history_until, latest_values
+from gpubn._network.dynamic.outlook import is_number, summarised
 from gpubn._network.dynamic.process import Process
 from gpubn._network.inference.queries import SUMMARY
 from gpubn._network.inference.rows import values_of
 from gpubn._network.inference.values import as_floats
 from gpubn._network.labels import labels
-from gpubn._table import Data, Dataset, Table, Variable, mean_of_bins
+from gpubn._table import Data, Dataset, Table, mean_of_bins
 from gpubn._threads import obeying_threads
 from gpubn.search._monitor import Listener, Progress
 
@@ -151,13 +152,17 @@ def _judged(
                 "variable": own,
                 "step": ahead[is_judged] + 1,
                 "weight": dataset.row_weights[timeline.rows[later[is_judged]]],
-                "is_number": dataset.variables[at].is_measurement and dataset.is_numeric(at),
                 "square": (figures.pop("mean") - truth) ** 2,
                 "carried square": (carried - truth) ** 2,
                 "carried hit": carried == truth,
                 **figures,
             }
         )
+
+
+def _is_measured(dataset: Dataset, at: int) -> bool:
+    variable = dataset.variables[at]
+    return is_number(variable) or (variable.cuts is not None and dataset.is_numeric(at))
 
 
 def _truth(dataset: Dataset, at: int) -> Floats:
@@ -168,46 +173,39 @@ def _truth(dataset: Dataset, at: int) -> Floats:
 def _figures(dataset: Dataset, at: int, answers: Floats, rows: Integers) -> dict[str, Any]:
     """Each forecast's mean, whether it names the true state, and whether its band holds that."""
     variable = dataset.variables[at]
-    if variable.continuous:
-        truth = dataset.numbers_of(at)[rows]
+    if is_number(variable):
+        truth, answers = dataset.numbers_of(at)[rows], summarised(variable, answers)
         low, high = (answers[:, SUMMARY.index(end)] for end in ("2.5%", "97.5%"))
         return {"mean": answers[:, 0], "hit": False, "held": (low <= truth) & (truth <= high)}
     codes = dataset.codes[at][rows]
     own = answers[np.arange(len(rows)), codes, None]
     return {
-        "mean": _means(variable, answers) if dataset.is_numeric(at) else np.nan,
+        "mean": mean_of_bins(variable, answers) if _is_measured(dataset, at) else np.nan,
         "hit": answers.argmax(axis=1) == codes,
         "held": (answers * (answers > own)).sum(axis=1) < _BAND,
     }
 
 
-def _means(variable: Variable, chances: Floats) -> Floats:
-    if variable.cuts is not None:
-        return mean_of_bins(variable, chances)
-    numbers = np.array(variable.without_missing_state().states, np.float64)
-    return np.asarray(chances[:, : len(numbers)] @ numbers / chances[:, : len(numbers)].sum(axis=1))
-
-
 def _summary(judged: pd.DataFrame, panel: Panel, steps: int) -> pd.DataFrame:
-    """Whole numbers that began to drift only later count as numbers at every origin."""
-    names, exempt = panel.dataset.columns, {*panel.unchanging(), *panel.ages}
+    dataset = panel.dataset
+    names, exempt = dataset.columns, {*panel.unchanging(), *panel.ages}
     kept = [at for at, name in enumerate(names) if name not in exempt]
     grid = pd.MultiIndex.from_product([kept, range(1, steps + 1)])
     keys, weights = [judged.pop("variable"), judged.pop("step")], judged.pop("weight")
     sums = judged.mul(weights, axis=0).groupby(keys).sum()
     means = sums.div(weights.groupby(keys).sum(), axis=0).reindex(grid)
-    is_number = means["is_number"].groupby(level=0).transform("max") > 0
+    is_measured = np.repeat([_is_measured(dataset, dataset.shown[at]) for at in kept], steps)
     found = pd.DataFrame(
         {
-            "rmse": (means["square"] ** 0.5).where(is_number),
-            "accuracy": means["hit"].mask(is_number),
-            "baseline": (means["carried square"] ** 0.5).where(is_number, means["carried hit"]),
+            "rmse": (means["square"] ** 0.5).where(is_measured),
+            "accuracy": means["hit"].mask(is_measured),
+            "baseline": (means["carried square"] ** 0.5).where(is_measured, means["carried hit"]),
             "coverage": means["held"],
             "n": weights.groupby(keys).size().reindex(grid, fill_value=0),
         }
     )
     found = found.drop(
-        columns=["rmse"] * (not is_number.any()) + ["accuracy"] * int(is_number.all())
+        columns=["rmse"] * (not is_measured.any()) + ["accuracy"] * int(is_measured.all())
     )
     levels: Any = [labels([names[at] for at in kept]), range(1, steps + 1)]
     return found.set_axis(pd.MultiIndex.from_product(levels, names=["variable", "step"]))

@@ -57,6 +57,7 @@ def test_a_dynamic_network_of_version_2_forecasts_as_it_did(opened):
     days = ["2024-03-01", "2024-03-08"]
     history = pd.DataFrame({"patient": 1, "day": days, "pain": [0.5, 1.5], "dose": [3, 80]})
     found = dynamic.forecast(history, numbers=True).iloc[0].to_dict()
+    assert found.pop("day") == pd.Timestamp("2024-03-15")
     assert found == pytest.approx({"pain": 1.6152374, "dose": 46.6583333})
     assert (dynamic.score, len(dynamic.notes)) == (pytest.approx(-211.0441537), 6)
 

@@ -27,7 +27,7 @@ def autoregression(n, slope, seed=0):
         (-1 - STEPS + NOISE / 10, -220),
         (17 + 0.4 * STEPS + NOISE / 5, 104.6),
         (np.exp(0.04 * STEPS + NOISE / 100), np.exp(0.04 * 219)),
-        (STEPS // 5, 43.4),
+        (STEPS // 5, 43),
     ],
     ids=["up", "down", "past 100", "by ratios", "whole numbers"],
 )
@@ -35,7 +35,7 @@ def test_a_trend_leaves_the_range_of_its_rows(series, expected, tmp_path):
     rows, dynamic = learned(series)
     found = dynamic.forecast_proba(rows, "x", 20)
     assert found["mean"].iloc[-1] == pytest.approx(expected, rel=0.03)
-    assert found["2.5%"].iloc[-1] < expected < found["97.5%"].iloc[-1]
+    assert found["2.5%"].iloc[-1] <= expected <= found["97.5%"].iloc[-1]
     dynamic.save(tmp_path / "series.json")
     assert gpubn.load(tmp_path / "series.json").forecast_proba(rows, "x", 20).equals(found)
 

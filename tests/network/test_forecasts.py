@@ -55,7 +55,8 @@ def test_a_far_forecast_follows_paths_and_states_its_error():
     rows, dynamic = learned("discrete")
     history = histories(rows)[2]
     near, far = (dynamic.forecast_proba(history, "x1", steps) for steps in (2, 110))
-    assert near.attrs == {"exact": True}
+    assert near.attrs["exact"]
+    assert "standard_error" not in near.attrs
     assert not far.attrs["exact"]
     expected = dynamic.unroll(114).query(("x1", 113), as_evidence(history))
     assert 0 < (error := far.attrs["standard_error"]) < 0.016

@@ -12,6 +12,7 @@ import numpy as np
 from gpubn._arrays import Flags, Floats
 from gpubn._learning.dynamic.panel import Panel, lagged
 from gpubn._names import Name, name_key
+from gpubn._network.dynamic.outlook import MAX_STAGES
 from gpubn._notes import announce, heard_notes
 from gpubn._scoring.definitions import chooses_scales, is_default, modelled, resolved
 from gpubn._table import (
@@ -31,8 +32,6 @@ _SHARE_BEYOND, _MIN_STEPS = 1 / 3, 3
 # It also drifts if a line in time explains this share of its variance within subjects, or if
 # the changes of its ranks have less than that share of their variance.
 _SHARE_OF_TREND, _CREEP = 0.4, 0.1
-# Whole numbers with no more values are stages, and stay states even if they come one after another.
-_MAX_STAGES = 5
 # In nats: how much likelier the steps of a drifting series must be as ratios than as differences.
 _CLEARLY_RATIOS = 1.0
 # A series that is each time raised to a higher power than this would soon outgrow any number.
@@ -108,10 +107,7 @@ def _may_go_on(dataset: Dataset, at: int) -> bool:
     is_chosen = name_key(variable.name) in dataset.source.chosen
     is_asked = is_chosen or dataset.options.is_ordinal(variable.name) or dataset.is_declared(at)
     return (
-        variable.ordered
-        and variable.arity > _MAX_STAGES
-        and dataset.is_numeric(at)
-        and not is_asked
+        variable.ordered and variable.arity > MAX_STAGES and dataset.is_numeric(at) and not is_asked
     )
 
 

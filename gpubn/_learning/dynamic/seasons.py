@@ -32,7 +32,7 @@ def n_harmonics(
     inputs: Sequence[Input],
     level: float,
 ) -> int:
-    """0 unless an F-test finds the season at this level. AIC then chooses, as suits a forecast."""
+    """0 unless an F-test finds the season at this level. Hannan and Quinn then choose."""
     from scipy.special import fdtrc
 
     columns, given = family.columns, [*parents, *inputs]
@@ -48,7 +48,8 @@ def n_harmonics(
     statistics = ratios * (columns.n_rows - columns.width(given) - sizes - 1) / effect
     chances = fdtrc(sizes * width, (spare + sizes[-1] - sizes) * width, statistics / sizes)
     is_found = chances.min() < level / len(tried)
-    return int(np.argmax(gains / effect - sizes * width)) + 1 if is_found else 0
+    costs = sizes * width * np.log(np.log(max(columns.n_rows, 16)))
+    return int(np.argmax(gains / effect - costs)) + 1 if is_found else 0
 
 
 def period_of(residuals: Floats, ticks: Integers, longest: int, level: float) -> int | None:
@@ -65,7 +66,7 @@ def period_of(residuals: Floats, ticks: Integers, longest: int, level: float) ->
     counts = np.bincount(ticks := ticks - ticks.min())
     by_tick = np.array([np.bincount(ticks, line) for line in residuals]) / np.sqrt(counts.clip(1))
     by_tick /= np.maximum(np.linalg.norm(by_tick, axis=1, keepdims=True), 1e-300)
-    lines, n_times = np.vstack([counts > 0, by_tick]), np.count_nonzero(counts)
+    lines, n_times = np.vstack([counts > 0, by_tick]), int(np.count_nonzero(counts))
     best, found = 0.0, None
     for period in range(2, min(longest, n_times // 3) + 1):
         padded = np.pad(lines, ((0, 0), (0, -lines.shape[1] % period)))

@@ -21,6 +21,8 @@ from gpubn._table import Variable
 # Beyond so many cells for one answer, or variables in the unrolled network, paths cost less.
 _MAX_EXACT_CELLS, _MAX_EXACT_VARIABLES = 20_000, 400
 _VALUES_AT_ONCE = 1 << 22
+# Those of the `SUMMARY`.
+QUANTILES = (0.025, 0.5, 0.975)
 
 
 class Forecast(NamedTuple):
@@ -111,7 +113,7 @@ def _standard_error(drawn: Drawn, variable: Variable) -> float:
 def _summary(drawn: Drawn, variable: Variable) -> Floats:
     if variable.arity:
         return np.asarray(drawn.given_parents.mean(axis=2).T)
-    quantiles = np.quantile(drawn.values, (0.025, 0.5, 0.975), axis=1, method="hazen")
+    quantiles = np.quantile(drawn.values, QUANTILES, axis=1, method="hazen")
     numbers = raw_numbers(variable, drawn.values, quantiles[1, :, None])
     cells = raw_cells(variable, quantiles, quantiles[1])
     return np.column_stack([numbers.mean(axis=1), numbers.std(axis=1), *cells])

@@ -110,8 +110,11 @@ def recent_spread(noises: Floats, order: Order, ends: Order) -> Floats:
     lines = np.array([np.minimum(noises**2, _MAX_SQUARE), np.ones(len(noises))])
     sums = lines + _RECENT * _smoothed(lines, order.subjects, _RECENT)
     squares, n_rows = (_latest(line, order, ends, 1)[0] for line in sums)
-    excess = (squares - n_rows - _BY_CHANCE * np.sqrt(n_rows)) / (n_rows + _ROWS_OF_CALM)
-    return np.asarray(np.sqrt(1 + excess.clip(0)))
+    by_chance = _BY_CHANCE * np.sqrt(n_rows)
+    excess = np.maximum(squares - n_rows, by_chance)
+    # Breiman's garrote, which takes the less away the clearer the excess is.
+    excess -= by_chance**2 / np.maximum(excess, _NEGLIGIBLE)
+    return np.asarray(np.sqrt(1 + excess.clip(0) / (n_rows + _ROWS_OF_CALM)))
 
 
 def remembering(

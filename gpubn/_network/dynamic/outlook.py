@@ -6,11 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gpubn._arrays import Floats
+from gpubn._network.dynamic.forecast import QUANTILES
 from gpubn._network.dynamic.history import Rows
 from gpubn._network.dynamic.process import Process
+from gpubn._table import Scale, Variable
+
+# Whole numbers with no more values are stages, and stay states even if they come one after another.
+MAX_STAGES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,3 +72,26 @@ class Mark(str):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return str, (str(self),)
+
+
+def is_number(variable: Variable) -> bool:
+    """Whether it is best shown and judged as a number, as a count with many states is."""
+    has_numbers = all(type(state) in (int, float) for state in variable.states)
+    return variable.continuous or (variable.ordered and has_numbers and variable.arity > MAX_STAGES)
+
+
+def numbers_of(variable: Variable, cells: Floats) -> Floats:
+    """Such a variable's `Rows.cells` in its own units."""
+    if variable.continuous:
+        return (variable.scale or Scale()).inverse(cells)
+    return np.asarray(np.interp(cells, np.arange(variable.arity), variable.state_numbers))
+
+
+def summarised(variable: Variable, answers: Floats) -> Floats:
+    """Such a variable's answers, with the `SUMMARY` on the last axis."""
+    if variable.continuous:
+        return answers
+    numbers, below = variable.state_numbers, answers.cumsum(axis=-1)[..., :-1]
+    means = answers @ numbers
+    sds = np.sqrt((answers * (numbers - means[..., None]) ** 2).sum(axis=-1))
+    return np.stack([means, sds, *(numbers[(below < x).sum(axis=-1)] for x in QUANTILES)], axis=-1)
