@@ -47,7 +47,8 @@ ON_CPU = [
     *(posterior.posterior_modes, posterior.posterior_calibration),
     *(answers.posteriors, answers.page, effects.effects, effects.coverage),
     *(effects.effects_of_peers, effects.long_studies, effects.sachs),
-    *(imputation.imputation, imputation.pooling, dynamics.transitions, dynamics.forecasts),
+    *(imputation.imputation, imputation.imputation_speed, imputation.pooling),
+    *(imputation.spread_of_draws, dynamics.transitions, dynamics.forecasts),
     *(release.release, release.first_run, processes.memory, loading.loading, ledger.ledger),
     *(large.past_memory, large.cluster),
 ]

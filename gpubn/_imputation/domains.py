@@ -76,7 +76,7 @@ class Domain:
         has_range = self.has_states or tally.total >= least_rows
         self.range = tuple(self.values[[0, -1]]) if has_range else (-np.inf, np.inf)
         has_floor = is_telling and self.values[0] >= 0 and variable.kind not in TIME_KINDS
-        self._floor = 0.0 if has_floor else -np.inf
+        self.floor = 0.0 if has_floor else -np.inf
 
     def guessed(self, estimate: Estimate) -> Fill:
         """A number's mean, an ordinal variable's median, or the likeliest label."""
@@ -116,7 +116,7 @@ class Domain:
         return Fill(np.where(is_state | (not self.is_number), np.nan, numbers), codes)
 
     def on_grid(self, numbers: Floats) -> Floats:
-        numbers = np.maximum(numbers, self._floor)
+        numbers = np.maximum(numbers, self.floor)
         if self.step:
             numbers = self.values[0] + np.rint((numbers - self.values[0]) / self.step) * self.step
             return np.asarray(

@@ -35,8 +35,6 @@ class Identity(NamedTuple):
     is_log: Flags
     slopes: Floats
     constant: float
-    # Of the terms. A member takes up a discrepancy in proportion to its own.
-    variances: Floats
 
     def solved(self, lines: Floats, place: int) -> Floats:
         """One member, from the others in `lines[member, row]`."""
@@ -45,16 +43,13 @@ class Identity(NamedTuple):
         term = (self.constant - self.slopes @ terms) / self.slopes[place]
         return np.asarray(np.exp(term.clip(max=700)) if self.is_log[place] else term)
 
-    def balanced(self, lines: Floats, lows: Floats, highs: Floats) -> Floats:
-        """A step to the nearest numbers that satisfy it, which stops at these bounds."""
-        terms = _terms(lines, self.is_log)
-        gaps = np.nan_to_num(self.constant - self.slopes @ terms)
-        moves = np.outer(self.slopes * self.variances, np.sign(gaps))
-        moves *= np.where(moves > 0, lines < highs, lines > lows)
-        moves *= gaps / np.where(moves.any(axis=0), self.slopes @ moves, 1)
-        is_log = self.is_log[:, None]
-        moved = np.where(is_log, lines * np.exp(moves.clip(-10, 10)), lines + moves)
-        return moved.clip(lows, highs)
+    def linearised(self, lines: Floats) -> tuple[Floats, Floats]:
+        """What each row lacks of the constant, and the slopes [member, row] in the numbers."""
+        lines = lines[self.members]
+        gaps = self.constant - self.slopes @ _terms(lines, self.is_log)
+        is_known = ~np.isnan(gaps)
+        slopes = self.slopes[:, None] / np.where(self.is_log[:, None] & is_known, lines, 1)
+        return np.where(is_known, gaps, 0), slopes * is_known
 
 
 def identities(domains: Sequence[Domain], lines: Floats) -> list[Identity]:
@@ -122,7 +117,7 @@ def _fitted(lines: Floats, steps: Floats, members: Integers, is_log: Flags) -> I
     roundings[is_log] /= numbers[is_log]
     if (np.abs(left) > 1.5 * np.abs(slopes) @ roundings + 1e-9).any():
         return None
-    return Identity(members, is_log, slopes, float(slopes @ means), sds**2)
+    return Identity(members, is_log, slopes, float(slopes @ means))
 
 
 def _terms(lines: Floats, is_log: Flags) -> Floats:

@@ -33,6 +33,15 @@ class Implication(NamedTuple):
     implied: Implied
     # A curve is only nearly exact, and any other is a look-up.
     is_curve: bool = False
+    # The values that the target has only where they are implied.
+    reserved: tuple[float, ...] = ()
+
+    def clashes(self, sources: Floats, targets: Floats) -> Flags:
+        implied = self.implied(sources)
+        is_free = np.isnan(implied) & ~np.isnan(sources)
+        return np.asarray(
+            (np.abs(implied - targets) > 0) | (is_free & np.isin(targets, self.reserved))
+        )
 
 
 def implications(rows: Dataset, domains: Sequence[Domain], lines: Floats) -> list[Implication]:
@@ -53,7 +62,7 @@ def implications(rows: Dataset, domains: Sequence[Domain], lines: Floats) -> lis
         if pair.constants.max() < 0:
             continue
         if look_up := _look_up(pair, ys, domains[source].is_ordered, log_factorials):
-            found.append(Implication(source, target, look_up))
+            found.append(Implication(source, target, look_up[0], reserved=look_up[1]))
         if domains[source].is_number and (curve := _curve(pair, ys, domains[target])):
             found.append(Implication(source, target, curve, is_curve=True))
     return found
@@ -77,7 +86,9 @@ class _Pair(NamedTuple):
         return cls(x, y, xs[counts > 0], counts[counts > 0], constants[counts > 0])
 
 
-def _look_up(pair: _Pair, ys: Floats, is_ordered: bool, log_factorials: Floats) -> Implied | None:
+def _look_up(
+    pair: _Pair, ys: Floats, is_ordered: bool, log_factorials: Floats
+) -> tuple[Implied, tuple[float, ...]] | None:
     """From the values, or stretches of values, whose rows share a constant beyond chance."""
     x, y, numbers, counts, constants = pair
     n_rows, having = len(x), np.bincount(y)[constants]
@@ -110,7 +121,9 @@ def _look_up(pair: _Pair, ys: Floats, is_ordered: bool, log_factorials: Floats) 
         at = np.searchsorted(lows, numbers, "right") - 1
         return np.where((at >= 0) & (numbers <= highs[at]), values[at], np.nan)
 
-    return implied
+    covered = np.bincount(constants[kept], counts[kept], len(ys))[constants]
+    is_reserved = kept & (covered == having) & (having >= _EDGE_ROWS) & (not is_function)
+    return implied, tuple(np.unique(ys[constants[is_reserved]]).tolist())
 
 
 def _curve(pair: _Pair, ys: Floats, target: Domain) -> Implied | None:
@@ -120,9 +133,11 @@ def _curve(pair: _Pair, ys: Floats, target: Domain) -> Implied | None:
         return None
     if np.abs(np.diff(ys)).mean() > _SMOOTH * (sd := ys.std()) or target.step > _FINE * sd:
         return None
-    from scipy.interpolate import Akima1DInterpolator
+    from scipy.interpolate import CubicSpline, PchipInterpolator
 
-    errors = np.abs(Akima1DInterpolator(xs[::2], ys[::2])(xs[1:-1:2]) - ys[1:-1:2])
+    # A spline would magnify rounding.
+    through = PchipInterpolator if target.step > _EXACT**2 * sd else CubicSpline
+    errors = np.abs(through(xs[::2], ys[::2])(xs[1:-1:2]) - ys[1:-1:2])
     if np.quantile(errors, 0.8) > max(_EXACT * sd, target.step) or errors.max() > _SMOOTH * sd:
         return None
-    return then(Akima1DInterpolator(xs, ys), target.on_grid)
+    return then(through(xs, ys, extrapolate=False), target.on_grid)

@@ -49,7 +49,7 @@ class Imputer:
             _spans(self._codings),
             is_line[is_kept],
         )
-        self._normal = Normal.start(self._spans, is_line).fit(self._cells, rows.row_weights)
+        self._normal = Normal.of(self._spans, is_line, self._cells, rows.row_weights)
         self._is_seen = ~np.isnan(self._values)
         self._row_size = sum(own.width**2 + 4 for own in self._codings)
         self._is_label = np.array([own.is_label for own in self._codings])

@@ -56,9 +56,18 @@ class Normal(NamedTuple):
     leverage: float = 0.0
 
     @classmethod
-    def start(cls, spans: list[slice], is_line: Flags) -> Normal:
+    def of(cls, spans: list[slice], is_line: Flags, cells: Floats, weights: Floats) -> Normal:
+        """The lines are fitted first, or a curve would learn the poor guesses of EM's start."""
         size = len(is_line)
-        return cls(spans, is_line, np.zeros(size), np.eye(size), np.eye(size), np.full(size, 0.1))
+        mean, covariance, penalties = np.zeros(size), np.eye(size), np.full(size, 0.1)
+        if not is_line.all():
+            ends = np.append(0, np.cumsum(is_line)).tolist()
+            narrow = [slice(ends[span.start], ends[span.stop]) for span in spans]
+            lines = cls.of(narrow, is_line[is_line], cells[:, is_line], weights)
+            mean[is_line], penalties[is_line] = lines.mean, lines.penalties
+            covariance[np.ix_(is_line, is_line)] = lines.covariance
+        precision = np.asarray(np.linalg.inv(covariance), np.float64)
+        return cls(spans, is_line, mean, covariance, precision, penalties).fit(cells, weights)
 
     def fit(self, cells: Floats, weights: Floats, *, tunes: bool = True) -> Normal:
         """EM from this start, which also `tunes` the penalties."""

@@ -12,16 +12,19 @@ import numpy as np
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._imputation.domains import Domain
 from gpubn._imputation.identities import identities
-from gpubn._imputation.implications import Implication, implications
+from gpubn._imputation.implications import implications
 from gpubn._table import Dataset
 
-_MAX_CHOICES, _MAX_ROUNDS = 256, 100
+_MAX_CHOICES, _MAX_ROUNDS = 256, 20
+# Identities are solved together if they are linked in so many steps. A nearly redundant one is not.
+_REACH, _NEGLIGIBLE = 3, 1e-4
 
 
 class Rules:
     def __init__(self, rows: Dataset, domains: Sequence[Domain], sample: Integers) -> None:
         """They are sought in the rows of the `sample`."""
         self._domains, lines = domains, np.array([own.line[sample] for own in domains])
+        self._sds = np.array([np.std(own.values) if len(own.values) else 0 for own in domains])
         self._identities = identities(domains, lines)
         self._implications = implications(rows, domains, lines)
 
@@ -39,7 +42,7 @@ class Rules:
             if len(rows := np.flatnonzero(is_open[at])):
                 own, were_open = lines[:, rows], is_open[:, rows]
                 if any(at in identity.members for identity in self._identities):
-                    self._balance(own, were_open)
+                    self._balance(at, own, were_open)
                     own[at] = self._domains[at].nearest(own[at])
                 self._allow(
                     at, own, were_open, chances[at][cells[at][rows]] if at in cells else None
@@ -73,37 +76,50 @@ class Rules:
                     is_open[rule.target, rows[is_known]] = False
                     changed.add(rule.target)
 
-    def _balance(self, lines: Floats, is_open: Flags) -> None:
-        """Kaczmarz's method: each identity in turn moves its open members, within their ranges."""
-        ranges = np.array([own.range for own in self._domains])
-        lows, highs = np.minimum(ranges[:, :1], lines), np.maximum(ranges[:, 1:], lines)
-        lows, highs = np.where(is_open, lows, lines), np.where(is_open, highs, lines)
-        for _ in range(_MAX_ROUNDS):
-            before = lines.copy()
-            for identity in self._identities:
-                own = identity.members
-                lines[own] = identity.balanced(lines[own], lows[own], highs[own])
-            if np.allclose(before, lines, 1e-12, 0, equal_nan=True):
-                break
+    def _balance(self, at: int, lines: Floats, is_open: Flags) -> None:
+        """The least moves of the open cells that satisfy the identities around this variable.
+
+        A cell that reaches the end of its range stays there, unless the others cannot make up.
+        """
+        members = np.array([at])
+        for _ in range(_REACH):
+            near = [x for x in self._identities if np.isin(x.members, members).any()]
+            members = np.unique(np.concatenate([x.members for x in near]))
+        gaps = np.zeros((lines.shape[1], len(near), 1))
+        slopes = np.zeros((len(near), *lines[members].shape))
+        domains = [self._domains[x] for x in members]
+        for ranges in ([x.range for x in domains], [(x.floor, np.inf) for x in domains]):
+            lows, highs = np.transpose(ranges)[..., None]
+            ends = np.minimum(lows, lines[members]), np.maximum(highs, lines[members])
+            sds = self._sds[members, None] * is_open[members]
+            for _ in range(_MAX_ROUNDS):
+                for number, identity in enumerate(near):
+                    own = np.searchsorted(members, identity.members)
+                    gaps[:, number, 0], slopes[number, own] = identity.linearised(lines)
+                inverses = np.linalg.pinv((slopes * sds).transpose(2, 0, 1), _NEGLIGIBLE)
+                moves = sds * (inverses @ gaps)[..., 0].T
+                lines[members] = (moved := lines[members] + moves).clip(*ends)
+                if (np.abs(moves) <= _NEGLIGIBLE**2 * sds).all():
+                    break
+                sds *= lines[members] == moved
 
     def _allow(self, at: int, lines: Floats, is_open: Flags, chances: Floats | None) -> None:
-        """Replace the values that would imply something else than their row has."""
-        domain, rules = self._domains[at], [x for x in self._implications if x.source == at]
+        """Replace the values that an implication rules out, by the nearest or the likeliest."""
+        domain, known = self._domains[at], np.where(is_open, np.nan, lines)[..., None]
+        rules = [x for x in self._implications if at in (x.source, x.target)]
         places = np.linspace(0, len(domain.values) - 1, _MAX_CHOICES).round().astype(np.intp)
         choices = domain.values[np.unique(places)]
-
-        def gaps(rule: Implication, numbers: Floats, rows: Integers | slice) -> Floats:
-            known = np.where(is_open[rule.target, rows], np.nan, lines[rule.target, rows])
-            return rule.implied(numbers) - known[:, None]
 
         def clashes(numbers: Floats, rows: Integers | slice) -> Flags:
             found = np.zeros((len(lines[at, rows]), numbers.shape[-1]), np.bool_)
             for rule in (x for x in rules if not x.is_curve):
-                found |= np.abs(gaps(rule, numbers, rows)) > 0
+                found |= rule.clashes(
+                    *(numbers if x == at else known[x, rows] for x in (rule.source, rule.target))
+                )
             return found
 
-        for rule in (x for x in rules if x.is_curve):
-            roots = _nearest_roots(choices, gaps(rule, choices, slice(None)), lines[at])
+        for rule in (x for x in rules if x.is_curve and x.source == at):
+            roots = _nearest_roots(choices, rule.implied(choices) - known[rule.target], lines[at])
             lines[at] = domain.nearest(roots)
         rows = np.flatnonzero(clashes(lines[at, :, None], slice(None)))
         costs = np.abs(choices - lines[at, rows, None]) if chances is None else -chances[rows]
@@ -113,8 +129,10 @@ class Rules:
 
 
 def _nearest_roots(xs: Floats, ys: Floats, starts: Floats) -> Floats:
-    """Of the broken line through each row of `ys`. A row without a root keeps its start."""
+    """Of the broken line through each row of `ys`. Without a root, it is the point closest to 0."""
     crosses = ys[:, 1:] * ys[:, :-1] < 0
     roots = xs[:-1] - ys[:, :-1] * np.diff(xs) / np.where(crosses, np.diff(ys), 1)
     nearest = np.where(crosses, np.abs(roots - starts[:, None]), np.inf).argmin(axis=1)
-    return np.where(crosses.any(axis=1), roots[np.arange(len(ys)), nearest], starts)
+    closest = xs[np.nan_to_num(np.abs(ys), nan=np.inf).argmin(axis=1)]
+    others = np.where(np.isnan(ys).all(axis=1), starts, closest)
+    return np.where(crosses.any(axis=1), roots[np.arange(len(ys)), nearest], others)

@@ -260,3 +260,71 @@ def test_fills_keep_to_what_a_column_can_be():
         for filled in (impute(holed, given), *impute(holed, given, draws=1)):
             assert filled["mark"][effort > 1.3].between(95, 100).all()
             assert filled["cost"][effort < -1].between(0, 2).all()
+
+
+def test_the_order_of_rows_and_columns_changes_no_answer(normal):
+    rows = normal.assign(high=np.where(normal["z"] > -5, "yes", "no"), key=normal["x"] ** 3)[:150]
+    holed = masked(rows, 0.15).assign(y=rows["y"])
+    shuffled = holed.sample(frac=1, random_state=0).iloc[:, ::-1]
+    for draws in (None, 1):
+        one, other = (impute(x, draws=draws) for x in (holed, shuffled))
+        one, other = (one[0], other[0]) if draws else (one, other)
+        pd.testing.assert_frame_equal(other.loc[one.index, one.columns], one, check_exact=True)
+
+
+def test_draws_keep_a_regression_when_its_predictor_is_missing_at_random():
+    rng = np.random.default_rng(0)
+    x, is_man = np.exp(rng.normal(0, 0.6, 3000)), rng.random(3000) < 0.4
+    rows = pd.DataFrame({"x": x, "man": 1.0 * is_man, "y": x + is_man + rng.normal(size=3000)})
+    is_lost = rng.random((2, 3000)) < np.where(rows["y"] > 1.5, 0.5, 0.1)
+    holed = rows.assign(x=rows["x"].mask(is_lost[0]), man=rows["man"].mask(is_lost[1]))
+
+    def summary(table):
+        slopes = np.linalg.lstsq(table[["x", "man"]].assign(one=1), table["y"])[0]
+        return [*slopes, *table.mean()]
+
+    pooled = np.mean([summary(table) for table in impute(holed, draws=5)], axis=0)
+    assert pooled == pytest.approx(summary(rows), abs=0.07)
+
+
+def test_a_value_that_was_set_is_no_evidence_about_its_cause():
+    rng = np.random.default_rng(0)
+    cause, is_set = rng.normal(size=300), np.arange(300) % 3 == 0
+    effect = np.where(is_set, rng.normal(size=300), cause + rng.normal(0, 0.2, 300))
+    rows = pd.DataFrame({"cause": cause, "effect": effect, "set": np.where(is_set, "effect", "")})
+    holed = rows.assign(cause=rows["cause"][45:])
+    filled = impute(holed, intervention="set")["cause"][:45]
+    assert filled[is_set[:45]].std() < 0.05
+    assert (filled - cause[:45])[~is_set[:45]].std() < 0.3
+    drawn = impute(holed, draws=1, intervention="set")[0]["cause"][:45]
+    assert drawn[is_set[:45]].std() > 0.5
+
+
+def test_a_wide_table_is_filled_in_groups_that_keep_related_columns_together(monkeypatch):
+    monkeypatch.setattr("gpubn._imputation.groups._MAX_VARIABLES", 8)
+    monkeypatch.setattr("gpubn._imputation.groups._GROUP_SIZE", 3)
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(np.tile(rng.normal(size=(200, 8)), 2) + rng.normal(0, 0.2, (200, 16)))
+    holed = masked(rows, 0.3)
+    has_twin = holed.isna() & np.roll(holed.notna(), 8, axis=1)
+    assert (impute(holed) - rows)[has_twin].stack().std() < 0.35
+    drawn = impute(holed, draws=1)[0].to_numpy()
+    assert (drawn[:, :8] - drawn[:, 8:]).std() < 0.35
+
+
+def test_a_long_table_is_learned_from_a_sample_that_has_its_rare_columns(monkeypatch, normal):
+    monkeypatch.setattr("gpubn._imputation.imputer._MAX_ROWS", 20)
+    monkeypatch.setattr("gpubn._imputation.imputer._CELLS_AT_ONCE", 1000)
+    holed = normal.assign(x=normal["x"][::10])
+    assert (impute(holed)["x"] - normal["x"]).std() < 0.7
+    assert impute(holed, draws=1)[0]["x"].corr(normal["y"]) == pytest.approx(0.8, abs=0.15)
+
+
+def test_a_label_with_very_many_states_is_filled():
+    rng = np.random.default_rng(0)
+    shops = rng.integers(70, size=700)
+    rows = pd.DataFrame(
+        {"shop": [f"shop {x}" for x in shops], "x": shops + rng.normal(0, 0.1, 700)}
+    )
+    filled = impute(rows.assign(shop=rows["shop"][50:]))
+    assert (filled["shop"] == rows["shop"])[:50].mean() > 0.8

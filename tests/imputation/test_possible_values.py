@@ -1,0 +1,129 @@
+"""Fills and draws are values that their column, and the rest of their row, can have."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpubn
+from gpubn import impute
+
+N = 300
+
+
+def skip_pattern(rng, x):
+    smokes = rng.random(N) < 0.4
+    rows = {
+        "smokes": smokes * 1.0,
+        "cigarettes": smokes * (1 + rng.gamma(2, 6, N).round()),
+        "brand": np.where(smokes, rng.choice(list("abc"), N), "none"),
+    }
+    return rows, "(smokes == 1) == (cigarettes > 0) and (smokes == 1) == (brand != 'none')"
+
+
+def threshold(rng, x):
+    age = rng.integers(10, 40, N)
+    rows = {"age": age, "income": (age >= 18) * np.exp(10 + x / 2).round(-2)}
+    return rows, "(age < 18) == (income == 0) and income % 100 == 0 and 10 <= age < 40"
+
+
+def total(rng, x):
+    a, b, c = rng.integers(1, 6, (3, N))
+    rule = (
+        "a + b + c == total and 1 <= a <= 5 and 1 <= b <= 5 and 1 <= c <= 5 and a * b * c % 1 == 0"
+    )
+    return {"a": a, "b": b, "c": c, "total": a + b + c}, rule
+
+
+def shares(rng, x):
+    rows = dict(zip("abc", 100 * rng.dirichlet([1, 3, 0.5], N).T, strict=True))
+    return rows, "abs(a + b + c - 100) < 1e-8 and a >= 0 and b >= 0 and c >= 0"
+
+
+def subtotals(rng, x):
+    a, b, c = rng.lognormal([[6], [4], [1]], size=(3, N)).round(2)
+    rows = {"a": a, "b": b, "c": c, "sub": (a + b).round(2), "net": (a + b - c).round(2)}
+    return rows, "abs(a + b - sub) < 1e-8 and abs(sub - c - net) < 1e-8"
+
+
+def ratio(rng, x):
+    height = rng.normal(1.7, 0.1, N).round(2)
+    weight = (height * 45 + rng.normal(5 * x, 8)).round(1)
+    rows = {"height": height, "weight": weight, "bmi": (weight / height**2).round(1)}
+    return rows, "abs(weight / height ** 2 / bmi - 1) < 0.01"
+
+
+def curve(rng, x):
+    u = rng.uniform(-2, 2, N)
+    return {"u": u, "square": u**2}, "abs(u ** 2 - square) < 0.05"
+
+
+def look_up(rng, x):
+    town = rng.integers(12, size=N)
+    rows = {"town": town.astype(str), "region": (town % 3).astype(str), "tax": town * 7 % 11 / 4}
+    rows = {name: np.char.add("t", x) if x.dtype.kind == "U" else x for name, x in rows.items()}
+    allowed = set(zip(*rows.values(), strict=True))
+    return rows, lambda filled: [row in allowed for row in filled[list(rows)].itertuples(False)]
+
+
+def grids(rng, x):
+    noisy = x + rng.normal(0, 0.3, (4, N))
+    rows = {
+        "pressure": 5 * (26 + 5 * noisy[0]).round(),
+        "thirds": (12 * noisy[1]).round() / 3,
+        "mark": (85 + 15 * noisy[2]).clip(0, 100).round(1),
+        "month": (600 + 40 * noisy[3]).astype(int).astype("M8[M]").astype("M8[s]"),
+    }
+    rule = "pressure % 5 == 0 and (thirds * 3 + 1e-9) % 1 < 1e-6 and month.dt.day == 1"
+    return rows, f"{rule} and mark <= 100 and mark == mark.round(1)"
+
+
+@pytest.mark.parametrize(
+    ("kind", "has_network"),
+    [(kind, False) for kind in (threshold, shares, subtotals, ratio, curve, look_up, grids)]
+    + [(kind, x) for kind in (skip_pattern, total) for x in (False, True)],
+)
+def test_what_holds_in_every_observed_row_holds_in_the_filled_ones(kind, has_network):
+    rng = np.random.default_rng(0)
+    columns, rule = kind(rng, x := rng.normal(size=N))
+    rows = pd.DataFrame(columns).assign(x=x)
+    holed = rows.mask(rng.random(rows.shape) < 0.2)
+    # Even a network that knows nothing of the rule.
+    network = gpubn.fit([], rows) if has_network else None
+    for filled in (impute(holed, network), *impute(holed, network, draws=2)):
+        pd.testing.assert_frame_equal(filled.where(holed.notna()), holed)
+        holds = rule(filled) if callable(rule) else filled.eval(rule, engine="python")
+        assert np.mean(holds) >= (0.99 if kind is curve else 1)
+
+
+def test_a_total_may_be_one_that_no_row_shows():
+    rows = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (200, 3)), columns=list("abc"))
+    sums = rows.sum(axis=1)
+    assert impute(rows.assign(total=sums.mask((sums == 7) | (sums > 13))))["total"].eq(sums).all()
+
+
+def test_the_tail_of_a_smooth_relation_is_no_rule():
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=2000), [2.2] * 2000)
+    is_ill = (rng.logistic(size=len(x)) < 2 * x) | (x > 2.1)
+    rows = pd.DataFrame({"x": x, "ill": np.where(is_ill, "yes", "no")})
+    rows.loc[2000:, "ill"] = None
+    assert 0.002 < impute(rows, draws=1)[0]["ill"][2000:].eq("no").mean() < 0.05
+
+
+@pytest.mark.parametrize(
+    "clock",
+    [np.arange(1, 101), np.arange(1920, 2020), pd.date_range("2001", periods=100, freq="MS")],
+)
+def test_an_ordering_column_is_used_and_a_trend_goes_on(clock):
+    trend = 2.0 * np.arange(100)
+    rows = pd.DataFrame({"t": clock, "x": trend + np.random.default_rng(0).normal(size=100)})
+    rows.loc[[5, 50, 95, 96, 97, 98, 99], "x"] = np.nan
+    assert (impute(rows)["x"] - trend)[rows["x"].isna()].abs().max() < 2
+
+
+def test_a_wild_cell_misleads_no_fill():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    rows = pd.DataFrame({"x": [1e9, *x[1:]], "y": [np.nan, *(x + noise)[1:]]})
+    with pytest.warns(gpubn.GpubnWarning, match="far beyond"):
+        filled = impute(rows)
+    assert (filled["x"][0], abs(filled["y"][0]) < 1) == (1e9, True)
