@@ -73,7 +73,7 @@ def fitted_transitions(search: Transitions, found: Result) -> Fitted:
     table = PackedTable(rows, request.backend, request.threads)
     model = model_of(result, table, BDeu(), request.seed, request.local)
     now = {name: needs[name, 0] for name in search.panel.dataset.columns if (name, 0) in needs}
-    model = _with_persistence(uncalibrated(model), now, rows, search)
+    model = _with_design_effects(_with_persistence(uncalibrated(model), now, rows, search), now)
     memories = tuple(now.get(name, Needs()).memory for name in search.panel.dataset.columns)
 
     total = None
@@ -125,6 +125,17 @@ def _with_persistence(
             [list(map(nodes.index, chain)) for chain in chains],
             is_survey=rows.schema.weight_kind == "survey",
         )
+    return replace(model, conditionals=tuple(conditionals))
+
+
+def _with_design_effects(model: Model, needs: Mapping[Name, Needs]) -> Model:
+    """For a forecast, coefficients are no surer than the number of times allows."""
+    conditionals = list(model.conditionals)
+    for name, own in needs.items():
+        fitted = conditionals[at := model.index.position((name, 0))]
+        if isinstance(fitted, LinearGaussian) and fitted.errors and fitted.errors.root is not None:
+            root = fitted.errors.root * math.sqrt(own.design_effect)
+            conditionals[at] = fitted.with_errors(fitted.errors._replace(root=root))
     return replace(model, conditionals=tuple(conditionals))
 
 

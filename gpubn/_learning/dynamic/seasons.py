@@ -67,7 +67,7 @@ def period_of(residuals: Floats, ticks: Integers, longest: int, level: float) ->
     by_tick = np.array([np.bincount(ticks, line) for line in residuals]) / np.sqrt(counts.clip(1))
     by_tick /= np.maximum(np.linalg.norm(by_tick, axis=1, keepdims=True), 1e-300)
     lines, n_times = np.vstack([counts > 0, by_tick]), int(np.count_nonzero(counts))
-    best, found = 0.0, None
+    best, found = -np.inf, None
     for period in range(2, min(longest, n_times // 3) + 1):
         padded = np.pad(lines, ((0, 0), (0, -lines.shape[1] % period)))
         sizes, *sums = padded.reshape(len(lines), -1, period).sum(axis=1)
@@ -77,6 +77,8 @@ def period_of(residuals: Floats, ticks: Integers, longest: int, level: float) ->
             tests.append((2 * np.abs(np.fft.rfft(sums)[:, 1]) ** 2 / n_times, 2))
         for shares, dof in tests:
             statistic = -(n_times - dof / 2 - 3) * np.log1p(-shares.clip(max=1 - 1e-9)).sum()
-            if (excess := statistic - chdtri(dof * len(sums), level / longest / 2)) > best:
-                best, found = excess, period
+            # BIC chooses among the significant ones, or a multiple would often win.
+            bic = statistic - dof * len(sums) * np.log(n_times)
+            if statistic > chdtri(dof * len(sums), level / longest / 2) and bic > best:
+                best, found = bic, period
     return found

@@ -1,7 +1,9 @@
 """The search for the families of the present, given the past, the trend and the season."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import product
 from typing import cast
 
 import numpy as np
@@ -35,7 +37,9 @@ _SPURIOUS = 4.0
 # `lags="auto"` tries so many, or one more than a season that is no longer than the second figure.
 _USUAL_LAGS, _LONGEST_SEASON = 4, 12
 # It keeps this share of the transitions, so many of them for each lag, and the table this narrow.
-_KEPT_SHARE, _ROWS_A_LAG, _MAX_NODES = 0.5, 8, 400
+_KEPT_SHARE, _ROWS_A_LAG, _MAX_NODES = 0.65, 8, 400
+# In that trial, an edge costs so many nats for each unit of the logarithm of its lag.
+_OF_A_FAR_LAG = 2.0
 # The share of a time limit that it may take.
 _LAGS_SHARE = 0.4
 
@@ -47,7 +51,7 @@ def transitions_of(panel: Panel, request: Request, began: float) -> "Transitions
         return Transitions(panel, request, score)
     most = _most_lags(panel, request)
     with held_warnings():  # The last search says the same.
-        deepest = Transitions(replace(panel, lags=most), request, score)
+        deepest = Transitions(replace(panel, lags=most), request, score, is_trial=True)
         limit = deepest.plan.time_limit
         found = deepest.run(Monitor(limit and limit * _LAGS_SHARE, None, began))
     if found.stop_reason == "interrupted":
@@ -81,12 +85,15 @@ class Transitions:
         static: The variables that are left out of the search, to be copied from step to step.
     """
 
-    def __init__(self, panel: Panel, request: Request, score: Score) -> None:
+    def __init__(
+        self, panel: Panel, request: Request, score: Score, *, is_trial: bool = False
+    ) -> None:
+        """A trial only finds out how many lags are needed."""
         constraints, edge_priors = request.constraints, request.edge_priors
         if not isinstance(constraints, Constraints | None):
             raise GpubnError(f"constraints must be a gpubn.Constraints, not {constraints!r}.")
         review_tiers(constraints)
-        self.request, self.trends = request, Trends(panel, request)
+        self.request, self.trends, self._is_trial = request, Trends(panel, request), is_trial
         self.panel = panel = straightened(panel, self.trends.wandering)
         self.constraints = self._lagged(constraints or Constraints())
         if isinstance(edge_priors, Mapping):
@@ -120,7 +127,9 @@ class Transitions:
         """For each node. The past takes them only so that EM can infer its missing values."""
         table, exempt = self.panel.table, {*self.static, *self.panel.ages}
         nodes = cast(tuple[Node, ...], table.names)
-        return np.array([x not in exempt and (table.has_missing or not lag) for x, lag in nodes])
+        takes = np.array([x not in exempt and (table.has_missing or not lag) for x, lag in nodes])
+        is_mixed = self.request.local == "conditional" and table.continuous
+        return takes & (table.arities == 0) if is_mixed else takes
 
     @property
     def is_open(self) -> bool:
@@ -155,13 +164,18 @@ class Transitions:
         return replace(plan, rules=plan.rules.adjusted_for(table.index, is_parent))
 
     def _odds(self) -> EdgeOdds | None:
-        """The user's, and odds against the spurious regression of one random walk on another."""
+        """The user's, and odds against one random walk as a parent of another, and far lags."""
         given, nodes = self.plan.odds, cast(tuple[Node, ...], self.panel.table.names)
         if not self.is_open:
             return given
         walks = [at for at, (name, _) in enumerate(nodes) if name in self.trends.wandering]
         now = [at for at in walks if not nodes[at][1]]
         odds = {(x, y): -_SPURIOUS for x in walks for y in now if nodes[x][0] != nodes[y][0]}
+        if self._is_trial:
+            present = [at for at, (_, lag) in enumerate(nodes) if not lag]
+            for parent, child in product(range(len(nodes)), present):
+                cost = _OF_A_FAR_LAG * math.log(max(nodes[parent][1], 1))
+                odds |= {(parent, child): odds.get((parent, child), 0.0) - cost} if cost else {}
         for parent, child, own in zip(*(x.tolist() for x in given or ()), strict=True):
             odds[parent, child] = odds.get((parent, child), 0.0) + own
         if not odds:

@@ -35,6 +35,7 @@ _LEVEL = 0.01
 _N_ERAS, _MAX_PHASES = 4, 12
 # Each spline holds the one before it. A knot needs so many times, and so many rows.
 _N_KNOTS, _TIMES_A_KNOT, _ROWS_A_KNOT = (3, 5, 9, 17), 3, 20
+_ROWS_FOR_A_TREND = 8
 # With fewer subjects, a memory follows the bends of a trend, and is the safer guide beyond its end.
 _SUBJECTS_FOR_BENDS = 5
 # So many harmonics of a season may grow with the trend.
@@ -51,6 +52,8 @@ class Needs(NamedTuple):
     harmonics: tuple[int, ...] = ()
     memory: Memory = Memory()
     has_unit_root: bool = False
+    # How many rows are worth one, where shocks strike all subjects at once.
+    design_effect: float = 1.0
     # Only the search takes these. In a forecast, a memory follows a season that changes.
     swelling: tuple[Input, ...] = ()
 
@@ -125,7 +128,7 @@ class Trends:
             starts.append(self._as_changes(child[0], parents, is_optional))
         union = list(dict.fromkeys(x for own in starts for x in own))
         family, harmonics = self._family(child, union, _LEVEL)
-        if not self._is_local(child):
+        if not (self._is_local(child) and family.columns.residuals(parents).any()):
             return parents, Needs(family.plain(parents).trend, harmonics)
         trends = self._ladder[: None if self._n_subjects >= _SUBJECTS_FOR_BENDS else 2]
         family = replace(
@@ -137,7 +140,8 @@ class Trends:
         known, period = self._alone[child[0]][0].memory, self._local_period(harmonics)
         found = (family.pruned(own, doubted, known, period) for own in dict.fromkeys(starts))
         best = max(found, key=attrgetter("nats"))
-        return best.parents, Needs(best.trend, harmonics, best.memory, best.has_unit_root)
+        effect = family.columns.design_effect(best.parents, [*family.waves, *best.trend])[0]
+        return best.parents, Needs(best.trend, harmonics, best.memory, best.has_unit_root, effect)
 
     def _as_changes(
         self, name: Name, parents: Sequence[Node], is_optional: Callable[[Node], bool]
@@ -161,7 +165,7 @@ class Trends:
         for period, n in zip(self.periods, needs.harmonics, strict=False):
             is_short = period % 1 == 0 and period <= MAX_SHORT_PERIOD
             # Most of the harmonics are no cheaper than a shift for each phase, and harder to read.
-            is_full = is_short and 4 * n > period and not isinstance(self.request.score, BGe)
+            is_full = is_short and 4 * n > period and self._takes_states
             if n and (is_full or not self._takes_numbers):
                 n_phases = int(period if is_short else min(period, _MAX_PHASES))
                 found.append(Input("phase", period=period, number=n_phases))
@@ -202,11 +206,16 @@ class Trends:
     def _has_scales(self) -> bool:
         return chooses_scales(self.request.score, self.request.local)
 
+    @property
+    def _takes_states(self) -> bool:
+        """In the conditional form, each phase would have a regression of its own."""
+        return not isinstance(self.request.score, BGe) and self.request.local != "conditional"
+
     @cached_property
     def _takes_numbers(self) -> bool:
         """Not if the user has asked for tables, by a score, a form or bins."""
         dataset, score, local = self.panel.dataset, self.request.score, self.request.local
-        if needs_counts(score) or (local == "conditional" and dataset.arities.any()):
+        if needs_counts(score) or (local == "conditional" and not dataset.continuous):
             return False
         is_binned = any(x.cuts is not None for x in dataset.variables)
         return has_regressions(dataset, local) or (score == AUTO and not is_binned)
@@ -252,7 +261,8 @@ class Trends:
     def _ladder(self) -> list[Trend]:
         """The trends to choose from, the simplest first."""
         line, times = (Input("line"),), np.unique(np.rint(self._ticks))
-        if self.request.trend is not None or self._is_off or len(times) < _TIMES_A_KNOT:
+        is_short = len(times) < _TIMES_A_KNOT or len(self._ticks) < _ROWS_FOR_A_TREND
+        if self.request.trend is not None or self._is_off or is_short:
             return [line if self.request.trend else ()]
         most = min(len(times) / _TIMES_A_KNOT, 1 + len(self._ticks) / _ROWS_A_KNOT)
         shares = [np.linspace(0.05, 0.95, n) for n in _N_KNOTS if n <= most]
@@ -333,5 +343,6 @@ class Trends:
             found |= set(
                 filter(None, [period_of(residuals, columns.ticks, longest, _LEVEL / len(names))])
             )
-        # A season holds every one whose length divides its own.
-        return [float(x) for x in sorted(found) if not any(y > x and y % x == 0 for y in found)]
+        # A short season holds every one whose length divides its own.
+        held = {x for x in found for y in found if x < y <= MAX_SHORT_PERIOD and y % x == 0}
+        return [float(x) for x in sorted(found - held)]
