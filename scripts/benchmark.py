@@ -11,6 +11,7 @@ from benchmarks import (
     counting,
     dynamics,
     effects,
+    forecasting,
     gpu,
     imputation,
     independence,
@@ -49,6 +50,7 @@ ON_CPU = [
     *(effects.effects_of_peers, effects.long_studies, effects.sachs),
     *(imputation.imputation, imputation.imputation_speed, imputation.pooling),
     *(imputation.spread_of_draws, dynamics.transitions, dynamics.forecasts),
+    *(forecasting.clocks, forecasting.backtests),
     *(release.release, release.first_run, processes.memory, loading.loading, ledger.ledger),
     *(large.past_memory, large.cluster),
 ]
