@@ -140,7 +140,7 @@ def _var(numbers, parts):
     for part in parts:
         model = VAR(numbers[: part[0]])
         try:
-            lags = max(model.select_order(5).bic, 1)
+            lags = max(model.select_order(min(5, part[0] // 8)).bic, 1)
         except np.linalg.LinAlgError:
             lags = 1
         fitted = model.fit(lags)
