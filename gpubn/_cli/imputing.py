@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def impute(
     source: Source,
     network: Annotated[
-        str | None, Option(help="A network's file. Without one, networks are learned.")
+        str | None, Option(help="A network's file. Without one, a model is learned.")
     ] = None,
     draws: Annotated[
         int | None, Option(help="So many random fillings, numbered in a first column, 'draw'.")

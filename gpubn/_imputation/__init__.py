@@ -57,19 +57,20 @@ def impute(
 ) -> pd.DataFrame | list[pd.DataFrame]:
     """A copy of the table in which each missing value is filled, given the rest of its row.
 
-    A label gets its most probable value, and a number its mean. The rows, the columns, their types
-    and units, the index and every observed cell stay as they were.
+    A label gets its most probable value, an ordinal variable its median, and a measurement its
+    mean. Each keeps to its column's range and grid, and to the totals and skip patterns that hold
+    in all observed rows. The rows, the columns, their types and units, the index and every observed
+    cell stay as they were.
 
     Args:
-        network: The network to fill from. Without one, several networks of linear and logistic
-            regressions are learned from the table itself, and their answers are averaged. Where
-            it helps, a best guess also leans on the most similar rows.
+        network: The network to fill from. Without one, each variable is regressed on all the
+            others, with shrinkage. Where it helps, a best guess also leans on similar rows.
         draws: For multiple imputation: a list of so many tables, in each of which the missing
             values of a row are drawn together from their posterior. Without a `network`, each
-            table has its own, so that the doubt about the network is in the draws too.
+            table has a fit of its own, so that the doubt about the model is in the draws too.
         unknown: `"missing"` fills a cell whose label `network` lacks, which is else an error.
         preparation: The keywords of `read_table`. They say how the cells are written and what
-            the networks are learned from. A column that they leave out is returned as it is.
+            the model is learned from. A column that they leave out is returned as it is.
 
     Raises:
         GpubnError: A label is unknown, or a row with a missing value has probability zero.

@@ -26,7 +26,7 @@ from gpubn._table import (
 _NEW_SHARE = 0.02
 # In standard deviations.
 _CLEARLY = 2
-_MANY_STATES, _WORKING_DAYS = 10, 5
+_MANY_STATES, _WORKING_DAYS, _MARGIN = 10, 5, 4000 * DAY
 _EXACT_INTEGERS, _MAX_COUNT = 2.0**53, 1e5
 
 
@@ -70,11 +70,11 @@ class Domain:
         self._is_closed = self.has_states or (
             is_telling and np.count_nonzero(counts == 1) < _NEW_SHARE * tally.total
         )
-        if variable.kind == "date" and not self._is_closed and len(seen) > FEW_VALUES:
-            days = _days_like(seen)
-            self.values, self._is_closed = days[(days - days[0]) % self.step == 0], True
         has_range = self.has_states or tally.total >= least_rows
         self.range = tuple(self.values[[0, -1]]) if has_range else (-np.inf, np.inf)
+        if variable.kind == "date" and not self._is_closed and len(seen) > FEW_VALUES:
+            days = _days_like(seen)
+            self.values, self._is_closed = days[(days - seen[0]) % self.step == 0], True
         has_floor = is_telling and self.values[0] >= 0 and variable.kind not in TIME_KINDS
         self.floor = 0.0 if has_floor else -np.inf
 
@@ -159,7 +159,7 @@ def _step(values: Floats, decimals: int | None) -> float:
 
 
 def _days_like(seen: Floats) -> Floats:
-    """The days in between, but only working days, month ends or quarters if these are all such."""
+    """The days around these, or only working days, month ends or quarters if all are such."""
 
     def marks(seconds: Floats) -> list[Integers]:
         days = (seconds // DAY).astype(np.int64)
@@ -167,6 +167,6 @@ def _days_like(seen: Floats) -> Floats:
         firsts = months[0].astype("M8[M]").astype("M8[D]").astype(np.int64)
         return [days % 7, days - firsts, months[1] - months[0], months[0] % 12]
 
-    every = np.arange(seen[0], seen[-1] + 1, DAY)
+    every = np.arange(seen[0] - _MARGIN, seen[-1] + _MARGIN, DAY)
     pairs = zip(marks(every), map(np.unique, marks(seen)), strict=True)
     return every[np.all([np.isin(x, own) | (len(own) > _WORKING_DAYS) for x, own in pairs], 0)]

@@ -35,13 +35,20 @@ class Identity(NamedTuple):
     is_log: Flags
     slopes: Floats
     constant: float
+    # The most by which rounding put an observed row off, if the terms are the numbers.
+    slack: float
 
-    def solved(self, lines: Floats, place: int) -> Floats:
-        """One member, from the others in `lines[member, row]`."""
+    def solved(self, lines: Floats, place: int, domain: Domain) -> Floats:
+        """A member of `lines[member, row]` from the others, as near its own as rounding allows."""
         terms = _terms(lines, self.is_log)
         terms[place] = 0
-        term = (self.constant - self.slopes @ terms) / self.slopes[place]
-        return np.asarray(np.exp(term.clip(max=700)) if self.is_log[place] else term)
+        exact = (self.constant - self.slopes @ terms) / self.slopes[place]
+        exact = np.exp(exact.clip(max=700)) if self.is_log[place] else exact
+        slack = max(self.slack / abs(self.slopes[place]) - domain.step, 0)
+        near = domain.nearest(lines[place].clip(exact - slack, exact + slack))
+        return np.where(
+            np.abs(near - exact) < slack + domain.step * (slack > 0), near, domain.on_grid(exact)
+        )
 
     def linearised(self, lines: Floats) -> tuple[Floats, Floats]:
         """What each row lacks of the constant, and the slopes [member, row] in the numbers."""
@@ -117,7 +124,9 @@ def _fitted(lines: Floats, steps: Floats, members: Integers, is_log: Flags) -> I
     roundings[is_log] /= numbers[is_log]
     if (np.abs(left) > 1.5 * np.abs(slopes) @ roundings + 1e-9).any():
         return None
-    return Identity(members, is_log, slopes, float(slopes @ means))
+    return Identity(
+        members, is_log, slopes, float(slopes @ means), 0 if is_log.any() else np.abs(left).max()
+    )
 
 
 def _terms(lines: Floats, is_log: Flags) -> Floats:

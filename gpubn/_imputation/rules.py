@@ -63,11 +63,12 @@ class Rules:
                 is_last = is_open[identity.members].sum(axis=0) == 1
                 for place, member in enumerate(identity.members):
                     rows = np.flatnonzero(is_last & is_open[member])
-                    solved = identity.solved(lines[identity.members[:, None], rows], place)
-                    if (is_known := np.isfinite(solved)).any():
-                        rows, domain = rows[is_known], self._domains[member]
-                        lines[member, rows] = domain.on_grid(solved[is_known])
-                        is_open[member, rows] = False
+                    own, domain = lines[identity.members[:, None], rows], self._domains[member]
+                    if (
+                        is_known := np.isfinite(solved := identity.solved(own, place, domain))
+                    ).any():
+                        lines[member, rows[is_known]] = solved[is_known]
+                        is_open[member, rows[is_known]] = False
                         changed.add(member)
             for rule in (x for x in self._implications if x.source == at):
                 rows = np.flatnonzero(is_open[rule.target] & ~is_open[at])

@@ -197,8 +197,9 @@ class _Column:
         examples = cells.iloc[observed[firsts]].tolist()
         if (new := _like(examples, variable, numbers, decimals)) is not None:
             return _written(cells, rows, new)
-        # Such cells have many notations, so the nearest observed one stands in if there are enough.
-        if is_telling or not all(isinstance(cell, str) for cell in examples):
+        # Such cells have many notations. If theirs is not the plain one, the nearest stands in.
+        is_plain = not is_telling or examples == [_text(variable, x) for x in seen.tolist()]
+        if not (is_plain and all(isinstance(cell, str) for cell in examples)):
             nearest = np.searchsorted((seen[1:] + seen[:-1]) / 2, numbers)
             return _copied(cells, rows, observed[firsts[nearest]])
         return _written(cells, rows, [_text(variable, number) for number in numbers.tolist()])

@@ -127,3 +127,9 @@ def test_a_wild_cell_misleads_no_fill():
     with pytest.warns(gpubn.GpubnWarning, match="far beyond"):
         filled = impute(rows)
     assert (filled["x"][0], abs(filled["y"][0]) < 1) == (1e9, True)
+
+
+def test_a_missing_date_in_a_written_series_is_the_one_that_belongs_there():
+    days = pd.Series(pd.date_range("2020", periods=60, freq="ME").strftime("%Y-%m-%d"))
+    rows = pd.DataFrame({"visit": np.arange(60), "day": days.drop([0, 7, 59])}, days.index)
+    assert impute(rows)["day"].tolist() == days.tolist()
