@@ -102,6 +102,7 @@ class Imputation:
         return frames
 
 
+@one_blas_thread()  # The matrices are small, and threads would change their rounding.
 def imputation(
     data: Data,
     network: Network | None,
@@ -202,15 +203,14 @@ def _by_learning(
     for name in (x for note in training.notes if note.kind == "wild_cells" for x in note.columns):
         scale = training.variables[at := training.index.position(name)].scale or Scale()
         given[at, given[at] != given[at].clip(*scale.forward(scale.span))] = np.nan
-    with one_blas_thread():  # The matrices are small, and threads would change their rounding.
-        imputer = Groups(sample, rng)
-        # A weighted row may stand for many, and so be its own neighbour.
-        guesses = imputer.guesses(given, filler.to_fill, not draws and sample.weights is None)
-        for _ in range(draws or 0):
-            values = imputer.drawn(given)
-            for at in training.continuous:
-                values[at] = units.raw_numbers(training.variables[at], values[at])
-            fillings.append(filler.drawn(values, guesses))
+    imputer = Groups(sample, rng)
+    # A weighted row may stand for many, and so be its own neighbour.
+    guesses = imputer.guesses(given, filler.to_fill, not draws and sample.weights is None)
+    for _ in range(draws or 0):
+        values = imputer.drawn(given)
+        for at in training.continuous:
+            values[at] = units.raw_numbers(training.variables[at], values[at])
+        fillings.append(filler.drawn(values, guesses))
     return Imputation(table, rng, fillings or [filler.guessed(guesses)])
 
 

@@ -7,15 +7,18 @@ This module needs pandas, so `impute` imports it directly, and the package does 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any, TypeAlias
+from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from gpubn._arrays import Flags, Floats, Integers
 from gpubn._errors import GpubnError, warn
@@ -197,12 +200,29 @@ class _Column:
         examples = cells.iloc[observed[firsts]].tolist()
         if (new := _like(examples, variable, numbers, decimals)) is not None:
             return _written(cells, rows, new)
-        # Such cells have many notations. If theirs is not the plain one, the nearest stands in.
-        is_plain = not is_telling or examples == [_text(variable, x) for x in seen.tolist()]
-        if not (is_plain and all(isinstance(cell, str) for cell in examples)):
-            nearest = np.searchsorted((seen[1:] + seen[:-1]) / 2, numbers)
-            return _copied(cells, rows, observed[firsts[nearest]])
-        return _written(cells, rows, [_text(variable, number) for number in numbers.tolist()])
+        if all(isinstance(cell, str) for cell in examples):
+            for spell in _spellings(variable, examples):
+                if spell(seen) == examples:
+                    return _written(cells, rows, spell(numbers))
+            if not is_telling:
+                return _written(cells, rows, [_text(variable, x) for x in numbers.tolist()])
+        # In any other notation, the nearest observed cell stands in.
+        nearest = np.searchsorted((seen[1:] + seen[:-1]) / 2, numbers)
+        return _copied(cells, rows, observed[firsts[nearest]])
+
+
+def _spellings(variable: Variable, examples: list[str]) -> Iterator[Callable[[Floats], list[str]]]:
+    """The ways in which the examples might have been written."""
+
+    def dates(form: str, padding: str, numbers: Floats) -> list[str]:
+        texts = pd.DatetimeIndex(as_quantities(variable, numbers)).strftime(form)
+        return [re.sub(r"(?<![\d:])0(?=\d\b)", padding, text) for text in texts]
+
+    if variable.kind in ("date", "datetime") and examples:
+        with catch_warnings(action="ignore"):  # pandas warns where it overrules `dayfirst`.
+            form = guess_datetime_format(examples[-1], dayfirst=bool(variable.day_first))
+        yield from (partial(dates, form, padding) for padding in ("0", "") if form)
+    yield lambda numbers: [_text(variable, number) for number in numbers.tolist()]
 
 
 def _like(

@@ -129,7 +129,11 @@ def test_a_wild_cell_misleads_no_fill():
     assert (filled["x"][0], abs(filled["y"][0]) < 1) == (1e9, True)
 
 
-def test_a_missing_date_in_a_written_series_is_the_one_that_belongs_there():
-    days = pd.Series(pd.date_range("2020", periods=60, freq="ME").strftime("%Y-%m-%d"))
+@pytest.mark.parametrize(
+    "form",
+    ["{0:%Y-%m-%d}", "{0:%d.%m.%Y}", "{0.month}/{0.day}/{0.year}", "{0:%d %b %Y}", "{0:%Y-%m}"],
+)
+def test_a_missing_date_in_a_written_series_is_the_one_that_belongs_there(form):
+    days = pd.Series(map(form.format, pd.date_range("2020", periods=60, freq="ME")))
     rows = pd.DataFrame({"visit": np.arange(60), "day": days.drop([0, 7, 59])}, days.index)
     assert impute(rows)["day"].tolist() == days.tolist()
