@@ -239,3 +239,20 @@ def test_a_forecast_with_a_trend_needs_its_times():
 def test_mistakes_are_named(options, message):
     with pytest.raises(GpubnError, match=message):
         learn(driven(), **options)
+
+
+@pytest.mark.parametrize("n_subjects", [12, 60])
+def test_a_column_that_never_changes_is_no_random_walk(n_subjects):
+    random, (ids, times) = np.random.default_rng(0), np.indices((n_subjects, 300 // n_subjects))
+    height = random.normal(size=n_subjects)[ids].ravel()
+    rows = pd.DataFrame({"id": ids.ravel(), "t": times.ravel(), "height": height})
+    rows["a"] = 0.3 * height / height.std() + random.normal(size=300)
+    assert across(learn(rows, unit="id", continuous="auto").graph) == {(("height", 0), ("a", 0))}
+
+
+def test_among_many_subjects_a_walk_can_have_a_curved_effect():
+    random, (ids, times) = np.random.default_rng(0), np.indices((100, 6))
+    weight = (random.normal(size=(100, 1)) + random.normal(size=(100, 6)).cumsum(1) / 10).ravel()
+    rows = pd.DataFrame({"id": ids.ravel(), "t": times.ravel(), "weight": weight})
+    dynamic = learn(rows.assign(risk=weight**2 + random.normal(size=600)), unit="id")
+    assert {parent[0] for parent in dynamic.graph.pred["risk", 0]} == {"weight"}

@@ -117,9 +117,10 @@ def _with_persistence(
         members = list(map(rows.index.position, nodes))
         is_used = rows.counts_for(members[-1]) & ~np.isnan(values[members]).any(axis=0)
         order = Order(*(x[is_used] for x in search.panel.order))
-        chains = chains_of(name, nodes[:-1], search.trends.wandering) * own.has_unit_root
+        chains = chains_of(name, nodes[:-1], search.trends.walks) * own.has_unit_root
+        pairs = zip(nodes, conditionals[child].terms, strict=False)
         conditionals[child] = _generalised_least_squares(
-            conditionals[child].terms,
+            tuple(Term(0) if any(x in own for own in chains) else term for x, term in pairs),
             Rows(list(values[members][:, is_used]), rows.row_weights[is_used]),
             partial(own.memory.innovations, order=order),
             [list(map(nodes.index, chain)) for chain in chains],

@@ -49,8 +49,9 @@ class Persistence:
     waves: Sequence[Input]
     # If so, its own past can act as a trend does.
     drifts: bool
-    # The series that may have a unit root. This one is given the chance only if it is among them.
-    wandering: Collection[Name] = ()
+    # Whether it may have a unit root, and the parents that may.
+    may_wander: bool = False
+    walks: Collection[Name] = ()
     # What a parent costs beyond its columns.
     edge_cost: float = 0.0
     # What a model without a unit root pays beyond the usual.
@@ -73,11 +74,8 @@ class Persistence:
             if period > 1:
                 tried = (replace(best.memory, period=period, season_gain=x) for x in _SEASON_GAINS)
                 best = self._best_of([self._reduced(x, parents) for x in tried], parents)
-        return (
-            best
-            if best.memory.season_gain
-            else best._replace(memory=replace(best.memory, period=1))
-        )
+        period = period if best.memory.season_gain else 1
+        return best._replace(memory=replace(best.memory, period=period))
 
     def pruned(
         self, parents: Sequence[Node], doubted: Collection[Node], known: Memory, period: int
@@ -110,45 +108,40 @@ class Persistence:
         return max(self._choices(fit, tuple(parents)), key=_nats)
 
     def _choices(self, fit: Reduced, parents: tuple[Node, ...]) -> Iterator[Choice]:
-        columns, memory, chains = (
-            self.columns,
-            fit.memory,
-            chains_of(self.name, parents, self.wandering),
-        )
+        columns, memory = self.columns, fit.memory
         keys: list[Hashable] = [*parents, *self.waves]
+        own, *others = chains = chains_of(self.name, parents, self.walks)
         cost = columns.cost * columns.width(parents) + self.edge_cost * len(parents)
-        if memory:
-            n_rates = bool(memory.gain) + (memory.decay not in (0, memory.gain)) / 2
-            own = columns.cost * (n_rates + bool(memory.season_gain)) + _LEAST_MEMORY
-            cost += max(own, _LEAST_A_ROW * columns.n_rows)
-        may_wander = self.name in self.wandering
+        cost += self._cost_of_memory(memory)
         for at, trend in enumerate(self.trends):
             if at and not columns.has_room([*keys, *trend]):
                 break
-            n_bends = max(len(trend) - 1, 0)
-            own = (
-                cost + self.design_effect * columns.cost * len(trend) + _LEAST_BEND * bool(n_bends)
-            )
-            own += may_wander * (
-                self.doubt
-                + _FREE_ROOT
-                + _WITH_TREND * bool(trend or self.drifts)
-                + _WITH_BEND * n_bends
-            )
-            own += _WITH_WALK * len(chains[1:])
-            yield Choice(fit.nats([*keys, *trend]) - own, parents, trend, memory, False)
-        # A parent at one lag has no changes, so a unit root would take it away.
-        if may_wander and chains[0] and all(own[1:] for own in chains[1:]):
-            cost -= (columns.cost + self.edge_cost) * len(chains[1:])
+            total = cost + self._cost_of_trend(trend) + _WITH_WALK * len(others)
+            yield Choice(fit.nats([*keys, *trend]) - total, parents, trend, memory, False)
+        # A walk at one lag has no changes, so a unit root would take it away.
+        if self.may_wander and own and all(chain[1:] for chain in others):
+            cost -= (columns.cost + self.edge_cost) * len(others)
             yield Choice(fit.nats(keys, chains) - cost, parents, (), memory, True)
+
+    def _cost_of_memory(self, memory: Memory) -> float:
+        n_rates = bool(memory.gain) + bool(memory.season_gain)
+        # The decay is chosen among few.
+        cost = self.columns.cost * (n_rates + (memory.decay not in (0, memory.gain)) / 2)
+        return max(cost + _LEAST_MEMORY, _LEAST_A_ROW * self.columns.n_rows) if memory else 0.0
+
+    def _cost_of_trend(self, trend: Trend) -> float:
+        """With that of having no unit root."""
+        n_bends = max(len(trend) - 1, 0)
+        cost = self.design_effect * self.columns.cost * len(trend) + _LEAST_BEND * bool(n_bends)
+        freed = _FREE_ROOT + _WITH_TREND * bool(trend or self.drifts) + _WITH_BEND * n_bends
+        return cost + (self.doubt + freed) * self.may_wander
 
     def _is_autocorrelated(self, plain: Choice, period: int) -> bool:
         """A lenient test of Breusch and Godfrey, which spares most variables the search."""
         columns, keys = self.columns, [*plain.parents, *self.waves, *plain.trend]
         left = columns.residuals(keys)
-        probes = [Memory(x + 0.01, 0.01) for x in _DECAYS[:-1]] + [Memory(0, 0, period, 0.3)] * (
-            period > 1
-        )
+        probes = [Memory(x + 0.01, 0.01) for x in _DECAYS[:-1]]
+        probes += [Memory(period=period, season_gain=0.3)] * (period > 1)
         past = np.vstack([left - x.innovations(left, columns.order) for x in probes])
         terms = {x: columns.terms[x] for x in keys} | {"past": past}
         fit = Reduced(replace(columns, terms=terms), Memory())
@@ -156,9 +149,9 @@ class Persistence:
         return columns.has_room(keys) and fit.nats([*keys, "past"]) - fit.nats(keys) > least
 
 
-def chains_of(name: Name, parents: Sequence[Node], wandering: Collection[Name]) -> list[list[Node]]:
-    """A variable's own lags, and then the lags of each other parent that wanders."""
-    others = dict.fromkeys(x for x, _ in parents if x in wandering and x != name)
+def chains_of(name: Name, parents: Sequence[Node], walks: Collection[Name]) -> list[list[Node]]:
+    """A variable's own lags, and then the lags of each other walk among its parents."""
+    others = dict.fromkeys(x for x, _ in parents if x in walks and x != name)
     return [[node for node in parents if node[0] == x] for x in (name, *others)]
 
 

@@ -49,6 +49,7 @@ def modelled_over_time(panel: Panel, score: Score, local: str) -> tuple[Panel, S
         at for at in range(len(dataset.variables)) if find_ordinal and _may_go_on(dataset, at)
     )
     drifting = [x for x in (*dataset.continuous, *counts) if _drifts(panel, dataset.numbers_of(x))]
+    leaving = set(drifting)
     drifting += [x for x in dataset.continuous if _creeps(panel, dataset.numbers_of(x))]
     dataset = dataset.discretise({at: None for at in drifting if dataset.arities[at]})
 
@@ -67,7 +68,8 @@ def modelled_over_time(panel: Panel, score: Score, local: str) -> tuple[Panel, S
     )
     announce(notes := notes_on_scales([variables[at] for at in dataset.shown]))
     dataset = replace(dataset, variables=variables, notes=(*dataset.notes, *notes))
-    return replace(panel, dataset=dataset), resolved(score, dataset, local)
+    panel = straightened(replace(panel, dataset=dataset), {dataset.names[at] for at in leaving})
+    return panel, resolved(score, dataset, local)
 
 
 def straightened(panel: Panel, names: Collection[Name]) -> Panel:
@@ -192,5 +194,5 @@ def _unbounded(variable: Variable, *, drifts: bool) -> Variable:
         (low, high), stops = scale.limits, {0, *(mass.number for mass in masses)}
         low = low if low in stops else 0.0 if low > 0 else -math.inf
         limits = low, high if high in stops else math.inf
-        scale = replace(scale, masses=masses, limits=limits, is_straight=True)
+        scale = replace(scale, masses=masses, limits=limits)
     return replace(variable, scale=scale)

@@ -37,7 +37,7 @@ _SPURIOUS = 4.0
 # `lags="auto"` tries so many, or one more than a season that is no longer than the second figure.
 _USUAL_LAGS, _LONGEST_SEASON = 4, 12
 # It keeps this share of the transitions, so many of them for each lag, and the table this narrow.
-_KEPT_SHARE, _ROWS_A_LAG, _MAX_NODES = 0.65, 8, 400
+_KEPT_SHARE, _ROWS_A_LAG, _MAX_NODES = 0.75, 8, 400
 # In that trial, an edge costs so many nats for each unit of the logarithm of its lag.
 _OF_A_FAR_LAG = 2.0
 # The share of a time limit that it may take.
@@ -94,7 +94,7 @@ class Transitions:
             raise GpubnError(f"constraints must be a gpubn.Constraints, not {constraints!r}.")
         review_tiers(constraints)
         self.request, self.trends, self._is_trial = request, Trends(panel, request), is_trial
-        self.panel = panel = straightened(panel, self.trends.wandering)
+        self.panel = panel = straightened(panel, self.trends.walks)
         self.constraints = self._lagged(constraints or Constraints())
         if isinstance(edge_priors, Mapping):
             edges = self._present_edges(Constraints(forbidden=list(edge_priors)).forbidden)
@@ -168,7 +168,7 @@ class Transitions:
         given, nodes = self.plan.odds, cast(tuple[Node, ...], self.panel.table.names)
         if not self.is_open:
             return given
-        walks = [at for at, (name, _) in enumerate(nodes) if name in self.trends.wandering]
+        walks = [at for at, (name, _) in enumerate(nodes) if name in self.trends.walks]
         now = [at for at in walks if not nodes[at][1]]
         odds = {(x, y): -_SPURIOUS for x in walks for y in now if nodes[x][0] != nodes[y][0]}
         if self._is_trial:

@@ -38,6 +38,8 @@ _N_KNOTS, _TIMES_A_KNOT, _ROWS_A_KNOT = (3, 5, 9, 17), 3, 20
 _ROWS_FOR_A_TREND = 8
 # With fewer subjects, a memory follows the bends of a trend, and is the safer guide beyond its end.
 _SUBJECTS_FOR_BENDS = 5
+# With so many, the differences between subjects show how one level bears on another.
+_SUBJECTS_FOR_LEVELS = 20
 # So many harmonics of a season may grow with the trend.
 _SWELLING_HARMONICS = 2
 # A series may wander unless its rows speak against a unit root by so many nats.
@@ -77,36 +79,35 @@ class Trends:
             )
 
     @cached_property
-    def _alone(self) -> dict[Name, tuple[Needs, bool]]:
+    def alone(self) -> dict[Name, Needs]:
+        """What each variable needs beside its own past.
+
+        The trend is that of a plain regression, and a unit root has the benefit of the doubt.
+        """
         found, names = {}, self.panel.dataset.columns
         for name in names:
             past = [(name, lag) for lag in range(1, self.panel.lags + 1)]
             family, harmonics = self._family((name, 0), past, _LEVEL / len(names))
-            needs, wanders = Needs(family.plain(past).trend, harmonics), False
-            needs = needs._replace(swelling=self._swelling(family, [*past, *needs.trend]))
+            trend = family.plain(past).trend
+            found[name] = Needs(trend, harmonics, swelling=self._swelling(family, [*past, *trend]))
             if self._is_local((name, 0)):
                 family = replace(
-                    family, trends=self._ladder[:2], wandering={name}, doubt=_MAY_WANDER
+                    family, trends=self._ladder[:2], may_wander=True, doubt=_MAY_WANDER
                 )
                 best = family.with_memory(past, self._local_period(harmonics))
-                needs, wanders = needs._replace(memory=best.memory), best.has_unit_root
-                wanders |= family.plain(past).has_unit_root
-            found[name] = needs, wanders
+                wanders = best.has_unit_root or family.plain(past).has_unit_root
+                found[name] = found[name]._replace(memory=best.memory, has_unit_root=wanders)
         return found
 
-    @property
-    def alone(self) -> dict[Name, Needs]:
-        """What each variable needs beside its own past, with the trend of a plain regression."""
-        return {name: needs for name, (needs, _) in self._alone.items()}
-
     @cached_property
-    def wandering(self) -> set[Name]:
-        """The series that may have a unit root."""
-        return {name for name, (_, wanders) in self._alone.items() if wanders}
+    def walks(self) -> set[Name]:
+        """The series that may have a unit root, and so invite spurious regression."""
+        is_risky = self._n_subjects < _SUBJECTS_FOR_LEVELS
+        return {name for name, needs in self.alone.items() if needs.has_unit_root and is_risky}
 
     def of_all(self) -> Needs:
-        """The least that serves every variable. A series that wanders would stand in for a line."""
-        found, least = self.alone.values(), self._ladder[:2][-1] if self.wandering else ()
+        """The least that serves every variable. A walk would stand in for a line."""
+        found, least = self.alone.values(), self._ladder[:2][-1] if self.walks else ()
         harmonics = zip(*(x.harmonics for x in found), strict=True)
         needs = Needs(max([least, *(x.trend for x in found)], key=len), tuple(map(max, harmonics)))
         return needs._replace(swelling=max((x.swelling for x in found), key=len))
@@ -120,35 +121,39 @@ class Trends:
     ) -> tuple[Sequence[Node], Needs]:
         """The parents, and what the child needs beside them.
 
-        The level of a series that wanders stays a parent only if it does clearly better than that
-        series' changes, and than nothing. Only a parent that `is_optional` may come or go so.
+        The level of a walk stays a parent only if it does clearly better than that walk's changes,
+        and than nothing. Only a parent that `is_optional` may come or go so.
         """
-        starts = [tuple(parents)]
+        name, starts = child[0], [tuple(parents)]
         if self._is_local(child):
-            starts.append(self._as_changes(child[0], parents, is_optional))
+            starts.append(self._as_changes(name, parents, is_optional))
         union = list(dict.fromkeys(x for own in starts for x in own))
         family, harmonics = self._family(child, union, _LEVEL)
-        if not (self._is_local(child) and family.columns.residuals(parents).any()):
+        columns, alone = family.columns, self.alone[name]
+        if not (self._is_local(child) and columns.residuals(parents).any()):
             return parents, Needs(family.plain(parents).trend, harmonics)
         trends = self._ladder[: None if self._n_subjects >= _SUBJECTS_FOR_BENDS else 2]
         family = replace(
             family,
-            design_effect=family.columns.design_effect(union, [*family.waves, *trends[-1]])[0],
+            trends=trends,
+            may_wander=alone.has_unit_root,
+            walks=self.walks,
+            edge_cost=edge_cost,
+            design_effect=columns.design_effect(union, [*family.waves, *trends[-1]])[0],
         )
-        family = replace(family, trends=trends, wandering=self.wandering, edge_cost=edge_cost)
-        doubted = [x for x in union if x[0] in self.wandering - {child[0]} and is_optional(x)]
-        known, period = self._alone[child[0]][0].memory, self._local_period(harmonics)
-        found = (family.pruned(own, doubted, known, period) for own in dict.fromkeys(starts))
+        doubted = [x for x in union if x[0] in self.walks - {name} and is_optional(x)]
+        period = self._local_period(harmonics)
+        found = (family.pruned(x, doubted, alone.memory, period) for x in dict.fromkeys(starts))
         best = max(found, key=attrgetter("nats"))
-        effect = family.columns.design_effect(best.parents, [*family.waves, *best.trend])[0]
+        effect = columns.design_effect(best.parents, [*family.waves, *best.trend])[0]
         return best.parents, Needs(best.trend, harmonics, best.memory, best.has_unit_root, effect)
 
     def _as_changes(
         self, name: Name, parents: Sequence[Node], is_optional: Callable[[Node], bool]
     ) -> tuple[Node, ...]:
-        """With the child's last value, and each wandering parent at two lags or at none."""
-        found, (own, *others) = list(parents), chains_of(name, parents, self.wandering)
-        found += [(name, 1)] * (not own and name in self.wandering and is_optional((name, 1)))
+        """With the child's last value, and each other walk at two lags or at none."""
+        found, (own, *others) = list(parents), chains_of(name, parents, self.walks)
+        found += [(name, 1)] * (not own and name in self.walks and is_optional((name, 1)))
         for ((parent, lag),) in (chain for chain in others if len(chain) == 1):
             if lag < self.panel.lags and is_optional((parent, lag + 1)):
                 found.append((parent, lag + 1))
@@ -277,12 +282,17 @@ class Trends:
         inputs = [*(x for trend in self._ladder for x in trend), *seasons]
         return {own: own.columns(self._ticks) for own in inputs}
 
+    @cached_property
+    def _constants(self) -> set[Name]:
+        """These follow from their own past without any noise."""
+        return {*self.panel.unchanging(), *self.panel.ages}
+
     def _is_local(self, node: Node) -> bool:
         """Whether a unit root or a memory may stand in for its trend. Censoring would hide them."""
         variable = self._table.variables[self._table.index.position(node)]
         is_plain = variable.continuous and not (variable.scale and variable.scale.masses)
         is_open = self._has_scales and self.request.trend is None and not self._is_off
-        return is_plain and is_open and not node[1] and node[0] not in self.panel.ages
+        return is_plain and is_open and not node[1] and node[0] not in self._constants
 
     def _local_period(self, harmonics: Sequence[int]) -> int:
         pairs = zip(self.periods, harmonics, strict=True)
