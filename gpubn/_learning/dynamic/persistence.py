@@ -112,7 +112,8 @@ class Persistence:
         keys: list[Hashable] = [*parents, *self.waves]
         own, *others = chains = chains_of(self.name, parents, self.walks)
         cost = columns.cost * columns.width(parents) + self.edge_cost * len(parents)
-        cost += self._cost_of_memory(memory)
+        # Fitted waves take up much of a changing season, so plain likelihood would rarely see one.
+        cost += self._cost_of_memory(memory) + fit.volume(self.waves)
         for at, trend in enumerate(self.trends):
             if at and not columns.has_room([*keys, *trend]):
                 break

@@ -101,6 +101,11 @@ class Reduced:
         products = left @ left.T + self.columns.floor * np.eye(len(left))
         return -self.columns.n_rows / 2 * float(np.linalg.slogdet(products)[1])
 
+    def volume(self, keys: Iterable[Hashable]) -> float:
+        """What restricted maximum likelihood (REML) takes off for estimating these terms."""
+        lines = np.vstack([self._child[:0], *(self._terms[x] for x in keys)])
+        return float(np.linalg.slogdet(lines @ lines.T + 1e-9 * np.eye(len(lines)))[1]) / 2
+
 
 def residuals(child: Floats, terms: Sequence[Floats]) -> Floats:
     lines = np.vstack([child[:0], *terms])
