@@ -139,7 +139,9 @@ class Trends:
             may_wander=alone.has_unit_root,
             walks=self.walks,
             edge_cost=edge_cost,
-            design_effect=columns.design_effect(union, [*family.waves, *trends[-1]])[0],
+            design_effect=_with_its_doubt(
+                *columns.design_effect(union, [*family.waves, *trends[-1]])
+            ),
         )
         doubted = [x for x in union if x[0] in self.walks - {name} and is_optional(x)]
         period = self._local_period(harmonics)
@@ -356,3 +358,11 @@ class Trends:
         # A short season holds every one whose length divides its own.
         held = {x for x in found for y in found if x < y <= MAX_SHORT_PERIOD and y % x == 0}
         return [float(x) for x in sorted(found - held)]
+
+
+def _with_its_doubt(design_effect: float, dof: int) -> float:
+    """Few times say little about the shocks, so a clear effect grows as t does beside z."""
+    from scipy.special import chdtri, fdtri
+
+    excess = max(design_effect - chdtri(dof, _LEVEL) / dof, 0.0)
+    return design_effect + float(excess * (fdtri(1, dof, 1 - _LEVEL) / chdtri(1, _LEVEL) - 1))
