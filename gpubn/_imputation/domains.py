@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Floats, Integers
+from gpubn._arrays import Flags, Floats, Integers
 from gpubn._network.inference.rows import Estimate
 from gpubn._table import (
     DAY,
@@ -26,6 +26,8 @@ from gpubn._table import (
 _NEW_SHARE = 0.02
 # In standard deviations.
 _CLEARLY = 2
+# The share of the observed cells that counts as a column's edge.
+_EDGE = 0.03
 _MANY_STATES, _WORKING_DAYS, _MARGIN = 10, 5, 4000 * DAY
 _EXACT_INTEGERS, _MAX_COUNT = 2.0**53, 1e5
 
@@ -60,7 +62,7 @@ class Domain:
             has_state &= True if rows.offsets is None else rows.offsets[at] == 0
             self.line[has_state] = variable.state_numbers[codes[has_state]]
         self.line = np.where(np.isfinite(self.line), self.line, np.nan)
-        seen, counts = tally = Tally.of(self.line)
+        seen, counts = self._tally = tally = Tally.of(self.line)
         self.values = variable.state_numbers if self.has_states else seen
         self.is_ordered = not self.has_states or variable.ordered or variable.ordinal
         self.is_number = not self.has_states or variable.quantities is not None
@@ -133,13 +135,27 @@ class Domain:
         return np.where(is_within, seen, self.on_grid(numbers))
 
     def _kept(self, numbers: Floats, estimate: Estimate) -> Floats:
-        """Within the range, but for rows whose mean lies clearly beyond it, as at a trend's end."""
         low, high = self.range
         # A short scale has no further points.
-        if estimate.sds is not None and len(self.values) > FEW_VALUES:
-            low = np.where(estimate.values[:, 0] + _CLEARLY * estimate.sds < low, -np.inf, low)
-            high = np.where(estimate.values[:, 0] - _CLEARLY * estimate.sds > high, np.inf, high)
+        if estimate.sds is not None and len(self._tally.numbers) > FEW_VALUES:
+            means, sds = estimate.values[:, 0], estimate.sds
+            low = np.where(_may_pass(self._tally.mirrored(), -means, sds), -np.inf, low)
+            high = np.where(_may_pass(self._tally, means, sds), np.inf, high)
         return self.nearest(numbers.clip(low, high))
+
+
+def _may_pass(seen: Tally, means: Floats, sds: Floats) -> Flags:
+    """Whether each missing number may lie above all that were seen.
+
+    One may if its mean clearly does, as at the end of a trend. All may if the column thins out at
+    the top and the missing rows crowd there, since the largest numbers are then among them.
+    """
+    top, (inner, outer, edge) = seen.numbers[-1], seen.quantiles([0.7, 0.9, 1 - _EDGE])
+    by_chance = _EDGE * len(means)
+    do_crowd = np.count_nonzero(means > edge) > by_chance + _CLEARLY * by_chance**0.5 + 1
+    return np.asarray(
+        (means - _CLEARLY * sds > top) | (do_crowd & (top - outer > 0.75 * (outer - inner)))
+    )
 
 
 def _nearest(values: Floats, numbers: Floats) -> Integers:

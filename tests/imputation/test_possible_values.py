@@ -137,3 +137,12 @@ def test_a_missing_date_in_a_written_series_is_the_one_that_belongs_there(form):
     days = pd.Series(map(form.format, pd.date_range("2020", periods=60, freq="ME")))
     rows = pd.DataFrame({"visit": np.arange(60), "day": days.drop([0, 7, 59])}, days.index)
     assert impute(rows)["day"].tolist() == days.tolist()
+
+
+def test_draws_pass_the_observed_range_if_the_largest_values_are_the_missing_ones():
+    x, noise = np.random.default_rng(0).normal(size=(2, 600))
+    y = pd.Series(0.8 * x + 0.6 * noise)
+    tables = impute(pd.DataFrame({"x": x, "y": y.mask(x > 0)}), draws=10)
+    slopes = [np.polyfit(x, table["y"], 1)[0] for table in tables]
+    assert min(table["y"].max() for table in tables) > y[x <= 0].max()
+    assert np.mean(slopes) == pytest.approx(0.8, abs=0.15)
