@@ -25,6 +25,8 @@ _OF_A_CLASS, _OF_A_NUMBER = 2.0, 0.5
 _CURVES, _N_CURVED = np.array([0.003, 0.01, 0.03, 0.1, 0.3]), 0.7
 # Each further bend of a curve is expected to be so much smaller than the last.
 _DECAY = 0.6
+# So many knots let a spline undo a scale.
+_N_KNOTS = 7
 _N_TUNINGS, _MAX_CELLS = 2, 1 << 25
 
 
@@ -76,16 +78,25 @@ class Additive:
         self._tune(terms, priors)
 
         numbers = [at for at, x in enumerate(self._lines) if curves and not x.term.is_nominal]
+        curve_odds = _N_CURVED / (len(numbers) + 1)
         # Where the numbers outnumber the rows, their lines alone can fit anything.
         for at in numbers if len(numbers) < weights.sum() else ():
-            if curve := _curve(parents[at], values[at], weights):
-                known = self.matrix[[0, 1 + int(np.searchsorted(self.owners, at))]]
-                logs = log_evidence(curve.columns, known, self.fit, whole * _CURVES)
-                if np.logaddexp.reduce(logs) > math.log(len(logs) * (len(numbers) + 1) / _N_CURVED):
-                    self._bends[at] = curve
-                    own = np.full(len(curve.columns), whole * _CURVES[logs.argmax()])
-                    terms = np.append(terms, np.full(len(own), terms[-1] + 1))
-                    priors, self.variances = np.append(priors, own), np.append(self.variances, own)
+            known = self.matrix[[0, 1 + int(np.searchsorted(self.owners, at))]]
+            found, best = None, 0.0
+            is_open = rows.options.scale.of(parents[at].name) == "auto"
+            # The scale was chosen for the column's shape, so the number itself has even odds.
+            for curve, variances, odds in (
+                (is_open and _unscaled(parents[at], values[at], weights), priors[:1], 1),
+                (_curve(parents[at], values[at], weights), whole * _CURVES, curve_odds),
+            ):
+                if curve:
+                    logs = log_evidence(curve.columns, known, self.fit, variances)
+                    if (total := np.logaddexp.reduce(logs) + math.log(odds / len(logs))) > best:
+                        found, best, self._bends[at] = variances[logs.argmax()], total, curve
+            if found:
+                own = np.full(len(self._bends[at].columns), found)
+                terms = np.append(terms, np.full(len(own), terms[-1] + 1))
+                priors, self.variances = np.append(priors, own), np.append(self.variances, own)
         if self._bends:
             self.matrix = np.vstack([self.matrix, *(x.columns for x in self._bends.values())])
             self._tune(terms, priors)
@@ -182,3 +193,14 @@ def _curve(variable: Variable, values: Floats, weights: Floats) -> Block | None:
     root = np.linalg.qr((columns * np.sqrt(weights / weights.sum())).T, mode="r")
     coding = (powers @ np.linalg.pinv(root, 1e-9))[:, 1:] * _DECAY ** np.arange(len(knots) - 2)
     return Block.of(term, coding, values, weights)
+
+
+def _unscaled(variable: Variable, values: Floats, weights: Floats) -> Block | None:
+    """The standardised number itself, as a spline on its scale."""
+    levels = _levels(variable, values)
+    if not (variable.scale and variable.scale.kind != "linear" and np.ptp(levels)):
+        return None
+    numbers = variable.scale.inverse(knots := np.linspace(levels.min(), levels.max(), _N_KNOTS))
+    term, rises = Term.of(variable, tuple(knots.tolist())), (numbers[1:] - numbers[0])[:, None]
+    sds = centres_and_sds(term.effects(rises.T, values), weights)[1]
+    return Block.of(term, rises / sds, values, weights)
