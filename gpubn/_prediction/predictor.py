@@ -175,10 +175,10 @@ def _parents(target: int, plan: Plan) -> tuple[int, ...] | None:
 def _of_features(rows: Dataset, target: int, task: Task, monitor: Monitor) -> Model:
     """Their own network, by which a missing feature is inferred from the others.
 
-    Where a search among regressions would take long, it is a forest of tables and lines.
+    Where regressions or missing values would make a search long, it is a forest of tables and lines.
     """
     options = dict(task.options)
-    if has_regressions(rows, task.plan.local):
+    if rows.has_missing or has_regressions(rows, task.plan.local):
         options["method"] = "hc"
         if rows.n_rows * n_columns(rows) ** 2 > _MAX_WORK and not task.plan.rules.constrained:
             options |= {"local": "conditional", "max_parents": 1}
