@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpubn._arrays import Flags, Floats
+from gpubn._arrays import Flags, Floats, Integers
 from gpubn._errors import warn
 from gpubn._network.conditionals.base import Values
 from gpubn._network.inference.rows import Estimate, log_probabilities, posteriors, values_of
@@ -18,21 +18,25 @@ from gpubn._table import MISSING_CODE, Dataset
 _ROUNDING = 1e-9
 # A cut that lies this share of a step below a value counts as that value.
 _SLACK = 0.01
-_TIED_DIGITS = 14
+# Of the 53 in a probability.
+_SURE_BITS = 40
 
 
 class Measures(NamedTuple):
     by_name: dict[str, float]
-    # The answers behind them, which say whether they had to be sampled.
-    estimates: list[Estimate]
-    # For the rows that have the target, by their places in the raw table.
+    # The answers behind them, which say whether they had to be sampled, and their rows' places in
+    # the raw table.
+    estimate: Estimate
+    places: Integers
     predictions: pd.DataFrame | None = None
 
 
 def measure(model: Model, train: Dataset, test: Dataset) -> Measures:
     """Missing values are summed out, and what an intervention set is not judged."""
     logs = log_probabilities(model, _values(model, test), test.intervened)
-    return Measures({"log_likelihood": _log_likelihood(logs.values, train, test)}, [logs])
+    return Measures(
+        {"log_likelihood": _log_likelihood(logs.values, train, test)}, logs, test.raw_rows
+    )
 
 
 def measure_target(
@@ -48,7 +52,7 @@ def measure_target(
         columns = {"observed": truth, "predicted": means, "baseline_predicted": baseline[:, 0]}
     else:
         variable = variable.without_missing_state()
-        chances = _among_first(answers.values, variable.arity)
+        chances, baseline = map(_rounded, (_among_first(answers.values, variable.arity), baseline))
         figures = [_of_classes(x, test, target) for x in (chances, baseline)]
         codes = {"observed": test.codes[target], "predicted": chances.argmax(axis=1)}
         columns = {name: categorical(variable, x.astype(np.uint8)) for name, x in codes.items()}
@@ -61,7 +65,7 @@ def measure_target(
         warn("All held-out rows are of one class, so that fold has no AUC. Ask for fewer folds.")
     found = figures[0] | {f"baseline_{name}": x for name, x in figures[1].items()}
     predictions = pd.DataFrame({"weight": test.row_weights, **columns}, test.raw_rows)
-    return Measures(found, [answers], predictions)
+    return Measures(found, answers, test.raw_rows, predictions)
 
 
 def _values(model: Model, rows: Dataset) -> Values:
@@ -91,6 +95,12 @@ def _log_likelihood(logs: Floats, train: Dataset, test: Dataset) -> float:
     return _mean(logs, test)
 
 
+def _rounded(chances: Floats) -> Floats:
+    """So that rows tie if a network gives them the same answer by different sums."""
+    fractions, exponents = np.frexp(chances)
+    return np.asarray(np.ldexp(np.rint(np.ldexp(fractions, _SURE_BITS)), exponents - _SURE_BITS))
+
+
 def _of_classes(chances: Floats, test: Dataset, target: int) -> dict[str, float]:
     is_own = test.codes[target][:, None] == np.arange(chances.shape[1])
     with np.errstate(divide="ignore"):
@@ -110,8 +120,7 @@ def _of_classes(chances: Floats, test: Dataset, target: int) -> dict[str, float]
 
 def _auc(chances: Floats, is_case: Flags, weights: Floats) -> float:
     """The chance that a case is ranked above another row. A tie counts as a half."""
-    # Rounding must not part rows to which a network gives the same answer by different sums.
-    ranks = np.unique(chances.round(_TIED_DIGITS), return_inverse=True)[1]
+    ranks = np.unique(chances, return_inverse=True)[1]
     cases, others = (np.bincount(ranks, weights * flags) for flags in (is_case, ~is_case))
     return float(cases @ (others.cumsum() - others / 2) / (cases.sum() * others.sum()))
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from time import perf_counter
 from typing import Any, Literal, TypeAlias
 
@@ -162,7 +163,12 @@ def _judged(dataset: Dataset, held: Floats, learner: Learner, target: int | None
 def _gathered(measured: list[list[Measures]], dataset: Dataset, target: int | None) -> pd.DataFrame:
     figures = [{name: x for own in fold for name, x in own.by_name.items()} for fold in measured]
     found = pd.DataFrame(figures).rename_axis("fold")
-    found.attrs = Estimate.attrs_of(x for fold in measured for own in fold for x in own.estimates)
+    # A row counts once, though both its likelihood and its target may be sampled.
+    errors = np.zeros(dataset.raw_rows.max() + 1)
+    for own in chain(*measured):
+        if own.estimate.errors is not None:
+            np.maximum.at(errors, own.places, own.estimate.errors)
+    found.attrs = Estimate(errors, errors).attrs
     if target is None:
         return found
     by_fold = {at: fold[-1].predictions for at, fold in enumerate(measured)}
