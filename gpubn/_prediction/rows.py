@@ -27,6 +27,8 @@ _MAX_VISITS = 15
 # A trait varies within subjects by at most this share of its variance. The chance that the rows
 # agree so well without cause must be below so many nats.
 _WITHIN, _BEYOND_CHANCE = 0.1, 20.0
+# With fewer labels, one trait may only say how categories nest, as a month settles the season.
+_FEW_SUBJECTS = 25
 _MAX_TRIED, _MAX_TRAITS = 20, 200
 
 
@@ -41,15 +43,18 @@ def load_for(
     given = with_bin_target(preparation, target)
     if target is not None and given.get("columns") is not None:
         given["columns"] = list(dict.fromkeys([*several(given["columns"]), target]))
-    named = None if cluster is False else cluster
-    dataset = open_table(data, given, seed=seed, keys={"cluster": named}).load(
-        fill=False, quiet=True
-    )
+    named = None if isinstance(cluster, bool) else cluster
+    opened = open_table(data, given, seed=seed, keys={"cluster": named})
+    dataset = opened.load(fill=False, quiet=True)
+    if target is not None and target not in dataset.index and target in opened.names:
+        reasons = [x for x in dataset.notes if target in x.columns]
+        why = " ".join(reasons) or "An option leaves it out, or gives it another role."
+        raise GpubnError(f"The target {target!r} is no variable. {why}")
     at = None if target is None else dataset.index.position(target, "target")
     if at is not None and (dataset.observed_codes(at) == MISSING_CODE).all():
         raise GpubnError(f"The target {target!r} is missing in every row. Choose another column.")
     subjects = None if named is None else dataset.subjects(named)
-    if cluster is None and (found := find_subjects(dataset, at)):
+    if named is None and cluster is not False and (found := find_subjects(dataset, at)):
         dataset, subjects = _noted(dataset, found), found.labels
     announce(dataset.notes)
     return dataset, None if subjects is None else by_raw_row(dataset, subjects)
@@ -93,7 +98,7 @@ def find_subjects(dataset: Dataset, target: int | None) -> Subjects | None:
             labels[lone[np.argsort(row_hashes(dataset)[lone])]] += np.arange(len(lone))
         sizes = np.bincount(labels)
         if np.count_nonzero(sizes > 1) >= _MIN_SUBJECTS and sizes.max() <= _MAX_SHARE * len(line):
-            signs = name in doubted, _has_trait(dataset, target, labels, sizes)
+            signs = name in doubted, _has_traits(dataset, target, labels, sizes)
             if any(signs):
                 return Subjects(name, labels, all(signs))
     return None
@@ -119,14 +124,14 @@ def _line(dataset: Dataset, at: int) -> Floats:
     return np.where(codes == MISSING_CODE, np.nan, codes)
 
 
-def _has_trait(dataset: Dataset, target: int | None, subjects: Integers, sizes: Integers) -> bool:
-    """Whether some feature stays as it is within subjects, as sex does, and jumps between them.
+def _has_traits(dataset: Dataset, target: int | None, subjects: Integers, sizes: Integers) -> bool:
+    """Whether features stay as they are within subjects, as sex does, and jump between them.
 
     An age group stays as it is within each age too, but it hardly changes from one to the next.
     """
     if sizes.mean() > _MAX_VISITS:
         return False
-    order = np.argsort(subjects, kind="stable")
+    order, n_wanted = np.argsort(subjects, kind="stable"), 1 + (len(sizes) < _FEW_SUBJECTS)
     order = order[sizes[subjects[order]] > 1]
     for at in set(range(min(len(dataset.variables), _MAX_TRAITS))) - {target}:
         rows = order[~np.isnan((line := _line(dataset, at))[order])]
@@ -139,6 +144,8 @@ def _has_trait(dataset: Dataset, target: int | None, subjects: Integers, sizes: 
         means = np.bincount(owners, ranks) / n
         within = ((ranks - means[owners]) ** 2).sum() / (len(rows) - len(n))
         if within < _WITHIN * ranks.var() and np.mean(np.diff(means) ** 2) > 0.7 * means.var():
+            n_wanted -= 1
+        if not n_wanted:
             return True
     return False
 
