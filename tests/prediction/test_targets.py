@@ -102,6 +102,35 @@ def test_the_default_keeps_up_with_a_line_and_beats_it_on_a_curve(target):
         assert sign * (found[name] - found[f"baseline_{name}"]) > least
 
 
+def test_a_skewed_number_may_act_as_it_stands(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.lognormal(size=(3, 60)).T).add_prefix("x")
+    frame["y"] = frame["x0"] - frame["x1"] + rng.normal(size=60)
+    network = gpubn.learn_predictor(frame, target="y")
+    network.save(path := tmp_path / "network.json")
+    line = LinearRegression().fit(frame.iloc[:, :3], frame["y"]).predict(frame.iloc[:, :3])
+    assert (gpubn.load(path).predict(frame, "y") - line).std() < 0.5
+
+
+def test_equal_answers_tie_in_the_predictions_too():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"age": rng.normal(50, 10, 200), "sex": rng.choice(list("fm"), 200)})
+    frame["ill"] = rng.random(200) < np.where(frame["sex"] == "f", 0.2, 0.7)
+    rules = gpubn.Constraints(required=[("ill", "sex")], forbidden=[("age", "ill"), ("ill", "age")])
+    found = cross_validate(frame, target="ill", folds=2, constraints=rules)
+    assert found.attrs["predictions"].groupby("fold")["P(ill=True)"].nunique().tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [({}, "every value differs"), ({"drop": "y"}, "An option"), ({"cluster": "y"}, "An option")],
+)
+def test_a_target_that_is_no_variable_gets_its_reason(options, reason):
+    frame = patients(40).assign(y=lambda x: x.index)
+    with pytest.raises(GpubnError, match=f"target 'y' is no variable.*{reason}"):
+        gpubn.learn_predictor(frame, target="y", **options)
+
+
 @pytest.mark.parametrize("target", ["ill", "cost"])
 def test_the_judged_network_is_the_predictor_and_it_describes_the_rows(target):
     frame = aimed_at(target, patients(160, 1.0))
@@ -125,6 +154,12 @@ def test_a_number_that_piles_up_at_zero_is_never_predicted_below_it():
     found = cross_validate(frame.assign(cost=frame["cost"].clip(0)), target="cost", folds=2)
     assert found.attrs["predictions"]["predicted"].min() >= 0
     assert found["rmse"].mean() < 1.02 * found["baseline_rmse"].mean()
+
+
+def test_a_sampled_row_counts_once():
+    frame = aimed_at("ill", patients(80, 1.0))
+    frame.iloc[:30, :2] = np.nan
+    assert 0 < cross_validate(frame, target="ill", folds=2).attrs["sampled_rows"] <= 30
 
 
 def test_a_class_that_some_folds_lack():
@@ -184,6 +219,12 @@ def test_single_rows_are_dealt_on_request_and_where_nothing_repeats():
     frame = aimed_at("ill", patients()).round()
     with warnings.catch_warnings(action="error"):
         cross_validate(frame.assign(decade=frame["age"] // 10), target="ill", folds=2)
+
+
+def test_categories_that_nest_are_no_subjects():
+    codes = np.arange(240) % 20
+    frame = aimed_at("cost", patients()).assign(dx=[f"D{x}" for x in codes], organ=codes % 4)
+    assert "dx" in gpubn.learn_predictor(frame, target="cost").graph.pred["cost"]
 
 
 def test_the_calibration_plot_shows_the_predictions(validation):
