@@ -46,7 +46,7 @@ def load_for(
     named = None if isinstance(cluster, bool) else cluster
     opened = open_table(data, given, seed=seed, keys={"cluster": named})
     dataset = opened.load(fill=False, quiet=True)
-    if target is not None and target not in dataset.index and target in opened.names:
+    if target is not None and target not in dataset.index and target in opened.raw.names:
         reasons = [x for x in dataset.notes if target in x.columns]
         why = " ".join(reasons) or "An option leaves it out, or gives it another role."
         raise GpubnError(f"The target {target!r} is no variable. {why}")

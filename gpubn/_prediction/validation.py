@@ -165,9 +165,9 @@ def _gathered(measured: list[list[Measures]], dataset: Dataset, target: int | No
     found = pd.DataFrame(figures).rename_axis("fold")
     # A row counts once, though both its likelihood and its target may be sampled.
     errors = np.zeros(dataset.raw_rows.max() + 1)
-    for own in chain(*measured):
-        if own.estimate.errors is not None:
-            np.maximum.at(errors, own.places, own.estimate.errors)
+    for _, estimate, places, _ in chain(*measured):
+        if estimate.errors is not None:
+            np.maximum.at(errors, places, estimate.errors)
     found.attrs = Estimate(errors, errors).attrs
     if target is None:
         return found
