@@ -96,7 +96,7 @@ class Fitter(NamedTuple):
             classes = np.eye(n_classes).repeat(n_components, axis=0)
             parents[at], conditionals[at] = (len(variables),), ProbabilityTable(classes)
             variables += (component_variable(rows, n_states),)
-        return Model(variables, tuple(parents), tuple(conditionals), n_rows=model.n_rows)
+        return Model(variables, tuple(parents), tuple(conditionals), n_rows=rows.total_weight)
 
     def compared(self, rows: Dataset, filled: Dataset, monitor: Monitor) -> pd.DataFrame:
         """The candidates in cross-validation, on a sample of the rows if the table is long."""

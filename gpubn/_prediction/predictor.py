@@ -21,9 +21,10 @@ from gpubn._network.inference.rows import completions
 from gpubn._network.inference.values import tallied
 from gpubn._network.model import Model
 from gpubn._prediction.candidates import Fitter, as_numbers, in_bins, n_columns
-from gpubn._prediction.folds import pooled
+from gpubn._prediction.folds import pooled, subjects_of
 from gpubn._prediction.mixtures import Mixtures
 from gpubn._prediction.race import Candidate, is_late, raced
+from gpubn._prediction.regression import design_effect
 from gpubn._prediction.rows import load_for, with_target
 from gpubn._scoring.definitions import has_regressions, modelled
 from gpubn._scoring.packed import PackedTable
@@ -34,6 +35,8 @@ from gpubn.search._monitor import Monitor
 
 # The features get edges if they are no more than so many. The work is rows times columns squared.
 _MAX_SEARCHED, _MAX_WORK = 300, 400_000
+# A hospital's many rows still say much of how their features go together.
+_MAX_DISCOUNT = 10
 
 
 @obeying_threads
@@ -136,7 +139,9 @@ def predictor(dataset: Dataset, target: int, clusters: Integers | None, task: Ta
         only = raced([Candidate("learned")], (), 0, monitor)
         return result(rows, task.searched(task.packed(rows), monitor), only)
 
-    of_features = cache(lambda rows: _of_features(rows, target, task, monitor))
+    of_features = cache(
+        lambda rows: _of_features(_discounted(rows, clusters), target, task, monitor)
+    )
 
     def completed(rows: Dataset) -> Dataset:
         return _filled(rows, of_features(rows)) if rows.has_missing else rows
@@ -172,10 +177,22 @@ def _parents(target: int, plan: Plan) -> tuple[int, ...] | None:
     return None if is_ruled_out else parents
 
 
+def _discounted(rows: Dataset, clusters: Integers | None) -> Dataset:
+    """Or a search would take the visits of one subject for many rows that agree exactly."""
+    if (subjects := subjects_of(rows, clusters)) is None:
+        return rows
+    weights, inflation = rows.row_weights, 1.0
+    for numbers in map(rows.numbers_of, rows.continuous):
+        line, known = np.nan_to_num(numbers), weights * ~np.isnan(numbers)
+        residuals = (line - line @ known / (known.sum() or 1)) * known
+        inflation = max(inflation, design_effect(residuals[None], weights, subjects))
+    return rows.reweighted(weights / min(inflation, _MAX_DISCOUNT))
+
+
 def _of_features(rows: Dataset, target: int, task: Task, monitor: Monitor) -> Model:
     """Their own network, by which a missing feature is inferred from the others.
 
-    Where regressions or missing values would make a search long, it is a forest of tables and lines.
+    Where regressions or missing values would make a search long, it is only a forest.
     """
     options = dict(task.options)
     if rows.has_missing or has_regressions(rows, task.plan.local):

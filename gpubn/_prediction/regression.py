@@ -73,7 +73,7 @@ class Additive:
         terms, priors = self.owners, np.full(len(self.owners), whole / (len(parents) or 1))
         self.variances, self.fit = priors, fit_shrunk(self.matrix, self.outcome, priors)
         if clusters is not None:
-            inflation = _design_effect(self.fit, weights, clusters[rows.raw_rows])
+            inflation = design_effect(self.fit.slopes, weights, clusters[rows.raw_rows])
             self.outcome = self.outcome._replace(weights=weights / inflation)
         self._tune(terms, priors)
 
@@ -163,10 +163,10 @@ def with_ones(parts: Sequence[Floats], n_rows: int) -> Floats:
     return np.vstack([np.ones(n_rows), *parts])
 
 
-def _design_effect(fit: Fit, weights: Floats, clusters: Integers) -> float:
-    """How many times the variance of the residuals' sum exceeds that under independence."""
-    together = sum((np.bincount(clusters, line) ** 2).sum() for line in fit.slopes)
-    return max(float(together / ((fit.slopes**2 / weights).sum() or 1)), 1.0)
+def design_effect(residuals: Floats, weights: Floats, clusters: Integers) -> float:
+    """How many times the variance of weighted residuals' sum exceeds that under independence."""
+    together = sum((np.bincount(clusters, line) ** 2).sum() for line in residuals)
+    return max(float(together / ((residuals**2 / weights).sum() or 1)), 1.0)
 
 
 def _levels(variable: Variable, values: Floats) -> Floats:

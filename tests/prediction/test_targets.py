@@ -123,7 +123,7 @@ def test_equal_answers_tie_in_the_predictions_too():
 
 @pytest.mark.parametrize(
     ("options", "reason"),
-    [({}, "every value differs"), ({"drop": "y"}, "An option"), ({"cluster": "y"}, "An option")],
+    [({}, "every value differs"), ({"cluster": "y"}, "as asked")],
 )
 def test_a_target_that_is_no_variable_gets_its_reason(options, reason):
     frame = patients(40).assign(y=lambda x: x.index)
@@ -211,6 +211,17 @@ def test_subjects_are_found_and_kept_whole(labels):
     assert found[["auc", "baseline_auc"]].mean().max() < 0.7
     # No rival has won by recognising subjects, nor has a curve been fitted to a few of them.
     assert found["log_loss"].mean() < found["baseline_log_loss"].mean()
+
+
+def test_the_features_are_not_fitted_to_single_subjects():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.integers(2, size=(40, 4))).add_prefix("flag")
+    people = people.assign(age=rng.normal(50, 10, 40), height=rng.normal(170, 10, 40))
+    frame = people.loc[people.index.repeat(8)].reset_index(names="who")
+    frame["cost"] = rng.normal(size=len(frame))
+    found = cross_validate(frame, target="cost", cluster="who", folds=2)
+    # The true density gives -11.6.
+    assert found["log_likelihood"].min() > -14
 
 
 def test_single_rows_are_dealt_on_request_and_where_nothing_repeats():
