@@ -15,7 +15,7 @@ from gpubn._memory import require_memory
 from gpubn._network.conditionals import LinearGaussian, Logistic, Term
 from gpubn._regression.censored import Censored, fit_censored
 from gpubn._regression.design import centres_and_sds
-from gpubn._regression.shrinkage import Fit, Outcome, fit_shrunk, log_evidence, tuned
+from gpubn._regression.shrinkage import Outcome, fit_shrunk, log_evidence, tuned
 from gpubn._regression.splines import knots_of
 from gpubn._table import MAX_SAMPLE, Dataset, Variable
 
@@ -78,28 +78,33 @@ class Additive:
         self._tune(terms, priors)
 
         numbers = [at for at, x in enumerate(self._lines) if curves and not x.term.is_nominal]
-        curve_odds = _N_CURVED / (len(numbers) + 1)
         # Where the numbers outnumber the rows, their lines alone can fit anything.
         for at in numbers if len(numbers) < weights.sum() else ():
-            known = self.matrix[[0, 1 + int(np.searchsorted(self.owners, at))]]
-            found, best = None, 0.0
-            is_open = rows.options.scale.of(parents[at].name) == "auto"
-            # The scale was chosen for the column's shape, so the number itself has even odds.
-            for curve, variances, odds in (
-                (is_open and _unscaled(parents[at], values[at], weights), priors[:1], 1),
-                (_curve(parents[at], values[at], weights), whole * _CURVES, curve_odds),
-            ):
-                if curve:
-                    logs = log_evidence(curve.columns, known, self.fit, variances)
-                    if (total := np.logaddexp.reduce(logs) + math.log(odds / len(logs))) > best:
-                        found, best, self._bends[at] = variances[logs.argmax()], total, curve
-            if found:
-                own = np.full(len(self._bends[at].columns), found)
+            given = parents[at], values[at], weights
+            rivals = [(_curve(*given), whole * _CURVES, _N_CURVED / (len(numbers) + 1))]
+            # A scale is chosen for the column's shape, so the number itself has even odds.
+            if rows.options.scale.of(parents[at].name) == "auto":
+                rivals.append((_unscaled(*given), priors[:1], 1.0))
+            if bend := self._best_bend(at, rivals):
+                self._bends[at], own = bend[0], np.full(len(bend[0].columns), bend[1])
                 terms = np.append(terms, np.full(len(own), terms[-1] + 1))
                 priors, self.variances = np.append(priors, own), np.append(self.variances, own)
         if self._bends:
             self.matrix = np.vstack([self.matrix, *(x.columns for x in self._bends.values())])
             self._tune(terms, priors)
+
+    def _best_bend(
+        self, at: int, rivals: Sequence[tuple[Block | None, Floats, float]]
+    ) -> tuple[Block, float] | None:
+        """With its variance, if it beats the line alone. Rivals have variances and prior odds."""
+        known = self.matrix[[0, 1 + int(np.searchsorted(self.owners, at))]]
+        found, best = None, 0.0
+        for block, variances, odds in rivals:
+            if block:
+                logs = log_evidence(block.columns, known, self.fit, variances)
+                if (total := np.logaddexp.reduce(logs) + math.log(odds / len(logs))) > best:
+                    found, best = (block, variances[logs.argmax()]), total
+        return found
 
     def _tune(self, terms: Integers, priors: Floats) -> None:
         for step in range(_N_TUNINGS + 1):
