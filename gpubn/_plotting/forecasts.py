@@ -47,7 +47,8 @@ def forecast_chart(frame: object, most: int, ax: Axes | None) -> Axes:
     is_kept = outlook.index.isin(frame.index if frame.index.names == outlook.index.names else [])
     if not is_kept.any():
         raise GpubnError(
-            "The forecast has lost its index. To draw one subject, select it as .loc[[subject]]."
+            "The forecast has lost its index, by which plot finds its rows. Leave the index as it "
+            "is, and select a subject as .loc[[subject]]."
         )
     grid = is_kept.reshape(-1, outlook.steps)
     named = [at for at in outlook.answers if process.variables[at].name in frame.columns]
@@ -68,13 +69,15 @@ def forecast_chart(frame: object, most: int, ax: Axes | None) -> Axes:
             _draw_states(axes, variable, answers, subjects, places, steps)
         _label_times(axes, subjects[0].ahead, title)
     if ax is None:
+        has_numbers = any(is_number(process.variables[at]) for at in shown)
+        # States are averaged over all subjects.
+        drawn = subjects if has_numbers else places
         left_out = [
             f"The first {len(part):,} of {len(whole):,} {noun}"
-            for part, whole, noun in ((subjects, places, "subjects"), (shown, targets, "variables"))
+            for part, whole, noun in ((drawn, places, "subjects"), (shown, targets, "variables"))
             if len(part) < len(whole)
         ]
-        has_numbers = any(is_number(process.variables[at]) for at in shown)
-        _add_key(panels[0], outlook, subjects * has_numbers, ". ".join(left_out[not has_numbers :]))
+        _add_key(panels[0], outlook, subjects if has_numbers else [], ". ".join(left_out))
     return panels[0]
 
 

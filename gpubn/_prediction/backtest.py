@@ -32,6 +32,7 @@ from gpubn.search._monitor import Listener, Progress
 _HELD_SHARE = 1 / 3
 # More histories than this, over all origins and subjects, are sampled.
 _MAX_HISTORIES = 2000
+_LEAST_SEEN = 3
 _BAND, _MAX_WARNINGS = 0.95, 5
 
 
@@ -90,8 +91,17 @@ def backtest(
         with held_warnings() as messages:
             # No row of a subject whose times are shifted may lie after its own origin.
             last = panel.timeline.ticks[ends[times == part[0]]].min()
-            process = process_of(panel.until(last), request, perf_counter())
-            judged += _judged(process, panel, ends[np.isin(times, part)], steps, request.seed)
+            past = panel.until(last)
+            try:
+                process = process_of(past, request, perf_counter())
+            except GpubnError as error:
+                rows = f"{past.dataset.n_rows:,} rows before an origin"
+                raise GpubnError(f"In the {rows}: {error}") from None
+            by_variable = _judged(process, panel, ends[np.isin(times, part)], steps, request.seed)
+            judged += (
+                x if is_known else x[:0]
+                for x, is_known in zip(by_variable, _known(past), strict=True)
+            )
         warnings.update(dict.fromkeys(messages, 1))
         if listener:
             stage = "done" if number == len(parts) else f"network {number:,} of {len(parts):,}"
@@ -106,7 +116,7 @@ def _ends(panel: Panel, steps: int, n_origins: int | None, seed: int) -> Integer
     timeline, ticks = panel.timeline, np.rint(panel.timeline.ticks)
     times, counts = np.unique(ticks, return_counts=True)
     # An origin needs two transitions behind it to learn from, and a time ahead of it.
-    usable = times[:-1] >= np.sort(np.append(panel.ticks, np.inf))[1]
+    usable = times[:-1] >= np.sort(np.append(panel.when.ticks, np.inf))[1]
     if n_origins is None:
         is_late = np.cumsum(counts)[:-1] >= (1 - _HELD_SHARE) * len(ticks) - 0.5
         n_origins = max(int((is_late & usable).sum()), steps)
@@ -123,6 +133,11 @@ def _ends(panel: Panel, steps: int, n_origins: int | None, seed: int) -> Integer
     if len(ends) > _MAX_HISTORIES:
         ends = np.sort(np.random.default_rng(seed).choice(ends, _MAX_HISTORIES, replace=False))
     return ends
+
+
+def _known(past: Panel) -> list[bool]:
+    """For each column, whether the network has seen enough of it to be judged by it."""
+    return [past.dataset.counts_for(at).sum() >= _LEAST_SEEN for at in past.dataset.shown]
 
 
 def _judged(
@@ -189,6 +204,7 @@ def _figures(dataset: Dataset, at: int, answers: Floats, rows: Integers) -> dict
 def _summary(judged: pd.DataFrame, panel: Panel, steps: int) -> pd.DataFrame:
     dataset = panel.dataset
     names, exempt = dataset.columns, {*panel.unchanging(), *panel.ages}
+    exempt |= {x.name for x in dataset.variables if x.arity == 1}
     kept = [at for at, name in enumerate(names) if name not in exempt]
     grid = pd.MultiIndex.from_product([kept, range(1, steps + 1)])
     keys, weights = [judged.pop("variable"), judged.pop("step")], judged.pop("weight")

@@ -42,6 +42,7 @@ DRIVEN = {(("a", 1), ("b", 0))}
 SHARED = {
     "line": (lambda e: 0.05 * STEPS + e, STEPS),
     "S-curve": (lambda e: 20 / (1 + np.exp((120 - STEPS) / 12)) + e, STEPS),
+    "a break": (lambda e: 5 * (STEPS > 90) + e, STEPS),
     "growth": (lambda e: np.exp(0.02 * STEPS + e / 10), STEPS),
     "random walks": (lambda e: np.cumsum(0.3 + e), STEPS),
     "months": (lambda e: WAVE + e, MONTHS),
@@ -256,3 +257,55 @@ def test_among_many_subjects_a_walk_can_have_a_curved_effect():
     rows = pd.DataFrame({"id": ids.ravel(), "t": times.ravel(), "weight": weight})
     dynamic = learn(rows.assign(risk=weight**2 + random.normal(size=600)), unit="id")
     assert {parent[0] for parent in dynamic.graph.pred["risk", 0]} == {"weight"}
+
+
+def visits(n_subjects, n_visits, entries=0):
+    random, (ids, steps) = (
+        np.random.default_rng(0),
+        np.indices((n_subjects, n_visits)).reshape(2, -1),
+    )
+    cells = {name: 2 * steps + random.normal(size=len(ids)) for name in "abc"}
+    return pd.DataFrame({"id": ids, "t": steps + entries * (ids * 7 % 40), **cells})
+
+
+@pytest.mark.parametrize(
+    "rows", [visits(60, 6, entries=1), visits(200, 3)], ids=["staggered", "three"]
+)
+def test_a_trend_may_run_from_each_subjects_entry_or_over_three_visits(rows):
+    dynamic, n_visits = learn(rows, unit="id"), (rows["id"] == 0).sum()
+    assert not dynamic.graph.edges
+    ahead = dynamic.forecast(rows[rows["id"] < 3], 2)["a"].to_numpy().reshape(3, 2)
+    assert ahead == pytest.approx(np.tile([2 * n_visits, 2 * n_visits + 2], (3, 1)), abs=0.5)
+    drawn = dynamic.sample(200, 3)["a"].to_numpy().reshape(200, 3)
+    assert drawn.mean(axis=0) == pytest.approx([0, 2, 4], abs=0.4)
+
+
+def test_a_quarterly_figure_in_a_monthly_table_has_its_trend():
+    rows = table(lambda e: e, names="ab")
+    rows["a"] = (rows["a"] + STEPS).where(STEPS % 3 == 0)
+    assert learn(rows).forecast(rows)["a"].item() == pytest.approx(240, abs=1)
+
+
+def test_a_value_last_seen_long_ago_still_counts():
+    rows = table(lambda e: np.cumsum(e + 0.5) - 9, names="a").assign(b=np.cos(STEPS**2))
+    stale = rows.assign(a=rows["a"].where(STEPS < 220))
+    dynamic = learn(rows)
+    found, expected = dynamic.forecast(stale)["a"].item(), dynamic.forecast(rows[:220], 21)["a"][21]
+    assert found == pytest.approx(expected, abs=1)
+    assert dynamic.sample(300, 1)["a"].mean() == pytest.approx(rows["a"][0], abs=10)
+
+
+def test_a_memory_fades_over_missing_steps(momentum):
+    rows, dynamic = momentum
+    late, both = rows[-2:], pd.concat([rows[:100], rows[-2:]])
+    assert dynamic.forecast(both)["a"].item() == pytest.approx(dynamic.forecast(late)["a"].item())
+
+
+def test_a_share_that_levels_off_stays_below_one():
+    rows = table(lambda e: 1 / (1 + np.exp((120 - STEPS) / 33 + e / 50)), names="a")
+    assert 0.97 < learn(rows).forecast(rows, 100, bands=True)["a 97.5%"].max() <= 1
+
+
+def test_a_far_last_value_is_named():
+    with pytest.warns(GpubnWarning, match="'a' ends on a value far"):
+        learn(table(lambda e: np.where(STEPS == 239, 500, 50 + e), names="a"))

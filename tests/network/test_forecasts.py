@@ -39,6 +39,7 @@ def histories(rows):
 
 
 def test_a_forecast_is_the_unrolled_networks_posterior(case):
+    """But that a band also holds the doubt about the coefficients, and any recent turbulence."""
     rows, dynamic = case
     own, network = histories(rows), dynamic.unroll(8)
     for name in ("x0", "x1", "x3"):
@@ -46,7 +47,7 @@ def test_a_forecast_is_the_unrolled_networks_posterior(case):
         for subject, history in enumerate(own):
             for step in (1, 3):
                 expected = network.query((name, history["t"].max() + step), as_evidence(history))
-                margin = 0.25 if name in dynamic.continuous else 0.04
+                margin = 0.3 if name in dynamic.continuous else 0.04
                 close = pytest.approx(expected, abs=1e-9 if found.attrs["exact"] else margin)
                 assert found.loc[subject, step].to_numpy() == close
 

@@ -128,4 +128,10 @@ def test_commands(call, dated):
     )
     assert "0,1,2024-03-29," in call("forecast d.json rows.csv --target mood -o f.svg")
     options = "--time week --unit id --lags auto --trend linear --season 2,3"
-    assert "Lags up to 4" in " ".join(call(f"learn-dynamic rows.csv {options} --json")["notes"])
+    assert "Lags up to 3" in " ".join(call(f"learn-dynamic rows.csv {options} --json")["notes"])
+
+
+def test_a_column_that_begins_late_is_judged_only_once_it_has_been_seen(rows):
+    late = rows.assign(size=(100 + rows["size"]).where(rows["week"] > 7))
+    found = gpubn.backtest(late, **KEYS, origins=4, refits=2).loc["size"]
+    assert (found["n"].item(), found["rmse"].item() < 2) == (50, True)

@@ -130,7 +130,9 @@ def process_of(
     dataset, lags = panel.dataset, panel.lags
     n, place = len(dataset.columns), dataset.columns.index
     static = tuple(map(place, search.static))
-    notes = [*dataset.notes, *panel.notes, panel.count, *search.notes, *fitted.notes]
+    keys = [(panel.clock.time,), (panel.clock.unit,)]
+    notes = [note for note in dataset.notes if note.kind != "left_out" or note.columns not in keys]
+    notes += [*panel.notes, panel.count, *search.notes, *fitted.notes]
     return Process(
         dataset.schema.variables,
         _with_copies(initial, [each * n + at for each in range(1, lags) for at in static], n),

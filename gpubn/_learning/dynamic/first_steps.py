@@ -14,7 +14,7 @@ from gpubn._learning.fit import model_of
 from gpubn._learning.learn import run_on
 from gpubn._learning.plan import Plan, make_plan
 from gpubn._names import NameIndex
-from gpubn._network.dynamic.inputs import Input
+from gpubn._network.dynamic.inputs import Input, When
 from gpubn._network.model import Model
 from gpubn._notes import Level, Note
 from gpubn._scoring.packed import PackedTable
@@ -41,8 +41,8 @@ def first_steps(
         )
         notes.append(Note(text, "few_subjects", Level.INFO))
     rows = lagged(panel.dataset, panel.timeline.rows[chosen], range(panel.lags))
-    if np.ptp(ticks := panel.timeline.ticks[chosen[0]]):
-        rows = search.trends.beside(rows, inputs, ticks)
+    if np.ptp((when := When.of(panel.timeline).take(chosen[0])).ticks):
+        rows = search.trends.beside(rows, inputs, when)
     plan = _plan(rows, search)
     table = PackedTable(rows, request.backend, request.threads, plan.n_families)
     found = run_on(plan, table, monitor)

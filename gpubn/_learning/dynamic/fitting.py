@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, NamedTuple, cast
 
 import networkx as nx
@@ -63,7 +63,7 @@ def fitted_transitions(search: Transitions, found: Result) -> Fitted:
         graph.remove_edges_from((x, child) for x in parents if x not in kept)
         graph.add_edges_from((x, child) for x in kept)
     taken = {node: trends.inputs(own) for node, own in needs.items()}
-    inputs = tuple(sorted({x for own in taken.values() for x in own}, key=Input.place))
+    inputs = tuple(sorted(set(chain(*taken.values(), *trends.lines_for_walks)), key=Input.place))
     rows = trends.beside(plain, inputs)
     graph.add_nodes_from((x.name, 0) for x in inputs)
     graph.add_edges_from(((x.name, 0), node) for node, own in taken.items() for x in own)
@@ -82,7 +82,9 @@ def fitted_transitions(search: Transitions, found: Result) -> Fitted:
         sets = padded(by_position(graph, rows.index, "the graph"))[children]
         judge = with_priors(local_score(table, score, local=request.local), search.plan.odds)
         total = float(judge.precise(children.astype(np.int32), sets).sum())
-    return Fitted(model, inputs, memories, total, list(_notes(now, trends.periods)))
+    return Fitted(
+        model, inputs, memories, total, [*_notes(now, trends.periods), *_note_on_lags(search)]
+    )
 
 
 def _like(found: Result, graph: "nx.DiGraph[Name]") -> Pdag[Name]:
@@ -117,13 +119,13 @@ def _with_persistence(
         members = list(map(rows.index.position, nodes))
         is_used = rows.counts_for(members[-1]) & ~np.isnan(values[members]).any(axis=0)
         order = Order(*(x[is_used] for x in search.panel.order))
-        chains = chains_of(name, nodes[:-1], search.trends.walks) * own.has_unit_root
+        chains = chains_of(name, nodes[:-1], search.trends.walks) if own.has_unit_root else []
         pairs = zip(nodes, conditionals[child].terms, strict=False)
         conditionals[child] = _generalised_least_squares(
             tuple(Term(0) if any(x in own for own in chains) else term for x, term in pairs),
             Rows(list(values[members][:, is_used]), rows.row_weights[is_used]),
             partial(own.memory.innovations, order=order),
-            [list(map(nodes.index, chain)) for chain in chains],
+            [list(map(nodes.index, own)) for own in chains],
             is_survey=rows.schema.weight_kind == "survey",
         )
     return replace(model, conditionals=tuple(conditionals))
@@ -154,7 +156,7 @@ def _generalised_least_squares(
     starts = np.cumsum([1, *(term.width for term in terms)])
     # The coefficients are `fixed` plus `free` times the parameters.
     fixed, free = np.zeros(len(lines)), np.eye(len(lines))
-    for at, (first, *rest) in enumerate(starts[chain] for chain in chains):
+    for at, (first, *rest) in enumerate(starts[own] for own in chains):
         fixed[first], free[first, first], free[first, rest] = at == 0, 0.0, -1.0
     free = free[:, free.any(axis=0)]
     # Standardised, so that only a collinear column counts as one.
@@ -203,3 +205,13 @@ def _notes(needs: Mapping[Name, Needs], periods: Iterable[float]) -> Iterable[No
             "latest ones as a local trend or season."
         )
         yield Note(text, "memory", Level.INFO, names)
+
+
+def _note_on_lags(search: Transitions) -> Iterable[Note]:
+    walks = [name for name in search.panel.dataset.columns if name in search.trends.walks]
+    if walks and search.request.lags == 1 and search.panel.dataset.columns[1:]:
+        text = (
+            f"An effect of an earlier change in {listing(walks)} takes two lags to show. "
+            'To look for one, pass lags="auto".'
+        )
+        yield Note(text, "more_lags", Level.INFO, walks)

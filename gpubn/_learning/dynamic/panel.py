@@ -9,11 +9,12 @@ from itertools import chain
 
 import numpy as np
 
-from gpubn._arrays import Floats, Integers
+from gpubn._arrays import Integers
 from gpubn._errors import GpubnError, warn
 from gpubn._graphs.constraints import Constraints
 from gpubn._memory import require_memory
 from gpubn._names import Edge, Name, canonical_key
+from gpubn._network.dynamic.inputs import When
 from gpubn._network.dynamic.memory import Order
 from gpubn._network.dynamic.process import as_node, sliced
 from gpubn._notes import Level, Note
@@ -132,9 +133,9 @@ class Panel:
         return Order(self.timeline.subjects[now], self.timeline.places[now])
 
     @cached_property
-    def ticks(self) -> Floats:
-        """The time of each transition."""
-        return self.timeline.ticks[self.windows[-1, :]]
+    def when(self) -> When:
+        """Of the transitions."""
+        return When.of(self.timeline).take(self.windows[-1, :])
 
     @cached_property
     def windows(self) -> Integers:

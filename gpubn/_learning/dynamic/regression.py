@@ -107,6 +107,23 @@ class Reduced:
         return float(np.linalg.slogdet(lines @ lines.T + 1e-9 * np.eye(len(lines)))[1]) / 2
 
 
+def likeliest_break(columns: Columns, keys: Sequence[Hashable]) -> int | None:
+    """The last tick before the shift of the level that would explain most beside these terms."""
+    times, owners = np.unique(columns.ticks, return_inverse=True)
+    if len(times) < 3 or not (left := columns.residuals(keys)).any():
+        return None
+    lines = np.vstack([np.ones(len(owners)), *(columns.terms[x] for x in keys)])
+    basis = np.linalg.qr(lines.T)[0].T
+
+    def until(line: Floats) -> Floats:
+        return np.bincount(owners, line).cumsum()[:-1].astype(np.float64)
+
+    # Of each step function: its products with the residuals, and what the terms leave of it.
+    products = sum(until(line) ** 2 for line in left)
+    norms = until(lines[0]) - sum(until(line) ** 2 for line in basis)
+    return int(times[np.argmax(products / np.maximum(norms, 0.5))])
+
+
 def residuals(child: Floats, terms: Sequence[Floats]) -> Floats:
     lines = np.vstack([child[:0], *terms])
     lines = lines / np.maximum(np.linalg.norm(lines, axis=1, keepdims=True), 1e-300)

@@ -88,7 +88,7 @@ class Request:
 def _checked_season(season: Any) -> tuple[float, ...] | None:
     if isinstance(season, str | bool | None) and season in ("auto", True, "none", False, None):
         return None if season in ("auto", True) else ()
-    periods = list(season) if isinstance(season, list | tuple) else [season]
+    periods = list(season) if isinstance(season, list | tuple | range | np.ndarray) else [season]
     if not all(isinstance(x, Real) and 2 <= float(x) < np.inf for x in periods):
         raise GpubnError(
             'season must be "auto", "none", the length of a season in steps (at least 2), or a '

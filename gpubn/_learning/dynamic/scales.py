@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpubn._arrays import Flags, Floats
+from gpubn._errors import warn
 from gpubn._learning.dynamic.panel import Panel, lagged
 from gpubn._names import Name, name_key
 from gpubn._network.dynamic.outlook import MAX_STAGES
@@ -29,9 +30,11 @@ from gpubn.scores import Score
 # A series drifts if this share of its rows from some time on lies beyond all earlier ones. That
 # time leaves at least so many steps on either side.
 _SHARE_BEYOND, _MIN_STEPS = 1 / 3, 3
-# It also drifts if a line in time explains this share of its variance within subjects, or if
+# It also drifts if a line in time explains this share of its ranks within subjects, or if
 # the changes of its ranks have less than that share of their variance.
 _SHARE_OF_TREND, _CREEP = 0.4, 0.1
+# Above this share of 1 or 100, a series is near that.
+_NEAR = 0.9
 # In nats: how much likelier the steps of a drifting series must be as ratios than as differences.
 _CLEARLY_RATIOS = 1.0
 # A series that is each time raised to a higher power than this would soon outgrow any number.
@@ -63,9 +66,8 @@ def modelled_over_time(panel: Panel, score: Score, local: str) -> tuple[Panel, S
         )
         settled = replace(dataset, variables=variables)
         settled = settled.scaled(find_ordinal=find_ordinal, drop_wild=False)
-    variables = tuple(
-        _unbounded(x, drifts=at in drifting) for at, x in enumerate(settled.variables)
-    )
+    ceilings = {at: _ceiling(panel, dataset.numbers_of(at)) for at in drifting}
+    variables = tuple(_unbounded(x, ceilings.get(at)) for at, x in enumerate(settled.variables))
     announce(notes := notes_on_scales([variables[at] for at in dataset.shown]))
     dataset = replace(dataset, variables=variables, notes=(*dataset.notes, *notes))
     panel = straightened(replace(panel, dataset=dataset), {dataset.names[at] for at in leaving})
@@ -84,14 +86,22 @@ def straightened(panel: Panel, names: Collection[Name]) -> Panel:
 def _without_lone_wild_cells(panel: Panel) -> Dataset:
     """Far values in successive rows are an episode, and one at the last step may begin one."""
     dataset, timeline = panel.dataset, panel.timeline
-    rows, subjects, places = timeline.rows, timeline.subjects, timeline.places
+    rows, subjects = timeline.rows, timeline.subjects
     wild: dict[int, Flags] = {}
     for at in filter(lambda x: _is_left_open(dataset, x), dataset.continuous):
         flags = wild_rows(dataset, at, Tally.of(dataset.numbers_of(at), dataset.weights))
         if flags is not None:
             is_pair = flags[rows[1:]] & flags[rows[:-1]] & (np.diff(subjects) == 0)
             is_real = np.append(is_pair, False) | np.append(False, is_pair)
-            flags[rows[is_real | (places == places.max())]] = False
+            lasts = timeline.lasts()
+            if flags[rows[lasts[~is_real[lasts]]]].any():
+                warn(
+                    f"A series of {dataset.names[at]!r} ends on a value far from all others. It is "
+                    "kept, since it may begin an episode. If it is a mistake, it spoils the "
+                    "forecasts, so blank it."
+                )
+            is_real[lasts] = True
+            flags[rows[is_real]] = False
             wild |= {at: flags} if flags.any() else {}
     return without_wild_cells(dataset, wild)
 
@@ -123,7 +133,8 @@ def _drifts(panel: Panel, numbers: Floats) -> bool:
         timeline.subjects[is_seen],
     )
     times, sizes = np.unique(places), np.bincount(subjects).clip(1)
-    x, y = (own - (np.bincount(subjects, own) / sizes)[subjects] for own in (numbers, places))
+    ranks = np.searchsorted(np.sort(numbers), numbers)
+    x, y = (own - (np.bincount(subjects, own) / sizes)[subjects] for own in (ranks, places))
     if len(times) > _MIN_STEPS and (x @ y) ** 2 > _SHARE_OF_TREND * (x @ x) * (y @ y):
         return True
     n_late = len(times) // 2
@@ -141,6 +152,17 @@ def _creeps(panel: Panel, numbers: Floats) -> bool:
     pairs = _pairs(panel, numbers)
     before, after = np.searchsorted(np.sort(pairs.ravel()), pairs)
     return bool((before != after).any() and np.mean((after - before) ** 2) < _CREEP * after.var())
+
+
+def _ceiling(panel: Panel, numbers: Floats) -> float:
+    """1 or 100, if the steps of a share or a percentage grow short as it nears that."""
+    before, after = _pairs(panel, numbers)
+    whole = next((x for x in (1.0, 100.0) if _NEAR * x < np.nanmax(numbers) <= x), math.inf)
+    is_near, sizes = before > _NEAR * whole, np.abs(after - before)
+    is_below = ~is_near & (before > whole / 2)
+    if np.nanmin(numbers) < 0 or min(is_near.sum(), is_below.sum()) < _MIN_STEPS:
+        return math.inf
+    return whole if 2 * sizes[is_near].mean() < sizes[is_below].mean() else math.inf
 
 
 def _pairs(panel: Panel, numbers: Floats) -> Floats:
@@ -180,19 +202,20 @@ def _kind_of_steps(panel: Panel, numbers: Floats) -> str:
     return "log" if gain > _CLEARLY_RATIOS and power < _MAX_POWER else "linear"
 
 
-def _unbounded(variable: Variable, *, drifts: bool) -> Variable:
-    """A series that drifts stops only at 0, or where it has stuck at 1 or at 100.
+def _unbounded(variable: Variable, ceiling: float | None) -> Variable:
+    """A series that drifts stops only at 0, at its `ceiling`, or where it has stuck at 1 or 100.
 
-    Any other may yet wander, so it loses its span, unless its ranks need that for their tails.
+    Any other has no `ceiling`. It may yet wander, so it loses its span, unless its ranks need that
+    for their tails.
     """
     if not variable.continuous or (scale := variable.scale) is None:
         return variable
-    if drifts or scale.kind != "rank":
+    if ceiling or scale.kind != "rank":
         scale = replace(scale, span=Scale().span)
-    if drifts:
+    if ceiling:
         masses = tuple(mass for mass in scale.masses if mass.number in (0, 1, 100))
         (low, high), stops = scale.limits, {0, *(mass.number for mass in masses)}
         low = low if low in stops else 0.0 if low > 0 else -math.inf
-        limits = low, high if high in stops else math.inf
+        limits = low, high if high in stops else ceiling
         scale = replace(scale, masses=masses, limits=limits)
     return replace(variable, scale=scale)

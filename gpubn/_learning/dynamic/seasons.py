@@ -21,7 +21,7 @@ def waves(period: float, n_harmonics: int | None = None) -> list[Input]:
     return [
         Input(kind, period=period, number=number)
         for number in range(1, n_harmonics + 1)
-        for kind in ("sine", "cosine")[2 * number == period :]
+        for kind in (["cosine"] if 2 * number == period else ["sine", "cosine"])
     ]
 
 

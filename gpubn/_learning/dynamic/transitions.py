@@ -114,7 +114,7 @@ class Transitions:
         self.named = [*self.constraints.required, *(edge_priors or ())]
         self.static = [name for name in panel.unchanging() if self._may_copy(name, self.named)]
         self._leave_out_the_past()
-        self.table = self.trends.beside(panel.table, self.trends.inputs(self.trends.of_all()))
+        self.table = self.trends.beside(panel.table, self.trends.of_all())
         self.adjusted = self._adjusted()
 
     def run(self, monitor: Monitor) -> Result:

@@ -12,13 +12,13 @@ from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError
 from gpubn._graphs.lags import Node
 from gpubn._learning.dynamic.panel import Panel
-from gpubn._learning.dynamic.persistence import Persistence, Trend, chains_of
-from gpubn._learning.dynamic.regression import Columns, Reduced
+from gpubn._learning.dynamic.persistence import Choice, Persistence, Trend, chains_of
+from gpubn._learning.dynamic.regression import Columns, Reduced, likeliest_break
 from gpubn._learning.dynamic.request import Request
 from gpubn._learning.dynamic.seasons import MAX_SHORT_PERIOD, n_harmonics, period_of, waves
 from gpubn._names import Name
 from gpubn._network.conditionals import Term
-from gpubn._network.dynamic.inputs import Input
+from gpubn._network.dynamic.inputs import Input, When
 from gpubn._network.dynamic.memory import Memory, Order
 from gpubn._scoring.definitions import AUTO, chooses_scales, has_regressions, needs_counts
 from gpubn._table import Dataset, Scale, Variable
@@ -34,12 +34,16 @@ _LEVEL = 0.01
 # In a table of probabilities, a trend has so many eras, and a long season so many phases.
 _N_ERAS, _MAX_PHASES = 4, 12
 # Each spline holds the one before it. A knot needs so many times, and so many rows.
-_N_KNOTS, _TIMES_A_KNOT, _ROWS_A_KNOT = (3, 5, 9, 17), 3, 20
+_N_KNOTS, _TIMES_A_KNOT, _ROWS_A_KNOT = (3, 5, 9, 17), 3, 7
 _ROWS_FOR_A_TREND = 8
 # With fewer subjects, a memory follows the bends of a trend, and is the safer guide beyond its end.
 _SUBJECTS_FOR_BENDS = 5
 # With so many, the differences between subjects show how one level bears on another.
 _SUBJECTS_FOR_LEVELS = 20
+# Parents count only if they are observed in this share of the child's rows.
+_COMPLETE_SHARE = 0.2
+# In nats: what a break must gain beyond BIC, since its time is chosen too.
+_LEAST_BREAK = 6.0
 # So many harmonics of a season may grow with the trend.
 _SWELLING_HARMONICS = 2
 # A series may wander unless its rows speak against a unit root by so many nats.
@@ -56,12 +60,12 @@ class Needs(NamedTuple):
     has_unit_root: bool = False
     # How many rows are worth one, where shocks strike all subjects at once.
     design_effect: float = 1.0
-    # Only the search takes these. In a forecast, a memory follows a season that changes.
-    swelling: tuple[Input, ...] = ()
+    # Breaks and swelling waves. Only the search takes them; in a forecast, a memory follows both.
+    extras: tuple[Input, ...] = ()
 
     @property
     def has_inputs(self) -> bool:
-        return bool(self.trend) or any(self.harmonics)
+        return bool(self.trend or self.extras) or any(self.harmonics)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,13 +90,17 @@ class Trends:
         """
         found, names = {}, self.panel.dataset.columns
         for name in names:
-            past = [(name, lag) for lag in range(1, self.panel.lags + 1)]
+            past = self._usable((name, 0), [(name, x) for x in range(1, self.panel.lags + 1)])
             family, harmonics = self._family((name, 0), past, _LEVEL / len(names))
-            trend = family.plain(past).trend
-            found[name] = Needs(trend, harmonics, swelling=self._swelling(family, [*past, *trend]))
+            plain = family.plain(past)
+            extras = *self._swelling(family, [*past, *plain.trend]), *self._break(family, plain)
+            found[name] = Needs(plain.trend, harmonics, extras=extras)
             if self._is_local((name, 0)):
+                # The tails of ranks are far too long to wander in.
+                scale = self._scale((name, 0))
+                may_wander = scale is None or scale.kind != "rank"
                 family = replace(
-                    family, trends=self._ladder[:2], may_wander=True, doubt=_MAY_WANDER
+                    family, trends=self._straight, may_wander=may_wander, doubt=_MAY_WANDER
                 )
                 best = family.with_memory(past, self._local_period(harmonics))
                 wanders = best.has_unit_root or family.plain(past).has_unit_root
@@ -105,12 +113,20 @@ class Trends:
         is_risky = self._n_subjects < _SUBJECTS_FOR_LEVELS
         return {name for name, needs in self.alone.items() if needs.has_unit_root and is_risky}
 
-    def of_all(self) -> Needs:
-        """The least that serves every variable. A walk would stand in for a line."""
-        found, least = self.alone.values(), self._ladder[:2][-1] if self.walks else ()
-        harmonics = zip(*(x.harmonics for x in found), strict=True)
-        needs = Needs(max([least, *(x.trend for x in found)], key=len), tuple(map(max, harmonics)))
-        return needs._replace(swelling=max((x.swelling for x in found), key=len))
+    def of_all(self) -> list[Input]:
+        """The fewest inputs that serve every variable."""
+        found = self.alone.values()
+        trends = sorted([*(x.trend for x in found if x.trend), *self.lines_for_walks], key=len)
+        richest = {own[0].since_entry: own for own in trends}.values()
+        harmonics = tuple(map(max, zip(*(x.harmonics for x in found), strict=True)))
+        extras = tuple(dict.fromkeys(own for x in found for own in x.extras))
+        parts = [*(Needs(trend) for trend in richest), Needs((), harmonics, extras=extras)]
+        return [own for needs in parts for own in self.inputs(needs)]
+
+    @property
+    def lines_for_walks(self) -> list[Trend]:
+        """A walk would stand in for a line as a parent. A line also says where a walk starts."""
+        return self._straight[1:2] if self.walks else []
 
     def of_family(
         self,
@@ -124,6 +140,10 @@ class Trends:
         The level of a walk stays a parent only if it does clearly better than that walk's changes,
         and than nothing. Only a parent that `is_optional` may come or go so.
         """
+        if parents and not self._usable(child, parents):
+            return parents, self.alone[child[0]]._replace(
+                memory=Memory(), has_unit_root=False, extras=()
+            )
         name, starts = child[0], [tuple(parents)]
         if self._is_local(child):
             starts.append(self._as_changes(name, parents, is_optional))
@@ -132,7 +152,7 @@ class Trends:
         columns, alone = family.columns, self.alone[name]
         if not (self._is_local(child) and columns.residuals(parents).any()):
             return parents, Needs(family.plain(parents).trend, harmonics)
-        trends = self._ladder[: None if self._n_subjects >= _SUBJECTS_FOR_BENDS else 2]
+        trends = self._ladder if self._n_subjects >= _SUBJECTS_FOR_BENDS else self._straight
         family = replace(
             family,
             trends=trends,
@@ -140,7 +160,7 @@ class Trends:
             walks=self.walks,
             edge_cost=edge_cost,
             design_effect=_with_its_doubt(
-                *columns.design_effect(union, [*family.waves, *trends[-1]])
+                *columns.design_effect(union, [*family.waves, *max(trends, key=len)])
             ),
         )
         doubted = [x for x in union if x[0] in self.walks - {name} and is_optional(x)]
@@ -167,8 +187,8 @@ class Trends:
     def inputs(self, needs: Needs) -> list[Input]:
         found = list(needs.trend)
         if found and not self._takes_numbers:
-            cuts = np.quantile(self._ticks, np.arange(1, _N_ERAS) / _N_ERAS)
-            found = [Input("era", tuple(np.unique(cuts).tolist()))]
+            cuts = np.quantile(found[0].ticks(self._when), np.arange(1, _N_ERAS) / _N_ERAS)
+            found = [replace(found[0], kind="era", knots=tuple(np.unique(cuts).tolist()))]
         for period, n in zip(self.periods, needs.harmonics, strict=False):
             is_short = period % 1 == 0 and period <= MAX_SHORT_PERIOD
             # Most of the harmonics are no cheaper than a shift for each phase, and harder to read.
@@ -178,15 +198,13 @@ class Trends:
                 found.append(Input("phase", period=period, number=n_phases))
             else:
                 found += waves(period, n)
-        return [*found, *needs.swelling]
+        return [*found, *needs.extras]
 
-    def beside(
-        self, table: Dataset, inputs: Sequence[Input], ticks: Floats | None = None
-    ) -> Dataset:
-        """A table of lags with these inputs as its last variables. `ticks` are its rows' times."""
+    def beside(self, table: Dataset, inputs: Sequence[Input], when: When | None = None) -> Dataset:
+        """A table of lags with these inputs as its last variables. `when` is for other rows."""
         if not inputs:
             return table
-        values = np.array([x.at(self.panel.ticks if ticks is None else ticks) for x in inputs])
+        values = np.array([x.at(when or self.panel.when) for x in inputs])
         has_states = np.array([x.arity > 0 for x in inputs])
         variables = [self._variable(x) for x in inputs]
         numbers = [*([] if table.numbers is None else table.numbers), *values[~has_states]]
@@ -230,7 +248,7 @@ class Trends:
     @cached_property
     def periods(self) -> tuple[float, ...]:
         """Those that the rows go through at least twice."""
-        span, asked = np.ptp(self.panel.ticks) + 2, () if self._is_off else self.request.season
+        span, asked = np.ptp(self.panel.when.ticks) + 2, () if self._is_off else self.request.season
         if asked and max(asked) > span:
             raise GpubnError(
                 f"A season of {max(asked):g} steps is longer than the table, which spans "
@@ -249,8 +267,8 @@ class Trends:
         return (starts[:, None] + np.arange(_ROWS_A_RUN)).ravel()
 
     @cached_property
-    def _ticks(self) -> Floats:
-        return np.asarray(self.panel.ticks[self._rows])
+    def _when(self) -> When:
+        return self.panel.when.take(self._rows)
 
     @cached_property
     def _table(self) -> Dataset:
@@ -267,22 +285,31 @@ class Trends:
     @cached_property
     def _ladder(self) -> list[Trend]:
         """The trends to choose from, the simplest first."""
-        line, times = (Input("line"),), np.unique(np.rint(self._ticks))
-        is_short = len(times) < _TIMES_A_KNOT or len(self._ticks) < _ROWS_FOR_A_TREND
-        if self.request.trend is not None or self._is_off or is_short:
-            return [line if self.request.trend else ()]
-        most = min(len(times) / _TIMES_A_KNOT, 1 + len(self._ticks) / _ROWS_A_KNOT)
-        shares = [np.linspace(0.05, 0.95, n) for n in _N_KNOTS if n <= most]
-        splines = [tuple(np.quantile(times, own).round(2).tolist()) for own in shares]
-        bends = ([Input("bend", x, number=at) for at in range(1, len(x) - 1)] for x in splines)
-        return [(), line, *((*line, *own) for own in bends)]
+        if self.request.trend is not None or self._is_off or len(self._rows) < _ROWS_FOR_A_TREND:
+            return [(Input("line"),) if self.request.trend else ()]
+        found: list[Trend] = [()]
+        for since_entry in (False, True) if np.ptp(self._when.entries) else (False,):
+            line = Input("line", since_entry=since_entry)
+            times = np.unique(np.rint(line.ticks(self._when)))
+            most = min(len(times) / _TIMES_A_KNOT, 1 + len(self._rows) / _ROWS_A_KNOT)
+            if len(times) > 1:
+                found.append((line,))
+            for n in (n for n in _N_KNOTS if n <= most):
+                knots = tuple(np.quantile(times, np.linspace(0, 1, n)).round(2).tolist())
+                bends = (replace(line, kind="bend", knots=knots, number=x) for x in range(1, n - 1))
+                found.append((line, *bends))
+        return sorted(found, key=len)
+
+    @property
+    def _straight(self) -> list[Trend]:
+        return [trend for trend in self._ladder if len(trend) < 2]
 
     @cached_property
     def _on_offer(self) -> dict[Input, Floats]:
         seasons = [wave for period in self.periods for wave in waves(period)]
         seasons += [replace(x, swells=True) for x in seasons if x.number <= _SWELLING_HARMONICS]
         inputs = [*(x for trend in self._ladder for x in trend), *seasons]
-        return {own: own.columns(self._ticks) for own in inputs}
+        return {own: own.columns(self._when) for own in inputs}
 
     @cached_property
     def _constants(self) -> set[Name]:
@@ -295,6 +322,14 @@ class Trends:
         is_plain = variable.continuous and not (variable.scale and variable.scale.masses)
         is_open = self._has_scales and self.request.trend is None and not self._is_off
         return is_plain and is_open and not node[1] and node[0] not in self._constants
+
+    def _scale(self, node: Node) -> Scale | None:
+        return self._table.variables[self._table.index.position(node)].scale
+
+    def _usable(self, child: Node, parents: Sequence[Node]) -> Sequence[Node]:
+        """The parents, or none if they are seldom seen with the child."""
+        is_seen = ~np.isnan(self._values[list(map(self._table.index.position, (child, *parents)))])
+        return parents if is_seen.all(axis=0).sum() >= _COMPLETE_SHARE * is_seen[0].sum() else []
 
     def _local_period(self, harmonics: Sequence[int]) -> int:
         pairs = zip(self.periods, harmonics, strict=True)
@@ -310,7 +345,7 @@ class Trends:
         terms: dict[Hashable, Floats] = dict(zip(parents, lines, strict=True))
         terms |= {key: line[:, is_used] for key, line in self._on_offer.items()}
         order = Order(*(x[self._rows[is_used]] for x in self.panel.order))
-        ticks = np.rint(self._ticks[is_used]).astype(np.int64)
+        ticks = np.rint(self._when.ticks[is_used]).astype(np.int64)
         return Columns(own, terms, table.row_weights[is_used], order, ticks)
 
     def _family(
@@ -318,13 +353,12 @@ class Trends:
     ) -> tuple[Persistence, tuple[int, ...]]:
         """With the seasons that it shows beside a line, and their numbers of harmonics."""
         columns, harmonics, found = self._columns(child, parents), [], list[Input]()
-        line = self._ladder[:2][-1]
+        line = [own for trend in self._straight for own in trend]
         for period in self.periods:
             fit = Reduced(columns.only([*parents, *line, *found, *waves(period)]), Memory())
             harmonics.append(n_harmonics(fit, period, parents, [*line, *found], level))
             found += waves(period, harmonics[-1])
-        scale = self._table.variables[self._table.index.position(child)].scale
-        drifts = bool(scale and scale.is_straight)
+        drifts = bool((scale := self._scale(child)) and scale.is_straight)
         return Persistence(child[0], columns, self._ladder, found, drifts), tuple(harmonics)
 
     def _swelling(self, family: Persistence, given: list[Hashable]) -> tuple[Input, ...]:
@@ -338,12 +372,26 @@ class Trends:
         fit = Reduced(columns.only([*given, *wanted]), Memory())
         return wanted * (fit.nats([*given, *wanted]) - fit.nats(given) > columns.cost * len(wanted))
 
+    def _break(self, family: Persistence, plain: Choice) -> tuple[Input, ...]:
+        """The likeliest sudden shift of the level, if it does better than a smooth trend."""
+        columns, line = family.columns, self._straight[:2][-1]
+        if self.request.trend is not None or not (
+            line and self._takes_numbers and columns.has_room([*line, *line])
+        ):
+            return ()
+        if (tick := likeliest_break(columns, [*family.waves, *line])) is None:
+            return ()
+        shift = Input("break", (tick + 0.5,))
+        terms = {**columns.terms, shift: (columns.ticks > tick)[None].astype(np.float64)}
+        broken = replace(family, columns=replace(columns, terms=terms), trends=[(*line, shift)])
+        return (shift,) if broken.plain(plain.parents).nats > plain.nats + _LEAST_BREAK else ()
+
     def _scanned(self) -> list[float]:
         """The periods of the variables' residuals, beside a few of their own lags and the trend.
 
         Those lags take up a cycle that keeps to no calendar, such as that of a predator.
         """
-        longest = min(int(np.ptp(self.panel.ticks)) // 3, _LONGEST_SCANNED)
+        longest = min(int(np.ptp(self.panel.when.ticks)) // 3, _LONGEST_SCANNED)
         if longest < 2 or not self.panel.timeline.windows(_LAGS_IN_SCAN + 1).size:
             return []
         deeper = Trends(replace(self.panel, lags=_LAGS_IN_SCAN), replace(self.request, season=()))
@@ -351,7 +399,9 @@ class Trends:
         for name in names:
             past = [(name, lag) for lag in range(1, _LAGS_IN_SCAN + 1)]
             columns = deeper._columns((name, 0), past)
-            residuals = columns.residuals([*past, *deeper._ladder[:3][-1]])
+            residuals = columns.residuals(
+                [*past, *next((x for x in deeper._ladder if x[1:]), deeper._ladder[-1])]
+            )
             found |= set(
                 filter(None, [period_of(residuals, columns.ticks, longest, _LEVEL / len(names))])
             )

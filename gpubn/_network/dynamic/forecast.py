@@ -41,9 +41,7 @@ def forecast(
     require_memory(24 * n_subjects * steps * sum(widths.values()), work, "Ask for fewer steps.")
     answers = {at: np.empty((n_subjects, steps, width)) for at, width in widths.items()}
     block = max(_VALUES_AT_ONCE // (N_PATHS * process.n * (process.lags + 1)), 1)
-    if not process.inputs:
-        history = history._replace(ticks=np.zeros(n_subjects))
-    for alike in _groups(history):
+    for alike in _groups(process, history):
         own, n_exact = history.of(alike), 0
         while n_exact < steps and (found := _exactly(process, own, targets, n_exact)):
             for at, chances in found.items():
@@ -59,10 +57,14 @@ def forecast(
     return Forecast(answers, max(errors, default=None))
 
 
-def _groups(history: History) -> Iterable[Integers]:
+def _groups(process: Process, history: History) -> Iterable[Integers]:
     """The subjects that share an unrolled network."""
-    members: dict[tuple[int, float], list[int]] = {}
-    for at, key in enumerate(zip(history.depths.tolist(), history.ticks.tolist(), strict=True)):
+    keys = [
+        history.depths,
+        *{x.since_entry: x.ticks(history.when) for x in process.inputs}.values(),
+    ]
+    members: dict[tuple[float, ...], list[int]] = {}
+    for at, key in enumerate(zip(*(own.tolist() for own in keys), strict=True)):
         members.setdefault(key, []).append(at)
     return map(np.array, members.values())
 

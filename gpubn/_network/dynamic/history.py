@@ -10,14 +10,16 @@ from gpubn._arrays import Floats, Integers
 from gpubn._errors import GpubnError, warn
 from gpubn._names import Name, NameIndex, listing
 from gpubn._network.conditionals import LinearGaussian
+from gpubn._network.dynamic.inputs import When
 from gpubn._network.dynamic.memory import Order, Recall, recent_spread
 from gpubn._network.dynamic.process import Family, Process
 from gpubn._network.inference.rows import values_of
 from gpubn._network.inference.values import as_floats
 from gpubn._table import Data, Timeline, open_table, read_timeline
 
-# Where the last steps have missing values, up to so many earlier ones help to infer them.
-LOOK_BACK = 8
+# Where the last steps have missing values, so many earlier ones help to infer them. More do, up to
+# the second figure, if a variable was last seen before those.
+_LOOK_BACK, _LONGEST_LOOK_BACK = 8, 100
 
 
 class Rows(NamedTuple):
@@ -29,13 +31,17 @@ class Rows(NamedTuple):
     # None if the table has no column of subjects.
     subjects: list[Name] | None = None
 
+    @property
+    def when(self) -> When:
+        return When(*map(np.nan_to_num, When.of(self.timeline)))
+
 
 class History(NamedTuple):
     # [step, variable, subject], ending with each subject's last row.
     values: Floats
     # For each subject, how many of the last steps matter, and the time of the last.
     depths: Integers
-    ticks: Floats
+    when: When
     # For the variables that have a memory, and for those whose bands may widen.
     recalls: dict[int, Recall]
     spreads: dict[int, Floats]
@@ -45,15 +51,15 @@ class History(NamedTuple):
         return History(
             self.values[-self.depths.item(subjects[0]) :, :, subjects],
             self.depths[subjects],
-            self.ticks[subjects],
+            self.when.take(subjects),
             {at: own.of(subjects) for at, own in self.recalls.items()},
             {at: own[subjects] for at, own in self.spreads.items()},
         )
 
     @property
-    def start(self) -> float:
+    def start(self) -> When:
         """The time of the first of `values`, where the subjects share it."""
-        return float(self.ticks[0]) + 1 - len(self.values)
+        return self.when.take([0]).later(1 - len(self.values))
 
 
 def read_rows(process: Process, data: Data, unknown: str, preparation: Mapping[str, Any]) -> Rows:
@@ -72,7 +78,9 @@ def read_rows(process: Process, data: Data, unknown: str, preparation: Mapping[s
     cells = np.full((process.n, raw.n_rows), np.nan)
     places = list(map(dataset.index.position, process.index.names))
     cells[:, dataset.raw_rows] = as_floats(values_of(dataset))[places]
-    if process.inputs and np.isnan(timeline.ticks).any():
+    # The inputs of the first steps bear only on missing values.
+    is_timed = any(family.inputs for family in process.families(process.lags))
+    if np.isnan(timeline.ticks).any() and (is_timed or (process.inputs and np.isnan(cells).any())):
         raise GpubnError(
             "This network has a trend or a season, so it must know when the history ends. Give the "
             f"history its column {clock.time!r}, with times like those that were learned from."
@@ -97,9 +105,11 @@ def _doubt_short_ones(lags: int, rows: Rows) -> None:
 
 def history_until(process: Process, rows: Rows, ends: Integers) -> History:
     """Each of these positions on the timeline is the last row of one history."""
-    (timeline, cells, _), lags, length = rows, process.lags, process.lags + LOOK_BACK
+    (timeline, cells, _), lags = rows, process.lags
     firsts = timeline.firsts()
     firsts = firsts[np.searchsorted(firsts, ends, "right") - 1]
+    reaches = lags + _look_back(process, rows, firsts, ends)
+    length = int(reaches.max())
     recent = np.maximum(ends[:, None] - np.arange(length), firsts[:, None])
     ages = timeline.places[ends, None] - timeline.places[recent]
     owners = np.nonzero(is_near := ages < length)[0]
@@ -108,13 +118,13 @@ def history_until(process: Process, rows: Rows, ends: Integers) -> History:
     for at in process.static:  # Its latest known value holds at every step.
         values[:, at] = latest_values(cells[at], firsts, ends)
 
-    depths = np.minimum(timeline.places[ends] - timeline.places[firsts] + 1, length)
+    depths = np.minimum(timeline.places[ends] - timeline.places[firsts] + 1, reaches)
     # Nothing before `lags` complete steps bears on what follows them.
     is_complete = ~np.isnan(values).any(axis=1)
     for depth in range(lags, length):
         start = length - depth
         depths[is_complete[start : start + lags].all(axis=0) & (depth < depths)] = depth
-    found, last = History(values, depths, timeline.ticks[ends], {}, {}), _order(timeline, ends)
+    found, last = History(values, depths, rows.when.take(ends), {}, {}), _order(timeline, ends)
     for family in process.families(lags):
         own, memory = family.conditional, family.memory
         is_plain = isinstance(own, LinearGaussian) and not (own.censoring or own.calibration)
@@ -129,6 +139,20 @@ def history_until(process: Process, rows: Rows, ends: Integers) -> History:
     return found
 
 
+def _look_back(process: Process, rows: Rows, firsts: Integers, ends: Integers) -> Integers:
+    places, found = rows.timeline.places, np.full(len(ends), _LOOK_BACK)
+    for at in np.flatnonzero(np.isnan(rows.cells[:, ends]).any(axis=1)).tolist():
+        seen = latest_values(np.where(np.isnan(rows.cells[at]), np.nan, places), firsts, ends)
+        ages = np.nan_to_num(places[ends] - seen) * (at not in process.static)
+        if (is_lost := ages > _LONGEST_LOOK_BACK).any():
+            warn(
+                f"{process.index.names[at]!r} was last seen more than {_LONGEST_LOOK_BACK} steps "
+                "before the end of a history, so its forecast makes no use of that value."
+            )
+        found = np.maximum(found, np.where(is_lost, 0, ages).astype(np.int64))
+    return found
+
+
 def _order(timeline: Timeline, positions: Integers) -> Order:
     return Order(timeline.subjects[positions], timeline.places[positions])
 
@@ -140,7 +164,7 @@ def _transitions(family: Family, rows: Rows) -> tuple[list[Floats], Floats, Orde
     lines = np.array([rows.cells[at, now - lag] for at, lag in members])
     is_complete = ~np.isnan(lines).any(axis=0)
     now, (*parents, own) = now[is_complete], lines[:, is_complete]
-    return [*parents, *family.input_lines(timeline.ticks[now])], own, _order(timeline, now)
+    return [*parents, *family.input_lines(rows.when.take(now))], own, _order(timeline, now)
 
 
 def latest_values(line: Floats, firsts: Integers, ends: Integers) -> Floats:

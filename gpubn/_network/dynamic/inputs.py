@@ -4,16 +4,39 @@ Time is counted in ticks, which are the steps since the start of the table that 
 """
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gpubn._arrays import Floats
 from gpubn._names import Name
 from gpubn._regression.splines import Knots, bends
-from gpubn._table import Clock
+from gpubn._table import Clock, Timeline
 
-TREND_KINDS, SEASON_KINDS = ("line", "bend", "era"), ("sine", "cosine", "phase")
+TREND_KINDS, SEASON_KINDS = ("line", "bend", "break", "era"), ("sine", "cosine", "phase")
+
+
+class When(NamedTuple):
+    """The times of some rows, and those of their subjects' first rows."""
+
+    ticks: Floats
+    entries: Floats
+
+    def take(self, rows: Any) -> "When":
+        return When(self.ticks[rows], self.entries[rows])
+
+    def later(self, steps: float) -> "When":
+        return When(self.ticks + steps, self.entries)
+
+    @classmethod
+    def entering(cls, tick: float) -> "When":
+        return cls(np.full(1, float(tick)), np.full(1, float(tick)))
+
+    @classmethod
+    def of(cls, timeline: Timeline) -> "When":
+        firsts = timeline.firsts()
+        sizes = np.diff(firsts, append=len(timeline.ticks))
+        return cls(timeline.ticks, timeline.ticks[firsts].repeat(sizes))
 
 
 @dataclass(frozen=True)
@@ -24,7 +47,7 @@ class Input:
     """
 
     kind: str
-    # The ticks at which a bend has its knots, or at which one era follows another.
+    # The ticks at which a bend has its knots, or at which a level breaks or an era ends.
     knots: Knots = ()
     # The length of a season, in steps.
     period: float = 0.0
@@ -32,6 +55,8 @@ class Input:
     number: int = 0
     # Whether a wave is multiplied by the time, as a season is that grows with its trend.
     swells: bool = False
+    # Whether a trend runs from each subject's own first row, as that of a disease does.
+    since_entry: bool = False
 
     @property
     def is_trend(self) -> bool:
@@ -43,12 +68,16 @@ class Input:
 
     @property
     def name(self) -> str:
-        if self.is_trend:
-            bend = f", bend {self.number} of {len(self.knots) - 2}" * (self.kind == "bend")
-            return f"(trend{bend})"
-        wave = "" if self.kind == "phase" else f", {self.kind[:3]} {self.number}"
-        wave += " × trend" * self.swells
-        return f"(season of {self.period:.5g}{wave})"
+        parts = [f"trend{' since entry' if self.since_entry else ''}"]
+        if not self.is_trend:
+            parts = [f"season of {self.period:.5g}"]
+        if self.kind == "bend":
+            parts.append(f"bend {self.number} of {len(self.knots) - 2}")
+        elif self.kind == "break":
+            parts.append(f"break at {self.knots[0]:g}")
+        elif self.kind in ("sine", "cosine"):
+            parts.append(f"{self.kind[:3]} {self.number}{' × trend' if self.swells else ''}")
+        return f"({', '.join(parts)})"
 
     @property
     def is_sound(self) -> bool:
@@ -56,7 +85,8 @@ class Input:
         if self.kind in SEASON_KINDS:
             return 0 < self.period < np.inf and self.number > 0
         ascends = bool(np.isfinite(self.knots).all() and (np.diff(self.knots) > 0).all())
-        has_knot = self.kind != "bend" or 0 < self.number < len(self.knots) - 1
+        is_inner = 0 < self.number < len(self.knots) - 1
+        has_knot = {"bend": is_inner, "break": len(self.knots) == 1}.get(self.kind, True)
         return self.is_trend and ascends and has_knot
 
     def states(self, clock: Clock) -> tuple[Name, ...]:
@@ -68,17 +98,21 @@ class Input:
                 return tuple(names[: self.arity])
         return tuple(range(1, self.arity + 1))
 
-    def place(self) -> tuple[float, int, int, bool]:
+    def place(self) -> tuple[float, bool, int, int, bool]:
         """In a list, the trend comes first, and then each season from its slowest wave."""
-        return self.period, len(self.knots), self.number, self.kind == "cosine"
+        return self.period, self.since_entry, len(self.knots), self.number, self.kind == "cosine"
 
-    def at(self, ticks: Floats) -> Floats:
+    def ticks(self, when: When) -> Floats:
+        return when.ticks - when.entries if self.since_entry else when.ticks
+
+    def at(self, when: When) -> Floats:
         """Its numbers, or the codes of its states."""
+        ticks = self.ticks(when)
         if self.kind == "line":
             return ticks
         if self.kind == "bend":
             return np.asarray(bends(ticks, self.knots)[self.number - 1])
-        if self.kind == "era":
+        if self.kind in ("break", "era"):
             return np.searchsorted(self.knots, ticks).astype(np.float64)
         if self.kind == "phase":
             return np.floor((ticks + 0.5) % self.period * self.number / self.period) % self.number
@@ -86,7 +120,7 @@ class Input:
         wave = np.sin(angles) if self.kind == "sine" else np.cos(angles)
         return np.asarray(wave * ticks if self.swells else wave)
 
-    def columns(self, ticks: Floats) -> Floats:
+    def columns(self, when: When) -> Floats:
         """[column, row], as a regression takes it."""
-        values = self.at(ticks)
+        values = self.at(when)
         return (np.arange(1, self.arity)[:, None] == values) * 1.0 if self.arity else values[None]

@@ -71,10 +71,12 @@ class Memory:
         season, level = np.zeros((2, *lines.shape))
         if self.season_gain:
             groups = order.subjects * self.period + order.places % self.period
-            rows, rate = np.argsort(groups, kind="stable"), _SEASON_DECAY - self.season_gain
-            season[..., rows] = self.season_gain * _smoothed(lines[..., rows], groups[rows], rate)
+            rows = np.argsort(groups, kind="stable")
+            cycles = Order(groups[rows], order.places[rows] // self.period)
+            sums = _smoothed(lines[..., rows], cycles, _SEASON_DECAY, self.season_gain)
+            season[..., rows] = self.season_gain * sums
         if self.gain:
-            level = self.gain * _smoothed(lines - season, order.subjects, self.decay - self.gain)
+            level = self.gain * _smoothed(lines - season, order, self.decay, self.gain)
         return lines - season - level, level, season
 
 
@@ -108,7 +110,7 @@ def recent_spread(noises: Floats, order: Order, ends: Order) -> Floats:
     What chance would explain is left out. A calm is no reason for narrow bands.
     """
     lines = np.array([np.minimum(noises**2, _MAX_SQUARE), np.ones(len(noises))])
-    sums = lines + _RECENT * _smoothed(lines, order.subjects, _RECENT)
+    sums = lines + _RECENT * _smoothed(lines, order, _RECENT)
     squares, n_rows = (_latest(line, order, ends, 1)[0] for line in sums)
     by_chance = _BY_CHANCE * np.sqrt(n_rows)
     excess = np.maximum(squares - n_rows, by_chance)
@@ -157,16 +159,21 @@ def _summed(parts: Any) -> tuple[Term, Floats]:
     return term, np.linalg.lstsq(np.vstack([points * 0 + 1, term.columns(points)]).T, effects)[0]
 
 
-def _smoothed(lines: Floats, groups: Integers, rate: float) -> Floats:
-    """The sum of a group's earlier rows, in which each counts `rate` times as much as the next.
+def _smoothed(lines: Floats, order: Order, decay: float, gain: float = 0.0) -> Floats:
+    """The weighted sum of a subject's earlier rows.
 
-    Each pass doubles how far the sums reach.
+    It shrinks by `decay` at a missing step, and by `decay` less `gain` at a row. Each pass doubles
+    how far the sums reach.
     """
-    sums, reach = np.zeros(lines.shape), 1
-    sums[..., 1:] = lines[..., :-1] * (groups[1:] == groups[:-1])
-    while abs(rate) > _NEGLIGIBLE and (is_same := groups[reach:] == groups[:-reach]).any():
-        sums[..., reach:] += sums[..., :-reach] * (rate * is_same)
-        rate, reach = rate * rate, 2 * reach
+    sums, factors, reach = np.zeros(lines.shape), np.zeros(len(order.places)), 1
+    n_missing = (np.diff(order.places) - 1).clip(0)
+    factors[1:] = np.where(np.diff(order.subjects) == 0, decay**n_missing, 0.0)
+    sums[..., 1:] = lines[..., :-1] * factors[1:]
+    factors *= decay - gain
+    while np.abs(factors[reach:]).max(initial=0) > _NEGLIGIBLE:
+        sums[..., reach:] += sums[..., :-reach] * factors[reach:]
+        factors[reach:] *= factors[:-reach].copy()
+        reach *= 2
     return sums
 
 

@@ -19,6 +19,7 @@ from gpubn._names import Name
 from gpubn._network.dynamic import paths
 from gpubn._network.dynamic.forecast import forecast
 from gpubn._network.dynamic.history import history_until, read_rows
+from gpubn._network.dynamic.inputs import When
 from gpubn._network.dynamic.outlook import Outlook
 from gpubn._network.dynamic.process import Process
 from gpubn._network.inference.queries import SUMMARY
@@ -133,7 +134,7 @@ class DynamicNetwork(Drawable):
         season, that step lies `start` steps after the first time of the table.
         """
         steps, start = check_whole("steps", steps, 1), check_whole("start", start)
-        return Network._from_model(self._process.unrolled(steps, start))
+        return Network._from_model(self._process.unrolled(steps, When.entering(start)))
 
     def sample(
         self, n_units: int, steps: int, *, numbers: bool = False, seed: int = 0

@@ -11,6 +11,7 @@ from gpubn._errors import GpubnError
 from gpubn._network.conditionals import Conditional, LinearGaussian
 from gpubn._network.conditionals.base import Values, drawn_states
 from gpubn._network.dynamic.history import History
+from gpubn._network.dynamic.inputs import When
 from gpubn._network.dynamic.memory import Recall
 from gpubn._network.dynamic.process import Family, Process
 from gpubn._network.inference.rows import many_copies
@@ -37,7 +38,7 @@ def sampled(process: Process, n_units: int, steps: int, rng: np.random.Generator
         pairs = zip(process.families(step), samplers[min(step, process.lags)], strict=True)
         for family, sampler in pairs:
             own, parents = lines[family.child], [lines[x][step - lag] for x, lag in family.parents]
-            parents += family.inputs_at(step, n_units)
+            parents += family.inputs_at(When.entering(0).later(step), n_units)
             if step and family.child in process.static:
                 own[step] = own[0]
             else:
@@ -142,7 +143,7 @@ def onward(process: Process, history: History, steps: int, seed: int) -> Iterato
         for family in process.families(len(known) + step):
             child, own, order = family.child, family.conditional, rng.permutation(N_PATHS)
             parents = [slices[-1 - lag][x] for x, lag in family.parents]
-            parents += family.inputs_at(start + len(known) + step, shape[0] * N_PATHS)
+            parents += family.inputs_at(start.later(len(known) + step), shape[0] * N_PATHS)
             drawn: Values
             if not isinstance(own, LinearGaussian):
                 given = _chances(family, parents, shape[0] * N_PATHS)
@@ -162,7 +163,7 @@ def _chances(family: Family, parents: Sequence[Values], n_rows: int) -> Floats:
 
 
 def _completed(
-    process: Process, known: Floats, start: float, levels: Floats
+    process: Process, known: Floats, start: When, levels: Floats
 ) -> tuple[Floats, Floats]:
     """[step, variable, subject and path]: the last steps, completed from the posterior.
 

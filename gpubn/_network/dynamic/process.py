@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn._arrays import Floats
 from gpubn._errors import GpubnError
 from gpubn._graphs.constraints import Constraints
 from gpubn._graphs.lags import step_text
@@ -18,7 +17,7 @@ from gpubn._memory import require_memory
 from gpubn._names import Name, NameIndex
 from gpubn._network.conditionals import Conditional
 from gpubn._network.conditionals.base import Values
-from gpubn._network.dynamic.inputs import Input
+from gpubn._network.dynamic.inputs import Input, When
 from gpubn._network.dynamic.memory import Memory, remembering
 from gpubn._network.model import Model
 from gpubn._table import NO_SCHEMA, Clock, Schema, Variable
@@ -65,18 +64,18 @@ class Family(NamedTuple):
     conditional: Conditional
     memory: Memory
 
-    def input_lines(self, ticks: Floats) -> list[Values]:
-        lines = (own.at(ticks - lag) for own, lag in self.inputs)
+    def input_lines(self, when: When) -> list[Values]:
+        lines = (own.at(when.later(-lag)) for own, lag in self.inputs)
         pairs = zip(self.inputs, lines, strict=True)
         return [line.astype(np.uint8) if own.arity else line for (own, _), line in pairs]
 
-    def inputs_at(self, tick: float, n_rows: int) -> list[Values]:
-        return [line.repeat(n_rows) for line in self.input_lines(np.array([tick], np.float64))]
+    def inputs_at(self, moment: When, n_rows: int) -> list[Values]:
+        return [line.repeat(n_rows) for line in self.input_lines(moment)]
 
-    def at(self, tick: float) -> Conditional:
+    def at(self, moment: When) -> Conditional:
         """The distribution given the `parents` alone."""
         conditional = self.conditional
-        for line in self.inputs_at(tick, 1):
+        for line in self.input_lines(moment):
             conditional = conditional.given(len(self.parents), float(line[0]))
         return conditional
 
@@ -135,8 +134,8 @@ class Process:
     def _model_of(self, step: int) -> Model:
         return self.initial if step < self.lags else self.transition
 
-    def unrolled(self, steps: int, start: float = 0.0) -> Model:
-        """One network over so many steps from the tick `start`, with variables (name, step)."""
+    def unrolled(self, steps: int, start: When) -> Model:
+        """One network over so many steps from the moment `start`, with variables (name, step)."""
         n, work = self.n, f"A network of {steps:,} steps"
         require_memory(_BYTES_A_NODE * n * steps, work, "Ask for fewer steps.")
         parents: list[tuple[int, ...]] = []
@@ -145,7 +144,7 @@ class Process:
         for step in range(steps):
             for family in sorted(self.families(step), key=attrgetter("child")):
                 parents.append(tuple((step - lag) * n + x for x, lag in family.parents))
-                conditionals.append(family.at(start + step))
+                conditionals.append(family.at(start.later(step)))
             model, last = self._model_of(step), min(step, self.lags)
             shift, pairs = (step - last) * n, model.pdag.undirected if model.pdag else ()
             undecided |= {frozenset((a + shift, b + shift)) for a, b in pairs if b // n == last}
