@@ -98,7 +98,8 @@ def find_subjects(dataset: Dataset, target: int | None) -> Subjects | None:
             labels[lone[np.argsort(row_hashes(dataset)[lone])]] += np.arange(len(lone))
         sizes = np.bincount(labels)
         if np.count_nonzero(sizes > 1) >= _MIN_SUBJECTS and sizes.max() <= _MAX_SHARE * len(line):
-            signs = name in doubted, _has_traits(dataset, target, labels, sizes)
+            others = [at for at, x in enumerate(dataset.names) if x != name and at != target]
+            signs = name in doubted, _has_traits(dataset, others[:_MAX_TRAITS], labels, sizes)
             if any(signs):
                 return Subjects(name, labels, all(signs))
     return None
@@ -124,16 +125,16 @@ def _line(dataset: Dataset, at: int) -> Floats:
     return np.where(codes == MISSING_CODE, np.nan, codes)
 
 
-def _has_traits(dataset: Dataset, target: int | None, subjects: Integers, sizes: Integers) -> bool:
-    """Whether features stay as they are within subjects, as sex does, and jump between them.
+def _has_traits(dataset: Dataset, features: list[int], subjects: Integers, sizes: Integers) -> bool:
+    """Whether features stay as they are within subjects, as sex does, and one jumps between them.
 
     An age group stays as it is within each age too, but it hardly changes from one to the next.
     """
     if sizes.mean() > _MAX_VISITS:
         return False
-    order, n_wanted = np.argsort(subjects, kind="stable"), 1 + (len(sizes) < _FEW_SUBJECTS)
+    order, jumps = np.argsort(subjects, kind="stable"), []
     order = order[sizes[subjects[order]] > 1]
-    for at in set(range(min(len(dataset.variables), _MAX_TRAITS))) - {target}:
+    for at in features:
         rows = order[~np.isnan((line := _line(dataset, at))[order])]
         places, counts = np.unique(line[rows], return_inverse=True, return_counts=True)[1:]
         owners, n = np.unique(subjects[rows], return_inverse=True, return_counts=True)[1:]
@@ -143,9 +144,9 @@ def _has_traits(dataset: Dataset, target: int | None, subjects: Integers, sizes:
         ranks = (counts.cumsum() - counts / 2)[places]
         means = np.bincount(owners, ranks) / n
         within = ((ranks - means[owners]) ** 2).sum() / (len(rows) - len(n))
-        if within < _WITHIN * ranks.var() and np.mean(np.diff(means) ** 2) > 0.7 * means.var():
-            n_wanted -= 1
-        if not n_wanted:
+        if within < _WITHIN * ranks.var():
+            jumps.append(np.mean(np.diff(means) ** 2) > 0.7 * means.var())
+        if any(jumps) and len(jumps) > (len(sizes) < _FEW_SUBJECTS):
             return True
     return False
 

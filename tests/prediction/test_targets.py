@@ -236,6 +236,8 @@ def test_categories_that_nest_are_no_subjects():
     codes = np.arange(240) % 20
     frame = aimed_at("cost", patients()).assign(dx=[f"D{x}" for x in codes], organ=codes % 4)
     assert "dx" in gpubn.learn_predictor(frame, target="cost").graph.pred["cost"]
+    with pytest.warns(GpubnWarning, match="same 'dx' look like one subject's"):
+        gpubn.learn_predictor(frame.assign(arm=codes < 10), target="cost")
 
 
 def test_the_calibration_plot_shows_the_predictions(validation):
