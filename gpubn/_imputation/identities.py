@@ -18,14 +18,16 @@ from gpubn._progress import report_progress
 # A column is regressed on so many of its closest in turn, with so many rows to spare.
 # Most fail on the first rows.
 _SIZES, _SPARE_ROWS, _FIRST_ROWS = (3, 12, 60), 8, 100
-# It is tried if the others explain this share of it, even with means for the missing values.
-_PROMISING = 0.2
+# It is tried if the others explain this share of it, with rough guesses for the missing values.
+_PROMISING, _SWEEPS = 0.3, 6
 # What rounding leaves is at most this share of its standard deviation.
 _CLOSE = 0.02
 # The relative error of single precision.
 _PRECISION = 2e-7
 # A member is so many standard errors from 0. A rare value is in at least so many rows.
 _CLEAR, _LEAST_ROWS = 5.0, 5
+# A plain sum may be off in this share of the rows, and is sought in so many.
+_MISTYPED, _ROWS_FOR_A_SUM = 0.05, 2000
 
 
 class Identity(NamedTuple):
@@ -68,7 +70,7 @@ def identities(domains: Sequence[Domain], lines: Floats) -> list[Identity]:
     for of_logs in (False, True):
         terms = _terms(lines, np.full(len(lines), of_logs))
         terms[~can_log & of_logs] = np.nan
-        for at, others in _closest(terms):
+        for at, others, signs in _closest(terms):
             report_progress()
             # The last try is for a column that is the logarithm of others.
             tries = [(others[:size], of_logs) for size in _SIZES]
@@ -76,21 +78,48 @@ def identities(domains: Sequence[Domain], lines: Floats) -> list[Identity]:
             for chosen, by_logs in tries:
                 members, is_log = np.append(at, chosen), np.append(of_logs, [by_logs] * len(chosen))
                 if identity := _fitted(lines, steps, members, is_log.astype(np.bool_)):
-                    found.setdefault(frozenset(identity.members.tolist()), identity)
                     break
+            if not identity and not of_logs:
+                identity = _summed(lines[:, :_ROWS_FOR_A_SUM], np.append(at, others), signs)
+            if identity:
+                found.setdefault(frozenset(identity.members.tolist()), identity)
     return list(found.values())
 
 
-def _closest(terms: Floats) -> list[tuple[int, Integers]]:
-    """The promising variables, each with the others in the order of their partial correlations."""
+def _closest(terms: Floats) -> list[tuple[int, Integers, Floats]]:
+    """The promising variables, each with the others by partial correlation, and all their signs."""
     usable = np.flatnonzero(np.fmax.reduce(terms, axis=1) > np.fmin.reduce(terms, axis=1))
     centred = np.nan_to_num(terms[usable] - np.nanmean(terms[usable], axis=1, keepdims=True))
-    centred /= np.linalg.norm(centred, axis=1, keepdims=True)
-    precision = np.linalg.inv(centred @ centred.T + 1e-3 * np.eye(len(usable)))
-    diagonal = precision.diagonal()
+    # Shrinking an outlying row keeps its equations, and takes the weight from a typo.
+    centred /= np.abs(centred).mean(axis=1, keepdims=True)
+    centred /= np.abs(centred / 2).max(axis=0, initial=1)
+    moves = (is_missing := np.isnan(terms[usable])) / is_missing.sum(axis=0).clip(1)
+    for _ in range(_SWEEPS):  # Each takes the missing values towards their predictions.
+        centred /= np.linalg.norm(centred, axis=1, keepdims=True)
+        precision = np.linalg.inv(centred @ centred.T + 1e-3 * np.eye(len(usable)))
+        centred -= moves * (precision @ centred) / (diagonal := precision.diagonal())[:, None]
     orders = np.argsort(-(precision**2) / diagonal, axis=1, kind="stable")
     promising = np.flatnonzero(1 - 1 / diagonal > _PROMISING)
-    return [(usable[at], usable[orders[at][orders[at] != at]]) for at in promising]
+    signs = np.sign(np.take_along_axis(precision, orders, axis=1))
+    return [(usable[at], usable[orders[at, 1:]], signs[at]) for at in promising]
+
+
+def _summed(lines: Floats, members: Integers, signs: Floats) -> Identity | None:
+    """The first member as a sum or difference of the next ones.
+
+    With no slope to fit, a few complete rows show a total of many items, and a typo hides none.
+    """
+    terms = lines[members[: _SIZES[-1]]]
+    for size, sums in enumerate(np.cumsum(signs[: len(terms), None] * terms, axis=0)[1:], 2):
+        own, sums = terms[0, ~np.isnan(sums)], sums[~np.isnan(sums)]
+        if not len(own) or (n_varied := np.count_nonzero(own != np.median(own))) < _SPARE_ROWS:
+            break
+        is_off = np.abs(sums - (constant := float(np.median(sums)))) > 1e-6 * own.std()
+        if np.count_nonzero(is_off) <= _MISTYPED * n_varied:
+            # Two columns that seldom differ are rather one thing at two times.
+            identity = Identity(members[:size], np.zeros(size, np.bool_), signs[:size], constant, 0)
+            return identity if size > 2 else None
+    return None
 
 
 def _fitted(lines: Floats, steps: Floats, members: Integers, is_log: Flags) -> Identity | None:

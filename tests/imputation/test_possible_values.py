@@ -101,6 +101,17 @@ def test_a_total_may_be_one_that_no_row_shows():
     assert impute(rows.assign(total=sums.mask((sums == 7) | (sums > 13))))["total"].eq(sums).all()
 
 
+@pytest.mark.parametrize(("n_items", "typo"), [(3, 1.5), (3, 10), (20, 1)])
+def test_neither_a_typo_nor_few_complete_rows_hide_a_total(n_items, typo):
+    rng = np.random.default_rng(0)
+    items = pd.DataFrame((rng.normal(3, 1, (N, n_items)) + rng.normal(size=(N, 1))).round())
+    rows = items.assign(total=items.sum(axis=1))
+    holed = rows.mask(rng.random(rows.shape) < 0.12)
+    holed.loc[0] = [*items.loc[0], rows["total"][0] * typo]
+    filled = impute(holed)[1:]
+    assert filled["total"].eq(filled[items.columns].sum(axis=1)).all()
+
+
 def test_the_tail_of_a_smooth_relation_is_no_rule():
     rng = np.random.default_rng(0)
     x = np.append(rng.normal(size=2000), [2.2] * 2000)
