@@ -23,17 +23,19 @@ TABLES = [
     ("datasets", "UKgas", None, "time", 4),
     ("datasets", "nottem", None, "time", 12),
     ("plm", "Grunfeld", "firm", "year", 0),
-    # No choice in the method was made with the rest in view.
     ("datasets", "ldeaths", None, "time", 12),
     ("fpp2", "elecequip", None, "time", 12),
     ("fpp2", "h02", None, "time", 12),
-    ("forecast", "wineind", None, "time", 12),
+    ("plm", "EmplUK", "firm", "year", 0),
+    # No choice in the method was made for the sake of the rest.
     ("AER", "UKNonDurables", None, "time", 4),
+    ("fpp2", "euretail", None, "time", 4),
+    ("fpp2", "auscafe", None, "time", 12),
     ("fpp2", "arrivals", None, ("1981", "QS"), 4),
     ("AER", "USMoney", None, ("1950", "QS"), 4),
+    ("AER", "PepperPrice", None, ("1973-10", "MS"), 12),
     ("Ecdat", "Tbrate", None, ("1950", "QS"), 4),
     ("plm", "Gasoline", "country", "year", 0),
-    ("plm", "EmplUK", "firm", "year", 0),
 ]
 # Each series, from the steps and its own standard normal noise.
 SHARED = {

@@ -36,6 +36,8 @@ _N_ERAS, _MAX_PHASES = 4, 12
 # Each spline holds the one before it. A knot needs so many times, and so many rows.
 _N_KNOTS, _TIMES_A_KNOT, _ROWS_A_KNOT = (3, 5, 9, 17), 3, 7
 _ROWS_FOR_A_TREND = 8
+# A trend with more columns serves the search, but its last stretch is too short to go on from.
+_LONGEST_KEPT = 4
 # With fewer subjects, a memory follows the bends of a trend, and is the safer guide beyond its end.
 _SUBJECTS_FOR_BENDS = 5
 # With so many, the differences between subjects show how one level bears on another.
@@ -140,10 +142,10 @@ class Trends:
         The level of a walk stays a parent only if it does clearly better than that walk's changes,
         and than nothing. Only a parent that `is_optional` may come or go so.
         """
-        if parents and not self._usable(child, parents):
-            return parents, self.alone[child[0]]._replace(
-                memory=Memory(), has_unit_root=False, extras=()
-            )
+        smooth = [trend for trend in self._ladder if len(trend) <= _LONGEST_KEPT]
+        if not self._usable(child, parents) and parents:
+            family, harmonics = self._family(child, [], _LEVEL)
+            return parents, Needs(replace(family, trends=smooth).plain([]).trend, harmonics)
         name, starts = child[0], [tuple(parents)]
         if self._is_local(child):
             starts.append(self._as_changes(name, parents, is_optional))
@@ -151,8 +153,8 @@ class Trends:
         family, harmonics = self._family(child, union, _LEVEL)
         columns, alone = family.columns, self.alone[name]
         if not (self._is_local(child) and columns.residuals(parents).any()):
-            return parents, Needs(family.plain(parents).trend, harmonics)
-        trends = self._ladder if self._n_subjects >= _SUBJECTS_FOR_BENDS else self._straight
+            return parents, Needs(replace(family, trends=smooth).plain(parents).trend, harmonics)
+        trends = smooth if self._n_subjects >= _SUBJECTS_FOR_BENDS else self._straight
         family = replace(
             family,
             trends=trends,
