@@ -72,9 +72,9 @@ def identities(domains: Sequence[Domain], lines: Floats) -> list[Identity]:
         terms[~can_log & of_logs] = np.nan
         for at, others, signs in _closest(terms):
             report_progress()
-            # The last try is for a column that is the logarithm of others.
+            # The last tries are for a column that is the logarithm of others.
             tries = [(others[:size], of_logs) for size in _SIZES]
-            tries += [] if of_logs else [(others[can_log[others]][: _SIZES[0]], True)]
+            tries += [(others[can_log[others]][:size], True) for size in _SIZES[:2] if not of_logs]
             for chosen, by_logs in tries:
                 members, is_log = np.append(at, chosen), np.append(of_logs, [by_logs] * len(chosen))
                 if identity := _fitted(lines, steps, members, is_log.astype(np.bool_)):

@@ -1,4 +1,4 @@
-"""Where one column decides another in every row: skip patterns, look-ups, bins and curves."""
+"""Where one column decides another in every row: skip patterns, look-ups and bins."""
 
 from __future__ import annotations
 
@@ -9,10 +9,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from gpubn._arrays import Flags, Floats, Integers
-from gpubn._blocks import then
 from gpubn._imputation.domains import Domain
 from gpubn._progress import report_progress
-from gpubn._table import FEW_VALUES, Dataset, Neighbours
+from gpubn._table import Dataset, Neighbours
 
 # The target for each number of the source, or NaN where that says nothing.
 Implied: TypeAlias = Callable[[Floats], Floats]
@@ -23,18 +22,14 @@ _BY_CHANCE = np.log(1e-8)
 _MAX_PARTNERS = 30
 # Of so many rows beyond the end of a rule, most have another value.
 _EDGE_ROWS, _LEAST_ROWS = 20, 3
-# In standard deviations: the mean step between a curve's points, its rounding, and its error.
-_SMOOTH, _FINE, _EXACT = 0.15, 0.01, 1e-4
 
 
 class Implication(NamedTuple):
     source: int
     target: int
     implied: Implied
-    # A curve is only nearly exact, and any other is a look-up.
-    is_curve: bool = False
     # The values that the target has only where they are implied.
-    reserved: tuple[float, ...] = ()
+    reserved: tuple[float, ...]
 
     def clashes(self, sources: Floats, targets: Floats) -> Flags:
         implied = self.implied(sources)
@@ -62,9 +57,7 @@ def implications(rows: Dataset, domains: Sequence[Domain], lines: Floats) -> lis
         if pair.constants.max() < 0:
             continue
         if look_up := _look_up(pair, ys, domains[source].is_ordered, log_factorials):
-            found.append(Implication(source, target, look_up[0], reserved=look_up[1]))
-        if domains[source].is_number and (curve := _curve(pair, ys, domains[target])):
-            found.append(Implication(source, target, curve, is_curve=True))
+            found.append(Implication(source, target, *look_up))
     return found
 
 
@@ -124,20 +117,3 @@ def _look_up(
     covered = np.bincount(constants[kept], counts[kept], len(ys))[constants]
     is_reserved = kept & (covered == having) & (having >= _EDGE_ROWS) & (not is_function)
     return implied, tuple(np.unique(ys[constants[is_reserved]]).tolist())
-
-
-def _curve(pair: _Pair, ys: Floats, target: Domain) -> Implied | None:
-    """Through the points, if every other point gives the rest but for rounding."""
-    xs, ys = pair.numbers, ys[pair.constants]
-    if target.has_states or len(xs) <= FEW_VALUES or pair.constants.min() < 0:
-        return None
-    if np.abs(np.diff(ys)).mean() > _SMOOTH * (sd := ys.std()) or target.step > _FINE * sd:
-        return None
-    from scipy.interpolate import CubicSpline, PchipInterpolator
-
-    # A spline would magnify rounding.
-    through = PchipInterpolator if target.step > _EXACT**2 * sd else CubicSpline
-    errors = np.abs(through(xs[::2], ys[::2])(xs[1:-1:2]) - ys[1:-1:2])
-    if np.quantile(errors, 0.8) > max(_EXACT * sd, target.step) or errors.max() > _SMOOTH * sd:
-        return None
-    return then(through(xs, ys, extrapolate=False), target.on_grid)

@@ -113,27 +113,14 @@ class Rules:
 
         def clashes(numbers: Floats, rows: Integers | slice) -> Flags:
             found = np.zeros((len(lines[at, rows]), numbers.shape[-1]), np.bool_)
-            for rule in (x for x in rules if not x.is_curve):
+            for rule in rules:
                 found |= rule.clashes(
                     *(numbers if x == at else known[x, rows] for x in (rule.source, rule.target))
                 )
             return found
 
-        for rule in (x for x in rules if x.is_curve and x.source == at):
-            roots = _nearest_roots(choices, rule.implied(choices) - known[rule.target], lines[at])
-            lines[at] = domain.nearest(roots)
         rows = np.flatnonzero(clashes(lines[at, :, None], slice(None)))
         costs = np.abs(choices - lines[at, rows, None]) if chances is None else -chances[rows]
         costs[clashes(choices, rows)] = np.inf
         has_choice = np.isfinite(costs).any(axis=1)
         lines[at, rows[has_choice]] = choices[costs[has_choice].argmin(axis=1)]
-
-
-def _nearest_roots(xs: Floats, ys: Floats, starts: Floats) -> Floats:
-    """Of the broken line through each row of `ys`. Without a root, it is the point closest to 0."""
-    crosses = ys[:, 1:] * ys[:, :-1] < 0
-    roots = xs[:-1] - ys[:, :-1] * np.diff(xs) / np.where(crosses, np.diff(ys), 1)
-    nearest = np.where(crosses, np.abs(roots - starts[:, None]), np.inf).argmin(axis=1)
-    closest = xs[np.nan_to_num(np.abs(ys), nan=np.inf).argmin(axis=1)]
-    others = np.where(np.isnan(ys).all(axis=1), starts, closest)
-    return np.where(crosses.any(axis=1), roots[np.arange(len(ys)), nearest], others)

@@ -52,9 +52,11 @@ def ratio(rng, x):
     return rows, "abs(weight / height ** 2 / bmi - 1) < 0.01"
 
 
-def curve(rng, x):
-    u = rng.uniform(-2, 2, N)
-    return {"u": u, "square": u**2}, "abs(u ** 2 - square) < 0.05"
+def logarithm(rng, x):
+    log_cost = 2 * x + rng.normal(size=N)
+    rows = dict(zip("abcd", 20 + log_cost + rng.normal(0, 0.3, (4, N)), strict=True))
+    rows |= {"log_cost": log_cost, "cost": np.exp(log_cost)}
+    return rows, "abs(log(cost) - log_cost) < 1e-6"
 
 
 def look_up(rng, x):
@@ -79,7 +81,7 @@ def grids(rng, x):
 
 @pytest.mark.parametrize(
     ("kind", "has_network"),
-    [(kind, False) for kind in (threshold, shares, subtotals, ratio, curve, look_up, grids)]
+    [(kind, False) for kind in (threshold, shares, subtotals, ratio, logarithm, look_up, grids)]
     + [(kind, x) for kind in (skip_pattern, total) for x in (False, True)],
 )
 def test_what_holds_in_every_observed_row_holds_in_the_filled_ones(kind, has_network):
@@ -92,7 +94,7 @@ def test_what_holds_in_every_observed_row_holds_in_the_filled_ones(kind, has_net
     for filled in (impute(holed, network), *impute(holed, network, draws=2)):
         pd.testing.assert_frame_equal(filled.where(holed.notna()), holed)
         holds = rule(filled) if callable(rule) else filled.eval(rule, engine="python")
-        assert np.mean(holds) >= (0.99 if kind is curve else 1)
+        assert np.all(holds)
 
 
 def test_a_total_may_be_one_that_no_row_shows():
