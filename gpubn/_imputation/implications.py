@@ -1,4 +1,4 @@
-"""Where one column decides another in every row: skip patterns, look-ups and bins."""
+"""Where one column decides or bounds another in every row: skip patterns, look-ups and orders."""
 
 from __future__ import annotations
 
@@ -39,13 +39,23 @@ class Implication(NamedTuple):
         )
 
 
-def implications(rows: Dataset, domains: Sequence[Domain], lines: Floats) -> list[Implication]:
+class Order(NamedTuple):
+    """One number is never above another, as a start and an end. `gap` is the least between them."""
+
+    low: int
+    high: int
+    gap: float
+
+
+def implications(
+    rows: Dataset, domains: Sequence[Domain], lines: Floats
+) -> tuple[list[Implication], list[Order]]:
     """`lines[variable, row]` has some of the rows, as the domains number them."""
     pairs = set(permutations(every := range(len(lines)), 2))
     if len(lines) > _MAX_PARTNERS:
         closest = enumerate(Neighbours(rows).closest(every, _MAX_PARTNERS))
         pairs = {x for at, own in closest for other in own for x in ((at, other), (other, at))}
-    tallies, found = [np.unique(line, return_inverse=True) for line in lines], []
+    tallies, found, orders = [np.unique(line, return_inverse=True) for line in lines], [], []
     log_factorials = np.log(np.arange(lines.shape[1] + 1).clip(1)).cumsum()
     for source, target in sorted(pairs):
         report_progress()
@@ -53,12 +63,16 @@ def implications(rows: Dataset, domains: Sequence[Domain], lines: Floats) -> lis
             continue
         (xs, x), (ys, y) = tallies[source], tallies[target]
         x, y = x[is_seen], y[is_seen]
+        gap = (ys[y] - xs[x]).min()
+        if gap >= 0 and domains[source].is_number and domains[target].is_number:
+            shares = 1 - np.searchsorted(np.sort(ys[y]), xs[x]) / len(x)
+            orders += [Order(source, target, gap)] if np.log(shares).sum() < _BY_CHANCE else []
         pair = _Pair.of(xs, x, y)
         if pair.constants.max() < 0:
             continue
         if look_up := _look_up(pair, ys, domains[source].is_ordered, log_factorials):
             found.append(Implication(source, target, *look_up))
-    return found
+    return found, orders
 
 
 class _Pair(NamedTuple):

@@ -26,7 +26,7 @@ class Rules:
         self._domains, lines = domains, np.array([own.line[sample] for own in domains])
         self._sds = np.array([np.std(own.values) if len(own.values) else 0 for own in domains])
         self._identities = identities(domains, lines)
-        self._implications = implications(rows, domains, lines)
+        self._implications, self._orders = implications(rows, domains, lines)
 
     def settle(self, lines: Floats, is_open: Flags, chances: Mapping[int, Floats]) -> None:
         """Mend `lines[variable, row]` in place, where they are open, until they keep the rules.
@@ -34,16 +34,21 @@ class Rules:
         Each variable in turn keeps its proposals where it may, and then decides what it can.
         `chances[variable][open cell, state]` choose another label where one is ruled out.
         """
-        involved = {at for rule in self._implications for at in (rule.source, rule.target)}
+        involved = {at for x in (*self._implications, *self._orders) for at in (x[0], x[1])}
         involved.update(*(identity.members.tolist() for identity in self._identities))
         cells = {at: np.cumsum(is_open[at]) - 1 for at in involved & chances.keys()}
         self._deduce(lines, is_open, set(involved))
         for at in sorted(involved, key=self._turn):
             if len(rows := np.flatnonzero(is_open[at])):
                 own, were_open = lines[:, rows], is_open[:, rows]
+                for low, high, gap in self._orders:
+                    if at == low:
+                        np.fmin(own[at], own[high] - gap, out=own[at], where=~were_open[high])
+                    elif at == high:
+                        np.fmax(own[at], own[low] + gap, out=own[at], where=~were_open[low])
                 if any(at in identity.members for identity in self._identities):
                     self._balance(at, own, were_open)
-                    own[at] = self._domains[at].nearest(own[at])
+                own[at] = self._domains[at].nearest(own[at])
                 self._allow(
                     at, own, were_open, chances[at][cells[at][rows]] if at in cells else None
                 )

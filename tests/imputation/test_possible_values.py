@@ -59,6 +59,13 @@ def logarithm(rng, x):
     return rows, "abs(log(cost) - log_cost) < 1e-6"
 
 
+def orders(rng, x):
+    start, age = rng.integers(18000, 19000, N), rng.integers(20, 80, N)
+    end = start + 1 + rng.exponential(20, N).astype(int)
+    rows = {"start": start.astype("M8[D]"), "end": end.astype("M8[D]"), "age": age}
+    return rows | {"onset": age - rng.poisson(np.exp(x))}, "start < end and onset <= age"
+
+
 def look_up(rng, x):
     town = rng.integers(12, size=N)
     rows = {"town": town.astype(str), "region": (town % 3).astype(str), "tax": town * 7 % 11 / 4}
@@ -81,7 +88,10 @@ def grids(rng, x):
 
 @pytest.mark.parametrize(
     ("kind", "has_network"),
-    [(kind, False) for kind in (threshold, shares, subtotals, ratio, logarithm, look_up, grids)]
+    [
+        (kind, False)
+        for kind in (threshold, shares, subtotals, ratio, logarithm, look_up, orders, grids)
+    ]
     + [(kind, x) for kind in (skip_pattern, total) for x in (False, True)],
 )
 def test_what_holds_in_every_observed_row_holds_in_the_filled_ones(kind, has_network):
