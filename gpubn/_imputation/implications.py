@@ -16,8 +16,9 @@ from gpubn._table import Dataset, Neighbours
 # The target for each number of the source, or NaN where that says nothing.
 Implied: TypeAlias = Callable[[Floats], Floats]
 
-# The logarithm of the chance that unrelated columns make an implication.
-_BY_CHANCE = np.log(1e-8)
+# The logarithm of the chance that unrelated columns make a rule. It may be larger for two values
+# that occur only together, which no mere association brings about.
+_BY_CHANCE, _PAIRED_BY_CHANCE = np.log([1e-8, 1e-4])
 # In a wider table, a column is tried only with so many of its closest.
 _MAX_PARTNERS = 30
 # Of so many rows beyond the end of a rule, most have another value.
@@ -102,11 +103,11 @@ def _look_up(
     if having.max() < _LEAST_ROWS:
         return None
 
-    def are_sure(sizes: Integers) -> Flags:
+    def are_sure(sizes: Integers, limits: Floats = _BY_CHANCE) -> Flags:
         sizes = sizes * (constants >= 0)
         logs = log_factorials[having] - log_factorials[having - sizes]
         logs -= log_factorials[n_rows] - log_factorials[n_rows - sizes]
-        return np.asarray(logs < _BY_CHANCE)
+        return np.asarray(logs < limits)
 
     goes_on = np.append((np.diff(constants) == 0) & is_ordered, False)
     runs = np.cumsum(~goes_on) - ~goes_on
@@ -118,7 +119,8 @@ def _look_up(
         beyond = line[[ends - sizes[runs[is_run], None], ends + _EDGE_ROWS]]
         is_run[is_run] = ((beyond == constants[is_run, None]).mean(axis=2) <= 0.5).all(axis=0)
     is_function = constants.min() >= 0 and (counts - 1) @ np.log(having / n_rows) < _BY_CHANCE
-    if not (kept := is_run | are_sure(counts) | is_function).any():
+    limits = np.where((counts == having) & (counts >= _LEAST_ROWS), _PAIRED_BY_CHANCE, _BY_CHANCE)
+    if not (kept := is_run | are_sure(counts, limits) | is_function).any():
         return None
     lows, highs = numbers.copy(), np.where(is_run & goes_on, np.roll(numbers, -1), numbers)
     lows[:1][is_run[:1]], highs[-1:][is_run[-1:]] = -np.inf, np.inf

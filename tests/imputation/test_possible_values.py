@@ -124,6 +124,14 @@ def test_neither_a_typo_nor_few_complete_rows_hide_a_total(n_items, typo):
     assert filled["total"].eq(filled[items.columns].sum(axis=1)).all()
 
 
+def test_a_skip_pattern_shows_in_a_few_rows():
+    amounts = np.append([0] * 8, np.random.default_rng(0).integers(1, 40, 42))
+    rows = pd.DataFrame({"drinks": np.where(amounts, "yes", "no"), "amount": amounts * 1.0})
+    rows.loc[4:11, "amount"] = np.nan
+    for filled in impute(rows, draws=5):
+        assert (filled["amount"] > 0).tolist() == (amounts > 0).tolist()
+
+
 def test_the_tail_of_a_smooth_relation_is_no_rule():
     rng = np.random.default_rng(0)
     x = np.append(rng.normal(size=2000), [2.2] * 2000)
