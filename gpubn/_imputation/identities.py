@@ -21,7 +21,7 @@ _SIZES, _SPARE_ROWS, _FIRST_ROWS = (3, 12, 60), 8, 100
 # It is tried if the others explain this share of it, with rough guesses for the missing values.
 _PROMISING, _SWEEPS = 0.3, 6
 # What rounding leaves is at most this share of its standard deviation.
-_CLOSE = 0.02
+_CLOSE, _EXACT = 0.1, 1e-6
 # The relative error of single precision.
 _PRECISION = 2e-7
 # A member is so many standard errors from 0. A rare value is in at least so many rows.
@@ -75,12 +75,15 @@ def identities(domains: Sequence[Domain], lines: Floats) -> list[Identity]:
             # The last tries are for a column that is the logarithm of others.
             tries = [(others[:size], of_logs) for size in _SIZES]
             tries += [(others[can_log[others]][:size], True) for size in _SIZES[:2] if not of_logs]
+            identity = None
             for chosen, by_logs in tries:
                 members, is_log = np.append(at, chosen), np.append(of_logs, [by_logs] * len(chosen))
-                if identity := _fitted(lines, steps, members, is_log.astype(np.bool_)):
+                identity = _fitted(lines, steps, members, is_log.astype(np.bool_)) or identity
+                # What looks like rounding may be one more small member.
+                if identity and identity.slack < _EXACT:
                     break
-            if not identity and not of_logs:
-                identity = _summed(lines[:, :_ROWS_FOR_A_SUM], np.append(at, others), signs)
+            else:
+                identity = (None if of_logs else _summed(lines, at, others, signs)) or identity
             if identity:
                 found.setdefault(frozenset(identity.members.tolist()), identity)
     return list(found.values())
@@ -104,17 +107,18 @@ def _closest(terms: Floats) -> list[tuple[int, Integers, Floats]]:
     return [(usable[at], usable[orders[at, 1:]], signs[at]) for at in promising]
 
 
-def _summed(lines: Floats, members: Integers, signs: Floats) -> Identity | None:
-    """The first member as a sum or difference of the next ones.
+def _summed(lines: Floats, at: int, others: Integers, signs: Floats) -> Identity | None:
+    """A variable as a sum or difference of the first of the others.
 
     With no slope to fit, a few complete rows show a total of many items, and a typo hides none.
     """
-    terms = lines[members[: _SIZES[-1]]]
+    members = np.append(at, others[: _SIZES[-1]])
+    terms = lines[members, :_ROWS_FOR_A_SUM]
     for size, sums in enumerate(np.cumsum(signs[: len(terms), None] * terms, axis=0)[1:], 2):
         own, sums = terms[0, ~np.isnan(sums)], sums[~np.isnan(sums)]
         if not len(own) or (n_varied := np.count_nonzero(own != np.median(own))) < _SPARE_ROWS:
             break
-        is_off = np.abs(sums - (constant := float(np.median(sums)))) > 1e-6 * own.std()
+        is_off = np.abs(sums - (constant := float(np.median(sums)))) > _EXACT * own.std()
         if np.count_nonzero(is_off) <= _MISTYPED * n_varied:
             # Two columns that seldom differ are rather one thing at two times.
             identity = Identity(members[:size], np.zeros(size, np.bool_), signs[:size], constant, 0)
@@ -136,7 +140,7 @@ def _fitted(lines: Floats, steps: Floats, members: Integers, is_log: Flags) -> I
     means, sds = terms.mean(axis=1), terms.std(axis=1)
     standard = (terms - means[:, None]) / np.where(sds > 0, sds, np.inf)[:, None]
     first = standard[::-1, :_FIRST_ROWS].T
-    if abs(np.linalg.qr(first).R[-1, -1]) > 3 * _CLOSE * np.sqrt(len(first)):
+    if abs(np.linalg.qr(first).R[-1, -1]) > 2 * _CLOSE * np.sqrt(len(first)):
         return None
     # A column that closer ones explain adds nothing.
     kept = np.flatnonzero(np.abs(np.linalg.qr(standard[1:].T).R.diagonal()) > 1e-5) + 1

@@ -39,6 +39,11 @@ def shares(rng, x):
     return rows, "abs(a + b + c - 100) < 1e-8 and a >= 0 and b >= 0 and c >= 0"
 
 
+def percents(rng, x):
+    rows = dict(zip("abc", (100 * rng.dirichlet([9, 6, 3], N).T).round(), strict=True))
+    return rows, "abs(a + b + c - 100) <= 1 and a * b * c % 1 == 0"
+
+
 def subtotals(rng, x):
     a, b, c = rng.lognormal([[6], [4], [1]], size=(3, N)).round(2)
     rows = {"a": a, "b": b, "c": c, "sub": (a + b).round(2), "net": (a + b - c).round(2)}
@@ -92,7 +97,7 @@ def grids(rng, x):
         (kind, False)
         for kind in (threshold, shares, subtotals, ratio, logarithm, look_up, orders, grids)
     ]
-    + [(kind, x) for kind in (skip_pattern, total) for x in (False, True)],
+    + [(kind, x) for kind in (skip_pattern, total, percents) for x in (False, True)],
 )
 def test_what_holds_in_every_observed_row_holds_in_the_filled_ones(kind, has_network):
     rng = np.random.default_rng(0)
@@ -113,7 +118,7 @@ def test_a_total_may_be_one_that_no_row_shows():
     assert impute(rows.assign(total=sums.mask((sums == 7) | (sums > 13))))["total"].eq(sums).all()
 
 
-@pytest.mark.parametrize(("n_items", "typo"), [(3, 1.5), (3, 10), (20, 1)])
+@pytest.mark.parametrize(("n_items", "typo"), [(3, 1.5), (3, 10), (13, 1), (20, 1)])
 def test_neither_a_typo_nor_few_complete_rows_hide_a_total(n_items, typo):
     rng = np.random.default_rng(0)
     items = pd.DataFrame((rng.normal(3, 1, (N, n_items)) + rng.normal(size=(N, 1))).round())
