@@ -34,7 +34,8 @@ class Rules:
         Each variable in turn keeps its proposals where it may, and then decides what it can.
         `chances[variable][open cell, state]` choose another label where one is ruled out.
         """
-        involved = {at for x in (*self._implications, *self._orders) for at in (x[0], x[1])}
+        involved = {at for rule in self._implications for at in (rule.source, rule.target)}
+        involved.update(*((order.low, order.high) for order in self._orders))
         involved.update(*(identity.members.tolist() for identity in self._identities))
         cells = {at: np.cumsum(is_open[at]) - 1 for at in involved & chances.keys()}
         self._deduce(lines, is_open, set(involved))
@@ -64,6 +65,13 @@ class Rules:
     def _deduce(self, lines: Floats, is_open: Flags, changed: set[int]) -> None:
         while changed:
             changed.remove(at := min(changed))
+            # Look-ups come first, since an equation gives the same value only to some digits.
+            for rule in (x for x in self._implications if x.source == at):
+                rows = np.flatnonzero(is_open[rule.target] & ~is_open[at])
+                if (is_known := ~np.isnan(implied := rule.implied(lines[at, rows]))).any():
+                    lines[rule.target, rows[is_known]] = implied[is_known]
+                    is_open[rule.target, rows[is_known]] = False
+                    changed.add(rule.target)
             for identity in (x for x in self._identities if at in x.members):
                 is_last = is_open[identity.members].sum(axis=0) == 1
                 for place, member in enumerate(identity.members):
@@ -75,12 +83,6 @@ class Rules:
                         lines[member, rows[is_known]] = solved[is_known]
                         is_open[member, rows[is_known]] = False
                         changed.add(member)
-            for rule in (x for x in self._implications if x.source == at):
-                rows = np.flatnonzero(is_open[rule.target] & ~is_open[at])
-                if (is_known := ~np.isnan(implied := rule.implied(lines[at, rows]))).any():
-                    lines[rule.target, rows[is_known]] = implied[is_known]
-                    is_open[rule.target, rows[is_known]] = False
-                    changed.add(rule.target)
 
     def _balance(self, at: int, lines: Floats, is_open: Flags) -> None:
         """The least moves of the open cells that satisfy the identities around this variable.

@@ -73,7 +73,12 @@ def orders(rng, x):
 
 def look_up(rng, x):
     town = rng.integers(12, size=N)
-    rows = {"town": town.astype(str), "region": (town % 3).astype(str), "tax": town * 7 % 11 / 4}
+    rows = {
+        "town": town.astype(str),
+        "region": (town % 3).astype(str),
+        "tax": 1 + town * 7 % 11 / 4,
+    }
+    rows["log_tax"] = np.log(rows["tax"])
     rows = {name: np.char.add("t", x) if x.dtype.kind == "U" else x for name, x in rows.items()}
     allowed = set(zip(*rows.values(), strict=True))
     return rows, lambda filled: [row in allowed for row in filled[list(rows)].itertuples(False)]
