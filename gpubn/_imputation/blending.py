@@ -1,8 +1,7 @@
 """A best guess is the blend that does best on the observed cells, which is stacking (Wolpert 1992).
 
-It lies between the model's two answers. It is then moved towards the values of the most similar
-rows, and by their errors. They see what no sum of curves does, such as interactions and the other
-visits of one subject.
+The model's answer is moved towards the values of the most similar rows, and by their errors. They
+see what no sum of curves does, such as interactions and the other visits of one subject.
 """
 
 from typing import NamedTuple
@@ -16,8 +15,8 @@ from gpubn._regression.batches import batches
 
 # Neighbours are tried on so many observed cells in all, and from so many to so many of a column.
 _TRIAL_CELLS, _TRIAL_ROWS = 15_000, (150, 1000)
-# Before that, the three shares are thought to be 0 ± 1, 0 ± 1/3 and 0 ± 1/3.
-_PRIOR, _SWEEPS = np.array([1.0, 9.0, 9.0]), 20
+# Before that, the share of each move is thought to be 0 ± 1/3.
+_PRIOR, _SWEEPS = 9.0, 20
 _N_NEIGHBOURS, _MAX_VARIABLES = 20, 16
 # Every variable has some say in the distance, for interactions show in no correlation.
 _LEAST_SAY = 0.4
@@ -70,64 +69,43 @@ class Blend:
         """The `trial` has what the model believes about the `seen` values."""
         self._coding, self._marginal = coding, marginal
         self._quantiles = coding.error_quantiles(seen, trial) if coding.is_continuous else None
-        self._middles, self._halves = self._two_answers(trial)
-        self._errors = coding.answers(seen) - self._middles
-        self._shares, variance = _best_shares(self._errors, [self._halves])
-        self.sd = variance**0.5
-        self._neighbours: Neighbours | None = None
+        self._fitted = self._modelled(trial)
+        self._errors = coding.answers(seen) - self._fitted
+        self.sd = float(np.linalg.norm(self._errors) / np.sqrt(self._errors.size or 1))
+        self._leaning: tuple[Neighbours, Floats] | None = None
 
     def try_neighbours(
         self, neighbours: Neighbours, places: Floats, n_columns: int, rng: np.random.Generator
     ) -> None:
         """They are kept if they save more than the squared error of one cell, as chance might."""
-        tried = rng.permutation(len(self._errors))[
-            : np.clip(_TRIAL_CELLS // n_columns, *_TRIAL_ROWS)
-        ]
+        n_tried = np.clip(_TRIAL_CELLS // n_columns, *_TRIAL_ROWS)
+        tried = rng.permutation(len(self._errors))[:n_tried]
         seekers = places[:, np.flatnonzero(neighbours.is_donor)[tried]]
-        moves = self._moves(neighbours, seekers, self._middles[tried], tried)
-        shares, after = _best_shares(self._errors[tried], [self._halves[tried], *moves])
-        before = _best_shares(self._errors[tried], [self._halves[tried]])[1]
-        if len(tried) * (before - after) > before:
-            self._shares, self._neighbours = shares, neighbours
+        moves = self._moves(neighbours, seekers, self._fitted[tried], tried).reshape(2, -1)
+        before = np.mean((errors := self._errors[tried].ravel()) ** 2)
+        square, shares = moves @ moves.T + (before or 1) * _PRIOR * np.eye(2), np.zeros(2)
+        for at in [0, 1] * _SWEEPS:  # Least squares, with shares between 0 and 1.
+            step = (moves[at] @ errors - square[at] @ shares) / square[at, at]
+            shares[at] = min(max(shares[at] + step, 0), 1)
+        if len(tried) * (before - np.mean((errors - shares @ moves) ** 2)) > before:
+            self._leaning = neighbours, shares
 
     def guesses(self, belief: Belief, places: Floats) -> Floats:
-        middles, halves = self._two_answers(belief)
-        moves = self._moves(self._neighbours, places, middles) if self._neighbours else []
-        guesses = middles + np.tensordot(self._shares, [halves, *moves], 1)
+        guesses = self._modelled(belief)
+        if self._leaning:
+            neighbours, shares = self._leaning
+            guesses += np.tensordot(shares, self._moves(neighbours, places, guesses), 1)
         return self._coding.scale.kept(guesses) if self._coding.is_continuous else guesses
 
-    def _two_answers(self, belief: Belief) -> tuple[Floats, Floats]:
-        """Their middle, and half their difference."""
+    def _modelled(self, belief: Belief) -> Floats:
         if self._quantiles is None:
-            one = self._coding.chances(belief, self._marginal)
-        else:
-            one = self._coding.means(belief, self._quantiles)
-        other = self._coding.linear_guesses(belief)
-        return (one + other) / 2, (one - other) / 2
+            return self._coding.chances(belief, self._marginal)
+        return self._coding.means(belief, self._quantiles)
 
     def _moves(
-        self,
-        neighbours: Neighbours,
-        places: Floats,
-        middles: Floats,
-        selves: Integers | None = None,
-    ) -> list[Floats]:
-        answers = np.stack([self._middles + self._errors, self._errors], axis=1)
+        self, neighbours: Neighbours, places: Floats, own: Floats, selves: Integers | None = None
+    ) -> Floats:
+        """From the model's `own` answers to the neighbours' values; and the neighbours' errors."""
+        answers = np.stack([self._fitted + self._errors, self._errors], axis=1)
         near = neighbours.means(answers, places, selves)
-        return [near[:, 0] - middles, near[:, 1]]
-
-
-def _best_shares(errors: Floats, moves: list[Floats]) -> tuple[Floats, float]:
-    """How much of each move to take, and the mean squared error that is left.
-
-    A share is at most 1, and only the first may be negative.
-    """
-    if not errors.size:
-        return np.zeros(len(moves)), 0.0
-    design, errors = np.array([x.ravel() for x in moves]), errors.ravel()
-    shares, prior = np.zeros(len(moves)), (np.mean(errors**2) or 1.0) * _PRIOR[: len(moves)]
-    square, pulls = design @ design.T + np.diag(prior), design @ errors
-    for at in [*range(len(moves))] * _SWEEPS:
-        best = shares[at] + (pulls[at] - square[at] @ shares) / square[at, at]
-        shares[at] = min(max(best, -(at == 0)), 1)
-    return shares, float(np.mean((errors - shares @ design) ** 2))
+        return np.array([near[:, 0] - own, near[:, 1]])
