@@ -78,7 +78,7 @@ CLEAN |= {"columns": ["a", "b", "größe", "week"]}
 def messy(tmp_path_factory):
     text = clean_rows().assign(code=7).to_csv(sep=";", decimal=",", index=False)
     path = tmp_path_factory.mktemp("messy") / "rows.csv"
-    path.write_text(f"a title\n{text}# the end\ny;-;5,5;80;1;7\n", "cp1252")
+    path.write_text(f"a title\n{text}# the end\ny;-;5,5;-1;1;7\n", "cp1252")
     return path
 
 
@@ -101,6 +101,7 @@ def page(data, **how):
 
 CALLS = {
     "Table": lambda data, **how: gpubn.Table(data, **how).to_frame(),
+    "backtest": lambda data, **how: gpubn.backtest(data, time="week", refits=1, **SEARCH, **how),
     "bootstrap": lambda data, **how: gpubn.bootstrap(data, 2, **SEARCH, **how).edges,
     "candidates": lambda data, **how: gpubn.candidates(data, **QUICK, **how).to_frame(),
     "counts": lambda data, **how: gpubn.counts(data, ["a", "größe"], **QUICK, **how),

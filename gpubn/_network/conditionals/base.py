@@ -219,9 +219,9 @@ class Conditional(ABC):
     def with_parent(self, term: Term) -> Conditional | None:
         """The same with a last parent that has no influence; None if it can take no such parent."""
 
-    @abstractmethod
     def given(self, place: int, value: float) -> Conditional:
         """The same without one of its parents, which has this number or code for good."""
+        raise NotImplementedError
 
     def without_last_state(self) -> Conditional:
         """The distribution of a discrete child, given that it is not in its last state."""
