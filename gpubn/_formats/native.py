@@ -124,8 +124,4 @@ def _pdag(model: Model, saved: Any) -> Pdag[int]:
     edges = [(parent, child) for child, own in enumerate(model.parents) for parent in own]
     if not undecided <= set(map(frozenset, edges)):
         raise FormatError('"undecided" lists a pair of variables that no edge joins.')
-    return Pdag(
-        tuple(range(len(model.variables))),
-        directed=tuple(edge for edge in edges if frozenset(edge) not in undecided),
-        undirected=tuple(edge for edge in edges if frozenset(edge) in undecided),
-    )
+    return Pdag.with_undecided(range(len(model.variables)), edges, undecided)

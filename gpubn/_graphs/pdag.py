@@ -47,6 +47,20 @@ class Pdag(Generic[Node]):
         return cls._with_arrows(dag, dag.edges, set(directed))
 
     @classmethod
+    def with_undecided(
+        cls,
+        nodes: Iterable[Node],
+        edges: Collection[tuple[Node, Node]],
+        undecided: Collection[frozenset[Node]],
+    ) -> Pdag[Node]:
+        """These edges, each of which is directed unless its two ends are among `undecided`."""
+        return cls(
+            tuple(nodes),
+            directed=tuple(edge for edge in edges if frozenset(edge) not in undecided),
+            undirected=tuple(edge for edge in edges if frozenset(edge) in undecided),
+        )
+
+    @classmethod
     def from_skeleton(
         cls,
         nodes: Collection[Node],

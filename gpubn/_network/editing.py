@@ -137,11 +137,7 @@ def _with_families(
     if pdag is not None:
         undecided = {frozenset(x) for x in pdag.undirected} - {frozenset(x) for x in settled}
         edges = [(parent, child) for child, own in enumerate(parents) for parent in own]
-        pdag = Pdag(
-            pdag.nodes,
-            directed=tuple(edge for edge in edges if frozenset(edge) not in undecided),
-            undirected=tuple(edge for edge in edges if frozenset(edge) in undecided),
-        )
+        pdag = Pdag.with_undecided(pdag.nodes, edges, undecided)
     return replace(model, parents=tuple(parents), conditionals=tuple(conditionals), pdag=pdag)
 
 

@@ -90,11 +90,7 @@ def fitted_transitions(search: Transitions, found: Result) -> Fitted:
 def _like(found: Result, graph: "nx.DiGraph[Name]") -> Pdag[Name]:
     """The directions that the search left open stay so, whichever families keep their inputs."""
     undecided = set(map(frozenset, found._learned_pdag().undirected))
-    return Pdag(
-        tuple(graph),
-        directed=tuple(edge for edge in graph.edges if frozenset(edge) not in undecided),
-        undirected=tuple(edge for edge in graph.edges if frozenset(edge) in undecided),
-    )
+    return Pdag.with_undecided(graph, graph.edges, undecided)
 
 
 def uncalibrated(model: Model) -> Model:

@@ -97,11 +97,7 @@ class DynamicNetwork(Drawable):
             model.pdag.relabelled(model.index.names.__getitem__).undirected if model.pdag else ()
         )
         pairs = set(map(frozenset, undecided))
-        return Pdag(
-            tuple(graph),
-            directed=tuple(edge for edge in graph.edges if frozenset(edge) not in pairs),
-            undirected=tuple(edge for edge in graph.edges if frozenset(edge) in pairs),
-        )
+        return Pdag.with_undecided(graph, graph.edges, pairs)
 
     def cpt(self, name: Name, *, counts: bool = False) -> pd.DataFrame:
         """A variable's table at any step after the first `lags`, as `Network.cpt` gives it.

@@ -159,10 +159,6 @@ class Process:
             variables,
             tuple(parents),
             tuple(conditionals),
-            Pdag(
-                tuple(range(len(variables))),
-                directed=tuple(edge for edge in edges if frozenset(edge) not in undecided),
-                undirected=tuple(edge for edge in edges if frozenset(edge) in undecided),
-            ),
+            Pdag.with_undecided(range(len(variables)), edges, undecided),
             constraints=Constraints(tiers=tiers),
         )
