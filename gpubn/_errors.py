@@ -2,13 +2,15 @@
 
 import math
 import warnings
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
 
+_MAX_OF_ROUNDS = 5
 _HELD: ContextVar[list[str] | None] = ContextVar("held warnings", default=None)
 
 
@@ -41,6 +43,13 @@ def held_warnings() -> Iterator[list[str]]:
         yield held
     finally:
         _HELD.reset(token)
+
+
+def warn_of_rounds(held: Sequence[list[str]], rounds: str) -> None:
+    """One warning with the commonest of those that were held in each round, such as a fold."""
+    counts = Counter(text for own in held for text in dict.fromkeys(own))
+    if common := counts.most_common(_MAX_OF_ROUNDS):
+        warn("\n".join(f"In {n:,} of {len(held):,} {rounds}: {text}" for text, n in common))
 
 
 def check_choice(option: str, value: object, choices: Collection[str]) -> str:

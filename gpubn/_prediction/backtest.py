@@ -1,6 +1,5 @@
 """`backtest`: forecasts from rolling origins, beside carrying the last value forward."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import fields
 from time import perf_counter
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpubn._arrays import Floats, Integers
-from gpubn._errors import GpubnError, check_whole, held_warnings, warn
+from gpubn._errors import GpubnError, check_whole, held_warnings, warn_of_rounds
 from gpubn._learning.dynamic import process_of
 from gpubn._learning.dynamic.panel import Panel
 from gpubn._learning.dynamic.request import Request
@@ -33,7 +32,7 @@ _HELD_SHARE = 1 / 3
 # More histories than this, over all origins and subjects, are sampled.
 _MAX_HISTORIES = 2000
 _LEAST_SEEN = 3
-_BAND, _MAX_WARNINGS = 0.95, 5
+_BAND = 0.95
 
 
 @obeying_threads
@@ -86,7 +85,7 @@ def backtest(
     ends = _ends(panel, steps, origins, request.seed)
     times = np.rint(panel.timeline.ticks[ends])
     parts = np.array_split(distinct := np.unique(times), min(refits, len(distinct)))
-    judged, warnings = list[pd.DataFrame](), Counter[str]()
+    judged, warnings = list[pd.DataFrame](), list[list[str]]()
     for number, part in enumerate(parts, 1):
         with held_warnings() as messages:
             # No row of a subject whose times are shifted may lie after its own origin.
@@ -102,12 +101,11 @@ def backtest(
                 x if is_known else x[:0]
                 for x, is_known in zip(by_variable, _known(past), strict=True)
             )
-        warnings.update(dict.fromkeys(messages, 1))
+        warnings.append(messages)
         if listener:
             stage = "done" if number == len(parts) else f"network {number:,} of {len(parts):,}"
             listener(Progress(stage, perf_counter() - began, None))
-    if common := warnings.most_common(_MAX_WARNINGS):
-        warn("\n".join(f"In {n:,} of {len(parts):,} networks: {text}" for text, n in common))
+    warn_of_rounds(warnings, "networks")
     return _summary(pd.concat(judged), panel, steps)
 
 

@@ -1,6 +1,5 @@
 """`cross_validate`: learn and fit without each fold, and judge the network by that fold."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
@@ -13,7 +12,7 @@ import pandas as pd
 
 from gpubn._arrays import Floats, Integers
 from gpubn._backends import check_backend
-from gpubn._errors import GpubnError, check_whole, held_warnings, warn
+from gpubn._errors import GpubnError, check_whole, held_warnings, warn_of_rounds
 from gpubn._graphs.constraints import Constraints
 from gpubn._learning.fit import as_prior
 from gpubn._learning.plan import Plan, as_listener
@@ -36,8 +35,6 @@ from gpubn.search._naive_bayes import aimed_at
 
 # From a weight for each row of the table, to the training rows and the model learned from them.
 Learner: TypeAlias = Callable[[Floats], tuple[Dataset, Model]]
-
-_MAX_WARNINGS = 5
 
 
 @obeying_threads
@@ -135,17 +132,16 @@ def cross_validate(
     else:
         learner = _searcher(dataset, task, n_folds)
 
-    measured, warnings = list[list[Measures]](), Counter[str]()
+    measured, warnings = list[list[Measures]](), list[list[str]]()
     for held in held_weights:
         with held_warnings() as messages:
             measured.append(_judged(dataset, held, learner, position))
-        warnings.update(dict.fromkeys(messages, 1))
+        warnings.append(messages)
         if listener:
             n_done = len(measured)
             stage = "done" if n_done == n_folds else f"fold {n_done:,} of {n_folds:,}"
             listener(Progress(stage, perf_counter() - began, None))
-    if common := warnings.most_common(_MAX_WARNINGS):
-        warn("\n".join(f"In {n:,} of {n_folds:,} folds: {text}" for text, n in common))
+    warn_of_rounds(warnings, "folds")
     return _gathered(measured, dataset, position)
 
 
