@@ -155,7 +155,8 @@ def _judged(
     (which, ahead), later = np.nonzero(is_there), later[is_there]
     firsts = np.searchsorted(timeline.subjects, timeline.subjects[ends])
     for own, at in enumerate(positions):
-        line, found = _truth(dataset, at)[timeline.rows], answers[own][is_there]
+        line = dataset.numbers_of(at)[timeline.rows] if dataset.is_numeric(at) else cells[own]
+        found = answers[own][is_there]
         carried = latest_values(line, firsts, ends)[which]
         is_judged = dataset.counts_for(at)[timeline.rows[later]] & ~np.isnan(line[later] + carried)
         figures = _figures(dataset, at, found[is_judged], timeline.rows[later[is_judged]])
@@ -176,11 +177,6 @@ def _judged(
 def _is_measured(dataset: Dataset, at: int) -> bool:
     variable = dataset.variables[at]
     return is_number(variable) or (variable.cuts is not None and dataset.is_numeric(at))
-
-
-def _truth(dataset: Dataset, at: int) -> Floats:
-    """A variable's numbers if it has any, or else its codes."""
-    return dataset.numbers_of(at) if dataset.is_numeric(at) else dataset.values()[at]
 
 
 def _figures(dataset: Dataset, at: int, answers: Floats, rows: Integers) -> dict[str, Any]:

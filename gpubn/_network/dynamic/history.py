@@ -124,13 +124,14 @@ def history_until(process: Process, rows: Rows, ends: Integers) -> History:
     for depth in range(lags, length):
         start = length - depth
         depths[is_complete[start : start + lags].all(axis=0) & (depth < depths)] = depth
-    found, last = History(values, depths, rows.when.take(ends), {}, {}), _order(timeline, ends)
+    when, last = rows.when, _order(timeline, ends)
+    found = History(values, depths, when.take(ends), {}, {})
     for family in process.families(lags):
         own, memory = family.conditional, family.memory
         is_plain = isinstance(own, LinearGaussian) and not (own.censoring or own.calibration)
         if not is_plain or family.child in process.static:
             continue
-        parents, numbers, order = _transitions(family, rows)
+        parents, numbers, order = _transitions(family, rows, when)
         residuals = numbers - own.moments(parents, len(numbers))[0]
         if memory:
             found.recalls[family.child] = memory.after(residuals, order, last)
@@ -157,14 +158,14 @@ def _order(timeline: Timeline, positions: Integers) -> Order:
     return Order(timeline.subjects[positions], timeline.places[positions])
 
 
-def _transitions(family: Family, rows: Rows) -> tuple[list[Floats], Floats, Order]:
+def _transitions(family: Family, rows: Rows, when: When) -> tuple[list[Floats], Floats, Order]:
     """The parents and the child at each step at which the whole family was observed."""
     timeline, members = rows.timeline, [*family.parents, (family.child, 0)]
     now = timeline.windows(max(lag for _, lag in members) + 1)[-1, :]
     lines = np.array([rows.cells[at, now - lag] for at, lag in members])
     is_complete = ~np.isnan(lines).any(axis=0)
     now, (*parents, own) = now[is_complete], lines[:, is_complete]
-    return [*parents, *family.input_lines(rows.when.take(now))], own, _order(timeline, now)
+    return [*parents, *family.input_lines(when.take(now))], own, _order(timeline, now)
 
 
 def latest_values(line: Floats, firsts: Integers, ends: Integers) -> Floats:
